@@ -1,0 +1,61 @@
+package port
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Caller is an accepted reader. See bridge.Caller, which has the same fields.
+type Caller struct {
+	Identity   string
+	Role       string
+	Expires    time.Time
+	Credential any
+}
+
+// Code classifies a refusal. Each edge maps it to its own close code or status.
+type Code string
+
+// The codes. They are also the values of the refusal metric's label.
+const (
+	Invalid      Code = "invalid_request" // 4400, HTTP 400 or 422
+	Unauthorized Code = "unauthorized"    // 4401, HTTP 401
+	BadOrigin    Code = "bad_origin"      // 4401, HTTP 403
+	Revoked      Code = "revoked"         // 4401, HTTP 401
+	Forbidden    Code = "forbidden"       // 4403, HTTP 403
+	UnknownTopic Code = "unknown_topic"   // 4404, HTTP 404
+	Expired      Code = "token_expired"   // 4408, HTTP 401
+	TooLarge     Code = "too_large"       // 4400, HTTP 413
+	Restarting   Code = "server_restart"  // 1012, HTTP 503
+	Full         Code = "limit_reached"   // 1013, HTTP 503
+	Unavailable  Code = "unavailable"     // 1013, HTTP 503
+)
+
+// Refusal is an error whose text is meant for the caller.
+type Refusal struct {
+	Code   Code
+	Reason string
+}
+
+// Refuse returns a refusal with a formatted reason.
+func Refuse(code Code, format string, args ...any) *Refusal {
+	return &Refusal{Code: code, Reason: fmt.Sprintf(format, args...)}
+}
+
+func (r *Refusal) Error() string { return r.Reason }
+
+// Is matches any refusal with the same code.
+func (r *Refusal) Is(target error) bool {
+	other, ok := target.(*Refusal)
+	return ok && other.Code == r.Code
+}
+
+// AsRefusal returns what a caller may be told about err. The text of any error
+// that is not a refusal is internal, so that reads as Unavailable.
+func AsRefusal(err error) *Refusal {
+	if r, ok := errors.AsType[*Refusal](err); ok {
+		return r
+	}
+	return &Refusal{Code: Unavailable, Reason: "the bridge cannot serve this now; try again"}
+}
