@@ -1,0 +1,180 @@
+// Package config loads and checks jetbridge's settings: one YAML or JSON file, and
+// JETBRIDGE_* environment variables, which win over it.
+//
+// A [Config] that this package returns is complete: defaults are filled in, paths
+// are absolute, and schemas are JSON documents. The manual's settings page describes
+// each setting; the "setting" tag of a field is its key.
+package config
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Config holds every setting. It contains secrets, so never log it.
+type Config struct {
+	// Listen is the host:port of the HTTP server. Port 0 takes a free one.
+	Listen string `setting:"listen"`
+	// BasePath is empty, or starts with a slash and does not end with one.
+	BasePath string `setting:"base_path"`
+	// PublicURL is the address that clients use, with no slash at its end.
+	PublicURL string `setting:"public_url"`
+	TLS       TLS    `setting:"tls"`
+	// APIKey opens /publish, /admin and /metrics. Empty keeps them shut.
+	APIKey  string  `setting:"api_key,secret"`
+	Console bool    `setting:"console"`
+	Log     Log     `setting:"log"`
+	NATS    NATS    `setting:"nats"`
+	Stream  Stream  `setting:"stream"`
+	Auth    Auth    `setting:"auth"`
+	Topics  []Topic `setting:"topics"`
+	Limits  Limits  `setting:"limits"`
+
+	// Warnings name the settings that were given and are valid, but are not in use.
+	Warnings []string
+}
+
+// TLS turns on HTTPS. It has both files or neither.
+type TLS struct {
+	CertFile string `setting:"cert_file,path"`
+	KeyFile  string `setting:"key_file,path"`
+}
+
+// Log shapes what goes to standard error.
+type Log struct {
+	// Format is "text" or "json".
+	Format string     `setting:"format"`
+	Level  slog.Level `setting:"level"`
+}
+
+// NATS says which server holds the stream. At most one kind of credential is set.
+type NATS struct {
+	// URL is a comma-separated list of servers, and may hold passwords. If it is
+	// empty, the Embedded server runs.
+	URL       string   `setting:"url,secret"`
+	CredsFile string   `setting:"creds_file,path"`
+	NKeyFile  string   `setting:"nkey_file,path"`
+	Token     string   `setting:"token,secret"`
+	User      string   `setting:"user"`
+	Password  string   `setting:"password,secret"`
+	TLS       NATSTLS  `setting:"tls"`
+	Domain    string   `setting:"domain"`
+	Embedded  Embedded `setting:"embedded"`
+}
+
+// NATSTLS secures the connection to NATS. CertFile and KeyFile go together.
+type NATSTLS struct {
+	CAFile   string `setting:"ca_file,path"`
+	CertFile string `setting:"cert_file,path"`
+	KeyFile  string `setting:"key_file,path"`
+}
+
+// Embedded describes the NATS server that runs inside the process.
+type Embedded struct {
+	// Listen is the host:port for producers. Port 0 takes a free one.
+	Listen  string `setting:"listen"`
+	DataDir string `setting:"data_dir,path"`
+	// Fsync is the time between syncs to disk. Zero, written "always", syncs every write.
+	Fsync time.Duration `setting:"fsync,always"`
+}
+
+// Stream describes the JetStream stream that all topics share.
+type Stream struct {
+	Name string `setting:"name"`
+	// Manage is false to adopt an existing stream and never change it.
+	Manage        bool   `setting:"manage"`
+	SubjectPrefix string `setting:"subject_prefix"`
+	// MaxAge, MaxBytes and MaxMsgs bound what is retained. Zero means no bound.
+	MaxAge   time.Duration `setting:"max_age"`
+	MaxBytes int64         `setting:"max_bytes,size"`
+	MaxMsgs  int64         `setting:"max_msgs"`
+	Replicas int           `setting:"replicas"`
+	// FirstID is the first id of a new stream. Zero, written "clock", starts above
+	// any id of an earlier stream.
+	FirstID uint64 `setting:"first_id,clock"`
+}
+
+// Auth says who may connect. At least one of Anonymous, JWT and Callback is on.
+type Auth struct {
+	Anonymous bool `setting:"anonymous"`
+	// AllowedOrigins are in the form that browsers send: lower case, with no path
+	// and no default port.
+	AllowedOrigins []string      `setting:"allowed_origins"`
+	RecheckEvery   time.Duration `setting:"recheck_every"`
+	JWT            JWT           `setting:"jwt"`
+	Callback       Callback      `setting:"callback"`
+}
+
+// JWT is on if it has a Secret, a PublicKeyFile or a JWKSURL. It has at most one.
+type JWT struct {
+	Secret        string `setting:"secret,secret"`
+	PublicKeyFile string `setting:"public_key_file,path"`
+	JWKSURL       string `setting:"jwks_url,secret"`
+	Issuer        string `setting:"issuer"`
+	Audience      string `setting:"audience"`
+	RequireDPoP   bool   `setting:"require_dpop"`
+}
+
+// Callback is on if it has a URL.
+type Callback struct {
+	URL     string        `setting:"url,secret"`
+	Timeout time.Duration `setting:"timeout"`
+}
+
+// Topic declares a topic.
+type Topic struct {
+	Name        string `setting:"name"`
+	Description string `setting:"description"`
+	// Reach is "principal", "published", "consented" or "role".
+	Reach string `setting:"reach"`
+	// Owner is "header" or "subject" for a principal topic, and otherwise empty.
+	Owner string   `setting:"owner"`
+	Roles []string `setting:"roles"`
+	// Types holds the JSON Schema of each allowed entity type.
+	Types map[string][]byte `setting:"types"`
+	// PayloadSchema, if set, is a JSON Schema that replaces the State Protocol.
+	PayloadSchema []byte `setting:"payload_schema"`
+	State         bool   `setting:"state"`
+}
+
+// Limits bound what callers and producers can ask of the bridge. All are above zero.
+type Limits struct {
+	MaxEventBytes             int           `setting:"max_event_bytes,size"`
+	MaxEventDepth             int           `setting:"max_event_depth"`
+	MaxPublishBytes           int64         `setting:"max_publish_bytes,size"`
+	MaxPublishBatch           int           `setting:"max_publish_batch"`
+	MaxFrameBytes             int           `setting:"max_frame_bytes,size"`
+	MaxSubscriptions          int           `setting:"max_subscriptions"`
+	MaxCommandsPerSecond      int           `setting:"max_commands_per_second"`
+	MaxConnections            int           `setting:"max_connections"`
+	MaxConnectionsPerIdentity int           `setting:"max_connections_per_identity"`
+	WriteTimeout              time.Duration `setting:"write_timeout"`
+	CacheBytes                int64         `setting:"cache_bytes,size"`
+	MaxStateBytes             int64         `setting:"max_state_bytes,size"`
+}
+
+// Default returns the value of every setting that is not given. It has no topic and
+// no auth method, so it cannot be served as it is.
+func Default() *Config {
+	return &Config{
+		Listen: "127.0.0.1:8080",
+		Log:    Log{Format: "text", Level: slog.LevelInfo},
+		NATS:   NATS{Embedded: Embedded{Listen: "127.0.0.1:4222", DataDir: "jetbridge-data"}},
+		Stream: Stream{Name: "JETBRIDGE", Manage: true, MaxAge: 72 * time.Hour, Replicas: 1, FirstID: 1},
+		Auth:   Auth{RecheckEvery: 30 * time.Second, Callback: Callback{Timeout: 2 * time.Second}},
+		Limits: Limits{
+			MaxEventBytes:             512 << 10,
+			MaxEventDepth:             128,
+			MaxPublishBytes:           8 << 20,
+			MaxPublishBatch:           1000,
+			MaxFrameBytes:             16 << 10,
+			MaxSubscriptions:          1000,
+			MaxCommandsPerSecond:      100,
+			MaxConnections:            100_000,
+			MaxConnectionsPerIdentity: 1000,
+			WriteTimeout:              30 * time.Second,
+			CacheBytes:                64 << 20,
+			MaxStateBytes:             512 << 20,
+		},
+	}
+}
