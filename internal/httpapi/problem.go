@@ -1,0 +1,109 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+var statuses = map[port.Code]int{
+	port.Invalid:      http.StatusUnprocessableEntity,
+	port.Unauthorized: http.StatusUnauthorized,
+	port.BadOrigin:    http.StatusForbidden,
+	port.Revoked:      http.StatusUnauthorized,
+	port.Forbidden:    http.StatusForbidden,
+	port.UnknownTopic: http.StatusNotFound,
+	port.Expired:      http.StatusUnauthorized,
+	port.TooLarge:     http.StatusRequestEntityTooLarge,
+	port.Restarting:   http.StatusServiceUnavailable,
+	port.Full:         http.StatusServiceUnavailable,
+	port.Unavailable:  http.StatusServiceUnavailable,
+}
+
+// statusError is a refusal with another status than its code's.
+type statusError struct {
+	*port.Refusal
+	status int
+}
+
+func (e statusError) Unwrap() error { return e.Refusal }
+
+// badRequest refuses a request that cannot be read at all, as 400. A plain
+// [port.Invalid] is 422: readable, but against a rule.
+func badRequest(format string, args ...any) error {
+	return statusError{port.Refuse(port.Invalid, format, args...), http.StatusBadRequest}
+}
+
+// readBody reads a body of at most limit bytes. The refusal of a larger one names the limit as name.
+func readBody(w http.ResponseWriter, r *http.Request, limit int64, name string) ([]byte, error) {
+	tooLarge := port.Refuse(port.TooLarge, "the body is larger than %s (%d bytes)", name, limit)
+	if r.ContentLength > limit {
+		return nil, tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, tooLarge
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, statusError{port.Refuse(port.Invalid, "the body arrived too slowly"), http.StatusRequestTimeout}
+	}
+	if err != nil {
+		return nil, badRequest("the body broke off before its end")
+	}
+	return body, nil
+}
+
+func (rt *Router) fail(w http.ResponseWriter, r *http.Request, err error) {
+	refusal := port.AsRefusal(err)
+	if _, meant := errors.AsType[*port.Refusal](err); !meant && r.Context().Err() == nil {
+		rt.failures.Do(func() { rt.opts.Logger.Warn("a request failed", "route", r.Pattern, "error", err) })
+	}
+	status := statuses[refusal.Code]
+	if e, ok := errors.AsType[statusError](err); ok {
+		status = e.status
+	}
+	rt.hub.CountRefusal(refusal.Code)
+	writeProblem(w, status, refusal.Code, refusal.Reason)
+}
+
+// writeProblem answers with an RFC 9457 document. Its code member lets a client
+// tell apart the refusals that share a status, such as an expired and a revoked token.
+func writeProblem(w http.ResponseWriter, status int, code port.Code, detail string) {
+	header := w.Header()
+	header.Set("Content-Type", "application/problem+json")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if header.Get("Cache-Control") != private {
+		header.Set("Cache-Control", "no-store")
+	}
+	switch status {
+	case http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", "Bearer")
+	case http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
+	}
+	w.WriteHeader(status)
+	encode(w, struct {
+		Type   string    `json:"type"`
+		Title  string    `json:"title"`
+		Status int       `json:"status"`
+		Detail string    `json:"detail"`
+		Code   port.Code `json:"code"`
+	}{"about:blank", http.StatusText(status), status, detail, code})
+}
+
+// writeJSON answers 200 with v. It returns nil, so that a handler can end with it.
+func writeJSON(w http.ResponseWriter, v any) error {
+	w.Header().Set("Content-Type", "application/json")
+	encode(w, v)
+	return nil
+}
+
+func encode(w io.Writer, v any) {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	_ = enc.Encode(v) // It fails only when the caller has gone.
+}

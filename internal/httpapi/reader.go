@@ -1,0 +1,80 @@
+package httpapi
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// private is the Cache-Control of whatever needed a credential.
+const private = "private, no-store"
+
+// Access says who may call the routes for readers.
+type Access struct {
+	// Authenticate says who is calling, exactly as for a socket. It also refuses a bad Origin.
+	Authenticate func(*http.Request) (bridge.Caller, error)
+	// CORS reports whether a page of the request's Origin may read the answer, and
+	// whether it may do so with its visitor's cookies. It is asked only if there is
+	// an Origin, and for preflights too, which carry no credential.
+	CORS func(*http.Request) (allowed, credentials bool)
+}
+
+// ReaderFunc is a [HandlerFunc] for an accepted caller.
+type ReaderFunc func(http.ResponseWriter, *http.Request, port.Caller) error
+
+// Reader mounts a route for whoever may open a socket, with CORS.
+func (rt *Router) Reader(pattern string, access Access, h ReaderFunc) {
+	rt.crossOrigin(pattern, access, func(w http.ResponseWriter, r *http.Request) error {
+		w.Header().Set("Cache-Control", private)
+		caller, err := access.Authenticate(r)
+		if err != nil {
+			return err
+		}
+		if caller.Identity == "" {
+			w.Header().Set("Cache-Control", "no-store")
+		}
+		return h(w, r, port.Caller(caller))
+	})
+}
+
+// crossOrigin mounts a route and its preflight. Refusals carry the CORS headers
+// too, or a page could not tell an expired token from a network fault.
+func (rt *Router) crossOrigin(pattern string, access Access, h HandlerFunc) {
+	rt.Open(pattern, func(w http.ResponseWriter, r *http.Request) error {
+		if allowOrigin(w, r, access) {
+			w.Header().Set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate")
+		}
+		return h(w, r)
+	})
+	method, route, _ := strings.Cut(pattern, " ")
+	rt.Open("OPTIONS "+route, func(w http.ResponseWriter, r *http.Request) error {
+		if allowOrigin(w, r, access) {
+			w.Header().Set("Access-Control-Allow-Methods", method)
+			w.Header().Set("Access-Control-Allow-Headers", "Authorization, DPoP")
+			w.Header().Set("Access-Control-Max-Age", "600")
+		} else if r.Header.Get("Origin") != "" {
+			return port.Refuse(port.BadOrigin, "the page's origin is not in auth.allowed_origins")
+		}
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	})
+}
+
+func allowOrigin(w http.ResponseWriter, r *http.Request, access Access) bool {
+	w.Header().Add("Vary", "Origin")
+	origin := r.Header.Get("Origin")
+	if origin == "" {
+		return false
+	}
+	allowed, credentials := access.CORS(r)
+	if !allowed {
+		return false
+	}
+	w.Header().Set("Access-Control-Allow-Origin", origin)
+	if credentials {
+		w.Header().Set("Access-Control-Allow-Credentials", "true")
+	}
+	return true
+}

@@ -1,0 +1,145 @@
+// Package httpapi is the bridge's HTTP surface: the router, who may call what, and
+// the routes other than the socket.
+package httpapi
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// Options configure a [Router].
+type Options struct {
+	// BasePath, unless empty, is the path that every route lives under.
+	BasePath string
+	// APIKey opens the keyed routes. While it is empty they are closed.
+	APIKey string
+	// Dev opens the keyed routes, with no key, to programs on this machine and to the bridge's own pages.
+	Dev bool
+	// WriteTimeout ends an answer whose reader takes no bytes for so long. The default is 30 s.
+	WriteTimeout time.Duration
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// HandlerFunc serves a route. It either answers and returns nil, or writes nothing
+// and returns an error, which the router sends as a problem document. Only the
+// text of a [port.Refusal] reaches the caller; any other error is logged and reads as 503.
+type HandlerFunc func(http.ResponseWriter, *http.Request) error
+
+// Router routes requests. Mount every route before it serves.
+//
+// A pattern is "METHOD /path" in the syntax of [http.ServeMux], without the base
+// path. Handlers see the request's whole path, base included.
+type Router struct {
+	hub      port.Hub
+	opts     Options
+	base     string // escaped, with no slash at its end
+	mux      *http.ServeMux
+	routes   map[string]map[string]HandlerFunc // by path, then method
+	failures rate.Sometimes
+}
+
+// New returns a router with no routes, which counts its refusals in hub.
+func New(hub port.Hub, opts Options) *Router {
+	opts.BasePath = strings.TrimRight(opts.BasePath, "/")
+	opts.WriteTimeout = cmp.Or(opts.WriteTimeout, 30*time.Second)
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	rt := &Router{
+		hub:      hub,
+		opts:     opts,
+		base:     (&url.URL{Path: opts.BasePath}).EscapedPath(),
+		mux:      http.NewServeMux(),
+		routes:   map[string]map[string]HandlerFunc{},
+		failures: rate.Sometimes{Interval: time.Second},
+	}
+	rt.mux.HandleFunc("/", rt.notFound)
+	return rt
+}
+
+// Open mounts a route that anyone may call.
+func (rt *Router) Open(pattern string, h HandlerFunc) {
+	method, route, _ := strings.Cut(pattern, " ")
+	methods := rt.routes[route]
+	if methods == nil {
+		methods = map[string]HandlerFunc{}
+		rt.routes[route] = methods
+		rt.mux.HandleFunc(rt.base+route, func(w http.ResponseWriter, r *http.Request) { rt.dispatch(w, r, methods) })
+	}
+	methods[method] = h
+	if method == http.MethodGet {
+		methods[http.MethodHead] = h
+	}
+}
+
+// Socket mounts a WebSocket endpoint at a path. It keeps its own deadlines and makes its own refusals.
+func (rt *Router) Socket(route string, h http.Handler) {
+	rt.mux.Handle(rt.base+route, h)
+}
+
+// ServeHTTP implements [http.Handler].
+func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// ServeMux would redirect to the cleaned path, and a producer that follows
+	// redirects would then publish to another subject than the one it named.
+	if p := r.URL.EscapedPath(); p != path.Clean(p) && p != path.Clean(p)+"/" || p == "//" {
+		writeProblem(w, http.StatusNotFound, port.Invalid, "the path has an empty or dot segment; write a slash inside a subject as %2F")
+		return
+	}
+	rt.mux.ServeHTTP(w, r)
+}
+
+func (rt *Router) dispatch(w http.ResponseWriter, r *http.Request, methods map[string]HandlerFunc) {
+	h := methods[r.Method]
+	if h == nil {
+		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
+		w.Header().Set("Allow", allowed)
+		writeProblem(w, http.StatusMethodNotAllowed, port.Invalid, "this route takes only "+allowed)
+		return
+	}
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w = &pacedWriter{ResponseWriter: w, timeout: rt.opts.WriteTimeout}
+	if err := h(w, r); err != nil {
+		rt.fail(w, r, err)
+	}
+}
+
+func (rt *Router) notFound(w http.ResponseWriter, r *http.Request) {
+	detail := "there is no such route"
+	if !strings.HasPrefix(r.URL.Path, rt.opts.BasePath+"/") {
+		detail += "; this bridge's routes are under " + rt.base + "/"
+	}
+	writeProblem(w, http.StatusNotFound, port.Invalid, detail)
+}
+
+// pacedWriter bounds the time without progress. A deadline for the whole answer
+// would cut off a large state on a slow link.
+type pacedWriter struct {
+	http.ResponseWriter
+	timeout time.Duration
+}
+
+func (w *pacedWriter) Write(p []byte) (int, error) {
+	var written int
+	for chunk := range slices.Chunk(p, 64<<10) {
+		// This fails only for a writer with no connection, or a closed one, which Write reports.
+		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.timeout))
+		n, err := w.ResponseWriter.Write(chunk)
+		written += n
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+func (w *pacedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

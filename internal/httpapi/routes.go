@@ -1,0 +1,90 @@
+package httpapi
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// MountStream mounts /head and /schema.
+func (rt *Router) MountStream(access Access) {
+	rt.Reader("GET /head", access, func(w http.ResponseWriter, r *http.Request, _ port.Caller) error {
+		head, err := rt.hub.Head(r.Context())
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, struct {
+			Head  uint64 `json:"head"`
+			Epoch string `json:"epoch"`
+		}{head.ID, head.Epoch})
+	})
+	rt.crossOrigin("GET /schema", access, document("application/json", rt.hub.Catalog()))
+}
+
+// MountProbes mounts /healthz and /readyz. The text of ready's error is shown to anyone.
+func (rt *Router) MountProbes(ready func() error) {
+	rt.Open("GET /healthz", func(w http.ResponseWriter, _ *http.Request) error {
+		writeOK(w)
+		return nil
+	})
+	rt.Open("GET /readyz", func(w http.ResponseWriter, _ *http.Request) error {
+		if err := ready(); err != nil {
+			// Not returned: a failed probe is no caller turned away, so it is not counted.
+			writeProblem(w, http.StatusServiceUnavailable, port.AsRefusal(err).Code, err.Error())
+			return nil
+		}
+		writeOK(w)
+		return nil
+	})
+}
+
+func writeOK(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("Cache-Control", "no-store")
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+// MountClient mounts /client.js, which any page may import.
+func (rt *Router) MountClient(source []byte) {
+	serve := document("text/javascript; charset=utf-8", source)
+	rt.Open("GET /client.js", func(w http.ResponseWriter, r *http.Request) error {
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+		return serve(w, r)
+	})
+}
+
+// MountConsole mounts /console and all below it. The handler sees paths without the base path.
+func (rt *Router) MountConsole(console http.Handler) {
+	serve := adapt(http.StripPrefix(rt.opts.BasePath, console))
+	rt.Open("GET /console", serve)
+	rt.Open("GET /console/", serve)
+}
+
+// MountMetrics mounts /metrics.
+func (rt *Router) MountMetrics(metrics http.Handler) {
+	rt.Keyed("GET /metrics", adapt(metrics))
+}
+
+func adapt(h http.Handler) HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		h.ServeHTTP(w, r)
+		return nil
+	}
+}
+
+// document serves bytes that change only with a deploy: caches keep them, but ask first.
+func document(contentType string, content []byte) HandlerFunc {
+	etag := fmt.Sprintf(`"%.16x"`, sha256.Sum256(content))
+	return func(w http.ResponseWriter, r *http.Request) error {
+		w.Header().Set("Content-Type", contentType)
+		w.Header().Set("Cache-Control", "no-cache")
+		w.Header().Set("ETag", etag)
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
+		return nil
+	}
+}
