@@ -1,0 +1,117 @@
+/**
+ * Opens a socket to the bridge at `url`, its HTTP base address, and keeps it open until `close`.
+ * In a page the address may be relative.
+ */
+export function connect(url: string | URL, options?: Options): Client;
+
+export interface Options {
+  /** Returns the reader's JWT. It is called for every connection and every read of state. Leave it out to use cookies. */
+  token?: () => string | null | undefined | Promise<string | null | undefined>;
+  /** How often the bridge pings, from 1 to 60; 15 by default. Two or three missed pings mean a dead socket. */
+  pingSeconds?: number;
+  /** A WebSocket class, such as that of the `ws` package, where there is no global one. */
+  WebSocket?: new (url: string, protocols: string[]) => object;
+}
+
+/** No method uses `this`, so each can be passed on by itself. */
+export interface Client {
+  /** Delivers each event once and in order, across reconnects, until the returned function is called. */
+  subscribe<Data = any>(from: Filter & Start, handlers: Handlers<Data>): () => void;
+  /** The entities of a topic that keeps state. Nothing is read until it has a listener. */
+  state<Value = any>(filter: Filter): State<Value>;
+  /** The same object until the status changes. */
+  getStatus(): ClientStatus;
+  /** Calls `listener` whenever the status changes, until the returned function is called. */
+  watchStatus(listener: () => void): () => void;
+  /** Ends the socket and every subscription, for good. */
+  close(): void;
+}
+
+export interface Filter {
+  topic: string;
+  /** Matched exactly. Without one, the whole topic. */
+  subject?: string | null;
+}
+
+export interface Start {
+  /** The last id already handled. 0 is the start of the stream; without one, events begin at `onSubscribed`. */
+  since?: number | string | null;
+  /** The stream that `since` belongs to, from `/head`, `/state` or a handler. */
+  epoch?: string;
+}
+
+/** A handler that throws is reported, and its event counts as handled. Promises are not awaited. */
+export interface Handlers<Data = any> {
+  onEvent: (event: Event<Data>) => void;
+  /** Some events up to `head` were missed. The subscription goes on. Without this handler, `onError` is told. */
+  onTruncated?: (position: Position) => void;
+  /** The bridge has accepted the subscription: at first, after each reconnect, and after `onTruncated`. */
+  onSubscribed?: (position: Position) => void;
+  /** The subscription has ended, unless the code is `truncated`. Without this handler the error is reported as uncaught. */
+  onError?: (error: ClientError) => void;
+}
+
+export interface Event<Data = any> {
+  id: number;
+  topic: string;
+  subject: string | null;
+  occurred_at: string;
+  data: Data;
+}
+
+export interface Position {
+  /** The stream's newest id. Events up to it may still be on their way. */
+  head: number;
+  epoch: string;
+}
+
+/** The shape that React's `useSyncExternalStore` takes. No method uses `this`. */
+export interface State<Value = any> {
+  /** Calls `listener` after the entities or the status have changed. The state is kept current while it has one. */
+  subscribe(listener: () => void): () => void;
+  /** The entities in id order: the same array until something changes. */
+  getSnapshot(): readonly Entity<Value>[];
+  /** The same object until the status changes. */
+  getStatus(): StateStatus;
+}
+
+export interface Entity<Value = any> {
+  subject: string | null;
+  type: string;
+  key: string;
+  value: Value;
+  /** The id of the event that last wrote it. */
+  id: number;
+}
+
+export interface StateStatus {
+  /**
+   * - `loading`: not yet following.
+   * - `live`: following.
+   * - `incomplete`: following, but the bridge's own state may have missed events.
+   * - `stale`: not following for now; the entities are the last known.
+   * - `failed`: refused or withdrawn; the entities are gone.
+   */
+  phase: "loading" | "live" | "incomplete" | "stale" | "failed";
+  error?: ClientError;
+}
+
+export interface ClientStatus {
+  phase: "connecting" | "open" | "closed";
+  /** Why the last socket ended. Absent while open, and after `close`. */
+  error?: ClientError;
+}
+
+export interface ClientError extends Error {
+  code:
+    | "truncated"
+    | "rejected"
+    | "reach_revoked"
+    | "closed"
+    | "unauthorized"
+    | "revoked"
+    | "invalid_request"
+    | "token_expired"
+    | "server_restart"
+    | "unavailable";
+}
