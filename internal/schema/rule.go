@@ -1,0 +1,136 @@
+// Package schema judges the bodies of messages: State Protocol messages by one
+// typed pass, and whatever users describe in JSON Schema by a library.
+package schema
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Rule judges the bodies of one topic. It is safe for concurrent use.
+type Rule struct {
+	types    map[string]*validator // the allowed entity types; empty allows all
+	payload  *validator            // replaces the State Protocol, if set
+	document []byte
+}
+
+// Message is a body that passed its rule.
+type Message struct {
+	// Data is the producer's JSON, less a leading BOM and whitespace. It is valid
+	// UTF-8, has no line break, and may share memory with the body.
+	Data []byte
+	// Op is the operation or control. It is empty under a payload schema.
+	Op string
+	// Type and Key name the entity of a change. Two of them are equal exactly when
+	// JavaScript would find them equal, so one that holds half a surrogate pair is
+	// not valid UTF-8: store them as bytes.
+	Type, Key string
+	// OccurredAt is headers.timestamp in UTC, or empty.
+	OccurredAt string
+}
+
+// The values of [Message.Op].
+const (
+	OpInsert        = "insert"
+	OpUpdate        = "update"
+	OpDelete        = "delete"
+	OpReset         = "reset"
+	OpSnapshotStart = "snapshot-start"
+	OpSnapshotEnd   = "snapshot-end"
+)
+
+// Compile makes the rule for a topic from JSON Schemas: one for the value of each
+// allowed entity type, or one for the whole body. With neither, any State Protocol
+// message passes.
+func Compile(types map[string][]byte, payload []byte) (*Rule, error) {
+	if len(payload) > 0 {
+		if len(types) > 0 {
+			return nil, errors.New("types and payload_schema do not go together: keep one")
+		}
+		v, err := newValidator(payload)
+		if err != nil {
+			return nil, fmt.Errorf("payload_schema: %w", err)
+		}
+		return &Rule{payload: v, document: v.source}, nil
+	}
+
+	r := &Rule{types: make(map[string]*validator, len(types))}
+	for _, name := range slices.Sorted(maps.Keys(types)) {
+		if name == "" {
+			return nil, errors.New("types: an entity type needs a name")
+		}
+		v, err := newValidator(types[name])
+		if err != nil {
+			return nil, fmt.Errorf("type %s: %w", quote(name), err)
+		}
+		r.types[name] = v
+	}
+	var err error
+	if r.document, err = stateDocument(r.types); err != nil {
+		return nil, fmt.Errorf("types: %w", err)
+	}
+	return r, nil
+}
+
+// CheckSchema reports what [Compile] would say of one schema.
+func CheckSchema(doc []byte) error {
+	_, err := newValidator(doc)
+	return err
+}
+
+// Document returns a self-contained JSON Schema for the bodies that pass. The
+// caller must not change it.
+func (r *Rule) Document() []byte { return r.document }
+
+// Check judges a body whose arrays and objects may nest maxDepth deep. An error is
+// one short sentence that names the member at fault.
+func (r *Rule) Check(body []byte, maxDepth int) (Message, error) {
+	body = bytes.TrimPrefix(body, bom)
+	spaced, err := survey(body, maxDepth)
+	if err != nil {
+		return Message{}, fmt.Errorf("the message %w", err)
+	}
+	var m Message
+	if r.payload != nil {
+		err = r.payload.check(body, "")
+	} else {
+		m, err = r.checkState(body)
+	}
+	if err != nil {
+		// Broken syntax explains more than whatever it made the check stumble over.
+		if broken := checkSyntax(body, lenient); broken != nil {
+			err = fmt.Errorf("the message %w", broken)
+		}
+		return Message{}, err
+	}
+	if spaced {
+		if body, err = jsontext.AppendFormat(nil, body, lenient, jsontext.PreserveRawStrings(true)); err != nil {
+			return Message{}, err
+		}
+	}
+	m.Data = body
+	return m, nil
+}
+
+func (r *Rule) checkState(body []byte) (Message, error) {
+	var e envelope
+	if err := e.read(body); err != nil {
+		return Message{}, err
+	}
+	if len(r.types) == 0 || e.has&hasOperation == 0 {
+		return e.Message, nil
+	}
+	v, ok := r.types[e.Type]
+	if !ok {
+		return Message{}, fmt.Errorf(`"type" is %s, which is not among the topic's types`, quote(e.Type))
+	}
+	if e.Op == OpDelete {
+		return e.Message, nil
+	}
+	return e.Message, v.check(e.value, "value")
+}

@@ -1,0 +1,142 @@
+package schema
+
+import (
+	"bytes"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/kaptinlin/jsonschema"
+)
+
+// keywordSchema says what each keyword of any draft may hold. The library compiles
+// {"type":"strnig"} without a word, and would download the newer meta-schemas.
+//
+//go:embed keywords.schema.json
+var keywordSchema []byte
+
+var keywords = sync.OnceValues(func() (*validator, error) { return build(keywordSchema) })
+
+// maxSteps bounds how often one check may follow a $ref. The library tries every
+// branch of a oneOf to the end, so against a schema that refers to itself the work
+// can double with each level of a small message.
+const maxSteps = 100_000
+
+// stepFormat is a format that counts steps: the only hook the library has.
+const stepFormat = "jetbridge-step"
+
+type outOfSteps struct{}
+
+// validator is one of a user's schemas, compiled.
+type validator struct {
+	source []byte // as the user wrote it, compact
+
+	mu     sync.Mutex // the library compiles patterns at first use, with no lock
+	schema *jsonschema.Schema
+	steps  int
+}
+
+func newValidator(doc []byte) (*validator, error) {
+	doc = bytes.TrimPrefix(doc, bom)
+	if err := checkSyntax(doc, jsontext.AllowDuplicateNames(false)); err != nil {
+		return nil, fmt.Errorf("the schema %w", err)
+	}
+	source := jsontext.Value(bytes.Clone(doc))
+	if err := source.Compact(); err != nil {
+		return nil, err
+	}
+	if kind := source.Kind(); kind != '{' && kind != 't' && kind != 'f' {
+		return nil, fmt.Errorf("the schema must be an object, not %s", kindName(kind))
+	}
+	meta, err := keywords()
+	if err != nil {
+		return nil, err
+	}
+	if err := meta.check(source, ""); err != nil {
+		return nil, fmt.Errorf("the schema is broken: %w", err)
+	}
+	return build(source)
+}
+
+func build(source []byte) (*validator, error) {
+	t, err := parse(source)
+	if err != nil {
+		return nil, err
+	}
+	v := &validator{source: source, schema: t.root}
+	t.compiler.SetAssertFormat(true).
+		RegisterFormat("date-time", isDateTime, "string").
+		RegisterFormat(stepFormat, v.step)
+	for _, n := range t.nodes {
+		// The standard makes annotations of these; the library would refuse every
+		// value for a format or media type that it does not know, such as int64.
+		n.ContentEncoding, n.ContentMediaType, n.ContentSchema = nil, nil, nil
+		if n.Format != nil && jsonschema.Formats[*n.Format] == nil {
+			n.Format = nil
+		}
+	}
+	for _, n := range t.nodes {
+		if target := n.ResolvedRef; target != nil && target.Format == nil {
+			target.Format = new(stepFormat)
+		}
+	}
+	return v, nil
+}
+
+func isDateTime(v any) bool {
+	s, _ := v.(string)
+	_, ok := inUTC(s)
+	return ok
+}
+
+func (v *validator) step(any) bool {
+	if v.steps++; v.steps > maxSteps {
+		panic(outOfSteps{})
+	}
+	return true
+}
+
+// check validates a text, which is the member of the message at path.
+func (v *validator) check(text []byte, path string) (err error) {
+	instance, err := decode(text, path)
+	if err != nil {
+		return err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	defer func() {
+		if p := recover(); p == (outOfSteps{}) {
+			err = fmt.Errorf("%s takes too long to check: it nests too deep for a schema that refers to itself", subject(path))
+		} else if p != nil {
+			panic(p)
+		}
+	}()
+	v.steps = 0
+	if result := v.schema.Validate(instance); !result.IsValid() {
+		return errors.New(explain(result, []string{path}).String())
+	}
+	return nil
+}
+
+// compileError puts an error of the library's compiler in one line.
+func compileError(err error) error {
+	var pattern *jsonschema.RegexPatternError
+	if errors.As(err, &pattern) {
+		return fmt.Errorf("the schema's pattern %s is not RE2, which has no look-around or back-references: %s",
+			quote(pattern.Pattern), oneLine(pattern.Err.Error()))
+	}
+	if errors.Is(err, jsonschema.ErrUnsupportedRatType) {
+		return errors.New("the schema is broken: exclusiveMinimum and exclusiveMaximum are numbers, unless $schema names draft 4")
+	}
+	return fmt.Errorf("the schema is broken: %s", oneLine(err.Error()))
+}
+
+var oldDrafts = []jsonschema.Dialect{jsonschema.Draft4, jsonschema.Draft6, jsonschema.Draft7}
+
+// onlyRef reports whether s is a $ref of a draft that ignores what stands beside it.
+func onlyRef(s *jsonschema.Schema) bool {
+	return s.Ref != "" && slices.Contains(oldDrafts, s.Dialect())
+}
