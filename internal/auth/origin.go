@@ -1,0 +1,136 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// origin is a scheme, host and port in the one spelling that compares equal.
+type origin struct {
+	secure bool
+	host   string // lower case, without the scheme's default port
+}
+
+// originOf takes a WebSocket address for the HTTP address of its handshake.
+func originOf(u *url.URL) (origin, bool) {
+	host := strings.ToLower(u.Host)
+	switch u.Scheme {
+	case "http", "ws":
+		return origin{false, strings.TrimSuffix(host, ":80")}, host != ""
+	case "https", "wss":
+		return origin{true, strings.TrimSuffix(host, ":443")}, host != ""
+	}
+	return origin{}, false
+}
+
+func (o origin) String() string {
+	if o.secure {
+		return "https://" + o.host
+	}
+	return "http://" + o.host
+}
+
+// spell normalises an origin. It keeps other schemes, as apps in a web view have
+// origins such as capacitor://localhost.
+func spell(text string) (string, bool) {
+	u, err := url.Parse(strings.TrimSuffix(text, "/"))
+	if err != nil || u.Scheme == "" || u.Host == "" || u.User != nil || u.Path != "" || u.RawQuery != "" || u.Fragment != "" {
+		return "", false
+	}
+	if o, ok := originOf(u); ok {
+		return o.String(), true
+	}
+	return u.Scheme + "://" + strings.ToLower(u.Host), true
+}
+
+// site is where the bridge lives, and which other origins it trusts.
+type site struct {
+	allowed    []string
+	public     origin // zero without a public URL
+	publicPath string
+	basePath   string
+}
+
+func newSite(opts Options) (site, error) {
+	s := site{basePath: strings.TrimSuffix(opts.BasePath, "/")}
+	for _, text := range opts.AllowedOrigins {
+		o, ok := spell(text)
+		if !ok || strings.Contains(text, "*") {
+			return site{}, fmt.Errorf("auth.allowed_origins: %q is not an origin; write one like https://app.example, with no path or wildcard", text)
+		}
+		s.allowed = append(s.allowed, o)
+	}
+	if opts.PublicURL != "" {
+		u, ok := httpURL(opts.PublicURL)
+		if !ok {
+			return site{}, errors.New("public_url must be an address like https://app.example/realtime")
+		}
+		s.public, _ = originOf(u)
+		s.publicPath = strings.TrimSuffix(u.Path, "/")
+	}
+	return s, nil
+}
+
+func httpURL(text string) (*url.URL, bool) {
+	u, err := url.Parse(text)
+	return u, err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+}
+
+// open reports whether anonymous callers may come from any origin.
+func (s site) open() bool { return len(s.allowed) == 0 }
+
+// trusts reports whether the request's Origin is absent, the bridge's own or allowed.
+func (s site) trusts(r *http.Request) bool {
+	values := r.Header.Values("Origin")
+	if len(values) != 1 {
+		return len(values) == 0
+	}
+	from, ok := spell(values[0])
+	if !ok {
+		return false
+	}
+	if slices.Contains(s.allowed, from) || s.public.host != "" && from == s.public.String() {
+		return true
+	}
+	// A proxy hides the scheme, so both pass, except that a page that came without
+	// TLS is not the own page of a bridge known to be behind it.
+	secure, plain := requestOrigin(r, "https"), requestOrigin(r, "http")
+	return from == secure.String() || from == plain.String() && r.TLS == nil && s.public != secure
+}
+
+func requestOrigin(r *http.Request, scheme string) origin {
+	o, _ := originOf(&url.URL{Scheme: scheme, Host: r.Host})
+	return o
+}
+
+// address returns where the client sent the request, less the query.
+func (s site) address(r *http.Request) (origin, string) {
+	path := r.URL.Path
+	// A router may have stripped the base path from the URL, but not from here.
+	if u, err := url.ParseRequestURI(r.RequestURI); err == nil {
+		path = u.Path
+	}
+	switch {
+	case s.public.host != "":
+		return s.public, s.publicPath + strings.TrimPrefix(path, s.basePath)
+	case r.TLS != nil:
+		return requestOrigin(r, "https"), path
+	}
+	return requestOrigin(r, "http"), path
+}
+
+// CORS reports whether the page at the request's Origin may read the response,
+// and whether it may do so with the browser's cookies. It judges preflights too.
+// The answer varies with the Origin and Authorization headers.
+func (g *Gate) CORS(r *http.Request) (read, credentials bool) {
+	if g.site.trusts(r) {
+		return true, true
+	}
+	token, _ := presented(r)
+	byToken := g.tokens != nil && (token.scheme != "" || r.Method == http.MethodOptions)
+	return byToken || g.anonymous && g.site.open(), false
+}
