@@ -1,0 +1,181 @@
+// Package app joins jetbridge's parts into a running process, and takes them down in order.
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/console"
+	"github.com/jetbridge/jetbridge/internal/httpapi"
+	"github.com/jetbridge/jetbridge/internal/metrics"
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/jetstream"
+	"github.com/jetbridge/jetbridge/ws"
+)
+
+// Options are what a process needs beside its settings.
+type Options struct {
+	// Dev opens the keyed routes, with no key, to programs on this machine.
+	Dev     bool
+	Version string
+	// ClientJS is served at /client.js.
+	ClientJS []byte
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+	// OnReady, if set, is called once, when the bridge first follows its stream.
+	OnReady func(Addresses)
+}
+
+// Addresses are where the process listens, each as host:port with the real port.
+type Addresses struct {
+	HTTP string
+	// NATS is empty unless the server is embedded.
+	NATS string
+}
+
+// app is a wired bridge that has not done any I/O yet.
+type app struct {
+	cfg      *config.Config
+	opts     Options
+	logger   *slog.Logger
+	nc       *nats.Conn
+	js       natsjs.JetStream
+	registry *prometheus.Registry
+
+	access  *access
+	bridge  *bridge.Bridge
+	hub     port.Hub
+	hooks   port.Hooks // installed once everything is mounted
+	router  *httpapi.Router
+	sockets *ws.Handler
+
+	// tasks run until their context ends, which is after the sockets have drained.
+	// An error from one stops the process.
+	tasks []func(context.Context) error
+	// unready, once set, is why the process will not be ready again.
+	unready atomic.Pointer[port.Refusal]
+}
+
+// assemble wires the parts. Check runs it too, so it may read files, but starts
+// nothing and asks nothing of the network: that is for tasks and hooks.
+func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
+	a := &app{cfg: cfg, opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), nc: nc, registry: prometheus.NewRegistry()}
+	var err error
+	if a.js, err = newJetStream(nc, cfg.NATS.Domain); err != nil {
+		return nil, fmt.Errorf("nats.domain: %w", err)
+	}
+	if a.access, err = a.newAccess(); err != nil {
+		return nil, err
+	}
+	if a.bridge, err = a.newBridge(); err != nil {
+		return nil, err
+	}
+	a.hub = a.bridge.Port(port.Key{})
+	a.tasks = append(a.tasks, a.bridge.Run)
+	a.hooks.Lag = metrics.Register(a.registry, opts.Version, a.hub.Stats, a.ready)
+
+	if err := a.mountRoutes(); err != nil {
+		return nil, err
+	}
+	if err := a.mountAccess(); err != nil {
+		return nil, err
+	}
+	if err := a.mountState(); err != nil {
+		return nil, err
+	}
+	a.hub.Install(a.hooks)
+	return a, nil
+}
+
+func (a *app) newBridge() (*bridge.Bridge, error) {
+	stream := a.cfg.Stream
+	log, err := jetstream.New(a.nc, jetstream.Options{
+		Name:             stream.Name,
+		Domain:           a.cfg.NATS.Domain,
+		SubjectPrefix:    stream.SubjectPrefix,
+		Adopt:            !stream.Manage,
+		MaxAge:           stream.MaxAge,
+		MaxBytes:         stream.MaxBytes,
+		MaxMsgs:          stream.MaxMsgs,
+		Replicas:         stream.Replicas,
+		FirstID:          stream.FirstID,
+		FirstIDFromClock: stream.FirstID == 0,
+		Logger:           a.logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	var topics []bridge.Topic
+	for _, t := range a.cfg.Topics {
+		topics = append(topics, bridge.Topic{
+			Name:           t.Name,
+			Description:    t.Description,
+			Reach:          bridge.Reach(t.Reach),
+			OwnedBySubject: t.Owner == "subject",
+			Roles:          t.Roles,
+			Types:          t.Types,
+			PayloadSchema:  t.PayloadSchema,
+		})
+	}
+	limits := a.cfg.Limits
+	return bridge.New(log, bridge.Options{
+		Topics:                    topics,
+		Authorizer:                a.access.authorizer,
+		RecheckEvery:              a.cfg.Auth.RecheckEvery,
+		CacheBytes:                limits.CacheBytes,
+		MaxEventBytes:             limits.MaxEventBytes,
+		MaxEventDepth:             limits.MaxEventDepth,
+		MaxSubscriptions:          limits.MaxSubscriptions,
+		MaxConnections:            limits.MaxConnections,
+		MaxConnectionsPerIdentity: limits.MaxConnectionsPerIdentity,
+		Logger:                    a.logger,
+	})
+}
+
+func (a *app) mountRoutes() (err error) {
+	a.sockets, err = ws.New(a.bridge, ws.Options{
+		Authenticate: a.access.readers.Authenticate,
+		// Whether Origin matters depends on the credential, so Authenticate judges it.
+		CheckOrigin:          func(*http.Request) bool { return true },
+		MaxFrameBytes:        a.cfg.Limits.MaxFrameBytes,
+		MaxCommandsPerSecond: a.cfg.Limits.MaxCommandsPerSecond,
+		WriteTimeout:         a.cfg.Limits.WriteTimeout,
+	})
+	if err != nil {
+		return err
+	}
+	a.router = httpapi.New(a.hub, httpapi.Options{
+		BasePath:     a.cfg.BasePath,
+		APIKey:       a.cfg.APIKey,
+		Dev:          a.opts.Dev,
+		WriteTimeout: a.cfg.Limits.WriteTimeout,
+		Logger:       a.logger,
+	})
+	a.router.Socket("/events", a.sockets)
+	a.router.MountStream(a.access.readers)
+	a.router.MountProbes(a.ready)
+	a.router.MountClient(a.opts.ClientJS)
+	a.router.MountMetrics(metrics.Handler(a.registry))
+	a.router.MountAdmin(a.status())
+	if a.cfg.Console {
+		a.router.MountConsole(console.Handler())
+	}
+	return nil
+}
+
+func (a *app) ready() error {
+	if cause := a.unready.Load(); cause != nil {
+		return cause
+	}
+	return a.bridge.Ready()
+}

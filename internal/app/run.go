@@ -1,0 +1,178 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/natsd"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// The drain's deadlines, counted from its start. They leave time to flush the
+// embedded server within the 10 s that Docker allows.
+const (
+	socketsGone  = 5 * time.Second
+	requestsDone = 7 * time.Second
+)
+
+// Check refuses the settings, and the files they name, that [Run] would refuse. It
+// opens no port, reaches no server and writes nothing.
+func Check(cfg *config.Config) error {
+	quiet := slog.New(slog.DiscardHandler)
+	if _, err := serverTLS(cfg.TLS, quiet); err != nil {
+		return err
+	}
+	nc, err := connectNowhere(cfg.NATS, quiet)
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	_, err = assemble(cfg, Options{Logger: quiet}, nc)
+	return err
+}
+
+// Run serves until ctx ends, drains, and returns nil. It waits for a NATS that is
+// out of reach; an error means that a person must change something.
+func Run(ctx context.Context, cfg *config.Config, opts Options) error {
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	// First, so that bad settings leave no data directory behind.
+	if err := Check(cfg); err != nil {
+		return err
+	}
+	ln, err := listen(cfg, opts)
+	if err != nil {
+		return err
+	}
+	defer ln.Close()
+	addresses := Addresses{HTTP: ln.Addr().String()}
+
+	closed := make(chan struct{})
+	natsOpts := []nats.Option{nats.ClosedHandler(func(*nats.Conn) { close(closed) })}
+	var embedded *natsd.Server
+	if cfg.NATS.URL == "" {
+		embedded, err = natsd.Start(natsd.Options{
+			Listen:     cfg.NATS.Embedded.Listen,
+			DataDir:    cfg.NATS.Embedded.DataDir,
+			Fsync:      cfg.NATS.Embedded.Fsync,
+			MaxPayload: cfg.Limits.MaxEventBytes,
+			Logger:     opts.Logger,
+		})
+		if err != nil {
+			return err
+		}
+		defer embedded.Close()
+		addresses.NATS = embedded.Addr()
+		natsOpts = append(natsOpts, embedded.InProcess())
+	}
+	nc, err := connect(cfg.NATS, opts.Logger, natsOpts...)
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+
+	a, err := assemble(cfg, opts, nc)
+	if err != nil {
+		return err
+	}
+	server := newServer(a.router, a.logger)
+	a.tasks = append(a.tasks,
+		func(context.Context) error {
+			if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
+				return fmt.Errorf("serve HTTP: %w", err)
+			}
+			return nil
+		},
+		func(ctx context.Context) error { return a.watchConnection(ctx, closed) },
+		func(ctx context.Context) error { return a.announce(ctx, addresses) },
+	)
+	if embedded != nil {
+		a.tasks = append(a.tasks, func(ctx context.Context) error { return a.watchStore(ctx, embedded) })
+	}
+	a.logger.Info("listening", "version", opts.Version, "http", addresses.HTTP, "embedded_nats", cmp.Or(addresses.NATS, "off"))
+	return a.run(ctx, server)
+}
+
+// run gives the tasks a context that outlives ctx, as sockets and requests need
+// them until they have drained.
+func (a *app) run(ctx context.Context, server *http.Server) error {
+	working, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	group, working := errgroup.WithContext(working)
+	for _, task := range a.tasks {
+		group.Go(func() error { return task(working) })
+	}
+	select {
+	case <-ctx.Done():
+		a.logger.Info("draining", "connections", a.hub.Stats().Connections)
+	case <-working.Done():
+	}
+	a.drain(server)
+	stop()
+	return group.Wait()
+}
+
+// drain keeps the listener open while the sockets leave, so that a load balancer
+// reads "unready" and a late client hears "restarting" instead of a refused connection.
+func (a *app) drain(server *http.Server) {
+	a.unready.Store(port.Refuse(port.Restarting, "the bridge is draining before it stops"))
+	requests, cancel := context.WithTimeout(context.Background(), requestsDone)
+	defer cancel()
+	sockets, cancel := context.WithTimeout(requests, socketsGone)
+	defer cancel()
+
+	if err := a.sockets.Shutdown(sockets); err != nil {
+		a.logger.Warn("cut the sockets that did not close in time")
+	}
+	if err := server.Shutdown(requests); err != nil {
+		a.logger.Warn("cut the requests that did not finish in time")
+		_ = server.Close() // Its error is the listener's, which Shutdown has closed.
+	}
+}
+
+// announce reports the first moment at which the bridge is ready.
+func (a *app) announce(ctx context.Context, addresses Addresses) error {
+	tick := time.NewTicker(10 * time.Millisecond)
+	defer tick.Stop()
+	for a.ready() != nil {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick.C:
+		}
+	}
+	a.logger.Info("ready")
+	if a.opts.OnReady != nil {
+		a.opts.OnReady(addresses)
+	}
+	return nil
+}
+
+// watchConnection stops the process if the NATS client gives up for good, as it
+// does on an error from the server that it does not know. A restart mends that.
+func (a *app) watchConnection(ctx context.Context, closed <-chan struct{}) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-closed:
+		return fmt.Errorf("NATS closed the connection for good: %w", cmp.Or(a.nc.LastError(), nats.ErrConnectionClosed))
+	}
+}
+
+// watchStore turns the bridge unready once the embedded server cannot write. The
+// process stays, because a restart on a disk that is still full would only loop.
+func (a *app) watchStore(ctx context.Context, embedded *natsd.Server) error {
+	if err := embedded.Watch(ctx); err != nil {
+		a.logger.Error("the bridge is unready until it is restarted", "error", err)
+		a.unready.Store(port.Refuse(port.Unavailable, "the embedded NATS cannot write to its data directory; free disk space, then restart"))
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package app
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/jetbridge/jetbridge/config"
+)
+
+// The patience of the HTTP server. An upgraded socket is subject to none of it.
+const (
+	headerTimeout  = 10 * time.Second
+	requestTimeout = 30 * time.Second // headers and body
+	idleTimeout    = 2 * time.Minute  // above the 60 s for which proxies reuse a connection
+)
+
+// certificateLife is how long a certificate is served before its files are read again.
+const certificateLife = 10 * time.Second
+
+func listen(cfg *config.Config, opts Options) (net.Listener, error) {
+	secure, err := serverTLS(cfg.TLS, opts.Logger)
+	if err != nil {
+		return nil, err
+	}
+	ln, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return nil, listenError(err, "HTTP", cfg.Listen, opts.knob("--listen", "listen"))
+	}
+	if secure != nil {
+		ln = tls.NewListener(ln, secure)
+	}
+	return ln, nil
+}
+
+// knob names what the user can change: dev has flags where serve has settings.
+func (o Options) knob(flag, setting string) string {
+	if o.Dev {
+		return flag
+	}
+	return fmt.Sprintf("the setting %s (JETBRIDGE_%s)", setting, strings.ToUpper(strings.ReplaceAll(setting, ".", "_")))
+}
+
+func listenError(err error, what, address, knob string) error {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("the %s address %s is in use; stop what holds it, or choose another with %s", what, address, knob)
+	}
+	return fmt.Errorf("cannot serve %s: %w; choose another address with %s", what, err, knob)
+}
+
+// serverTLS returns nil if TLS is off. A renewed certificate is served without a restart.
+func serverTLS(cfg config.TLS, logger *slog.Logger) (*tls.Config, error) {
+	if cfg.CertFile == "" {
+		return nil, nil
+	}
+	var current atomic.Pointer[tls.Certificate]
+	load := func() error {
+		cert, err := loadCertificate("tls", cfg.CertFile, cfg.KeyFile)
+		if err == nil {
+			current.Store(&cert)
+		}
+		return err
+	}
+	if err := load(); err != nil {
+		return nil, err
+	}
+	reload := rate.Sometimes{Interval: certificateLife}
+	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		reload.Do(func() {
+			if err := load(); err != nil {
+				logger.Warn("keeping the previous TLS certificate", "error", err)
+			}
+		})
+		return current.Load(), nil
+	}}, nil
+}
+
+func newServer(h http.Handler, logger *slog.Logger) *http.Server {
+	return &http.Server{
+		Handler:           h,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          log.New(&serverLog{logger: logger, limit: rate.NewLimiter(1, 10)}, "", 0),
+	}
+}
+
+// serverLog takes net/http's complaints, which any caller can cause, at a bounded rate.
+type serverLog struct {
+	logger *slog.Logger
+	limit  *rate.Limiter
+}
+
+func (l *serverLog) Write(line []byte) (int, error) {
+	if l.limit.Allow() {
+		l.logger.Warn("the HTTP server met an error", "error", strings.TrimSpace(string(line)))
+	}
+	return len(line), nil
+}
