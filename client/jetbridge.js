@@ -320,7 +320,8 @@ const followState = (client, filter, read) => {
     // What the reader may no longer see must not stay on the screen.
     clear();
     loaded = false;
-    report(error);
+    // A page that never looks at the status would otherwise be empty without a word.
+    console.error(error);
     setStatus("failed", error);
   };
 

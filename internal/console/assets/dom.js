@@ -1,0 +1,70 @@
+// Building the page. Strings only ever become text nodes.
+
+/** @typedef {"good" | "info" | "warn" | "bad" | ""} Tone */
+
+/** The most rows a view shows, whatever the rate or the size of the state. */
+export const MAX_ROWS = 200;
+
+const REDRAW_MS = 100;
+
+/** @param {string} id */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @param {string} id */
+export const field = (id) => /** @type {HTMLInputElement} */ (byId(id));
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {...(Node | string)} children
+ */
+export function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/** @type {(text: string, tone?: Tone) => HTMLElement} */
+export function badge(text, tone = "") {
+  const made = element("span", { className: "badge" }, text);
+  made.dataset.tone = tone;
+  return made;
+}
+
+/**
+ * Shows text in an element, or hides the element if there is none.
+ * @type {(id: string, text: string, tone?: Tone) => void}
+ */
+export function say(id, text, tone = "") {
+  const target = byId(id);
+  // A screen reader would repeat an alert that is written again.
+  if (target.textContent !== text) target.textContent = text;
+  target.dataset.tone = tone;
+  target.hidden = !text;
+}
+
+/**
+ * Explains why a view has no rows, or with no title takes the explanation away.
+ * @type {(id: string, title?: string, help?: string) => void}
+ */
+export function explain(id, title = "", help = "") {
+  byId(id).hidden = !title;
+  byId(id).replaceChildren(element("strong", {}, title), element("p", {}, help));
+}
+
+/**
+ * Returns a function that asks for `draw` to run soon, at a rate that leaves the page responsive.
+ * @type {(draw: () => void, signal: AbortSignal) => () => void}
+ */
+export function paced(draw, signal) {
+  let due = false;
+  return () => {
+    if (due) return;
+    due = true;
+    setTimeout(() => {
+      due = false;
+      if (!signal.aborted) draw();
+    }, REDRAW_MS);
+  };
+}

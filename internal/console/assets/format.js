@@ -1,0 +1,39 @@
+// Numbers, times and errors as people read them.
+
+const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const clock = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+
+/** @param {number} n */
+export const number = (n) => numbers.format(n);
+
+/** @type {(n: number, one: string, many?: string) => string} */
+export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
+
+/** @param {number} n */
+export function bytes(n) {
+  const power = Math.min(Math.floor(Math.log2(n || 1) / 10), 4);
+  return `${number(n / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  if (seconds >= 86_400) return count(seconds / 86_400, "day");
+  if (seconds >= 3600) return count(seconds / 3600, "hour");
+  return seconds >= 60 ? count(seconds / 60, "minute") : count(seconds, "second");
+}
+
+/** @param {string} timestamp */
+export function time(timestamp) {
+  const date = new Date(timestamp);
+  // RFC 3339 allows a leap second, which Date refuses.
+  return Number.isNaN(date.getTime()) ? timestamp.slice(11, 19) : clock.format(date);
+}
+
+/** @type {(text: string, length?: number) => string} */
+export const clip = (text, length = 300) => (text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text);
+
+/** @param {unknown} error */
+export function sentence(error) {
+  const text = (error instanceof Error ? error.message : String(error)).replace(/^jetbridge: /, "").replace(/\.$/, "");
+  return `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+}
