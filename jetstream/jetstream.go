@@ -2,10 +2,16 @@
 package jetstream
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -39,11 +45,53 @@ type Options struct {
 }
 
 // Stream is the log of one bridge. The bridge that runs on it creates or adopts it.
-type Stream struct{}
+type Stream struct{ log *log }
+
+// log is the state behind a Stream.
+type log struct {
+	nc     *nats.Conn
+	js     jetstream.JetStream
+	opts   Options
+	api    string // the prefix of JetStream's request subjects
+	prefix string // of the stream's subjects, with its dot
+
+	// followed is the follower's position, which every answer must agree with.
+	followed atomic.Pointer[port.Position]
+	// doubt tells the follower that an answer did not.
+	doubt chan struct{}
+}
 
 // New checks the options. It does no I/O. The connection stays the caller's, and
-// should be made with nats.MaxReconnects(-1) to outlive an outage.
-func New(nc *nats.Conn, opts Options) (*Stream, error) { return &Stream{}, nil }
+// should be made with nats.MaxReconnects(-1) to outlive an outage. The stream makes
+// it reconnect when its server seems to be cut off from the rest of a cluster.
+func New(nc *nats.Conn, opts Options) (*Stream, error) {
+	opts.Name = cmp.Or(opts.Name, "JETBRIDGE")
+	opts.Replicas = cmp.Or(opts.Replicas, 1)
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	switch {
+	case nc == nil:
+		return nil, errors.New("a stream needs a NATS connection")
+	case port.CheckSubject(opts.Name) != nil || strings.ContainsAny(opts.Name, `.*>/\`):
+		return nil, fmt.Errorf(`the stream name %.60q may hold no whitespace and none of . * > / \`, opts.Name)
+	case opts.MaxAge < 0 || opts.MaxBytes < 0 || opts.MaxMsgs < 0 || opts.Replicas < 0:
+		return nil, errors.New("a stream's limit cannot be negative")
+	case opts.FirstID > port.MaxID:
+		return nil, errors.New("the first id cannot be above 2^53 - 1")
+	}
+	l := &log{nc: nc, opts: opts, api: jetstream.DefaultAPIPrefix, doubt: make(chan struct{}, 1)}
+	if opts.SubjectPrefix != "" {
+		if err := port.CheckSubject(opts.SubjectPrefix); err != nil {
+			return nil, fmt.Errorf("the subject prefix: %w", err)
+		}
+		l.prefix = opts.SubjectPrefix + "."
+	}
+	if opts.Domain != "" {
+		l.api = "$JS." + opts.Domain + ".API."
+	}
+	var err error
+	l.js, err = jetstream.NewWithAPIPrefix(nc, l.api)
+	return &Stream{l}, err
+}
 
 // Port is for jetbridge's own packages.
-func (s *Stream) Port(port.Key) port.Log { return nil }
+func (s *Stream) Port(port.Key) port.Log { return s.log }

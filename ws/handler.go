@@ -1,13 +1,24 @@
-// Package ws serves a bridge's events over WebSocket.
+// Package ws serves a bridge's events over WebSocket, in two framings: plain JSON
+// messages for a bare `new WebSocket(url)`, and Kiosk's Action Cable for clients
+// that offer the subprotocol actioncable-v1-json.
 package ws
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
+	"github.com/gorilla/websocket"
+
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // Options configure a [Handler]. A zero limit takes its default.
@@ -30,17 +41,142 @@ type Options struct {
 	WriteTimeout time.Duration
 }
 
-// Handler is the WebSocket endpoint. Mount it at any path.
-type Handler struct{}
+const (
+	kioskProtocol = "actioncable-v1-json"
+	plainProtocol = "jetbridge"
+
+	// Shutdown sends sockets away this far apart, or closer to fit in maxSpread.
+	dismissalGap = 2 * time.Millisecond
+	maxSpread    = 3 * time.Second
+)
+
+var errRestarting = port.Refuse(port.Restarting, "the bridge is restarting")
+
+// Handler is the WebSocket endpoint. Mount it at any path. It is safe for concurrent use.
+type Handler struct {
+	hub      port.Hub
+	opts     Options
+	upgrader websocket.Upgrader
+	writers  writers
+
+	mu       sync.Mutex
+	sockets  map[*socket]struct{}
+	draining bool
+	drained  chan struct{} // closed once draining has left no socket
+}
 
 // New returns a handler for the events of b.
-func New(b *bridge.Bridge, opts Options) (*Handler, error) { return nil, errors.ErrUnsupported }
+func New(b *bridge.Bridge, opts Options) (*Handler, error) {
+	switch {
+	case b == nil:
+		return nil, errors.New("a handler needs a bridge")
+	case opts.Authenticate == nil:
+		return nil, errors.New("a handler needs Authenticate; return the zero Caller from it to admit anonymous readers")
+	case opts.MaxFrameBytes < 0 || opts.MaxCommandsPerSecond < 0 || opts.WriteTimeout < 0:
+		return nil, errors.New("a limit cannot be negative")
+	}
+	opts.MaxFrameBytes = cmp.Or(opts.MaxFrameBytes, 16<<10)
+	opts.MaxCommandsPerSecond = cmp.Or(opts.MaxCommandsPerSecond, 100)
+	opts.WriteTimeout = cmp.Or(opts.WriteTimeout, 30*time.Second)
+	if opts.CheckOrigin == nil {
+		opts.CheckOrigin = sameOrigin
+	}
+	return &Handler{
+		hub: b.Port(port.Key{}), opts: opts,
+		sockets: map[*socket]struct{}{}, drained: make(chan struct{}),
+		upgrader: websocket.Upgrader{
+			HandshakeTimeout: 10 * time.Second,
+			// An idle socket has only this small buffer: clients say little, and the
+			// library's writer is not used.
+			ReadBufferSize:  128,
+			WriteBufferPool: &sync.Pool{},
+			// A browser cannot read an HTTP refusal, so a bad origin gets a close code.
+			CheckOrigin: func(*http.Request) bool { return true },
+			Error:       refuseHandshake,
+		},
+	}, nil
+}
 
-// ServeHTTP upgrades the request and returns; the socket lives on.
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {}
+func sameOrigin(r *http.Request) bool {
+	origin := r.Header.Get("Origin")
+	u, err := url.Parse(origin)
+	return origin == "" || err == nil && strings.EqualFold(u.Host, r.Host)
+}
+
+// ServeHTTP upgrades the request, and returns once the subscriptions in its URL
+// have begun. The socket lives on.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	asked := time.Now()
+	// Other subprotocols may be tokens, which must never be echoed.
+	var offered []string
+	for _, line := range r.Header.Values("Sec-WebSocket-Protocol") {
+		for name := range strings.SplitSeq(line, ",") {
+			offered = append(offered, strings.TrimSpace(name))
+		}
+	}
+	kiosk := slices.Contains(offered, kioskProtocol)
+	var header http.Header
+	if kiosk {
+		header = http.Header{"Sec-Websocket-Protocol": {kioskProtocol}}
+	} else if slices.Contains(offered, plainProtocol) {
+		header = http.Header{"Sec-Websocket-Protocol": {plainProtocol}}
+	}
+	conn, err := h.upgrader.Upgrade(w, r, header)
+	if err != nil {
+		return // the upgrader has answered
+	}
+	newSocket(h, conn, kiosk).open(r, asked)
+}
+
+// add registers a socket, unless the handler is shutting down.
+func (h *Handler) add(s *socket) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.draining {
+		h.sockets[s] = struct{}{}
+	}
+	return !h.draining
+}
+
+func (h *Handler) remove(s *socket) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, held := h.sockets[s]; held {
+		if delete(h.sockets, s); h.draining && len(h.sockets) == 0 {
+			close(h.drained)
+		}
+	}
+}
 
 // Shutdown sends every socket away as restarting, new ones too, and waits until
 // all are closed. It spreads many sockets over up to 3 s, so that they do not
 // come back at once. When ctx ends it cuts the rest. [http.Server.Shutdown] does
 // not know upgraded sockets, so call both.
-func (h *Handler) Shutdown(ctx context.Context) error { return errors.ErrUnsupported }
+func (h *Handler) Shutdown(ctx context.Context) error {
+	h.mu.Lock()
+	sockets := slices.Collect(maps.Keys(h.sockets))
+	if !h.draining && len(sockets) == 0 {
+		close(h.drained)
+	}
+	h.draining = true
+	h.mu.Unlock()
+
+	began := time.Now()
+	gap := min(dismissalGap, maxSpread/time.Duration(len(sockets)+1))
+	for i, s := range sockets {
+		if wait := time.Until(began.Add(gap * time.Duration(i))); wait > 0 && ctx.Err() == nil {
+			time.Sleep(wait)
+		}
+		s.end(errRestarting)
+	}
+	select {
+	case <-h.drained:
+		return nil
+	case <-ctx.Done():
+		for _, s := range sockets {
+			s.cut()
+		}
+		<-h.drained
+		return ctx.Err()
+	}
+}

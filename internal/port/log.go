@@ -67,12 +67,16 @@ type Bounds struct {
 	// Settle is how long a deposed leader may go on answering. A conclusion that
 	// rests on Last not being higher needs a second answer that much later.
 	Settle time.Duration
+	// Term differs between the answers of different leaders.
+	Term string
 }
 
 // Page accounts for every id up to Through: one that has no message was removed.
 type Page struct {
 	Messages []Message
 	Through  uint64
+	// First and Last are those of the log's Bounds. A page with a gap has them.
+	First, Last uint64
 }
 
 // Message is what a producer stored.

@@ -82,6 +82,8 @@ type Hub interface {
 	// Open starts the session of one socket. wake is called, from any goroutine and
 	// under a lock, when Next has something new to return; it must not block.
 	Open(ctx context.Context, c Caller, wake func()) (Session, error)
+	// MaxSubscriptions is the limit for one session.
+	MaxSubscriptions() int
 	// CountRefusal records that a caller was turned away.
 	CountRefusal(Code)
 

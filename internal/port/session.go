@@ -16,16 +16,17 @@ type Session interface {
 	Subscribe(ctx context.Context, r Request) error
 	// Unsubscribe drops the subscription with the label, and what is queued for it.
 	Unsubscribe(label *Label)
-	// Send queues a frame of the socket's own behind what is waiting.
-	Send(frame []byte)
-	// Ping queues a Ping item.
+	// Send queues a frame of the socket's own behind what is waiting. With a label
+	// it does so, and reports true, only if that subscription is held.
+	Send(label *Label, frame []byte) bool
+	// Ping asks for a Ping item.
 	Ping()
 	// End ends the session. The first reason wins, and is the last item.
 	End(why *Refusal)
-	// Next appends to items about one write's worth of what is waiting, reading
-	// the log if a cursor is behind. It never waits for the log: when it adds
-	// nothing, wake will be called as soon as there is more.
-	Next(items []Item) []Item
+	// Next appends to items about one write's worth of what is waiting. It never
+	// blocks. If more is true it must be called again; otherwise wake will be called
+	// as soon as there is more.
+	Next(items []Item) (_ []Item, more bool)
 	// Close releases the session.
 	Close()
 }

@@ -1,0 +1,127 @@
+package jetstream
+
+import (
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// A new process reads the end of the stream again, up to these bounds. That fills
+// its cache for those who reconnect, and its list of rejected messages.
+const (
+	warmMessages = 1000
+	warmBytes    = 8 << 20
+)
+
+// attach reaches the stream, tells the bridge how it continues what was followed
+// so far, and returns a consumer that starts there.
+func (f *follower) attach(ctx context.Context) (*puller, error) {
+	info, err := f.ensure(ctx, f.spec, f.seen, !f.everAttached())
+	if err != nil {
+		return nil, err
+	}
+	a, err := f.place(ctx, info)
+	if err != nil {
+		return nil, err
+	}
+	p, err := f.newPuller(ctx, a.From+1)
+	if err != nil {
+		return nil, err
+	}
+	// The consumer dies with its stream, but it could have been made on the next one.
+	again, err := f.info(ctx)
+	if err == nil && boundsOf(again).Epoch != a.Epoch {
+		err = errChanged
+	}
+	if err == nil && a.Break != port.Unbroken {
+		f.followed.Store(nil) // no answer about the new history until the bridge knows of it
+	}
+	if err == nil {
+		err = f.to.Attach(ctx, a)
+	}
+	if err != nil {
+		p.close()
+		return nil, err
+	}
+
+	switch a.Break {
+	case port.StreamReplaced:
+		f.opts.Logger.Error("the stream was replaced; every subscriber is told that it is truncated", "stream", f.opts.Name, "was_at", f.at.ID, "head", a.Last)
+	case port.StreamRolledBack:
+		f.opts.Logger.Error("the stream lost messages that it had acknowledged, and will reuse their ids; connected subscribers are told that they are truncated",
+			"stream", f.opts.Name, "was_at", f.at.ID, "head", a.Last)
+	}
+	if a.Break != port.Unbroken {
+		f.markID = 0
+	}
+	if a.Epoch != f.at.Epoch {
+		f.report(info, f.spec)
+	}
+	f.seen = max(f.seen, a.Last)
+	f.moveTo(port.Position{Epoch: a.Epoch, ID: a.From})
+	return p, nil
+}
+
+func (f *follower) everAttached() bool { return f.at.Epoch != "" }
+
+// place decides where to go on.
+func (f *follower) place(ctx context.Context, info *jetstream.StreamInfo) (port.Attachment, error) {
+	a := port.Attachment{Bounds: boundsOf(info), From: f.at.ID}
+	state := info.State
+	switch {
+	case !f.everAttached():
+		warm := min(warmMessages, a.Last+1-a.First)
+		if state.Bytes > 0 {
+			warm = min(warm, 1+warmBytes*state.Msgs/state.Bytes)
+		}
+		a.From = a.Last - warm
+	case a.Epoch != f.at.Epoch:
+		// A stream with only new messages is followed from its start. One that was
+		// restored from a backup would repeat what subscribers have had.
+		a.Break, a.From = port.StreamReplaced, a.Last
+		if state.FirstTime.After(f.markTime) {
+			a.From = a.First - 1
+		}
+	default:
+		rolledBack, err := f.rolledBack(ctx, a.Bounds)
+		if err != nil {
+			return a, err
+		}
+		if rolledBack {
+			a.Break, a.From = port.StreamRolledBack, a.Last
+		}
+	}
+	return a, nil
+}
+
+// rolledBack reports whether the stream, though the same, has lost what was followed.
+func (f *follower) rolledBack(ctx context.Context, b port.Bounds) (bool, error) {
+	if b.Last < f.at.ID {
+		if err := sleep(ctx, b.Settle); err != nil {
+			return false, err
+		}
+		info, err := f.info(ctx)
+		if err == nil && boundsOf(info).Term != b.Term {
+			err = errNoLeader // that was a deposed leader's answer
+		}
+		return true, err
+	}
+	if f.markID == 0 {
+		return false, nil
+	}
+	// It may have grown past the position again; then a known id has another time.
+	m, found, err := f.leaderNext(ctx, f.markID)
+	return found && m.ID == f.markID && !m.Stored.Equal(f.markTime), err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

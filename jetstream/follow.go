@@ -1,0 +1,265 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	retryDelay = 250 * time.Millisecond
+	// strikes is how many heartbeats, or polls of the stream, may fail in a row.
+	strikes = 3
+	// appendMessages bounds how many messages go to the bridge at once.
+	appendMessages = 256
+	// lonelyAfter is how long a connected server may be of no use before another is tried.
+	lonelyAfter = 5 * time.Second
+	remindEvery = 30 * time.Second
+)
+
+var (
+	errDisconnected = errors.New("not connected to NATS")
+	errSilent       = errors.New("the consumer has gone silent")
+)
+
+// follower turns a consumer, which may skip or stall without a word, into pages
+// that account for every id. The consumer is only the fast way: whatever it leaves
+// out is read from the stream, which either has it or proves it removed.
+type follower struct {
+	*log
+	spec port.Spec
+	to   port.Follower
+
+	at   port.Position
+	seen uint64 // the highest id of any history
+	// The last message followed, by which a rolled-back stream is recognised.
+	markID   uint64
+	markTime time.Time
+}
+
+func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) error {
+	f := &follower{log: l, spec: spec, to: to}
+	defer l.followed.Store(nil)
+	var lostAt, remindedAt, movedAt time.Time // all zero while the stream is in reach
+	for {
+		attached, err := f.session(ctx, func() {
+			if !remindedAt.IsZero() {
+				l.opts.Logger.Info("reached the stream", "after", time.Since(lostAt).Round(time.Millisecond))
+			}
+			lostAt, remindedAt, movedAt = time.Time{}, time.Time{}, time.Time{}
+		})
+		if ctx.Err() != nil {
+			return nil
+		}
+		if _, fatal := errors.AsType[setupError](err); fatal && !f.everAttached() || l.nc.IsClosed() {
+			return l.finalError(err)
+		}
+		if attached && l.nc.IsConnected() {
+			// A consumer is easily lost and replaced. That alone is no outage.
+			l.opts.Logger.Debug("replacing the consumer", "cause", err)
+			_ = sleep(ctx, retryDelay/10)
+			continue
+		}
+		to.Detach(err)
+
+		now := time.Now()
+		if lostAt.IsZero() {
+			lostAt, movedAt = now, now
+		}
+		if now.Sub(remindedAt) > remindEvery {
+			l.opts.Logger.Warn("waiting for the stream", "cause", err)
+			remindedAt = now
+		}
+		if !cutOff(err) {
+			movedAt = now
+		} else if now.Sub(movedAt) > lonelyAfter && len(l.nc.Servers()) > 1 {
+			l.opts.Logger.Warn("this NATS server cannot reach the stream; trying another", "cause", err)
+			_ = l.nc.ForceReconnect() // fails only on a closed connection, which the next round sees
+			movedAt = now
+		}
+		_ = sleep(ctx, retryDelay)
+	}
+}
+
+func (l *log) finalError(err error) error {
+	if !l.nc.IsClosed() {
+		return err
+	}
+	return errors.Join(errors.New("the NATS connection was closed"), l.nc.LastError())
+}
+
+// cutOff reports whether the error is one that a server apart from its cluster gives.
+func cutOff(err error) bool {
+	const errCodeClusterUnavailable jetstream.ErrorCode = 10008
+	api, _ := errors.AsType[*jetstream.APIError](err)
+	return api != nil && api.ErrorCode == errCodeClusterUnavailable ||
+		errors.Is(err, errNoLeader) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// session follows one consumer until something goes wrong.
+func (f *follower) session(ctx context.Context, onAttach func()) (attached bool, err error) {
+	// A reconnection ends the session: the server may have come back with less.
+	lost := f.nc.StatusChanged(nats.DISCONNECTED, nats.RECONNECTING, nats.CLOSED)
+	defer f.nc.RemoveStatusListener(lost)
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	helpers.Go(func() {
+		select {
+		case <-lost:
+			end(errDisconnected)
+		case <-ctx.Done():
+		}
+	})
+
+	p, err := f.attach(ctx)
+	if err == nil {
+		attached = true
+		onAttach()
+		defer p.close()
+		heads := make(chan uint64, 1)
+		helpers.Go(func() { end(f.poll(ctx, heads)) })
+		err = f.pump(ctx, p, heads)
+	}
+	if cause := context.Cause(ctx); cause != nil {
+		err = cause
+	}
+	return attached, err
+}
+
+// poll reports the stream's head every second, until it is lost or has changed.
+func (f *follower) poll(ctx context.Context, heads chan<- uint64) error {
+	for failures := 0; ; {
+		select {
+		case <-time.After(heartbeat):
+		case <-f.doubt:
+		case <-ctx.Done():
+			return nil
+		}
+		info, err := f.followedInfo(ctx)
+		if err != nil {
+			if failures++; failures == strikes || errors.Is(err, errChanged) {
+				return err
+			}
+			continue
+		}
+		failures = 0
+		// Two bridges that add topics at once can undo each other's update.
+		if missing := f.missingSubjects(info.Config, f.spec); !f.opts.Adopt && len(missing) > 0 {
+			return fmt.Errorf("the stream no longer captures %s", missing[0])
+		}
+		select {
+		case heads <- boundsOf(info).Last:
+		default:
+		}
+	}
+}
+
+// pump hands the consumer's messages to the bridge.
+func (f *follower) pump(ctx context.Context, p *puller, heads <-chan uint64) error {
+	if err := p.request(); err != nil {
+		return err
+	}
+	beats := time.NewTicker(heartbeat)
+	defer beats.Stop()
+	var (
+		silent            int
+		polledHead, wasAt uint64 // at the last poll
+		batch             []port.Message
+	)
+	for {
+		select {
+		case reply := <-p.replies:
+			silent = 0
+			var err error
+			if batch, err = f.gather(ctx, p, reply, batch); err != nil {
+				return err
+			}
+		case <-beats.C:
+			if silent++; silent > strikes && len(p.replies) == 0 {
+				return errSilent
+			}
+		case head := <-heads:
+			f.seen = max(f.seen, head)
+			if f.at.ID == wasAt && wasAt < polledHead && len(p.replies) == 0 {
+				// Either the rest was removed before the consumer got to it, or the
+				// consumer sits on a replica that is stuck.
+				found, err := f.fill(ctx, polledHead)
+				if err != nil {
+					return err
+				}
+				if found {
+					return errors.New("the consumer has stalled")
+				}
+			}
+			polledHead, wasAt = head, f.at.ID
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// gather appends a reply and those that are waiting behind it. It returns the
+// buffer for the next call.
+func (f *follower) gather(ctx context.Context, p *puller, reply *nats.Msg, batch []port.Message) (_ []port.Message, err error) {
+	flush := func() {
+		if n := len(batch); n > 0 {
+			f.append(port.Page{Messages: batch, Through: batch[n-1].ID})
+			clear(batch)
+			batch = batch[:0]
+		}
+	}
+	for {
+		m, err := p.take(reply)
+		if m.ID > f.at.ID+uint64(len(batch))+1 {
+			flush()
+			if _, err := f.fill(ctx, m.ID-1); err != nil {
+				return batch, err
+			}
+		}
+		if m.ID == f.at.ID+uint64(len(batch))+1 {
+			batch = append(batch, m)
+		}
+		if err != nil || len(batch) == appendMessages || len(p.replies) == 0 {
+			flush()
+			return batch, err
+		}
+		reply = <-p.replies
+	}
+}
+
+// fill reads the stream up to an id, and reports whether any message was there.
+func (f *follower) fill(ctx context.Context, through uint64) (found bool, err error) {
+	for f.at.ID < through {
+		page, err := f.Read(ctx, f.at.ID, through)
+		if err != nil {
+			return found, err
+		}
+		found = found || len(page.Messages) > 0
+		f.append(page)
+	}
+	return found, nil
+}
+
+func (f *follower) append(page port.Page) {
+	if n := len(page.Messages); n > 0 {
+		f.markID, f.markTime = page.Messages[n-1].ID, page.Messages[n-1].Stored
+	}
+	f.seen = max(f.seen, page.Through)
+	// First, so that no answer of the log is ever behind what subscribers have had.
+	f.moveTo(port.Position{Epoch: f.at.Epoch, ID: page.Through})
+	f.to.Append(page)
+}
+
+func (f *follower) moveTo(at port.Position) {
+	f.at = at
+	f.followed.Store(&at)
+}

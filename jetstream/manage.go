@@ -1,0 +1,201 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	// ownerKey, in a stream's metadata, marks it as one that the bridge may change.
+	ownerKey, ownerValue = "managed-by", "jetbridge"
+	duplicateWindow      = 2 * time.Minute
+
+	errCodeSubjectOverlap jetstream.ErrorCode = 10065
+	errCodeInvalidConfig  jetstream.ErrorCode = 10052
+	errCodeNotClustered   jetstream.ErrorCode = 10074
+	errCodeNoStorage      jetstream.ErrorCode = 10047
+	errCodeNeedsMaxBytes  jetstream.ErrorCode = 10113
+)
+
+// setupError is a fault that only a person can mend. At start-up it ends the bridge.
+type setupError struct{ error }
+
+func setupErrorf(format string, args ...any) error { return setupError{fmt.Errorf(format, args...)} }
+
+// ensure returns the stream, having created or updated it if it is the bridge's.
+// A stream that has to be created starts above seen. Only the first call applies
+// the limits, so that replicas with different settings do not fight over them.
+func (l *log) ensure(ctx context.Context, spec port.Spec, seen uint64, first bool) (*jetstream.StreamInfo, error) {
+	if l.nc.IsConnected() && !l.serverIsAtLeast(2, 11) {
+		return nil, setupErrorf("NATS %s is too old: catching up needs batched Direct Get, from 2.11", l.nc.ConnectedServerVersion())
+	}
+	info, err := l.info(ctx)
+	missing := errors.Is(err, jetstream.ErrStreamNotFound)
+	switch {
+	case missing && l.opts.Adopt:
+		return nil, fmt.Errorf("stream %s does not exist; create it, or set stream.manage to true", l.opts.Name)
+	case missing:
+		err = l.create(ctx, spec, seen)
+	case err != nil:
+		return nil, err
+	case l.opts.Adopt:
+		return info, checkAdopted(info.Config)
+	case info.Config.Metadata[ownerKey] != ownerValue:
+		return nil, setupErrorf("stream %s was not made by jetbridge; set stream.manage to false to use it as it is, or choose another stream.name", l.opts.Name)
+	default:
+		want := info.Config
+		if first {
+			l.applyLimits(&want, spec)
+		}
+		want.AllowDirect = true
+		want.Subjects = slices.Concat(want.Subjects, l.missingSubjects(want, spec))
+		if reflect.DeepEqual(want, info.Config) {
+			return info, nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+		defer cancel()
+		_, err = l.js.UpdateStream(ctx, want)
+	}
+	if err != nil {
+		return nil, l.explain(err)
+	}
+	return l.info(ctx)
+}
+
+func (l *log) create(ctx context.Context, spec port.Spec, seen uint64) error {
+	cfg := jetstream.StreamConfig{
+		Name:        l.opts.Name,
+		Storage:     jetstream.FileStorage,
+		AllowDirect: true,
+		Metadata:    map[string]string{ownerKey: ownerValue},
+		FirstSeq:    l.opts.FirstID,
+	}
+	cfg.Subjects = l.missingSubjects(cfg, spec)
+	l.applyLimits(&cfg, spec)
+	if l.opts.FirstIDFromClock {
+		// No stream stores a million messages a second for long, and this stays below 2^53 until 2255.
+		cfg.FirstSeq = uint64(time.Now().UnixMicro())
+	}
+	if seen > 0 {
+		// One id is left out: a cursor at the old head must not continue unnoticed,
+		// as the old stream may have had more.
+		cfg.FirstSeq = max(cfg.FirstSeq, seen+2)
+	}
+	if cfg.FirstSeq == 1 {
+		cfg.FirstSeq = 0
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	_, err := l.js.CreateStream(ctx, cfg)
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		return errors.New("another bridge is creating it")
+	}
+	return err
+}
+
+func (l *log) applyLimits(cfg *jetstream.StreamConfig, spec port.Spec) {
+	cfg.MaxAge = l.opts.MaxAge
+	cfg.MaxBytes = cmp.Or(l.opts.MaxBytes, -1)
+	cfg.MaxMsgs = cmp.Or(l.opts.MaxMsgs, -1)
+	cfg.MaxMsgSize = int32(min(spec.MaxEventBytes, 1<<31-1))
+	cfg.Replicas = l.opts.Replicas
+	cfg.AllowAtomicPublish = l.serverIsAtLeast(2, 12)
+	cfg.Duplicates = max(cfg.Duplicates, duplicateWindow)
+	if cfg.MaxAge > 0 {
+		cfg.Duplicates = min(cfg.Duplicates, cfg.MaxAge)
+	}
+}
+
+// missingSubjects lists what a managed stream lacks. None is ever taken away, as an
+// older replica may still serve its topic.
+func (l *log) missingSubjects(cfg jetstream.StreamConfig, spec port.Spec) (missing []string) {
+	for _, topic := range spec.Topics {
+		for _, subject := range []string{l.prefix + topic, l.prefix + topic + ".>"} {
+			if !slices.Contains(cfg.Subjects, subject) {
+				missing = append(missing, subject)
+			}
+		}
+	}
+	return missing
+}
+
+// explain names the setting behind JetStream's refusal to create or update the stream.
+func (l *log) explain(err error) error {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	if !ok {
+		return fmt.Errorf("set up stream %s: %w", l.opts.Name, err)
+	}
+	var fix string
+	switch api.ErrorCode {
+	case errCodeSubjectOverlap:
+		fix = "set stream.subject_prefix, or adopt that stream with stream.name and stream.manage: false"
+	case errCodeNotClustered:
+		fix = "set stream.replicas to 1, or use a NATS cluster"
+	case errCodeNoStorage, errCodeNeedsMaxBytes:
+		fix = "set stream.max_bytes to what the account may store"
+	case errCodeInvalidConfig:
+		fix = "check the settings under stream"
+	default:
+		return fmt.Errorf("set up stream %s: %w", l.opts.Name, err)
+	}
+	return setupErrorf("NATS refuses stream %s (%s); %s", l.opts.Name, api.Description, fix)
+}
+
+func checkAdopted(cfg jetstream.StreamConfig) error {
+	switch {
+	case cfg.Retention != jetstream.LimitsPolicy:
+		return setupErrorf("stream %s has %s retention, which drops messages once they are read; use a stream made with `nats stream add --retention limits`", cfg.Name, cfg.Retention)
+	case !cfg.AllowDirect:
+		return setupErrorf("stream %s lacks allow_direct, which catching up needs; run `nats stream edit %[1]s --allow-direct`", cfg.Name)
+	}
+	return nil
+}
+
+// report logs what the stream captures, and what is likely to surprise.
+func (l *log) report(info *jetstream.StreamInfo, spec port.Spec) {
+	cfg, bounds, logger := info.Config, boundsOf(info), l.opts.Logger
+	logger.Info("following the stream", "stream", cfg.Name, "subjects", strings.Join(cfg.Subjects, " "), "head", bounds.Last, "epoch", bounds.Epoch)
+	if cfg.MaxAge > 0 && cfg.MaxAge < 24*time.Hour {
+		logger.Warn("the stream keeps events for under 24h, so subscribers who stay away longer are truncated", "max_age", cfg.MaxAge)
+	}
+	if limit := l.nc.MaxPayload(); limit < int64(spec.MaxEventBytes) {
+		logger.Warn("the NATS server's max_payload is below limits.max_event_bytes", "max_payload", limit)
+	}
+	if cfg.Mirror != nil || len(cfg.Sources) > 0 || cfg.SubjectTransform != nil {
+		return
+	}
+	for _, topic := range spec.Topics {
+		if !slices.ContainsFunc(cfg.Subjects, func(pattern string) bool { return reaches(pattern, l.prefix+topic) }) {
+			logger.Warn("the stream captures no subject of this topic; check stream.subject_prefix", "topic", topic, "needs", l.prefix+topic+".>")
+		}
+	}
+}
+
+// reaches reports whether a NATS pattern matches root or any subject below it.
+func reaches(pattern, root string) bool {
+	tokens := strings.Split(pattern, ".")
+	for i, want := range strings.Split(root, ".") {
+		if i == len(tokens) || tokens[i] != want && tokens[i] != "*" {
+			return i < len(tokens) && tokens[i] == ">"
+		}
+	}
+	return true
+}
+
+func (l *log) serverIsAtLeast(major, minor int) bool {
+	var have [2]int
+	if _, err := fmt.Sscanf(l.nc.ConnectedServerVersion(), "%d.%d", &have[0], &have[1]); err != nil {
+		return true // disconnected just now; the next request says so
+	}
+	return slices.Compare(have[:], []int{major, minor}) >= 0
+}

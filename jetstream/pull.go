@@ -1,0 +1,107 @@
+package jetstream
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	pullMessages = 2048
+	pullBytes    = 4 << 20
+	pullExpiry   = 10 * time.Second
+	heartbeat    = time.Second
+	// consumerLifetime is how long NATS keeps the consumer of a bridge that was killed.
+	consumerLifetime = 30 * time.Second
+)
+
+// puller reads one short-lived consumer, a request at a time, which bounds what is
+// in flight. The library's ordered consumer is not used: it skips silently when it
+// recreates itself, and loops on a stored message that looks like a status.
+type puller struct {
+	log     *log
+	name    string
+	sub     *nats.Subscription
+	replies chan *nats.Msg
+
+	maxBytes      int
+	got, gotBytes int // of the current request
+}
+
+func (l *log) newPuller(ctx context.Context, from uint64) (*puller, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	consumer, err := l.js.CreateConsumer(ctx, l.opts.Name, jetstream.ConsumerConfig{
+		Description:       "jetbridge follower",
+		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq:       from,
+		AckPolicy:         jetstream.AckNonePolicy,
+		MemoryStorage:     true,
+		Replicas:          1,
+		InactiveThreshold: consumerLifetime,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create a consumer on stream %s: %w", l.opts.Name, err)
+	}
+	p := &puller{log: l, name: consumer.CachedInfo().Name, maxBytes: pullBytes}
+	p.replies = make(chan *nats.Msg, pullMessages+64) // and statuses
+	p.sub, err = l.nc.ChanSubscribe(l.nc.NewInbox(), p.replies)
+	return p, err
+}
+
+func (p *puller) request() error {
+	p.got, p.gotBytes = 0, 0
+	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, pullMessages, p.maxBytes, pullExpiry, heartbeat)
+	return p.log.nc.PublishRequest(p.log.api+"CONSUMER.MSG.NEXT."+p.log.opts.Name+"."+p.name, p.sub.Subject, body)
+}
+
+// take handles one reply, and asks for more when it ends a request. The message's
+// ID is 0 if the reply was a status.
+func (p *puller) take(reply *nats.Msg) (port.Message, error) {
+	// Only the reply subject tells a message from a status: a producer chooses the rest.
+	if reply.Reply == "" {
+		return port.Message{}, p.status(reply.Header.Get("Status"), reply.Header.Get("Description"))
+	}
+	meta, err := reply.Metadata()
+	if err != nil {
+		return port.Message{}, fmt.Errorf("read a message's sequence: %w", err)
+	}
+	m := p.log.message(meta.Sequence.Stream, reply.Subject, meta.Timestamp, reply.Header, reply.Data)
+	m.BadHeader = reply.Header == nil && reply.Size() > len(reply.Subject)+len(reply.Reply)+len(reply.Data)
+	p.got++
+	if p.gotBytes += reply.Size(); p.got == pullMessages || p.gotBytes == p.maxBytes {
+		err = p.request()
+	}
+	return m, err
+}
+
+func (p *puller) status(code, description string) error {
+	switch {
+	case code == "100", strings.HasPrefix(description, "Batch Completed"):
+		return nil
+	case code == "408":
+		return p.request()
+	case strings.HasPrefix(description, "Message Size Exceeds MaxBytes"):
+		if p.got == 0 {
+			p.maxBytes *= 2 // one message is larger than a whole request
+		}
+		return p.request()
+	}
+	return fmt.Errorf("the consumer has ended: %s %s", code, description)
+}
+
+// close gives the consumer back at once, as a stream allows only so many. Nothing
+// waits for the answer: NATS removes it after consumerLifetime in any case.
+func (p *puller) close() {
+	l := p.log
+	_ = p.sub.Unsubscribe()
+	if l.nc.IsConnected() {
+		_ = l.nc.PublishRequest(l.api+"CONSUMER.DELETE."+l.opts.Name+"."+p.name, l.nc.NewInbox(), nil)
+	}
+}

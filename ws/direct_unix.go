@@ -1,0 +1,42 @@
+//go:build unix
+
+package ws
+
+import (
+	"net"
+	"syscall"
+)
+
+// directWriter writes what the kernel takes at once, and never waits. That lets a
+// few goroutines, and their buffers, serve every socket that keeps up.
+type directWriter struct {
+	raw     syscall.RawConn // nil if the connection is not a bare socket, as with TLS
+	try     func(fd uintptr) bool
+	pending []byte
+	written int
+}
+
+func (d *directWriter) init(conn net.Conn) {
+	switch conn.(type) {
+	case *net.TCPConn, *net.UnixConn: // a wrapper might mean to see or change the bytes
+		d.raw, _ = conn.(syscall.Conn).SyscallConn()
+	}
+	d.try = func(fd uintptr) bool {
+		n, _ := syscall.Write(int(fd), d.pending)
+		d.written = max(n, 0)
+		return true
+	}
+}
+
+func (d *directWriter) usable() bool { return d.raw != nil }
+
+// write returns how much of b was taken. An error is left for a blocking write to meet.
+func (d *directWriter) write(b []byte) int {
+	if d.raw == nil || len(b) == 0 {
+		return 0
+	}
+	d.pending, d.written = b, 0
+	_ = d.raw.Write(d.try)
+	d.pending = nil
+	return d.written
+}

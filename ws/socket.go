@@ -1,0 +1,261 @@
+package ws
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// linger is how long a client has to answer a close frame. Closing at once could
+// reset the connection, and lose it the frames that say why.
+const linger = 2 * time.Second
+
+// errClientClosed ends a session whose client has sent a close frame.
+var errClientClosed = port.Refuse(port.Unavailable, "the client closed the socket")
+
+// socket is one connection. While idle it has one goroutine, which reads.
+type socket struct {
+	handler  *Handler
+	conn     *websocket.Conn
+	net      net.Conn
+	kiosk    bool
+	hasEpoch bool
+	ctx      context.Context // ends when the socket is closing
+	cancel   context.CancelFunc
+	commands *commands // for Kiosk framing
+
+	// For whichever writer has the socket's turn:
+	direct directWriter
+	lastID uint64
+	// wakes counts the calls of wake since the session was last found empty. Whoever
+	// raises it from 0 gives the socket a turn, so there is only ever one.
+	wakes atomic.Int32
+
+	mu       sync.Mutex
+	session  port.Session  // set once, before anything but end can run
+	endEarly *port.Refusal // what end was given before there was a session
+	pings    *time.Timer
+	stalled  chan struct{} // not nil during a write that has to wait; closed after it
+	halves   int           // of reading and writing, how many have finished
+}
+
+func newSocket(h *Handler, conn *websocket.Conn, kiosk bool) *socket {
+	s := &socket{handler: h, conn: conn, net: conn.NetConn(), kiosk: kiosk}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.direct.init(s.net)
+	s.wakes.Store(1) // no turn before the socket is open
+	if kiosk {
+		s.commands = newCommands(s)
+	}
+	return s
+}
+
+// open admits the caller and starts the socket, or says why not.
+func (s *socket) open(r *http.Request, asked time.Time) {
+	if !s.handler.add(s) {
+		s.turnAway(errRestarting)
+		return
+	}
+	q, session, err := s.admit(r)
+	if err != nil {
+		s.turnAway(port.AsRefusal(err))
+		return
+	}
+	s.hasEpoch = q.hasEpoch
+	s.mu.Lock()
+	s.session = session
+	every := q.ping
+	s.pings = time.AfterFunc(every, func() { s.ping(every) })
+	early := s.endEarly
+	s.mu.Unlock()
+
+	if s.kiosk {
+		epoch := ""
+		if q.hasEpoch {
+			epoch = session.Epoch()
+		}
+		// The writers have not had the socket yet, so nothing can come before this.
+		if s.write(welcomeFrame(epoch)) != nil {
+			s.cut()
+		}
+	}
+	if early != nil {
+		s.end(early)
+	}
+	// A fresh goroutine has a small stack, and lets the HTTP server free its buffers.
+	go s.read()
+	s.handler.writers.add(s, false)
+
+	if err := s.subscribeURL(q, asked); err != nil {
+		s.end(port.AsRefusal(err))
+	}
+	if s.kiosk {
+		s.commands.work()
+	}
+}
+
+func (s *socket) admit(r *http.Request) (q query, _ port.Session, err error) {
+	opts := s.handler.opts
+	if !opts.CheckOrigin(r) {
+		return q, nil, port.Refuse(port.BadOrigin, "this origin is not allowed")
+	}
+	var caller bridge.Caller
+	if caller, err = opts.Authenticate(r.WithContext(requestContext{s.ctx, r.Context()})); err != nil {
+		return q, nil, err
+	}
+	q, why := parseQuery(r.URL.RawQuery)
+	if why != nil {
+		return q, nil, why
+	}
+	session, err := s.handler.hub.Open(s.ctx, port.Caller(caller), s.wake)
+	return q, session, err
+}
+
+// requestContext ends with the socket, and has the values that middleware gave the request.
+type requestContext struct {
+	context.Context
+	values context.Context
+}
+
+func (c requestContext) Value(key any) any {
+	if v := c.Context.Value(key); v != nil {
+		return v
+	}
+	return c.values.Value(key)
+}
+
+// turnAway closes a socket that never had a session.
+func (s *socket) turnAway(why *port.Refusal) {
+	s.mu.Lock()
+	if s.endEarly != nil {
+		why = s.endEarly
+	}
+	s.mu.Unlock()
+	if s.write(s.appendFarewell(nil, why)) == nil {
+		_ = s.net.SetReadDeadline(time.Now().Add(linger))
+		s.conn.SetCloseHandler(func(int, string) error { return nil })
+		s.conn.SetPingHandler(func(string) error { return nil })
+		s.discard()
+	}
+	s.cut()
+	s.handler.remove(s)
+}
+
+// end closes the socket with a reason, after what is already being written.
+func (s *socket) end(why *port.Refusal) {
+	s.mu.Lock()
+	session := s.session
+	if session == nil && s.endEarly == nil {
+		s.endEarly = why
+	}
+	s.mu.Unlock()
+	if session != nil {
+		session.End(why)
+	}
+	s.cancel()
+}
+
+// cut closes the connection with no last frame, which ends both halves.
+func (s *socket) cut() {
+	s.cancel()
+	_ = s.net.SetWriteDeadline(time.Now()) // or closing TLS may wait to say so
+	_ = s.net.Close()
+}
+
+func (s *socket) ping(every time.Duration) {
+	s.mu.Lock()
+	if s.ctx.Err() == nil {
+		s.pings.Reset(every)
+	}
+	s.mu.Unlock()
+	s.session.Ping()
+}
+
+// read takes the client's frames until the connection ends.
+func (s *socket) read() {
+	// The library would write these answers itself, and move the write deadline.
+	s.conn.SetCloseHandler(func(int, string) error { return nil })
+	s.conn.SetPingHandler(func(data string) error {
+		s.awaitFlow()
+		s.session.Send(nil, appendFrame(nil, websocket.PongMessage, []byte(data)))
+		return nil
+	})
+	for {
+		_, frame, err := s.conn.NextReader()
+		if err != nil {
+			s.readEnded(err)
+			return
+		}
+		if s.ctx.Err() == nil {
+			s.receive(frame)
+		}
+	}
+}
+
+func (s *socket) receive(frame io.Reader) {
+	if !s.kiosk {
+		s.end(port.Refuse(port.Invalid, "this socket takes no data frames; subscribe in its URL, or offer %s", kioskProtocol))
+		return
+	}
+	limit := s.handler.opts.MaxFrameBytes
+	data, err := io.ReadAll(io.LimitReader(frame, int64(limit)+1))
+	if err != nil {
+		return // the next read fails too
+	}
+	if len(data) > limit {
+		s.end(port.Refuse(port.TooLarge, "the frame is over limits.max_frame_bytes (%d)", limit))
+	} else if cmd, why := parseCommand(data); why != nil {
+		s.end(why)
+	} else {
+		s.commands.receive(cmd)
+	}
+}
+
+func (s *socket) readEnded(err error) {
+	if !websocket.IsUnexpectedCloseError(err, websocket.CloseAbnormalClosure) {
+		s.cut() // not a close frame, so nobody is left to answer
+	}
+	s.end(errClientClosed)
+	s.halfDone()
+}
+
+func (s *socket) discard() {
+	for {
+		if _, _, err := s.conn.NextReader(); err != nil {
+			return
+		}
+	}
+}
+
+// writeEnded follows the last write, or one that failed.
+func (s *socket) writeEnded(err error) {
+	s.cancel()
+	s.session.Close()
+	if err != nil {
+		s.cut()
+	} else {
+		_ = s.net.SetReadDeadline(time.Now().Add(linger))
+	}
+	s.halfDone()
+}
+
+func (s *socket) halfDone() {
+	s.mu.Lock()
+	s.halves++
+	done := s.halves == 2
+	s.pings.Stop()
+	s.mu.Unlock()
+	if done {
+		s.cut()
+		s.handler.remove(s)
+	}
+}

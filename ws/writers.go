@@ -1,0 +1,201 @@
+package ws
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	// maxKeptBuffer is the largest buffer that a writer keeps for its next turn.
+	maxKeptBuffer = 256 << 10
+	// progressChecks is how often, within the write timeout, a blocked write looks for progress.
+	progressChecks = 4
+	tlsRecord      = 16 << 10
+)
+
+// writers serve the sockets that have something to say, one write at a time, on as
+// many goroutines as there are processors. They never wait for a socket: a write
+// that would block moves to a goroutine of its own.
+//
+// Sockets with a backlog queue apart, so that thousands who are catching up take
+// at most every other turn from those who are live.
+type writers struct {
+	mu            sync.Mutex
+	live, backlog fifo
+	backlogNext   bool
+	running       int
+}
+
+type fifo struct {
+	sockets []*socket
+	head    int
+}
+
+func (f *fifo) empty() bool { return f.head == len(f.sockets) }
+
+func (f *fifo) pop() *socket {
+	s := f.sockets[f.head]
+	f.sockets[f.head] = nil
+	if f.head++; f.head*2 >= len(f.sockets) {
+		n := copy(f.sockets, f.sockets[f.head:])
+		clear(f.sockets[n:])
+		f.sockets, f.head = f.sockets[:n], 0
+	}
+	return s
+}
+
+// scratch is a writer's memory. Sockets have none of their own.
+type scratch struct {
+	items []port.Item
+	buf   []byte
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func (w *writers) add(s *socket, backlog bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if backlog {
+		w.backlog.sockets = append(w.backlog.sockets, s)
+	} else {
+		w.live.sockets = append(w.live.sockets, s)
+	}
+	if w.running < processors() {
+		w.running++
+		go w.run()
+	}
+}
+
+var processors = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
+
+func (w *writers) run() {
+	mem := scratches.Get().(*scratch)
+	defer scratches.Put(mem)
+	for s := w.next(); s != nil; s = w.next() {
+		s.takeTurn(mem)
+		if cap(mem.buf) > maxKeptBuffer {
+			mem.buf = nil
+		}
+	}
+}
+
+// next returns the socket whose turn it is. With none, the calling writer must stop.
+func (w *writers) next() *socket {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.backlogNext = !w.backlogNext
+	switch {
+	case !w.backlog.empty() && (w.backlogNext || w.live.empty()):
+		return w.backlog.pop()
+	case !w.live.empty():
+		return w.live.pop()
+	}
+	w.running--
+	return nil
+}
+
+// wake is called by the bridge, under its lock, when the session has something new.
+func (s *socket) wake() {
+	if s.wakes.Add(1) == 1 {
+		s.handler.writers.add(s, false)
+	}
+}
+
+// takeTurn sends what is waiting, in one write.
+func (s *socket) takeTurn(mem *scratch) {
+	wakes := s.wakes.Load()
+	items, more := s.session.Next(mem.items[:0])
+	var why *port.Refusal
+	if s.kiosk {
+		mem.buf, why = s.encodeKiosk(mem.buf[:0], items)
+	} else {
+		mem.buf, why = s.encodePlain(mem.buf[:0], items)
+	}
+	clear(items)
+	mem.items = items
+	if why != nil {
+		mem.buf = s.appendFarewell(mem.buf, why)
+	}
+	t := turn{wakes: wakes, more: more, last: why != nil}
+
+	rest := mem.buf[s.direct.write(mem.buf):]
+	if len(rest) == 0 {
+		s.endTurn(t, nil)
+		return
+	}
+	stalled := make(chan struct{})
+	s.mu.Lock()
+	s.stalled = stalled
+	s.mu.Unlock()
+	go s.finishTurn(t, bytes.Clone(rest), stalled)
+}
+
+type turn struct {
+	wakes      int32 // that the turn has answered
+	more, last bool
+}
+
+func (s *socket) finishTurn(t turn, rest []byte, stalled chan struct{}) {
+	err := s.write(rest)
+	s.mu.Lock()
+	s.stalled = nil
+	s.mu.Unlock()
+	close(stalled)
+	s.endTurn(t, err)
+}
+
+func (s *socket) endTurn(t turn, err error) {
+	switch {
+	case t.last || err != nil:
+		go s.writeEnded(err) // wakes stays above 0, so there is no other turn
+	case t.more:
+		s.handler.writers.add(s, true)
+	case s.wakes.Add(-t.wakes) > 0:
+		s.handler.writers.add(s, false)
+	}
+}
+
+// awaitFlow waits until the write that the client is holding up, if any, has ended.
+func (s *socket) awaitFlow() {
+	s.mu.Lock()
+	stalled := s.stalled
+	s.mu.Unlock()
+	if stalled != nil {
+		<-stalled
+	}
+}
+
+// write blocks until all of b is written, or the socket has taken no bytes for the
+// write timeout. However slow, a client that reads is never given up.
+func (s *socket) write(b []byte) error {
+	timeout := s.handler.opts.WriteTimeout
+	defer s.net.SetWriteDeadline(time.Time{}) //nolint:errcheck // the next write reports a closed connection
+	if !s.direct.usable() {
+		// TLS cannot go on after a timeout, so each record has the whole of it.
+		for ; len(b) > 0; b = b[min(len(b), tlsRecord):] {
+			_ = s.net.SetWriteDeadline(time.Now().Add(timeout))
+			if _, err := s.net.Write(b[:min(len(b), tlsRecord)]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	// The kernel wakes a writer only when much of its buffer is free, so a slow
+	// reader's progress shows only by trying again.
+	for progressed := time.Now(); ; {
+		_ = s.net.SetWriteDeadline(time.Now().Add(timeout / progressChecks))
+		n, err := s.net.Write(b)
+		if b = b[n:]; n > 0 {
+			progressed = time.Now()
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(progressed) >= timeout {
+			return err
+		}
+	}
+}
