@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"time"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -27,7 +28,7 @@ func (h *hub) Attach(ctx context.Context, a port.Attachment) error {
 
 // restart begins a new history, and tells every subscriber that the old one broke.
 func (h *hub) restart(a port.Attachment) {
-	h.history = history{serial: h.history.serial + 1, epoch: a.Epoch, origin: a.Origin, from: a.From, last: a.Last}
+	h.history = history{serial: h.history.serial + 1, began: time.Now(), epoch: a.Epoch, origin: a.Origin, from: a.From, last: a.Last}
 	h.position = a.From
 	h.cache.reset(a.From)
 	h.rejected.forgetAfter(a.From)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -58,6 +59,7 @@ type hub struct {
 // history is what is known of one unbroken run of the log.
 type history struct {
 	serial  int // counts the runs
+	began   time.Time
 	epoch   string
 	origin  uint64 // the stream's first id
 	from    uint64 // where following began

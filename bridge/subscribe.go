@@ -96,6 +96,9 @@ func (h *hub) locate(ctx context.Context, r port.Request, asked time.Time) (star
 	}
 	h.mu.Lock()
 	from := start{serial: h.history.serial}
+	if asked.Before(h.history.began) {
+		asked = h.history.began // an earlier answer is about another history
+	}
 	if r.Since != nil && r.Epoch != "" && r.Epoch != h.history.epoch {
 		since = 0 // it says nothing about this stream's head
 	}
