@@ -1,0 +1,153 @@
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+var (
+	seedList   = flag.String("seeds", "1", "the seeds of TestFaults, separated by commas")
+	faultCount = flag.Int("faults", len(faults), "how many faults TestFaults injects for each seed")
+)
+
+func needFaults(t *testing.T) {
+	t.Helper()
+	if os.Getenv("JETBRIDGE_FAULTS") == "" {
+		t.Skip("harms a cluster for a minute; set JETBRIDGE_FAULTS=1 to run it")
+	}
+}
+
+func TestFaults(t *testing.T) {
+	needFaults(t)
+	t.Parallel()
+	for text := range strings.SplitSeq(*seedList, ",") {
+		seed, err := strconv.ParseUint(text, 10, 64)
+		if err != nil {
+			t.Fatalf("-seeds takes numbers separated by commas, not %q", text)
+		}
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			runFaults(t, seed)
+		})
+	}
+}
+
+func runFaults(t *testing.T, seed uint64) {
+	// The cache holds about two seconds of events, so most resumes read the log.
+	w := startWorld(t, seed, "256KiB")
+	t.Cleanup(w.saveLogs)
+	steadyReaders := w.populate()
+	w.mark(0, steadyReaders)
+
+	var recoveries []time.Duration
+	for _, r := range plan(seed, *faultCount) {
+		w.play(r)
+		if r.settle {
+			mended := time.Now()
+			w.mark(0, steadyReaders)
+			recoveries = append(recoveries, time.Since(mended).Round(time.Millisecond))
+		}
+	}
+	h, tally := w.judge()
+	if slices.Sort(recoveries); len(recoveries) > 0 {
+		t.Logf("%d faults; steady readers were live again %v after a repair at the median, and %v at worst",
+			*faultCount, recoveries[len(recoveries)/2], recoveries[len(recoveries)-1])
+	}
+	if *faultCount >= len(faults) && !t.Failed() {
+		wantExercised(t, tally)
+		wantPlantsCaught(t, h)
+	}
+}
+
+// populate starts the clients, and returns the steady readers. Each bridge has some of its own.
+func (w *world) populate() (steadyReaders []*reader) {
+	// An event comes once for each Kiosk subscription that matches, so only cursors of their own may overlap.
+	filters := map[framing][][]Filter{
+		plainURL:    {{{Topic: "orders"}, {"orders", "a"}, {"chat", "b"}}, {{"orders", "a"}}},
+		kioskURL:    {{{"orders", "a.deep"}, {"chat", "a"}}, {{Topic: "orders"}, {Topic: "chat"}}},
+		kioskFrames: {{{Topic: "orders"}, {"orders", "b"}}, {{Topic: "chat"}, {"orders", "c"}}},
+	}
+	for _, habit := range []habit{steady, slow, flighty, forgetful} {
+		for _, framing := range []framing{plainURL, kioskURL, kioskFrames} {
+			for i := range 2 {
+				r := &reader{framing: framing, habit: habit, filters: filters[framing][i]}
+				if habit == steady {
+					steadyReaders = append(steadyReaders, r)
+					if framing != kioskURL {
+						r.bridges = w.bridges[i : i+1]
+					}
+				}
+				w.addReader(r, int64(-i))
+			}
+		}
+	}
+	for range 3 {
+		w.addProducer(30*time.Millisecond, 2000)
+	}
+	for _, b := range w.bridges {
+		w.addStateReader(b)
+	}
+	return steadyReaders
+}
+
+// wantExercised fails a run that passed only because its checks had nothing to judge.
+func wantExercised(t *testing.T, tally Tally) {
+	for what, enough := range map[string]bool{
+		"most events could not have been skipped":    tally.Owed > tally.Events/2,
+		"many resumes could not have been truncated": tally.Intact > tally.Resumes/4,
+		"a gap needed a notice":                      tally.Skipped > 0 && tally.Truncated > 0,
+		"a ping came to a reader that was behind":    tally.Behind > 0,
+		"state was compared":                         tally.Compared > 0,
+	} {
+		if !enough {
+			t.Errorf("the run is too blunt: it is not true that %s", what)
+		}
+	}
+}
+
+// wantPlantsCaught spoils the recorded history, to show that the checker would have
+// noticed in this very run. It uses frames that no removal could excuse.
+func wantPlantsCaught(t *testing.T, h History) {
+	removed := h.RemovalTimes()
+	for _, s := range h.Subscriptions {
+		for i := 1; i+1 < len(s.Steps); i++ {
+			step := s.Steps[i]
+			if step.Kind != Event || s.Steps[i-1].Kind != Event || s.Steps[i+1].Kind != Event || slices.Min(removed[s.Steps[i-1].ID:]) <= s.Steps[i+1].Received {
+				continue
+			}
+			for rule, planted := range map[Rule][]Step{
+				NoGap:        nil,
+				Ordered:      {step, step},
+				NoFalseAlarm: {{Kind: Notice, Truncated: true, ID: step.ID, Received: step.Received}, step},
+				HonestPing:   {{Kind: Ping, ID: step.ID, Received: step.Received}, step},
+			} {
+				spoiled := *s
+				spoiled.Steps = slices.Concat(s.Steps[:i], planted, s.Steps[i+1:])
+				wantRule(t, History{Log: h.Log, Removals: h.Removals, Subscriptions: []*Subscription{&spoiled}}, rule)
+			}
+			return
+		}
+	}
+	t.Error("found no frame to spoil")
+}
+
+// saveLogs leaves the whole log of each process where `go test -artifacts` keeps it.
+func (w *world) saveLogs() {
+	logs := map[string]string{"clock": "0.000 is " + began.Format(time.RFC3339Nano) + "\n"}
+	for i, n := range w.nodes {
+		logs[nodeName(i)] = n.Log()
+	}
+	for i, b := range w.bridges {
+		logs[fmt.Sprint("bridge", i)] = b.Log()
+	}
+	for name, log := range logs {
+		must(w.t, os.WriteFile(filepath.Join(w.t.ArtifactDir(), name+".log"), []byte(log), 0o600))
+	}
+}

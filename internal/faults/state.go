@@ -1,0 +1,69 @@
+package faults
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+func (c *checker) state(s State) *Violation {
+	c.tally.States++
+	asked := s.Asked.Round(time.Millisecond)
+	if s.Cursor > c.head() {
+		return broke(HonestHead, "cursor %d is above the head, %d", s.Cursor, c.head())
+	}
+	for id := s.Cursor + 1; id <= c.head(); id++ {
+		if m := c.Log[id]; m != nil && m.Acked != 0 && m.Acked < s.Asked {
+			return broke(StateFresh, "cursor %d, asked at %v, lacks %d, acknowledged at %v", s.Cursor, asked, id, m.Acked.Round(time.Millisecond))
+		}
+	}
+	if !s.Complete {
+		if !c.removedAfter(0, s.Received) {
+			return broke(StateComplete, "incomplete at cursor %d, asked at %v", s.Cursor, asked)
+		}
+		return nil
+	}
+	if slices.Contains(c.Log[1:s.Cursor+1], nil) {
+		return nil // there is no model
+	}
+	c.tally.Compared++
+	var got []uint64
+	for _, e := range s.Events {
+		if e.ID == 0 || e.ID > s.Cursor || e.Digest != c.Log[e.ID].Digest {
+			return broke(StateExact, "event %d at cursor %d is not what was published", e.ID, s.Cursor)
+		}
+		got = append(got, e.ID)
+	}
+	if want := fold(c.Log[:s.Cursor+1], s.Filter); !slices.Equal(got, want) {
+		return broke(StateExact, "at cursor %d, asked at %v: got %v, want %v", s.Cursor, asked, got, want)
+	}
+	return nil
+}
+
+// fold is the model of state: the id of the latest event of each live entity, in order.
+func fold(log []*Message, f Filter) []uint64 {
+	type entity struct{ subject, key string }
+	live := map[entity]uint64{}
+	snapshots := map[string]uint64{} // by subject: the id of the latest start
+	dropBefore := func(subject string, id uint64) {
+		maps.DeleteFunc(live, func(e entity, written uint64) bool { return e.subject == subject && written < id })
+	}
+	for i, m := range log {
+		if m == nil || !f.Matches(m) {
+			continue
+		}
+		switch id := uint64(i); m.Op {
+		case "insert", "update":
+			live[entity{m.Subject, m.Key}] = id
+		case "delete":
+			delete(live, entity{m.Subject, m.Key})
+		case "reset":
+			dropBefore(m.Subject, id)
+		case "snapshot-start":
+			snapshots[m.Subject] = id
+		case "snapshot-end":
+			dropBefore(m.Subject, snapshots[m.Subject])
+		}
+	}
+	return slices.Sorted(maps.Values(live))
+}
