@@ -1,0 +1,179 @@
+package state
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/gob"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/schema"
+)
+
+// This file is the stored format, which docs/state.md describes. Every later release
+// must read it: never renumber an op or rename a field.
+
+const formatVersion = 1
+
+var errBroken = errors.New("the journal has a missing or unreadable message")
+
+// header is the first line of each message in a journal. A record is one message,
+// or several of which all but the last have More set. The fields from Base on
+// describe the journal as of its last whole record.
+type header struct {
+	Version int `json:"v"`
+	// N counts the messages ever written, so that a store that went back in time shows.
+	N uint64 `json:"n"`
+	// Tag is random, and Prev is the Tag of the message before.
+	Tag  string `json:"tag"`
+	Prev string `json:"prev,omitempty"`
+	Part int    `json:"part,omitempty"`
+	More bool   `json:"more,omitempty"`
+	// Writer has the turn to write. It is empty once that was given up.
+	Writer string `json:"writer,omitempty"`
+
+	// Base is the store sequence where loading starts. It is stored as 0 in the
+	// message that begins a journal, which cannot know its own.
+	Base uint64 `json:"base,omitempty"`
+	// Restoring says that the records from Base on do not hold every entity yet.
+	Restoring bool `json:"restoring,omitempty"`
+	// Weight is what it costs to load from Base, in bytes.
+	Weight int64  `json:"weight,omitempty"`
+	Epoch  string `json:"epoch,omitempty"`
+	Cursor uint64 `json:"cursor,omitempty"`
+}
+
+func (h header) position() port.Position { return port.Position{Epoch: h.Epoch, ID: h.Cursor} }
+
+type op uint8
+
+// The ops, with the fields of an entry that they use.
+const (
+	opPut           op = 1  // Subject, Key, ID, Event
+	opDelete        op = 2  // Subject, Key, ID
+	opReset         op = 3  // Subject, ID
+	opSnapshotStart op = 4  // Subject, ID
+	opSnapshotEnd   op = 5  // Subject, ID
+	opGap           op = 6  // events were missed here
+	opRestart       op = 7  // ID: the stream's history began anew at this id
+	opComplete      op = 8  // the operator vouched for the topic
+	opIncomplete    op = 9  // restates an earlier opGap
+	opMarks         op = 10 // Subject, ID (of an open snapshot's start), Whole: restates a subject's marks
+)
+
+var opOf = map[string]op{
+	schema.OpInsert:        opPut,
+	schema.OpUpdate:        opPut,
+	schema.OpDelete:        opDelete,
+	schema.OpReset:         opReset,
+	schema.OpSnapshotStart: opSnapshotStart,
+	schema.OpSnapshotEnd:   opSnapshotEnd,
+}
+
+// entry is one step of a fold.
+type entry struct {
+	Op      op
+	Subject string
+	// Key is a digest, so that a type and key of any length cost the same.
+	Key   string
+	ID    uint64
+	Event string
+	Whole bool
+}
+
+type key [16]byte
+
+func (e *entry) key() (k key) {
+	copy(k[:], e.Key)
+	return k
+}
+
+// size is about what the entry takes in a record, and a little under what it takes in memory.
+func (e *entry) size() int { return len(e.Subject) + len(e.Event) + 32 }
+
+func entryOf(ev *port.Event) entry {
+	e := entry{Op: opOf[ev.Change.Op], Subject: ev.Subject, ID: ev.ID}
+	if e.Op == opPut || e.Op == opDelete {
+		name := binary.BigEndian.AppendUint32(make([]byte, 0, 128), uint32(len(ev.Change.Type)))
+		sum := sha256.Sum256(append(append(name, ev.Change.Type...), ev.Change.Key...))
+		e.Key = string(sum[:len(key{})])
+	}
+	if e.Op == opPut {
+		e.Event = string(ev.JSON)
+	}
+	return e
+}
+
+// message is a message of a journal. The zero message stands for none.
+type message struct {
+	header
+	seq  uint64
+	part []byte
+}
+
+func (m message) encode() ([]byte, error) {
+	line, err := json.Marshal(m.header)
+	return append(append(line, '\n'), m.part...), err
+}
+
+// decodeMessage gives a message that it cannot read an empty header, which no chain links to.
+func decodeMessage(seq uint64, data []byte) (message, error) {
+	m := message{seq: seq}
+	line, part, _ := bytes.Cut(data, []byte{'\n'})
+	err := json.Unmarshal(line, &m.header)
+	if m.Version > formatVersion {
+		return m, fmt.Errorf("the state is stored in format %d, but this release reads only %d; upgrade jetbridge", m.Version, formatVersion)
+	}
+	if err != nil || m.Version < 1 {
+		return message{seq: seq}, nil
+	}
+	m.part = part
+	if m.Base == 0 {
+		m.Base = seq
+	}
+	return m, nil
+}
+
+func encodeEntries(entries []entry) ([]byte, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	var buf bytes.Buffer
+	err := gob.NewEncoder(&buf).Encode(entries)
+	return buf.Bytes(), err
+}
+
+// assembler joins messages into records. The parts of a record that its writer
+// never finished are dropped when the next record begins.
+type assembler struct {
+	parts   int
+	payload []byte
+}
+
+// add returns the entries of the record that m ends, if it ends one.
+func (a *assembler) add(m message) ([]entry, error) {
+	if m.Part == 0 {
+		*a = assembler{}
+	}
+	if m.Part != a.parts {
+		return nil, errBroken
+	}
+	a.parts++
+	a.payload = append(a.payload, m.part...)
+	if m.More {
+		return nil, nil
+	}
+	payload := a.payload
+	*a = assembler{}
+	if len(payload) == 0 {
+		return nil, nil
+	}
+	var entries []entry
+	if err := gob.NewDecoder(bytes.NewReader(payload)).Decode(&entries); err != nil {
+		return nil, fmt.Errorf("%w: %w", errBroken, err)
+	}
+	return entries, nil
+}
