@@ -1,5 +1,16 @@
 package app
 
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/jetbridge/jetbridge/internal/httpapi"
+	"github.com/jetbridge/jetbridge/internal/publish"
+	"github.com/jetbridge/jetbridge/internal/state"
+)
+
 // mountState wires the state fold and publishing over HTTP.
 func (a *app) mountState() error {
 	for _, t := range a.cfg.Topics {
@@ -7,5 +18,69 @@ func (a *app) mountState() error {
 			a.hooks.StateTopics = append(a.hooks.StateTopics, t.Name)
 		}
 	}
+	keeper := state.New(a.js, a.hub, state.Options{
+		Stream:   a.cfg.Stream.Name,
+		Replicas: a.cfg.Stream.Replicas,
+		Topics:   a.hooks.StateTopics,
+		MaxBytes: a.cfg.Limits.MaxStateBytes,
+		Logger:   a.logger,
+	})
+	a.router.MountState(a.access.readers, httpapi.State{
+		Keeps: keeper.Keeps,
+		Read: func(ctx context.Context, topic, subject string) (httpapi.StateView, error) {
+			return keeper.Read(ctx, topic, subject)
+		},
+		MarkComplete: keeper.MarkComplete,
+	})
+
+	publisher := publish.New(a.js, publish.Options{
+		Stream:        a.cfg.Stream.Name,
+		SubjectPrefix: a.cfg.Stream.SubjectPrefix,
+		MaxBatch:      a.cfg.Limits.MaxPublishBatch,
+		Check:         a.hub.Check,
+	})
+	a.router.MountPublish(httpapi.Publishing{
+		MaxBytes: a.cfg.Limits.MaxPublishBytes,
+		Publish: func(ctx context.Context, p httpapi.Publication) (httpapi.Receipt, error) {
+			receipt, err := publisher.Publish(ctx, publish.Request(p))
+			return httpapi.Receipt(receipt), err
+		},
+		ErrNotJSON: publish.ErrNotJSON,
+	})
+
+	a.tasks = append(a.tasks, keeper.Run, a.nameOldServer)
+	return a.registry.Register(stateCollector{keeper})
+}
+
+// nameOldServer warns at the first connection, so that the first array does not have to.
+func (a *app) nameOldServer(ctx context.Context) error {
+	for ctx.Err() == nil && !a.nc.IsConnected() {
+		select {
+		case <-ctx.Done():
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+	if err := publish.CheckServer(a.nc.ConnectedServerVersion()); err != nil {
+		a.logger.Warn("POST /publish will refuse arrays", "error", err)
+	}
+	<-ctx.Done()
 	return nil
+}
+
+type stateCollector struct{ keeper *state.Keeper }
+
+// Describe declares nothing, which makes this an unchecked collector.
+func (stateCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c stateCollector) Collect(out chan<- prometheus.Metric) {
+	truth := map[bool]float64{true: 1}
+	for topic, s := range c.keeper.Stats() {
+		gauge := func(name, help string, value float64) {
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, []string{"topic"}, nil), prometheus.GaugeValue, value, topic)
+		}
+		gauge("jetbridge_state_lag", "Ids that the bridge has read and the stored state does not account for yet.", float64(s.Lag))
+		gauge("jetbridge_state_bytes", "What the topic counts towards limits.max_state_bytes.", float64(s.Bytes))
+		gauge("jetbridge_state_complete", "1 while the state is loaded and has missed no event.", truth[s.Complete])
+		gauge("jetbridge_state_writer", "1 while this bridge has the turn to write the state.", truth[s.Writer])
+	}
 }

@@ -1,0 +1,200 @@
+// Package publish stores messages for producers that have no NATS client: checked
+// first, all or nothing, and once however often they are retried.
+package publish
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	// patience bounds a request, with its waiting and its retries.
+	patience = 10 * time.Second
+	// maxBatches is this process's share of the 50 batches that a stream takes at once.
+	maxBatches = 8
+	// batchIDBytes is the length of the id that jetstreamext gives a batch.
+	batchIDBytes = 22
+)
+
+// ErrNotJSON is wrapped by the error for a body that cannot be read at all.
+var ErrNotJSON = errors.New("the body is not JSON")
+
+// Options configure a [Publisher].
+type Options struct {
+	Stream        string
+	SubjectPrefix string
+	// MaxBatch bounds the messages of one request.
+	MaxBatch int
+	// Check judges a message as the bridge will. See [port.Hub].
+	Check func(topic, subject string, header map[string][]string, body []byte) error
+}
+
+// Publisher is safe for concurrent use.
+type Publisher struct {
+	js      jetstream.JetStream
+	opts    Options
+	batches chan struct{}
+}
+
+// New returns a publisher. It does no I/O.
+func New(js jetstream.JetStream, opts Options) *Publisher {
+	return &Publisher{js: js, opts: opts, batches: make(chan struct{}, maxBatches)}
+}
+
+// Request is what a producer sent.
+type Request struct {
+	Topic, Subject string
+	// Header gives its Jetbridge-* members to every message.
+	Header map[string][]string
+	// Key, unless empty, makes a retry store nothing.
+	Key string
+	// Body is one message or an array of them.
+	Body []byte
+}
+
+// Receipt names the stored messages.
+type Receipt struct {
+	IDs       []uint64
+	Duplicate bool
+}
+
+func receipt(last uint64, n int, duplicate bool) Receipt {
+	ids := make([]uint64, n)
+	for i := range ids {
+		ids[i] = last - uint64(n-1-i) // Nothing comes between the messages of an atomic batch.
+	}
+	return Receipt{ids, duplicate}
+}
+
+// Publish returns once JetStream has stored the messages. An error that the producer
+// should read is a [port.Refusal], or wraps [ErrNotJSON].
+func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
+	msgs, err := p.prepare(r)
+	if err != nil {
+		return Receipt{}, err
+	}
+	// A batch dropped halfway would hold one of the stream's places until it times out.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		if !p.js.Conn().IsConnected() {
+			return Receipt{}, port.Refuse(port.Unavailable, "NATS is out of reach, so nothing was stored; try again")
+		}
+		receipt, err := p.store(ctx, msgs)
+		if err == nil {
+			return receipt, nil
+		}
+		if err = p.explain(ctx, msgs, err); !errors.Is(err, errBusy) {
+			return Receipt{}, err
+		}
+		if deadline, _ := ctx.Deadline(); time.Until(deadline) < patience/2 {
+			return Receipt{}, err
+		}
+		time.Sleep(pause/2 + rand.N(pause))
+	}
+}
+
+// prepare turns a request into the messages to store, and checks each as it will be stored.
+func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
+	bodies, isArray, err := split(r.Body, p.opts.MaxBatch)
+	if err != nil {
+		return nil, err
+	}
+	subject := r.Topic
+	if r.Subject != "" {
+		subject += "." + r.Subject
+	}
+	if p.opts.SubjectPrefix != "" {
+		subject = p.opts.SubjectPrefix + "." + subject
+	}
+	passed := nats.Header{}
+	for name, values := range r.Header {
+		if strings.HasPrefix(strings.ToLower(name), "jetbridge-") {
+			passed[name] = values
+		}
+	}
+	msgs := make([]*nats.Msg, len(bodies))
+	for i, body := range bodies {
+		msgs[i] = &nats.Msg{Subject: subject, Header: maps.Clone(passed), Data: body}
+	}
+	if r.Key != "" {
+		markOnce(msgs, r.Key)
+	}
+	for i, m := range msgs {
+		if len(msgs) > 1 {
+			// The library sets these itself. Here they stand in for its own, as they count towards the size.
+			m.Header.Set(jetstreamext.BatchIDHeader, strings.Repeat("0", batchIDBytes))
+			m.Header.Set(jetstreamext.BatchSeqHeader, strconv.Itoa(i+1))
+			if i == len(msgs)-1 {
+				m.Header.Set(jetstreamext.BatchCommitHeader, "1")
+			}
+		}
+		if err := p.check(r, m); err != nil {
+			if refusal := port.AsRefusal(err); isArray && refusal.Code != port.UnknownTopic {
+				return nil, port.Refuse(refusal.Code, "message at index %d: %s", i, refusal.Reason)
+			}
+			return nil, err
+		}
+	}
+	return msgs, nil
+}
+
+func (p *Publisher) check(r Request, m *nats.Msg) error {
+	if err := p.opts.Check(r.Topic, r.Subject, m.Header, m.Data); err != nil {
+		return err
+	}
+	if limit := p.js.Conn().MaxPayload(); limit > 0 && sizeOf(m) > limit {
+		return port.Refuse(port.TooLarge, "the message is larger than the NATS server's max_payload (%d bytes)", limit)
+	}
+	return nil
+}
+
+// sizeOf counts as the server's limits do: the headers and the body.
+func sizeOf(m *nats.Msg) int64 { return int64(m.Size() - len(m.Subject)) }
+
+// split returns the messages of a body, each byte for byte as it was sent.
+func split(body []byte, maxBatch int) (bodies [][]byte, isArray bool, err error) {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	if !utf8.Valid(body) {
+		return nil, false, fmt.Errorf("%w: it is not UTF-8", ErrNotJSON)
+	}
+	var whole json.RawMessage
+	if err := json.Unmarshal(body, &whole); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			err = fmt.Errorf("%w, at byte %d", err, syntax.Offset)
+		}
+		return nil, false, fmt.Errorf("%w: %w; send one message or an array of them", ErrNotJSON, err)
+	}
+	if whole[0] != '[' {
+		return [][]byte{whole}, false, nil
+	}
+	// One at a time, so that millions of tiny elements are refused before they take memory.
+	dec := json.NewDecoder(bytes.NewReader(whole))
+	for _, err = dec.Token(); err == nil && dec.More(); {
+		if len(bodies) == maxBatch {
+			return nil, true, port.Refuse(port.TooLarge, "the array has more messages than limits.max_publish_batch (%d); split it", maxBatch)
+		}
+		var element json.RawMessage
+		err = dec.Decode(&element)
+		bodies = append(bodies, element)
+	}
+	if err == nil && len(bodies) == 0 {
+		err = port.Refuse(port.Invalid, "the array is empty; send at least one message")
+	}
+	return bodies, true, err
+}

@@ -1,0 +1,140 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// The server's error codes for which the libraries have no name.
+const (
+	codeHeadersTooLarge jetstream.ErrorCode = 10097
+	codeRollupFailed    jetstream.ErrorCode = 10111
+	codeIDInProcess     jetstream.ErrorCode = 10158
+)
+
+// errBusy says that nothing was stored, and that another try may succeed.
+var errBusy = errors.New("busy")
+
+func busy(cause string) error {
+	return errors.Join(errBusy, port.Refuse(port.Unavailable, "%s, so nothing was stored; try again", cause))
+}
+
+func codeOf(err error) jetstream.ErrorCode {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return api.ErrorCode
+	}
+	return 0
+}
+
+// CheckServer refuses a version of nats-server that has no atomic batches.
+func CheckServer(version string) error {
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 2 || major == 2 && minor < 12) {
+		return port.Refuse(port.Invalid, "nats-server %s cannot store an array all or nothing; upgrade it to 2.12 or later, or send one message at a time", version)
+	}
+	return nil
+}
+
+// store makes one try.
+func (p *Publisher) store(ctx context.Context, msgs []*nats.Msg) (Receipt, error) {
+	if len(msgs) == 1 {
+		ack, err := p.js.PublishMsg(ctx, msgs[0])
+		switch {
+		case err != nil:
+			return Receipt{}, err
+		case ack.Duplicate:
+			return p.earlier(ctx, msgs, ack.Sequence)
+		}
+		return receipt(ack.Sequence, 1, false), p.checkStream(ack.Stream)
+	}
+
+	ack, err := p.storeBatch(ctx, msgs)
+	if codeOf(err) == jetstreamext.JSErrCodeBatchPublishDuplicateMsgID {
+		last, err := p.find(ctx, msgs[len(msgs)-1])
+		if err != nil {
+			return Receipt{}, err
+		}
+		if last == 0 {
+			return Receipt{}, busy("the Idempotency-Key is just leaving the duplicate window")
+		}
+		return p.earlier(ctx, msgs, last)
+	}
+	if err != nil {
+		return Receipt{}, err
+	}
+	return receipt(ack.Sequence, len(msgs), false), p.checkStream(ack.Stream)
+}
+
+func (p *Publisher) storeBatch(ctx context.Context, msgs []*nats.Msg) (*jetstreamext.BatchAck, error) {
+	// An older server would ignore the batch's headers and store its messages one by one.
+	if err := CheckServer(p.js.Conn().ConnectedServerVersion()); err != nil {
+		return nil, err
+	}
+	select {
+	case p.batches <- struct{}{}:
+		defer func() { <-p.batches }()
+	case <-ctx.Done():
+		return nil, busy("too many batches are waiting")
+	}
+	return jetstreamext.PublishMsgBatch(ctx, p.js, msgs)
+}
+
+// checkStream looks after the fact, as a header that asks first would count towards the message's size.
+func (p *Publisher) checkStream(stored string) error {
+	if stored != p.opts.Stream {
+		return port.Refuse(port.Unavailable, "the subject belongs to the stream %s, not to %s, so no subscriber gets the message; see stream.subject_prefix", stored, p.opts.Stream)
+	}
+	return nil
+}
+
+// explain turns the error of a try into what the producer is told.
+func (p *Publisher) explain(ctx context.Context, msgs []*nats.Msg, err error) error {
+	if _, ok := errors.AsType[*port.Refusal](err); ok {
+		return err
+	}
+	switch codeOf(err) {
+	case jetstreamext.JSErrCodeAtomicPublishTooManyInflight:
+		return busy("the stream has as many batches in flight as it allows")
+	case codeIDInProcess:
+		return busy("a request with this Idempotency-Key is still being stored")
+	case jetstreamext.JSErrCodeBatchPublishIncomplete, jetstream.JSErrCodeStreamMessageExceedsMaximum:
+		// Only a batch's ends are answered, so a message too large for the stream shows as a hole.
+		if err := p.checkSizes(ctx, msgs); err != nil {
+			return err
+		}
+		return busy("NATS dropped the batch")
+	case jetstreamext.JSErrCodeBatchPublishNotEnabled:
+		return port.Refuse(port.Invalid, "the stream %s cannot store an array all or nothing; set allow_atomic on it, or send one message at a time", p.opts.Stream)
+	case jetstreamext.JSErrCodeBatchPublishExceedsLimit:
+		return port.Refuse(port.TooLarge, "the array has more messages than the NATS server's max_batch_size; split it")
+	case codeHeadersTooLarge:
+		return port.Refuse(port.TooLarge, "the Jetbridge-* headers are larger than the 64 KiB that NATS allows")
+	case 0:
+		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+			return port.Refuse(port.Unavailable, "no stream takes the subject now, so nothing was stored; try again")
+		}
+		return fmt.Errorf("%w: %w", port.Refuse(port.Unavailable, "NATS did not answer, so the messages may or may not be stored; try again with the same Idempotency-Key"), err)
+	}
+	return port.Refuse(port.Unavailable, "NATS refused the messages: %v", err)
+}
+
+func (p *Publisher) checkSizes(ctx context.Context, msgs []*nats.Msg) error {
+	stream, err := p.js.Stream(ctx, p.opts.Stream)
+	if err != nil {
+		return busy("NATS refused the messages")
+	}
+	limit := int64(stream.CachedInfo().Config.MaxMsgSize)
+	for i, m := range msgs {
+		if limit > 0 && sizeOf(m) > limit {
+			return port.Refuse(port.TooLarge, "message at index %d: it is larger than the stream's max_msg_size (%d bytes)", i, limit)
+		}
+	}
+	return nil
+}
