@@ -59,6 +59,7 @@ const checkFilter = ({ topic, subject }) => {
 export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.WebSocket } = {}) => {
   if (!WebSocket) throw new TypeError("jetbridge: there is no global WebSocket; pass one as the WebSocket option");
   if (token && typeof token !== "function") throw new TypeError("jetbridge: token must be a function that returns the token");
+  if (!Number.isInteger(pingSeconds) || pingSeconds < 1 || pingSeconds > 60) throw new TypeError("jetbridge: pingSeconds must be from 1 to 60");
   const { origin, pathname } = new URL(url, globalThis.location?.href);
   const base = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
   if (!base.startsWith("http")) throw new TypeError("jetbridge: the address must start with http:// or https://");

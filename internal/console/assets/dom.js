@@ -20,7 +20,8 @@ export const field = (id) => /** @type {HTMLInputElement} */ (byId(id));
  * @param {...(Node | string)} children
  */
 export function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
+  const made = document.createElement(tag);
+  Object.assign(made, properties);
   made.append(...children);
   return made;
 }

@@ -96,11 +96,12 @@ function topicChoice({ name, description, reach }) {
     chosen.topic = name;
     showTopic();
   };
-  return element("label", {},
+  const choice = element("label", {},
     element("input", { type: "radio", name: "topic", checked: name === chosen.topic, onchange }),
     element("span", { className: "name" }, element("strong", {}, name), badge(reach)),
-    description ? element("p", {}, description) : "",
   );
+  if (description) choice.append(element("p", {}, description));
+  return choice;
 }
 
 async function loadTopics() {

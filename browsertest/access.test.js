@@ -1,0 +1,72 @@
+// Credentials as a browser presents them, from another origin than the bridge's.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { JWT, insert, mint, serve } from "./support/bridge.js";
+import { becomes, html, open, site } from "./support/browser.js";
+
+const topics = [{ name: "orders", reach: "consented", state: true }];
+
+/** Reads one subject twice in the page: by a plain WebSocket, and by the client's state(). */
+function read(page, url, token) {
+  return page.evaluate(async ([base, jwt]) => {
+    const socket = new WebSocket(`${base.replace("http", "ws")}/events?topic=orders:42&since=0`, jwt ? ["jetbridge", `bearer.${jwt}`] : []);
+    window.plain = [];
+    socket.onmessage = ({ data }) => window.plain.push(JSON.parse(data).id ?? JSON.parse(data).type);
+    socket.onclose = ({ code }) => window.plain.push(`closed ${code}`);
+    const { connect } = await import(`${base}/client.js`);
+    window.state = connect(base, { token: () => jwt }).state({ topic: "orders", subject: "42" });
+    window.state.subscribe(() => {});
+  }, [url, token]);
+}
+
+const SEEN = "[plain, state.getStatus().phase, state.getSnapshot().map(({ key }) => key)]";
+
+async function cookieApp(t) {
+  const origin = await site(t, (request, response) => {
+    if (request.url === "/login") response.setHeader("Set-Cookie", "session=valid; HttpOnly; SameSite=Lax");
+    if (request.url !== "/auth") html("")(request, response);
+    else if (request.headers.cookie !== "session=valid") response.writeHead(401).end();
+    else response.setHeader("Content-Type", "application/json").end(JSON.stringify({ identity: "reader", grants: ["orders:42"] }));
+  });
+  const bridge = await serve(t, { base_path: "/realtime", topics, auth: { callback: { url: `${origin}/auth` }, allowed_origins: [origin] } });
+  await bridge.publish("orders/42", insert("first"));
+  return { origin, bridge };
+}
+
+test("a page connects by cookie", async (t) => {
+  const { origin, bridge } = await cookieApp(t);
+  const page = await open(t, `${origin}/login`);
+  await read(page, bridge.url);
+  await becomes(page, SEEN, [["subscribed", 1], "live", ["first"]]);
+  await bridge.publish("orders/42", insert("second"));
+  await becomes(page, SEEN, [["subscribed", 1, 2], "live", ["first", "second"]]);
+});
+
+test("a page without the cookie, or with it on a foreign origin, gets nothing", async (t) => {
+  const { origin, bridge } = await cookieApp(t);
+  const page = await open(t, origin);
+  await read(page, bridge.url);
+  await becomes(page, SEEN, [["closed 4401"], "failed", []]);
+
+  await page.goto(`${origin}/login`);
+  await page.goto(await site(t));
+  await read(page, bridge.url);
+  await becomes(page, SEEN, [["closed 4401"], "failed", []]);
+});
+
+for (const [revocation, frames, code] of [
+  [{ identity: "reader", topic: "orders", subject: "42" }, ["unsubscribed", "closed 4403"], "reach_revoked"],
+  [{ identity: "reader" }, ["closed 4401"], "revoked"],
+]) {
+  test(`a page connects by subprotocol token, and its state empties on ${code}`, async (t) => {
+    const bridge = await serve(t, { topics, auth: { jwt: JWT } });
+    await bridge.publish("orders/42", insert("first"));
+    const page = await open(t, await site(t));
+    await read(page, bridge.url, mint({ sub: "reader", grants: ["orders:42"] }));
+    await becomes(page, SEEN, [["subscribed", 1], "live", ["first"]]);
+
+    await bridge.call("/admin/revoke", { body: revocation });
+    await becomes(page, SEEN, [["subscribed", 1, ...frames], "failed", []]);
+    assert.equal(await page.evaluate("state.getStatus().error.code"), code);
+  });
+}

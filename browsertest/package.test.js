@@ -1,0 +1,78 @@
+// The client as npm ships it, and in Node.
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { promisify } from "node:util";
+import { gzipSync } from "node:zlib";
+import { transform } from "esbuild";
+import { WebSocket } from "ws";
+import { connect } from "../client/jetbridge.js";
+import { insert, serve } from "./support/bridge.js";
+import { root, tests } from "./support/paths.js";
+import { scratch } from "./support/process.js";
+import { PATIENCE_MS, eventually } from "./support/wait.js";
+
+const source = readFileSync(join(root, "client", "jetbridge.js"), "utf8");
+
+test("the client is at most 5 kB minified and gzipped, and exports only connect", async (t) => {
+  const size = gzipSync((await transform(source, { minify: true, format: "esm" })).code).length;
+  t.diagnostic(`${size} bytes`);
+  assert.ok(size <= 5000, `${size} bytes`);
+  assert.deepEqual(Object.keys(await import("../client/jetbridge.js")), ["connect"]);
+});
+
+const PROGRAM = `
+import { connect, type Event, type Options } from "jetbridge";
+
+export const inBrowser = (): Options => ({ WebSocket, token: async () => "jwt" });
+
+export function first(url: string, WebSocket: Options["WebSocket"]): Promise<string> {
+  const client = connect(url, { WebSocket });
+  const totals: number[] = client.state<{ total: number }>({ topic: "orders" }).getSnapshot().map(({ value }) => value.total);
+  // @ts-expect-error The declarations must refuse as well as accept.
+  const wrong = () => client.subscribe({ subject: totals }, {});
+  return new Promise<string>((resolve, onError) => {
+    client.subscribe({ topic: "orders", since: 0 }, { onEvent: (event: Event<{ key: string }>) => resolve(event.data.key), onError });
+  }).finally(client.close);
+}
+`;
+
+test("the npm tarball, in an empty project, passes tsc --strict and receives an event in Node", async (t) => {
+  const bridge = await serve(t);
+  await bridge.publish("orders/42", insert("from the tarball"));
+  assert.equal(await (await fetch(`${bridge.url}/client.js`)).text(), source);
+
+  const cwd = scratch();
+  const run = async (command, ...args) => (await promisify(execFile)(command, args, { cwd, timeout: PATIENCE_MS }).catch((error) => assert.fail(`${error}${error.stdout}`))).stdout.trim();
+  writeFileSync(join(cwd, "package.json"), JSON.stringify({ type: "module" }));
+  writeFileSync(join(cwd, "program.ts"), PROGRAM);
+  const tarball = await run("npm", "pack", "--silent", join(root, "client"));
+  await run("npm", "install", "--offline", "--no-audit", "--no-fund", `./${tarball}`);
+  await run(join(tests, "node_modules", ".bin", "tsc"), "--strict", "--module", "nodenext", "--target", "es2022", "program.ts");
+
+  // The process ends by itself only if close leaves no timer or socket behind.
+  const main = `import { first } from "./program.js"; import { WebSocket } from "${import.meta.resolve("ws")}"; console.log(await first("${bridge.url}", WebSocket));`;
+  assert.equal(await run(process.execPath, "--input-type=module", "--eval", main), "from the tarball");
+});
+
+test("subscriptions share a socket, outlast the command limit, and a refused one ends alone", async (t) => {
+  const bridge = await serve(t, { limits: { max_subscriptions: 10, max_commands_per_second: 5 } });
+  const client = connect(bridge.url, { WebSocket });
+  t.after(client.close);
+  await eventually(() => assert.equal(client.getStatus().phase, "open"));
+  await bridge.publish("orders/42", insert(1));
+  const told = [];
+  const follow = (name, topic) => client.subscribe({ topic, subject: 42, since: "0" }, {
+    onEvent: ({ id }) => told.push(`${name} ${id}`),
+    onError: ({ code }) => told.push(`${name} ${code}`),
+  });
+  for (let burst = 0; burst < 10; burst++) follow("stopped", "orders")();
+  follow("a", "orders");
+  follow("b", "nowhere");
+  follow("c", "orders");
+  await eventually(() => assert.deepEqual(told.toSorted(), ["a 1", "b rejected", "c 1"]));
+  const { connections, subscriptions } = await bridge.call("/admin/status");
+  assert.deepEqual({ connections, subscriptions }, { connections: 1, subscriptions: 2 });
+});

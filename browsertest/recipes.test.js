@@ -1,0 +1,73 @@
+// The code of docs/client.md, run as it is printed but for the bridge's address.
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { pathToFileURL } from "node:url";
+import { build } from "esbuild";
+import { change, dev, insert } from "./support/bridge.js";
+import { becomes, html, open, shows, site } from "./support/browser.js";
+import { relay } from "./support/network.js";
+import { root, tests } from "./support/paths.js";
+import { scratch } from "./support/process.js";
+import { eventually } from "./support/wait.js";
+
+const blocks = [...readFileSync(join(root, "docs", "client.md"), "utf8").matchAll(/^```\w+\n(.*?)^```/gms)].map((match) => match[1]);
+const recipe = (start, url) => blocks.find((block) => block.startsWith(start)).replaceAll("127.0.0.1:8080", new URL(url).host);
+const subscriptions = (bridge, want) => eventually(async () => assert.equal((await bridge.call("/admin/status", { key: "" })).subscriptions, want));
+
+test("the ten-line page works from a file", async (t) => {
+  const bridge = await dev(t);
+  const file = join(scratch(), "orders.html");
+  writeFileSync(file, recipe("<!doctype html>", bridge.url));
+  const page = await open(t, pathToFileURL(file).href);
+  await shows(page, "pre", ["[]"]);
+  await bridge.publish("orders/42", insert("1", { item: "tea" }));
+  await shows(page, "pre", [JSON.stringify(await bridge.entities("orders"), null, 2)]);
+});
+
+test("the React recipe follows a change of subject in strict mode, and lets go when unmounted", async (t) => {
+  const bridge = await dev(t);
+  await bridge.publish("orders/a", insert("1", { item: "tea" }));
+  await bridge.publish("orders/b", insert("1", { item: "soup" }));
+  const contents = `${recipe("import { useMemo", bridge.url)}
+    import { StrictMode } from "react";
+    import { createRoot } from "react-dom/client";
+    const app = createRoot(document.querySelector("div"));
+    window.show = (shop) => app.render(shop && <StrictMode><Orders shop={shop} /></StrictMode>);`;
+  const { outputFiles: [bundle] } = await build({
+    stdin: { contents, loader: "jsx", resolveDir: tests },
+    alias: { jetbridge: join(root, "client", "jetbridge.js") },
+    jsx: "automatic",
+    bundle: true,
+    write: false,
+  });
+  const page = await open(t, await site(t, html("<div></div>")));
+  page.on("console", (message) => message.type() === "error" && page.errors.push(message.text()));
+  await page.addScriptTag({ content: bundle.text });
+
+  await page.evaluate("show('a')");
+  await shows(page, ".live li", ["tea"]);
+  await bridge.publish("orders/a", change("update", "1", { item: "coffee" }));
+  await shows(page, ".live li", ["coffee"]);
+  await page.evaluate("show('b')");
+  await shows(page, ".live li", ["soup"]);
+  await subscriptions(bridge, 1);
+  await page.evaluate("show()");
+  await subscriptions(bridge, 0);
+  assert.deepEqual(page.errors, []);
+});
+
+test("the plain WebSocket recipe resumes after a cut in mid-replay", async (t) => {
+  const bridge = await dev(t);
+  const network = await relay(t, bridge);
+  const page = await open(t, await site(t));
+  await page.addScriptTag({ content: `${recipe("function follow", network.url)}; window.told = []` });
+  const subscribed = page.waitForEvent("websocket").then((socket) => socket.waitForEvent("framereceived"));
+  await page.evaluate("follow(({ id }) => told.push(id), () => told.push('truncated'))");
+  await subscribed;
+  network.down();
+  const ids = await bridge.publish("orders/42", ...Array.from({ length: 500 }, (_, key) => insert(key)));
+  network.up(30_000);
+  await becomes(page, "told", ids);
+});

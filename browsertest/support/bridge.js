@@ -1,0 +1,120 @@
+import assert from "node:assert/strict";
+import { createHmac, randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { connect } from "@nats-io/transport-node";
+import { binary } from "./paths.js";
+import { launch, scratch } from "./process.js";
+import { PATIENCE_MS, eventually } from "./wait.js";
+
+export const API_KEY = "the-api-key-of-these-tests";
+export const JWT = { secret: "a-secret-of-at-least-thirty-two-bytes" };
+export const ORDERS = { name: "orders", reach: "published", state: true };
+
+export const change = (operation, key, value, type = "order") => ({ type, key, value, headers: { operation } });
+export const insert = (key, value = {}) => change("insert", String(key), value);
+export const control = (name) => ({ headers: { control: name } });
+
+export function mint(claims, seconds = 3600) {
+  const now = Math.floor(Date.now() / 1000);
+  const body = [{ alg: "HS256", typ: "JWT" }, { iat: now, exp: now + seconds, ...claims }]
+    .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
+  return `${body}.${createHmac("sha256", JWT.secret).update(body).digest("base64url")}`;
+}
+
+/** A jetbridge process with embedded NATS. Each start takes free ports, on the same data. */
+class Bridge {
+  #args;
+  #dir;
+  #basePath;
+  #process;
+
+  constructor(t, dir, args, basePath = "") {
+    this.#args = args;
+    this.#dir = dir;
+    this.#basePath = basePath;
+    t.after(() => this.kill());
+  }
+
+  async start() {
+    this.#process = launch(binary, this.#args, { cwd: this.#dir });
+    this.port = Number(await this.#process.printed(/http(?:=|:\/\/)127\.0\.0\.1:(\d+)\D/));
+    this.natsPort = Number(await this.#process.printed(/nats(?:=|:\/\/)127\.0\.0\.1:(\d+)\D/));
+    this.url = `http://127.0.0.1:${this.port}${this.#basePath}`;
+    await eventually(async () => assert.equal((await fetch(`${this.url}/readyz`)).status, 200, this.#process.output()));
+    return this;
+  }
+
+  kill() {
+    return this.#process.kill();
+  }
+
+  async call(path, { body, key = API_KEY, headers } = {}) {
+    const response = await fetch(this.url + path, {
+      method: body ? "POST" : "GET",
+      body: JSON.stringify(body),
+      headers: { ...(key && { Authorization: `Bearer ${key}` }), ...headers },
+    });
+    const text = await response.text();
+    assert.ok(response.ok, `${path}: ${response.status} ${text}`);
+    return text && JSON.parse(text);
+  }
+
+  /** Stores the messages exactly once, through restarts, and returns their ids. */
+  async publish(to, ...messages) {
+    const request = { body: messages, headers: { "Idempotency-Key": randomUUID() } };
+    return (await eventually(() => this.call(`/publish/${to}`, request))).ids;
+  }
+
+  /** The server's state, in the shape of the client's snapshot. */
+  async entities(of) {
+    const { events } = await this.call(`/state/${of}`, { key: "" });
+    return events.map(({ id, subject, data: { type, key, value } }) => ({ subject, type, key, value, id }));
+  }
+
+  async withNATS(use) {
+    const nc = await connect({ servers: `127.0.0.1:${this.natsPort}` });
+    try {
+      return await use(nc);
+    } finally {
+      await nc.close();
+    }
+  }
+
+  /** Publishes to a stream, or calls the JetStream API, as a stock NATS client. */
+  async nats(subject, body = "") {
+    const reply = await this.withNATS(async (nc) => (await nc.request(subject, body, { timeout: PATIENCE_MS })).json());
+    assert.equal(reply.error, undefined);
+    return reply;
+  }
+
+  /** Deletes the stream, and waits until the bridge has made another. */
+  async replaceStream() {
+    const before = await this.call("/admin/status");
+    await this.nats("$JS.API.STREAM.DELETE.JETBRIDGE");
+    await eventually(async () => {
+      const { ready, epoch } = await this.call("/admin/status");
+      assert.ok(ready && epoch !== before.epoch, "the bridge has no new stream");
+    });
+  }
+}
+
+/** Runs `jetbridge serve`. By default anyone may read `orders`, which keeps state. */
+export function serve(t, settings = {}) {
+  const dir = scratch();
+  writeFileSync(join(dir, "jetbridge.json"), JSON.stringify({
+    listen: "127.0.0.1:0",
+    api_key: API_KEY,
+    // A killed process loses nothing by this; only a power cut would.
+    nats: { embedded: { listen: "127.0.0.1:0", fsync: "2m" } },
+    auth: { anonymous: true },
+    topics: [ORDERS],
+    ...settings,
+  }));
+  return new Bridge(t, dir, ["serve", "--config", "jetbridge.json"], settings.base_path).start();
+}
+
+export function dev(t, ...topics) {
+  const args = ["dev", "--listen", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0", "--data-dir", "data", ...topics];
+  return new Bridge(t, scratch(), args).start();
+}

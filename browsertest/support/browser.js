@@ -1,0 +1,44 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { createServer } from "node:http";
+import { delimiter, join } from "node:path";
+import { after } from "node:test";
+import { chromium } from "playwright-core";
+import { PATIENCE_MS, eventually } from "./wait.js";
+
+const executablePath = process.env.PATH.split(delimiter)
+  .flatMap((dir) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(dir, name)))
+  .find(existsSync);
+assert.ok(executablePath, "these tests need chromium on PATH");
+
+const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+after(() => browser.close());
+
+/** Opens a page with cookies of its own. `page.errors` lists what it left uncaught. */
+export async function open(t, url, options) {
+  const context = await browser.newContext(options);
+  t.after(() => context.close());
+  context.setDefaultTimeout(PATIENCE_MS);
+  const page = await context.newPage();
+  page.errors = [];
+  page.on("pageerror", (error) => page.errors.push(error.message));
+  await page.goto(url);
+  return page;
+}
+
+/** Serves an app's origin, by default a blank page, and returns its address. */
+export async function site(t, handler = html("")) {
+  const server = createServer(handler);
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+export const html = (body) => (_, response) => response.setHeader("Content-Type", "text/html; charset=utf-8").end(`<!doctype html>${body}`);
+
+/** Waits until an expression in the page has the value. */
+export const becomes = (page, expression, want) => eventually(async () => assert.deepEqual(await page.evaluate(expression), want));
+
+/** Waits until the elements that match a selector have these texts. */
+export const shows = (page, selector, want) => eventually(async () => assert.deepEqual(await page.locator(selector).allTextContents(), want));

@@ -1,0 +1,35 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+/** A directory that lasts until the test file ends, by when its processes have gone. */
+export function scratch() {
+  const dir = mkdtempSync(join(tmpdir(), "jetbridge-test-"));
+  process.once("exit", () => rmSync(dir, { recursive: true, force: true }));
+  return dir;
+}
+
+/** Starts a process in a group of its own, so that a signal reaches its children as Ctrl-C would. */
+export function launch(command, args, options) {
+  const child = spawn(command, args, { ...options, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  let output = "";
+  let running = true;
+  for (const stream of [child.stdout, child.stderr]) stream.setEncoding("utf8").on("data", (text) => (output += text));
+  const closed = once(child, "close").finally(() => (running = false));
+  return {
+    output: () => output,
+    /** Waits until the output matches, and returns the first group. */
+    printed: (pattern) => new Promise((resolve, reject) => {
+      const look = () => pattern.test(output) && resolve(output.match(pattern)[1]);
+      for (const stream of [child.stdout, child.stderr]) stream.on("data", look);
+      closed.then(() => reject(new Error(`${command} ended before it printed ${pattern}:\n${output}`)), reject);
+      look();
+    }),
+    async kill(signal = "SIGKILL") {
+      if (running) process.kill(-child.pid, signal);
+      await closed;
+    },
+  };
+}
