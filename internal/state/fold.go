@@ -118,6 +118,9 @@ func (f *fold) drop(s *subject, doomed func(id uint64) bool) {
 			delete(s.entities, k)
 		}
 	}
+	if len(s.entities) == 0 {
+		s.entities = map[key]*entity{} // A map never gives its room back.
+	}
 }
 
 func (f *fold) eachSubject(change func(*subject)) {

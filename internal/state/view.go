@@ -80,8 +80,8 @@ type listings map[string]sharedListing
 
 type sharedListing struct {
 	listing weak.Pointer[listing]
-	// pending is how many entries of the backlog it takes in.
-	pending int
+	// first and last are the ids of the backlog's entries that it takes in, or 0.
+	first, last uint64
 }
 
 // answer replies to the reads that can be answered, and sends back what has waited long.
@@ -126,8 +126,12 @@ func (t *topic) read(r *request) (answer, bool) {
 }
 
 func (t *topic) list(only string, pending []entry) *listing {
+	var first, last uint64
+	if len(pending) > 0 {
+		first, last = pending[0].ID, pending[len(pending)-1].ID
+	}
 	shared := t.listings[only]
-	if l := shared.listing.Value(); l != nil && shared.pending == len(pending) {
+	if l := shared.listing.Value(); l != nil && shared.first == first && shared.last == last {
 		return l
 	}
 	l := t.fold.list(only, pending)
@@ -136,7 +140,7 @@ func (t *topic) list(only string, pending []entry) *listing {
 		if t.listings == nil {
 			t.listings = listings{}
 		}
-		t.listings[only] = sharedListing{weak.Make(l), len(pending)}
+		t.listings[only] = sharedListing{weak.Make(l), first, last}
 	}
 	return l
 }

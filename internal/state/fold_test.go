@@ -1,0 +1,105 @@
+package state
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+var subjects = []string{"", "a", "b"}
+
+func anyChange(t *rapid.T, id uint64) change {
+	c := change{id: id, topic: "orders", subject: rapid.SampledFrom(subjects).Draw(t, "subject")}
+	c.op = rapid.SampledFrom([]string{"insert", "update", "insert", "update", "insert", "delete", "delete", "snapshot-start", "snapshot-end", "reset"}).Draw(t, "op")
+	if c.op == "insert" || c.op == "update" || c.op == "delete" {
+		c.key = rapid.StringOfN(rapid.RuneFrom([]rune("kl\x00")), 1, 2, -1).Draw(t, "key")
+	}
+	return c
+}
+
+func listed(f *fold, only string, pending []entry) ([]string, bool) {
+	v := View{listing: f.list(only, pending)}
+	return slices.Collect(v.Events), v.Complete()
+}
+
+func TestFoldWithItsBacklogEqualsTheModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var history []change
+		var entries []entry
+		for id := range rapid.Uint64Range(0, 80).Draw(t, "changes") {
+			history = append(history, anyChange(t, id+1))
+			entries = append(entries, entryOf(history[id].event()))
+		}
+		f, stored := newFold(), rapid.IntRange(0, len(entries)).Draw(t, "stored")
+		for i := range stored {
+			f.apply(&entries[i])
+		}
+		// The whole backlog first: previewing it must leave the fold as it was.
+		for _, n := range []int{len(entries), stored} {
+			for _, only := range subjects {
+				got, _ := listed(f, only, entries[stored:n])
+				if want := model(history, "orders", only, uint64(n)); !slices.Equal(got, want) {
+					t.Fatalf("subject %q as of %d: got %v, want %v", only, n, got, want)
+				}
+			}
+		}
+		for _, s := range subjects {
+			f.apply(&entry{Op: opSnapshotEnd, Subject: s})
+			f.apply(&entry{Op: opReset, Subject: s})
+		}
+		if f.bytes() != 0 || len(f.subjects) != 0 {
+			t.Fatalf("an emptied fold counts %d bytes and %d subjects", f.bytes(), len(f.subjects))
+		}
+	})
+}
+
+// A loader sees only what comes after a sweep's first record: changes, gaps and
+// the operator's word, mixed in any way with the restated entries.
+func TestLoadingFromASweepGivesTheSameFold(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		writer, loader, id := newFold(), newFold(), uint64(0)
+		next := func() entry {
+			id++
+			if op := rapid.SampledFrom([]op{18: opGap, 19: opComplete}).Draw(t, "rare"); op != 0 {
+				return entry{Op: op}
+			}
+			return entryOf(anyChange(t, id).event())
+		}
+		for range rapid.IntRange(0, 60).Draw(t, "before") {
+			writer.apply(new(next()))
+		}
+		loader.missed = writer.missed
+		writer.sweep++
+		both := func(e entry) { writer.apply(&e); loader.apply(&e) }
+		for e := range (&topic{fold: writer}).restate(t.Context(), 0, 0) {
+			both(e)
+			for range rapid.IntRange(0, 3).Draw(t, "between") {
+				both(next())
+			}
+		}
+		for range rapid.IntRange(0, 10).Draw(t, "after") {
+			both(next())
+		}
+		for _, only := range subjects {
+			got, gotComplete := listed(loader, only, nil)
+			want, wantComplete := listed(writer, only, nil)
+			if !slices.Equal(got, want) || gotComplete != wantComplete || loader.bytes() != writer.bytes() {
+				t.Fatalf("subject %q: loaded %v, %v, %d bytes; want %v, %v, %d", only, got, gotComplete, loader.bytes(), want, wantComplete, writer.bytes())
+			}
+		}
+	})
+}
+
+func TestTypeAndKeyNeverRunTogether(t *testing.T) {
+	seen := map[string]bool{}
+	for _, c := range []port.Change{{Type: "a", Key: "bc"}, {Type: "ab", Key: "c"}, {Type: "a", Key: "\xed\xa0\x80"}, {Type: "a", Key: "\xed\xa0\x81"}} {
+		c.Op = "delete"
+		seen[entryOf(&port.Event{Change: &c}).Key] = true
+	}
+	if len(seen) != 4 {
+		t.Fatalf("four entities have %d keys", len(seen))
+	}
+}

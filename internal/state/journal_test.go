@@ -1,0 +1,276 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const journalSubject = "_JETBRIDGE.state.S.orders"
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestDeletesLeaveNothingBehind(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	carts := func(o *Options) { o.Topics = []string{"orders", "carts"} }
+	w.publish(change{topic: "carts", op: "insert", key: "older than every sweep"})
+	a := w.start(carts)
+	w.publish(put("kept", "1", ""), control("kept", "snapshot-start"), put("kept", "2", ""))
+	text := strings.Repeat("x", 10<<10)
+	for i := range 1500 {
+		w.publish(put("s"+strconv.Itoa(i), "k", text), del("s"+strconv.Itoa(i), "k"))
+	}
+	w.stored()
+	eventually(t, "the store has shrunk", func() bool { return w.stream().CachedInfo().State.Bytes < sweepSlack+1<<20 })
+	if got := a.Stats()["orders"].Bytes; got > 1000 {
+		t.Errorf("two small entities take %d bytes", got)
+	}
+	w.expire()
+	w.publish(control("kept", "snapshot-end"))
+	b := w.start(carts)
+	b.exact("orders", "")
+	b.exact("carts", "")
+}
+
+// The journal is cut after each message in turn, which is every point at which a
+// writer can die: inside a record of many parts, inside a sweep, and at a large reset.
+func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	writer := w.newReplica().topics["orders"]
+	defer writer.tails.Wait()
+	defer func() { writer.stopTail() }()
+	must(t, writer.sync(t.Context()))
+	record := func(changes ...change) {
+		for last := w.publish(changes...); writer.last.Cursor < last; {
+			if writer.backlog.first() == nil {
+				writer.take(<-writer.stretches)
+			}
+			must(t, writer.write(t.Context()))
+		}
+	}
+	record(puts("a", 1500, 200)...)
+	record(puts("b", 1500, 200)...)
+	record(control("a", "snapshot-start"), put("a", "large", strings.Repeat("x", 600<<10)))
+	must(t, writer.beginSweep(t.Context()))
+	record(control("a", "snapshot-end"), del("b", "7"))
+	for writer.sweep != nil {
+		record(put("b", "8", "changed"))
+	}
+	record(control("b", "reset"))
+	if writer.last.Base == 1 {
+		t.Fatal("the sweep did not move the base")
+	}
+
+	for last, err := range writer.store.messages(t.Context(), "orders", 2, writer.last.seq) {
+		must(t, err)
+		loader := newTopic(writer.Keeper, "orders")
+		must(t, loader.load(t.Context(), last))
+		loader.stopTail()
+		loader.tails.Wait()
+		got, complete := listed(loader.fold, "", nil)
+		want := model(w.history(), "orders", "", loader.last.Cursor)
+		if !loader.usable() || !complete || strings.Join(got, "") != strings.Join(want, "") {
+			t.Fatalf("cut at %d: loaded %d entities as of %d, want %d", last.seq, len(got), loader.last.Cursor, len(want))
+		}
+	}
+}
+
+func TestLoadingWhileWritersChangeIsExact(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	old := w.start()
+	ctx, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer cancel()
+	var reader atomic.Pointer[replica]
+	reader.Store(old)
+	wg.Go(func() {
+		for i := 0; ctx.Err() == nil; i++ {
+			w.publish(put(strconv.Itoa(i%3), strconv.Itoa(i%100), strings.Repeat("x", 8<<10)), del(strconv.Itoa(i%3), strconv.Itoa(i%7)))
+			if i%10 == 0 {
+				_, _ = reader.Load().try("orders", "none") // This paces the load, and hurries the writer.
+			}
+		}
+	})
+	for round := range 4 {
+		base := w.journalEnd().Base
+		eventually(t, "a sweep has ended", func() bool { return w.journalEnd().Base > max(base, 1) })
+		next := w.start()
+		next.exact("orders", "")
+		reader.Store(next)
+		if round == 1 {
+			old.crash()
+		} else {
+			old.stop()
+		}
+		old = next
+	}
+}
+
+func TestRunningBridgesRepairTheStore(t *testing.T) {
+	for name, harm := range map[string]func(*testing.T, *world){
+		"deleted": func(t *testing.T, w *world) { must(t, w.js.DeleteStream(t.Context(), "S_STATE")) },
+		"emptied": func(t *testing.T, w *world) { must(t, w.stream().Purge(t.Context())) },
+		"beheaded": func(t *testing.T, w *world) {
+			must(t, w.stream().Purge(t.Context(), jetstream.WithPurgeKeep(1)))
+		},
+		"rolled back": func(t *testing.T, w *world) { must(t, w.stream().DeleteMsg(t.Context(), w.journalEnd().seq)) },
+		"written to by a stranger": func(t *testing.T, w *world) {
+			_, err := w.js.Publish(t.Context(), journalSubject, []byte("hello"))
+			must(t, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			a, b := w.start(), w.start()
+			w.publish(puts("a", 100, 6<<10)...)
+			w.stored()
+			a.exact("orders", "")
+			b.exact("orders", "")
+			w.expire()
+			before := w.journalEnd().N
+			harm(t, w)
+			eventually(t, "the journal was begun anew", func() bool { return w.journalEnd().N > before })
+			w.publish(del("a", "1"))
+			a.exact("orders", "")
+			b.exact("orders", "")
+			w.stored()
+			a.crash()
+			b.crash()
+			w.start().exact("orders", "")
+		})
+	}
+}
+
+func TestALostStoreIsAdmitted(t *testing.T) {
+	// harm gets the sequences of three records, each of which holds one insert.
+	for name, c := range map[string]struct {
+		harm    func(*testing.T, *world, []uint64)
+		expired bool
+		want    []uint64
+	}{
+		"deleted, with the events retained": {func(t *testing.T, w *world, _ []uint64) { must(t, w.js.DeleteStream(t.Context(), "S_STATE")) }, false, []uint64{1, 2, 3}},
+		"deleted":                           {func(t *testing.T, w *world, _ []uint64) { must(t, w.js.DeleteStream(t.Context(), "S_STATE")) }, true, nil},
+		"rolled back":                       {func(t *testing.T, w *world, seqs []uint64) { must(t, w.stream().DeleteMsg(t.Context(), seqs[2])) }, true, []uint64{1, 2}},
+		"with a hole":                       {func(t *testing.T, w *world, seqs []uint64) { must(t, w.stream().DeleteMsg(t.Context(), seqs[1])) }, true, []uint64{1, 3}},
+		"half restored": {func(t *testing.T, w *world, _ []uint64) {
+			restorer := w.newReplica().topics["orders"]
+			must(t, restorer.sync(t.Context()))
+			must(t, restorer.restore(t.Context(), restorer.last.seq))
+			restorer.stopTail()
+			restorer.tails.Wait()
+		}, true, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			a := w.start()
+			var seqs []uint64
+			for i := range 3 {
+				w.publish(put("a", strconv.Itoa(i), ""))
+				w.stored()
+				seqs = append(seqs, w.journalEnd().seq)
+			}
+			a.crash()
+			if c.expired {
+				w.expire()
+			}
+			c.harm(t, w, seqs)
+			w.start().expect("a", !c.expired, c.want...)
+			w.start().expect("a", !c.expired, c.want...)
+		})
+	}
+}
+
+// These bytes were written by the first release, and must load in every later one.
+func TestFormatOneLoads(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.journalEnd()
+	payload, err := base64.StdEncoding.DecodeString(formatOne)
+	must(t, err)
+	for _, data := range []string{
+		`{"v":1,"n":1,"tag":"A"}` + "\n",
+		`{"v":1,"n":2,"tag":"B","prev":"A","more":true,"base":1}` + "\n" + string(payload[:9]),
+		`{"v":1,"n":3,"tag":"C","prev":"B","part":1,"base":1,"weight":16384,"epoch":"first","cursor":10}` + "\n" + string(payload[9:]),
+	} {
+		_, err := w.js.Publish(t.Context(), journalSubject, []byte(data))
+		must(t, err)
+	}
+	w.publish(make([]change, 10)...)
+	w.expire()
+	a := w.start()
+	a.expect("", false, 2, 6, 7)
+	a.expect("a", false, 2)
+	a.expect("b", true, 6, 7)
+	a.expect("c", true)
+	w.publish(del("a", "2"))
+	a.expect("a", false)
+}
+
+const formatOne = `
+Df+BAgEC/4IAAf+AAABIfwMBAQVlbnRyeQH/gAABBgECT3ABBgABB1N1YmplY3QBDAABA0tleQEMAAECSUQBBgABBUV2ZW50AQwAAQVXaG9sZQ
+ECAAAA/gFh/4IADwEIAAEGAAEJAAEBAQFhARBn+MUDh/K/FvwojgapLgcaAQEBEnsiaWQiOjEsInRleHQiOiIifQABAQEBYQEQYRY1jFA+cMek
+MR11DIaWXgECARJ7ImlkIjoyLCJ0ZXh0IjoiIn0AAQIBAWEBEGf4xQOH8r8W/CiOBqkuBxoBAwABAQEBYgEQ1EUrCUU9GqHspha/drf2NwEEAR
+J7ImlkIjo0LCJ0ZXh0IjoiIn0AAQQBAWICBQABAQEBYgEQZ/jFA4fyvxb8KI4GqS4HGgEGARJ7ImlkIjo2LCJ0ZXh0IjoiIn0AAQEBAWIBEGEW
+NYxQPnDHpDEddQyGll4BBwESeyJpZCI6NywidGV4dCI6IiJ9AAEFAQFiAggAAQMBAWQCCQABAQEBYQEQZT1UKsNdT2ci01zVPqq/NgEKARN7Im
+lkIjoxMCwidGV4dCI6IiJ9AAEHAwoAAQoBAWMEAQA=`
+
+type logBuffer struct {
+	mu  sync.Mutex
+	buf bytes.Buffer
+}
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.buf.Write(p)
+}
+
+func (l *logBuffer) has(text string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.buf.String(), text)
+}
+
+func TestAStoreThatCannotBeUsedIsNamedAndLeftAlone(t *testing.T) {
+	for want, config := range map[string]jetstream.StreamConfig{
+		"upgrade jetbridge":         {Subjects: []string{"_JETBRIDGE.state.S.*"}},
+		"belongs to something else": {Subjects: []string{journalSubject, "other"}},
+		"take the limit off":        {Subjects: []string{"_JETBRIDGE.state.S.*"}, MaxMsgs: 10},
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			config.Name = "S_STATE"
+			_, err := w.js.CreateStream(t.Context(), config)
+			must(t, err)
+			_, err = w.js.Publish(t.Context(), journalSubject, []byte(`{"v":2,"n":"something new"}`+"\n"))
+			must(t, err)
+			var log logBuffer
+			a := w.start(func(o *Options) { o.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+			eventually(t, "the log says "+want, func() bool { return log.has(want) })
+			a.stop()
+			if n := w.stream().CachedInfo().State.LastSeq; n != 1 {
+				t.Fatalf("the store was written to, up to %d", n)
+			}
+		})
+	}
+}
