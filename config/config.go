@@ -1,7 +1,7 @@
 // Package config loads and checks jetbridge's settings: one YAML or JSON file, and
 // JETBRIDGE_* environment variables, which win over it.
 //
-// A [Config] that this package returns is complete: defaults are filled in, paths
+// A [Config] that [Load] returns is complete: defaults are filled in, paths
 // are absolute, and schemas are JSON documents. The manual's settings page describes
 // each setting; the "setting" tag of a field is its key.
 package config
@@ -21,7 +21,7 @@ type Config struct {
 	PublicURL string `setting:"public_url"`
 	TLS       TLS    `setting:"tls"`
 	// APIKey opens /publish, /admin and /metrics. Empty keeps them shut.
-	APIKey  string  `setting:"api_key,secret"`
+	APIKey  string  `setting:"api_key"`
 	Console bool    `setting:"console"`
 	Log     Log     `setting:"log"`
 	NATS    NATS    `setting:"nats"`
@@ -30,7 +30,7 @@ type Config struct {
 	Topics  []Topic `setting:"topics"`
 	Limits  Limits  `setting:"limits"`
 
-	// Warnings name the settings that were given and are valid, but are not in use.
+	// Warnings name the settings that are valid, but unlikely to do what was meant.
 	Warnings []string
 }
 
@@ -51,12 +51,12 @@ type Log struct {
 type NATS struct {
 	// URL is a comma-separated list of servers, and may hold passwords. If it is
 	// empty, the Embedded server runs.
-	URL       string   `setting:"url,secret"`
+	URL       string   `setting:"url"`
 	CredsFile string   `setting:"creds_file,path"`
 	NKeyFile  string   `setting:"nkey_file,path"`
-	Token     string   `setting:"token,secret"`
+	Token     string   `setting:"token,verbatim"`
 	User      string   `setting:"user"`
-	Password  string   `setting:"password,secret"`
+	Password  string   `setting:"password,verbatim"`
 	TLS       NATSTLS  `setting:"tls"`
 	Domain    string   `setting:"domain"`
 	Embedded  Embedded `setting:"embedded"`
@@ -94,7 +94,7 @@ type Stream struct {
 	FirstID uint64 `setting:"first_id,clock"`
 }
 
-// Auth says who may connect. At least one of Anonymous, JWT and Callback is on.
+// Auth says who may connect. Serving needs at least one of Anonymous, JWT and Callback.
 type Auth struct {
 	Anonymous bool `setting:"anonymous"`
 	// AllowedOrigins are in the form that browsers send: lower case, with no path
@@ -107,9 +107,9 @@ type Auth struct {
 
 // JWT is on if it has a Secret, a PublicKeyFile or a JWKSURL. It has at most one.
 type JWT struct {
-	Secret        string `setting:"secret,secret"`
+	Secret        string `setting:"secret,verbatim"`
 	PublicKeyFile string `setting:"public_key_file,path"`
-	JWKSURL       string `setting:"jwks_url,secret"`
+	JWKSURL       string `setting:"jwks_url"`
 	Issuer        string `setting:"issuer"`
 	Audience      string `setting:"audience"`
 	RequireDPoP   bool   `setting:"require_dpop"`
@@ -117,7 +117,7 @@ type JWT struct {
 
 // Callback is on if it has a URL.
 type Callback struct {
-	URL     string        `setting:"url,secret"`
+	URL     string        `setting:"url"`
 	Timeout time.Duration `setting:"timeout"`
 }
 

@@ -1,0 +1,224 @@
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jetbridge/jetbridge/internal/schema"
+)
+
+// field is a setting or a section, as its struct tag describes it.
+type field struct {
+	name    string
+	options []string
+	index   int
+}
+
+func (f field) has(option string) bool { return slices.Contains(f.options, option) }
+
+func fieldsOf(section reflect.Type) []field {
+	var fields []field
+	for i := range section.NumField() {
+		if tag := strings.Split(section.Field(i).Tag.Get("setting"), ","); tag[0] != "" {
+			fields = append(fields, field{name: tag[0], options: tag[1:], index: i})
+		}
+	}
+	return fields
+}
+
+func join(section, name string) string { return strings.TrimPrefix(section+"."+name, ".") }
+
+// decoder copies nodes into the Config. Their paths are relative to dir.
+type decoder struct {
+	*loader
+	dir string
+}
+
+func (d decoder) root(n *node) error {
+	if n.kind != mapping && n.kind != null {
+		return n.at.errorf("the settings must be keys with values, such as listen: 127.0.0.1:8080")
+	}
+	return d.section(reflect.ValueOf(d.cfg).Elem(), "", n)
+}
+
+func (d decoder) section(v reflect.Value, key string, n *node) error {
+	fields := fieldsOf(v.Type())
+	for _, m := range n.members {
+		i := slices.IndexFunc(fields, func(f field) bool { return f.name == m.key })
+		if i < 0 {
+			return unknownKey(key, m, fields)
+		}
+		if err := d.set(v.Field(fields[i].index), fields[i], join(key, m.key), m.at, m.value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A slip of punctuation turns a secret, or its tail, into a key. Such a key is odd
+// or has no value, and is not repeated.
+var plainKey = regexp.MustCompile(`^[\pL_][\pL\d_. -]{0,39}$`)
+
+func unknownKey(section string, m member, fields []field) error {
+	var names []string
+	for _, f := range fields {
+		names = append(names, f.name)
+	}
+	known := strings.Join(names, ", ")
+	if !plainKey.MatchString(m.key) || m.value.kind == null {
+		return m.at.errorf("unknown key with no value; put a space after each colon and quote a value that holds a comma; the keys here are %s", known)
+	}
+	return m.at.errorf("unknown key %s; check its spelling and indentation; the keys here are %s", join(section, m.key), known)
+}
+
+// set gives the setting at key, which was named at a place, its value. No value
+// leaves the default.
+func (d decoder) set(v reflect.Value, f field, key string, at place, n *node) error {
+	if n.kind == null {
+		return nil
+	}
+	d.given[key] = at
+	switch target := v.Addr().Interface().(type) {
+	case *[]Topic:
+		return d.topics(target, key, n)
+	case *[]string:
+		return d.words(target, key, n)
+	case *map[string][]byte:
+		return d.types(target, key, n)
+	case *[]byte:
+		return d.schema(target, key, n)
+	}
+	if v.Kind() == reflect.Struct {
+		if n.kind != mapping {
+			return d.errorf(key, "must hold keys with values, such as %s: ...", fieldsOf(v.Type())[0].name)
+		}
+		return d.section(v, key, n)
+	}
+	if n.kind != scalar {
+		return d.errorf(key, "must be one value, not a list or keys; quote a value that starts with [ or {")
+	}
+	if strings.HasPrefix(n.text, "${") && strings.HasSuffix(n.text, "}") {
+		return d.errorf(key, "names a variable, but none is expanded; write the value, or set it in the environment")
+	}
+	if err := setScalar(v, f, n.text); err != nil {
+		return d.errorf(key, "%w", err)
+	}
+	if f.has("path") {
+		return d.resolve(v, key)
+	}
+	return nil
+}
+
+// resolve makes a path absolute.
+func (d decoder) resolve(v reflect.Value, key string) error {
+	if v.String() == "" {
+		return nil
+	}
+	path, err := filepath.Abs(d.path(v.String()))
+	if err != nil {
+		return d.errorf(key, "cannot be found: %w", err)
+	}
+	v.SetString(path)
+	return nil
+}
+
+func (d decoder) path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(d.dir, name)
+}
+
+func (d decoder) topics(target *[]Topic, key string, n *node) error {
+	const shape = "must be a list in which each topic starts with - name: ..."
+	if n.kind != list {
+		return d.errorf(key, shape)
+	}
+	// The environment's list replaces the file's whole.
+	for old := range d.given {
+		if strings.HasPrefix(old, key+"[") {
+			delete(d.given, old)
+		}
+	}
+	*target = make([]Topic, len(n.items))
+	for i, item := range n.items {
+		if item.kind != mapping {
+			return item.at.errorf("%s %s", key, shape)
+		}
+		if err := d.set(reflect.ValueOf(&(*target)[i]).Elem(), field{}, fmt.Sprintf("%s[%d]", key, i), item.at, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// words reads a list, or one value with commas.
+func (d decoder) words(target *[]string, key string, n *node) error {
+	*target = nil
+	if n.kind == scalar {
+		*target = strings.Split(n.text, ",")
+	}
+	for _, item := range n.items {
+		if item.kind != scalar {
+			return item.at.errorf("%s must be a list of plain values, such as [a, b]", key)
+		}
+		*target = append(*target, item.text)
+	}
+	for i, word := range *target {
+		(*target)[i] = strings.TrimSpace(word)
+	}
+	if n.kind == mapping || slices.Contains(*target, "") {
+		return d.errorf(key, "must be a list of plain values, such as [a, b], with none empty")
+	}
+	return nil
+}
+
+func (d decoder) types(target *map[string][]byte, key string, n *node) error {
+	if len(n.members) == 0 {
+		return d.errorf(key, "must give each entity type its schema, such as {order: order.json}; leave it out to allow any type")
+	}
+	*target = map[string][]byte{}
+	for _, m := range n.members {
+		if m.key == "" {
+			return m.at.errorf("%s has a type with no name", key)
+		}
+		var doc []byte
+		key := join(key, m.key)
+		d.given[key] = m.at
+		if err := d.schema(&doc, key, m.value); err != nil {
+			return err
+		}
+		(*target)[m.key] = doc
+	}
+	return nil
+}
+
+// schema reads a JSON Schema that is inline, as keys or as JSON text, or in a file.
+func (d decoder) schema(target *[]byte, key string, n *node) (err error) {
+	where := "inline"
+	if n.kind == scalar && n.literal == "" {
+		if strings.HasPrefix(strings.TrimSpace(n.text), "{") {
+			n, err = parseJSON("its text", []byte(n.text))
+		} else {
+			where = "in " + d.path(n.text)
+			n, err = readDocument(d.path(n.text))
+		}
+		if err != nil {
+			return d.errorf(key, "has no usable schema: %w", err)
+		}
+	}
+	if n.kind != mapping && n.literal != "true" && n.literal != "false" {
+		return d.errorf(key, "has no schema %s; a schema is an object, and {} accepts anything", where)
+	}
+	if *target, err = n.json(); err == nil {
+		err = schema.CheckSchema(*target)
+	}
+	if err != nil {
+		return d.errorf(key, "has a broken schema %s: %w", where, err)
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package config
+
+import (
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const envPrefix = "JETBRIDGE_"
+
+// notSettings are the variables of the command line, and those that Kubernetes and
+// Docker make for a service whose name starts with jetbridge.
+var notSettings = regexp.MustCompile(`^JETBRIDGE_(CONFIG|TOKEN|URL)$|_(PORT|SERVICE)(_|$)`)
+
+// setting is a field of the Config that is not a section.
+type setting struct {
+	key   string
+	field field
+	value reflect.Value
+}
+
+func (s setting) variable() string {
+	return envPrefix + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
+}
+
+func settingsOf(section reflect.Value, key string) []setting {
+	var all []setting
+	for _, f := range fieldsOf(section.Type()) {
+		if v := section.Field(f.index); v.Kind() == reflect.Struct {
+			all = append(all, settingsOf(v, join(key, f.name))...)
+		} else {
+			all = append(all, setting{join(key, f.name), f, v})
+		}
+	}
+	return all
+}
+
+func (l *loader) readEnvironment(environ []string) error {
+	variables := map[string]string{}
+	for _, entry := range environ {
+		// Compose turns a variable that is missing on the host into an empty one,
+		// which must not undo the file.
+		if name, text, _ := strings.Cut(entry, "="); strings.HasPrefix(name, envPrefix) && text != "" {
+			variables[name] = text
+		}
+	}
+	for _, s := range settingsOf(reflect.ValueOf(l.cfg).Elem(), "") {
+		at := place{source: s.variable()}
+		text, ok := variables[at.source]
+		if !ok {
+			continue
+		}
+		delete(variables, at.source)
+		n := &node{kind: scalar, at: at, text: text}
+		if s.key == "topics" {
+			var err error
+			if n, err = parseYAML(at.source, text); err != nil {
+				return err
+			}
+		}
+		if err := (decoder{l, "."}).set(s.value, s.field, s.key, at, n); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if !notSettings.MatchString(name) {
+			l.cfg.Warnings = append(l.cfg.Warnings, name+" is not a setting, and is ignored")
+		}
+	}
+	return nil
+}

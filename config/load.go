@@ -1,0 +1,76 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Load reads the settings file at path, then the environment, and checks the result.
+// With an empty path it reads the environment alone. It does not ask for a topic or
+// an auth method, which only serving needs.
+//
+// An error is one line that gives the file and line, or the variable, then the key
+// and the fix. It never repeats a secret.
+func Load(path string) (*Config, error) { return load(path, os.Environ()) }
+
+// loader fills a Config and remembers where each setting came from.
+type loader struct {
+	cfg *Config
+	// given is keyed like "stream.max_age" and "topics[0].name".
+	given map[string]place
+	// err is the first rule that was broken.
+	err error
+}
+
+func load(path string, environ []string) (*Config, error) {
+	l := &loader{cfg: Default(), given: map[string]place{}}
+	dir := filepath.Dir(path)
+	dataDir, err := filepath.Abs(filepath.Join(dir, l.cfg.NATS.Embedded.DataDir))
+	if err != nil {
+		return nil, fmt.Errorf("find the working directory: %w", err)
+	}
+	l.cfg.NATS.Embedded.DataDir = dataDir
+
+	if path != "" {
+		root, err := readDocument(path)
+		if err != nil {
+			return nil, err
+		}
+		if err := (decoder{l, dir}).root(root); err != nil {
+			return nil, err
+		}
+	}
+	if err := l.readEnvironment(environ); err != nil {
+		return nil, err
+	}
+	if l.check(); l.err != nil {
+		return nil, l.err
+	}
+	return l.cfg, nil
+}
+
+// require records that the setting at key breaks a rule, unless ok.
+func (l *loader) require(ok bool, key, format string, args ...any) {
+	if !ok {
+		l.err = cmp.Or(l.err, l.errorf(key, format, args...))
+	}
+}
+
+func (l *loader) warn(key, format string, args ...any) {
+	l.cfg.Warnings = append(l.cfg.Warnings, l.errorf(key, format, args...).Error())
+}
+
+func (l *loader) errorf(key, format string, args ...any) error {
+	err := fmt.Errorf("%s %w", key, fmt.Errorf(format, args...))
+	if at, ok := l.given[key]; ok {
+		return at.errorf("%w", err)
+	}
+	return err
+}
+
+func (l *loader) has(key string) bool {
+	_, ok := l.given[key]
+	return ok
+}

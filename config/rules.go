@@ -1,0 +1,171 @@
+package config
+
+import (
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"path"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+var (
+	basePath = regexp.MustCompile(`^(/[\w.~-]+)*$`)
+	// The bridge names key-value buckets after its stream, and they allow no more.
+	streamName = regexp.MustCompile(`^[\w-]{1,200}$`)
+	// What an Authorization header carries unchanged.
+	headerText = regexp.MustCompile(`^[ -~]*$`)
+)
+
+// check applies the rules that a value's type does not, and settles each value's form.
+func (l *loader) check() {
+	l.checkServer()
+	l.checkNATS()
+	l.checkStream()
+	l.checkAuth()
+	l.checkTopics()
+	l.checkLimits()
+}
+
+func (l *loader) checkServer() {
+	c := l.cfg
+	l.requireAddress("listen", c.Listen, "127.0.0.1:8080")
+	if c.BasePath = strings.Trim(c.BasePath, "/"); c.BasePath != "" {
+		c.BasePath = "/" + c.BasePath
+		l.require(basePath.MatchString(c.BasePath) && path.Clean(c.BasePath) == c.BasePath,
+			"base_path", "must be a path such as /realtime, of letters, digits and _ . ~ -")
+	}
+	if c.PublicURL = strings.TrimRight(c.PublicURL, "/"); c.PublicURL != "" {
+		l.require(isHTTP(c.PublicURL) && !strings.ContainsAny(c.PublicURL, "?#@"),
+			"public_url", "must be an address such as https://app.example/realtime, with no query or password")
+	}
+	l.requirePair("tls", c.TLS.CertFile, c.TLS.KeyFile)
+	l.require(c.APIKey == "" || len(c.APIKey) >= 16, "api_key", "must be at least 16 bytes; make one with: openssl rand -hex 32")
+	l.require(headerText.MatchString(c.APIKey), "api_key", "must be ASCII on one line, as it travels in an HTTP header")
+	l.require(c.Log.Format == "text" || c.Log.Format == "json", "log.format", "must be text or json")
+}
+
+func (l *loader) checkNATS() {
+	n := &l.cfg.NATS
+	external := []struct{ key, value string }{
+		{"nats.creds_file", n.CredsFile}, {"nats.nkey_file", n.NKeyFile}, {"nats.token", n.Token}, {"nats.user", n.User},
+		{"nats.password", n.Password}, {"nats.domain", n.Domain},
+		{"nats.tls.ca_file", n.TLS.CAFile}, {"nats.tls.cert_file", n.TLS.CertFile}, {"nats.tls.key_file", n.TLS.KeyFile},
+	}
+	if n.URL == "" {
+		// Someone who sets a password here believes that it guards the embedded server.
+		for _, s := range external {
+			l.require(s.value == "", s.key, "is for an external server, and the embedded one would ignore it; set nats.url, or remove it")
+		}
+		l.checkEmbedded()
+		return
+	}
+
+	for server := range strings.SplitSeq(n.URL, ",") {
+		l.require(isNATS(strings.TrimSpace(server)), "nats.url",
+			"must be addresses such as nats://a:4222,nats://b:4222; percent-encode the punctuation of a password")
+	}
+	credential := ""
+	for _, s := range external[:4] {
+		if s.value != "" {
+			l.require(credential == "", s.key, "does not go with %s; keep one kind of credential", credential)
+			credential = s.key
+		}
+	}
+	l.require(n.Password == "" || n.User != "", "nats.password", "needs nats.user")
+	l.require(n.Domain == "" || streamName.MatchString(n.Domain), "nats.domain", "may hold only letters, digits, _ and -")
+	l.requireFile("nats.creds_file", n.CredsFile)
+	l.requireFile("nats.nkey_file", n.NKeyFile)
+	l.requireFile("nats.tls.ca_file", n.TLS.CAFile)
+	l.requirePair("nats.tls", n.TLS.CertFile, n.TLS.KeyFile)
+	// Not an error: one file may serve a laptop and, with JETBRIDGE_NATS_URL, production.
+	if l.has("nats.embedded") {
+		l.warn("nats.embedded", "is not in use, as nats.url is set; that server's own settings decide how it syncs")
+	}
+}
+
+func (l *loader) checkEmbedded() {
+	e := l.cfg.NATS.Embedded
+	l.requireAddress("nats.embedded.listen", e.Listen, "127.0.0.1:4222")
+	l.require(e.Listen != l.cfg.Listen || strings.HasSuffix(e.Listen, ":0"), "listen", "is also nats.embedded.listen; give each its own port")
+	l.require(e.DataDir != "", "nats.embedded.data_dir", "must name a directory")
+	if info, err := os.Stat(e.DataDir); err == nil {
+		l.require(info.IsDir(), "nats.embedded.data_dir", "must name a directory, but %s is a file", e.DataDir)
+	}
+	l.require(l.cfg.Stream.Replicas <= 1, "stream.replicas", "must be 1 on the embedded server; set nats.url to a cluster for more")
+	host, _, _ := net.SplitHostPort(e.Listen)
+	if ip, _ := netip.ParseAddr(host); host != "localhost" && !ip.IsLoopback() {
+		l.warn("nats.embedded.listen", "is not loopback and asks for no password: whoever reaches it can read and publish everything")
+	}
+}
+
+func (l *loader) checkStream() {
+	s := &l.cfg.Stream
+	l.require(streamName.MatchString(s.Name), "stream.name", "must be 1 to 200 letters, digits, _ and -")
+	if s.SubjectPrefix != "" {
+		err := port.CheckSubject(s.SubjectPrefix)
+		l.require(err == nil, "stream.subject_prefix", "must be a NATS subject such as app or acme.app, but %v", err)
+		l.require(!strings.HasPrefix(s.SubjectPrefix, "$") && !strings.HasPrefix(s.SubjectPrefix, "_INBOX"),
+			"stream.subject_prefix", "may not start with $ or _INBOX, which NATS keeps for itself")
+	}
+	l.require(s.MaxAge == 0 || s.MaxAge >= 100*time.Millisecond, "stream.max_age", "must be at least 100ms, or 0 for no bound")
+	l.require(s.Replicas >= 1 && s.Replicas <= 5, "stream.replicas", "must be from 1 to 5")
+	l.require(s.FirstID <= port.MaxID, "stream.first_id", "must be at most %d, the largest id", port.MaxID)
+	for _, key := range []string{"stream.max_age", "stream.max_bytes", "stream.max_msgs", "stream.first_id"} {
+		if !s.Manage && l.has(key) {
+			l.warn(key, "is not in use, as stream.manage is false; set it on the stream itself")
+		}
+	}
+}
+
+func (l *loader) checkLimits() {
+	limits := &l.cfg.Limits
+	for _, s := range settingsOf(reflect.ValueOf(limits).Elem(), "limits") {
+		l.require(s.value.Int() > 0, s.key, "must be above zero; leave it out for the default")
+	}
+	l.require(limits.MaxEventBytes <= 16<<20, "limits.max_event_bytes", "must be at most 16MiB; publish a link to anything larger")
+	l.require(limits.MaxEventDepth <= 10_000, "limits.max_event_depth", "must be at most 10000")
+	l.require(limits.MaxPublishBatch <= 1000, "limits.max_publish_batch", "must be at most 1000, the largest batch that JetStream stores all or nothing")
+}
+
+func (l *loader) requireAddress(key, address, example string) {
+	host, number, splitErr := net.SplitHostPort(address)
+	_, portErr := strconv.ParseUint(number, 10, 16)
+	l.require(splitErr == nil && portErr == nil && !strings.ContainsAny(host, "/ "), key, "must be host:port, such as %s", example)
+}
+
+// requirePair checks the certificate and key of a section.
+func (l *loader) requirePair(section, cert, key string) {
+	l.require(cert == "" || key != "", section+".cert_file", "needs %s.key_file", section)
+	l.require(key == "" || cert != "", section+".key_file", "needs %s.cert_file", section)
+	l.requireFile(section+".cert_file", cert)
+	l.requireFile(section+".key_file", key)
+}
+
+// requireFile does not repeat the path: people paste the key itself in its place.
+func (l *loader) requireFile(key, name string) {
+	if name != "" {
+		_, err := os.ReadFile(name)
+		l.require(err == nil, key, "must be the path of a readable file, relative to the settings file: %v", cause(err))
+	}
+}
+
+func isHTTP(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+}
+
+func isNATS(address string) bool {
+	if !strings.Contains(address, "://") {
+		address = "nats://" + address
+	}
+	u, err := url.Parse(address)
+	return err == nil && slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) && u.Hostname() != ""
+}

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+func (l *loader) checkAuth() {
+	a := &l.cfg.Auth
+	for i, origin := range a.AllowedOrigins {
+		var ok bool
+		a.AllowedOrigins[i], ok = canonicalOrigin(origin)
+		l.require(ok, "auth.allowed_origins", "must list origins such as https://app.example, with no path or wildcard; number %d is not one", i+1)
+	}
+	l.require(a.RecheckEvery > 0 && a.RecheckEvery <= 30*time.Second, "auth.recheck_every", "must be above zero and at most 30s")
+
+	l.require(a.Callback.URL == "" || isHTTP(a.Callback.URL), "auth.callback.url", "must be an address such as http://127.0.0.1:3000/realtime/auth")
+	l.require(a.Callback.URL != "" || !l.has("auth.callback.timeout"), "auth.callback.timeout", "needs auth.callback.url")
+	l.require(a.Callback.Timeout > 0, "auth.callback.timeout", "must be above zero")
+	l.checkJWT()
+}
+
+func (l *loader) checkJWT() {
+	j := l.cfg.Auth.JWT
+	source := ""
+	for _, s := range []struct{ key, value string }{
+		{"auth.jwt.secret", j.Secret}, {"auth.jwt.public_key_file", j.PublicKeyFile}, {"auth.jwt.jwks_url", j.JWKSURL},
+	} {
+		if s.value != "" {
+			l.require(source == "", s.key, "does not go with %s; keep one source of keys", source)
+			source = s.key
+		}
+	}
+	const needsKey = "needs one of auth.jwt.secret, auth.jwt.public_key_file and auth.jwt.jwks_url"
+	l.require(source != "" || j.Issuer == "", "auth.jwt.issuer", needsKey)
+	l.require(source != "" || j.Audience == "", "auth.jwt.audience", needsKey)
+	l.require(source != "" || !j.RequireDPoP, "auth.jwt.require_dpop", needsKey)
+
+	l.require(j.Secret == "" || len(j.Secret) >= 32, "auth.jwt.secret", "must be at least 32 bytes; make one with: openssl rand -hex 32")
+	l.requireFile("auth.jwt.public_key_file", j.PublicKeyFile)
+	if j.JWKSURL != "" {
+		l.require(isHTTP(j.JWKSURL), "auth.jwt.jwks_url", "must be an address such as https://login.example/.well-known/jwks.json")
+		l.require(j.Issuer != "" && j.Audience != "", "auth.jwt.jwks_url",
+			"needs auth.jwt.issuer and auth.jwt.audience, as a provider signs tokens for other apps too")
+	}
+}
+
+// canonicalOrigin spells an origin as a browser does. Any scheme is allowed, as the
+// web views of mobile apps have their own.
+func canonicalOrigin(origin string) (string, bool) {
+	origin = strings.ToLower(strings.TrimSuffix(origin, "/"))
+	u, err := url.Parse(origin)
+	if err != nil || u.Hostname() == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*") {
+		return "", false
+	}
+	if u.Scheme == "http" && u.Port() == "80" || u.Scheme == "https" && u.Port() == "443" {
+		origin = strings.TrimSuffix(origin, ":"+u.Port())
+	}
+	return origin, true
+}
+
+func (l *loader) checkTopics() {
+	a := l.cfg.Auth
+	onlyAnonymous := a.Anonymous && cmp.Or(a.JWT.Secret, a.JWT.PublicKeyFile, a.JWT.JWKSURL, a.Callback.URL) == ""
+	declared := map[string]bool{}
+	for i := range l.cfg.Topics {
+		t, key := &l.cfg.Topics[i], fmt.Sprintf("topics[%d]", i)
+		l.require(t.Name != "", key, "needs a name")
+		err := port.CheckTopic(t.Name)
+		l.require(err == nil, key+".name", "is not valid: %v", err)
+		l.require(!declared[t.Name], key+".name", "declares %s a second time; keep one", t.Name)
+		declared[t.Name] = true
+
+		l.checkTopic(t, key)
+		if onlyAnonymous && t.Reach != "published" {
+			l.warn(key, "(%s) has no possible reader: its reach is %s, and all callers are anonymous; set reach: published, or add auth.jwt or auth.callback", t.Name, t.Reach)
+		}
+	}
+}
+
+func (l *loader) checkTopic(t *Topic, key string) {
+	t.Reach = cmp.Or(t.Reach, "principal")
+	l.require(slices.Contains([]string{"principal", "published", "consented", "role"}, t.Reach),
+		key+".reach", "must be principal, published, consented or role")
+	if t.Reach == "principal" {
+		t.Owner = cmp.Or(t.Owner, "header")
+		l.require(t.Owner == "header" || t.Owner == "subject", key+".owner", "must be header or subject")
+	} else {
+		l.require(t.Owner == "", key+".owner", "goes only with reach: principal; remove one of them")
+	}
+	l.require(t.Reach != "role" || len(t.Roles) > 0, key+".reach", "is role, which needs roles, such as [staff]")
+	l.require(t.Reach == "role" || len(t.Roles) == 0, key+".roles", "goes only with reach: role; set that, or remove roles")
+
+	const replaces = "does not go with payload_schema, which replaces the State Protocol; remove one of them"
+	l.require(t.PayloadSchema == nil || t.Types == nil, key+".types", replaces)
+	l.require(t.PayloadSchema == nil || !t.State, key+".state", replaces)
+	l.require(!t.State || t.Owner != "header", key+".state",
+		"does not go with owner: header (the default), as all readers of a subject share its state; set owner: subject, or another reach")
+}
