@@ -1,0 +1,103 @@
+// Package cli is jetbridge's command line.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/jetbridge/jetbridge/config"
+)
+
+// Process is what a command needs from the program that runs it.
+type Process struct {
+	// Name is how the program was called, for the lines that dev prints.
+	Name string
+	// Version, unless empty, overrides what the Go toolchain recorded.
+	Version string
+	// ClientJS is the browser client.
+	ClientJS []byte
+
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+type commands struct {
+	Dev     devCmd     `cmd:"" help:"Run a bridge and NATS on this machine, with no set-up."`
+	Serve   serveCmd   `cmd:"" help:"Run the bridge from its settings."`
+	Check   checkCmd   `cmd:"" help:"Check the settings without starting."`
+	Pub     pubCmd     `cmd:"" help:"Publish messages through NATS and print their ids."`
+	Tail    tailCmd    `cmd:"" help:"Print a bridge's events as JSON Lines."`
+	Token   tokenCmd   `cmd:"" help:"Mint a JWT for trials."`
+	Health  healthCmd  `cmd:"" help:"Ask the running bridge whether it is ready."`
+	Version versionCmd `cmd:"" help:"Print the version."`
+}
+
+// Run carries out the command in args. A command that serves or follows returns nil
+// when ctx ends. An error is one line for the user.
+func Run(ctx context.Context, args []string, p Process) error {
+	helped := false
+	parser, err := kong.New(&commands{},
+		kong.Name("jetbridge"),
+		kong.Description("Bridges NATS JetStream to WebSockets. A subscriber gets every event, in order, or is told that it did not. To try it, run: jetbridge dev"),
+		kong.Writers(p.Stdout, p.Stderr),
+		kong.Exit(func(int) { helped = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	if err != nil {
+		return err
+	}
+	switch {
+	case len(args) == 0 || args[0] == "help":
+		args = append(args[min(1, len(args)):], "--help")
+	case args[0] == "--version":
+		args = []string{"version"}
+	}
+	command, err := parser.Parse(args)
+	switch {
+	case helped:
+		return nil
+	case err != nil:
+		return usageError(err)
+	}
+	if err := command.Run(p); err != nil {
+		return oneLine{err}
+	}
+	return nil
+}
+
+func usageError(err error) error {
+	name := "jetbridge"
+	if parse, ok := errors.AsType[*kong.ParseError](err); ok && parse.Context.Selected() != nil {
+		name += " " + parse.Context.Selected().Name
+	}
+	return oneLine{fmt.Errorf("%w; see %s --help", err, name)}
+}
+
+// oneLine keeps an error on one line whatever a library, or a file's name, put in it.
+type oneLine struct{ error }
+
+func (e oneLine) Error() string {
+	return strings.NewReplacer("\n", " ", "\r", " ").Replace(e.error.Error())
+}
+
+func (e oneLine) Unwrap() error { return e.error }
+
+func (p Process) logger(log config.Log) *slog.Logger {
+	opts := &slog.HandlerOptions{Level: log.Level}
+	if log.Format == "json" {
+		return slog.New(slog.NewJSONHandler(p.Stderr, opts))
+	}
+	return slog.New(slog.NewTextHandler(p.Stderr, opts))
+}
+
+func (p Process) println(result any) error {
+	_, err := fmt.Fprintln(p.Stdout, result)
+	return err
+}

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/app"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+type devCmd struct {
+	Topics     []string `arg:"" optional:"" name:"topic" default:"orders" help:"The topics. The default is orders."`
+	Listen     string   `default:"127.0.0.1:8080" help:"The loopback address for HTTP and WebSockets."`
+	NATSListen string   `name:"nats-listen" default:"127.0.0.1:4222" help:"The loopback address for producers."`
+	DataDir    string   `default:"jetbridge-data" help:"Where events and state are kept between runs."`
+}
+
+func (*devCmd) Help() string {
+	return `Anyone on this machine may read and publish. Topics keep state, and the console is on. It reads no settings.
+
+Example:
+
+	jetbridge dev orders chat --listen 127.0.0.1:9090`
+}
+
+func (c *devCmd) Run(ctx context.Context, p Process) error {
+	cfg, err := c.settings()
+	if err != nil {
+		return err
+	}
+	return app.Run(ctx, cfg, app.Options{
+		Dev: true, Version: p.version(), ClientJS: p.ClientJS, Logger: p.logger(cfg.Log),
+		OnReady: func(at app.Addresses) { fmt.Fprint(p.Stdout, welcome(invocation(p.Name), cfg, at)) },
+	})
+}
+
+func (c *devCmd) settings() (cfg *config.Config, err error) {
+	cfg = config.Default()
+	cfg.Console, cfg.Auth.Anonymous = true, true
+	cfg.NATS.Embedded.Fsync = 2 * time.Minute
+	if cfg.NATS.Embedded.DataDir, err = filepath.Abs(c.DataDir); err != nil {
+		return nil, fmt.Errorf("--data-dir: %w", err)
+	}
+	if cfg.Listen, err = loopback("--listen", c.Listen); err != nil {
+		return nil, err
+	}
+	if cfg.NATS.Embedded.Listen, err = loopback("--nats-listen", c.NATSListen); err != nil {
+		return nil, err
+	}
+	for i, name := range c.Topics {
+		if err := port.CheckTopic(name); err != nil {
+			return nil, err
+		}
+		if !slices.Contains(c.Topics[:i], name) {
+			cfg.Topics = append(cfg.Topics, config.Topic{Name: name, Reach: "published", State: true})
+		}
+	}
+	return cfg, nil
+}
+
+// loopback completes an address that has only a port, and refuses one that other
+// machines could reach.
+func loopback(flag, address string) (string, error) {
+	if !strings.Contains(address, ":") {
+		address = ":" + address
+	}
+	host, number, _ := net.SplitHostPort(address)
+	if host == "localhost" {
+		host = ""
+	}
+	at, err := netip.ParseAddrPort(net.JoinHostPort(cmp.Or(host, "127.0.0.1"), number))
+	if err != nil || !at.Addr().IsLoopback() {
+		return "", fmt.Errorf("%s must be a loopback address such as 127.0.0.1:9090, as dev asks for no credentials; to be reached from elsewhere, use serve", flag)
+	}
+	return at.String(), nil
+}
+
+func welcome(program string, cfg *config.Config, at app.Addresses) string {
+	var names []string
+	for _, t := range cfg.Topics {
+		names = append(names, t.Name)
+	}
+	// Always named, as JETBRIDGE_URL or JETBRIDGE_NATS_URL could point the lines elsewhere.
+	return strings.NewReplacer(
+		"PROGRAM", program, "HTTP_AT", at.HTTP, "NATS_AT", at.NATS, "DIR", cfg.NATS.Embedded.DataDir,
+		"HTTP_URL", shellWord("http://"+at.HTTP), "NATS_URL", shellWord("nats://"+at.NATS),
+		"PUBLISH_URL", shellWord("http://"+at.HTTP+"/publish/"+names[0]+"/42"),
+		"TOPICS", strings.Join(names, ", "), "TOPIC", names[0],
+		"MESSAGE", `'{"type":"order","key":"1","value":{"total":42},"headers":{"operation":"insert"}}'`,
+	).Replace(`
+jetbridge is ready. Ctrl-C stops it.
+
+  Console    http://HTTP_AT/console
+  WebSocket  ws://HTTP_AT/events?topic=TOPIC
+  NATS       nats://NATS_AT
+  Topics     TOPICS
+  Data       DIR
+
+In another terminal, publish an event through NATS or over HTTP:
+
+  PROGRAM pub TOPIC.42 MESSAGE --nats NATS_URL
+  curl PUBLISH_URL -d MESSAGE
+
+Then follow the topic from its start:
+
+  PROGRAM tail TOPIC --since 0 --url HTTP_URL
+
+`)
+}
+
+// goRun matches where go run keeps a binary: a temporary directory, or the build cache.
+var goRun = regexp.MustCompile(`/go-build\d+/b\d+/exe/[^/]+$|/[0-9a-f]{64}-d/[^/]+$`)
+
+// invocation is what to type to run this program again.
+func invocation(name string) string {
+	if !goRun.MatchString(filepath.ToSlash(name)) {
+		return shellWord(name)
+	}
+	if module, version := builtFrom(); version != unreleased {
+		return "go run " + module + "@" + version
+	}
+	return "go run ."
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./\\-]+$`)
+
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxInput bounds the input of pub, which holds all of it to check it first.
+const maxInput = 256 << 20
+
+// message is one value of the input, byte for byte.
+type message struct {
+	body  []byte
+	place string
+}
+
+// readInput gives up when ctx ends, so that Ctrl-C works while it waits on a terminal.
+func readInput(ctx context.Context, stdin io.Reader) ([]byte, error) {
+	var input []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		input, err = io.ReadAll(io.LimitReader(transform.NewReader(stdin, unicode.BOMOverride(transform.Nop)), maxInput+1))
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, errors.New("interrupted; nothing was published")
+	case err := <-done:
+		if err != nil {
+			return nil, fmt.Errorf("read standard input: %w", err)
+		}
+	}
+	if len(input) > maxInput {
+		return nil, errors.New("standard input is larger than 256 MiB; publish it in parts")
+	}
+	return input, nil
+}
+
+// splitMessages returns the elements of an input that is one array, and otherwise
+// its values.
+func splitMessages(source string, input []byte) ([]message, error) {
+	messages, err := splitValues(source, input, false)
+	if err == nil && len(messages) == 1 && messages[0].body[0] == '[' {
+		messages, err = splitValues(source, input, true)
+	}
+	if err == nil && len(messages) == 0 {
+		err = fmt.Errorf("%s holds no message; give one JSON value, an array of them, or JSON Lines", source)
+	}
+	return messages, err
+}
+
+func splitValues(source string, input []byte, inArray bool) ([]message, error) {
+	// Repeated names and halves of surrogate pairs are for the message's rule to judge.
+	dec := jsontext.NewDecoder(bytes.NewBuffer(input), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if inArray {
+		if _, err := dec.ReadToken(); err != nil {
+			return nil, err
+		}
+	}
+	line, counted := 1, 0
+	placeOf := func(offset int) string {
+		line, counted = line+bytes.Count(input[counted:offset], []byte("\n")), offset
+		return fmt.Sprintf("%s, line %d", source, line)
+	}
+	var messages []message
+	for !inArray || dec.PeekKind() != ']' {
+		last := int(dec.InputOffset())
+		value, err := dec.ReadValue()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			// A line that is cut short shows only on the next one, so name both.
+			start := placeOf(len(input) - len(bytes.TrimLeft(input[last:], " \t\r\n")))
+			found, begun := "", line
+			if placeOf(max(counted, min(int(syntax.ByteOffset), len(input)))); line != begun {
+				found = fmt.Sprintf(" on line %d", line)
+			}
+			return nil, fmt.Errorf("%s: not valid JSON: %w%s; nothing was published", start, syntax.Err, found)
+		} else if err != nil {
+			return nil, err
+		}
+		end := int(dec.InputOffset())
+		m := message{body: input[end-len(value) : end], place: placeOf(end - len(value))}
+		if inArray {
+			m.place += fmt.Sprintf(", array index %d", len(messages))
+		}
+		messages = append(messages, m)
+	}
+	return messages, nil
+}

@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/schema"
+)
+
+const natsPatience = 10 * time.Second
+
+type pubCmd struct {
+	Target string  `arg:"" name:"topic[.subject]" help:"Where to publish, such as orders.42."`
+	JSON   *string `arg:"" optional:"" name:"json" help:"The message. Without it, standard input: one value, an array, or JSON Lines."`
+
+	NATS          string   `name:"nats" placeholder:"URL" default:"nats://127.0.0.1:4222" env:"JETBRIDGE_NATS_URL" help:"The NATS server, with user:password@ or token@ if it asks. The default is ${default}."`
+	Creds         string   `placeholder:"FILE" env:"JETBRIDGE_NATS_CREDS_FILE" help:"A NATS credentials file."`
+	SubjectPrefix string   `placeholder:"PREFIX" env:"JETBRIDGE_STREAM_SUBJECT_PREFIX" help:"The bridge's stream.subject_prefix."`
+	Header        []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A NATS header for every message. Repeat it for more."`
+	Raw           bool     `help:"Do not ask for State Protocol messages: for a topic with a payload_schema."`
+}
+
+func (*pubCmd) Help() string {
+	return `Nothing is published unless all of the input is valid. The bridge still applies the topic's own schemas, and lists what it rejects at /admin/rejected.
+
+Examples:
+
+	jetbridge pub orders.42 '{"type":"order","key":"1","value":{},"headers":{"operation":"insert"}}'
+	jetbridge pub inbox -H 'Jetbridge-Audience: alice' < messages.jsonl`
+}
+
+func (c *pubCmd) Run(ctx context.Context, p Process) error {
+	subject, err := c.subject()
+	if err != nil {
+		return err
+	}
+	header, err := parseHeaders(c.Header)
+	if err != nil {
+		return err
+	}
+	messages, err := c.messages(ctx, p)
+	if err != nil {
+		return err
+	}
+	if len(messages) > 1 && header.Get(jetstream.MsgIDHeader) != "" {
+		return errors.New("with one Nats-Msg-Id, NATS would drop every message but the first; publish them one at a time")
+	}
+	nc, err := c.connect()
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(natsPatience))
+	if err != nil {
+		return err
+	}
+	// One at a time, so that a failure leaves a known beginning of the input stored.
+	for i, m := range messages {
+		ack, err := js.PublishMsg(ctx, &nats.Msg{Subject: subject, Header: header, Data: m.body})
+		if err != nil && len(messages) > 1 {
+			return fmt.Errorf("%s, after %d of %d were published: %w", m.place, i, len(messages), explainPublish(subject, err))
+		} else if err != nil {
+			return explainPublish(subject, err)
+		}
+		if ack.Duplicate {
+			fmt.Fprintln(p.Stderr, "not stored again: an earlier message has this Nats-Msg-Id")
+		}
+		if err := p.println(ack.Sequence); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *pubCmd) subject() (string, error) {
+	subject, err := parseTarget(c.Target)
+	if err != nil || c.SubjectPrefix == "" {
+		return subject, err
+	}
+	if err := port.CheckSubject(c.SubjectPrefix); err != nil {
+		return "", fmt.Errorf("--subject-prefix: %w", err)
+	}
+	return c.SubjectPrefix + "." + subject, nil
+}
+
+var headerLine = regexp.MustCompile(`^([\w.-]+):[ \t]*([^\r\n]*)$`)
+
+func parseHeaders(lines []string) (nats.Header, error) {
+	header := nats.Header{}
+	for i, line := range lines {
+		parts := headerLine.FindStringSubmatch(line)
+		if parts == nil {
+			return nil, fmt.Errorf("header %d must be one line such as -H 'Jetbridge-Audience: alice'", i+1)
+		}
+		name := parts[1]
+		// NATS knows this header in one spelling, and would ignore another in silence.
+		if strings.EqualFold(name, jetstream.MsgIDHeader) {
+			name = jetstream.MsgIDHeader
+		}
+		header.Add(name, parts[2])
+	}
+	return header, nil
+}
+
+func (c *pubCmd) messages(ctx context.Context, p Process) (messages []message, err error) {
+	switch {
+	case c.JSON == nil:
+		var input []byte
+		if input, err = readInput(ctx, p.Stdin); err == nil {
+			messages, err = splitMessages("standard input", input)
+		}
+	case c.Raw:
+		messages = []message{{body: []byte(*c.JSON)}}
+	default:
+		messages, err = splitMessages("the argument", []byte(strings.TrimPrefix(*c.JSON, "\ufeff")))
+	}
+	if err != nil || c.Raw {
+		return messages, err
+	}
+	rule, err := schema.Compile(nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	depth := config.Default().Limits.MaxEventDepth
+	for _, m := range messages {
+		if _, err := rule.Check(m.body, depth); err != nil {
+			return nil, fmt.Errorf("%s: not a State Protocol message: %w; nothing was published (--raw skips this check)", m.place, err)
+		}
+	}
+	return messages, nil
+}
+
+func (c *pubCmd) connect() (*nats.Conn, error) {
+	opts := []nats.Option{nats.Name("jetbridge pub"), nats.NoReconnect(), nats.Timeout(natsPatience)}
+	if c.Creds != "" {
+		opts = append(opts, nats.UserCredentials(c.Creds))
+	}
+	nc, err := nats.Connect(c.NATS, opts...)
+	// The address may hold a password, so no error repeats it.
+	if _, malformed := errors.AsType[*url.Error](err); malformed {
+		return nil, errors.New("--nats must be an address such as nats://127.0.0.1:4222; percent-encode the punctuation of a password")
+	}
+	switch {
+	case errors.Is(err, nats.ErrAuthorization):
+		return nil, errors.New("NATS refused the credentials; put user:password@ or token@ in --nats, or name a file with --creds")
+	case err != nil:
+		return nil, fmt.Errorf("cannot reach NATS: %w; start it (jetbridge dev does), or name its address with --nats", err)
+	}
+	return nc, nil
+}
+
+// tooLarge is JetStream's code for a message above the stream's bound.
+const tooLarge jetstream.ErrorCode = 10054
+
+func explainPublish(subject string, err error) error {
+	api, _ := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case errors.Is(err, jetstream.ErrNoStreamResponse):
+		return fmt.Errorf("no stream captures %s; declare its topic (under topics, or as an argument of dev) and start the bridge, or give the bridge's --subject-prefix", subject)
+	case errors.Is(err, nats.ErrMaxPayload), api != nil && api.ErrorCode == tooLarge:
+		return errors.New("the message is too large; shrink it, or raise limits.max_event_bytes")
+	case api != nil:
+		return fmt.Errorf("NATS refused the message: %s", api.Description)
+	}
+	return fmt.Errorf("NATS did not acknowledge the message, which may or may not be stored: %w", err)
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/app"
+)
+
+const defaultFile = "jetbridge.yaml"
+
+// settingsFlag is shared by the commands that read the settings.
+type settingsFlag struct {
+	Config string `short:"c" placeholder:"FILE" env:"JETBRIDGE_CONFIG" help:"The settings file, YAML or JSON. Without it: jetbridge.yaml in the working directory if it is there, else the environment alone."`
+}
+
+func (f *settingsFlag) load() (*config.Config, error) {
+	if _, err := os.Lstat(defaultFile); f.Config == "" && !errors.Is(err, fs.ErrNotExist) {
+		f.Config = defaultFile
+	}
+	return config.Load(f.Config)
+}
+
+// loadServable also asks for what only serving needs.
+func (f *settingsFlag) loadServable() (*config.Config, error) {
+	cfg, err := f.load()
+	if err != nil {
+		return nil, err
+	}
+	auth := cfg.Auth
+	switch {
+	case len(cfg.Topics) == 0 && f.Config == "":
+		return nil, fmt.Errorf("no topics are declared, and there is no %s here; name a settings file with --config, or try jetbridge dev", defaultFile)
+	case len(cfg.Topics) == 0:
+		return nil, fmt.Errorf("%s: topics is missing; declare at least one, such as topics: [{name: orders, reach: published}]", f.Config)
+	case !auth.Anonymous && cmp.Or(auth.JWT.Secret, auth.JWT.PublicKeyFile, auth.JWT.JWKSURL, auth.Callback.URL) == "":
+		return nil, fmt.Errorf("%s: auth has no method; set auth.jwt or auth.callback, or auth.anonymous: true to let anyone read published topics", f.source())
+	}
+	return cfg, nil
+}
+
+func (f *settingsFlag) source() string { return cmp.Or(f.Config, "the environment") }
+
+type serveCmd struct{ settingsFlag }
+
+func (*serveCmd) Help() string {
+	return `JETBRIDGE_* variables win over the file. SIGTERM or Ctrl-C drains the sockets and exits.
+
+Example:
+
+	jetbridge serve --config jetbridge.yaml`
+}
+
+func (c *serveCmd) Run(ctx context.Context, p Process) error {
+	cfg, err := c.loadServable()
+	if err != nil {
+		return err
+	}
+	logger := p.logger(cfg.Log)
+	for _, warning := range cfg.Warnings {
+		logger.Warn(warning)
+	}
+	return app.Run(ctx, cfg, app.Options{Version: p.version(), ClientJS: p.ClientJS, Logger: logger})
+}
+
+type checkCmd struct{ settingsFlag }
+
+func (*checkCmd) Help() string {
+	return `Refuses the settings, schemas and key files that serve would refuse. It opens no port and does not reach NATS.
+
+Example:
+
+	jetbridge check --config jetbridge.yaml`
+}
+
+func (c *checkCmd) Run(p Process) error {
+	cfg, err := c.loadServable()
+	if err != nil {
+		return err
+	}
+	if err := app.Check(cfg); err != nil {
+		return fmt.Errorf("%s: %w", c.source(), err)
+	}
+	for _, warning := range cfg.Warnings {
+		fmt.Fprintln(p.Stderr, "warning:", warning)
+	}
+	var topics []string
+	for _, t := range cfg.Topics {
+		topics = append(topics, fmt.Sprintf("%s (%s)", t.Name, t.Reach))
+	}
+	return p.println("ok: " + strings.Join(topics, ", "))
+}

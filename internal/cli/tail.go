@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	pingEvery = 5 * time.Second
+	// silence is how long a socket may say nothing, pings included, before it counts as dead.
+	silence = 4 * pingEvery
+
+	firstRetry, slowestRetry = 100 * time.Millisecond, 5 * time.Second
+)
+
+type tailCmd struct {
+	Targets []string `arg:"" name:"topic[:subject]" help:"What to follow, such as orders or orders:42."`
+
+	URL   string `default:"http://127.0.0.1:8080" env:"JETBRIDGE_URL" help:"The bridge's HTTP address, with its base_path."`
+	Since string `placeholder:"ID" help:"Start after this id; 0 is the stream's start. The default is now."`
+	Token string `placeholder:"JWT" env:"JETBRIDGE_TOKEN" help:"The caller's token."`
+}
+
+func (*tailCmd) Help() string {
+	return `Events come merged in id order. It reconnects and resumes by itself. If events were lost it prints a line with "truncated":true and goes on.
+
+Example:
+
+	jetbridge tail orders:42 chat --since 0`
+}
+
+// final is an error that reconnecting would not mend.
+type final struct{ error }
+
+func (c *tailCmd) Run(ctx context.Context, p Process) error {
+	address, err := eventsURL(c.URL)
+	if err != nil {
+		return err
+	}
+	f := &follower{out: p.Stdout, log: p.logger(config.Default().Log)}
+	for _, text := range c.Targets {
+		target, err := parseTarget(text)
+		if err != nil {
+			return err
+		}
+		if strings.Contains(target, ",") {
+			return fmt.Errorf("%.80q: tail cannot name a subject that holds a comma; follow the whole topic", text)
+		}
+		if !slices.Contains(f.targets, target) {
+			f.targets = append(f.targets, target)
+		}
+	}
+	if c.Since != "" {
+		if f.cursor, err = strconv.ParseUint(c.Since, 10, 64); err != nil || f.cursor > port.MaxID {
+			return errors.New("--since must be an event's id, or 0 for the stream's start")
+		}
+		f.hasCursor = true
+	}
+
+	for wait := firstRetry; ; wait = min(2*wait, slowestRetry) {
+		err := c.follow(ctx, *address, f)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if stop, ok := errors.AsType[final](err); ok {
+			return stop.error
+		}
+		if f.subscribed() {
+			wait = firstRetry
+		}
+		f.log.Warn("reconnecting", "cause", err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(wait/2 + rand.N(wait/2)):
+		}
+	}
+}
+
+func eventsURL(base string) (*url.URL, error) {
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	schemes := map[string]string{"http": "ws", "ws": "ws", "https": "wss", "wss": "wss"}
+	u, err := url.Parse(base)
+	if err != nil || schemes[u.Scheme] == "" || u.Host == "" || u.User != nil || u.RawQuery != "" {
+		return nil, errors.New("--url must be the bridge's HTTP address, such as http://127.0.0.1:8080, with no query or password")
+	}
+	u.Scheme, u.Path = schemes[u.Scheme], strings.TrimRight(u.Path, "/")+"/events"
+	return u, nil
+}
+
+// follow reads one socket to its end.
+func (c *tailCmd) follow(ctx context.Context, address url.URL, f *follower) error {
+	shown := address.String()
+	address.RawQuery = f.begin().Encode()
+	header := http.Header{}
+	if token := strings.TrimSpace(c.Token); token != "" {
+		header.Set("Authorization", "Bearer "+token)
+	}
+	dialer := websocket.Dialer{Proxy: http.ProxyFromEnvironment, HandshakeTimeout: silence, Subprotocols: []string{"actioncable-v1-json"}}
+	conn, res, err := dialer.DialContext(ctx, address.String(), header)
+	if err != nil {
+		if res != nil {
+			err = fmt.Errorf("it answers HTTP %d", res.StatusCode)
+		}
+		// An address that has never worked is more likely wrong than down.
+		if !f.reached {
+			return final{fmt.Errorf("no bridge at %s: %w; start one (jetbridge dev), or give its address and base_path with --url", shown, err)}
+		}
+		return err
+	}
+	f.reached = true
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	conn.SetReadLimit(32 << 20) // above the largest limits.max_event_bytes
+
+	for {
+		if err := conn.SetReadDeadline(time.Now().Add(silence)); err != nil {
+			return err
+		}
+		_, frame, err := conn.ReadMessage()
+		if err != nil {
+			return err
+		}
+		if err := f.handle(frame); err != nil {
+			return err
+		}
+	}
+}
