@@ -56,8 +56,6 @@ type reader struct {
 	cursors []*cursor
 	// history may be read once run has returned.
 	history []*Subscription
-	// onEvent, if set, is told the id of each event.
-	onEvent func(id uint64)
 }
 
 // cursor is a reader's place for all the filters of a URL, or the one of a command.
@@ -225,9 +223,6 @@ func (r *reader) handle(raw []byte) error {
 	switch f.Type {
 	case "":
 		c.record(Step{Kind: Event, ID: f.ID, Digest: crc32.ChecksumIEEE(f.Data)})
-		if r.onEvent != nil {
-			r.onEvent(f.ID)
-		}
 	case "subscribed":
 		i := slices.Index(c.filters, Filter{f.Topic, f.Subject})
 		if i < 0 {
