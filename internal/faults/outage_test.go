@@ -241,7 +241,7 @@ func TestNATSComesBackRolledBack(t *testing.T) {
 			o.insert("live")
 			o.wantKeys(s, "live")
 			o.wantKeys(ahead, "live")
-			// Nothing of the lost history is left in the cache or in the state.
+			// Nothing of the lost history is replayed, or passed off as complete state.
 			history := slices.Concat([]string{"a", "b"}, rewritten, []string{"live"})
 			o.wantKeys(o.subscribe("since=0", false), history...)
 			if keys, complete := o.state(head + 1); complete && !slices.Equal(keys, history) {
