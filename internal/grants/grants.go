@@ -1,0 +1,295 @@
+// Package grants keeps grants and revocations in JetStream, and a mirror of them
+// in memory that knows whether it is current. It also remembers DPoP proofs, the
+// other fact about access that all replicas must share.
+package grants
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	// pollEvery is how often the mirror is held against the stream. A writer's nudge
+	// usually comes first; the poll is the proof.
+	pollEvery = 400 * time.Millisecond
+	// freshFor is the oldest proof on which a new caller is let in.
+	freshFor = time.Second
+	// requestTimeout bounds one request to NATS.
+	requestTimeout = 3 * time.Second
+	// waitTimeout bounds a caller's wait for the mirror.
+	waitTimeout = 5 * time.Second
+)
+
+// Options name the store after the bridge's stream.
+type Options struct {
+	// Stream is the name of the bridge's stream of events.
+	Stream string
+	// Domain is the JetStream domain, if there is one.
+	Domain string
+	// Replicas defaults to 1.
+	Replicas int
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Listener hears what must end open sockets. It is never called under a lock.
+type Listener struct {
+	// Revoked is called for each revocation as it comes into force.
+	Revoked func(identity, topic, subject string)
+	// Lost is called when the store has been out of reach for a minute.
+	Lost func(why *port.Refusal)
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	nc      *nats.Conn
+	js      jetstream.JetStream
+	log     *slog.Logger
+	access  jetstream.StreamConfig
+	proofs  jetstream.StreamConfig
+	changed string // the subject of the nudge
+	// patience is how long open sockets are trusted on memory alone.
+	patience      time.Duration
+	wake          chan struct{}
+	writeFailures rate.Sometimes
+
+	mu       sync.RWMutex
+	mirror   *mirror // only Run changes it
+	capacity int
+	next     *round    // the round that has yet to start
+	proven   time.Time // when the last good round started
+	failure  error     // of the last round
+}
+
+// round is one comparison of the mirror with the stream.
+type round struct {
+	done chan struct{}
+	err  error
+}
+
+var errNotLoaded = errors.New("they have not been loaded yet")
+
+// New returns a store on the connection, which stays the caller's. It does no I/O.
+func New(nc *nats.Conn, opts Options) (*Store, error) {
+	js, err := jetstream.New(nc)
+	if opts.Domain != "" {
+		js, err = jetstream.NewWithDomain(nc, opts.Domain)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("use JetStream: %w", err)
+	}
+	// No topic starts with an underscore, so these subjects are nobody else's.
+	root := "_JETBRIDGE." + opts.Stream
+	replicas := max(opts.Replicas, 1)
+	return &Store{
+		nc: nc, js: js, log: cmp.Or(opts.Logger, slog.Default()),
+		access:        accessStream(opts.Stream, root, replicas),
+		proofs:        proofStream(opts.Stream, root, replicas),
+		changed:       root + ".access-changed",
+		patience:      time.Minute,
+		wake:          make(chan struct{}, 1),
+		writeFailures: rate.Sometimes{Interval: 10 * time.Second},
+		mirror:        newMirror(),
+		next:          &round{done: make(chan struct{})},
+		failure:       errNotLoaded,
+	}, nil
+}
+
+// Run keeps the mirror current, through any outage, until ctx ends.
+func (s *Store) Run(ctx context.Context, l Listener) error {
+	nudges, err := s.nc.Subscribe(s.changed, func(*nats.Msg) { s.poke() })
+	if err != nil {
+		return fmt.Errorf("subscribe to %s: %w", s.changed, err)
+	}
+	defer nudges.Unsubscribe() //nolint:errcheck // It fails only once the connection is closed.
+
+	// A timer of its own, since a round may hang for as long as NATS is silent.
+	lost := time.AfterFunc(s.patience, func() {
+		l.Lost(port.Refuse(port.Unavailable, "access could not be confirmed for %.0f s; try again", s.patience.Seconds()))
+	})
+	defer lost.Stop()
+	poll := time.NewTicker(pollEvery)
+	defer poll.Stop()
+
+	f := follower{Store: s, revoked: l.Revoked}
+	for {
+		s.mu.Lock()
+		r := s.next
+		s.next = &round{done: make(chan struct{})}
+		s.mu.Unlock()
+
+		started := time.Now()
+		r.err = f.catchUp(ctx)
+		if ctx.Err() == nil {
+			s.conclude(started, r.err)
+		}
+		if r.err == nil {
+			lost.Reset(s.patience)
+		}
+		close(r.done)
+
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-poll.C:
+		case <-s.wake:
+		}
+	}
+}
+
+// conclude records a round's outcome, and logs it if it differs from the last.
+func (s *Store) conclude(started time.Time, err error) {
+	s.mu.Lock()
+	was := s.failure
+	s.failure = err
+	if err == nil {
+		s.proven = started
+	}
+	records := s.mirror.records
+	s.mu.Unlock()
+	switch {
+	case err == nil && was != nil:
+		s.log.Info("grants and revocations are current", "stream", s.access.Name, "records", records)
+	case err != nil && (was == nil || was.Error() != err.Error()):
+		s.log.Warn("cannot read grants and revocations, so only anonymous callers can connect", "stream", s.access.Name, "error", err)
+	}
+}
+
+func (s *Store) poke() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Sync returns nil once everything stored before the call is in force here, and
+// the Listener has heard of it. It needs Run.
+func (s *Store) Sync(ctx context.Context) error {
+	s.mu.RLock()
+	r := s.next
+	s.mu.RUnlock()
+	s.poke()
+	select {
+	case <-ctx.Done():
+		return s.unreadable(ctx.Err())
+	case <-r.done:
+		return s.unreadable(r.err)
+	}
+}
+
+// Ready returns nil while the store is being followed, and otherwise the cause.
+func (s *Store) Ready() error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.unreadable(s.failure)
+}
+
+func (s *Store) unreadable(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("read grants and revocations from the stream %s: %w", s.access.Name, cause)
+}
+
+var errUnavailable = port.Refuse(port.Unavailable, "grants and revocations are out of reach; try again")
+
+// Fresh returns nil if the mirror holds what was stored up to a second ago. It
+// waits for a store that is merely slow, but not for one that is known to be down.
+func (s *Store) Fresh(ctx context.Context) error {
+	s.mu.RLock()
+	proven, failure := s.proven, s.failure
+	s.mu.RUnlock()
+	if failure != nil || !s.nc.IsConnected() {
+		return errUnavailable
+	}
+	if time.Since(proven) <= freshFor {
+		return nil
+	}
+	return s.await(ctx)
+}
+
+// await is Sync for a caller who is waiting for an answer.
+func (s *Store) await(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
+	defer cancel()
+	if s.Sync(ctx) != nil {
+		return errUnavailable
+	}
+	return nil
+}
+
+// Standing reports whether a grant covers the subject of the topic (all of it, if
+// subject is empty), and the revocations that touch it and that no later grant has
+// lifted. With no topic it gives the revocation of the identity itself.
+func (s *Store) Standing(identity, topic, subject string) (granted bool, revoked []Revocation) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.mirror.standing(key{scope{identity, topic}, subject})
+}
+
+// Grant stores a grant of a valid topic, or of a valid subject of it. When it returns
+// nil the grant is in force here. Every error is a *port.Refusal.
+func (s *Store) Grant(ctx context.Context, identity, topic, subject string) error {
+	r := record{Op: opGrant, Identity: identity, Topic: topic, Subject: subject}
+	s.mu.RLock()
+	_, replaces := s.mirror.latest(r.key())
+	records, capacity := s.mirror.records, s.capacity
+	s.mu.RUnlock()
+	// Grants must never be the reason that access cannot be taken away.
+	if !replaces && capacity > 0 && records >= capacity-capacity/10 {
+		return port.Refuse(port.Full, "the stream %s is nine tenths full, and the rest is kept for revocations; raise its max_msgs", s.access.Name)
+	}
+	return s.write(ctx, r)
+}
+
+// Revoke is like Grant. With no topic it revokes the identity itself.
+func (s *Store) Revoke(ctx context.Context, identity, topic, subject string) error {
+	return s.write(ctx, record{Op: opRevoke, Identity: identity, Topic: topic, Subject: subject})
+}
+
+func (s *Store) write(ctx context.Context, r record) error {
+	// The client would buffer a write made during an outage, and store it long
+	// after its caller was told that it failed.
+	if err := s.Fresh(ctx); err != nil {
+		return err
+	}
+	r.Version, r.At = version, time.Now().UTC()
+	body, err := json.Marshal(r)
+	if err != nil {
+		return port.Refuse(port.Invalid, "the identity is not UTF-8")
+	}
+	if _, err := s.publish(ctx, subjectIn(s.access, r.key().token()), body); err != nil {
+		return s.refusal(s.access, err)
+	}
+	// If this is lost, the other replicas' polls find the record.
+	_ = s.nc.Publish(s.changed, nil)
+	return s.await(ctx)
+}
+
+func (s *Store) publish(ctx context.Context, subject string, body []byte, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return s.js.Publish(ctx, subject, body, opts...)
+}
+
+// refusal says what a caller may know of a failed write.
+func (s *Store) refusal(stream jetstream.StreamConfig, err error) error {
+	if e, ok := errors.AsType[*jetstream.APIError](err); ok && strings.HasPrefix(e.Description, "maximum ") {
+		return port.Refuse(port.Full, "the stream %s is full (%s), and forgets nothing to make room", stream.Name, e.Description)
+	}
+	s.writeFailures.Do(func() { s.log.Warn("cannot write to JetStream", "stream", stream.Name, "error", err) })
+	return port.Refuse(port.Unavailable, "the stream %s did not acknowledge the write; try again", stream.Name)
+}
