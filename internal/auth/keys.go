@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"bytes"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/rsa"
@@ -67,7 +66,7 @@ func publicKeys(set jwk.Set) []key {
 
 // pemKeys reads every key of a file, so that an old and a new one can overlap.
 func pemKeys(text []byte) ([]key, error) {
-	set, err := jwk.Parse(bytes.TrimPrefix(text, []byte("\uFEFF")), jwk.WithPEM(true))
+	set, err := jwk.Parse(text, jwk.WithPEM(true))
 	if err == nil {
 		if keys := publicKeys(set); len(keys) > 0 && len(keys) == set.Len() {
 			return keys, nil

@@ -37,8 +37,6 @@ const (
 type Options struct {
 	// Stream is the name of the bridge's stream of events.
 	Stream string
-	// Domain is the JetStream domain, if there is one.
-	Domain string
 	// Replicas defaults to 1.
 	Replicas int
 	// Logger defaults to [slog.Default].
@@ -82,20 +80,13 @@ type round struct {
 
 var errNotLoaded = errors.New("they have not been loaded yet")
 
-// New returns a store on the connection, which stays the caller's. It does no I/O.
-func New(nc *nats.Conn, opts Options) (*Store, error) {
-	js, err := jetstream.New(nc)
-	if opts.Domain != "" {
-		js, err = jetstream.NewWithDomain(nc, opts.Domain)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("use JetStream: %w", err)
-	}
+// New returns a store whose connection stays the caller's. It does no I/O.
+func New(js jetstream.JetStream, opts Options) *Store {
 	// No topic starts with an underscore, so these subjects are nobody else's.
 	root := "_JETBRIDGE." + opts.Stream
 	replicas := max(opts.Replicas, 1)
 	return &Store{
-		nc: nc, js: js, log: cmp.Or(opts.Logger, slog.Default()),
+		nc: js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
 		access:        accessStream(opts.Stream, root, replicas),
 		proofs:        proofStream(opts.Stream, root, replicas),
 		changed:       root + ".access-changed",
@@ -105,7 +96,7 @@ func New(nc *nats.Conn, opts Options) (*Store, error) {
 		mirror:        newMirror(),
 		next:          &round{done: make(chan struct{})},
 		failure:       errNotLoaded,
-	}, nil
+	}
 }
 
 // Run keeps the mirror current, through any outage, until ctx ends.
