@@ -43,7 +43,7 @@ var (
 )
 
 // envelope does in one pass what state-protocol.schema.json says, which through the
-// library costs some fifty times as much. A property test holds the two equal.
+// library costs some ninety times as much. A property test holds the two equal.
 type envelope struct {
 	Message
 	has   members

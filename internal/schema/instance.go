@@ -12,8 +12,8 @@ import (
 // The library does exact arithmetic on every number it meets, so the work grows
 // with a number's value rather than its text: 1e999999 takes 50 ms.
 const (
-	maxDigits   = 1000
-	maxExponent = 2 * maxDigits
+	maxDigits    = 1000
+	maxMagnitude = 400 // as a power of ten; a float64 ends at 308
 )
 
 // decode reads a text into the values that the library validates. Its own decoder
@@ -76,11 +76,12 @@ func (r *reader) value(root string) (any, error) {
 }
 
 // tame caps a number's exponent. Its sign, whether it is whole, what divides it and
-// how it compares with any bound between 1e-1000 and 1e1000 all stay as they were.
+// how it compares with any bound between 1e-400 and 1e400 all stay as they were.
 func tame(number string) stdjson.Number {
 	if i := strings.IndexAny(number, "eE"); i >= 0 {
 		exponent, _ := strconv.Atoi(number[i+1:]) // out of range gives the nearest int
-		number = number[:i+1] + strconv.Itoa(min(max(exponent, -maxExponent), maxExponent))
+		limit := maxMagnitude + i
+		number = number[:i+1] + strconv.Itoa(min(max(exponent, -limit), limit))
 	}
 	return stdjson.Number(number)
 }

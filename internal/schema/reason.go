@@ -26,10 +26,13 @@ func (f fault) String() string {
 	return subject(path) + " " + f.problem
 }
 
+// wrongType starts the problem of a value that is not even of the right type.
+const wrongType = "must be "
+
 // applicators are the keywords whose error only says that a part failed.
 var applicators = []string{
-	"$ref", "allOf", "then", "else", "dependentSchemas", "properties", "patternProperties", "additionalProperties",
-	"prefixItems", "items", "anyOf", "oneOf", "unevaluatedProperties", "unevaluatedItems",
+	"$ref", "allOf", "then", "else", "dependentSchemas", "properties", "additionalProperties",
+	"prefixItems", "items", "anyOf", "oneOf", "unevaluatedItems",
 }
 
 // explain finds the fault behind a failed result, the same one on every run.
@@ -46,8 +49,7 @@ func explain(r *jsonschema.EvaluationResult, path []string) fault {
 
 	var parts []*jsonschema.EvaluationResult
 	for _, d := range r.Details {
-		via, _, _ := strings.Cut(strings.TrimPrefix(d.EvaluationPath, "/"), "/")
-		if len(d.Errors) > 0 && cmp.Or(via, "$ref") == keyword {
+		if len(d.Errors) > 0 && behind(keyword, d) {
 			parts = append(parts, d)
 		}
 	}
@@ -58,12 +60,26 @@ func explain(r *jsonschema.EvaluationResult, path []string) fault {
 		return nearest(parts, own)
 	}
 	part := slices.MinFunc(parts, func(a, b *jsonschema.EvaluationResult) int {
-		return strings.Compare(a.EvaluationPath, b.EvaluationPath)
+		// By length first, so that item 2 comes before item 10.
+		return cmp.Or(len(a.InstanceLocation)-len(b.InstanceLocation),
+			strings.Compare(a.InstanceLocation, b.InstanceLocation), strings.Compare(a.EvaluationPath, b.EvaluationPath))
 	})
-	if name, ok := strings.CutPrefix(part.InstanceLocation, "/"); ok {
+	if name, ok := strings.CutPrefix(part.InstanceLocation, "/"); ok && keyword != "dependentSchemas" {
 		path = append(slices.Clip(path), name)
 	}
 	return explain(part, path)
+}
+
+// behind reports whether a result is one of those that a keyword's error sums up.
+func behind(keyword string, detail *jsonschema.EvaluationResult) bool {
+	via, _, _ := strings.Cut(strings.TrimPrefix(detail.EvaluationPath, "/"), "/")
+	switch via {
+	case "":
+		return keyword == "$ref" || keyword == "else"
+	case "patternProperties", "unevaluatedProperties":
+		return keyword == "properties"
+	}
+	return keyword == via
 }
 
 // nearest explains the alternative that the value got furthest into, if one stands
@@ -73,7 +89,7 @@ func nearest(alternatives []*jsonschema.EvaluationResult, none fault) fault {
 	for _, a := range alternatives {
 		f := explain(a, none.path)
 		reach := len(f.path) - len(none.path)
-		if a.Errors["type"] == nil {
+		if reach > 0 || !strings.HasPrefix(f.problem, wrongType) {
 			reach++
 		}
 		if reach > furthest {
@@ -95,7 +111,7 @@ func describe(e *jsonschema.EvaluationError, path []string) fault {
 	case "schema":
 		return fault{path, "is not allowed by the schema"}
 	case "type":
-		return fault{path, fmt.Sprintf("must be %s, not %s", strings.ReplaceAll(param("expected"), ", ", " or "), param("received"))}
+		return fault{path, wrongType + strings.ReplaceAll(param("expected"), ", ", " or ") + ", not " + param("received")}
 	case "enum":
 		return fault{path, fmt.Sprintf("is %s, which is none of %s", quote(fmt.Sprint(e.Params["received"])), param("expected"))}
 	case "format":

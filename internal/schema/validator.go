@@ -20,10 +20,10 @@ var keywordSchema []byte
 
 var keywords = sync.OnceValues(func() (*validator, error) { return build(keywordSchema) })
 
-// maxSteps bounds how often one check may follow a $ref. The library tries every
-// branch of a oneOf to the end, so against a schema that refers to itself the work
-// can double with each level of a small message.
-const maxSteps = 100_000
+// spareSteps is how often a check may follow a $ref, on top of once for each byte
+// of the text. The library tries every branch of a oneOf to the end, so against a
+// schema that refers to itself the work can double with each level of a small message.
+const spareSteps = 100_000
 
 // stepFormat is a format that counts steps: the only hook the library has.
 const stepFormat = "jetbridge-step"
@@ -36,7 +36,7 @@ type validator struct {
 
 	mu     sync.Mutex // the library compiles patterns at first use, with no lock
 	schema *jsonschema.Schema
-	steps  int
+	steps  int // left for the check in progress
 }
 
 func newValidator(doc []byte) (*validator, error) {
@@ -93,7 +93,7 @@ func isDateTime(v any) bool {
 }
 
 func (v *validator) step(any) bool {
-	if v.steps++; v.steps > maxSteps {
+	if v.steps--; v.steps < 0 {
 		panic(outOfSteps{})
 	}
 	return true
@@ -114,7 +114,7 @@ func (v *validator) check(text []byte, path string) (err error) {
 			panic(p)
 		}
 	}()
-	v.steps = 0
+	v.steps = spareSteps + len(text)
 	if result := v.schema.Validate(instance); !result.IsValid() {
 		return errors.New(explain(result, []string{path}).String())
 	}
