@@ -143,12 +143,12 @@ test("at 5,000 events a second the console takes them all, in bounded rows, and 
   await sleep(seconds * 500);
   await tab(page, "State");
   await sending;
-  await becomes(page, "document.getElementById('tail-count').textContent", `${total.toLocaleString("en")} events received, 200 shown`);
+  await becomes(page, "document.getElementById('tail-count').textContent", `${total.toLocaleString("en")} events received, 100 shown`);
   const behind = performance.now() - started - seconds * 1000;
   await says(page, "#state-count", /^10,000 entities/);
 
   const gaps = (await page.evaluate("gaps")).sort((a, b) => a - b);
   const [median, p99, longest] = [0.5, 0.99, 1].map((part) => Math.round(gaps[Math.ceil(part * gaps.length) - 1]));
   t.diagnostic(`a 10 ms timer fired after ${median} ms (median), ${p99} ms (p99), ${longest} ms (longest); done ${Math.round(behind)} ms after the last publish`);
-  assert.deepEqual([await page.locator("#tail-rows li").count(), await page.locator("#state-rows tr").count(), page.errors], [200, 200, []]);
+  assert.deepEqual([await page.locator("#tail-rows li").count(), await page.locator("#state-rows tr").count(), page.errors], [100, 100, []]);
 });

@@ -127,7 +127,8 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
   };
 
   /** @param {any} frame */
-  const receive = ({ type, identifier, message, reason, ...frame }) => {
+  const receive = (frame) => {
+    const { type, identifier, message, reason } = frame;
     const sub = named.get(identifier);
     if (type === "welcome") {
       epoch = frame.epoch;

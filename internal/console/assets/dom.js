@@ -3,9 +3,9 @@
 /** @typedef {"good" | "info" | "warn" | "bad" | ""} Tone */
 
 /** The most rows a view shows, whatever the rate or the size of the state. */
-export const MAX_ROWS = 200;
+export const MAX_ROWS = 100;
 
-const REDRAW_MS = 100;
+const REDRAW_MS = 250;
 
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -60,12 +60,16 @@ export function explain(id, title = "", help = "") {
  */
 export function paced(draw, signal) {
   let due = false;
+  let next = 0;
   return () => {
     if (due) return;
     due = true;
     setTimeout(() => {
       due = false;
+      const started = performance.now();
       if (!signal.aborted) draw();
-    }, REDRAW_MS);
+      // A slow machine draws less often, and so keeps time for events and input.
+      next = started + Math.max(REDRAW_MS, 20 * (performance.now() - started));
+    }, next - performance.now());
   };
 }

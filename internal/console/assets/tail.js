@@ -52,7 +52,7 @@ export function showTail(client, from, signal) {
   let paused = false;
 
   function draw() {
-    if (!paused && waiting.length) {
+    if (!paused && waiting.length && !byId("tail").hidden) {
       // An open row would be pushed away by the next events, so opening one pauses.
       rows.prepend(...waiting.slice(-MAX_ROWS).reverse().map((event) => row(event, () => setPaused(true))));
       while (rows.childElementCount > MAX_ROWS) rows.lastElementChild?.remove();
@@ -60,7 +60,7 @@ export function showTail(client, from, signal) {
       drawn = received;
       explain("tail-empty");
     }
-    byId("tail-count").textContent = `${count(received, "event")} received${drawn > MAX_ROWS ? `, ${MAX_ROWS} shown` : ""}`;
+    byId("tail-count").textContent = `${count(received, "event")} received${received > MAX_ROWS ? `, ${MAX_ROWS} shown` : ""}`;
     byId("pause").textContent = paused ? `Resume (${number(received - drawn)} new)` : "Pause";
   }
 
@@ -78,11 +78,12 @@ export function showTail(client, from, signal) {
 
   /** @param {unknown} error */
   function onError(error) {
-    if (drawn) say("tail-notice", `The tail has stopped. ${sentence(error)}`, "bad");
+    if (received) say("tail-notice", `The tail has stopped. ${sentence(error)}`, "bad");
     else explain("tail-empty", `Cannot follow ${name}`, `${sentence(error)} To read as someone else, enter a token under Credentials.`);
   }
 
   const redraw = paced(draw, signal);
+  byId("tab-tail").addEventListener("click", redraw, { signal });
   try {
     signal.addEventListener("abort", client.subscribe(from, {
       onEvent(event) {
@@ -92,7 +93,7 @@ export function showTail(client, from, signal) {
       },
       onSubscribed() {
         const replay = from.since ? "" : " To replay what the stream retains, set Since to 0.";
-        if (!drawn) explain("tail-empty", `Waiting for events on ${name}`, `Publish a message from this page or through NATS, and it appears here.${replay}`);
+        if (!received) explain("tail-empty", `Waiting for events on ${name}`, `Publish a message from this page or through NATS, and it appears here.${replay}`);
       },
       onTruncated({ head }) {
         say("tail-notice", `Truncated: some events up to id ${head} are gone from the stream, or the stream was replaced. The tail goes on with what there is.`, "warn");
