@@ -21,14 +21,14 @@ function read(page, url, token) {
 
 const SEEN = "[plain, state.getStatus().phase, state.getSnapshot().map(({ key }) => key)]";
 
-async function cookieApp(t) {
+async function cookieApp(t, anonymous = false) {
   const origin = await site(t, (request, response) => {
     if (request.url === "/login") response.setHeader("Set-Cookie", "session=valid; HttpOnly; SameSite=Lax");
     if (request.url !== "/auth") html("")(request, response);
-    else if (request.headers.cookie !== "session=valid") response.writeHead(401).end();
+    else if (request.headers.cookie !== "session=valid") response.writeHead(anonymous ? 204 : 401).end();
     else response.setHeader("Content-Type", "application/json").end(JSON.stringify({ identity: "reader", grants: ["orders:42"] }));
   });
-  const bridge = await serve(t, { base_path: "/realtime", topics, auth: { callback: { url: `${origin}/auth` }, allowed_origins: [origin] } });
+  const bridge = await serve(t, { base_path: "/realtime", topics, auth: { anonymous, callback: { url: `${origin}/auth` }, allowed_origins: [origin] } });
   await bridge.publish("orders/42", insert("first"));
   return { origin, bridge };
 }
@@ -40,6 +40,29 @@ test("a page connects by cookie", async (t) => {
   await becomes(page, SEEN, [["subscribed", 1], "live", ["first"]]);
   await bridge.publish("orders/42", insert("second"));
   await becomes(page, SEEN, [["subscribed", 1, 2], "live", ["first", "second"]]);
+});
+
+test("states that load together all get the cookie, though the bridge would take them as anonymous", async (t) => {
+  const { origin, bridge } = await cookieApp(t, true);
+  const page = await open(t, `${origin}/login`);
+  await page.evaluate(async (base) => {
+    const client = (await import(`${base}/client.js`)).connect(base);
+    window.states = [1, 2, 3].map(() => client.state({ topic: "orders", subject: "42" }));
+    for (const state of window.states) state.subscribe(() => {});
+  }, bridge.url);
+  await becomes(page, "states.map((state) => state.getStatus().phase)", ["live", "live", "live"]);
+});
+
+test("an anonymous page on any origin is told which state it may not read, and still reads the rest", async (t) => {
+  const bridge = await serve(t, { topics: [...topics, { name: "menu", reach: "published", state: true }] });
+  await bridge.publish("menu", insert("tea"));
+  const page = await open(t, await site(t));
+  await page.evaluate(async (base) => {
+    const client = (await import(`${base}/client.js`)).connect(base);
+    window.states = ["orders", "menu"].map((topic) => client.state({ topic }));
+    window.states[0].subscribe(() => window.states[1].subscribe(() => {}));
+  }, bridge.url);
+  await becomes(page, "states.map((state) => state.getStatus().phase)", ["failed", "live"]);
 });
 
 test("a page without the cookie, or with it on a foreign origin, gets nothing", async (t) => {

@@ -76,8 +76,7 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
   let socket;
   /** @type {ReturnType<typeof setTimeout> | undefined} The wait before an attempt, or the watchdog during one. */
   let timer;
-  /** @type {RequestCredentials | undefined} */
-  let credentials;
+  let needsCookies = false;
   let epoch = "";
   let generation = 0;
   let attempts = 0;
@@ -162,7 +161,7 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
     socket = undefined;
   };
 
-  /** @type {(error: ClientError, delay?: number) => void} */
+  /** @type {(error?: ClientError, delay?: number) => void} */
   const retry = (error, delay = backoff(attempts++)) => {
     hangUp();
     timer = setTimeout(open, delay);
@@ -212,25 +211,25 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
   /** @param {globalThis.Event} event */
   const wake = ({ type }) => {
     if (type !== "online" && document.hidden) return;
+    if (status.phase !== "open") retry(status.error, 0);
     // A machine that slept ran no ticks, so here the clock decides.
-    const healthy = status.phase === "open" && Date.now() - heardAt < pingSeconds * 2000;
-    if (!healthy) retry(status.error ?? failure("unavailable", `${base} has gone silent`), 0);
+    else if (Date.now() - heardAt > pingSeconds * 2000) retry(failure("unavailable", `${base} has gone silent`), 0);
   };
 
   /** @type {(filter: Filter, signal: AbortSignal) => Promise<Response>} */
   const read = async ({ topic, subject }, signal) => {
     const jwt = await token?.();
     const path = (subject == null ? [topic] : [topic, subject]).map(encodeURIComponent).join("/");
-    const get = () => fetch(`${base}/state/${path}`, { signal, credentials, cache: "no-store", headers: jwt ? { Authorization: `Bearer ${jwt}` } : {} });
-    const response = await get();
-    if (jwt || credentials || ![401, 403].includes(response.status)) return response;
+    /** @param {RequestCredentials} credentials */
+    const get = (credentials) => fetch(`${base}/state/${path}`, { signal, credentials, cache: "no-store", headers: jwt ? { Authorization: `Bearer ${jwt}` } : {} });
+    if (needsCookies) return get("include");
+    const first = await get("same-origin");
+    if (jwt || ![401, 403].includes(first.status)) return first;
     // Cookies cannot go to another origin unasked: a bridge that is open to all origins grants
     // none of them CORS with credentials, and the browser would withhold its answer.
-    credentials = "include";
-    return get().catch(() => {
-      credentials = undefined;
-      return response;
-    });
+    const response = await get("include").catch(() => first);
+    needsCookies ||= response.ok;
+    return response;
   };
 
   /** @type {Client} */

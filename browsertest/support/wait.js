@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** Long enough for a heavily loaded machine. Only a failing test waits it out. */
-export const PATIENCE_MS = 12_000;
+export const PATIENCE_MS = 60_000;
 
 /** Repeats `check` until it stops throwing, and returns its result. */
 export async function eventually(check) {

@@ -35,5 +35,6 @@ export const clip = (text, length = 300) => (text.length > length ? `${text.slic
 /** @param {unknown} error */
 export function sentence(error) {
   const text = (error instanceof Error ? error.message : String(error)).replace(/^jetbridge: /, "").replace(/\.$/, "");
-  return `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+  // A setting's name keeps its spelling.
+  return `${text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase())}.`;
 }
