@@ -4,10 +4,15 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-/** A directory that lasts until the test file ends, by when its processes have gone. */
+// Undone newest first, even when the tests crash or are interrupted.
+const leftovers = [];
+process.once("exit", () => leftovers.reverse().forEach((undo) => undo()));
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
+
+/** A directory that lasts until the test file ends. */
 export function scratch() {
   const dir = mkdtempSync(join(tmpdir(), "jetbridge-test-"));
-  process.once("exit", () => rmSync(dir, { recursive: true, force: true }));
+  leftovers.push(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
   return dir;
 }
 
@@ -18,6 +23,8 @@ export function launch(command, args, options) {
   let running = true;
   for (const stream of [child.stdout, child.stderr]) stream.setEncoding("utf8").on("data", (text) => (output += text));
   const closed = once(child, "close").finally(() => (running = false));
+  const send = (signal) => running && process.kill(-child.pid, signal);
+  leftovers.push(() => send("SIGKILL"));
   return {
     output: () => output,
     /** Waits until the output matches, and returns the first group. */
@@ -28,7 +35,7 @@ export function launch(command, args, options) {
       look();
     }),
     async kill(signal = "SIGKILL") {
-      if (running) process.kill(-child.pid, signal);
+      send(signal);
       await closed;
     },
   };
