@@ -34,6 +34,7 @@ type Violation struct {
 // Tally counts how often each check had the chance to fail. A history in which
 // everything is removed all the time passes them all, and shows here.
 type Tally struct {
+	// Subscriptions were accepted.
 	Subscriptions int
 	// Events were delivered. For those that were Owed, no notice would have excused a skip.
 	Events, Owed int
@@ -123,7 +124,6 @@ type walk struct {
 }
 
 func (c *checker) subscription(s *Subscription) *Violation {
-	c.tally.Subscriptions++
 	w := walk{checker: c, Subscription: s, announced: make([]bool, len(s.Filters)), excused: make([]uint64, len(s.Filters))}
 	if s.Since != nil {
 		w.at = *s.Since
@@ -148,6 +148,9 @@ func (w *walk) notice(s Step) *Violation {
 		return broke(HonestHead, "head %d had not been published", s.ID)
 	}
 	first := !slices.Contains(w.announced, true)
+	if first {
+		w.tally.Subscriptions++
+	}
 	if first && w.Since == nil {
 		w.at = s.ID
 	}
