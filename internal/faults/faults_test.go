@@ -77,7 +77,7 @@ func (w *world) populate() (steadyReaders []*reader) {
 	for _, habit := range []habit{steady, slow, flighty, forgetful} {
 		for _, framing := range []framing{plainURL, kioskURL, kioskFrames} {
 			for i := range 2 {
-				r := &reader{framing: framing, habit: habit, filters: filters[framing][i]}
+				r := &reader{framing: framing, habit: habit, ping: 1, filters: filters[framing][i]}
 				if habit == steady {
 					steadyReaders = append(steadyReaders, r)
 					if framing != kioskURL {

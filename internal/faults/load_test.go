@@ -17,9 +17,11 @@ func TestRollingRestart(t *testing.T) {
 	const subscribers = 2000
 	w := startWorld(t, 1, "64MiB")
 	for i := range subscribers {
-		w.addReader(&reader{framing: framings[i%3], habit: steady, filters: []Filter{subjects[i/3%len(subjects)]}}, 0)
+		w.addReader(&reader{framing: framings[i%3], habit: steady, ping: 3, filters: []Filter{subjects[i/3%len(subjects)]}}, 0)
 	}
-	w.addProducer(20*time.Millisecond, 200)
+	for range 3 {
+		w.addProducer(30*time.Millisecond, 200)
+	}
 	w.mark(0, w.readers)
 
 	for _, b := range w.bridges {
@@ -67,6 +69,8 @@ func TestResumeStorm(t *testing.T) {
 	w.addProducer(10*time.Millisecond, 200)
 	rig.Eventually(t, "a baseline of live events", func() bool { return w.head() > backlog+shops+300 })
 
+	total := func(series string) float64 { return w.bridges[0].Metric(series) + w.bridges[1].Metric(series) }
+	cpu := total("process_cpu_seconds_total")
 	began, rng := now(), w.newRand()
 	for i := range resumes {
 		w.addReader(&reader{framing: framings[i%3], habit: steady, filters: []Filter{shop(i)}}, 1+rng.Int64N(backlog/2))
@@ -78,12 +82,15 @@ func TestResumeStorm(t *testing.T) {
 		return !slices.ContainsFunc(w.readers, func(r *reader) bool { return !r.passed(func(f []Filter) uint64 { return lastOf[f[0]] }) })
 	})
 	ended := now()
-	pages := w.bridges[0].Metric("jetbridge_log_reads_total") + w.bridges[1].Metric("jetbridge_log_reads_total")
+	pages, cpu := total("jetbridge_log_reads_total"), total("process_cpu_seconds_total")-cpu
+	// The live readers share this process with the storm, so their lag includes its own.
+	prompt, written := total(`jetbridge_delivery_lag_seconds_bucket{le="0.25"}`), total("jetbridge_delivery_lag_seconds_count")
+	t.Logf("by the bridges' own measure, %.0f of %.0f live writes were over 0.25 s late", written-prompt, written)
 
 	h, tally := w.judge()
 	before, during := worstLag(t, h, live, quiet, began), worstLag(t, h, live, began, ended)
-	t.Logf("%d resumes caught up in %v, with %.0f pages read and at most %d consumers; the worst live lag was %v before and %v meanwhile",
-		resumes, (ended - began).Round(time.Millisecond), pages, consumers, before, during)
+	t.Logf("%d resumes caught up in %v, with %.1f s of the bridges' CPU, %.0f pages read and at most %d consumers; the worst live lag was %v before and %v meanwhile",
+		resumes, (ended - began).Round(time.Millisecond), cpu, pages, consumers, before, during)
 	if pages == 0 || tally.Subscriptions != resumes+len(live) {
 		t.Errorf("want each subscriber served from the log at its first attempt; %d subscriptions", tally.Subscriptions)
 	}

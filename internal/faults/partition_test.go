@@ -33,7 +33,7 @@ func startOnNodeZero(t *testing.T, leader int) (*world, *replica) {
 		_ = w.clients[0].JS.DeleteConsumer(t.Context(), streamName, list.Consumers[0].Name)
 		return false
 	})
-	w.addReader(&reader{framing: kioskURL, habit: steady, filters: []Filter{{Topic: "orders"}, {Topic: "chat"}}}, 0)
+	w.addReader(&reader{framing: kioskURL, habit: steady, ping: 1, filters: []Filter{{Topic: "orders"}, {Topic: "chat"}}}, 0)
 	w.mark(1, w.readers)
 	return w, b
 }

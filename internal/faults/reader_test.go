@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,6 +51,7 @@ type reader struct {
 	habit   habit
 	filters []Filter
 	bridges []*replica
+	ping    int // seconds, or 0 for the default
 	rng     *rand.Rand
 
 	epoch   string
@@ -176,7 +178,7 @@ func (r *reader) dial(ctx context.Context, b *replica) (*websocket.Conn, error) 
 	}
 	if r.framing != plainURL {
 		dialer.Subprotocols = []string{rig.Kiosk}
-		query.Set("ping", "1")
+		query.Set("ping", fmt.Sprint(cmp.Or(r.ping, 30)))
 		query.Set("epoch", r.epoch)
 	}
 	if r.habit == slow || r.habit == forgetful {
