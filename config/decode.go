@@ -59,9 +59,8 @@ func (d decoder) section(v reflect.Value, key string, n *node) error {
 	return nil
 }
 
-// A slip of punctuation turns a secret, or its tail, into a key. Such a key is odd
-// or has no value, and is not repeated.
-var plainKey = regexp.MustCompile(`^[\pL_][\pL\d_. -]{0,39}$`)
+// A slip of punctuation turns a secret into a key, so only a key of plain words is repeated.
+var plainKey = regexp.MustCompile(`^[\pL_. -]{1,32}$`)
 
 func unknownKey(section string, m member, fields []field) error {
 	var names []string
@@ -69,8 +68,8 @@ func unknownKey(section string, m member, fields []field) error {
 		names = append(names, f.name)
 	}
 	known := strings.Join(names, ", ")
-	if !plainKey.MatchString(m.key) || m.value.kind == null {
-		return m.at.errorf("unknown key with no value; put a space after each colon and quote a value that holds a comma; the keys here are %s", known)
+	if !plainKey.MatchString(m.key) {
+		return m.at.errorf("unknown key; put a space after each colon; the keys here are %s", known)
 	}
 	return m.at.errorf("unknown key %s; check its spelling and indentation; the keys here are %s", join(section, m.key), known)
 }

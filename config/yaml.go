@@ -15,7 +15,11 @@ import (
 var (
 	// YAML indents with spaces alone. Tabs, and the no-break spaces of text copied
 	// from a page, look the same, so the parser's complaint would puzzle.
-	oddIndent  = regexp.MustCompile(`^ *[\t\x{a0}][\s\x{a0}]*[^\s\x{a0}#]`)
+	oddIndent = regexp.MustCompile(`^ *[\t\x{a0}][\s\x{a0}]*[^\s\x{a0}#]`)
+	// YAML allows tabs on a line that is blank or a comment, but the parser does not.
+	idleIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*(#|$)`)
+	// Some of the parser's messages quote the file.
+	quotation  = regexp.MustCompile(`:? "(?:[^"\\]|\\.)*"`)
 	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
 )
 
@@ -29,7 +33,7 @@ type yamlReader struct {
 // an integer, skips a second document, and quotes the file, secrets too, in errors.
 func parseYAML(source, text string) (*node, error) {
 	r := &yamlReader{source: source, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}
-	file, err := parser.ParseBytes([]byte(text), 0)
+	file, err := parser.ParseBytes([]byte(idleIndent.ReplaceAllString(text, "$1")), 0)
 	if err != nil {
 		return nil, r.syntaxError(err)
 	}
@@ -57,7 +61,8 @@ func (r *yamlReader) syntaxError(err error) error {
 	if err := r.checkIndent(at); err != nil {
 		return err
 	}
-	return at.errorf("not valid YAML: %s; check the indentation, and quote a value that holds punctuation", syntax.GetMessage())
+	message := strings.Join(strings.Fields(quotation.ReplaceAllString(syntax.GetMessage(), "")), " ")
+	return at.errorf("not valid YAML: %s; check the indentation, and quote a value that holds punctuation", message)
 }
 
 func (r *yamlReader) checkIndent(at place) error {
@@ -89,6 +94,9 @@ func (r *yamlReader) value(in ast.Node) (*node, error) {
 	case *ast.InfinityNode, *ast.NanNode:
 	case *ast.AnchorNode:
 		value, err := r.value(in.Value)
+		if err == nil && value.kind == null {
+			return nil, n.at.errorf("the anchor has no value; quote a value that starts with &")
+		}
 		r.anchors[in.Name.GetToken().Value] = value
 		return value, err
 	case *ast.AliasNode:
@@ -107,7 +115,7 @@ func (r *yamlReader) value(in ast.Node) (*node, error) {
 		}
 	case *ast.MappingNode:
 		n.kind = mapping
-		return n, r.members(n, in.Values)
+		return n, r.members(n, in)
 	case *ast.TagNode:
 		if n.text != "!!str" {
 			return nil, n.at.errorf("YAML tags are not read; quote a value that starts with !")
@@ -123,9 +131,9 @@ func (r *yamlReader) value(in ast.Node) (*node, error) {
 	return n, nil
 }
 
-func (r *yamlReader) members(n *node, pairs []*ast.MappingValueNode) error {
+func (r *yamlReader) members(n *node, in *ast.MappingNode) error {
 	var merged []member
-	for _, pair := range pairs {
+	for _, pair := range in.Values {
 		value, err := r.value(pair.Value)
 		if err != nil {
 			return err
@@ -143,10 +151,14 @@ func (r *yamlReader) members(n *node, pairs []*ast.MappingValueNode) error {
 		if err != nil {
 			return err
 		}
-		if strings.HasPrefix(key.text, "\u00a0") {
+		if !in.IsFlowStyle {
 			if err := r.checkIndent(key.at); err != nil {
 				return err
 			}
+		}
+		// In braces, a missing space or a comma makes a key of a value, which may be a secret.
+		if in.IsFlowStyle && pair.Value.Type() == ast.NullType && pair.Start.Value != ":" {
+			return key.at.errorf("a key has no value; put a space after each colon, and quote a value that holds a comma")
 		}
 		n.members = append(n.members, member{key.text, key.at, value})
 	}

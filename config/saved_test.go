@@ -1,0 +1,87 @@
+package config
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// savings change a file as editors and shells do, and keep its lines where they are.
+var savings = map[string]func(string) string{
+	"clean":            func(s string) string { return s },
+	"BOM":              func(s string) string { return "\ufeff" + s },
+	"CRLF":             crlf,
+	"BOM and CRLF":     func(s string) string { return "\ufeff" + crlf(s) },
+	"CR":               func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
+	"no final newline": func(s string) string { return strings.TrimSuffix(s, "\n") },
+	"blank last lines": func(s string) string { return s + "\n  \n\n" },
+	"trailing blanks":  func(s string) string { return regexp.MustCompile(`(?m)^.*[:,].*$`).ReplaceAllString(s, "$0 \t") },
+	"tab after colon":  func(s string) string { return strings.ReplaceAll(s, ": ", ":\t") },
+	"UTF-16": func(s string) string {
+		wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf(s))
+		return wide
+	},
+}
+
+func crlf(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") }
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	for name, save := range savings {
+		t.Run(name, func(t *testing.T) {
+			dir := wholeFolder(t)
+			path := filepath.Join(dir, "s.yaml")
+			write(t, dir, "s.yaml", save(whole), "schemas/order.json", save(orderSchema), "schemas/line.yaml", save(lineSchema))
+			got, err := load(path, nil)
+			wantConfig(t, got, err, wholeConfig(dir))
+
+			write(t, dir, "s.yaml", save(strings.Replace(whole, "3d", "soon", 1)))
+			_, err = load(path, nil)
+			wantError(t, err, "s.yaml, line 16: stream.max_age")
+
+			write(t, dir, "s.yaml", save(whole), "schemas/order.json", save(strings.Replace(orderSchema, "50", "50 x", 1)))
+			_, err = load(path, nil)
+			wantError(t, err, "s.yaml, line 29: topics[0].types.order", "order.json, line 3")
+		})
+	}
+}
+
+func TestSpacingAndMarkersChangeNothing(t *testing.T) {
+	for name, text := range map[string]string{
+		"document markers":   "%YAML 1.2\n---\n" + whole + "...\n",
+		"comment and marker": "# title\n---\n" + whole + "---\n",
+		"lines of blanks":    strings.ReplaceAll(whole, "\nstream:\n", "\n\n \n\t\nstream:\n\t\n"),
+		"all indented":       "  " + strings.ReplaceAll(whole, "\n", "\n  "),
+		"tab before comment": strings.ReplaceAll(whole, "   # a comment", "\t# a comment\n\t# another"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := wholeFolder(t)
+			write(t, dir, "s.yaml", text)
+			got, err := load(filepath.Join(dir, "s.yaml"), nil)
+			wantConfig(t, got, err, wholeConfig(dir))
+		})
+	}
+}
+
+func TestJSONSettings(t *testing.T) {
+	const text = "{\n\t\"base_path\": \"\\/rt\",\n\t\"stream\": {\"max_msgs\": 5},\n\t\"topics\": [\n\t\t{\"name\": \"a\", \"description\": \"\\ud83d\\ude00\"}\n\t]\n}\n"
+	for _, name := range []string{"s.json", "s.yaml"} {
+		cfg, err := load(filepath.Join(folder(t, name, text), name), nil)
+		if err != nil || cfg.BasePath != "/rt" || cfg.Stream.MaxMsgs != 5 || cfg.Topics[0].Description != "😀" {
+			t.Errorf("%s gave %+v, %v", name, cfg, err)
+		}
+	}
+	for text, want := range map[string]string{
+		"{\n\"stream\": {\n\"max_msgs\": 1.5}}":    "line 3: stream.max_msgs",
+		"{\n\"console\": true,\n}":                 "trailing commas",
+		"{\n// why\n}":                             "line 2: not valid JSON",
+		"{\"console\": true,\n\"console\": false}": `line 2: the key "console" is given twice`,
+		"{}\n{}": "line 2: a second JSON value",
+		"{\n\"console\": true,\n\"stream\": {\"name\"": "line 3: not valid JSON",
+	} {
+		_, err := load(filepath.Join(folder(t, "s.json", text), "s.json"), nil)
+		wantError(t, err, want)
+	}
+}

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var (
+	yamlBlock = regexp.MustCompile("(?ms)^```ya?ml\n(.*?)^```")
+	// A block with neither key, such as a Kubernetes manifest, is not a whole settings file.
+	hasTopics, hasAuth = regexp.MustCompile(`(?m)^topics:`), regexp.MustCompile(`(?m)^auth:`)
+)
+
+// Every settings file in the repository, and every whole one in the manual, passes check.
+func TestSamplesPassCheck(t *testing.T) {
+	files, blocks := 0, 0
+	check := func(name, path string) {
+		if r := run(t.Context(), "", "check", "--config", path); r.err != nil {
+			t.Errorf("%s: %v", name, r.err)
+		}
+	}
+	err := filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		switch name := entry.Name(); {
+		case entry.IsDir() && (name == "node_modules" || name == ".git" || name == "testdata"):
+			return fs.SkipDir
+		case strings.HasPrefix(name, "jetbridge") && filepath.Ext(name) == ".yaml":
+			files++
+			check(path, path)
+		case filepath.Ext(name) == ".md":
+			page, err := os.ReadFile(path)
+			for _, block := range yamlBlock.FindAllSubmatch(page, -1) {
+				if hasTopics.Match(block[1]) && hasAuth.Match(block[1]) {
+					blocks++
+					check(path, settingsFile(t, string(block[1])))
+				}
+			}
+			return err
+		}
+		return nil
+	})
+	if err != nil || files == 0 || blocks == 0 {
+		t.Errorf("checked %d files and %d blocks: %v", files, blocks, err)
+	}
+}
