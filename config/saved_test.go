@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -62,6 +63,21 @@ func TestSpacingAndMarkersChangeNothing(t *testing.T) {
 			got, err := load(filepath.Join(dir, "s.yaml"), nil)
 			wantConfig(t, got, err, wholeConfig(dir))
 		})
+	}
+}
+
+func TestColonsInsideBraces(t *testing.T) {
+	for _, text := range []string{
+		"{auth: {allowed_origins: [https://a.example:3000], jwt: {secret: a:" + secret32 + "}, callback: {url: http://127.0.0.1:3000/a, timeout: 2s}},\n" +
+			" listen: 0.0.0.0:80, topics: [{name: a, reach: role, roles: [org:admin], payload_schema: {enum: [a:b], title: urn:x}}]}",
+		"auth:\n  allowed_origins: [https://a.example:3000]\n  jwt: {secret: a:" + secret32 + "}\n  callback: {url: http://127.0.0.1:3000/a, timeout: 2s}\n" +
+			"listen: 0.0.0.0:80\ntopics:\n- name: a\n  reach: role\n  roles: [org:admin]\n  payload_schema: {enum: [a:b], title: urn:x}",
+	} {
+		c := mustLoad(t, text)
+		got := fmt.Sprintf("%s %s %s %s %s %s", c.Auth.AllowedOrigins, c.Auth.JWT.Secret, c.Auth.Callback.URL, c.Listen, c.Topics[0].Roles, c.Topics[0].PayloadSchema)
+		if want := "[https://a.example:3000] a:" + secret32 + ` http://127.0.0.1:3000/a 0.0.0.0:80 [org:admin] {"enum":["a:b"],"title":"urn:x"}`; got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
 	}
 }
 

@@ -110,10 +110,10 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 func TestCheckRefusesWhatServeDoes(t *testing.T) {
 	const topics = "topics: [{name: orders, reach: published}]\n"
 	for text, want := range map[string]string{
-		"auth: {anonymous: true}":                                 "topics is missing",
-		topics:                                                    "auth has no method",
-		topics + "auth: {anonymus: true}":                         "line 2: unknown key auth.anonymus",
-		topics + "auth: {jwt: {public_key_file: jetbridge.yaml}}": "auth.jwt.public_key_file",
+		"auth: {anonymous: true}":         "topics is missing",
+		topics:                            "auth has no method",
+		topics + "auth: {anonymus: true}": "line 2: unknown key auth.anonymus",
+		topics + "auth: {jwt: {public_key_file: jetbridge.yaml}}":                                      "auth.jwt.public_key_file",
 		topics + "auth: {anonymous: true}\ntls: {cert_file: jetbridge.yaml, key_file: jetbridge.yaml}": "PEM",
 	} {
 		path := settingsFile(t, text)
@@ -158,10 +158,10 @@ func TestDevStaysOnLoopback(t *testing.T) {
 
 func TestInvocation(t *testing.T) {
 	for name, want := range map[string]string{
-		"jetbridge":                     "jetbridge",
-		"./jetbridge":                   "./jetbridge",
-		"/home/o'neil/my bin/jetbridge": `'/home/o'\''neil/my bin/jetbridge'`,
-		"/var/go-build123/b001/exe/jetbridge":                     "go run .",
+		"jetbridge":                           "jetbridge",
+		"./jetbridge":                         "./jetbridge",
+		"/home/o'neil/my bin/jetbridge":       `'/home/o'\''neil/my bin/jetbridge'`,
+		"/var/go-build123/b001/exe/jetbridge": "go run .",
 		"/cache/ab/" + strings.Repeat("ab", 32) + "-d/jetbridge": "go run .",
 	} {
 		if got := invocation(name); got != want {

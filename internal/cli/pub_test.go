@@ -77,15 +77,15 @@ func TestPubNamesTheBadLineAndPublishesNothing(t *testing.T) {
 	b := newBroker(t)
 	for input, want := range map[string][]string{
 		insert + "\r\n\r\n" + `{"type":"order","headers":{"operation":"delete"}}`: {"line 3: not a State Protocol message", "key", "--raw"},
-		"[\n" + insert + ",\n{}]":                 {"line 3, array index 1"},
-		insert + "\n# a comment\n" + remove:       {"line 2: not valid JSON"},
-		insert + "\n{\"type\":\"a\"\n" + remove:   {"line 2: not valid JSON", "on line 3"},
-		insert + ",\n" + remove:                   {"line 1: not valid JSON"},
-		"[\n" + insert + ",\n" + remove + ",\n]":  {"not valid JSON", "on line 3"},
-		insert + "\n" + remove[:20]:               {"line 2: not valid JSON"},
-		strings.Replace(insert, "é", "\xe9", 1): {"line 1", "UTF-8"},
-		" \n":                                     {"holds no message"},
-		"[]":                                      {"holds no message"},
+		"[\n" + insert + ",\n{}]":                {"line 3, array index 1"},
+		insert + "\n# a comment\n" + remove:      {"line 2: not valid JSON"},
+		insert + "\n{\"type\":\"a\"\n" + remove:  {"line 2: not valid JSON", "on line 3"},
+		insert + ",\n" + remove:                  {"line 1: not valid JSON"},
+		"[\n" + insert + ",\n" + remove + ",\n]": {"not valid JSON", "on line 4"},
+		insert + "\n" + remove[:20]:              {"line 2: not valid JSON"},
+		strings.Replace(insert, "é", "\xe9", 1):  {"line 1", "UTF-8"},
+		" \n":                                    {"holds no message"},
+		"[]":                                     {"holds no message"},
 	} {
 		b.pub(input, "orders").wantError(t, want...)
 	}

@@ -19,9 +19,24 @@ var (
 func TestSamplesPassCheck(t *testing.T) {
 	files, blocks := 0, 0
 	check := func(name, path string) {
-		if r := run(t.Context(), "", "check", "--config", path); r.err != nil {
-			t.Errorf("%s: %v", name, r.err)
-		}
+		t.Run(name, func(t *testing.T) {
+			text, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			// A sample may say, in a comment, that it leaves these to the environment.
+			for variable, value := range map[string]string{
+				"JETBRIDGE_AUTH_CALLBACK_URL": "http://127.0.0.1:3000/auth",
+				"JETBRIDGE_AUTH_JWT_SECRET":   strings.Repeat("s", 32),
+			} {
+				if strings.Contains(string(text), variable) {
+					t.Setenv(variable, value)
+				}
+			}
+			if r := run(t.Context(), "", "check", "--config", path); r.err != nil {
+				t.Error(r.err)
+			}
+		})
 	}
 	err := filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {

@@ -5,12 +5,17 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 )
 
 // logger passes nats-server's log to slog. The server's notices are a banner and
 // routine detail, so they count as debug.
 type logger struct {
 	log *slog.Logger
+
+	// full is set once the store has reached the bound that nats-server took from the
+	// disk's free space at its start. It then refuses writes, but calls itself healthy.
+	full atomic.Bool
 
 	mu      sync.Mutex
 	running bool
@@ -21,7 +26,13 @@ func (l *logger) Noticef(format string, v ...any) { l.logf(slog.LevelDebug, form
 func (l *logger) Debugf(format string, v ...any)  { l.logf(slog.LevelDebug, format, v) }
 func (l *logger) Tracef(format string, v ...any)  { l.logf(slog.LevelDebug, format, v) }
 func (l *logger) Warnf(format string, v ...any)   { l.logf(slog.LevelWarn, format, v) }
-func (l *logger) Errorf(format string, v ...any)  { l.logf(slog.LevelError, format, v) }
+
+func (l *logger) Errorf(format string, v ...any) {
+	if fmt.Sprintf(format, v...) == "JetStream file resource limits exceeded for server" {
+		l.full.Store(true)
+	}
+	l.logf(slog.LevelError, format, v)
+}
 
 // Fatalf keeps the first failure of start-up for [logger.started], so that it is
 // reported once. The stock logger would exit the process here.

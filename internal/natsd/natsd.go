@@ -33,6 +33,7 @@ type Options struct {
 // Server is a running nats-server with JetStream. It is safe for concurrent use.
 type Server struct {
 	ns   *server.Server
+	log  *logger
 	addr string
 	lock *flock.Flock
 }
@@ -65,7 +66,7 @@ func Start(opts Options) (*Server, error) {
 
 	// Start does its work before it returns, and reports failure only to the logger.
 	ns.Start()
-	s := &Server{ns: ns, lock: lock}
+	s := &Server{ns: ns, log: log, lock: lock}
 	if err := log.started(); err != nil {
 		s.Close()
 		if op, ok := errors.AsType[*net.OpError](err); ok {
@@ -122,7 +123,7 @@ func (s *Server) Addr() string { return s.addr }
 func (s *Server) InProcess() nats.Option { return nats.InProcessServer(s.ns) }
 
 // Watch returns nil when ctx ends, or an error once JetStream has failed, as it does
-// on a full disk. The server then drops writes unanswered, and only a restart mends it.
+// on a full disk. The server then fails writes until it is restarted with more room.
 func (s *Server) Watch(ctx context.Context) error {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
@@ -134,11 +135,14 @@ func (s *Server) Watch(ctx context.Context) error {
 			return nil
 		case <-tick.C:
 		}
-		health := s.ns.Healthz(nil)
-		if health.Error == "" {
+		cause := s.ns.Healthz(nil).Error
+		if s.log.full.Load() {
+			cause = "its store has filled its share of the disk"
+		}
+		if cause == "" {
 			failures = 0
 		} else if failures++; failures == enough {
-			return fmt.Errorf("embedded NATS can no longer store events: %s; see that the data directory is writable and has free space, then restart", health.Error)
+			return fmt.Errorf("embedded NATS can no longer store events: %s; see that the data directory is writable and has free space, then restart", cause)
 		}
 	}
 }
