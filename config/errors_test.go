@@ -25,6 +25,7 @@ func TestRefusals(t *testing.T) {
 		{"nats.url: x", 1, "unknown key nats.url"},
 		{"console: true\nlimts:", 2, "unknown key limts"},
 		{"nats: {url: a, user: u, password: correct,horse}", 1, "a key has no value"},
+		{"nats: {url:a}", 1, "a space after each colon"},
 		{"warnings: [x]", 1, "unknown key"},
 		{"console: true\nconsole: false", 2, "already defined"},
 		{"console: true\n---\nconsole: false", 3, "second YAML document"},

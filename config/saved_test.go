@@ -1,6 +1,8 @@
 package config
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -8,6 +10,7 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
 )
 
 // savings change a file as editors and shells do, and keep its lines where they are.
@@ -69,13 +72,13 @@ func TestSpacingAndMarkersChangeNothing(t *testing.T) {
 func TestColonsInsideBraces(t *testing.T) {
 	for _, text := range []string{
 		"{auth: {allowed_origins: [https://a.example:3000], jwt: {secret: a:" + secret32 + "}, callback: {url: http://127.0.0.1:3000/a, timeout: 2s}},\n" +
-			" listen: 0.0.0.0:80, topics: [{name: a, reach: role, roles: [org:admin], payload_schema: {enum: [a:b], title: urn:x}}]}",
+			" listen: 0.0.0.0:80, topics: [{name: a, reach: role, roles: [org:admin], payload_schema: {enum: [a:b], og:title: urn:x:y}}]}",
 		"auth:\n  allowed_origins: [https://a.example:3000]\n  jwt: {secret: a:" + secret32 + "}\n  callback: {url: http://127.0.0.1:3000/a, timeout: 2s}\n" +
-			"listen: 0.0.0.0:80\ntopics:\n- name: a\n  reach: role\n  roles: [org:admin]\n  payload_schema: {enum: [a:b], title: urn:x}",
+			"listen: 0.0.0.0:80\ntopics:\n- name: a\n  reach: role\n  roles: [org:admin]\n  payload_schema: {enum: [a:b], og:title: urn:x:y}",
 	} {
 		c := mustLoad(t, text)
 		got := fmt.Sprintf("%s %s %s %s %s %s", c.Auth.AllowedOrigins, c.Auth.JWT.Secret, c.Auth.Callback.URL, c.Listen, c.Topics[0].Roles, c.Topics[0].PayloadSchema)
-		if want := "[https://a.example:3000] a:" + secret32 + ` http://127.0.0.1:3000/a 0.0.0.0:80 [org:admin] {"enum":["a:b"],"title":"urn:x"}`; got != want {
+		if want := "[https://a.example:3000] a:" + secret32 + ` http://127.0.0.1:3000/a 0.0.0.0:80 [org:admin] {"enum":["a:b"],"og:title":"urn:x:y"}`; got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
@@ -100,4 +103,37 @@ func TestJSONSettings(t *testing.T) {
 		_, err := load(filepath.Join(folder(t, "s.json", text), "s.json"), nil)
 		wantError(t, err, want)
 	}
+}
+
+// JSON is YAML, so any JSON document must come through either reader unchanged.
+func TestBothReadersAgreeOnJSON(t *testing.T) {
+	text := rapid.StringOf(rapid.RuneFrom([]rune("ab1 :,#\"'\\/{}[]-&*é😀\t\n")))
+	var value func(depth int) *rapid.Generator[any]
+	value = func(depth int) *rapid.Generator[any] {
+		kinds := []*rapid.Generator[any]{text.AsAny(), rapid.Int64().AsAny(), rapid.Float64().AsAny(), rapid.Bool().AsAny(), rapid.Just[any](nil)}
+		if depth > 0 {
+			kinds = append(kinds, rapid.SliceOfN(value(depth-1), 0, 3).AsAny(), rapid.MapOfN(text, value(depth-1), 0, 3).AsAny())
+		}
+		return rapid.OneOf(kinds...)
+	}
+	rapid.Check(t, func(rt *rapid.T) {
+		compact, _ := json.Marshal(map[string]any{"doc": value(3).Draw(rt, "doc")})
+		var indented bytes.Buffer
+		_ = json.Indent(&indented, compact, "", rapid.SampledFrom([]string{"  ", "\t"}).Draw(rt, "indent"))
+		for _, doc := range []string{string(compact), indented.String()} {
+			fromJSON, err := parseJSON("j", []byte(doc))
+			if err != nil {
+				rt.Fatal(err)
+			}
+			fromYAML, err := parseYAML("y", doc)
+			if err != nil {
+				rt.Fatalf("%s: %v", doc, err)
+			}
+			a, _ := fromJSON.json()
+			b, _ := fromYAML.json()
+			if !bytes.Equal(a, b) || !json.Valid(a) {
+				rt.Fatalf("%s\nas JSON %s\nas YAML %s", doc, a, b)
+			}
+		}
+	})
 }

@@ -23,6 +23,15 @@ var (
 	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
 )
 
+// Inside braces the parser ends a key at any colon, so that {enum: [a:b]} holds a
+// mapping and [http://a:3000] does too. Colons inside a word are hidden from it
+// behind a code point that Unicode keeps out of all text.
+const hiddenColon = "\ufdd0"
+
+var wordWithColon = regexp.MustCompile(`[^\s"',\[\]{}]+:[^\s"',\[\]{}:]`)
+
+func hideColons(word string) string { return strings.ReplaceAll(word, ":", hiddenColon) }
+
 type yamlReader struct {
 	source  string
 	lines   []string
@@ -33,7 +42,8 @@ type yamlReader struct {
 // an integer, skips a second document, and quotes the file, secrets too, in errors.
 func parseYAML(source, text string) (*node, error) {
 	r := &yamlReader{source: source, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}
-	file, err := parser.ParseBytes([]byte(idleIndent.ReplaceAllString(text, "$1")), 0)
+	text = wordWithColon.ReplaceAllStringFunc(idleIndent.ReplaceAllString(text, "$1"), hideColons)
+	file, err := parser.ParseBytes([]byte(text), 0)
 	if err != nil {
 		return nil, r.syntaxError(err)
 	}
@@ -128,6 +138,7 @@ func (r *yamlReader) value(in ast.Node) (*node, error) {
 	default:
 		return nil, n.at.errorf("this form of YAML is not read; write plain keys and values")
 	}
+	n.text = strings.ReplaceAll(n.text, hiddenColon, ":")
 	return n, nil
 }
 
