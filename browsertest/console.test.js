@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { API_KEY, JWT, ORDERS, change, dev, insert, mint, serve } from "./support/bridge.js";
 import { becomes, open, shows } from "./support/browser.js";
 import { eventually } from "./support/wait.js";
@@ -117,38 +116,24 @@ test("under a base path, the console shows nothing until it is given credentials
   assert.deepEqual(page.errors, []);
 });
 
-test("at 5,000 events a second the console takes them all, in bounded rows, and answers clicks", async (t) => {
-  const seconds = process.env.JETBRIDGE_LONG ? 20 : 4;
+test("at 5,000 events a second the console takes them all, answers a click, and draws a bounded number of rows", async (t) => {
   const bridge = await dev(t);
   const page = await openConsole(t, bridge);
   await says(page, "#tail-empty", /Waiting/);
   await page.evaluate(() => {
-    window.gaps = [];
-    let last = performance.now();
-    setInterval(() => {
-      window.gaps.push(performance.now() - last);
-      last = performance.now();
-    }, 10);
+    window.added = 0;
+    const observer = new MutationObserver((records) => records.forEach(({ addedNodes }) => (window.added += addedNodes.length)));
+    for (const id of ["tail-rows", "state-rows"]) observer.observe(document.getElementById(id), { childList: true });
   });
 
-  const total = seconds * 5000;
-  const started = performance.now();
-  const sending = bridge.withNATS(async (nc) => {
-    for (let sent = 0; sent < total; await sleep(10)) {
-      const due = Math.min(total, (performance.now() - started) * 5);
-      for (; sent < due; sent++) nc.publish("orders.42", JSON.stringify(insert(sent % 10_000, { item: "espresso", sent })));
-    }
-    await nc.flush();
-  });
-  await sleep(seconds * 500);
+  const sending = bridge.flood(10_000, 5000);
+  await says(page, "#tail-count", /100 shown/);
   await tab(page, "State");
   await sending;
-  await becomes(page, "document.getElementById('tail-count').textContent", `${total.toLocaleString("en")} events received, 100 shown`);
-  const behind = performance.now() - started - seconds * 1000;
+  await shows(page, "#tail-count", ["10,000 events received, 100 shown"]);
   await says(page, "#state-count", /^10,000 entities/);
 
-  const gaps = (await page.evaluate("gaps")).sort((a, b) => a - b);
-  const [median, p99, longest] = [0.5, 0.99, 1].map((part) => Math.round(gaps[Math.ceil(part * gaps.length) - 1]));
-  t.diagnostic(`a 10 ms timer fired after ${median} ms (median), ${p99} ms (p99), ${longest} ms (longest); done ${Math.round(behind)} ms after the last publish`);
+  const { added, seconds } = await page.evaluate("({ added, seconds: performance.now() / 1000 })");
+  assert.ok(added <= 200 + 400 * seconds, `${added} rows were drawn in ${seconds} s`);
   assert.deepEqual([await page.locator("#tail-rows li").count(), await page.locator("#state-rows tr").count(), page.errors], [100, 100, []]);
 });

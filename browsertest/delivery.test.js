@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { JWT, ORDERS, insert, mint, serve } from "./support/bridge.js";
+import { JWT, insert, mint, serve } from "./support/bridge.js";
 import { becomes, open, site } from "./support/browser.js";
 import { relay } from "./support/network.js";
 import { eventually } from "./support/wait.js";
@@ -138,6 +138,6 @@ for (const [target, type] of [["window", "online"], ["document", "visibilitychan
 }
 
 test("a page with a bad token is told so and stops", async (t) => {
-  const bridge = await serve(t, { auth: { jwt: JWT }, topics: [ORDERS] });
+  const bridge = await serve(t, { auth: { jwt: JWT } });
   await assert.rejects(follow(t, bridge.url, { topic: "orders" }, () => `${mint({ sub: "reader" })}x`), /jetbridge: .*token/);
 });

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { createHmac, randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "@nats-io/transport-node";
 import { binary } from "./paths.js";
 import { launch, scratch } from "./process.js";
@@ -72,7 +73,7 @@ class Bridge {
     return events.map(({ id, subject, data: { type, key, value } }) => ({ subject, type, key, value, id }));
   }
 
-  async withNATS(use) {
+  async #withNATS(use) {
     const nc = await connect({ servers: `127.0.0.1:${this.natsPort}` });
     try {
       return await use(nc);
@@ -83,9 +84,21 @@ class Bridge {
 
   /** Publishes to a stream, or calls the JetStream API, as a stock NATS client. */
   async nats(subject, body = "") {
-    const reply = await this.withNATS(async (nc) => (await nc.request(subject, body, { timeout: PATIENCE_MS })).json());
+    const reply = await this.#withNATS(async (nc) => (await nc.request(subject, body, { timeout: PATIENCE_MS })).json());
     assert.equal(reply.error, undefined);
     return reply;
+  }
+
+  /** Publishes inserts over 10,000 keys at a steady rate a second. */
+  flood(total, rate) {
+    return this.#withNATS(async (nc) => {
+      const started = performance.now();
+      for (let sent = 0; sent < total; await sleep(10)) {
+        const due = Math.min(total, ((performance.now() - started) * rate) / 1000);
+        for (; sent < due; sent++) nc.publish("orders.42", JSON.stringify(insert(sent % 10_000, { item: "espresso", sent })));
+      }
+      await nc.flush();
+    });
   }
 
   /** Deletes the stream, and waits until the bridge has made another. */

@@ -1,23 +1,17 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
 import { createServer } from "node:http";
-import { delimiter, join } from "node:path";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
+import { findChromium } from "./paths.js";
 import { PATIENCE_MS, eventually } from "./wait.js";
 
-const executablePath = process.env.PATH.split(delimiter)
-  .flatMap((dir) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(dir, name)))
-  .find(existsSync);
-assert.ok(executablePath, "these tests need chromium on PATH");
-
-const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
 after(() => browser.close());
 
 /** Opens a page with cookies of its own. `page.errors` lists what it left uncaught. */
-export async function open(t, url, options) {
-  const context = await browser.newContext(options);
+export async function open(t, url) {
+  const context = await browser.newContext();
   t.after(() => context.close());
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();

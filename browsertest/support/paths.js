@@ -1,5 +1,14 @@
-import { join, resolve } from "node:path";
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
 
 export const tests = resolve(import.meta.dirname, "..");
 export const root = resolve(tests, "..");
 export const binary = resolve(process.env.JETBRIDGE_BIN || join(tests, "node_modules", ".cache", "jetbridge"));
+
+export function findChromium() {
+  const names = ["chromium", "chromium-browser", "google-chrome"];
+  const found = process.env.PATH.split(delimiter).flatMap((dir) => names.map((name) => join(dir, name))).find(existsSync);
+  assert.ok(found, "these tests need chromium on PATH");
+  return found;
+}
