@@ -20,10 +20,14 @@ func (h *hub) Tail(after port.Position) port.Tail { return &tail{hub: h, at: aft
 
 func (t *tail) Next(ctx context.Context) (port.Span, error) {
 	h := t.hub
+	given := t.at
 	for t.serial == 0 {
 		if err := t.place(ctx); err != nil {
 			return port.Span{}, err
 		}
+	}
+	if t.at != given && !t.restarted {
+		return port.Span{Through: t.at}, nil // the reader learns the epoch of an empty stream too
 	}
 	for {
 		err := h.await(ctx, func() bool {

@@ -1,0 +1,264 @@
+package bridge_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/natstest"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+var reaches = []bridge.Topic{
+	{Name: "news", Reach: bridge.Published},
+	{Name: "mail"},
+	{Name: "inbox", OwnedBySubject: true},
+	{Name: "shops", Reach: bridge.Consented},
+	{Name: "alerts", Reach: bridge.Role, Roles: []string{"staff"}},
+}
+
+// authorizer confirms everyone and allows everything, unless given other answers.
+type authorizer struct {
+	confirm func(bridge.Caller) (bridge.Caller, error)
+	allow   func(c bridge.Caller, subject string) (bool, error)
+}
+
+func (a *authorizer) Confirm(_ context.Context, c bridge.Caller) (bridge.Caller, error) {
+	if a.confirm == nil {
+		return c, nil
+	}
+	return a.confirm(c)
+}
+
+func (a *authorizer) Allow(_ context.Context, c bridge.Caller, _, subject string) (bool, error) {
+	if a.allow == nil {
+		return true, nil
+	}
+	return a.allow(c, subject)
+}
+
+func TestEachReachGivesTheSameLiveAndOnReplay(t *testing.T) {
+	t.Parallel()
+	grants := &authorizer{allow: func(c bridge.Caller, subject string) (bool, error) { return c.Identity == "ann" && subject == "1", nil }}
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches, Authorizer: grants}, port.Hooks{})
+	ann, bob, comma := port.Caller{Identity: "ann", Role: "staff"}, port.Caller{Identity: "bob"}, port.Caller{Identity: "a,b%"}
+	forbidden := []uint64{0}
+	cases := []struct {
+		caller         port.Caller
+		topic, subject string
+		want           []uint64
+	}{
+		{port.Caller{}, "news", "", []uint64{1}},
+		{ann, "news", "", []uint64{1, 2}},
+		{bob, "news", "x", []uint64{1}},
+		{port.Caller{}, "mail", "", forbidden},
+		{ann, "mail", "", []uint64{3, 4}},
+		{ann, "mail", "x", []uint64{3}},
+		{bob, "mail", "", []uint64{4}},
+		{comma, "mail", "", []uint64{4}},
+		{ann, "inbox", "", []uint64{5}},
+		{bob, "inbox", "bob", []uint64{6}},
+		{bob, "inbox", "ann", forbidden},
+		{ann, "shops", "1", []uint64{8}},
+		{ann, "shops", "", forbidden},
+		{bob, "shops", "1", forbidden},
+		{ann, "alerts", "", []uint64{10}},
+		{bob, "alerts", "", forbidden},
+	}
+	subscribeAll := func(since *uint64) (readers []*reader) {
+		for _, c := range cases {
+			r := open(t, f.hub, c.caller)
+			err := r.try(since, &port.Label{Topic: c.topic, Subject: c.subject})
+			if refused := errors.Is(err, port.Refuse(port.Forbidden, "")); refused != slices.Equal(c.want, forbidden) {
+				t.Fatalf("%+v: %v", c, err)
+			} else if refused {
+				r = nil
+			}
+			readers = append(readers, r)
+		}
+		return readers
+	}
+	live := subscribeAll(nil)
+	f.publish("news.x", change)
+	f.publish("news.x", change, "jetbridge-audience", "ann")
+	f.publish("mail.x", change, "Jetbridge-Audience", "ann,ann")
+	f.publish("mail.y", change, "Jetbridge-Audience", "bob , a%2Cb%25", "JETBRIDGE-AUDIENCE", "ann")
+	f.publish("inbox.ann", change)
+	f.publish("inbox.bob", change)
+	f.publish("inbox.bob", change, "Jetbridge-Audience", "ann") // narrows, and never grants
+	f.publish("shops.1", change)
+	f.publish("shops.1", change, "Jetbridge-Audience", "bob")
+	last := f.publish("alerts", change)
+
+	for _, readers := range [][]*reader{live, subscribeAll(new(uint64(0)))} {
+		for i, r := range readers {
+			if r != nil {
+				r.expect(port.Subscribed)
+				if got := r.eventsThrough(last); !slices.Equal(got, cases[i].want) {
+					t.Errorf("%+v: got %v", cases[i], got)
+				}
+			}
+		}
+	}
+}
+
+func TestRevokingDropsWhatIsQueued(t *testing.T) {
+	t.Parallel()
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches, Authorizer: &authorizer{}}, port.Hooks{})
+	r := open(t, f.hub, port.Caller{Identity: "ann"})
+	one, two, all := &port.Label{Topic: "shops", Subject: "1"}, &port.Label{Topic: "shops", Subject: "2"}, &port.Label{Topic: "shops"}
+	r.subscribe(nil, one, two, all)
+	for range 3 {
+		r.expect(port.Subscribed)
+	}
+	f.publish("shops.1", change)
+	kept := f.publish("shops.2", change)
+	f.awaitPosition(kept)
+
+	f.hub.Revoke("ann", "shops", "1", nil)
+	if item := r.expect(port.Delivered); item.Label != two || item.Event.ID != kept {
+		t.Fatalf("got %+v", item)
+	}
+	if r.expect(port.Unsubscribed).Label != one || r.expect(port.Unsubscribed).Label != all {
+		t.Fatal("the wrong subscriptions were withdrawn")
+	}
+
+	f.hub.Revoke("ann", "", "", func(port.Caller) bool { return true })
+	f.publish("shops.2", change)
+	r.expect(port.Delivered)
+	f.awaitPosition(f.publish("shops.2", change))
+	r.Ping()
+	f.hub.Revoke("ann", "", "", nil)
+	if why := r.expect(port.Ended).Why; why.Code != port.Revoked {
+		t.Fatalf("ended as %s", why.Code)
+	}
+}
+
+// emptyLog lets tests of time run in a synctest bubble, where sockets cannot.
+type emptyLog struct{ port.Log }
+
+func (l emptyLog) Port(port.Key) port.Log { return l }
+
+func (emptyLog) Bounds(context.Context) (port.Bounds, error) {
+	return port.Bounds{Epoch: "e", Origin: 1, First: 1}, nil
+}
+
+func (l emptyLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) error {
+	bounds, _ := l.Bounds(ctx)
+	err := f.Attach(ctx, port.Attachment{Bounds: bounds})
+	<-ctx.Done()
+	return err
+}
+
+func inBubble(t *testing.T, a bridge.Authorizer, test func(*testing.T, port.Hub)) {
+	synctest.Test(t, func(t *testing.T) {
+		test(t, run(t, emptyLog{}, bridge.Options{Topics: reaches, Authorizer: a}, port.Hooks{}))
+	})
+}
+
+func TestARevocationDuringTheCheckIsNotLost(t *testing.T) {
+	a := &authorizer{}
+	inBubble(t, a, func(t *testing.T, hub port.Hub) {
+		allowed := true
+		a.allow = func(bridge.Caller, string) (bool, error) {
+			answer := allowed
+			if allowed = false; answer {
+				hub.Revoke("ann", "shops", "", nil)
+			}
+			return answer, nil
+		}
+		if err := open(t, hub, port.Caller{Identity: "ann"}).try(nil, &port.Label{Topic: "shops"}); err == nil {
+			t.Fatal("subscribed on an answer from before the revocation")
+		}
+	})
+}
+
+func TestHowAccessEnds(t *testing.T) {
+	down := errors.New("the app is down")
+	for name, c := range map[string]struct {
+		expires          time.Duration
+		later            func(bridge.Caller) (bridge.Caller, error)
+		want             port.Code // empty: the subscription is withdrawn
+		earliest, latest time.Duration
+	}{
+		"expiry":       {expires: 100 * time.Second, want: port.Expired, earliest: 100 * time.Second, latest: 100 * time.Second},
+		"logged out":   {later: func(c bridge.Caller) (bridge.Caller, error) { return c, bridge.ErrUnauthorized }, want: port.Unauthorized, latest: 30 * time.Second},
+		"someone else": {later: func(bridge.Caller) (bridge.Caller, error) { return bridge.Caller{Identity: "bob"}, nil }, want: port.Unauthorized, latest: 30 * time.Second},
+		"no answer":    {later: func(c bridge.Caller) (bridge.Caller, error) { return c, down }, want: port.Unavailable, earliest: time.Minute, latest: time.Minute},
+		"role lost":    {later: func(bridge.Caller) (bridge.Caller, error) { return bridge.Caller{Identity: "ann"}, nil }, latest: 30 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var calls atomic.Int32
+			a := &authorizer{confirm: func(caller bridge.Caller) (bridge.Caller, error) {
+				if calls.Add(1) == 1 || c.later == nil {
+					return caller, nil
+				}
+				return c.later(caller)
+			}}
+			inBubble(t, a, func(t *testing.T, hub port.Hub) {
+				began, caller := time.Now(), port.Caller{Identity: "ann", Role: "staff"}
+				if c.expires > 0 {
+					caller.Expires = began.Add(c.expires)
+				}
+				r := open(t, hub, caller)
+				r.subscribe(nil, &port.Label{Topic: "alerts"})
+				r.expect(port.Subscribed)
+				if c.want == "" {
+					r.expect(port.Unsubscribed)
+				} else if why := r.expect(port.Ended).Why; why.Code != c.want || strings.Contains(why.Reason, down.Error()) {
+					t.Errorf("ended as %s: %s", why.Code, why)
+				}
+				if took := time.Since(began); took < c.earliest || took > c.latest {
+					t.Errorf("after %s", took)
+				}
+			})
+		})
+	}
+}
+
+func TestRechecksAreSpreadAndFewAtOnce(t *testing.T) {
+	const sockets = 900
+	var (
+		mu                   sync.Mutex
+		opened               bool
+		now, most, rechecked int
+		perSecond            = map[int64]int{}
+	)
+	a := &authorizer{confirm: func(c bridge.Caller) (bridge.Caller, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if opened {
+			now++
+			most = max(most, now)
+			perSecond[time.Now().Unix()]++
+			mu.Unlock()
+			time.Sleep(380 * time.Millisecond)
+			mu.Lock()
+			now--
+			rechecked++
+		}
+		return c, nil
+	}}
+	inBubble(t, a, func(t *testing.T, hub port.Hub) {
+		for range sockets {
+			open(t, hub, port.Caller{Identity: "ann"})
+		}
+		mu.Lock()
+		opened = true
+		mu.Unlock()
+		time.Sleep(35 * time.Second)
+		mu.Lock()
+		if opened = false; rechecked < sockets || most != 16 || len(perSecond) < 20 {
+			t.Errorf("%d rechecks, up to %d at once, in %d different seconds", rechecked, most, len(perSecond))
+		}
+		mu.Unlock()
+		time.Sleep(time.Second)
+	})
+}

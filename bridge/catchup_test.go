@@ -1,0 +1,116 @@
+package bridge_test
+
+import (
+	"testing"
+
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/natstest"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// fill publishes n changes, to each subject in turn, and waits for the follower.
+func (f *fixture) fill(n int, subjects ...string) {
+	for i := range n - 1 {
+		_, err := f.js.PublishAsync(f.name+"."+subjects[i%len(subjects)], []byte(change))
+		ok(f.t, err)
+		if i%1000 == 0 {
+			<-f.js.PublishAsyncComplete()
+		}
+	}
+	f.awaitPosition(f.publish(subjects[(n-1)%len(subjects)], change))
+}
+
+func TestThoseWhoCatchUpSharePages(t *testing.T) {
+	t.Parallel()
+	const events = 3000
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 8 << 20}, port.Hooks{})
+	f.fill(events, "a")
+	f.fill(18_000, "b")
+	var readers []*reader
+	for i := range 50 {
+		r := open(t, f.hub, port.Caller{})
+		r.subscribe(new(uint64(i)), &port.Label{Topic: "a"})
+		r.expect(port.Subscribed)
+		readers = append(readers, r)
+	}
+	for i, r := range readers {
+		for id := uint64(i + 1); id <= events; id++ {
+			if got := r.expect(port.Delivered).Event.ID; got != id {
+				t.Fatalf("want %d, got %d", id, got)
+			}
+		}
+	}
+	info, err := f.stream.Info(t.Context())
+	ok(t, err)
+	if stats := f.hub.Stats(); stats.LogReads == 0 || stats.LogReads > 10 || stats.CacheBytes > 8<<20 || info.State.Consumers != 1 {
+		t.Errorf("%d reads of the log, %d bytes cached, %d consumers", stats.LogReads, stats.CacheBytes, info.State.Consumers)
+	}
+}
+
+func TestOneRemovalIsOneNotice(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		purge  func(f *fixture) natsjs.StreamPurgeOpt
+		events int
+	}{
+		"many pages at the front": {func(*fixture) natsjs.StreamPurgeOpt { return natsjs.WithPurgeKeep(10) }, 5},
+		"many holes":              {func(f *fixture) natsjs.StreamPurgeOpt { return natsjs.WithPurgeSubject(f.name + ".b") }, 1500},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1}, port.Hooks{})
+			f.fill(3000, "a", "b")
+			r := open(t, f.hub, port.Caller{})
+			r.subscribe(new(uint64(0)), &port.Label{Topic: "a"})
+			ok(t, f.stream.Purge(t.Context(), c.purge(f)))
+			r.expect(port.Subscribed)
+			events, notices := 0, 0
+			for events < c.events {
+				if item := r.next(); item.Kind == port.Delivered {
+					events++
+				} else if item.Truncated {
+					notices++
+				}
+			}
+			if rest := r.eventsThrough(3000); notices != 1 || len(rest) > 0 {
+				t.Errorf("%d notices, then %v", notices, rest)
+			}
+		})
+	}
+}
+
+func TestTailTellsOfGapsAndNewHistories(t *testing.T) {
+	t.Parallel()
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1}, port.Hooks{StateTopics: []string{"a"}})
+	next := func(tail port.Tail) port.Span {
+		span, err := tail.Next(t.Context())
+		ok(t, err)
+		return span
+	}
+	tail := f.hub.Tail(port.Position{})
+	start := next(tail)
+	if start.Through.Epoch == "" || start.Through.ID != 0 || start.Missed {
+		t.Fatalf("on an empty stream: %+v", start)
+	}
+	f.fill(10, "a")
+	ok(t, f.stream.DeleteMsg(t.Context(), 3))
+	if span := next(tail); span.Missed || len(span.Events) != 2 || span.Through.ID != 2 || *span.Events[0].Change != (port.Change{Op: "insert", Type: "t", Key: "k"}) {
+		t.Fatalf("before the hole: %+v", span)
+	}
+	if span := next(tail); !span.Missed || span.Restarted || span.Events[0].ID != 4 {
+		t.Fatalf("after the hole: %+v", span)
+	}
+	if span := next(f.hub.Tail(port.Position{Epoch: start.Through.Epoch, ID: 11})); !span.Restarted || span.Through.ID != 10 {
+		t.Fatalf("from above the head: %+v", span)
+	}
+
+	ok(t, f.js.DeleteStream(t.Context(), f.name))
+	eventually(t, "a new stream", func() bool { return f.hub.Stats().Position.Epoch != start.Through.Epoch })
+	for _, tail := range []port.Tail{tail, f.hub.Tail(start.Through)} {
+		if span := next(tail); !span.Restarted || !span.Missed || span.Through != f.hub.Stats().Position {
+			t.Fatalf("after a replacement: %+v", span)
+		}
+	}
+}

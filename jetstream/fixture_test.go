@@ -1,0 +1,181 @@
+package jetstream_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/goleak"
+
+	"github.com/jetbridge/jetbridge/internal/natstest"
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/rig"
+	"github.com/jetbridge/jetbridge/jetstream"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// recorder follows a log and writes down what it is told: each id, "gap 3-5",
+// "replaced at 6" and "rolled back to 2".
+type recorder struct {
+	t   *testing.T
+	log port.Log
+	// hold keeps the follower from going on while the test has it.
+	hold sync.Mutex
+	done chan error
+
+	mu       sync.Mutex
+	attached bool
+	cause    error
+	at       uint64
+	story    []string
+	messages []port.Message
+	logs     bytes.Buffer
+}
+
+func follow(t *testing.T, nc *nats.Conn, opts jetstream.Options, topics ...string) *recorder {
+	t.Helper()
+	r := &recorder{t: t, done: make(chan error, 1)}
+	opts.Logger = slog.New(slog.NewTextHandler(r, nil))
+	stream, err := jetstream.New(nc, opts)
+	ok(t, err)
+	r.log = stream.Port(port.Key{})
+	var running sync.WaitGroup
+	running.Go(func() { r.done <- r.log.Follow(t.Context(), port.Spec{Topics: topics, MaxEventBytes: 8 << 20}, r) })
+	t.Cleanup(running.Wait)
+	return r
+}
+
+// following starts a server and a follower of the topic t.
+func following(t *testing.T, opts jetstream.Options) (*natstest.Server, *rig.Producer, *recorder) {
+	t.Helper()
+	t.Parallel()
+	server := natstest.Start(t)
+	r := follow(t, server.Connect(t), opts, "t")
+	r.awaitAttached()
+	return server, rig.Connect(t, server.URL()), r
+}
+
+func manager(t *testing.T, server *natstest.Server) natsjs.JetStream {
+	js, err := natsjs.New(server.Connect(t))
+	ok(t, err)
+	return js
+}
+
+func streamOf(t *testing.T, server *natstest.Server) natsjs.Stream {
+	t.Helper()
+	stream, err := manager(t, server).Stream(t.Context(), "JETBRIDGE")
+	ok(t, err)
+	return stream
+}
+
+func (r *recorder) Write(line []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.logs.Write(line)
+}
+
+func (r *recorder) Attach(_ context.Context, a port.Attachment) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch a.Break {
+	case port.StreamReplaced:
+		r.story = append(r.story, fmt.Sprint("replaced at ", a.From))
+	case port.StreamRolledBack:
+		r.story = append(r.story, fmt.Sprint("rolled back to ", a.From))
+	}
+	r.attached, r.at = true, a.From
+	return nil
+}
+
+func (r *recorder) Detach(cause error) {
+	r.mu.Lock()
+	r.attached, r.cause = false, cause
+	r.mu.Unlock()
+	r.pause()
+}
+
+func (r *recorder) pause() {
+	r.hold.Lock()
+	defer r.hold.Unlock()
+}
+
+func (r *recorder) Append(p port.Page) {
+	r.mu.Lock()
+	gapThrough := func(id uint64) {
+		if id > r.at {
+			r.story = append(r.story, fmt.Sprintf("gap %d-%d", r.at+1, id))
+		}
+	}
+	for _, m := range p.Messages {
+		gapThrough(m.ID - 1)
+		r.at, r.story, r.messages = m.ID, append(r.story, fmt.Sprint(m.ID)), append(r.messages, m)
+	}
+	gapThrough(p.Through)
+	r.at = p.Through
+	r.mu.Unlock()
+	r.pause()
+}
+
+func (r *recorder) await(what string, holds func() bool) {
+	r.t.Helper()
+	rig.Eventually(r.t, what, func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return holds()
+	})
+}
+
+func (r *recorder) awaitAttached() {
+	r.t.Helper()
+	r.await("the follower to attach", func() bool { return r.attached && r.logs.Len() > 0 })
+}
+
+func (r *recorder) awaitLog(part string) {
+	r.t.Helper()
+	r.await("a log line with "+part, func() bool { return strings.Contains(r.logs.String(), part) })
+}
+
+// expect waits for the story to go on as given.
+func (r *recorder) expect(story ...string) {
+	r.t.Helper()
+	var got []string
+	r.await(fmt.Sprint(story), func() bool {
+		if len(r.story) < len(story) {
+			return false
+		}
+		got, r.story = r.story[:len(story)], r.story[len(story):]
+		return true
+	})
+	if !slices.Equal(got, story) {
+		r.t.Fatalf("want %q, got %q", story, got)
+	}
+}
+
+// away holds the follower back, disconnected, while something happens to the stream.
+func (r *recorder) away(server *natstest.Server, whileStopped, whileRunning func()) {
+	r.t.Helper()
+	r.hold.Lock()
+	defer r.hold.Unlock()
+	server.Stop()
+	r.await("the follower to detach", func() bool { return !r.attached })
+	if whileStopped != nil {
+		whileStopped()
+	}
+	server.Restart()
+	whileRunning()
+}
