@@ -43,7 +43,7 @@ type TLS struct {
 // Log shapes what goes to standard error.
 type Log struct {
 	// Format is "text" or "json".
-	Format string     `setting:"format"`
+	Format string     `setting:"format,word"`
 	Level  slog.Level `setting:"level"`
 }
 
@@ -126,9 +126,9 @@ type Topic struct {
 	Name        string `setting:"name"`
 	Description string `setting:"description"`
 	// Reach is "principal", "published", "consented" or "role".
-	Reach string `setting:"reach"`
+	Reach string `setting:"reach,word"`
 	// Owner is "header" or "subject" for a principal topic, and otherwise empty.
-	Owner string   `setting:"owner"`
+	Owner string   `setting:"owner,word"`
 	Roles []string `setting:"roles"`
 	// Types holds the JSON Schema of each allowed entity type.
 	Types map[string][]byte `setting:"types"`

@@ -217,7 +217,7 @@ func (d decoder) schema(target *[]byte, key string, n *node) (err error) {
 		err = schema.CheckSchema(*target)
 	}
 	if err != nil {
-		return d.errorf(key, "has a broken schema %s: %w", where, err)
+		return d.errorf(key, "cannot use its schema %s: %w", where, err)
 	}
 	return nil
 }

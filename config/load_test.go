@@ -166,7 +166,7 @@ func TestSpellingsOfValues(t *testing.T) {
 			t.Errorf("%s gave %v, want %v", text, got, want)
 		}
 	}
-	for text, want := range map[string]int64{"10": 10, `"10"`: 10, "010": 10, "100_000": 1e5, "!!str 10": 10} {
+	for text, want := range map[string]int64{"10": 10, `"10"`: 10, "010": 10, "10.0": 10, "100_000": 1e5, "!!str 10": 10} {
 		if got := mustLoad(t, "stream:\n  max_msgs: "+text).Stream.MaxMsgs; got != want {
 			t.Errorf("%s gave %v, want %v", text, got, want)
 		}
@@ -175,6 +175,13 @@ func TestSpellingsOfValues(t *testing.T) {
 		if got := mustLoad(t, "stream:\n  manage: "+text).Stream.Manage; got != want {
 			t.Errorf("%s gave %v, want %v", text, got, want)
 		}
+	}
+}
+
+func TestKeywordsInAnyCase(t *testing.T) {
+	c := mustLoad(t, "log: {format: JSON}\nnats: {embedded: {fsync: Always}}\nstream: {first_id: CLOCK}\ntopics: [{name: a, reach: Principal, owner: Subject}]")
+	if c.Log.Format != "json" || c.NATS.Embedded.Fsync != 0 || c.Stream.FirstID != 0 || c.Topics[0].Reach != "principal" || c.Topics[0].Owner != "subject" {
+		t.Errorf("got %+v", c)
 	}
 }
 

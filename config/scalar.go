@@ -28,6 +28,9 @@ func setScalar(v reflect.Value, f field, text string) error {
 	if !f.has("verbatim") {
 		text = strings.TrimSpace(text)
 	}
+	if f.has("word") {
+		text = strings.ToLower(text)
+	}
 	switch target := v.Addr().Interface().(type) {
 	case *string:
 		*target = text
@@ -47,7 +50,7 @@ func setScalar(v reflect.Value, f field, text string) error {
 	case *time.Duration:
 		d, ok := parseDuration(text)
 		switch {
-		case f.has("always") && text != "always" && (!ok || d == 0):
+		case f.has("always") && !strings.EqualFold(text, "always") && (!ok || d == 0):
 			return errors.New("must be always, or an interval such as 2m")
 		case !f.has("always") && !ok:
 			return errors.New("must be a duration with its unit, such as 30s, 72h or 3d")
@@ -55,7 +58,7 @@ func setScalar(v reflect.Value, f field, text string) error {
 		*target = d
 	case *uint64:
 		n, ok := parseWhole(text)
-		if text != "clock" && (!ok || n == 0) {
+		if !strings.EqualFold(text, "clock") && (!ok || n == 0) {
 			return errors.New("must be clock, or a whole number from 1")
 		}
 		*target = uint64(n)
@@ -74,6 +77,7 @@ func setScalar(v reflect.Value, f field, text string) error {
 }
 
 func parseWhole(text string) (int64, bool) {
+	text = strings.TrimSuffix(text, ".0") // as programs that have only floats write it
 	n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 64)
 	if err != nil || !wholeNumber.MatchString(text) {
 		return 0, false

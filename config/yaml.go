@@ -71,6 +71,12 @@ func (r *yamlReader) syntaxError(err error) error {
 	if err := r.checkIndent(at); err != nil {
 		return err
 	}
+	// The parser complains on the line of a colon that has one after it, or on the next.
+	for line := max(at.line-1, 1); line <= min(at.line, len(r.lines)); line++ {
+		if strings.Contains(r.lines[line-1], ":\u00a0") {
+			return place{r.source, line}.errorf("a no-break space follows the colon; YAML needs a plain one")
+		}
+	}
 	message := strings.Join(strings.Fields(quotation.ReplaceAllString(syntax.GetMessage(), "")), " ")
 	return at.errorf("not valid YAML: %s; check the indentation, and quote a value that holds punctuation", message)
 }

@@ -125,8 +125,9 @@ func invocation(name string) string {
 	if !goRun.MatchString(filepath.ToSlash(name)) {
 		return shellWord(name)
 	}
-	if module, version := builtFrom(); version != unreleased {
-		return "go run " + module + "@" + version
+	// Only a module that was downloaded has a checksum.
+	if module := mainModule(); module.Sum != "" {
+		return "go run " + module.Path + "@" + module.Version
 	}
 	return "go run ."
 }

@@ -5,9 +5,6 @@ import (
 	"runtime/debug"
 )
 
-// unreleased is the Go toolchain's word for a build whose origin it did not record.
-const unreleased = "(devel)"
-
 type versionCmd struct{}
 
 func (*versionCmd) Help() string {
@@ -20,15 +17,12 @@ Example:
 
 func (*versionCmd) Run(p Process) error { return p.println("jetbridge " + p.version()) }
 
-func (p Process) version() string {
-	_, recorded := builtFrom()
-	return cmp.Or(p.Version, recorded)
-}
+func (p Process) version() string { return cmp.Or(p.Version, mainModule().Version, "(devel)") }
 
-func builtFrom() (module, version string) {
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return "", unreleased
+// mainModule is what the Go toolchain recorded of this program's origin.
+func mainModule() debug.Module {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main
 	}
-	return info.Main.Path, cmp.Or(info.Main.Version, unreleased)
+	return debug.Module{}
 }

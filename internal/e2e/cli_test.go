@@ -174,6 +174,28 @@ topics: [{name: orders, reach: consented}, {name: alerts, reach: role, roles: [s
 	}
 }
 
+func TestTheImageIsGivenEverySourceFile(t *testing.T) {
+	t.Parallel()
+	ignore, err := os.ReadFile(filepath.Join(rig.Root(t), ".dockerignore"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	list := exec.Command("go", "list", "-deps", "-f",
+		`{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.Dir}}/{{println .}}{{end}}{{range .EmbedFiles}}{{$.Dir}}/{{println .}}{{end}}{{end}}`, ".")
+	list.Dir = rig.Root(t)
+	files, err := list.Output()
+	if err != nil || len(files) == 0 {
+		t.Fatalf("go list: %v", err)
+	}
+	for file := range strings.Lines(string(files)) {
+		file = strings.TrimPrefix(strings.TrimSpace(file), list.Dir+"/")
+		top, _, _ := strings.Cut(file, "/")
+		if admitted := strings.Contains(string(ignore), "!"+file+"\n") || strings.Contains(string(ignore), "!"+top+"\n"); !admitted || strings.Contains(file, "testdata") {
+			t.Errorf(".dockerignore leaves out %s", file)
+		}
+	}
+}
+
 // The compose trial without Docker: its two settings files, with only ports and the
 // store moved, on the real programs.
 func TestComposeSettingsRun(t *testing.T) {
