@@ -177,5 +177,8 @@ func (a *app) ready() error {
 	if cause := a.unready.Load(); cause != nil {
 		return cause
 	}
-	return a.bridge.Ready()
+	if err := a.bridge.Ready(); err != nil {
+		return err
+	}
+	return a.access.ready()
 }

@@ -42,7 +42,7 @@ func connect(cfg config.NATS, logger *slog.Logger, extra ...nats.Option) (*nats.
 		// A link that goes silent is given up after four seconds. A blocked write
 		// holds the lock that pings need, so it has a limit of its own.
 		opts = append(opts, nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
-			nats.FlusherTimeout(5*time.Second), nats.ReconnectOnFlusherError())
+			nats.FlusherTimeout(3*time.Second), nats.ReconnectOnFlusherError())
 	}
 	errs := rate.Sometimes{First: 5, Interval: 10 * time.Second}
 	opts = append(opts, nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {

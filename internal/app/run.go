@@ -17,11 +17,11 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// The drain's deadlines, counted from its start. They leave time to flush the
-// embedded server within the 10 s that Docker allows.
+// The drain's deadlines, counted from its start. Of the 10 s that Docker allows,
+// they leave enough to flush the embedded server, or to give up on a silent NATS.
 const (
 	socketsGone  = 5 * time.Second
-	requestsDone = 7 * time.Second
+	requestsDone = 6 * time.Second
 )
 
 // Check refuses the settings, and the files they name, that [Run] would refuse. It

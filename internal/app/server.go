@@ -1,6 +1,7 @@
 package app
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 const (
 	headerTimeout  = 10 * time.Second
 	requestTimeout = 30 * time.Second // headers and body
+	answerTimeout  = time.Minute      // to the first byte; the router then renews it as bytes are taken
 	idleTimeout    = 2 * time.Minute  // above the 60 s for which proxies reuse a connection
 )
 
@@ -33,10 +35,13 @@ func listen(cfg *config.Config, opts Options) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	ln, err := net.Listen("tcp", cfg.Listen)
+	tcp := net.ListenConfig{Control: boundUnsent}
+	tcp.SetMultipathTCP(false) // whose sockets do not pass every option on
+	ln, err := tcp.Listen(context.Background(), "tcp", cfg.Listen)
 	if err != nil {
 		return nil, listenError(err, "HTTP", cfg.Listen, opts.knob("--listen", "listen"))
 	}
+	ln = reserveDescriptors(ln, opts.Logger)
 	if secure != nil {
 		ln = tls.NewListener(ln, secure)
 	}
@@ -90,6 +95,7 @@ func newServer(h http.Handler, logger *slog.Logger) *http.Server {
 		Handler:           h,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
+		WriteTimeout:      answerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          log.New(&serverLog{logger: logger, limit: rate.NewLimiter(1, 10)}, "", 0),
 	}

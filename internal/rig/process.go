@@ -40,7 +40,8 @@ func NewProcess(t testing.TB, args ...string) *Process {
 			}
 		}
 		if t.Failed() {
-			t.Logf("the log of %s ends:\n%s", filepath.Base(p.Args[0]), log[max(0, len(log)-4000):])
+			lines := slices.Collect(strings.Lines(log))
+			t.Logf("the log of %s ends:\n%s", filepath.Base(p.Args[0]), strings.Join(lines[max(0, len(lines)-15):], ""))
 		}
 	})
 	return p

@@ -23,10 +23,13 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-// Long skips the test unless JETBRIDGE_LONG is set.
+// IsLong reports whether JETBRIDGE_LONG asks for the slow tests too.
+func IsLong() bool { return os.Getenv("JETBRIDGE_LONG") != "" }
+
+// Long skips the test unless [IsLong].
 func Long(t testing.TB) {
 	t.Helper()
-	if os.Getenv("JETBRIDGE_LONG") == "" {
+	if !IsLong() {
 		t.Skip("a long test; set JETBRIDGE_LONG=1 to run it")
 	}
 }
