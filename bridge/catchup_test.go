@@ -1,6 +1,7 @@
 package bridge_test
 
 import (
+	"context"
 	"testing"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -112,5 +113,24 @@ func TestTailTellsOfGapsAndNewHistories(t *testing.T) {
 		if span := next(tail); !span.Restarted || !span.Missed || span.Through != f.hub.Stats().Position {
 			t.Fatalf("after a replacement: %+v", span)
 		}
+	}
+}
+
+// laggingLog has attached at an id that it has yet to deliver.
+type laggingLog struct{ emptyLog }
+
+func (l laggingLog) Port(port.Key) port.Log { return l }
+
+func (laggingLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) error {
+	err := f.Attach(ctx, port.Attachment{Bounds: port.Bounds{Epoch: "e", Origin: 1, First: 1, Last: 9}})
+	<-ctx.Done()
+	return err
+}
+
+func TestLiveEventsNeverLieBelowTheAnnouncedHead(t *testing.T) {
+	r := open(t, run(t, laggingLog{}, bridge.Options{}, port.Hooks{}), port.Caller{})
+	r.subscribe(nil, &port.Label{Topic: "a"}) // by bounds from when the stream was empty
+	if head := r.expect(port.Subscribed).ID; head != 0 {
+		t.Errorf("the head is %d, but event 1 comes next", head)
 	}
 }

@@ -59,10 +59,10 @@ func (c *cursor) leaveBehind() {
 }
 
 // announce sends `subscribed` for each subscription; truncated, unless cause is empty.
-func (c *cursor) announce(cause string, send func(port.Item)) {
+func (c *cursor) announce(head uint64, cause string, send func(port.Item)) {
 	h := c.session.hub
 	for _, sub := range c.subs {
-		send(port.Item{Kind: port.Subscribed, Label: sub.label, ID: h.head(), Truncated: cause != ""})
+		send(port.Item{Kind: port.Subscribed, Label: sub.label, ID: head, Truncated: cause != ""})
 		if cause != "" {
 			h.stats.Truncated[cause]++
 		}
@@ -71,13 +71,14 @@ func (c *cursor) announce(cause string, send func(port.Item)) {
 
 // cross tells the subscribers of a gap that the cursor has reached.
 func (c *cursor) cross(gap *entry, send func(port.Item)) {
+	head := c.session.hub.head()
 	if gap.hole {
 		if gap.ID <= c.excused {
 			return
 		}
-		c.excused = c.session.hub.head()
+		c.excused = head
 	}
-	c.announce(causeOvertaken, send)
+	c.announce(head, causeOvertaken, send)
 }
 
 // batch is what one call of Next has gathered.

@@ -42,7 +42,7 @@ func (h *hub) restart(a port.Attachment) {
 		s.behind = nil
 		for _, c := range s.cursors {
 			c.live, c.at, c.excused = true, a.From, 0
-			c.announce(cause, s.push)
+			c.announce(a.Last, cause, s.push)
 		}
 		if a.Break == port.StreamReplaced {
 			s.push(port.Item{Kind: port.Replaced})

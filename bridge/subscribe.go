@@ -208,9 +208,11 @@ func (s *session) add(filters []filter, refused []port.Item, from start) {
 	s.held += len(filters)
 	h.stats.Subscriptions += len(filters)
 
-	c.announce(from.cause, s.push)
+	// The position has reached the head that the log gave. A higher id, heard of since,
+	// would be followed by live events below it.
+	c.announce(h.position, from.cause, s.push)
 	if from.holes {
-		c.excused = h.head()
+		c.excused = h.position
 	}
 	if from.replay && from.after < h.position {
 		c.at = from.after

@@ -34,7 +34,7 @@ func ok(t *testing.T, err error) {
 type recorder struct {
 	t   *testing.T
 	log port.Log
-	// hold keeps the follower from going on while the test has it.
+	// hold keeps a detached follower from going on while the test has it.
 	hold sync.Mutex
 	done chan error
 
@@ -106,10 +106,6 @@ func (r *recorder) Detach(cause error) {
 	r.mu.Lock()
 	r.attached, r.cause = false, cause
 	r.mu.Unlock()
-	r.pause()
-}
-
-func (r *recorder) pause() {
 	r.hold.Lock()
 	defer r.hold.Unlock()
 }
@@ -128,7 +124,6 @@ func (r *recorder) Append(p port.Page) {
 	gapThrough(p.Through)
 	r.at = p.Through
 	r.mu.Unlock()
-	r.pause()
 }
 
 func (r *recorder) await(what string, holds func() bool) {
