@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -139,75 +139,6 @@ func TestTheManualsKubernetesSettingsPassCheck(t *testing.T) {
 	}
 }
 
-// everyFeature uses all that the bridge asks of NATS.
-const everyFeature = `
-auth: {jwt: {secret: a-secret-of-at-least-thirty-two-bytes}}
-topics: [{name: orders, reach: consented, state: true}]
-limits: {cache_bytes: 1KiB}
-`
-
-// bearerFor mints a token for an identity, and returns it as a header.
-func bearerFor(t *testing.T, b *rig.Bridge, identity string) []string {
-	t.Helper()
-	mint := rig.NewProcess(t, rig.Binary(t), "token", "--config", filepath.Join(b.Dir, "jetbridge.yaml"), "--sub", identity)
-	mint.Env = b.Env
-	mint.Launch()
-	if code := mint.Wait(); code != 0 {
-		t.Fatalf("token exits with %d", code)
-	}
-	return []string{"Authorization", "Bearer " + strings.TrimSpace(mint.Output())}
-}
-
-// useEveryFeature grants, publishes, replays, reads state, restarts and revokes.
-func useEveryFeature(t *testing.T, b *rig.Bridge) {
-	t.Helper()
-	ann := bearerFor(t, b, "ann")
-	admin := func(path, body string) {
-		t.Helper()
-		if r := b.Keyed("POST", path, body); r.Status != http.StatusNoContent {
-			t.Fatalf("%s: %d %s", path, r.Status, r.Body)
-		}
-	}
-	publish := func(body string, header ...string) []uint64 {
-		t.Helper()
-		var stored struct{ IDs []uint64 }
-		b.Keyed("POST", "/publish/orders/42", body, header...).Decode(t, &stored)
-		return stored.IDs
-	}
-	const grant = `{"identity":"ann","topic":"orders","subject":"42"}`
-	admin("/admin/grant", grant)
-
-	batch := "[" + rig.Insert("a", "1") + "," + rig.Insert("b", textOf(2000)) + "]"
-	ids := publish(batch, "Idempotency-Key", "once")
-	if again := publish(batch, "Idempotency-Key", "once"); !slices.Equal(again, ids) {
-		t.Fatalf("a retry got the ids %v, not %v", again, ids)
-	}
-	ids = append(ids, publish(rig.Insert("c", textOf(2000)))...)
-	admin("/admin/state/orders/complete", "")
-
-	if code := b.Stop(); code != 0 {
-		t.Fatalf("exit code %d", code)
-	}
-	b.Env = append(b.Env, "JETBRIDGE_STREAM_MAX_AGE=100h") // so that it updates the stream
-	b.Start()
-	var state struct{ Events []struct{ ID uint64 } }
-	if b.Get("/state/orders/42", ann...).Decode(t, &state); len(state.Events) != len(ids) {
-		t.Fatalf("the state has %+v, want %v", state.Events, ids)
-	}
-	s := b.Dial("topic=orders:42&since=0", ann...)
-	s.Expect("subscribed")
-	s.ExpectEvents(ids...)
-	if b.Metric("jetbridge_log_reads_total") == 0 {
-		t.Error("the replay did not come from the stream")
-	}
-	admin("/admin/revoke", grant)
-	s.Expect("unsubscribed")
-	var status struct{ Messages int }
-	if b.Keyed("GET", "/admin/status", "").Decode(t, &status); status.Messages != len(ids) {
-		t.Errorf("the status counts %d messages, want %d", status.Messages, len(ids))
-	}
-}
-
 func TestTheManualsNATSPermissionsAreEnough(t *testing.T) {
 	t.Parallel()
 	server := rig.StartNATS(t, "authorization { users: [{\nuser: bridge, password: "+natsSecret+"\n"+operationsBlock(t, "permissions {")+"}] }")
@@ -223,6 +154,44 @@ func TestTheManualsNATSPermissionsAreEnough(t *testing.T) {
 	other := rig.NewBridge(t, url, rig.Orders+"stream: {name: OTHER}")
 	other.Launch()
 	other.WaitLog("$JS.API.STREAM.INFO.OTHER")
+}
+
+func TestTheManualsWayToRestoreABackup(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", everyFeature+"stream: {first_id: clock}")
+	ann := bearerFor(t, b, "ann")
+	b.Keyed("POST", "/admin/grant", `{"identity":"ann","topic":"orders"}`)
+	saved := b.Publish("orders.42", rig.Insert("saved", "1"))
+	b.Get("/state/orders", ann...).Decode(t, new(any))
+	b.WaitMetric(`jetbridge_state_lag{topic="orders"}`, 0)
+	b.Stop()
+	data, backup := filepath.Join(b.Dir, "jetbridge-data"), filepath.Join(b.Dir, "backup")
+	if err := os.CopyFS(backup, os.DirFS(data)); err != nil {
+		t.Fatal(err)
+	}
+	b.Start()
+	lost := b.Publish("orders.42", rig.Insert("lost", "1"))
+	b.Stop()
+
+	events := captures(t, filesText(t, "docs/operations.md"), "`(jetstream/[^`]+)`", 1)[0]
+	if err := errors.Join(os.RemoveAll(filepath.Join(backup, events)), os.RemoveAll(data), os.Rename(backup, data)); err != nil {
+		t.Fatal(err)
+	}
+	b.Start()
+	fresh := b.Publish("orders.42", rig.Insert("fresh", "1"))
+	s := b.Dial(fmt.Sprint("topic=orders&since=", lost), ann...)
+	if f := s.Expect("subscribed"); !f.Truncated {
+		t.Errorf("a client from after the backup got %s", f.Raw)
+	}
+	s.ExpectEvents(fresh)
+	var state struct {
+		Complete bool
+		Events   []struct{ ID uint64 }
+	}
+	b.Get("/state/orders", ann...).Decode(t, &state)
+	if state.Complete || len(state.Events) != 2 || state.Events[0].ID != saved {
+		t.Errorf("the state is %+v, want events %d and %d, and incomplete", state, saved, fresh)
+	}
 }
 
 func TestTheManualsNginxSnippet(t *testing.T) {
