@@ -172,6 +172,7 @@ type replica struct {
 
 // settings are those of a bridge on a cluster, given its cache_bytes.
 const settings = `
+log: {level: debug}
 auth: {anonymous: true}
 stream: {replicas: 3}
 topics:

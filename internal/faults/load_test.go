@@ -42,9 +42,15 @@ func TestRollingRestart(t *testing.T) {
 
 func TestResumeStorm(t *testing.T) {
 	rig.Long(t)
+	// The smaller cache holds a tenth of the backlog, so its pages are read again and again.
+	for _, cacheBytes := range []string{"64MiB", "1MiB"} {
+		t.Run(cacheBytes, func(t *testing.T) { resumeStorm(t, cacheBytes) })
+	}
+}
+
+func resumeStorm(t *testing.T, cacheBytes string) {
 	const resumes, backlog, shops = 5000, 20000, 200
-	// The cache holds under a quarter of the backlog, and all resume from its older half.
-	w := startWorld(t, 1, "1MiB")
+	w := startWorld(t, 1, cacheBytes)
 	shop := func(i int) Filter { return Filter{"chat", fmt.Sprint("shop", i%shops)} }
 	var filling sync.WaitGroup
 	for i := range shops {
@@ -58,6 +64,10 @@ func TestResumeStorm(t *testing.T) {
 	lastOf := map[Filter]uint64{}
 	for i := range shops {
 		lastOf[shop(i)] = w.mustPublish(0, shop(i))
+	}
+	// A new process has only the end of the backlog, and all resume from its older half.
+	for _, b := range w.bridges {
+		b.Restart()
 	}
 
 	for i := range 6 {
