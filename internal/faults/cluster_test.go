@@ -18,10 +18,21 @@ import (
 
 const streamName = "JETBRIDGE"
 
-// cluster is three nats-servers whose every route crosses a link.
+// wiring says how nodes and bridges reach the nodes.
+type wiring bool
+
+const (
+	// linked wiring crosses a link everywhere, so that it can be harmed.
+	linked wiring = true
+	// direct wiring is for tests of load, as links run in the test's busy process.
+	direct wiring = false
+)
+
+// cluster is three nats-servers.
 type cluster struct {
-	t     *testing.T
-	nodes [3]*rig.NATS
+	t      *testing.T
+	wiring wiring
+	nodes  [3]*rig.NATS
 	// routes[i][j] carries the routes that node i opens to node j.
 	routes [3][3]*link
 	// clients has one connection to each node, which no link carries.
@@ -30,17 +41,21 @@ type cluster struct {
 
 func nodeName(i int) string { return fmt.Sprint("n", i) }
 
-func startCluster(t *testing.T) *cluster {
+func startCluster(t *testing.T, wiring wiring) *cluster {
 	t.Helper()
-	c := &cluster{t: t}
+	c := &cluster{t: t, wiring: wiring}
 	listen := [3]string{rig.FreeAddress(t), rig.FreeAddress(t), rig.FreeAddress(t)}
 	for i := range c.nodes {
 		var urls []string
-		for j := range c.nodes {
-			if j != i {
-				c.routes[i][j] = newLink(t, listen[j])
-				urls = append(urls, fmt.Sprintf("%q", "nats://"+c.routes[i][j].address))
+		for j, address := range listen {
+			if j == i {
+				continue
 			}
+			if wiring == linked {
+				c.routes[i][j] = newLink(t, address)
+				address = c.routes[i][j].address
+			}
+			urls = append(urls, fmt.Sprintf("%q", "nats://"+address))
 		}
 		// Nothing listens on the advertised address, so gossip finds no way around a link.
 		c.nodes[i] = rig.NewNATS(t, fmt.Sprintf(
@@ -164,7 +179,7 @@ func (c *cluster) lookUp(id uint64) (name string) {
 	return name
 }
 
-// replica is a bridge that reaches each of its nodes across a link.
+// replica is a bridge, with its links to the nodes.
 type replica struct {
 	*rig.Bridge
 	links []*link
@@ -181,13 +196,17 @@ topics:
 limits: {cache_bytes: %s}
 `
 
-// newBridge returns a bridge that has not started, and knows only the given nodes.
-func (c *cluster) newBridge(cacheBytes string, nodes ...int) *replica {
+// newBridge returns a bridge that has not started.
+func (c *cluster) newBridge(cacheBytes string) *replica {
 	r := &replica{}
 	var urls []string
-	for _, i := range nodes {
-		l := newLink(c.t, c.nodes[i].Address)
-		r.links, urls = append(r.links, l), append(urls, "nats://"+l.address)
+	for _, n := range c.nodes {
+		address := n.Address
+		if c.wiring == linked {
+			l := newLink(c.t, address)
+			r.links, address = append(r.links, l), l.address
+		}
+		urls = append(urls, "nats://"+address)
 	}
 	r.Bridge = rig.NewBridge(c.t, strings.Join(urls, ","), fmt.Sprintf(settings, cacheBytes))
 	return r

@@ -41,7 +41,7 @@ func TestFaults(t *testing.T) {
 
 func runFaults(t *testing.T, seed uint64) {
 	// The cache holds about two seconds of events, so most resumes read the log.
-	w := startWorld(t, seed, "256KiB")
+	w := startWorld(t, linked, seed, "256KiB")
 	t.Cleanup(w.saveLogs)
 	steadyReaders := w.populate()
 	w.mark(0, steadyReaders)

@@ -15,7 +15,7 @@ var framings = []framing{plainURL, kioskURL, kioskFrames}
 func TestRollingRestart(t *testing.T) {
 	rig.Long(t)
 	const subscribers = 2000
-	w := startWorld(t, 1, "64MiB")
+	w := startWorld(t, direct, 1, "64MiB")
 	for i := range subscribers {
 		w.addReader(&reader{framing: framings[i%3], habit: steady, ping: 3, filters: []Filter{subjects[i/3%len(subjects)]}}, 0)
 	}
@@ -50,7 +50,7 @@ func TestResumeStorm(t *testing.T) {
 
 func resumeStorm(t *testing.T, cacheBytes string) {
 	const resumes, backlog, shops = 5000, 20000, 200
-	w := startWorld(t, 1, cacheBytes)
+	w := startWorld(t, direct, 1, cacheBytes)
 	shop := func(i int) Filter { return Filter{"chat", fmt.Sprint("shop", i%shops)} }
 	var filling sync.WaitGroup
 	for i := range shops {
@@ -67,21 +67,20 @@ func resumeStorm(t *testing.T, cacheBytes string) {
 	}
 	// A new process has only the end of the backlog, and all resume from its older half.
 	for _, b := range w.bridges {
-		b.Restart()
+		b.Stop()
+		b.Start()
 	}
 
-	for i := range 6 {
-		w.addReader(&reader{framing: framings[i%3], habit: steady, filters: []Filter{{Topic: "orders"}}, bridges: w.bridges[i%2:][:1]}, int64(w.head()))
+	probes := []probe{startProbe(t, w.bridges[0]), startProbe(t, w.bridges[1])}
+	lags := func(from, to time.Time) []time.Duration {
+		return slices.Sorted(slices.Values(slices.Concat(probes[0].lags(from, to), probes[1].lags(from, to))))
 	}
-	live := w.readers
-	w.mark(0, live)
-	quiet := now()
-	w.addProducer(10*time.Millisecond, 200)
-	rig.Eventually(t, "a baseline of live events", func() bool { return w.head() > backlog+shops+300 })
-
 	total := func(series string) float64 { return w.bridges[0].Metric(series) + w.bridges[1].Metric(series) }
-	cpu := total("process_cpu_seconds_total")
-	began, rng := now(), w.newRand()
+	quiet := time.Now()
+	w.addProducer(10*time.Millisecond, 200)
+	rig.Eventually(t, "a baseline of live events", func() bool { return len(lags(quiet, time.Now())) > 200 })
+
+	cpu, began, rng := total("process_cpu_seconds_total"), time.Now(), w.newRand()
 	for i := range resumes {
 		w.addReader(&reader{framing: framings[i%3], habit: steady, filters: []Filter{shop(i)}}, 1+rng.Int64N(backlog/2))
 	}
@@ -91,41 +90,30 @@ func resumeStorm(t *testing.T, cacheBytes string) {
 		consumers = max(consumers, info.State.Consumers)
 		return !slices.ContainsFunc(w.readers, func(r *reader) bool { return !r.passed(func(f []Filter) uint64 { return lastOf[f[0]] }) })
 	})
-	ended := now()
+	ended := time.Now()
 	pages, cpu := total("jetbridge_log_reads_total"), total("process_cpu_seconds_total")-cpu
-	// The live readers share this process with the storm, so their lag includes its own.
-	prompt, written := total(`jetbridge_delivery_lag_seconds_bucket{le="0.25"}`), total("jetbridge_delivery_lag_seconds_count")
-	t.Logf("by the bridges' own measure, %.0f of %.0f live writes were over 0.25 s late", written-prompt, written)
+	// An event that is still on its way would be the latest of all.
+	w.mustPublish(0, subjects[0])
+	rig.Eventually(t, "the probes to pass the storm", func() bool {
+		return len(probes[0].lags(ended, time.Now())) > 0 && len(probes[1].lags(ended, time.Now())) > 0
+	})
+	before, during := lags(quiet, began), lags(began, ended)
+	if len(during) == 0 {
+		t.Fatal("no live event was published during the storm")
+	}
+	usual, worst := before[len(before)/2], during[len(during)-1]
+	t.Logf("%d resumes caught up in %v, with %.1f s of the bridges' CPU, %.0f pages read and at most %d consumers",
+		resumes, ended.Sub(began).Round(time.Millisecond), cpu, pages, consumers)
+	t.Logf("live lag before: median %v, worst %v; meanwhile, of %d: median %v, worst %v", usual, before[len(before)-1], len(during), during[len(during)/2], worst)
 
-	h, tally := w.judge()
-	before, during := worstLag(t, h, live, quiet, began), worstLag(t, h, live, began, ended)
-	t.Logf("%d resumes caught up in %v, with %.1f s of the bridges' CPU, %.0f pages read and at most %d consumers; the worst live lag was %v before and %v meanwhile",
-		resumes, (ended - began).Round(time.Millisecond), cpu, pages, consumers, before, during)
-	if pages == 0 || tally.Subscriptions != resumes+len(live) {
-		t.Errorf("want each subscriber served from the log at its first attempt; %d subscriptions", tally.Subscriptions)
+	if _, tally := w.judge(); pages == 0 || tally.Subscriptions != resumes {
+		t.Errorf("want each subscriber served once, from the log; %d subscriptions", tally.Subscriptions)
 	}
 	// One for each bridge, which may be replacing it.
 	if consumers > 2*len(w.bridges) {
 		t.Errorf("the stream had %d consumers", consumers)
 	}
-	if during > before+time.Second {
-		t.Errorf("live lag rose from %v to %v", before, during)
+	if worst > usual+time.Second {
+		t.Errorf("live lag rose from %v to %v", usual, worst)
 	}
-}
-
-// worstLag is the longest time from publishing to receipt, among the events published in a period.
-func worstLag(t *testing.T, h History, readers []*reader, from, to time.Duration) (worst time.Duration) {
-	for _, r := range readers {
-		for _, s := range r.history {
-			for _, step := range s.Steps {
-				if m := h.Log[step.ID]; step.Kind == Event && from <= m.Sent && m.Sent < to {
-					worst = max(worst, step.Received-m.Sent)
-				}
-			}
-		}
-	}
-	if worst == 0 {
-		t.Error("no live event was published in the period")
-	}
-	return worst.Round(time.Millisecond)
 }

@@ -2,13 +2,20 @@ package faults
 
 import (
 	"context"
+	"log"
+	"os"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if url := os.Getenv(probeEnv); url != "" {
+		log.Fatal(runProbe(url))
+	}
+	goleak.VerifyTestMain(m)
+}
 
 var began = time.Now()
 

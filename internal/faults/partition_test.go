@@ -14,8 +14,8 @@ import (
 // startOnNodeZero returns a world whose one bridge has its connection and its
 // consumer on node 0. Cut off there, a consumer goes silent, heartbeats and all.
 func startOnNodeZero(t *testing.T, leader int) (*world, *replica) {
-	c := startCluster(t)
-	b := c.newBridge("1MiB", 0, 1, 2)
+	c := startCluster(t, linked)
+	b := c.newBridge("1MiB")
 	b.links[1].set(cut)
 	b.links[2].set(cut)
 	w := newWorld(c, 1, b)

@@ -47,9 +47,9 @@ func newWorld(c *cluster, seed uint64, bridges ...*replica) *world {
 }
 
 // startWorld is three nodes and two bridges, each of which knows them all.
-func startWorld(t *testing.T, seed uint64, cacheBytes string) *world {
-	c := startCluster(t)
-	return newWorld(c, seed, c.newBridge(cacheBytes, 0, 1, 2), c.newBridge(cacheBytes, 0, 1, 2))
+func startWorld(t *testing.T, wiring wiring, seed uint64, cacheBytes string) *world {
+	c := startCluster(t, wiring)
+	return newWorld(c, seed, c.newBridge(cacheBytes), c.newBridge(cacheBytes))
 }
 
 // newRand gives each client a generator of its own, so that no client's timing changes another's choices.
