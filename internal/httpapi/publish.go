@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 
 	"github.com/jetbridge/jetbridge/internal/port"
@@ -45,6 +46,10 @@ func (rt *Router) MountPublish(p Publishing) {
 		}
 		body, err := readBody(w, r, p.MaxBytes, "limits.max_publish_bytes")
 		if err != nil {
+			// Many clients send all before they read, and would see a reset instead of the refusal.
+			if r.Header.Get("Expect") == "" && r.ContentLength <= 4*p.MaxBytes {
+				_, _ = io.CopyN(io.Discard, r.Body, 4*p.MaxBytes)
+			}
 			return err
 		}
 		receipt, err := p.Publish(r.Context(), Publication{r.PathValue("topic"), subject, r.Header, r.Header.Get("Idempotency-Key"), body})

@@ -77,6 +77,9 @@ func (b *backlog) add(s stretch) {
 		last.entries, last.through = append(last.entries, s.entries...), s.through
 		return
 	}
+	if first := b.first(); len(b.stretches) == 1 && first.from.Epoch == "" && len(first.entries) == 0 && !first.missed {
+		s.from, b.stretches = first.from, nil // The first only said where the stream begins.
+	}
 	b.stretches = append(b.stretches, &s)
 }
 
