@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -192,6 +194,38 @@ func TestStateFollowsAReplacedStream(t *testing.T) {
 		}
 		if got := readState(t, b, "orders"); got.Complete || !slices.Equal(got.ids(), want) || got.Cursor != want[len(want)-1] {
 			t.Fatalf("running %v: got %+v; want the ids %v, incomplete", running, got, want)
+		}
+	}
+}
+
+func TestStateAfterNATSIsRestoredFromABackup(t *testing.T) {
+	t.Parallel()
+	nats := rig.StartNATS(t)
+	bridges := []*rig.Bridge{rig.StartBridge(t, nats.URL, statefulOrders), rig.StartBridge(t, nats.URL, statefulOrders)}
+	producer := rig.Connect(t, nats.URL)
+	replaceDir := func(to, from string) {
+		nats.Stop()
+		if err := errors.Join(os.RemoveAll(to), os.CopyFS(to, os.DirFS(from))); err != nil {
+			t.Fatal(err)
+		}
+		nats.Start()
+		rig.Eventually(t, "the producer is back", func() bool { return producer.Conn.Flush() == nil })
+	}
+	kept, backup := producer.Publish("orders", rig.Insert("kept", "1")), t.TempDir()
+	replaceDir(backup, nats.StoreDir)
+	producer.PublishMany("orders", rig.Insert("lost", "1"), 5)
+	for _, b := range bridges {
+		readState(t, b, "orders")
+		b.WaitMetric(stateLagMetric, 0)
+	}
+	replaceDir(nats.StoreDir, backup)
+	for _, b := range bridges {
+		rig.Eventually(t, "the rollback is admitted", func() bool { return !readState(t, b, "orders").Complete })
+	}
+	reused := producer.Publish("orders", rig.Insert("new", "1"))
+	for _, b := range bridges {
+		if got := readState(t, b, "orders"); got.Complete || got.Cursor != reused || !slices.Equal(got.ids(), []uint64{kept, reused}) {
+			t.Fatalf("got %+v", got)
 		}
 	}
 }

@@ -58,7 +58,7 @@ func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
 	record := func(changes ...change) {
 		for last := w.publish(changes...); writer.last.Cursor < last; {
 			if writer.backlog.first() == nil {
-				writer.take(<-writer.stretches)
+				writer.backlog.add(<-writer.stretches)
 			}
 			must(t, writer.write(t.Context()))
 		}

@@ -55,8 +55,6 @@ type topic struct {
 	stretches chan stretch
 	stopTail  context.CancelFunc
 	tails     sync.WaitGroup
-	// confirmed is true once the tail has spoken, which shows that its start exists.
-	confirmed bool
 
 	sweep *sweep
 	// oldBase is the base at the last audit; all below purged is gone.
@@ -102,7 +100,7 @@ func (t *topic) run(ctx context.Context) {
 		}
 		select {
 		case s := <-stretches:
-			t.take(s)
+			t.backlog.add(s)
 		case r := <-t.requests:
 			t.waiting = append(t.waiting, r)
 		case <-timer.C:
@@ -123,15 +121,10 @@ func (t *topic) run(ctx context.Context) {
 	}
 }
 
-func (t *topic) take(s stretch) {
-	t.backlog.add(s)
-	t.confirmed = true
-}
-
 // gather takes whatever else is waiting, so that requests share one look at the journal.
 func (t *topic) gather(ctx context.Context) {
 	for n := len(t.stretches); n > 0 && !t.backlog.full(); n-- {
-		t.take(<-t.stretches)
+		t.backlog.add(<-t.stretches)
 	}
 	t.align(ctx)
 	for {
@@ -155,7 +148,7 @@ func (t *topic) retail(ctx context.Context) {
 	t.stopTail()
 	ctx, t.stopTail = context.WithCancel(ctx)
 	from, out := t.last.position(), make(chan stretch, 16)
-	t.backlog, t.stretches, t.confirmed = backlog{}, out, false
+	t.backlog, t.stretches = backlog{}, out
 	t.tails.Go(func() { pump(ctx, t.source.Tail(from), t.topic, from, out) })
 }
 
@@ -246,7 +239,7 @@ func (t *topic) leave(ctx context.Context) error {
 		}
 		select {
 		case s := <-t.stretches:
-			t.take(s)
+			t.backlog.add(s)
 			t.gather(ctx)
 		case <-giveUp:
 			return t.resign(ctx)

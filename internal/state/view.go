@@ -98,10 +98,11 @@ func (t *topic) answer() {
 	})
 }
 
-// covers reports whether a position will do for a request. One beyond the head may
-// be from a history that was rolled back, until the tail has shown otherwise.
+// covers reports whether a position will do for a request. One beyond all that the
+// bridge knows of may be from a history that was rolled back.
 func (t *topic) covers(r *request, at port.Position) bool {
-	return r.synced && at.Epoch == r.floor.Epoch && at.ID >= r.floor.ID && (t.confirmed || at.ID <= r.head)
+	return r.synced && at.Epoch == r.floor.Epoch && at.ID >= r.floor.ID &&
+		(at.ID <= r.head || at.ID <= t.source.Stats().Position.ID)
 }
 
 func (t *topic) read(r *request) (answer, bool) {
