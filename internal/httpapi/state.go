@@ -84,12 +84,12 @@ func writeState(w http.ResponseWriter, view StateView) {
 	fmt.Fprintf(out, `{"cursor":%d,"epoch":%s,"complete":%t,"events":[`, view.Cursor().ID, epoch, view.Complete())
 	comma := ""
 	for event := range view.Events {
-		out.WriteString(comma)
+		_, _ = out.WriteString(comma) // The next write repeats its error.
 		if _, err := out.WriteString(event); err != nil {
 			return // The caller has gone.
 		}
 		comma = ","
 	}
-	out.WriteString("]}\n")
+	_, _ = out.WriteString("]}\n")
 	out.Flush()
 }

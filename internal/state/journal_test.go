@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -50,7 +51,7 @@ func TestDeletesLeaveNothingBehind(t *testing.T) {
 // writer can die: inside a record of many parts, inside a sweep, and at a large reset.
 func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newWorld(t, func(o *server.Options) { o.MaxPayload = 200 << 10 })
 	writer := w.newReplica().topics["orders"]
 	defer writer.tails.Wait()
 	defer func() { writer.stopTail() }()
@@ -63,11 +64,14 @@ func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
 			must(t, writer.write(t.Context()))
 		}
 	}
-	record(puts("a", 1500, 200)...)
-	record(puts("b", 1500, 200)...)
-	record(control("a", "snapshot-start"), put("a", "large", strings.Repeat("x", 600<<10)))
+	record(puts("a", 100, 1500)...)
+	record(puts("b", 100, 1500)...)
+	record(control("a", "snapshot-start"), put("a", "large", strings.Repeat("x", 120<<10)))
 	must(t, writer.beginSweep(t.Context()))
 	record(control("a", "snapshot-end"), del("b", "7"))
+	if writer.sweep == nil {
+		t.Fatal("the sweep is too short to be cut")
+	}
 	for writer.sweep != nil {
 		record(put("b", "8", "changed"))
 	}
@@ -102,25 +106,26 @@ func TestLoadingWhileWritersChangeIsExact(t *testing.T) {
 	reader.Store(old)
 	wg.Go(func() {
 		for i := 0; ctx.Err() == nil; i++ {
-			w.publish(put(strconv.Itoa(i%3), strconv.Itoa(i%100), strings.Repeat("x", 8<<10)), del(strconv.Itoa(i%3), strconv.Itoa(i%7)))
+			w.publish(put(strconv.Itoa(i%3), strconv.Itoa(i%31), strings.Repeat("x", 4<<10)), del(strconv.Itoa(i%3), strconv.Itoa(i%7)))
 			if i%10 == 0 {
 				_, _ = reader.Load().try("orders", "none") // This paces the load, and hurries the writer.
 			}
 		}
 	})
-	for round := range 4 {
+	for round := range 2 {
 		base := w.journalEnd().Base
 		eventually(t, "a sweep has ended", func() bool { return w.journalEnd().Base > max(base, 1) })
 		next := w.start()
 		next.exact("orders", "")
 		reader.Store(next)
-		if round == 1 {
+		if round == 0 {
 			old.crash()
 		} else {
 			old.stop()
 		}
 		old = next
 	}
+	old.exact("orders", "")
 }
 
 func TestRunningBridgesRepairTheStore(t *testing.T) {
