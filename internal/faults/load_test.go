@@ -71,13 +71,12 @@ func resumeStorm(t *testing.T, cacheBytes string) {
 		b.Start()
 	}
 
-	probes := []probe{startProbe(t, w.bridges[0]), startProbe(t, w.bridges[1])}
+	probes := []probe{w.startProbe(w.bridges[0]), w.startProbe(w.bridges[1])}
 	lags := func(from, to time.Time) []time.Duration {
 		return slices.Sorted(slices.Values(slices.Concat(probes[0].lags(from, to), probes[1].lags(from, to))))
 	}
 	total := func(series string) float64 { return w.bridges[0].Metric(series) + w.bridges[1].Metric(series) }
 	quiet := time.Now()
-	w.addProducer(10*time.Millisecond, 200)
 	rig.Eventually(t, "a baseline of live events", func() bool { return len(lags(quiet, time.Now())) > 200 })
 
 	cpu, began, rng := total("process_cpu_seconds_total"), time.Now(), w.newRand()
@@ -93,13 +92,14 @@ func resumeStorm(t *testing.T, cacheBytes string) {
 	ended := time.Now()
 	pages, cpu := total("jetbridge_log_reads_total"), total("process_cpu_seconds_total")-cpu
 	// An event that is still on its way would be the latest of all.
-	w.mustPublish(0, subjects[0])
 	rig.Eventually(t, "the probes to pass the storm", func() bool {
 		return len(probes[0].lags(ended, time.Now())) > 0 && len(probes[1].lags(ended, time.Now())) > 0
 	})
+	probes[0].Kill()
+	probes[1].Kill()
 	before, during := lags(quiet, began), lags(began, ended)
-	if len(during) == 0 {
-		t.Fatal("no live event was published during the storm")
+	if len(during) < int(25*ended.Sub(began).Seconds()) {
+		t.Fatalf("only %d live events were measured in %v", len(during), ended.Sub(began))
 	}
 	usual, worst := before[len(before)/2], during[len(during)-1]
 	t.Logf("%d resumes caught up in %v, with %.1f s of the bridges' CPU, %.0f pages read and at most %d consumers",

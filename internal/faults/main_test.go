@@ -11,8 +11,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if url := os.Getenv(probeEnv); url != "" {
-		log.Fatal(runProbe(url))
+	if os.Getenv(probeEnv) != "" {
+		log.Fatal(runProbe(os.Args[1], os.Args[2]))
 	}
 	goleak.VerifyTestMain(m)
 }

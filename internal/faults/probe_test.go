@@ -1,24 +1,38 @@
 package faults
 
 import (
+	"crypto/rand"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/gorilla/websocket"
+	"github.com/nats-io/nats.go"
 
 	"github.com/jetbridge/jetbridge/internal/rig"
 )
 
-// probeEnv makes the test binary a live subscriber of the URL that it holds. In the
-// process of thousands of other clients, a subscriber would measure their queue.
+// probeEnv makes the test binary a steady producer and a live subscriber. In the
+// process of thousands of other clients, they would measure its run queue.
 const probeEnv = "FAULTS_PROBE"
 
+var probeBody = compose("update", "probe", "")
+
 // runProbe prints when each event was stored and when it came, until the socket ends.
-func runProbe(url string) error {
-	conn, _, err := websocket.DefaultDialer.Dial(url, nil)
+func runProbe(natsURL, bridge string) error {
+	nc, err := nats.Connect(natsURL)
+	if err != nil {
+		return err
+	}
+	go func() {
+		for range time.Tick(40 * time.Millisecond) {
+			// The test fails if too few arrive.
+			_ = nc.PublishMsg(&nats.Msg{Subject: "chat.probe", Data: probeBody, Header: nats.Header{nats.MsgIdHdr: {"probe-" + rand.Text()}}})
+		}
+	}()
+	conn, _, err := websocket.DefaultDialer.Dial("ws://"+bridge+"/events?topic=chat:probe", nil)
 	for err == nil {
 		var event struct {
 			Stored time.Time `json:"occurred_at"`
@@ -32,11 +46,12 @@ func runProbe(url string) error {
 
 type probe struct{ *rig.Process }
 
-func startProbe(t *testing.T, b *replica) probe {
+func (w *world) startProbe(b *replica) probe {
 	self, err := os.Executable()
-	must(t, err)
-	p := probe{rig.NewProcess(t, self)}
-	p.Env = []string{probeEnv + "=ws://" + b.Address + "/events?topic=orders"}
+	must(w.t, err)
+	w.sent["probe"] = Message{Topic: "chat", Subject: "probe", Op: "update", Digest: crc32.ChecksumIEEE(probeBody)}
+	p := probe{rig.NewProcess(w.t, self, b.NATSURL, b.Address)}
+	p.Env = []string{probeEnv + "=1"}
 	p.Launch()
 	return p
 }

@@ -47,6 +47,7 @@ func (l *ledger) record(id uint64, name string, acked time.Duration) {
 	for uint64(len(l.log)) <= id {
 		l.log = append(l.log, nil)
 	}
+	name, _, _ = strings.Cut(name, "-") // a probe's messages are all alike
 	m, known := l.sent[name]
 	if !known {
 		return
