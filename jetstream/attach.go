@@ -56,6 +56,9 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 	}
 	if a.Break != port.Unbroken {
 		f.markID = 0
+		if a.From == a.Last && info.State.Msgs > 0 {
+			f.markID, f.markTime = a.Last, info.State.LastTime
+		}
 	}
 	if a.Epoch != f.at.Epoch {
 		f.report(info, f.spec)
@@ -104,10 +107,18 @@ func (f *follower) rolledBack(ctx context.Context, b port.Bounds) (bool, error) 
 			return false, err
 		}
 		info, err := f.info(ctx)
-		if err == nil && boundsOf(info).Term != b.Term {
-			err = errNoLeader // that was a deposed leader's answer
+		if err != nil {
+			return false, err
 		}
-		return true, err
+		again := boundsOf(info)
+		if again.Term != b.Term {
+			return false, errNoLeader // that was a deposed leader's answer
+		}
+		// If it has the position now, the leader may only have been later to apply
+		// a write than the consumer's replica. The mark tells.
+		if again.Last < f.at.ID || f.markID <= b.Last {
+			return true, nil
+		}
 	}
 	if f.markID == 0 {
 		return false, nil
