@@ -1,0 +1,116 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+)
+
+// centrifugo is Centrifugo v6: memory engine, JSON protocol, history and recovery on.
+type centrifugo struct {
+	tuned bool
+	addr  string
+}
+
+const centrifugoConfig = `{
+  "http_server": {"address": "127.0.0.1", "port": %d},
+  "usage_stats": {"disabled": true},
+  "log": {"level": "warn"},
+  "health": {"enabled": true},
+  "http_api": {"insecure": true},
+  "client": {"allow_anonymous_connect_without_token": true},
+  "websocket": {%s},
+  "channel": {"without_namespace": {
+    "allow_subscribe_for_client": true, "allow_subscribe_for_anonymous": true,
+    "history_size": %d, "history_ttl": "300s", "force_recovery": true
+  }}
+}`
+
+// centrifugoTuning is what the open-source edition offers: write_delay and
+// channel batching belong to Centrifugo PRO.
+const centrifugoTuning = `"use_write_buffer_pool": true, "read_buffer_size": 512`
+
+func (t *centrifugo) start(ctx context.Context, s *server) error {
+	ports, err := freePorts()
+	if err != nil {
+		return err
+	}
+	t.addr = loopback(ports[0])
+	tuning := ""
+	if t.tuned {
+		tuning = centrifugoTuning
+	}
+	config := fmt.Sprintf(centrifugoConfig, ports[0], tuning, historySize)
+	if err := s.startWithConfig("config.json", config, "--config"); err != nil {
+		return err
+	}
+	return awaitHTTP(ctx, "http://"+t.addr+"/health")
+}
+
+func (t *centrifugo) publish(ctx context.Context, batch []event) error {
+	commands := make([][]byte, len(batch))
+	for i, e := range batch {
+		commands[i] = fmt.Appendf(nil, `{"publish":{"channel":%q,"data":%s}}`, e.channel, e.payload)
+	}
+	body := fmt.Appendf(nil, `{"commands":[%s]}`, bytes.Join(commands, []byte(",")))
+	reply, err := request(ctx, http.MethodPost, "http://"+t.addr+"/api/batch", body)
+	if err == nil && contains(reply, `"error"`) {
+		err = fmt.Errorf("refused: %.200s", reply)
+	}
+	return err
+}
+
+func (t *centrifugo) session(channel string, from *cursor) session {
+	return &centrifugoSession{addr: t.addr, channel: channel, from: from}
+}
+
+func (t *centrifugo) close() {}
+
+type centrifugoSession struct {
+	addr, channel, epoch string
+	from                 *cursor
+}
+
+func (s *centrifugoSession) endpoint() (string, []string) {
+	return "ws://" + s.addr + "/connection/websocket", nil
+}
+
+func (s *centrifugoSession) open(c *client) error {
+	resume := ""
+	if s.from != nil {
+		resume = fmt.Sprintf(`,"recover":true,"epoch":%q,"offset":%d`, s.from.epoch, s.from.offset)
+	}
+	return c.send(`{"id":1,"connect":{}}` + "\n" + fmt.Sprintf(`{"id":2,"subscribe":{"channel":%q%s}}`, s.channel, resume))
+}
+
+// receive handles a message, which holds one or more replies, one to a line.
+func (s *centrifugoSession) receive(c *client, msg []byte) error {
+	for line := range bytes.Lines(msg) {
+		var err error
+		switch {
+		case hasPrefix(line, `{"push"`):
+			err = c.scan(line)
+		case hasPrefix(line, `{}`): // ping
+			err = c.send(`{}`)
+		case hasPrefix(line, `{"id":1,"connect"`):
+		case hasPrefix(line, `{"id":2,"subscribe"`):
+			s.epoch = stringAfter(line, `"epoch":"`)
+			c.subscribed()
+			err = c.scan(line) // recovered events come inside the reply
+		default:
+			err = fmt.Errorf("unexpected reply: %.200s", line)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *centrifugoSession) cursor(last []byte) cursor {
+	offset, _, _ := intAfter(last, `"offset":`)
+	return cursor{s.epoch, offset}
+}

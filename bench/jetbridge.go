@@ -1,0 +1,181 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// setup is how a scenario differs from anonymous readers of a published topic, in
+// the plain framing, with default limits.
+type setup struct {
+	kiosk      bool // subscribe by a frame, in Kiosk's framing
+	principal  bool // a channel is an identity with a JWT, which reads the whole topic
+	types      bool // check each value against orderSchema
+	cacheBytes int
+	fsync      string
+}
+
+const orderSchema = `{"type": "object", "required": ["n", "t", "pad"], "additionalProperties": false, "properties": {
+	"n": {"type": "integer", "minimum": 0}, "t": {"type": "integer"}, "pad": {"type": "string", "maxLength": 100}}}`
+
+// jetbridge is the bridge with its embedded NATS server, so its CPU time and
+// memory include JetStream's.
+type jetbridge struct {
+	setup
+	addr, secret string
+	js           jetstream.JetStream
+}
+
+func (t *jetbridge) config(natsAddr string) ([]byte, error) {
+	type object = map[string]any
+	topic := object{"name": "bench", "reach": "published"}
+	config := object{
+		"listen": t.addr,
+		// The peer keeps history in memory only, so the log is not synced on every write.
+		"nats":   object{"embedded": object{"listen": natsAddr, "data_dir": "data", "fsync": cmp.Or(t.fsync, "2m")}},
+		"auth":   object{"anonymous": true},
+		"topics": []object{topic},
+	}
+	if t.principal {
+		topic["reach"] = "principal"
+		config["auth"] = object{"jwt": object{"secret": t.secret}}
+	}
+	if t.types {
+		topic["types"] = object{"order": json.RawMessage(orderSchema)}
+	}
+	if t.cacheBytes > 0 {
+		config["limits"] = object{"cache_bytes": t.cacheBytes}
+	}
+	return json.Marshal(config)
+}
+
+func (t *jetbridge) start(ctx context.Context, s *server) error {
+	ports, err := freePorts()
+	if err != nil {
+		return err
+	}
+	t.addr, t.secret = loopback(ports[0]), rand.Text()+rand.Text()
+	config, err := t.config(loopback(ports[1]))
+	if err != nil {
+		return err
+	}
+	if err := s.startWithConfig("jetbridge.json", string(config), "serve", "--config"); err != nil {
+		return err
+	}
+	if err := awaitHTTP(ctx, "http://"+t.addr+"/readyz"); err != nil {
+		return err
+	}
+	nc, err := nats.Connect("nats://"+loopback(ports[1]), nats.NoReconnect())
+	if err != nil {
+		return err
+	}
+	t.js, err = jetstream.New(nc)
+	return err
+}
+
+func (t *jetbridge) publish(ctx context.Context, batch []event) (err error) {
+	acks := make([]jetstream.PubAckFuture, len(batch))
+	for i, e := range batch {
+		msg := &nats.Msg{Subject: "bench." + e.channel, Data: e.payload}
+		if t.principal {
+			msg.Header = nats.Header{"Jetbridge-Audience": {e.channel}}
+		}
+		if acks[i], err = t.js.PublishMsgAsync(msg); err != nil {
+			return err
+		}
+	}
+	for _, ack := range acks {
+		select {
+		case <-ack.Ok():
+		case err := <-ack.Err():
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func (t *jetbridge) close() {
+	if t.js != nil {
+		t.js.Conn().Close()
+	}
+}
+
+func (t *jetbridge) session(channel string, from *cursor) session {
+	since := ""
+	if from != nil {
+		since = fmt.Sprint(from.offset)
+	}
+	s := &jetbridgeSession{url: "ws://" + t.addr + "/events"}
+	switch {
+	case t.kiosk:
+		identifier := fmt.Sprintf(`{"channel":"KioskEvents","topic":"bench","subject":%q,"since":%s}`, channel, cmp.Or(since, "null"))
+		s.subprotocols = []string{"actioncable-v1-json"}
+		s.command = fmt.Sprintf(`{"command":"subscribe","identifier":%q}`, identifier)
+	case t.principal:
+		s.url += "?topic=bench&since=" + since
+		s.subprotocols = []string{"jetbridge", "bearer." + t.token(channel)}
+	default:
+		s.url += "?topic=bench:" + channel + "&since=" + since
+	}
+	return s
+}
+
+// token is an HS256 JWT for an identity.
+func (t *jetbridge) token(identity string) string {
+	encode := base64.RawURLEncoding.EncodeToString
+	now := time.Now()
+	claims := fmt.Appendf(nil, `{"sub":%q,"iat":%d,"exp":%d}`, identity, now.Unix(), now.Add(time.Hour).Unix())
+	signed := encode([]byte(`{"alg":"HS256","typ":"JWT"}`)) + "." + encode(claims)
+	mac := hmac.New(sha256.New, []byte(t.secret))
+	mac.Write([]byte(signed))
+	return signed + "." + encode(mac.Sum(nil))
+}
+
+type jetbridgeSession struct {
+	url          string
+	subprotocols []string
+	command      string // subscribes, unless the URL does
+	confirmed    bool
+}
+
+func (s *jetbridgeSession) endpoint() (string, []string) { return s.url, s.subprotocols }
+
+func (s *jetbridgeSession) open(c *client) error {
+	if s.command == "" {
+		return nil
+	}
+	return c.send(s.command)
+}
+
+func (s *jetbridgeSession) receive(c *client, msg []byte) error {
+	switch {
+	case s.confirmed:
+		return c.scan(msg)
+	case contains(msg, `"type":"welcome"`), contains(msg, `"type":"ping"`):
+		return nil
+	case !contains(msg, `"type":"subscribed"`) || contains(msg, `"truncated":true`):
+		return fmt.Errorf("unexpected first frame: %.200s", msg)
+	}
+	s.confirmed = true
+	c.subscribed()
+	return nil
+}
+
+func (s *jetbridgeSession) cursor(last []byte) cursor {
+	id, _, _ := intAfter(last, `"id":`)
+	return cursor{offset: id}
+}

@@ -1,0 +1,137 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// figure is something that a run measures.
+type figure struct {
+	key, label string
+	moreIsBest bool
+}
+
+var (
+	perCPUSecond = figure{"deliveries_per_cpu_s", "deliveries per CPU-second", true}
+	perSecond    = figure{"deliveries_per_s", "deliveries per second", true}
+	deliveryCost = figure{"cpu_us_per_delivery", "CPU µs per delivery", false}
+	cpuSeconds   = figure{"server_cpu_s", "server CPU seconds", false}
+	wallSeconds  = figure{"wall_s", "seconds", false}
+	p99          = figure{"p99_ms", "p99 latency, ms", false}
+	socketMemory = figure{"rss_kib_per_socket", "KiB per socket", false}
+)
+
+// goal is a line of the table.
+type goal struct {
+	scenario string
+	figure   figure
+	// The figure is compared with the peer's in scenario peer, or ours in scenario own.
+	peer, own string
+	// must and aim, unless zero, bound the ratio, or the figure itself if absolute.
+	must, aim float64
+	absolute  bool
+}
+
+var goals = []goal{
+	{scenario: "burst", figure: perCPUSecond, peer: "burst", must: 4, aim: 10},
+	{scenario: "kiosk", figure: perCPUSecond, peer: "burst", must: 3, aim: 6},
+	{scenario: "idle", figure: socketMemory, peer: "idle", must: 14, aim: 10, absolute: true},
+	{scenario: "storm", figure: cpuSeconds, peer: "storm", must: 0.5, aim: 0.33},
+	{scenario: "paced", figure: cpuSeconds, peer: "paced", must: 1.05, aim: 0.8},
+	{scenario: "paced", figure: p99, peer: "paced", must: 1.05, aim: 0.8},
+	{scenario: "sparse", figure: perCPUSecond, peer: "sparse", must: 0.8, aim: 1.5},
+	{scenario: "principal", figure: perCPUSecond, own: "sparse", must: 0.8, aim: 1},
+	{scenario: "types", figure: perCPUSecond, own: "sparse"},
+	{scenario: "cold", figure: cpuSeconds, own: "storm"},
+	{scenario: "quiet", figure: wallSeconds},
+	{scenario: "durable", figure: perSecond},
+}
+
+// scaled are the scenarios whose cost, at the full size, may be maxGrowth times
+// that at a tenth of it.
+var scaled = []string{"burst", "kiosk", "idle", "storm", "sparse", "principal"}
+
+const maxGrowth = 1.25
+
+// row is a goal with the trials that decide it.
+type row struct {
+	goal
+	trial  trial
+	rivals []trial // the best of them counts
+}
+
+func (o *options) trial(server, scenario string) trial {
+	sc := scenarios[scenario]
+	return trial{server, scenario, cmp.Or(o.subs, sc.subs), cmp.Or(o.events, sc.events)}
+}
+
+func (o *options) chosen(scenario string) bool {
+	return len(o.rows) == 0 || slices.Contains(o.rows, scenario)
+}
+
+func (o *options) comparison() (rows []row) {
+	for _, g := range goals {
+		if !o.chosen(g.scenario) {
+			continue
+		}
+		r := row{goal: g, trial: o.trial(ours, g.scenario)}
+		switch {
+		case o.alone:
+		case g.peer != "":
+			r.rivals = []trial{o.trial(peer, g.peer), o.trial(peerTuned, g.peer)}
+		case g.own != "":
+			r.rivals = []trial{o.trial(ours, g.own)}
+		}
+		rows = append(rows, r)
+	}
+	return rows
+}
+
+func (o *options) scaling() (rows []row) {
+	for _, name := range scaled {
+		if !o.chosen(name) {
+			continue
+		}
+		full := o.trial(ours, name)
+		fewerSubs, fewerEvents := full, full
+		fewerSubs.subs, fewerEvents.events = max(full.subs/10, 1), max(full.events/10, 1)
+		if name == "idle" {
+			rows = append(rows, row{goal{scenario: name, figure: socketMemory, must: maxGrowth}, full, []trial{fewerSubs}})
+			continue
+		}
+		g := goal{scenario: name, figure: deliveryCost, must: maxGrowth}
+		rows = append(rows, row{g, full, []trial{fewerSubs}}, row{g, full, []trial{fewerEvents}})
+	}
+	return rows
+}
+
+// trialsOf lists what the rows need, each once, with rivals side by side.
+func trialsOf(rows []row) (trials []trial) {
+	for _, r := range rows {
+		for _, t := range append([]trial{r.trial}, r.rivals...) {
+			if !slices.Contains(trials, t) {
+				trials = append(trials, t)
+			}
+		}
+	}
+	return trials
+}
+
+// nameOf says how a rival differs from the row's own trial.
+func (r row) nameOf(rival trial) string {
+	switch {
+	case rival.server == peer:
+		return "Centrifugo"
+	case rival.server == peerTuned:
+		return "Centrifugo, tuned"
+	case rival.scenario != r.scenario:
+		return "our " + rival.scenario
+	case rival.subs != r.trial.subs:
+		return fmt.Sprintf("%d sockets", rival.subs)
+	default:
+		return fmt.Sprintf("%d events", rival.events)
+	}
+}

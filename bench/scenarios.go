@@ -1,0 +1,152 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// scenario is a load, with the settings that jetbridge meets it with.
+type scenario struct {
+	run          func(*run) error
+	subs, events int
+	setup        setup
+}
+
+var scenarios = map[string]scenario{
+	"burst":     {burst, 1000, 2000, setup{}},
+	"kiosk":     {burst, 1000, 2000, setup{kiosk: true}},
+	"idle":      {idle, 9000, 1, setup{}},
+	"storm":     {storm, 5000, 100, setup{}},
+	"paced":     {paced, 1000, 160, setup{}},
+	"sparse":    {sparse, 2000, 50_000, setup{}},
+	"principal": {sparse, 5000, 50_000, setup{principal: true}},
+	"types":     {sparse, 2000, 50_000, setup{types: true}},
+	"cold":      {cold, 5000, 100, setup{cacheBytes: coldCache}},
+	"quiet":     {quiet, 1, 1_000_000, setup{}},
+	"durable":   {sparse, 100, 10_000, setup{fsync: "always"}},
+}
+
+// burst publishes to one channel as fast as the server accepts.
+func burst(r *run) error { return flood(r, r.subs*r.events) }
+
+// sparse does the same with one channel per subscriber.
+func sparse(r *run) error {
+	if r.events < r.subs {
+		return errors.New("-events must be at least -subs, as each subscriber has a channel of its own")
+	}
+	r.channels = r.subs
+	return flood(r, r.events)
+}
+
+func flood(r *run, deliveries int) error {
+	cr, err := r.join(1, r.events, nil)
+	if err != nil {
+		return err
+	}
+	return r.meter(deliveries, func() error { return r.deliver(cr, 1, r.events) })
+}
+
+// paced publishes 20 events a second to one channel and times each delivery.
+func paced(r *run) error {
+	const interval = time.Second / 20
+	r.timed = true
+	cr, err := r.join(1, r.events, nil)
+	if err != nil {
+		return err
+	}
+	err = r.meter(r.subs*r.events, func() error {
+		start := time.Now()
+		for n := 1; n <= r.events; n++ {
+			if err := sleep(r.ctx, time.Until(start.Add(time.Duration(n)*interval))); err != nil {
+				return err
+			}
+			if err := r.publish(n, n); err != nil {
+				return err
+			}
+		}
+		return r.await(cr.finished, "caught up")
+	})
+	if err != nil {
+		return err
+	}
+	var all []time.Duration
+	for _, c := range cr.clients {
+		all = append(all, c.latencies...)
+	}
+	slices.Sort(all)
+	r.res["p50_ms"] = all[len(all)/2].Seconds() * 1000
+	r.res[p99.key] = all[len(all)*99/100].Seconds() * 1000
+	return nil
+}
+
+// idle holds subscribers of one channel for 3 s and measures the memory they
+// take. It then publishes, to prove that they were all subscribed.
+func idle(r *run) error {
+	if err := r.settle(); err != nil {
+		return err
+	}
+	empty := r.serverUsage()
+	cr, err := r.join(1, r.events, nil)
+	if err != nil {
+		return err
+	}
+	if err := r.meter(0, func() error { return sleep(r.ctx, 3*time.Second) }); err != nil {
+		return err
+	}
+	r.res["empty_rss_mib"] = empty.rssKiB / 1024
+	r.res[socketMemory.key] = (r.serverUsage().rssKiB - empty.rssKiB) / float64(r.subs)
+	return r.deliver(cr, 1, r.events)
+}
+
+// storm has every subscriber come back at once for the events it missed.
+func storm(r *run) error {
+	return resume(r, r.events, func() error { return r.publish(2, 1+r.events) })
+}
+
+const coldCache = 1 << 20
+
+// cold is a storm for events that others have pushed out of the cache.
+func cold(r *run) error {
+	return resume(r, r.events, func() error {
+		if err := r.publish(2, 1+r.events); err != nil {
+			return err
+		}
+		return r.publishOthers(2 * coldCache / len(payload(0)))
+	})
+}
+
+// quiet resumes a channel that had one event before a great many others, and one after.
+func quiet(r *run) error {
+	return resume(r, 2, func() error {
+		return errors.Join(r.publish(2, 2), r.publishOthers(r.events), r.publish(3, 3))
+	})
+}
+
+// resume gives every subscriber one event, drops them all, has them miss so many,
+// and measures from the first redial until the last has caught up.
+func resume(r *run, missed int, meanwhile func() error) error {
+	earlier, err := r.join(1, 1, nil)
+	if err != nil {
+		return err
+	}
+	if err := r.deliver(earlier, 1, 1); err != nil {
+		return err
+	}
+	earlier.leave()
+	if err := r.settle(); err != nil {
+		return err
+	}
+	if err := meanwhile(); err != nil {
+		return err
+	}
+	return r.meter(r.subs*missed, func() error {
+		cr, err := r.join(2, 1+missed, earlier)
+		if err != nil {
+			return err
+		}
+		return r.await(cr.finished, "caught up")
+	})
+}
