@@ -1,4 +1,4 @@
-// The code of docs/client.md, run as it is printed but for the bridge's address.
+// The code of the README and docs/client.md, run as it is printed but for the bridge's address.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -12,7 +12,8 @@ import { root, tests } from "./support/paths.js";
 import { scratch } from "./support/process.js";
 import { eventually } from "./support/wait.js";
 
-const blocks = [...readFileSync(join(root, "docs", "client.md"), "utf8").matchAll(/^```\w+\n(.*?)^```/gms)].map((match) => match[1]);
+const pages = ["README.md", "docs/client.md"].map((name) => readFileSync(join(root, name), "utf8")).join("\n");
+const blocks = [...pages.matchAll(/^```\w+\n(.*?)^```/gms)].map((match) => match[1]);
 const recipe = (start, url) => blocks.find((block) => block.startsWith(start)).replaceAll("127.0.0.1:8080", new URL(url).host);
 const subscriptions = (bridge, want) => eventually(async () => assert.equal((await bridge.call("/admin/status", { key: "" })).subscriptions, want));
 

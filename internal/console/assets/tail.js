@@ -19,7 +19,7 @@ function describe({ data }) {
   if (tone && typeof data.key === "string" && typeof data.type === "string") {
     return { kind, tone, entity: `${data.type}/${data.key}`, preview: JSON.stringify(data.value) ?? "" };
   }
-  if (tone === "warn") return { kind: kind.split("-")[0], tone, entity: "", preview: kind };
+  if (tone === "warn") return { kind: "control", tone, entity: "", preview: kind };
   return { kind: "event", tone: undefined, entity: "", preview: JSON.stringify(data) };
 }
 
