@@ -1,0 +1,128 @@
+package auth
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/lestrrat-go/jwx/v3/jwa"
+	"github.com/lestrrat-go/jwx/v3/jwk"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// identityProvider stands in for the network, so that a test can run on a fake clock.
+type identityProvider struct {
+	keys     []any
+	status   int
+	requests int
+}
+
+func (p *identityProvider) RoundTrip(*http.Request) (*http.Response, error) {
+	p.requests++
+	time.Sleep(100 * time.Millisecond)
+	w := httptest.NewRecorder()
+	w.WriteHeader(p.status)
+	_, err := w.Write(must(json.Marshal(object{"keys": p.keys})))
+	return w.Result(), err
+}
+
+func (p *identityProvider) publish(raw any, members object) {
+	key := must(jwk.Import(raw))
+	for name, value := range members {
+		if err := key.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	p.keys = append(p.keys, key)
+}
+
+func providedGate(t *testing.T) (*Gate, *identityProvider) {
+	g, _ := newGate(t, Options{JWT: &JWTOptions{JWKSURL: "https://id.test/keys", Issuer: "id", Audience: "bridge"}})
+	p := &identityProvider{status: http.StatusOK}
+	g.tokens.provider.client.Transport = p
+	return g, p
+}
+
+func provided(algorithm jwa.SignatureAlgorithm, key any, id string) *http.Request {
+	return bearing(sign(algorithm, key, object{"kid": id}, anna(object{"iss": "id", "aud": "bridge"})))
+}
+
+func TestProviderKeysRotateAndOutliveAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, p := providedGate(t)
+		first, second := newECKey(), newECKey()
+		p.publish(first.Public(), object{"kid": "1"})
+
+		p.status = http.StatusNotFound
+		judge(t, g, provided(jwa.ES256(), first, "1"), port.Unavailable, "")
+		p.status = http.StatusOK
+		judge(t, g, provided(jwa.ES256(), first, "1"), accepted, "")
+		judge(t, g, provided(jwa.ES256(), first, "1"), accepted, "")
+		p.publish(second.Public(), object{"kid": "2"})
+		judge(t, g, provided(jwa.ES256(), second, "2"), accepted, "")
+		if p.requests != 3 {
+			t.Errorf("want one request for the failure and one for each key, got %d", p.requests)
+		}
+
+		p.status = http.StatusBadGateway
+		time.Sleep(24 * time.Hour)
+		judge(t, g, provided(jwa.ES256(), first, "1"), accepted, "")
+		judge(t, g, provided(jwa.ES256(), newECKey(), "3"), port.Unavailable, "")
+
+		p.status, p.keys = http.StatusOK, p.keys[1:]
+		time.Sleep(keysMaxAge + time.Second)
+		judge(t, g, provided(jwa.ES256(), first, "1"), port.Unauthorized, "not among")
+	})
+}
+
+func TestUnknownKeysCostTheProviderABoundedRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, p := providedGate(t)
+		key := newECKey()
+		p.publish(key.Public(), object{"kid": "1"})
+		var crowd sync.WaitGroup
+		for range 50 {
+			crowd.Go(func() {
+				if _, err := g.Authenticate(provided(jwa.ES256(), key, "1")); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		if crowd.Wait(); p.requests != 1 {
+			t.Fatalf("a crowd at start-up made %d requests", p.requests)
+		}
+		start := time.Now()
+		for i := range 200 {
+			judge(t, g, provided(jwa.ES256(), key, "unknown"+strconv.Itoa(i)), port.Unauthorized, "not among")
+			time.Sleep(300 * time.Millisecond)
+		}
+		if most := keysBurst + int(time.Since(start)/keysEvery); p.requests > most || p.requests < most/2 {
+			t.Errorf("want about %d requests, got %d", most, p.requests)
+		}
+	})
+}
+
+func TestOnlyAProvidersPublicSigningKeysCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, p := providedGate(t)
+		key := newECKey()
+		p.keys = []any{object{"kty": "of the future"}}
+		p.publish([]byte(secret), object{"kid": "secret"})
+		p.publish(key, object{"kid": "private"})
+		p.publish(key.Public(), object{"kid": "encrypts", "use": "enc"})
+		p.publish(key.Public(), object{"kid": "other algorithm", "alg": "ES384"})
+		p.publish(key.Public(), object{"kid": "good", "use": "sig", "alg": "ES256"})
+
+		judge(t, g, provided(jwa.ES256(), key, "good"), accepted, "")
+		judge(t, g, provided(jwa.HS256(), []byte(secret), "secret"), port.Unauthorized, "")
+		for _, id := range []string{"private", "encrypts", "other algorithm"} {
+			judge(t, g, provided(jwa.ES256(), key, id), port.Unauthorized, "")
+		}
+	})
+}
