@@ -23,7 +23,7 @@ var keywords = sync.OnceValues(func() (*validator, error) { return build(keyword
 // spareSteps is how often a check may follow a $ref, on top of once for each byte
 // of the text. The library tries every branch of a oneOf to the end, so against a
 // schema that refers to itself the work can double with each level of a small message.
-const spareSteps = 100_000
+const spareSteps = 20_000
 
 // stepFormat is a format that counts steps: the only hook the library has.
 const stepFormat = "jetbridge-step"
