@@ -126,7 +126,7 @@ func (s *session) recheck() {
 func (s *session) checkAgain() error {
 	h := s.hub
 	h.mu.Lock()
-	caller, subs, ended := s.caller, s.subscriptions(), s.ended
+	caller, ended := s.caller, s.ended
 	h.mu.Unlock()
 	if ended != nil {
 		return ended
@@ -140,17 +140,24 @@ func (s *session) checkAgain() error {
 	}
 	h.mu.Lock()
 	s.caller = caller
+	s.confirms++
+	subs := s.subscriptions()
 	h.mu.Unlock()
 
+	var failed error
 	for _, sub := range subs {
+		// After a failure the authorizer is left alone, but a role needs no question.
+		if failed != nil && sub.topic.Reach == Consented {
+			continue
+		}
 		_, _, err := h.admit(ctx, caller, sub.label.Topic, sub.label.Subject)
 		if errors.Is(err, &port.Refusal{Code: port.Forbidden}) {
 			h.mu.Lock()
 			s.withdraw(sub)
 			h.mu.Unlock()
 		} else if err != nil {
-			return err
+			failed = err
 		}
 	}
-	return nil
+	return failed
 }

@@ -26,6 +26,7 @@ type session struct {
 
 	caller      Caller
 	revocations int // counts those that named the identity, to notice one during a check
+	confirms    int // counts the rechecks that renewed caller, for the same purpose
 	watch       *watch
 
 	cursors []*cursor

@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"time"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -30,19 +29,21 @@ func (s *session) Subscribe(ctx context.Context, r port.Request) error {
 	h.mu.Unlock()
 
 	// Access and the log are consulted without the lock. If a revocation or a break
-	// in the log came meanwhile, the answers may be stale and are sought again.
-	for asked := r.Asked; ; asked = time.Now() {
+	// in the log came meanwhile, the answers may be stale and are sought again. So
+	// they are after a recheck, but once: a slow authorizer would never see the end.
+	var from start
+	for again := false; ; again = true {
 		h.mu.Lock()
-		caller, revocations, room := s.caller, s.revocations, h.opts.MaxSubscriptions-s.held
+		caller, revocations, confirms := s.caller, s.revocations, s.confirms
+		serial, room := h.history.serial, h.opts.MaxSubscriptions-s.held
 		h.mu.Unlock()
 
 		filters, refused, err := h.vet(ctx, caller, r, room)
 		if err != nil {
 			return err
 		}
-		var from start
-		if len(filters) > 0 {
-			if from, err = h.locate(ctx, r, asked); err != nil {
+		if len(filters) > 0 && from.serial != serial {
+			if from, err = h.locate(ctx, r); err != nil {
 				return err
 			}
 			if r.Since != nil && from.serial != began {
@@ -51,7 +52,8 @@ func (s *session) Subscribe(ctx context.Context, r port.Request) error {
 		}
 
 		h.mu.Lock()
-		fresh := s.revocations == revocations && (len(filters) == 0 || from.serial == h.history.serial)
+		fresh := s.revocations == revocations && (again || s.confirms == confirms) &&
+			(len(filters) == 0 || from.serial == h.history.serial)
 		if fresh {
 			s.add(filters, refused, from)
 		}
@@ -89,13 +91,13 @@ func (h *hub) vet(ctx context.Context, caller Caller, r port.Request, room int) 
 
 // locate decides where a request starts, and whether it is truncated. The stream
 // decides, not the cache, so that every replica gives the same answer.
-func (h *hub) locate(ctx context.Context, r port.Request, asked time.Time) (start, error) {
+func (h *hub) locate(ctx context.Context, r port.Request) (start, error) {
 	var since uint64
 	if r.Since != nil {
 		since = *r.Since
 	}
 	h.mu.Lock()
-	from := start{serial: h.history.serial}
+	from, asked := start{serial: h.history.serial}, r.Asked
 	if asked.Before(h.history.began) {
 		asked = h.history.began // an earlier answer is about another history
 	}
@@ -183,8 +185,11 @@ func (h *hub) hasHole(ctx context.Context, serial int, since, through uint64) (b
 		if done {
 			return found, nil
 		}
-		if err := h.awaitPage(ctx, serial, at, func(p *page) { at = p.through }); err != nil {
-			return false, err
+		brief, cancel := context.WithTimeout(ctx, patience)
+		err := h.awaitPage(brief, serial, at, func(p *page) { at = p.through })
+		cancel()
+		if err != nil {
+			return false, errUnavailable
 		}
 	}
 }
