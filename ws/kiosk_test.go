@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -187,4 +188,34 @@ func TestAClientThatWritesButNeverReadsIsHeldBack(t *testing.T) {
 		}
 	}
 	t.Fatal("the server kept reading, so its answers are piling up")
+}
+
+func TestARepeatOfAURLSubscriptionSharesItsConfirmation(t *testing.T) {
+	const subscriptions = 900 // so that setting them up takes longer than reading a frame
+	sent, allow := make(chan struct{}), make(gate)
+	f := start(t, options{
+		bridge: bridge.Options{Authorizer: allow},
+		ws: ws.Options{Authenticate: func(*http.Request) (bridge.Caller, error) {
+			<-sent
+			return bridge.Caller{Identity: "ann"}, nil
+		}},
+	})
+	var query strings.Builder
+	for i := range subscriptions {
+		fmt.Fprintf(&query, "topic=orders:%d&", i)
+	}
+	for range 10 {
+		s := f.DialKiosk(query.String() + "topic=shops")
+		s.Send(rig.Command("subscribe", `{"channel":"KioskEvents","topic":"shops"}`))
+		// The pong shows that the repeat was read before the first confirmation.
+		s.Conn.SetPongHandler(func(string) error { allow <- nil; return nil })
+		ok(t, s.Conn.WriteMessage(websocket.PingMessage, nil))
+		sent <- struct{}{}
+		s.Expect("welcome")
+		for range subscriptions + 1 {
+			s.Expect("subscribed", "confirm_subscription")
+		}
+		roundTrip(s)
+		s.Close()
+	}
 }

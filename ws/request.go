@@ -113,11 +113,11 @@ func refuseHandshake(w http.ResponseWriter, _ *http.Request, status int, reason 
 	})
 }
 
-// subscribeURL starts the URL's subscriptions on one cursor.
-func (s *socket) subscribeURL(q query, asked time.Time) error {
+// requestOf gathers the URL's subscriptions, which share one cursor.
+func (s *socket) requestOf(q query, asked time.Time) (port.Request, error) {
 	r := port.Request{Since: q.since, Epoch: q.epoch, AllOrNone: !s.kiosk, Asked: asked}
 	if !s.kiosk && len(q.topics) == 0 {
-		return port.Refuse(port.Invalid, "name a subscription in the URL, as in ?topic=orders")
+		return r, port.Refuse(port.Invalid, "name a subscription in the URL, as in ?topic=orders")
 	}
 	for _, t := range q.topics {
 		why := q.badSince
@@ -126,7 +126,7 @@ func (s *socket) subscribeURL(q query, asked time.Time) error {
 		}
 		switch {
 		case why != nil && !s.kiosk:
-			return why
+			return r, why
 		case why != nil:
 			s.reject(q.identifier(t), why)
 		case s.kiosk:
@@ -135,5 +135,5 @@ func (s *socket) subscribeURL(q query, asked time.Time) error {
 			r.Filters = append(r.Filters, &port.Label{Topic: t.topic, Subject: t.subject})
 		}
 	}
-	return s.session.Subscribe(s.ctx, r)
+	return r, nil
 }

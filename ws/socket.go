@@ -91,11 +91,16 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	if early != nil {
 		s.end(early)
 	}
+	// Before the reader starts, so that it knows a repeat of one of these for what it is.
+	request, err := s.requestOf(q, asked)
 	// A fresh goroutine has a small stack, and lets the HTTP server free its buffers.
 	go s.read()
 	s.handler.writers.add(s, false)
 
-	if err := s.subscribeURL(q, asked); err != nil {
+	if err == nil {
+		err = session.Subscribe(s.ctx, request)
+	}
+	if err != nil {
 		s.end(port.AsRefusal(err))
 	}
 	if s.kiosk {
