@@ -4,8 +4,10 @@ import (
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/rsa"
+	"encoding/base64"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/lestrrat-go/jwx/v3/jwa"
 	"github.com/lestrrat-go/jwx/v3/jwk"
@@ -77,6 +79,12 @@ func pemKeys(text []byte) ([]key, error) {
 
 // protectedHeader reads the header of a compact JWS, which nothing has verified yet.
 func protectedHeader(text string) (jws.Headers, bool) {
+	// The library verifies the decoded bytes, so it would take several spellings of one token.
+	for part := range strings.SplitSeq(text, ".") {
+		if raw, err := base64.RawURLEncoding.DecodeString(part); err != nil || base64.RawURLEncoding.EncodeToString(raw) != part {
+			return nil, false
+		}
+	}
 	message, err := jws.Parse([]byte(text), jws.WithCompact())
 	if err != nil || len(message.Signatures()) != 1 {
 		return nil, false

@@ -70,15 +70,16 @@ func TestWhereATokenIsRead(t *testing.T) {
 		r    *http.Request
 		code port.Code
 	}{
-		"a scheme in lower case":  {r: request("Authorization", "bearer  "+token)},
-		"a subprotocol":           {r: request(protocol, "jetbridge, bearer."+token)},
-		"on a second header line": {r: request(protocol, "actioncable-v1-json", protocol, "anycable-token."+token)},
-		"beside a proxy's Basic":  {r: request("Authorization", "Basic eDp5", protocol, "bearer."+token)},
-		"twice":                   {r: request("Authorization", "Bearer "+token, protocol, "bearer."+token)},
-		"two different":           {request("Authorization", "Bearer "+token, protocol, "bearer."+other), port.Unauthorized},
-		"empty":                   {request("Authorization", "Bearer"), port.Unauthorized},
-		"in the URL":              {requestTo("/events?token=" + token + "&access_token=" + token + "&jid=" + token), port.Unauthorized},
-		"in a cookie":             {request("Cookie", "token="+token), port.Unauthorized},
+		"a scheme in lower case":    {r: request("Authorization", "bearer  "+token)},
+		"a subprotocol":             {r: request(protocol, "jetbridge, bearer."+token)},
+		"on a second header line":   {r: request(protocol, "actioncable-v1-json", protocol, "anycable-token."+token)},
+		"beside a proxy's Basic":    {r: request("Authorization", "Basic eDp5", protocol, "bearer."+token)},
+		"twice":                     {r: request("Authorization", "Bearer "+token, protocol, "bearer."+token)},
+		"two different":             {request("Authorization", "Bearer "+token, protocol, "bearer."+other), port.Unauthorized},
+		"respelt in its spare bits": {bearing(token[:len(token)-1] + string(token[len(token)-1]+1)), port.Unauthorized},
+		"empty":                     {request("Authorization", "Bearer"), port.Unauthorized},
+		"in the URL":                {requestTo("/events?token=" + token + "&access_token=" + token + "&jid=" + token), port.Unauthorized},
+		"in a cookie":               {request("Cookie", "token="+token), port.Unauthorized},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if caller := judge(t, g, c.r, c.code, ""); c.code == accepted && caller.Identity != "anna" {
@@ -174,9 +175,8 @@ func TestMintedTokensAreAcceptedAndAlteredOnesAreNot(t *testing.T) {
 		if err != nil || c.Identity != want.Subject || c.Role != want.Role || !must(g.Allow(t.Context(), c, "orders", "a:b")) {
 			t.Fatalf("got %+v, %v", c, err)
 		}
-		// The last character of base64 has spare bits, so it is left alone.
 		altered := []byte(token)
-		altered[rapid.IntRange(0, len(token)-2).Draw(t, "at")] ^= byte(rapid.IntRange(1, 255).Draw(t, "bits"))
+		altered[rapid.IntRange(0, len(token)-1).Draw(t, "at")] ^= byte(rapid.IntRange(1, 255).Draw(t, "bits"))
 		if c, err := g.Authenticate(bearing(string(altered))); err == nil {
 			t.Fatalf("%q was accepted as %+v", altered, c)
 		}

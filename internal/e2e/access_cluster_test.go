@@ -20,8 +20,25 @@ func TestRevocationsHoldOnAClusterThatLosesItsLeader(t *testing.T) {
 		nodes[name] = rig.StartNATS(t, fmt.Sprintf("server_name: %s\ncluster {name: c, listen: %q, routes: [\"nats://%s\"]}", name, route, strings.Join(routes, `", "nats://`)))
 		urls = append(urls, nodes[name].URL)
 	}
+	// The streams begin with one replica, and must follow the setting up to three.
+	first := rig.StartBridge(t, urls[0], accessSettings(accessJWT))
+	_, header := asDPoP(claimsOf("first", nil), first.URL+"/events")
+	subscribedTo(first, "news", header...)
+	first.Kill()
 	settings := "stream: {replicas: 3}\n" + accessSettings(accessJWT)
 	a, b := rig.StartBridge(t, strings.Join(urls, ","), settings), rig.StartBridge(t, strings.Join(urls, ","), settings)
+	for _, name := range []string{"JETBRIDGE", "JETBRIDGE_ACCESS", "JETBRIDGE_PROOFS"} {
+		rig.Eventually(t, name+" to have two current peers", func() bool {
+			stream, err := a.Producer().JS.Stream(t.Context(), name)
+			if err != nil {
+				return false
+			}
+			peers := stream.CachedInfo().Cluster.Replicas
+			return len(peers) == 2 && peers[0].Current && peers[1].Current
+		})
+	}
+	a.WaitReady()
+	b.WaitReady()
 
 	// Peers that have nothing to replicate must not look silent.
 	for quiet := time.Now(); time.Since(quiet) < 8*time.Second; time.Sleep(100 * time.Millisecond) {
@@ -57,7 +74,7 @@ func TestRevocationsHoldOnAClusterThatLosesItsLeader(t *testing.T) {
 	})
 	revokeMany("after")
 	b.Dial("topic=orders", old...).ExpectClose(4403)
-	if log := a.Log() + b.Log(); info.Config.Replicas != 3 || strings.Contains(log, "vanished") {
-		t.Errorf("%d replicas, and the log:\n%s", info.Config.Replicas, log)
+	if log := a.Log() + b.Log(); strings.Contains(log, "vanished") {
+		t.Errorf("the loss of a node was taken for a loss of records:\n%s", log)
 	}
 }

@@ -56,7 +56,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 			return err
 		}
 	} else {
-		f.scale(ctx, info.Config, f.access.Replicas)
+		f.scale(ctx)
 	}
 	return f.reload(ctx, info)
 }

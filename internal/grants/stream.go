@@ -39,8 +39,8 @@ func subjectIn(stream jetstream.StreamConfig, token string) string {
 	return strings.TrimSuffix(stream.Subjects[0], "*") + token
 }
 
-// ensure returns the stream's state, and creates it if there is none. Of one that
-// exists it changes only the replicas, so that an operator can raise its limits.
+// ensure returns the stream's state, and creates it if there is none. It leaves
+// one that exists as it is, so that an operator can raise its limits.
 func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
 	if !s.nc.IsConnected() {
 		return nil, errors.New("NATS is not connected")
@@ -82,16 +82,21 @@ func checkLeader(info *jetstream.StreamInfo) error {
 	return nil
 }
 
-// scale gives a stream the replicas that the settings now ask for.
-func (s *Store) scale(ctx context.Context, have jetstream.StreamConfig, replicas int) {
-	if have.Replicas == replicas {
-		return
-	}
+// scale gives the streams the replicas that the settings now ask for.
+func (s *Store) scale(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	have.Replicas = replicas
-	if _, err := s.js.UpdateStream(ctx, have); err != nil {
-		s.log.Warn("cannot apply stream.replicas", "stream", have.Name, "error", err)
+	for _, want := range []jetstream.StreamConfig{s.access, s.proofs} {
+		stream, err := s.js.Stream(ctx, want.Name)
+		if err == nil {
+			if have := stream.CachedInfo().Config; have.Replicas != want.Replicas && slices.Equal(have.Subjects, want.Subjects) {
+				have.Replicas = want.Replicas
+				_, err = s.js.UpdateStream(ctx, have)
+			}
+		}
+		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			s.log.Warn("cannot apply stream.replicas", "stream", want.Name, "error", err)
+		}
 	}
 }
 
