@@ -15,7 +15,7 @@ import (
 
 const (
 	retryDelay = 250 * time.Millisecond
-	// strikes is how many heartbeats, or polls of the stream, may fail in a row.
+	// strikes is how many heartbeats, polls of the stream or consumers may fail in a row.
 	strikes = 3
 	// appendMessages bounds how many messages go to the bridge at once.
 	appendMessages = 256
@@ -48,8 +48,13 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 	f := &follower{log: l, spec: spec, to: to}
 	defer l.followed.Store(nil)
 	var lostAt, remindedAt, movedAt time.Time // all zero while the stream is in reach
+	var barren int                            // consumers in a row that ended soon and brought nothing
 	for {
+		began, from := time.Now(), f.at
 		attached, err := f.session(ctx, func() {
+			if barren >= strikes {
+				return // making one more proves nothing
+			}
 			if !remindedAt.IsZero() {
 				l.opts.Logger.Info("reached the stream", "after", time.Since(lostAt).Round(time.Millisecond))
 			}
@@ -61,7 +66,12 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 		if _, fatal := errors.AsType[setupError](err); fatal && !f.everAttached() || l.nc.IsClosed() {
 			return l.finalError(err)
 		}
-		if attached && l.nc.IsConnected() {
+		if attached && (f.at != from || time.Since(began) > pullExpiry) {
+			barren, lostAt, remindedAt = 0, time.Time{}, time.Time{}
+		} else if attached {
+			barren++
+		}
+		if attached && barren < strikes && l.nc.IsConnected() {
 			// A consumer is easily lost and replaced. That alone is no outage.
 			l.opts.Logger.Debug("replacing the consumer", "cause", err)
 			_ = sleep(ctx, retryDelay/10)
