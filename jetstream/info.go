@@ -57,7 +57,7 @@ func (l *log) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 func boundsOf(info *jetstream.StreamInfo) port.Bounds {
 	state := info.State
 	b := port.Bounds{
-		// Created changes when the stream is replaced, and only then.
+		// Created changes when the stream is replaced; from NATS 2.15, only then.
 		Epoch:  strconv.FormatInt(info.Created.UnixNano(), 36),
 		Origin: max(info.Config.FirstSeq, 1),
 		First:  state.FirstSeq,

@@ -171,6 +171,12 @@ func (l *log) report(info *jetstream.StreamInfo, spec port.Spec) {
 	if limit := l.nc.MaxPayload(); limit < int64(spec.MaxEventBytes) {
 		logger.Warn("the NATS server's max_payload is below limits.max_event_bytes", "max_payload", limit)
 	}
+	if !l.serverIsAtLeast(2, 15) {
+		// An epoch kept in the stream's metadata would be worse: a stream made anew
+		// from a copy of the configuration would pass for the old one.
+		logger.Warn("before 2.15, NATS can forget when a stream was created, if it is updated between two restarts; subscribers are then told truncated though nothing was lost",
+			"version", l.nc.ConnectedServerVersion())
+	}
 	if cfg.Mirror != nil || len(cfg.Sources) > 0 || cfg.SubjectTransform != nil {
 		return
 	}
