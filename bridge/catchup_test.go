@@ -134,3 +134,15 @@ func TestLiveEventsNeverLieBelowTheAnnouncedHead(t *testing.T) {
 		t.Errorf("the head is %d, but event 1 comes next", head)
 	}
 }
+
+func TestTheFramingCountsTowardsOneWrite(t *testing.T) {
+	t.Parallel()
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{}, port.Hooks{})
+	r := open(t, f.hub, port.Caller{})
+	r.subscribe(nil, &port.Label{Topic: "a", Overhead: 16 << 10})
+	r.expect(port.Subscribed)
+	f.fill(50, "a")
+	if r.expect(port.Delivered); len(r.items) >= 4 { // two from the queue, and two on catching up
+		t.Errorf("%d more events of 16 KiB came with the first", len(r.items))
+	}
+}

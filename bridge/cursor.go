@@ -109,7 +109,7 @@ func (c *cursor) read(p *page, b *batch) {
 			for _, sub := range c.subs {
 				if sub.matches(e) {
 					b.items = append(b.items, port.Item{Kind: port.Delivered, Label: sub.label, Event: &e.Event})
-					b.bytes += len(e.JSON)
+					b.bytes += len(e.JSON) + sub.label.Overhead
 					c.session.hub.stats.EventsOut++
 				}
 			}

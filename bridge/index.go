@@ -81,7 +81,7 @@ func (x index) fanOut(e *entry) {
 func offer(e *entry, subs []*subscription) {
 	for _, sub := range subs {
 		if sub.cursor.takes(e) {
-			sub.cursor.session.enqueue(queued{sub: sub, event: e}, len(e.JSON))
+			sub.cursor.session.enqueue(queued{sub: sub, event: e}, len(e.JSON)+sub.label.Overhead)
 		}
 	}
 }

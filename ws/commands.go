@@ -153,7 +153,8 @@ func (c *commands) hold(identifier string, t target) *port.Label {
 }
 
 func (c *commands) holdFor(identifier string, t target, answer *pendingAnswer) *port.Label {
-	label := &port.Label{Topic: t.topic, Subject: t.subject, Owner: &channelState{identifier, openingOf(identifier), answer}}
+	state := &channelState{identifier, openingOf(identifier), answer}
+	label := &port.Label{Topic: t.topic, Subject: t.subject, Overhead: len(state.opening), Owner: state}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.held[identifier] = label

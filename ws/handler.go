@@ -121,7 +121,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if slices.Contains(offered, plainProtocol) {
 		header = http.Header{"Sec-Websocket-Protocol": {plainProtocol}}
 	}
-	conn, err := h.upgrader.Upgrade(w, r, header)
+	conn, err := h.upgrader.Upgrade(hijacker{w}, r, header)
 	if err != nil {
 		return // the upgrader has answered
 	}

@@ -10,8 +10,6 @@ import (
 var (
 	messageMember = []byte(`"message":`)
 	closeBrace    = []byte(`}`)
-
-	errReplaced = port.Refuse(port.Unavailable, "the stream was replaced; connect again to learn its epoch")
 )
 
 // encodeKiosk appends the frames for items. If why is not nil they are the last.

@@ -124,6 +124,11 @@ func TestFramesThatEndTheSocket(t *testing.T) {
 		s.Send(frame)
 		f.expectDisconnect(s, "invalid_request", false, 4400, names)
 	}
+	s := f.DialKiosk("")
+	s.Expect("welcome")
+	_, err := s.Conn.NetConn().Write([]byte{0x81, 0}) // a client's frame must be masked
+	ok(t, err)
+	f.expectDisconnect(s, "invalid_request", false, 4400, "protocol")
 	f.expectDisconnect(f.DialKiosk("ping=61"), "invalid_request", false, 4400, "ping")
 }
 

@@ -28,6 +28,10 @@ func (s *socket) encodePlain(b []byte, items []port.Item) (_ []byte, why *port.R
 			b = appendFrame(b, websocket.PingMessage)
 		case port.Frame:
 			b = append(b, item.Bytes...)
+		case port.Replaced:
+			if s.hasEpoch {
+				return b, errReplaced
+			}
 		case port.Ended:
 			return b, item.Why
 		}

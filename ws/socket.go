@@ -19,8 +19,11 @@ import (
 // reset the connection, and lose it the frames that say why.
 const linger = 2 * time.Second
 
-// errClientClosed ends a session whose client has sent a close frame.
-var errClientClosed = port.Refuse(port.Unavailable, "the client closed the socket")
+var (
+	// errClientClosed ends a session whose client has sent a close frame.
+	errClientClosed = port.Refuse(port.Unavailable, "the client closed the socket")
+	errReplaced     = port.Refuse(port.Unavailable, "the stream was replaced, so its epoch has changed")
+)
 
 // socket is one connection. While idle it has one goroutine, which reads.
 type socket struct {
@@ -49,7 +52,9 @@ type socket struct {
 }
 
 func newSocket(h *Handler, conn *websocket.Conn, kiosk bool) *socket {
-	s := &socket{handler: h, conn: conn, net: conn.NetConn(), kiosk: kiosk}
+	library := conn.NetConn().(*libraryConn)
+	library.upgraded = true
+	s := &socket{handler: h, conn: conn, net: library.Conn, kiosk: kiosk}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.direct.init(s.net)
 	s.wakes.Store(1) // no turn before the socket is open
@@ -147,8 +152,6 @@ func (s *socket) turnAway(why *port.Refusal) {
 	s.mu.Unlock()
 	if s.write(s.appendFarewell(nil, why)) == nil {
 		_ = s.net.SetReadDeadline(time.Now().Add(linger))
-		s.conn.SetCloseHandler(func(int, string) error { return nil })
-		s.conn.SetPingHandler(func(string) error { return nil })
 		s.discard()
 	}
 	s.cut()
@@ -187,8 +190,6 @@ func (s *socket) ping(every time.Duration) {
 
 // read takes the client's frames until the connection ends.
 func (s *socket) read() {
-	// The library would write these answers itself, and move the write deadline.
-	s.conn.SetCloseHandler(func(int, string) error { return nil })
 	s.conn.SetPingHandler(func(data string) error {
 		s.awaitFlow()
 		s.session.Send(nil, appendFrame(nil, websocket.PongMessage, []byte(data)))
@@ -226,8 +227,12 @@ func (s *socket) receive(frame io.Reader) {
 }
 
 func (s *socket) readEnded(err error) {
-	if !websocket.IsUnexpectedCloseError(err, websocket.CloseAbnormalClosure) {
-		s.cut() // not a close frame, so nobody is left to answer
+	switch {
+	case websocket.IsUnexpectedCloseError(err, websocket.CloseAbnormalClosure): // a close frame
+	case s.conn.NetConn().(*libraryConn).objected:
+		s.end(port.Refuse(port.Invalid, "a frame breaks the WebSocket protocol"))
+	default:
+		s.cut() // nobody is left to answer
 	}
 	s.end(errClientClosed)
 	s.halfDone()

@@ -173,7 +173,9 @@ func TestAReplacedStream(t *testing.T) {
 	f.publish("orders", change, 5)
 	old := f.epoch()
 	plain, kiosk, withEpoch := f.Dial("topic=orders"), f.DialKiosk("topic=orders"), f.DialKiosk("topic=orders&epoch=")
+	plainWithEpoch := f.Dial("topic=orders&epoch=" + old)
 	plain.Expect("subscribed")
+	plainWithEpoch.Expect("subscribed")
 	if welcome := kiosk.Expect("welcome"); welcome.Raw != `{"type":"welcome"}` || withEpoch.Expect("welcome").Epoch != old {
 		t.Fatalf("the epoch is in the wrong welcome: %s", welcome.Raw)
 	}
@@ -181,10 +183,11 @@ func TestAReplacedStream(t *testing.T) {
 	withEpoch.Expect("subscribed", "confirm_subscription")
 
 	ok(t, f.js.DeleteStream(t.Context(), "JETBRIDGE"))
-	for _, s := range []*rig.Socket{plain, kiosk, withEpoch} {
+	for _, s := range []*rig.Socket{plain, kiosk, withEpoch, plainWithEpoch} {
 		f.expectSubscribed(s, 6, true)
 	}
 	f.expectDisconnect(withEpoch, "unavailable", true, 1013)
+	plainWithEpoch.ExpectClose(1013, "epoch")
 	f.expectResume(5, true) // with no epoch, and though it had every old event
 	plain.ExpectEvents(7)
 	kiosk.ExpectEvents(7)

@@ -48,6 +48,8 @@ type Request struct {
 type Label struct {
 	Topic   string
 	Subject string // empty for the whole topic
+	// Overhead is how many bytes the framing adds to each event.
+	Overhead int
 	// Owner is the socket's own data.
 	Owner any
 }

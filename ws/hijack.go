@@ -1,0 +1,41 @@
+package ws
+
+import (
+	"bufio"
+	"net"
+	"net/http"
+	"time"
+)
+
+// libraryConn is the connection as the WebSocket library has it: after the handshake
+// it can only read. The library answers a malformed frame by itself, which could land
+// inside one of our frames, move the write deadline, or hold up a shared writer.
+type libraryConn struct {
+	net.Conn
+	upgraded bool
+	// objected is set when the library has tried to answer. It is for the reader.
+	objected bool
+}
+
+func (c *libraryConn) Write(b []byte) (int, error) {
+	if c.upgraded {
+		c.objected = true
+		return len(b), nil
+	}
+	return c.Conn.Write(b)
+}
+
+func (c *libraryConn) SetWriteDeadline(t time.Time) error {
+	if c.upgraded {
+		return nil
+	}
+	return c.Conn.SetWriteDeadline(t)
+}
+
+// hijacker hands the library a libraryConn, also through middleware that wraps the writer.
+type hijacker struct{ http.ResponseWriter }
+
+func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(h.ResponseWriter).Hijack()
+	return &libraryConn{Conn: conn}, buffers, err
+}
