@@ -3,9 +3,12 @@ package e2e
 import (
 	"net/http"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/rig"
 )
@@ -180,6 +183,14 @@ func TestANATSThatComesBackEmptyIsLoggedAndRevokesNoLess(t *testing.T) {
 	}
 	b.Dial("topic=orders:42", anna...).ExpectClose(4403)
 	b.Dial("topic=orders", grantedTo("ben")...).ExpectClose(4403)
+
+	rig.Eventually(t, "the revocation to be written back", func() bool {
+		stream, err := b.Producer().JS.Stream(t.Context(), "JETBRIDGE_ACCESS")
+		return err == nil && stream.CachedInfo().State.Msgs == 1
+	})
+	b.Kill()
+	b.Start()
+	b.Dial("topic=orders:42", anna...).ExpectClose(4403)
 }
 
 func TestIdentifiedSocketsGoAfterAMinuteWithoutNATS(t *testing.T) {
@@ -209,5 +220,20 @@ func TestAnAnonymousBridgeStoresNoAccess(t *testing.T) {
 		if strings.HasSuffix(name, "_ACCESS") {
 			t.Errorf("it made %s", name)
 		}
+	}
+}
+
+func TestRevocationsWorkBesideAnAdoptedStream(t *testing.T) {
+	t.Parallel()
+	server := rig.StartNATS(t)
+	js := rig.Connect(t, server.URL).JS
+	before := orPanic(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "SHOP", Subjects: []string{"orders.>"}, AllowDirect: true})).CachedInfo().Config
+	b := rig.StartBridge(t, server.URL, "stream: {name: SHOP, manage: false}\nauth: {"+accessJWT+"}\ntopics: [{name: orders, reach: consented, payload_schema: {}}]")
+	s := subscribedTo(b, "orders:42", grantedTo("anna", "orders")...)
+	s.ExpectEvents(b.Publish("orders.42", accessEvent))
+	administer(t, b, "revoke", "anna", "orders", "")
+	wantWithdrawn(t, s)
+	if after := orPanic(js.Stream(t.Context(), "SHOP")).CachedInfo(); after.State.Msgs != 1 || !reflect.DeepEqual(after.Config, before) {
+		t.Errorf("the adopted stream was changed: %+v", after)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -45,6 +46,9 @@ func (f *follower) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := checkLimits(info.Config); err != nil {
+		return err
+	}
 	f.mu.Lock()
 	f.capacity = int(info.Config.MaxMsgs)
 	f.mu.Unlock()
@@ -81,12 +85,10 @@ func (f *follower) extend(ctx context.Context, info *jetstream.StreamInfo) (bool
 		return false, err
 	}
 	f.mu.Lock()
-	f.take(f.mirror, messages)
+	unknown := f.take(f.mirror, messages)
 	f.mu.Unlock()
-	for _, m := range messages {
-		if m.record.Op == opRevoke {
-			f.revoked(m.record.Identity, m.record.Topic, m.record.Subject)
-		}
+	for _, k := range unknown {
+		f.revoked(k.identity, k.topic, k.subject)
 	}
 	return f.match(info), nil
 }
@@ -142,7 +144,8 @@ func (f *follower) vet(messages []message) error {
 	return nil
 }
 
-func (f *follower) take(into *mirror, messages []message) {
+// take returns the revocations that the mirror did not know.
+func (f *follower) take(into *mirror, messages []message) (unknown []key) {
 	now := time.Now()
 	for _, m := range messages {
 		f.anchor = m
@@ -151,8 +154,11 @@ func (f *follower) take(into *mirror, messages []message) {
 			continue
 		}
 		delete(f.skipped, m.token)
-		into.apply(m.seq, m.record, now)
+		if into.apply(m.seq, m.record, now) {
+			unknown = append(unknown, m.record.key())
+		}
 	}
+	return unknown
 }
 
 // match counts the mirror against the stream, which finds records removed behind
@@ -169,6 +175,33 @@ func (f *follower) match(info *jetstream.StreamInfo) bool {
 	return true
 }
 
+// writeBack stores orphans again, so that they outlive this process and reach the
+// replicas that never knew them. It gives way to the next round after a moment.
+func (f *follower) writeBack(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, pollEvery/2)
+	defer cancel()
+	for k, orphan := range f.mirror.orphans.all {
+		r := k.record(opRevoke, orphan.at)
+		r.Restored = true
+		body, _ := json.Marshal(r) // It was decoded from JSON.
+		// What another replica has stored since, be it the same or a grant, must stay.
+		seq, _ := f.mirror.latest(k)
+		_, err := f.publish(ctx, subjectIn(f.access, k.token()), body, jetstream.WithExpectLastSequencePerSubject(seq))
+		e, refused := errors.AsType[*jetstream.APIError](err)
+		switch {
+		case err == nil:
+			f.poke()
+		case ctx.Err() != nil:
+			return
+		case !refused || e.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequence && e.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequenceConstant:
+			f.writeFailures.Do(func() {
+				f.log.Error("cannot write back the revocations that vanished, so a restart would forget them", "stream", f.access.Name, "error", err)
+			})
+			return
+		}
+	}
+}
+
 // report gives the operator what they need to post the records again.
 func (f *follower) report(vanished []record) {
 	if len(vanished) == 0 {
@@ -178,7 +211,7 @@ func (f *follower) report(vanished []record) {
 	for _, r := range vanished {
 		count[r.Op]++
 	}
-	f.log.Error("grants and revocations vanished from JetStream; post them again: the grants are void, and the revocations hold only on bridges that knew them, until those restart",
+	f.log.Error("grants and revocations vanished from JetStream; the revocations are being written back, but the grants are void until they are posted again",
 		"stream", f.access.Name, "grants", count[opGrant], "revocations", count[opRevoke])
 	for _, r := range vanished[:min(len(vanished), maxLogged)] {
 		f.log.Error("vanished from JetStream", "op", r.Op, "identity", r.Identity, "topic", r.Topic, "subject", r.Subject, "at", r.At)

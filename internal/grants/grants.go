@@ -131,6 +131,9 @@ func (s *Store) Run(ctx context.Context, l Listener) error {
 			lost.Reset(s.patience)
 		}
 		close(r.done)
+		if r.err == nil {
+			f.writeBack(ctx)
+		}
 
 		select {
 		case <-ctx.Done():
@@ -155,7 +158,7 @@ func (s *Store) conclude(started time.Time, err error) {
 	case err == nil && was != nil:
 		s.log.Info("grants and revocations are current", "stream", s.access.Name, "records", records)
 	case err != nil && (was == nil || was.Error() != err.Error()):
-		s.log.Warn("cannot read grants and revocations, so only anonymous callers can connect", "stream", s.access.Name, "error", err)
+		s.log.Warn("cannot read grants and revocations, so the bridge is unready", "stream", s.access.Name, "error", err)
 	}
 }
 
@@ -234,35 +237,37 @@ func (s *Store) Standing(identity, topic, subject string) (granted bool, revoked
 // Grant stores a grant of a valid topic, or of a valid subject of it. When it returns
 // nil the grant is in force here. Every error is a *port.Refusal.
 func (s *Store) Grant(ctx context.Context, identity, topic, subject string) error {
-	r := record{Op: opGrant, Identity: identity, Topic: topic, Subject: subject}
+	k := key{scope{identity, topic}, subject}
 	s.mu.RLock()
-	_, replaces := s.mirror.latest(r.key())
+	replaced, _ := s.mirror.latest(k)
 	records, capacity := s.mirror.records, s.capacity
 	s.mu.RUnlock()
 	// Grants must never be the reason that access cannot be taken away.
-	if !replaces && capacity > 0 && records >= capacity-capacity/10 {
+	if replaced == 0 && capacity > 0 && records >= capacity-capacity/10 {
 		return port.Refuse(port.Full, "the stream %s is nine tenths full, and the rest is kept for revocations; raise its max_msgs", s.access.Name)
 	}
-	return s.write(ctx, r)
+	return s.write(ctx, opGrant, k)
 }
 
 // Revoke is like Grant. With no topic it revokes the identity itself.
 func (s *Store) Revoke(ctx context.Context, identity, topic, subject string) error {
-	return s.write(ctx, record{Op: opRevoke, Identity: identity, Topic: topic, Subject: subject})
+	return s.write(ctx, opRevoke, key{scope{identity, topic}, subject})
 }
 
-func (s *Store) write(ctx context.Context, r record) error {
-	// The client would buffer a write made during an outage, and store it long
-	// after its caller was told that it failed.
+func (s *Store) write(ctx context.Context, op string, k key) error {
+	// A write made during an outage could be stored long after its caller was told
+	// that it failed, and be dated by a stale mirror.
 	if err := s.Fresh(ctx); err != nil {
 		return err
 	}
-	r.Version, r.At = version, time.Now().UTC()
+	s.mu.RLock()
+	r := k.record(op, s.mirror.date(k, time.Now()))
+	s.mu.RUnlock()
 	body, err := json.Marshal(r)
 	if err != nil {
 		return port.Refuse(port.Invalid, "the identity is not UTF-8")
 	}
-	if _, err := s.publish(ctx, subjectIn(s.access, r.key().token()), body); err != nil {
+	if _, err := s.publish(ctx, subjectIn(s.access, k.token()), body); err != nil {
 		return s.refusal(s.access, err)
 	}
 	// If this is lost, the other replicas' polls find the record.

@@ -189,6 +189,14 @@ func TestVersion1OfTheStoredFormat(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 
+	check(t, a.Grant(t.Context(), "anna", "orders", ""))
+	const longAgo = `{"v":1,"op":"revoke","identity":"anna","topic":"orders","subject":"42","at":"2001-01-01T00:00:00Z"`
+	for _, c := range [][2]string{{`,"restored":true}`, opGrant}, {`,"unknown":true}`, opRevoke}} {
+		must(a.js.Publish(t.Context(), subject, []byte(longAgo+c[0])))
+		a.settle()
+		a.want("anna", "orders", "42", c[1])
+	}
+
 	must(a.js.Publish(t.Context(), subject, []byte(`{"v":2,"identity":["anna"]}`)))
 	if err := a.Sync(t.Context()); !errors.Is(err, errNewerFormat) || a.Fresh(t.Context()) == nil {
 		t.Errorf("a record of a later format may be a revocation, but got %v", err)
@@ -259,6 +267,8 @@ func TestWhatVanishesIsLoggedAndRevocationsStillHold(t *testing.T) {
 					t.Errorf("the log lacks %s", line)
 				}
 			}
+			a.awaitWriteBack()
+			start(t, server).want("ben", "orders", "42", opRevoke)
 			check(t, a.Grant(t.Context(), "ben", "orders", ""))
 			a.want("ben", "orders", "42", opGrant)
 		})

@@ -2,6 +2,7 @@ package grants
 
 import (
 	"cmp"
+	"math"
 	"time"
 )
 
@@ -24,6 +25,8 @@ type grant struct {
 type revocation struct {
 	seq         uint64
 	at, learned time.Time
+	// restored says that seq may be later than those of grants that were made after it.
+	restored bool
 }
 
 // revocations are kept by scope, as a read of a whole topic meets those of all its subjects.
@@ -79,8 +82,8 @@ type mirror struct {
 	revoked revocations
 	// records counts the keys of grants and revoked.
 	records int
-	// orphans are revocations that vanished from the store. Their sequence numbers
-	// belong to another history, so only time orders them against grants.
+	// orphans are revocations that vanished from the store, until they are written
+	// back. They count as restored at its very end.
 	orphans revocations
 }
 
@@ -88,49 +91,86 @@ func newMirror() *mirror {
 	return &mirror{grants: map[key]grant{}, revoked: revocations{}, orphans: revocations{}}
 }
 
-// latest returns when the key's stored record was made.
-func (m *mirror) latest(k key) (time.Time, bool) {
-	g, granted := m.grants[k]
-	r, revoked := m.revoked.get(k)
-	return cmp.Or(g.at, r.at), granted || revoked
+// latest returns the place and time of the key's stored record, or zeros if it has none.
+func (m *mirror) latest(k key) (uint64, time.Time) {
+	g := m.grants[k]
+	r, _ := m.revoked.get(k)
+	return cmp.Or(g.seq, r.seq), cmp.Or(g.at, r.at)
 }
 
-// apply takes in the record that follows all those applied so far.
-func (m *mirror) apply(seq uint64, r record, now time.Time) {
+// date returns the time for a new record: now, unless a replica with a faster clock
+// wrote one that it overrides. A revocation dated before the one that it replaces
+// would make void tokens good again.
+func (m *mirror) date(k key, now time.Time) time.Time {
+	follow := func(at time.Time) {
+		if !now.After(at) {
+			now = at.Add(time.Nanosecond)
+		}
+	}
+	follow(m.grants[k].at)
+	follow(m.grants[key{k.scope, ""}].at)
+	for _, rs := range []revocations{m.revoked, m.orphans} {
+		rs.touching(k, func(_ string, r revocation) { follow(r.at) })
+	}
+	return now.UTC()
+}
+
+// known finds the revocation of the key that was made at a time, wherever it is held.
+func (m *mirror) known(k key, at time.Time) (revocation, bool) {
+	for _, rs := range []revocations{m.revoked, m.orphans} {
+		if r, ok := rs.get(k); ok && r.at.Equal(at) {
+			return r, true
+		}
+	}
+	return revocation{}, false
+}
+
+// apply takes in the record that follows all those applied so far, and reports
+// whether it is a revocation, other than a known one that was written back.
+func (m *mirror) apply(seq uint64, r record, now time.Time) bool {
 	k := r.key()
-	if _, held := m.latest(k); !held {
+	if held, _ := m.latest(k); held == 0 {
 		m.records++
+	}
+	was, known := m.known(k, r.At)
+	if known = known && r.Restored; known {
+		now = was.learned
+	}
+	if orphan, _ := m.orphans.get(k); r.Op == opGrant || !r.At.Before(orphan.at) {
+		m.orphans.remove(k)
 	}
 	if r.Op == opGrant {
 		m.revoked.remove(k)
 		m.grants[k] = grant{seq, r.At}
-		return
+		return false
 	}
 	delete(m.grants, k)
-	m.revoked.put(k, revocation{seq, r.At, now})
+	m.revoked.put(k, revocation{seq: seq, at: r.At, learned: now, restored: r.Restored})
+	return !known
+}
+
+// lifted reports whether a later grant undoes the revocation as far as k goes.
+func (m *mirror) lifted(k key, r revocation) bool {
+	later := func(g grant) bool { return g.seq > r.seq || r.restored && g.at.After(r.at) }
+	return later(m.grants[k]) || later(m.grants[key{k.scope, ""}])
 }
 
 func (m *mirror) standing(k key) (granted bool, revoked []Revocation) {
-	whole, hasWhole := m.grants[key{k.scope, ""}]
-	_, granted = m.grants[k]
-	m.revoked.touching(k, func(shared string, r revocation) {
-		if max(whole.seq, m.grants[key{k.scope, shared}].seq) < r.seq {
-			revoked = append(revoked, Revocation{shared, r.at, r.learned})
-		}
-	})
-	m.orphans.touching(k, func(shared string, r revocation) {
-		if !whole.at.After(r.at) && !m.grants[key{k.scope, shared}].at.After(r.at) {
-			revoked = append(revoked, Revocation{shared, r.at, r.learned})
-		}
-	})
-	return granted || hasWhole, revoked
+	for _, rs := range []revocations{m.revoked, m.orphans} {
+		rs.touching(k, func(shared string, r revocation) {
+			if !m.lifted(key{k.scope, shared}, r) {
+				revoked = append(revoked, Revocation{shared, r.at, r.learned})
+			}
+		})
+	}
+	return m.grants[k].seq > 0 || m.grants[key{k.scope, ""}].seq > 0, revoked
 }
 
 // succeed makes m, which was loaded afresh, the heir of old. It returns the
 // revocations that old did not know, and the records that vanished, revocations first.
 func (m *mirror) succeed(old *mirror) (unknown []key, vanished []record) {
 	for k, r := range m.revoked.all {
-		if was, ok := old.revoked.get(k); ok && was.at.Equal(r.at) {
+		if was, ok := old.known(k, r.at); ok {
 			r.learned = was.learned
 			m.revoked.put(k, r)
 		} else {
@@ -138,26 +178,27 @@ func (m *mirror) succeed(old *mirror) (unknown []key, vanished []record) {
 		}
 	}
 	gone := func(k key, at time.Time) bool {
-		latest, held := m.latest(k)
-		return !held || latest.Before(at)
+		_, latest := m.latest(k)
+		return latest.Before(at)
 	}
 	for k, r := range old.orphans.all {
-		if gone(k, r.at) {
+		if gone(k, r.at) && !old.lifted(k, r) {
 			m.orphans.put(k, r)
 		}
 	}
 	for k, r := range old.revoked.all {
-		if !gone(k, r.at) {
+		if !gone(k, r.at) || old.lifted(k, r) {
 			continue
 		}
-		vanished = append(vanished, record{version, opRevoke, k.identity, k.topic, k.subject, r.at})
+		vanished = append(vanished, k.record(opRevoke, r.at))
 		if orphan, _ := m.orphans.get(k); r.at.After(orphan.at) {
+			r.seq, r.restored = math.MaxUint64, true
 			m.orphans.put(k, r)
 		}
 	}
 	for k, g := range old.grants {
 		if gone(k, g.at) {
-			vanished = append(vanished, record{version, opGrant, k.identity, k.topic, k.subject, g.at})
+			vanished = append(vanished, k.record(opGrant, g.at))
 		}
 	}
 	return unknown, vanished

@@ -28,6 +28,9 @@ type record struct {
 	Topic    string    `json:"topic,omitzero"`
 	Subject  string    `json:"subject,omitzero"`
 	At       time.Time `json:"at"`
+	// Restored marks a revocation that vanished and was written back, so that grants
+	// made after it may be stored before it.
+	Restored bool `json:"restored,omitzero"`
 }
 
 // scope is an identity's access to one topic, or with no topic the identity itself.
@@ -40,6 +43,10 @@ type key struct {
 }
 
 func (r record) key() key { return key{scope{r.Identity, r.Topic}, r.Subject} }
+
+func (k key) record(op string, at time.Time) record {
+	return record{Version: version, Op: op, Identity: k.identity, Topic: k.topic, Subject: k.subject, At: at}
+}
 
 // token names the key in a NATS subject. Neither a topic nor a subject can hold a
 // line feed, so no two keys share their text.

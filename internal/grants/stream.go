@@ -61,6 +61,25 @@ func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (*jetst
 	return info, checkLeader(info)
 }
 
+// checkLimits refuses a stream of records that was edited so that it would forget
+// one, or could not be loaded.
+func checkLimits(c jetstream.StreamConfig) error {
+	var fix string
+	switch {
+	case c.MaxAge != 0:
+		fix = "max_age to 0"
+	case c.Discard != jetstream.DiscardNew:
+		fix = "discard to new"
+	case c.MaxMsgsPerSubject != 1:
+		fix = "max_msgs_per_subject to 1"
+	case !c.AllowDirect:
+		fix = "allow_direct to true"
+	default:
+		return nil
+	}
+	return fmt.Errorf("it cannot keep revocations as it is configured; set its %s", fix)
+}
+
 // checkLeader refuses an answer that may be stale: a partitioned follower answers
 // with no leader, and a partitioned leader goes on naming itself for a while.
 func checkLeader(info *jetstream.StreamInfo) error {

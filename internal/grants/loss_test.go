@@ -1,0 +1,119 @@
+package grants
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/natstest"
+)
+
+// plant stores a record about anna as a replica with that clock would.
+func (r *replica) plant(op, topic, subject string, at time.Time) {
+	r.t.Helper()
+	body := fmt.Appendf(nil, `{"v":1,"op":%q,"identity":"anna","topic":%q,"subject":%q,"at":%q}`, op, topic, subject, at.Format(time.RFC3339Nano))
+	must(r.js.Publish(r.t.Context(), subjectIn(r.access, key{scope{"anna", topic}, subject}.token()), body))
+	r.settle()
+}
+
+func (r *replica) awaitWriteBack() {
+	r.t.Helper()
+	r.settle()
+	eventually(r.t, "the write-back", func() bool {
+		r.mu.RLock()
+		defer r.mu.RUnlock()
+		return len(r.mirror.orphans) == 0
+	})
+}
+
+func TestASlowClockDoesNotShortenARevocation(t *testing.T) {
+	t.Parallel()
+	a := start(t, natstest.Start(t))
+	first := time.Now().Add(time.Hour)
+	a.plant(opRevoke, "", "", first)
+	check(t, a.Revoke(t.Context(), "anna", "", ""))
+	if _, revoked := a.Standing("anna", "", ""); len(revoked) != 1 || revoked[0].At.Before(first) {
+		t.Errorf("tokens issued up to %v were void, and now: %v", first, revoked)
+	}
+}
+
+func TestVanishedRevocationsAreWrittenBackAsTheyWere(t *testing.T) {
+	t.Parallel()
+	server := natstest.Start(t)
+	a, b := start(t, server), start(t, server)
+	check(t, a.Revoke(t.Context(), "ben", "", ""))
+	a.plant(opRevoke, "orders", "", time.Now().Add(time.Hour))
+	check(t, a.Grant(t.Context(), "anna", "orders", "42"))
+	b.settle()
+	_, before := a.Standing("ben", "", "")
+
+	check(t, a.stream().Purge(t.Context(), jetstream.WithPurgeSequence(3)))
+	for _, r := range []*replica{a, b} {
+		r.awaitWriteBack()
+		// A second announcement would end the subscriptions that were allowed since the first.
+		r.wantHeard("ben//", "anna/orders/")
+	}
+	if _, after := a.Standing("ben", "", ""); len(after) != 1 || after[0] != before[0] {
+		t.Errorf("%v became %v", before, after)
+	}
+	if last := a.stream().CachedInfo().State.LastSeq; last != 5 {
+		t.Errorf("want each written back once, but the stream ends at %d", last)
+	}
+	late := start(t, server)
+	late.want("ben", "", "", opRevoke)
+	late.want("anna", "orders", "7", opRevoke)
+	late.want("anna", "orders", "42", opGrant)
+	check(t, late.Grant(t.Context(), "anna", "orders", "7"))
+	late.want("anna", "orders", "7", opGrant)
+}
+
+func TestALossDoesNotReviveALiftedRevocation(t *testing.T) {
+	t.Parallel()
+	a := start(t, natstest.Start(t))
+	check(t, a.Revoke(t.Context(), "anna", "orders", "42"))
+	check(t, a.Grant(t.Context(), "anna", "orders", ""))
+	check(t, a.stream().Purge(t.Context()))
+	a.settle()
+	a.want("anna", "orders", "42", "nothing")
+}
+
+func TestAWriteBackNeverReplacesALaterGrant(t *testing.T) {
+	t.Parallel()
+	a := start(t, natstest.Start(t))
+	behind := follower{Store: New(a.js, Options{Stream: "EVENTS", Logger: a.log}), revoked: func(_, _, _ string) {}}
+	check(t, a.Revoke(t.Context(), "anna", "orders", ""))
+	check(t, behind.catchUp(t.Context()))
+	check(t, a.stream().Purge(t.Context()))
+	a.awaitWriteBack()
+	// It saw the empty stream, and nothing since.
+	emptied := newMirror()
+	emptied.succeed(behind.mirror)
+	behind.mirror = emptied
+	check(t, a.Grant(t.Context(), "anna", "orders", ""))
+	behind.writeBack(t.Context())
+	a.settle()
+	a.want("anna", "orders", "", opGrant)
+}
+
+func TestAStreamThatWouldForgetIsRefused(t *testing.T) {
+	t.Parallel()
+	a := start(t, natstest.Start(t))
+	for setting, spoil := range map[string]func(*jetstream.StreamConfig){
+		"max_age":              func(c *jetstream.StreamConfig) { c.MaxAge = time.Hour },
+		"discard":              func(c *jetstream.StreamConfig) { c.Discard = jetstream.DiscardOld },
+		"max_msgs_per_subject": func(c *jetstream.StreamConfig) { c.MaxMsgsPerSubject = 2 },
+		"allow_direct":         func(c *jetstream.StreamConfig) { c.AllowDirect = false },
+	} {
+		spoilt := a.access
+		spoil(&spoilt)
+		must(a.js.UpdateStream(t.Context(), spoilt))
+		if err := a.Sync(t.Context()); err == nil || !strings.Contains(err.Error(), setting) {
+			t.Errorf("%s: got %v", setting, err)
+		}
+		must(a.js.UpdateStream(t.Context(), a.access))
+		a.settle()
+	}
+}
