@@ -164,6 +164,27 @@ func TestRunningBridgesRepairTheStore(t *testing.T) {
 	}
 }
 
+// With allow_direct, which `nats stream add` sets, the client library reads from any
+// replica, and gets no "stream not found" once the stream is gone.
+func TestAStoreMadeByHandIsReadFromItsLeader(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	_, err := w.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S_STATE", Subjects: []string{"_JETBRIDGE.state.S.*"}, AllowDirect: true})
+	must(t, err)
+	direct, err := w.js.Conn().SubscribeSync("$JS.API.DIRECT.GET.>")
+	must(t, err)
+	must(t, w.js.Conn().Flush())
+	a := w.start()
+	w.publish(put("a", "1", ""))
+	a.expect("", true, 1)
+	must(t, w.js.Conn().Flush())
+	if n, _, err := direct.Pending(); n > 0 || err != nil {
+		t.Fatalf("%d reads could have been answered by a stale replica (%v)", n, err)
+	}
+	must(t, w.js.DeleteStream(t.Context(), "S_STATE"))
+	a.expect("", true, 1)
+}
+
 func TestALostStoreIsAdmitted(t *testing.T) {
 	// harm gets the sequences of three records, each of which holds one insert.
 	for name, c := range map[string]struct {
@@ -260,6 +281,7 @@ func TestAStoreThatCannotBeUsedIsNamedAndLeftAlone(t *testing.T) {
 		"upgrade jetbridge":         {Subjects: []string{"_JETBRIDGE.state.S.*"}},
 		"belongs to something else": {Subjects: []string{journalSubject, "other"}},
 		"take the limit off":        {Subjects: []string{"_JETBRIDGE.state.S.*"}, MaxMsgs: 10},
+		"with limits retention":     {Subjects: []string{"_JETBRIDGE.state.S.*"}, Retention: jetstream.InterestPolicy},
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()

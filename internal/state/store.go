@@ -74,8 +74,11 @@ func (s *store) open(ctx context.Context) (jetstream.Stream, error) {
 		return nil, errors.New("it belongs to something else; rename it, or change stream.name")
 	case found.MaxAge > 0 || found.MaxMsgs > 0 || found.MaxMsgsPerSubject > 0 || found.MaxBytes > 0 && found.Discard != jetstream.DiscardNew:
 		return nil, errors.New("it has a limit that would remove state; take the limit off")
-	case found.Replicas < s.config.Replicas:
-		found.Replicas = s.config.Replicas
+	case found.Retention != jetstream.LimitsPolicy:
+		return nil, errors.New("its retention policy would remove state; create it with limits retention")
+	case found.Replicas < s.config.Replicas || found.AllowDirect:
+		// With AllowDirect, the library would ask any replica instead of the leader.
+		found.Replicas, found.AllowDirect = max(found.Replicas, s.config.Replicas), false
 		return s.js.UpdateStream(ctx, found)
 	}
 	return stream, nil
