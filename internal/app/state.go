@@ -31,6 +31,7 @@ func (a *app) mountState() error {
 			return keeper.Read(ctx, topic, subject)
 		},
 		MarkComplete: keeper.MarkComplete,
+		Confirm:      a.access.authorizer.Confirm,
 	})
 
 	publisher := publish.New(a.js, publish.Options{

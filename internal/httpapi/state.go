@@ -7,9 +7,15 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
+	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
+
+// admissionLasts is how long a read may wait before access is checked again. Its
+// cursor moves on meanwhile, and could take in events from after a revocation.
+const admissionLasts = 250 * time.Millisecond
 
 // StateView is a state as of a cursor.
 type StateView interface {
@@ -26,6 +32,8 @@ type State struct {
 	Keeps        func(topic string) error
 	Read         func(ctx context.Context, topic, subject string) (StateView, error)
 	MarkComplete func(ctx context.Context, topic string) error
+	// Confirm refuses a caller whose credential no longer holds. See [bridge.Authorizer].
+	Confirm func(context.Context, bridge.Caller) (bridge.Caller, error)
 }
 
 // MountState mounts /state and /admin/state.
@@ -43,11 +51,21 @@ func (rt *Router) MountState(access Access, state State) {
 		if err != nil {
 			return err
 		}
+		admitted := time.Now()
 		view, err := state.Read(r.Context(), topic, subject)
 		if err != nil {
 			return err
 		}
 		defer view.Close()
+		if caller.Identity != "" && time.Since(admitted) > admissionLasts {
+			confirmed, err := state.Confirm(r.Context(), bridge.Caller(caller))
+			if err != nil {
+				return err
+			}
+			if _, err := rt.hub.Admit(r.Context(), port.Caller(confirmed), topic, asked); err != nil {
+				return err
+			}
+		}
 		writeState(w, view)
 		return nil
 	}
