@@ -11,25 +11,25 @@ import (
 
 var (
 	yamlBlock = regexp.MustCompile("(?ms)^```ya?ml\n(.*?)^```")
-	// A block with neither key, such as a Kubernetes manifest, is not a whole settings file.
+	// A block without topics, such as a Kubernetes manifest, is not a whole settings file.
 	hasTopics, hasAuth = regexp.MustCompile(`(?m)^topics:`), regexp.MustCompile(`(?m)^auth:`)
 )
 
 // Every settings file in the repository, and every whole one in the manual, passes check.
 func TestSamplesPassCheck(t *testing.T) {
 	files, blocks := 0, 0
-	check := func(name, path string) {
+	check := func(name, path, prose string) {
 		t.Run(name, func(t *testing.T) {
 			text, err := os.ReadFile(path)
 			if err != nil {
 				t.Fatal(err)
 			}
-			// A sample may say, in a comment, that it leaves these to the environment.
+			// A sample may say, in a comment or the prose around it, that it leaves these to the environment.
 			for variable, value := range map[string]string{
 				"JETBRIDGE_AUTH_CALLBACK_URL": "http://127.0.0.1:3000/auth",
 				"JETBRIDGE_AUTH_JWT_SECRET":   strings.Repeat("s", 32),
 			} {
-				if strings.Contains(string(text), variable) {
+				if strings.Contains(string(text)+prose, variable) {
 					t.Setenv(variable, value)
 				}
 			}
@@ -47,14 +47,19 @@ func TestSamplesPassCheck(t *testing.T) {
 			return fs.SkipDir
 		case strings.HasPrefix(name, "jetbridge") && filepath.Ext(name) == ".yaml":
 			files++
-			check(path, path)
+			check(path, path, "")
 		case filepath.Ext(name) == ".md":
 			page, err := os.ReadFile(path)
 			for _, block := range yamlBlock.FindAllSubmatch(page, -1) {
-				if hasTopics.Match(block[1]) && hasAuth.Match(block[1]) {
-					blocks++
-					check(path, settingsFile(t, string(block[1])))
+				if !hasTopics.Match(block[1]) {
+					continue
 				}
+				prose := ""
+				if !hasAuth.Match(block[1]) {
+					prose = string(page)
+				}
+				blocks++
+				check(path, settingsFile(t, string(block[1])), prose)
 			}
 			return err
 		}
