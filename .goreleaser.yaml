@@ -14,7 +14,7 @@ archives:
     format_overrides:
       - goos: windows
         formats: [zip]
-    files: [README.md, LICENSE*, docs/*.md]
+    files: [README.md, docs/*]
 
 checksum:
   name_template: checksums.txt
