@@ -95,6 +95,8 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 		"dev --listen 0.0.0.0:8080":      "--listen must be a loopback address",
 		"dev --nats-listen [::]:4222":    "--nats-listen must be a loopback address",
 		"pub orders.* {}":                "wildcard",
+		"pub orders/42 {}":               "such as orders.42",
+		"pub orders messages.json":       "< FILE",
 		"pub orders. {}":                 "the subject is empty",
 		"pub orders {} -H audience":      "header 1 must be",
 		"pub orders --subject-prefix a.": "--subject-prefix",
@@ -152,6 +154,17 @@ func TestDevStaysOnLoopback(t *testing.T) {
 	for given, want := range map[string]string{"9090": "127.0.0.1:9090", ":9090": "127.0.0.1:9090", "localhost:0": "127.0.0.1:0", "[::1]:1": "[::1]:1"} {
 		if got, err := loopback("--listen", given); got != want {
 			t.Errorf("%s gave %q, %v; want %s", given, got, err, want)
+		}
+	}
+}
+
+func TestTailTakesTheBridgesAddressOrTheSockets(t *testing.T) {
+	for given, want := range map[string]string{
+		"a:1": "ws://a:1/events", "https://a/live/": "wss://a/live/events", "http://a/events": "ws://a/events/events",
+		"ws://a": "ws://a/events", "ws://a/events": "ws://a/events", "wss://a/live/events/": "wss://a/live/events",
+	} {
+		if got, err := eventsURL(given); err != nil || got.String() != want {
+			t.Errorf("%s gave %v, %v; want %s", given, got, err, want)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -21,7 +22,7 @@ const natsPatience = 10 * time.Second
 
 type pubCmd struct {
 	Target string  `arg:"" name:"topic[.subject]" help:"Where to publish, such as orders.42."`
-	JSON   *string `arg:"" optional:"" name:"json" help:"The message. Without it, standard input: one value, an array, or JSON Lines."`
+	JSON   *string `arg:"" optional:"" name:"json" help:"The message. Without it, or with -, standard input: one value, an array, or JSON Lines."`
 
 	NATS          string   `name:"nats" placeholder:"URL" default:"nats://127.0.0.1:4222" env:"JETBRIDGE_NATS_URL" help:"The NATS server, with user:password@ or token@ if it asks. The default is ${default}."`
 	Creds         string   `placeholder:"FILE" env:"JETBRIDGE_NATS_CREDS_FILE" help:"A NATS credentials file."`
@@ -112,17 +113,25 @@ func parseHeaders(lines []string) (nats.Header, error) {
 	return header, nil
 }
 
+// argumentHint covers the usual causes: the shell took the quotes, or it is a file's name.
+const argumentHint = "quote JSON for your shell, or give a file with < FILE"
+
 func (c *pubCmd) messages(ctx context.Context, p Process) (messages []message, err error) {
 	switch {
-	case c.JSON == nil:
+	case c.JSON == nil || *c.JSON == "-":
 		var input []byte
 		if input, err = readInput(ctx, p.Stdin); err == nil {
 			messages, err = splitMessages("standard input", input)
 		}
 	case c.Raw:
 		messages = []message{{body: []byte(*c.JSON)}}
+		if !json.Valid(messages[0].body) {
+			fmt.Fprintln(p.Stderr, "warning: the argument is not JSON, so a bridge will reject it;", argumentHint)
+		}
 	default:
-		messages, err = splitMessages("the argument", []byte(strings.TrimPrefix(*c.JSON, "\ufeff")))
+		if messages, err = splitMessages("the argument", []byte(strings.TrimPrefix(*c.JSON, "\ufeff"))); err != nil {
+			err = fmt.Errorf("%w; %s", err, argumentHint)
+		}
 	}
 	if err != nil || c.Raw {
 		return messages, err

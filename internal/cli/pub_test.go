@@ -110,6 +110,20 @@ func TestPubFlags(t *testing.T) {
 	b.pub(insert+remove, "orders", "-H", "Nats-Msg-Id: twice").wantError(t, "one at a time")
 }
 
+func TestRawPubDoesNotTakeANameForTheMessageInSilence(t *testing.T) {
+	b := newBroker(t)
+	r := b.pub(remove, "orders", "--raw", "-")
+	r.want(t, "1\n")
+	if m := b.stored(1); string(m.Data) != remove || r.stderr != "" {
+		t.Errorf("with - it stored %q and warned %q", m.Data, r.stderr)
+	}
+	for argument, warns := range map[string]bool{"messages.json": true, "{total:1}": true, `{"total":1}`: false} {
+		if r := b.pub("", "orders", "--raw", argument); r.err != nil || strings.Contains(r.stderr, "not JSON") != warns {
+			t.Errorf("%s gave %+v", argument, r)
+		}
+	}
+}
+
 func TestPubExplainsWhatNATSRefuses(t *testing.T) {
 	b := newBroker(t)
 	b.pub("", "chat.1", insert).wantError(t, "no stream captures chat.1", "declare its topic", "--subject-prefix")

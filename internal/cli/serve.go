@@ -36,7 +36,7 @@ func (f *settingsFlag) loadServable() (*config.Config, error) {
 	auth := cfg.Auth
 	switch {
 	case len(cfg.Topics) == 0 && f.Config == "":
-		return nil, fmt.Errorf("no topics are declared, and there is no %s here; name a settings file with --config, or try jetbridge dev", defaultFile)
+		return nil, fmt.Errorf("no topics are declared, and there is no %s here; name any other file, also a .yml or .json, with --config, or try jetbridge dev", defaultFile)
 	case len(cfg.Topics) == 0:
 		return nil, fmt.Errorf("%s: topics is missing; declare at least one, such as topics: [{name: orders, reach: published}]", f.Config)
 	case !auth.Anonymous && cmp.Or(auth.JWT.Secret, auth.JWT.PublicKeyFile, auth.JWT.JWKSURL, auth.Callback.URL) == "":

@@ -99,7 +99,12 @@ func eventsURL(base string) (*url.URL, error) {
 	if err != nil || schemes[u.Scheme] == "" || u.Host == "" || u.User != nil || u.RawQuery != "" {
 		return nil, errors.New("--url must be the bridge's HTTP address, such as http://127.0.0.1:8080, with no query or password")
 	}
-	u.Scheme, u.Path = schemes[u.Scheme], strings.TrimRight(u.Path, "/")+"/events"
+	u.Path = strings.TrimRight(u.Path, "/")
+	// People paste the socket's own address. After http://, /events is a base path.
+	if u.Scheme == "ws" || u.Scheme == "wss" {
+		u.Path = strings.TrimSuffix(u.Path, "/events")
+	}
+	u.Scheme, u.Path = schemes[u.Scheme], u.Path+"/events"
 	return u, nil
 }
 

@@ -10,14 +10,17 @@ import (
 // parseTarget checks a topic with an optional subject after a dot or a colon, and
 // returns it with a dot, as both NATS and the bridge take it.
 func parseTarget(text string) (string, error) {
-	i := strings.IndexAny(text, ".:")
-	if i < 0 {
-		return text, port.CheckTopic(text)
+	topic := text
+	if i := strings.IndexAny(text, ".:"); i >= 0 {
+		topic = text[:i]
 	}
-	topic, subject := text[:i], text[i+1:]
 	if err := port.CheckTopic(topic); err != nil {
-		return "", err
+		return "", fmt.Errorf("%w; name a topic such as orders, or a subject of it such as orders.42", err)
 	}
+	if topic == text {
+		return topic, nil
+	}
+	subject := text[len(topic)+1:]
 	if err := port.CheckSubject(subject); err != nil {
 		return "", fmt.Errorf("%.80q: %w", text, err)
 	}
