@@ -29,10 +29,11 @@ func (f fault) String() string {
 // wrongType starts the problem of a value that is not even of the right type.
 const wrongType = "must be "
 
-// applicators are the keywords whose error only says that a part failed.
+// applicators are the keywords whose error only says that a part failed. Alternatives
+// come before "properties", as their failure leaves every member unevaluated.
 var applicators = []string{
-	"$ref", "allOf", "then", "else", "dependentSchemas", "properties", "additionalProperties",
-	"prefixItems", "items", "anyOf", "oneOf", "unevaluatedItems",
+	"$ref", "allOf", "then", "else", "dependentSchemas", "anyOf", "oneOf",
+	"properties", "additionalProperties", "prefixItems", "items", "unevaluatedItems",
 }
 
 // explain finds the fault behind a failed result, the same one on every run.

@@ -20,14 +20,6 @@ var keywordSchema []byte
 
 var keywords = sync.OnceValues(func() (*validator, error) { return build(keywordSchema) })
 
-// spareSteps is how often a check may follow a $ref, on top of once for each byte
-// of the text. The library tries every branch of a oneOf to the end, so against a
-// schema that refers to itself the work can double with each level of a small message.
-const spareSteps = 20_000
-
-// stepFormat is a format that counts steps: the only hook the library has.
-const stepFormat = "jetbridge-step"
-
 type outOfSteps struct{}
 
 // validator is one of a user's schemas, compiled.
@@ -69,21 +61,31 @@ func build(source []byte) (*validator, error) {
 	v := &validator{source: source, schema: t.root}
 	t.compiler.SetAssertFormat(true).
 		RegisterFormat("date-time", isDateTime, "string").
-		RegisterFormat(stepFormat, v.step)
+		RegisterFormat("duration", isDuration, "string")
 	for _, n := range t.nodes {
 		// The standard makes annotations of these; the library would refuse every
 		// value for a format or media type that it does not know, such as int64.
 		n.ContentEncoding, n.ContentMediaType, n.ContentSchema = nil, nil, nil
-		if n.Format != nil && jsonschema.Formats[*n.Format] == nil {
+		if n.Format != nil && !slices.Contains(asserted, *n.Format) {
 			n.Format = nil
 		}
 	}
-	for _, n := range t.nodes {
-		if target := n.ResolvedRef; target != nil && target.Format == nil {
-			target.Format = new(stepFormat)
-		}
-	}
+	t.skipByTag()
+	t.meterLoops(v.step)
 	return v, nil
+}
+
+// asserted are the standard's formats that the library can judge. It would take
+// "regex" for RE2, and refuse much that JavaScript allows.
+var asserted = []string{
+	"date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid",
+	"uri", "uri-reference", "iri", "iri-reference", "uri-template", "json-pointer", "relative-json-pointer",
+}
+
+// isDuration bounds the text, as the library's work grows with the square of its length.
+func isDuration(v any) bool {
+	s, _ := v.(string)
+	return len(s) <= maxDigits && jsonschema.IsDuration(s)
 }
 
 func isDateTime(v any) bool {
@@ -92,8 +94,8 @@ func isDateTime(v any) bool {
 	return ok
 }
 
-func (v *validator) step(any) bool {
-	if v.steps--; v.steps < 0 {
+func (v *validator) step(value any) bool {
+	if v.steps -= 1 + weight(value)/weightPerStep; v.steps < 0 {
 		panic(outOfSteps{})
 	}
 	return true
@@ -114,7 +116,7 @@ func (v *validator) check(text []byte, path string) (err error) {
 			panic(p)
 		}
 	}()
-	v.steps = spareSteps + len(text)
+	v.steps = spareSteps + stepsPerWeight*weight(instance)
 	if result := v.schema.Validate(instance); !result.IsValid() {
 		return errors.New(explain(result, []string{path}).String())
 	}

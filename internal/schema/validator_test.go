@@ -100,6 +100,9 @@ func TestVerdicts(t *testing.T) {
 		{`{"format":"email"}`, `"nobody"`, `"value" is not a valid email`},
 		{`{"format":"date-time"}`, `"2026-03-01T+1:00:00Z"`, `"value" is not a valid date-time`},
 		{`{"format":"date-time"}`, `7`, ""},
+		{`{"format":"duration"}`, `"P1DT2H"`, ""},
+		{`{"format":"duration"}`, `"2 hours"`, `"value" is not a valid duration`},
+		{`{"format":"regex"}`, `"^(?!x)"`, ""},
 		{`{"format":"int64"}`, `7`, ""},
 		{`{"contentEncoding":"base64","contentMediaType":"image/png"}`, `"AAAA"`, ""},
 
@@ -127,7 +130,7 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
-// Unbounded, either message would run for longer than go test allows.
+// Unbounded, these messages would run for longer than go test allows.
 func TestNoMessageStallsTheCheck(t *testing.T) {
 	t.Parallel()
 	exponents := "[" + strings.Repeat("1e999999,", 20_000) + "1]"
@@ -135,21 +138,62 @@ func TestNoMessageStallsTheCheck(t *testing.T) {
 		t.Error(err)
 	}
 
-	rule := mustCompile(t, nil, `{"anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`)
-	nested := strings.Repeat("[", 60) + strings.Repeat("]", 60)
-	if _, err := rule.Check([]byte(nested), depth); err == nil || !strings.Contains(err.Error(), "too long to check") {
-		t.Errorf("doubling at each level: %v", err)
+	nested := func(leaf string) []byte { return []byte(strings.Repeat("[", 60) + leaf + strings.Repeat("]", 60)) }
+	for doc, body := range map[string][]byte{
+		`{"allOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`:                 nested(`"` + strings.Repeat("x", 500_000) + `"`),
+		`{"anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}],"format":"uuid"}`: nested(""),
+	} {
+		rule := mustCompile(t, nil, doc)
+		if _, err := rule.Check(body, depth); err == nil || !strings.Contains(err.Error(), "too long to check") {
+			t.Errorf("%s: %v", doc, err)
+		}
+		if _, err := rule.Check([]byte("[[[]]]"), depth); err != nil {
+			t.Errorf("%s, the message after it: %v", doc, err)
+		}
 	}
-	if _, err := rule.Check([]byte("[[[]]]"), depth); err != nil {
-		t.Errorf("the message after it: %v", err)
+
+	duration := `"P` + strings.Repeat("1D", 4<<20) + `"`
+	if _, err := mustCompile(t, nil, `{"format":"duration"}`).Check([]byte(duration), depth); err == nil {
+		t.Error("a duration of millions of parts passed")
 	}
 }
 
 func TestALongMessageHasStepsEnough(t *testing.T) {
 	t.Parallel()
-	rule := mustCompile(t, nil, `{"items":{"$ref":"#/$defs/any"},"$defs":{"any":{}}}`)
-	if _, err := rule.Check([]byte("["+strings.Repeat("0,", spareSteps)+"0]"), depth); err != nil {
-		t.Error(err)
+	long := []byte("[" + strings.Repeat("0,", spareSteps+1000) + "0]")
+	for _, doc := range []string{
+		`{"items":{"$ref":"#"}}`,
+		`{"items":{"anyOf":[{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"}]},"$defs":{"a":{}}}`,
+	} {
+		if _, err := mustCompile(t, nil, doc).Check(long, depth); err != nil {
+			t.Errorf("%s: %v", doc, err)
+		}
+	}
+}
+
+func TestATreeOfTaggedNodesPassesAtAnyDepth(t *testing.T) {
+	t.Parallel()
+	var inline, refs, defs []string
+	for _, tag := range []string{"doc", "p", "ul", "ol", "li", "quote"} {
+		node := `{"required":["type"],"properties":{"type":{"const":"` + tag + `"},"text":{"type":"string"},"content":{"items":{"$ref":"#"}}}}`
+		inline, refs, defs = append(inline, node), append(refs, `{"$ref":"#/$defs/`+tag+`"}`), append(defs, `"`+tag+`":`+node)
+	}
+	tree := func(levels int, leaf string) []byte {
+		return []byte(strings.Repeat(`{"type":"li","content":[`, levels) + leaf + strings.Repeat("]}", levels))
+	}
+	for _, doc := range []string{
+		`{"oneOf":[` + strings.Join(inline, ",") + `]}`,
+		`{"anyOf":[` + strings.Join(refs, ",") + `],"unevaluatedProperties":false,"$defs":{` + strings.Join(defs, ",") + `}}`,
+	} {
+		rule := mustCompile(t, nil, doc)
+		if _, err := rule.Check(tree(depth/2-1, `{"type":"p","text":"`+strings.Repeat("x", 500_000)+`"}`), depth); err != nil {
+			t.Error(err)
+		}
+		for _, leaf := range []string{`{"type":"p","text":1}`, `{"type":"table"}`, `{}`} {
+			if _, err := rule.Check(tree(8, leaf), depth); err == nil || !strings.HasPrefix(err.Error(), `"content.0.content.0`) {
+				t.Errorf("%s: %v", leaf, err)
+			}
+		}
 	}
 }
 
