@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -75,7 +76,10 @@ func TestASecondProcessOnTheDataDirectoryIsRefused(t *testing.T) {
 }
 
 // underUlimit makes the bridge's runs subject to a shell's ulimit, until lift is called.
-func underUlimit(b *rig.Bridge, limit string) (lift func()) {
+func underUlimit(t *testing.T, b *rig.Bridge, limit string) (lift func()) {
+	if runtime.GOOS == "windows" {
+		t.Skip("this test needs ulimit, which Windows lacks")
+	}
 	args := b.Args
 	b.Args = append([]string{"sh", "-c", "ulimit " + limit + ` && exec "$@"`, "sh"}, args...)
 	return func() { b.Args = args }
@@ -89,8 +93,9 @@ func startOnSmallDisk(t *testing.T, b *rig.Bridge, fullAtStart bool) (makeRoom f
 	}
 	if exec.Command("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", dir).Run() != nil {
 		t.Log("no tmpfs can be mounted here, so a limit on file size stands in for the full disk")
-		defer b.Start()
-		return underUlimit(b, "-f 4096")
+		lift := underUlimit(t, b, "-f 4096")
+		b.Start()
+		return lift
 	}
 	t.Cleanup(func() {
 		b.Kill()

@@ -126,7 +126,7 @@ func TestRunningOutOfFileDescriptorsRecovers(t *testing.T) {
 	t.Parallel()
 	const descriptors = 128
 	b := rig.NewBridge(t, "", rig.Orders+"nats: {embedded: {fsync: 1m}}")
-	underUlimit(b, fmt.Sprint("-n ", descriptors))
+	underUlimit(t, b, fmt.Sprint("-n ", descriptors))
 	b.Start()
 	s := b.Dial("topic=orders")
 	s.Expect("subscribed")

@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -186,16 +185,6 @@ func (r *reader) dial(ctx context.Context, b *replica) (*websocket.Conn, error) 
 	}
 	conn, _, err := dialer.DialContext(ctx, "ws://"+b.Address+"/events?"+query.Encode(), nil)
 	return conn, err
-}
-
-// narrow keeps the kernel from buffering megabytes for a slow reader, which would hide
-// its slowness from the bridge. The sender sizes its own buffer by the segment size.
-func narrow(_, _ string, conn syscall.RawConn) (err error) {
-	return errors.Join(conn.Control(func(fd uintptr) {
-		err = errors.Join(
-			syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 16<<10),
-			syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1000))
-	}), err)
 }
 
 // handle records a frame. It leaves the event schema to other tests, as checking

@@ -62,7 +62,7 @@ func build(name string, args ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	binary := filepath.Join(cache, "jetbridge-rig", fmt.Sprintf("%.8x", sha256.Sum256([]byte(root))), name)
+	binary := filepath.Join(cache, "jetbridge-rig", fmt.Sprintf("%.8x", sha256.Sum256([]byte(root))), name+programSuffix)
 	if err := os.MkdirAll(filepath.Dir(binary), 0o750); err != nil {
 		return "", err
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -85,23 +86,26 @@ func (p *Process) Running() bool {
 // PID is the id of the latest run.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// Signal signals the process, if it runs.
+// Signal signals the process, if it runs. On Windows, which can only kill, any other signal skips the test.
 func (p *Process) Signal(sig os.Signal) {
+	if runtime.GOOS == "windows" && sig != os.Kill {
+		p.t.Skip("this test needs signals, which Windows lacks")
+	}
 	if p.cmd != nil {
 		_ = p.cmd.Process.Signal(sig) // It fails only for a process that has exited.
 	}
 }
 
 // Pause freezes the process with its connections open.
-func (p *Process) Pause() { p.Signal(syscall.SIGSTOP) }
+func (p *Process) Pause() { p.Signal(sigStop) }
 
 // Resume undoes Pause.
-func (p *Process) Resume() { p.Signal(syscall.SIGCONT) }
+func (p *Process) Resume() { p.Signal(sigCont) }
 
 // Kill ends the process as kill -9 does, if it runs, and waits for that.
 func (p *Process) Kill() {
 	if p.cmd != nil {
-		p.Signal(syscall.SIGKILL)
+		p.Signal(os.Kill)
 		<-p.exited
 	}
 }

@@ -1,0 +1,10 @@
+//go:build unix
+
+package rig
+
+import "syscall"
+
+const (
+	sigStop, sigCont = syscall.SIGSTOP, syscall.SIGCONT
+	programSuffix    = ""
+)
