@@ -39,7 +39,7 @@ func listen(cfg *config.Config, opts Options) (net.Listener, error) {
 	tcp.SetMultipathTCP(false) // whose sockets do not pass every option on
 	ln, err := tcp.Listen(context.Background(), "tcp", cfg.Listen)
 	if err != nil {
-		return nil, listenError(err, "HTTP", cfg.Listen, opts.knob("--listen", "listen"))
+		return nil, listenError(err, cfg.Listen, opts.Dev)
 	}
 	ln = reserveDescriptors(ln, opts.Logger)
 	if secure != nil {
@@ -48,19 +48,15 @@ func listen(cfg *config.Config, opts Options) (net.Listener, error) {
 	return ln, nil
 }
 
-// knob names what the user can change: dev has flags where serve has settings.
-func (o Options) knob(flag, setting string) string {
-	if o.Dev {
-		return flag
+func listenError(err error, address string, dev bool) error {
+	knob := "the setting listen (JETBRIDGE_LISTEN)"
+	if dev {
+		knob = "--listen"
 	}
-	return fmt.Sprintf("the setting %s (JETBRIDGE_%s)", setting, strings.ToUpper(strings.ReplaceAll(setting, ".", "_")))
-}
-
-func listenError(err error, what, address, knob string) error {
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return fmt.Errorf("the %s address %s is in use; stop what holds it, or choose another with %s", what, address, knob)
+		return fmt.Errorf("the HTTP address %s is in use; stop what holds it, or choose another with %s", address, knob)
 	}
-	return fmt.Errorf("cannot serve %s: %w; choose another address with %s", what, err, knob)
+	return fmt.Errorf("cannot serve HTTP: %w; choose another address with %s", err, knob)
 }
 
 // serverTLS returns nil if TLS is off. A renewed certificate is served without a restart.
