@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/schema"
@@ -74,7 +75,11 @@ func (c *catalog) names() []string { return slices.Sorted(maps.Keys(c.topics)) }
 func (c *catalog) find(name, subject string) (*topic, error) {
 	t := c.topics[name]
 	if t == nil {
-		return nil, port.Refuse(port.UnknownTopic, "there is no topic %.60q", name)
+		hint := ""
+		if i := strings.IndexAny(name, ".:/"); i > 0 && c.topics[name[:i]] != nil {
+			hint = "; a subject follows / in a path and : in ?topic="
+		}
+		return nil, port.Refuse(port.UnknownTopic, "there is no topic %.60q%s", name, hint)
 	}
 	if subject != "" {
 		if err := port.CheckSubject(subject); err != nil {

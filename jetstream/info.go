@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/port"
@@ -35,6 +36,9 @@ func (l *log) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	stream, err := l.js.Stream(ctx, l.opts.Name)
+	if errors.Is(err, nats.ErrNoResponders) {
+		return nil, errors.New("JetStream does not answer; start nats-server with -js, or check nats.domain")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("ask for stream %s: %w", l.opts.Name, err)
 	}

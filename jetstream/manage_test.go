@@ -109,3 +109,9 @@ func TestANameThatWouldChangeARequestSubjectIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerWithoutJetStreamIsNamed(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t, func(o *server.Options) { o.JetStream = false })
+	follow(t, s.Connect(t), jetstream.Options{}, "t").awaitLog("-js")
+}

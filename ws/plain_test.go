@@ -75,6 +75,7 @@ func TestCloseCodes(t *testing.T) {
 		"topic=orders&since=1&since=2":        {4400, "more than once"},
 		"topic=orders&ping=0":                 {4400, "ping"},
 		"topic=orders,shops":                  {4403, "shops"},
+		"topic=orders/42":                     {4404, "a subject follows"},
 		"topic=orders,Chat":                   {4404, "Chat"},
 		"topic=" + "%F0%9F%98%80%FF":          {4404, "no topic"},
 		"topic=orders&as=nobody":              {4401, "credential"},

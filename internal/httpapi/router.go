@@ -115,8 +115,13 @@ func (rt *Router) dispatch(w http.ResponseWriter, r *http.Request, methods map[s
 
 func (rt *Router) notFound(w http.ResponseWriter, r *http.Request) {
 	detail := "there is no such route"
-	if !strings.HasPrefix(r.URL.Path, rt.opts.BasePath+"/") {
+	switch route, under := strings.CutPrefix(r.URL.Path, rt.opts.BasePath+"/"); {
+	case !under:
 		detail += "; this bridge's routes are under " + rt.base + "/"
+	case route == "console":
+		detail += "; the setting console: true turns it on"
+	case route == "" && rt.routes["/console"] != nil:
+		detail += "; the console is at " + rt.base + "/console"
 	}
 	writeProblem(w, http.StatusNotFound, port.Invalid, detail)
 }

@@ -98,7 +98,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 // Keeps refuses a topic that keeps no state.
 func (k *Keeper) Keeps(topic string) error {
 	if k.topics[topic] == nil {
-		return port.Refuse(port.UnknownTopic, "there is no topic %.60q with state: true", topic)
+		return port.Refuse(port.UnknownTopic, "there is no topic %.60q with state: true; the path is /state/TOPIC/SUBJECT", topic)
 	}
 	return nil
 }
