@@ -5,7 +5,7 @@ import { open, shows } from "./support/browser.js";
 import { root } from "./support/paths.js";
 import { launch } from "./support/process.js";
 
-test("in the example, two shops see different boards, and a revocation empties one at once", async (t) => {
+test("in the example, two shops see different boards, and a revocation or a logout empties one at once", async (t) => {
   const app = launch("go", ["run", "./examples/orderboard", "-listen", "127.0.0.1:0"], { cwd: root });
   t.after(() => app.kill("SIGINT"));
   const url = await app.printed(/is at (\S+)\n/);
@@ -49,5 +49,17 @@ test("in the example, two shops see different boards, and a revocation empties o
   await cook.getByRole("button", { name: "Done" }).click();
   await cook.getByRole("button", { name: "Serve" }).click();
   await shows(manager, "li span", []);
+
+  const [{ name, value }] = await other.context().cookies();
+  const secondTab = await other.context().newPage();
+  await secondTab.goto(url);
+  await shows(secondTab, "li span", ["one soup"]);
+  await other.getByRole("button", { name: "Log out" }).click();
+  await other.getByRole("button", { name: "market cook" }).waitFor();
+  const withOldCookie = await fetch(`${url}/realtime/state/orders/market`, { headers: { Cookie: `${name}=${value}` } });
+  assert.equal(withOldCookie.status, 401);
+  await shows(secondTab, "li span", []);
+  await other.getByRole("button", { name: "market cook" }).click();
+  await shows(other, "li span", ["one soup"]);
   assert.deepEqual([manager, cook, other].flatMap((page) => page.errors), []);
 });

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -27,7 +28,7 @@ func (a *app) routes() http.Handler {
 	mux.HandleFunc("GET /{$}", a.home)
 	mux.Handle("GET /web/", http.FileServerFS(web))
 	mux.HandleFunc("POST /login", a.login)
-	mux.HandleFunc("POST /logout", logout)
+	mux.HandleFunc("POST /logout", a.logout)
 	mux.HandleFunc("POST /access", a.changeAccess)
 	mux.HandleFunc("PUT /orders/{key}", a.changeOrder)
 	mux.HandleFunc("DELETE /orders/{key}", a.changeOrder)
@@ -80,8 +81,17 @@ func (a *app) login(w http.ResponseWriter, r *http.Request) {
 	http.Redirect(w, r, "/", http.StatusSeeOther)
 }
 
-func logout(w http.ResponseWriter, r *http.Request) {
+// logout ends the session here, not only in the browser: the bridge keeps the cookie
+// of an open board, and would be told at each recheck that it is still good.
+func (a *app) logout(w http.ResponseWriter, r *http.Request) {
 	http.SetCookie(w, &http.Cookie{Name: cookieName, MaxAge: -1})
+	if me, ok := a.staff.byCookie(r); ok {
+		a.staff.change(me.ID, func(m *member) { m.session = rand.Text() })
+		if err := a.bridge.post(r.Context(), "/admin/revoke", map[string]string{"identity": me.ID}); err != nil {
+			fail(w, err)
+			return
+		}
+	}
 	http.Redirect(w, r, "/", http.StatusSeeOther)
 }
 
@@ -94,7 +104,7 @@ func (a *app) changeAccess(w http.ResponseWriter, r *http.Request) {
 	}
 	remove := r.FormValue("access") == "remove"
 	// The app's own record changes first, or the bridge could ask and be told yes again.
-	a.staff.setRemoved(m.ID, remove)
+	a.staff.change(m.ID, func(m *member) { m.Removed = remove })
 	if remove {
 		// Without this the bridge would find out at its next recheck, within 30 s.
 		err := a.bridge.post(r.Context(), "/admin/revoke", map[string]string{"identity": m.ID, "topic": "orders", "subject": m.Shop})

@@ -57,12 +57,12 @@ func (s *staff) byCookie(r *http.Request) (member, bool) {
 	return s.find(func(m member) bool { return err == nil && m.session == cookie.Value })
 }
 
-func (s *staff) setRemoved(id string, removed bool) {
+func (s *staff) change(id string, edit func(*member)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range s.members {
 		if s.members[i].ID == id {
-			s.members[i].Removed = removed
+			edit(&s.members[i])
 		}
 	}
 }

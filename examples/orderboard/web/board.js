@@ -45,7 +45,7 @@ orders.subscribe(() => {
   }
   const { phase } = orders.getStatus();
   byId("phase").textContent = byId("phase").className = phase;
-  if (phase === "failed") byId("trouble").textContent = "You have no access to this shop. Reload once it is given back.";
+  if (phase === "failed") byId("trouble").textContent = "You have no access to this shop. Reload once it is given back, or to log in again.";
 });
 
 byId("add").addEventListener("submit", async (event) => {
