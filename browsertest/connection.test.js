@@ -63,10 +63,11 @@ test("truncated with no handler for it is an error, and the subscription goes on
   const { welcome, follow } = start(t);
   const told = follow({ since: 1 }, { onTruncated: undefined });
   const bare = follow({ since: 1 }, { onTruncated: undefined, onError: undefined });
+  follow({ since: 1 }, { onTruncated: null, onError: null });
   const socket = await welcome();
-  for (const index of [0, 1]) tell(socket, index, subscribed(9, true), { id: 8 });
+  for (const index of [0, 1, 2]) tell(socket, index, subscribed(9, true), { id: 8 });
   assert.deepEqual([told, bare], [["truncated", 8], [8]]);
-  assert.deepEqual(logged.mock.calls.map((call) => call.arguments[0].code), ["truncated"]);
+  assert.deepEqual(logged.mock.calls.map((call) => call.arguments[0].code), ["truncated", "truncated"]);
 });
 
 test("a handler that throws is reported, is not called again for that event, and stops nothing", async (t) => {
@@ -142,6 +143,53 @@ test("close from inside a handler is final", async (t) => {
   tell(socket, 0, subscribed(9, true), { id: 9 });
   socket.onclose();
   assert.deepEqual([told, socket.closed, clock.countTimers()], [[], true, 0]);
+});
+
+test("a subscription that waits out the command limit leaves no timer once it is stopped, or the client closed", async (t) => {
+  const { client, welcome, follow, clock } = start(t);
+  const stop = client.subscribe({ topic: "orders" }, { onEvent() {} });
+  follow({});
+  const socket = await welcome();
+  const before = clock.countTimers();
+  for (const { identifier } of socket.commands) socket.say({ identifier, type: "reject_subscription", reason: "limits.max_commands_per_second (5) is reached" });
+  stop();
+  assert.equal(clock.countTimers(), before + 1);
+  client.close();
+  assert.equal(clock.countTimers(), 0);
+});
+
+const answer = (status, body) => ({ status, ok: status === 200, json: async () => body });
+const EMPTY = { cursor: 7, epoch: "one", complete: true, events: [] };
+
+test("a state that takes longer than the deadline to arrive is loaded in the end", async (t) => {
+  t.mock.method(globalThis, "fetch", () => new Promise((resolve) => setTimeout(resolve, 150_000, answer(200, EMPTY))));
+  const { client, welcome, clock } = start(t);
+  const socket = await welcome();
+  client.state({ topic: "orders" }).subscribe(() => {});
+  for (let step = 0; step < 20; step++) {
+    socket.say({ type: "ping", cursor: 7 });
+    await clock.tickAsync(20_000);
+  }
+  assert.deepEqual(sinces(socket), [7]);
+});
+
+test("a bridge that goes away between the reads without and with cookies is not taken for a refusal", async (t) => {
+  let up = true;
+  t.mock.method(globalThis, "fetch", async (_, { credentials }) => {
+    if (!up) throw new TypeError("Failed to fetch");
+    return credentials === "include" ? answer(200, EMPTY) : answer(403, { detail: "not for anonymous readers" });
+  });
+  const { client, welcome, clock } = start(t);
+  const socket = await welcome();
+  const state = client.state({ topic: "orders" });
+  state.subscribe(() => {});
+  while (!fetch.mock.callCount()) await undefined;
+  up = false;
+  await clock.tickAsync(1);
+  assert.equal(state.getStatus().error.code, "unavailable");
+  up = true;
+  await clock.tickAsync(10_000);
+  assert.deepEqual(sinces(socket), [7]);
 });
 
 test("a mistake in the arguments throws at once", (t) => {

@@ -72,7 +72,9 @@ test("subscriptions share a socket, outlast the command limit, and a refused one
   follow("a", "orders");
   follow("b", "nowhere");
   follow("c", "orders");
-  await eventually(() => assert.deepEqual(told.toSorted(), ["a 1", "b rejected", "c 1"]));
+  // The reason quotes this name, which must not pass for the limit.
+  follow("d", "max_commands_per_second");
+  await eventually(() => assert.deepEqual(told.toSorted(), ["a 1", "b rejected", "c 1", "d rejected"]));
   const { connections, subscriptions } = await bridge.call("/admin/status");
   assert.deepEqual({ connections, subscriptions }, { connections: 1, subscriptions: 2 });
 });

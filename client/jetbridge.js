@@ -10,6 +10,7 @@
  * @property {string} [epoch] The stream that `cursor` belongs to.
  * @property {string} [identifier] Its name on the current socket.
  * @property {boolean} [accepted] Whether `subscribed` has come for that name.
+ * @property {ReturnType<typeof setTimeout>} [timer] The wait before it asks again, past the command limit.
  */
 
 const STATE_TIMEOUT_MS = 60_000;
@@ -111,7 +112,7 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
 
   /** @type {(sub: Subscription, head: number, truncated: boolean) => void} */
   const accept = (sub, head, truncated) => {
-    const { onTruncated, onSubscribed, onError = report } = sub.handlers;
+    const { onTruncated, onSubscribed, onError } = sub.handlers;
     const replaced = sub.epoch !== epoch;
     // A replay may follow, after truncated too, so head must not move the cursor up. It moves
     // it down when the stream has gone back, as the ids in between will be used again.
@@ -120,7 +121,7 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
     sub.accepted = true;
     if (truncated || replaced) {
       if (onTruncated) call(onTruncated, { head, epoch });
-      else call(onError, failure("truncated", `events of ${sub.filter.topic} were missed; read your state again in onTruncated`));
+      else call(onError ?? report, failure("truncated", `events of ${sub.filter.topic} were missed; read your state again in onTruncated`));
     }
     if (subscriptions.has(sub)) call(onSubscribed, { head, epoch });
   };
@@ -141,7 +142,8 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
     } else if (!sub) {
       // A late frame of a subscription that has ended.
     } else if (type === "reject_subscription") {
-      if (/max_commands_per_second/.test(reason)) setTimeout(() => named.delete(identifier) && request(sub), 1000 + backoff(2));
+      // Only the start of a reason is the bridge's own: the rest may quote a topic or a subject.
+      if (/^limits\.max_commands_per_second /.test(reason)) sub.timer = setTimeout(() => named.delete(identifier) && request(sub), 1000 + backoff(2));
       else end(sub, failure("rejected", `cannot subscribe to ${sub.filter.topic}: ${reason}`));
     } else if (message?.type === "subscribed") {
       accept(sub, message.head, message.truncated);
@@ -156,6 +158,7 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
   const hangUp = () => {
     generation++;
     clearTimeout(timer);
+    for (const sub of named.values()) clearTimeout(sub.timer);
     named.clear();
     socket?.close();
     socket = undefined;
@@ -226,10 +229,11 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
     const first = await get("same-origin");
     if (jwt || ![401, 403].includes(first.status)) return first;
     // Cookies cannot go to another origin unasked: a bridge that is open to all origins grants
-    // none of them CORS with credentials, and the browser would withhold its answer.
-    const response = await get("include").catch(() => first);
-    needsCookies ||= response.ok;
-    return response;
+    // none of them CORS with credentials, and the browser would withhold its answer. That looks
+    // like a bridge that has gone away, so the refusal counts only if it is given again.
+    const response = await get("include").catch(() => undefined);
+    if (response?.ok) needsCookies = true;
+    return response ?? get("same-origin");
   };
 
   /** @type {Client} */
@@ -245,6 +249,7 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
       if (status.phase === "closed") queueMicrotask(() => end(sub, status.error ?? failure("closed", "the client is closed")));
       return () => {
         subscriptions.delete(sub);
+        clearTimeout(sub.timer);
         if (named.delete(sub.identifier)) send("unsubscribe", String(sub.identifier));
       };
     },
@@ -285,6 +290,7 @@ const followState = (client, filter, read) => {
   let loaded = false;
   let complete = true;
   let due = false;
+  let patience = STATE_TIMEOUT_MS;
   let attempts = 0;
 
   /** @type {(phase: StateStatus["phase"], error?: ClientError) => void} */
@@ -372,7 +378,11 @@ const followState = (client, filter, read) => {
 
   const load = async () => {
     const { signal } = (reading = new AbortController());
-    timer = setTimeout(() => reload(failure("unavailable", `reading the state of ${filter.topic} timed out`)), STATE_TIMEOUT_MS);
+    timer = setTimeout(() => {
+      // With a fixed deadline, a large state on a slow link would be begun again for ever.
+      patience *= 2;
+      reload(failure("unavailable", `reading the state of ${filter.topic} timed out`));
+    }, patience);
     try {
       const response = await read(filter, signal);
       const body = await response.json();
