@@ -262,3 +262,34 @@ func TestRechecksAreSpreadAndFewAtOnce(t *testing.T) {
 		time.Sleep(time.Second)
 	})
 }
+
+// slowApp answers for "token" from memory, and for anyone else hangs once it has a turn.
+type slowApp struct{ authorizer }
+
+func (*slowApp) Confirm(ctx context.Context, c bridge.Caller) (bridge.Caller, error) {
+	if _, recheck := ctx.Deadline(); !recheck || c.Identity == "token" {
+		return c, nil
+	}
+	if err := port.AwaitTurn(ctx); err != nil {
+		return c, err
+	}
+	<-ctx.Done()
+	return c, ctx.Err()
+}
+
+func TestASlowAppDoesNotEndAccessThatNeedsNoQuestion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := run(t, emptyLog{}, bridge.Options{Topics: reaches, Authorizer: &slowApp{}, RecheckEvery: time.Second}, port.Hooks{AwaitsTurn: true})
+		var cookies []*reader
+		for range 100 {
+			cookies = append(cookies, open(t, hub, port.Caller{Identity: "cookie"}))
+		}
+		token := open(t, hub, port.Caller{Identity: "token"})
+		time.Sleep(90 * time.Second)
+		for _, r := range cookies {
+			r.expect(port.Ended)
+		}
+		token.Ping()
+		token.expect(port.Ping)
+	})
+}

@@ -96,14 +96,35 @@ var errUnconfirmed = port.Refuse(port.Unavailable, "access could not be confirme
 
 func (s *session) recheck() {
 	h := s.hub
-	select {
-	case h.rechecks <- struct{}{}:
-		defer func() { <-h.rechecks }()
-	case <-h.ctx.Done():
-		return
+	ctx, cancel := context.WithTimeout(h.ctx, maxUnconfirmed)
+	defer cancel()
+	asked, hasTurn := time.Now(), false
+	awaitTurn := func() error {
+		if !hasTurn {
+			select {
+			case h.rechecks <- struct{}{}:
+				asked, hasTurn = time.Now(), true
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if s.ended != nil {
+			return s.ended
+		}
+		return nil
 	}
-	asked := time.Now()
-	err := s.checkAgain()
+	var err error
+	if !h.hooks.AwaitsTurn {
+		err = awaitTurn()
+	}
+	if err == nil {
+		err = s.checkAgain(port.WithTurn(ctx, awaitTurn))
+	}
+	if hasTurn {
+		<-h.rechecks
+	}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -123,16 +144,11 @@ func (s *session) recheck() {
 }
 
 // checkAgain confirms the caller, and withdraws what they may no longer read.
-func (s *session) checkAgain() error {
+func (s *session) checkAgain(ctx context.Context) error {
 	h := s.hub
 	h.mu.Lock()
-	caller, ended := s.caller, s.ended
+	caller := s.caller
 	h.mu.Unlock()
-	if ended != nil {
-		return ended
-	}
-	ctx, cancel := context.WithTimeout(h.ctx, maxUnconfirmed)
-	defer cancel()
 
 	caller, err := s.confirm(ctx, caller)
 	if err != nil {

@@ -81,7 +81,7 @@ func (a *app) mountAccess() error {
 	}
 	if store, gate := a.access.store, a.access.authorizer; store != nil {
 		routes.Store = store
-		a.hooks.Resume = store.Sync
+		a.hooks.Resume, a.hooks.AwaitsTurn = store.Sync, true
 		a.tasks = append(a.tasks, func(ctx context.Context) error {
 			defer gate.Close()
 			return store.Run(ctx, grants.Listener{

@@ -109,6 +109,9 @@ type answer struct {
 }
 
 func (c *callback) ask(ctx context.Context, l login, question map[string]any) (answer, error) {
+	if err := port.AwaitTurn(ctx); err != nil {
+		return answer{}, port.AsRefusal(err)
+	}
 	queued, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	if err := c.calls.Acquire(queued, 1); err != nil {

@@ -1,6 +1,7 @@
 package port
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -12,6 +13,22 @@ type Caller struct {
 	Role       string
 	Expires    time.Time
 	Credential any
+}
+
+type turnKey struct{}
+
+// WithTurn gives the context of a recheck the function that AwaitTurn calls.
+func WithTurn(ctx context.Context, await func() error) context.Context {
+	return context.WithValue(ctx, turnKey{}, await)
+}
+
+// AwaitTurn waits, if ctx is that of a recheck, until it is among the few that may
+// put questions to the app at once. See Hooks.AwaitsTurn.
+func AwaitTurn(ctx context.Context) error {
+	if await, ok := ctx.Value(turnKey{}).(func() error); ok {
+		return await()
+	}
+	return nil
 }
 
 // Code classifies a refusal. Each edge maps it to its own close code or status.

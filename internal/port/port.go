@@ -99,6 +99,9 @@ type Hooks struct {
 	// Resume runs each time the log has been reached, before anything is delivered.
 	// After an error the bridge stays unready and tries again.
 	Resume func(ctx context.Context) error
+	// AwaitsTurn says that the authorizer calls AwaitTurn before it asks anyone. Then
+	// a recheck that it answers from memory does not queue behind a slow app.
+	AwaitsTurn bool
 	// Lag receives, for each write of live events, the age of the oldest one.
 	Lag func(time.Duration)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const journalSubject = "_JETBRIDGE.state.S.orders"
+const journalSubject = "_JETBRIDGE.S.state.orders"
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -169,7 +169,7 @@ func TestRunningBridgesRepairTheStore(t *testing.T) {
 func TestAStoreMadeByHandIsReadFromItsLeader(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	_, err := w.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S_STATE", Subjects: []string{"_JETBRIDGE.state.S.*"}, AllowDirect: true})
+	_, err := w.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S_STATE", Subjects: []string{"_JETBRIDGE.S.state.*"}, AllowDirect: true})
 	must(t, err)
 	direct, err := w.js.Conn().SubscribeSync("$JS.API.DIRECT.GET.>")
 	must(t, err)
@@ -278,10 +278,10 @@ func (l *logBuffer) has(text string) bool {
 
 func TestAStoreThatCannotBeUsedIsNamedAndLeftAlone(t *testing.T) {
 	for want, config := range map[string]jetstream.StreamConfig{
-		"upgrade jetbridge":         {Subjects: []string{"_JETBRIDGE.state.S.*"}},
+		"upgrade jetbridge":         {Subjects: []string{"_JETBRIDGE.S.state.*"}},
 		"belongs to something else": {Subjects: []string{journalSubject, "other"}},
-		"take the limit off":        {Subjects: []string{"_JETBRIDGE.state.S.*"}, MaxMsgs: 10},
-		"with limits retention":     {Subjects: []string{"_JETBRIDGE.state.S.*"}, Retention: jetstream.InterestPolicy},
+		"take the limit off":        {Subjects: []string{"_JETBRIDGE.S.state.*"}, MaxMsgs: 10},
+		"with limits retention":     {Subjects: []string{"_JETBRIDGE.S.state.*"}, Retention: jetstream.InterestPolicy},
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()

@@ -30,7 +30,7 @@ type store struct {
 }
 
 func newStore(js jetstream.JetStream, eventStream string, replicas int) *store {
-	prefix := "_JETBRIDGE.state." + eventStream + "."
+	prefix := "_JETBRIDGE." + eventStream + ".state."
 	return &store{js: js, prefix: prefix, config: jetstream.StreamConfig{
 		Name:        eventStream + "_STATE",
 		Description: "The state that jetbridge folded from the stream " + eventStream,
