@@ -119,7 +119,8 @@ func TestMaxCommandsPerSecond(t *testing.T) {
 	// An unsubscribe of nothing is always answered, and meets no other limit.
 	limited := func() bool {
 		s.Send(rig.Command("unsubscribe", "nothing"))
-		return strings.Contains(s.Expect("reject_subscription").Reason, "max_commands_per_second")
+		// Clients know by this beginning that they may ask again.
+		return strings.HasPrefix(s.Expect("reject_subscription").Reason, "limits.max_commands_per_second ")
 	}
 	began, taken := time.Now(), 0
 	for ; !limited(); taken++ {
