@@ -108,6 +108,10 @@ func (r *run) meter(deliveries int, phase func() error) (err error) {
 		return err
 	}
 	wall := time.Since(start).Seconds()
+	// What the phase left to flush or collect is part of its cost.
+	if err := r.settle(); err != nil {
+		return err
+	}
 	server1, self1 := r.serverUsage(), r.usage(os.Getpid())
 	cpu := server1.cpu - server0.cpu
 	r.res[wallSeconds.key] = wall

@@ -82,8 +82,8 @@ func paced(r *run) error {
 	return nil
 }
 
-// idle holds subscribers of one channel for 3 s and measures the memory they
-// take. It then publishes, to prove that they were all subscribed.
+// idle holds subscribers of one channel for 3 s and measures the memory they take.
+// It publishes first, as a socket that was never written to may lack a buffer.
 func idle(r *run) error {
 	if err := r.settle(); err != nil {
 		return err
@@ -93,12 +93,15 @@ func idle(r *run) error {
 	if err != nil {
 		return err
 	}
+	if err := r.deliver(cr, 1, r.events); err != nil {
+		return err
+	}
 	if err := r.meter(0, func() error { return sleep(r.ctx, 3*time.Second) }); err != nil {
 		return err
 	}
 	r.res["empty_rss_mib"] = empty.rssKiB / 1024
 	r.res[socketMemory.key] = (r.serverUsage().rssKiB - empty.rssKiB) / float64(r.subs)
-	return r.deliver(cr, 1, r.events)
+	return nil
 }
 
 // storm has every subscriber come back at once for the events it missed.

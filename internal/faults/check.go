@@ -23,6 +23,7 @@ const (
 	StateExact    Rule = "complete state equals the model"
 	StateFresh    Rule = "state covers what was acknowledged"
 	StateComplete Rule = "no incomplete state without a removal"
+	StateKept     Rule = "incomplete state lacks only what was removed"
 )
 
 // Violation is a broken guarantee.
@@ -46,7 +47,7 @@ type Tally struct {
 	Truncated, Overtaken int
 	// Pings had a cursor. The Behind ones came while a stored event was still to be delivered.
 	Pings, Behind int
-	// States were read. The Compared ones said complete, and were held against the model.
+	// States were read. The Compared ones said complete, and had to equal the model.
 	States, Compared int
 	// Unknown ids are those whose message nobody recorded.
 	Unknown int
@@ -204,7 +205,7 @@ func (w *walk) event(s Step) *Violation {
 }
 
 func (w *walk) ping(s Step) *Violation {
-	if slices.Contains(w.announced, false) {
+	if !slices.Contains(w.announced, true) {
 		return nil // its cursor speaks for other subscriptions
 	}
 	if s.ID > w.head() {

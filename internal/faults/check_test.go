@@ -119,11 +119,14 @@ func TestCheckerJudgesState(t *testing.T) {
 		"after a reset and delete": {state: State{Filter: whole, Cursor: 10, Asked: seen, Complete: true, Events: events(9)}},
 		"incomplete after a purge": {state: State{Filter: a, Cursor: 10, Received: seen}, removal: Removal{Through: 1}},
 
-		"a lost entity":          {state: State{Filter: whole, Cursor: 3, Complete: true, Events: events(1, 3)}, want: StateExact},
-		"a stale value":          {state: State{Filter: a, Cursor: 6, Complete: true, Events: events(1, 3)}, want: StateExact},
-		"ahead of its cursor":    {state: State{Filter: a, Cursor: 5, Complete: true, Events: events(1, 6)}, want: StateExact},
-		"behind an ack":          {state: State{Filter: a, Cursor: 7, Asked: seen, Complete: true, Events: events(6)}, want: StateFresh},
-		"incomplete for no loss": {state: State{Filter: a, Cursor: 10, Received: seen}, want: StateComplete},
+		"incomplete, without what was purged": {state: State{Filter: whole, Cursor: 3, Received: seen, Events: events(2, 3)}, removal: Removal{Through: 1}},
+		"incomplete, without what remains":    {state: State{Filter: whole, Cursor: 3, Received: seen, Events: events(3)}, removal: Removal{Through: 1}, want: StateKept},
+		"incomplete, with another subject":    {state: State{Filter: a, Cursor: 3, Received: seen, Events: events(2, 3)}, removal: Removal{Through: 1}, want: Genuine},
+		"a lost entity":                       {state: State{Filter: whole, Cursor: 3, Complete: true, Events: events(1, 3)}, want: StateExact},
+		"a stale value":                       {state: State{Filter: a, Cursor: 6, Complete: true, Events: events(1, 3)}, want: StateExact},
+		"ahead of its cursor":                 {state: State{Filter: a, Cursor: 5, Complete: true, Events: events(1, 6)}, want: Genuine},
+		"behind an ack":                       {state: State{Filter: a, Cursor: 7, Asked: seen, Complete: true, Events: events(6)}, want: StateFresh},
+		"incomplete for no loss":              {state: State{Filter: a, Cursor: 10, Received: seen}, want: StateComplete},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := sample(c.removal)
@@ -131,6 +134,24 @@ func TestCheckerJudgesState(t *testing.T) {
 			wantRule(t, h, c.want)
 		})
 	}
+}
+
+func TestCheckerJudgesStateAfterAnUnknownMessage(t *testing.T) {
+	h := sample()
+	h.Log[2] = nil
+	for want, got := range map[Rule][]Step{"": events(3), StateExact: events(1)} {
+		h.States = []State{{Filter: Filter{"orders", "a"}, Cursor: 3, Complete: true, Events: got}}
+		wantRule(t, h, want)
+	}
+}
+
+// The filters of a URL share a cursor, so a ping between their notices moves it for all.
+func TestCheckerJudgesAPingBetweenNotices(t *testing.T) {
+	h := sample()
+	h.Subscriptions = []*Subscription{{
+		Filters: []Filter{{"orders", "a"}, {"orders", "b"}}, Since: new(uint64(1)), Steps: slices.Concat(subscribed(10), ping(2)),
+	}}
+	wantRule(t, h, HonestPing)
 }
 
 func TestCheckerCountsWhatItCouldHaveCaught(t *testing.T) {

@@ -40,7 +40,7 @@ func TestFaults(t *testing.T) {
 }
 
 func runFaults(t *testing.T, seed uint64) {
-	// The cache holds about two seconds of events, so most resumes read the log.
+	// The cache holds about two seconds of events, so a longer absence is served from the log.
 	w := startWorld(t, linked, seed, "256KiB")
 	t.Cleanup(w.saveLogs)
 	steadyReaders := w.populate()

@@ -142,11 +142,12 @@ func (r *reader) visit(ctx context.Context, b *replica) error {
 	leave := time.Now().Add(between(r.rng, 100*time.Millisecond, 6*time.Second))
 	for !r.restless() || r.habit == slow || time.Now().Before(leave) {
 		_, raw, err := conn.ReadMessage()
-		if closed, ok := errors.AsType[*websocket.CloseError](err); ok && closed.Code >= 4000 {
-			return fmt.Errorf("told not to come back: %w", err)
+		_, broken := errors.AsType[net.Error](err)
+		if broken || websocket.IsCloseError(err, websocket.CloseAbnormalClosure, websocket.CloseServiceRestart, websocket.CloseTryAgainLater) {
+			return nil
 		}
 		if err != nil {
-			return nil
+			return err // a malformed frame, or a close that says not to come back
 		}
 		if err := r.handle(raw); err != nil {
 			return fmt.Errorf("%w: %.300s", err, raw)

@@ -17,25 +17,34 @@ func (c *checker) state(s State) *Violation {
 			return broke(StateFresh, "cursor %d, asked at %v, lacks %d, acknowledged at %v", s.Cursor, asked, id, m.Acked.Round(time.Millisecond))
 		}
 	}
-	if !s.Complete {
-		if !c.removedAfter(0, s.Received) {
-			return broke(StateComplete, "incomplete at cursor %d, asked at %v", s.Cursor, asked)
-		}
-		return nil
+	if !s.Complete && !c.removedAfter(0, s.Received) {
+		return broke(StateComplete, "incomplete at cursor %d, asked at %v", s.Cursor, asked)
 	}
-	if slices.Contains(c.Log[1:s.Cursor+1], nil) {
-		return nil // there is no model
-	}
-	c.tally.Compared++
 	var got []uint64
 	for _, e := range s.Events {
-		if e.ID == 0 || e.ID > s.Cursor || e.Digest != c.Log[e.ID].Digest {
-			return broke(StateExact, "event %d at cursor %d is not what was published", e.ID, s.Cursor)
+		if e.ID == 0 || e.ID > s.Cursor || c.Log[e.ID] != nil && (e.Digest != c.Log[e.ID].Digest || !s.Filter.Matches(c.Log[e.ID])) {
+			return broke(Genuine, "event %d at cursor %d is not what was published", e.ID, s.Cursor)
 		}
 		got = append(got, e.ID)
 	}
-	if want := fold(c.Log[:s.Cursor+1], s.Filter); !slices.Equal(got, want) {
-		return broke(StateExact, "at cursor %d, asked at %v: got %v, want %v", s.Cursor, asked, got, want)
+	// A message that nobody recorded may have undone any before it, but none after it.
+	unknown := s.Cursor
+	for c.Log[unknown] != nil {
+		unknown--
+	}
+	doubtful := func(id uint64) bool { return id <= unknown }
+	got, want := slices.DeleteFunc(got, doubtful), slices.DeleteFunc(fold(c.Log[:s.Cursor+1], s.Filter), doubtful)
+	if s.Complete {
+		c.tally.Compared++
+		if !slices.Equal(got, want) {
+			return broke(StateExact, "at cursor %d, asked at %v: got %v, want %v", s.Cursor, asked, got, want)
+		}
+		return nil
+	}
+	for _, id := range want {
+		if c.removed[id] > s.Received && !slices.Contains(got, id) {
+			return broke(StateKept, "at cursor %d, asked at %v: %v lacks %d", s.Cursor, asked, got, id)
+		}
 	}
 	return nil
 }
