@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -174,28 +175,27 @@ limits: {max_connections: 6, max_connections_per_identity: 2}
 
 func TestWriteTimeoutClosesOnlyASocketThatTakesNothing(t *testing.T) {
 	t.Parallel()
-	const timeout, events = 4 * time.Second, 100
-	b := rig.StartBridge(t, rig.StartNATS(t).URL, rig.Orders+"limits: {write_timeout: 4s}")
+	const timeout, events = 8 * time.Second, 100
+	b := rig.StartBridge(t, rig.StartNATS(t).URL, rig.Orders+"limits: {write_timeout: 8s}")
 	b.Producer().PublishMany("orders", changeOf(200_000), events) // more than the kernel buffers
 	b.WaitMetric("jetbridge_position", events)
 
 	began := time.Now()
 	stuck, slow := stalledReader(t, b, "since=0"), stalledReader(t, b, "since=0")
-	// The slow one takes a little now and then, until the other is gone and for longer than the limit.
-	next := uint64(1)
-	for ; b.Metric("jetbridge_connections") == 2; next++ {
-		time.Sleep(timeout / 4)
-		if err := skimEvents(slow, next, next+1); err != nil {
-			t.Fatal(err)
-		}
-		if next++; next > events/2 {
-			t.Fatal("the stuck socket is still open")
-		}
+	// The slow one reads just in time, twice, and so outlasts the limit. It empties its
+	// receive buffer, as until then its kernel may take no more from the bridge.
+	caughtUp := make(chan error, 1)
+	go func() {
+		time.Sleep(timeout * 3 / 4)
+		err := skimEvents(slow, 1, 4)
+		time.Sleep(timeout * 3 / 4)
+		caughtUp <- errors.Join(err, skimEvents(slow, 5, events))
+	}()
+	rig.Eventually(t, "a socket to be closed", func() bool { return b.Metric("jetbridge_connections") < 2 })
+	if took := time.Since(began); took < timeout || took > 2*timeout {
+		t.Errorf("a socket was closed after %v, with a limits.write_timeout of %v", took, timeout)
 	}
-	if took := time.Since(began); took < timeout {
-		t.Errorf("a socket was closed after %v, before limits.write_timeout", took)
-	}
-	if err := skimEvents(slow, next, events); err != nil {
+	if err := <-caughtUp; err != nil {
 		t.Fatal(err)
 	}
 
@@ -204,4 +204,44 @@ func TestWriteTimeoutClosesOnlyASocketThatTakesNothing(t *testing.T) {
 	if len(rest) >= (events-1)*200_000 {
 		t.Errorf("the stuck socket was sent all %d bytes", len(rest))
 	}
+}
+
+func TestCacheBytesOnlyDecidesWhereAReplayComesFrom(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, rig.StartNATS(t).URL, rig.Orders+"limits: {cache_bytes: 1MiB}")
+	// Three quarters of the limit hold the newest events, which is about 75 of these.
+	for _, c := range []struct {
+		more, head uint64
+		fromStream bool
+	}{{70, 70, false}, {10, 80, true}} {
+		b.Producer().PublishMany("orders", changeOf(10_000), int(c.more))
+		b.WaitMetric("jetbridge_position", float64(c.head))
+		reads := b.Metric("jetbridge_log_reads_total")
+		if err := skimEvents(stalledReader(t, b, "since=0"), 1, c.head); err != nil {
+			t.Fatal(err)
+		}
+		if read := b.Metric("jetbridge_log_reads_total") > reads; read != c.fromStream {
+			t.Errorf("a replay of %d events read the stream: %v", c.head, read)
+		}
+		if held := b.Metric("jetbridge_cache_bytes"); held > 1<<20 {
+			t.Errorf("the cache holds %v bytes", held)
+		}
+	}
+}
+
+func TestMaxStateBytes(t *testing.T) {
+	t.Parallel()
+	withLimit := func(limit float64) *rig.Bridge {
+		b := rig.StartBridge(t, "", fmt.Sprintf("%slimits: {max_state_bytes: %.0f}", statefulOrders, limit))
+		b.Publish("orders.a", changeOf(100_000))
+		return b
+	}
+	roomy := withLimit(1 << 20)
+	readState(t, roomy, "orders")
+	size := roomy.Metric(`jetbridge_state_bytes{topic="orders"}`)
+
+	if got := readState(t, withLimit(size), "orders"); len(got.Events) != 1 {
+		t.Errorf("at the limit: ids %v", got.ids())
+	}
+	withLimit(size-1).Get("/state/orders").WantProblem(t, 503, "max_state_bytes")
 }
