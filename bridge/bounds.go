@@ -68,12 +68,14 @@ func (b *boundsSharer) run() {
 // after returns bounds that the log gave later than a moment. It tries again
 // through a short outage, such as the election of a leader.
 func (b *boundsSharer) after(ctx context.Context, moment time.Time) (answer, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
+	giveUp := time.NewTimer(patience)
+	defer giveUp.Stop()
 	for {
 		q := b.join(moment)
 		select {
 		case <-q.done:
+		case <-giveUp.C:
+			return answer{}, errUnavailable
 		case <-ctx.Done():
 			return answer{}, errUnavailable
 		}

@@ -22,7 +22,14 @@ func (c *libraryConn) Write(b []byte) (int, error) {
 		c.objected = true
 		return len(b), nil
 	}
-	return c.Conn.Write(b)
+	// This is the handshake's answer. Sharing a packet with the first frames saves
+	// about a tenth of what a connection costs.
+	taken := writeMore(c.Conn, b)
+	if taken == len(b) {
+		return taken, nil
+	}
+	n, err := c.Conn.Write(b[taken:])
+	return taken + n, err
 }
 
 func (c *libraryConn) SetWriteDeadline(t time.Time) error {

@@ -66,6 +66,7 @@ func (c *serveCmd) Run(ctx context.Context, p Process) error {
 	for _, warning := range cfg.Warnings {
 		logger.Warn(warning)
 	}
+	keepHeapFloor()
 	return app.Run(ctx, cfg, app.Options{Version: p.version(), ClientJS: p.ClientJS, Logger: logger})
 }
 

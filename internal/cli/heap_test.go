@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"testing"
+	"time"
+)
+
+func TestTheHeapFloorGivesWayToTheDefaultPace(t *testing.T) {
+	t.Setenv("GOGC", "")
+	keepHeapFloor()
+	await := func(metric string, low, high uint64) {
+		t.Helper()
+		sample := []metrics.Sample{{Name: metric}}
+		for range 100 {
+			runtime.GC()
+			time.Sleep(10 * time.Millisecond)
+			if metrics.Read(sample); sample[0].Value.Uint64() >= low && sample[0].Value.Uint64() <= high {
+				return
+			}
+		}
+		t.Fatalf("%s is %d, want %d to %d", metric, sample[0].Value.Uint64(), low, high)
+	}
+	await("/gc/heap/goal:bytes", heapFloor*3/4, heapFloor*9/8)
+	held := make([]byte, heapFloor)
+	await("/gc/gogc:percent", 100, 100)
+	runtime.KeepAlive(held)
+	await("/gc/heap/goal:bytes", heapFloor*3/4, heapFloor*9/8)
+}
