@@ -145,7 +145,7 @@ func TestOddMessagesAreTheSameLiveAndRead(t *testing.T) {
 		read, at = append(read, page.Messages...), page.Through
 	}
 	plain := func(m port.Message) string {
-		return fmt.Sprint(m.ID, m.NATSSubject, m.Stored.UnixNano(), nats.Header(m.Header), m.BadHeader, m.Body)
+		return fmt.Sprint(m.ID, m.NATSSubject, m.Stored.UnixNano(), nats.Header(m.Header), m.BadHeader, string(m.Body))
 	}
 	for i, live := range r.messages {
 		if i >= len(read) || plain(live) != plain(read[i]) {
