@@ -237,8 +237,11 @@ func TestMaxStateBytes(t *testing.T) {
 		return b
 	}
 	roomy := withLimit(1 << 20)
-	readState(t, roomy, "orders")
-	size := roomy.Metric(`jetbridge_state_bytes{topic="orders"}`)
+	var size float64
+	rig.Eventually(t, "the event to be folded", func() bool {
+		size = roomy.Metric(`jetbridge_state_bytes{topic="orders"}`)
+		return size > 0
+	})
 
 	if got := readState(t, withLimit(size), "orders"); len(got.Events) != 1 {
 		t.Errorf("at the limit: ids %v", got.ids())
