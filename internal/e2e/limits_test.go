@@ -231,12 +231,13 @@ func TestCacheBytesOnlyDecidesWhereAReplayComesFrom(t *testing.T) {
 
 func TestMaxStateBytes(t *testing.T) {
 	t.Parallel()
+	// All share one event, as the length of a timestamp varies.
+	url := rig.StartNATS(t).URL
 	withLimit := func(limit float64) *rig.Bridge {
-		b := rig.StartBridge(t, "", fmt.Sprintf("%slimits: {max_state_bytes: %.0f}", statefulOrders, limit))
-		b.Publish("orders.a", changeOf(100_000))
-		return b
+		return rig.StartBridge(t, url, fmt.Sprintf("%slimits: {max_state_bytes: %.0f}", statefulOrders, limit))
 	}
 	roomy := withLimit(1 << 20)
+	roomy.Publish("orders.a", changeOf(100_000))
 	var size float64
 	rig.Eventually(t, "the event to be folded", func() bool {
 		size = roomy.Metric(`jetbridge_state_bytes{topic="orders"}`)
