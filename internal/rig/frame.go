@@ -37,6 +37,9 @@ type Frame struct {
 	Code      int `json:"-"` // of a close
 }
 
+// validating guards the schemas, whose patterns the library compiles at first use.
+var validating sync.Mutex
+
 var eventSchemas = sync.OnceValues(func() (map[string]*jsonschema.Schema, error) {
 	root, err := jsonschema.NewCompiler().SetAssertFormat(true).Compile(schema.EventSchema)
 	if err != nil {
@@ -95,6 +98,8 @@ func validate(kind string, raw []byte) error {
 		}
 		message[name] = value
 	}
+	validating.Lock()
+	defer validating.Unlock()
 	if result := schemas[kind].Validate(message); !result.IsValid() {
 		return fmt.Errorf("it breaks the event schema: %v", result.DetailedErrors())
 	}
