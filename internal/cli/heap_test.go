@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"os"
 	"runtime"
 	"runtime/metrics"
 	"testing"
@@ -8,7 +9,9 @@ import (
 )
 
 func TestTheHeapFloorGivesWayToTheDefaultPace(t *testing.T) {
-	t.Setenv("GOGC", "")
+	if os.Getenv("GOGC") != "" {
+		t.Skip("GOGC turns the floor off")
+	}
 	keepHeapFloor()
 	await := func(metric string, low, high uint64) {
 		t.Helper()
