@@ -39,7 +39,7 @@ func goList(t *testing.T, args ...string) []string {
 	t.Helper()
 	cmd := exec.Command("go", append([]string{"list"}, args...)...)
 	cmd.Dir = rig.Root(t)
-	out, err := cmd.Output()
+	out, err := rig.Output(cmd)
 	if err != nil {
 		t.Fatalf("go list: %v", err)
 	}

@@ -183,7 +183,7 @@ func TestTheImageIsGivenEverySourceFile(t *testing.T) {
 	list := exec.Command("go", "list", "-deps", "-f",
 		`{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.Dir}}/{{println .}}{{end}}{{range .EmbedFiles}}{{$.Dir}}/{{println .}}{{end}}{{end}}`, ".")
 	list.Dir = rig.Root(t)
-	files, err := list.Output()
+	files, err := rig.Output(list)
 	if err != nil || len(files) == 0 {
 		t.Fatalf("go list: %v", err)
 	}

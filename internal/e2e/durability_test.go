@@ -91,7 +91,7 @@ func startOnSmallDisk(t *testing.T, b *rig.Bridge, fullAtStart bool) (makeRoom f
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if exec.Command("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", dir).Run() != nil {
+	if _, err := rig.Output(exec.Command("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", dir)); err != nil {
 		t.Log("no tmpfs can be mounted here, so a limit on file size stands in for the full disk")
 		lift := underUlimit(t, b, "-f 4096")
 		b.Start()
@@ -99,8 +99,8 @@ func startOnSmallDisk(t *testing.T, b *rig.Bridge, fullAtStart bool) (makeRoom f
 	}
 	t.Cleanup(func() {
 		b.Kill()
-		if out, err := exec.Command("umount", dir).CombinedOutput(); err != nil {
-			t.Errorf("umount: %v: %s", err, out)
+		if _, err := rig.Output(exec.Command("umount", dir)); err != nil {
+			t.Errorf("umount: %v", err)
 		}
 	})
 	if !fullAtStart {

@@ -107,7 +107,7 @@ func (r *reader) start(line string, want ...string) *terminal {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "JETBRIDGE_") })
 	cmd.Env = append(cmd.Env, "PATH="+r.bin+":"+os.Getenv("PATH"))
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = r.dir, screen, screen, &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
+	if err := rig.Spawn(cmd); err != nil {
 		r.t.Fatal(err)
 	}
 	term := &terminal{r.t, cmd, make(chan struct{})}
@@ -234,8 +234,8 @@ func TestAsPrintedInTheEmbeddingPage(t *testing.T) {
 	// Outside the checkout, the program cannot import internal packages.
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(r.dir, "app"), filepath.Join(r.dir, "main.go"))
 	build.Dir = rig.Root(t)
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("the program does not compile: %v\n%s", err, out)
+	if _, err := rig.Output(build); err != nil {
+		t.Fatalf("the program does not compile: %v", err)
 	}
 	natsOnItsDefaultPort(t)
 	r.start("./app")

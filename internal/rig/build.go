@@ -20,7 +20,7 @@ import (
 
 var (
 	moduleRoot = sync.OnceValues(func() (string, error) {
-		out, err := exec.Command("go", "env", "GOMOD").Output()
+		out, err := Output(exec.Command("go", "env", "GOMOD"))
 		return filepath.Dir(strings.TrimSpace(string(out))), err
 	})
 	plainBridge = sync.OnceValues(func() (string, error) { return build("jetbridge", ".") })
@@ -74,8 +74,8 @@ func build(name string, args ...string) (string, error) {
 
 	cmd := exec.Command("go", append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", binary}, args...)...)
 	cmd.Dir = root
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build %s: %w\n%s", name, err, out)
+	if _, err := Output(cmd); err != nil {
+		return "", fmt.Errorf("build %s: %w", name, err)
 	}
 	return binary, nil
 }

@@ -59,10 +59,7 @@ func (p *Process) Launch() {
 	cmd.Env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0"}, p.Env)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = p.Dir, &p.stdout, &p.stderr, childAttributes
 	cmd.WaitDelay = 5 * time.Second
-	forking.Lock()
-	err := cmd.Start()
-	forking.Unlock()
-	if err != nil {
+	if err := Spawn(cmd); err != nil {
 		p.t.Fatal(err)
 	}
 	exited := make(chan struct{})
