@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/bridge"
-	"github.com/jetbridge/jetbridge/internal/natstest"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
 var reaches = []bridge.Topic{

@@ -7,8 +7,8 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/bridge"
-	"github.com/jetbridge/jetbridge/internal/natstest"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
 // fill publishes n changes, to each subject in turn, and waits for the follower.

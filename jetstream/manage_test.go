@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natstest"
-	"github.com/jetbridge/jetbridge/internal/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/jetbridge/jetbridge/internal/natstest"
-	"github.com/jetbridge/jetbridge/internal/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
-	"github.com/jetbridge/jetbridge/internal/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
 // pipeListener hands a server in-memory connections, whose deadlines follow synctest's clock.

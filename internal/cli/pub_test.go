@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/jetbridge/jetbridge/internal/natstest"
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
 const (

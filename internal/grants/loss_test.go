@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natstest"
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
 // plant stores a record about anna as a replica with that clock would.

@@ -17,8 +17,8 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"github.com/jetbridge/jetbridge/internal/natstest"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
 func TestMain(m *testing.M) {

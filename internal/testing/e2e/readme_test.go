@@ -1,0 +1,245 @@
+//go:build unix
+
+package e2e
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
+)
+
+// reader follows a page of the manual from top to bottom, in an empty directory. The
+// test fails if it leaves out a command or a file that the page prints.
+type reader struct {
+	t        *testing.T
+	dir, bin string
+	// steps are the lines of the sh blocks, and the yaml and go blocks whole.
+	steps []string
+}
+
+// newReader's tests are not parallel, as all use the default ports.
+func newReader(t *testing.T, page string) *reader {
+	if os.Getenv("JETBRIDGE_README") == "" {
+		t.Skip("needs the ports 8080 and 4222; set JETBRIDGE_README=1 to run it")
+	}
+	for _, address := range []string{"127.0.0.1:8080", "127.0.0.1:4222"} {
+		ln, err := net.Listen("tcp", address)
+		if err != nil {
+			t.Fatalf("the manual's commands would reach another program: %v", err)
+		}
+		ln.Close()
+	}
+	r := &reader{t: t, dir: t.TempDir(), bin: t.TempDir()}
+	for _, block := range fencedBlock.FindAllStringSubmatch(filesText(t, page), -1) {
+		switch block[1] {
+		case "sh":
+			r.steps = slices.AppendSeq(r.steps, strings.Lines(strings.ReplaceAll(block[2], "\\\n", "")))
+		case "yaml", "go":
+			r.steps = append(r.steps, block[2])
+		}
+	}
+	t.Cleanup(func() {
+		if len(r.steps) > 0 && !t.Failed() {
+			t.Errorf("%s goes on, untested, with %q", page, r.steps)
+		}
+	})
+	return r
+}
+
+// next takes the page's next step, which must begin as expected.
+func (r *reader) next(begins string) string {
+	r.t.Helper()
+	if len(r.steps) == 0 || !strings.HasPrefix(r.steps[0], begins) {
+		r.t.Fatalf("the page goes on with %q, want %q", r.steps, begins)
+	}
+	step := r.steps[0]
+	r.steps = r.steps[1:]
+	return step
+}
+
+func (r *reader) save(name, content string) {
+	r.t.Helper()
+	path := filepath.Join(r.dir, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		r.t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+// install stands for go install, which would fetch a release and not this checkout.
+func (r *reader) install() {
+	r.t.Helper()
+	if err := os.Symlink(rig.Binary(r.t), filepath.Join(r.bin, "jetbridge")); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+// terminal is a line that was typed into a shell. It has a process group of its own,
+// as Ctrl-C must also reach the program that go run starts.
+type terminal struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// start types a line, and waits until the screen shows all that is wanted.
+func (r *reader) start(line string, want ...string) *terminal {
+	r.t.Helper()
+	screen, err := os.Create(filepath.Join(r.t.TempDir(), "screen"))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	defer screen.Close()
+	cmd := exec.Command("bash", "-c", line)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "JETBRIDGE_") })
+	cmd.Env = append(cmd.Env, "PATH="+r.bin+":"+os.Getenv("PATH"))
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = r.dir, screen, screen, &syscall.SysProcAttr{Setpgid: true}
+	if err := rig.Spawn(cmd); err != nil {
+		r.t.Fatal(err)
+	}
+	term := &terminal{r.t, cmd, make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // ProcessState has the exit code.
+		close(term.exited)
+	}()
+	shown := func() string {
+		text, _ := os.ReadFile(screen.Name())
+		return string(text)
+	}
+	r.t.Cleanup(func() {
+		term.signal(syscall.SIGINT)
+		term.wait()
+		if r.t.Failed() {
+			r.t.Logf("$ %s\n%s", strings.TrimSpace(line), shown())
+		}
+	})
+	rig.Eventually(r.t, "the output of "+line, func() bool {
+		running, text := term.running(), shown()
+		missing := slices.IndexFunc(want, func(part string) bool { return !strings.Contains(text, part) })
+		if missing >= 0 && !running {
+			r.t.Fatalf("%q ended without printing %q", line, want[missing])
+		}
+		return missing < 0
+	})
+	return term
+}
+
+// run is start for a line that ends by itself, and must succeed.
+func (r *reader) run(line string, want ...string) {
+	r.t.Helper()
+	if code := r.start(line, want...).wait(); code != 0 {
+		r.t.Fatalf("%q exited with %d", line, code)
+	}
+}
+
+func (term *terminal) running() bool {
+	select {
+	case <-term.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+func (term *terminal) signal(sig syscall.Signal) {
+	if term.running() {
+		_ = syscall.Kill(-term.cmd.Process.Pid, sig) // It fails only if all have exited.
+	}
+}
+
+func (term *terminal) wait() int {
+	term.t.Helper()
+	defer term.signal(syscall.SIGKILL) // if the wait gives up
+	rig.Eventually(term.t, term.cmd.String()+" to end", func() bool { return !term.running() })
+	return term.cmd.ProcessState.ExitCode()
+}
+
+func (term *terminal) ctrlC() {
+	term.t.Helper()
+	term.signal(syscall.SIGINT)
+	if code := term.wait(); code != 0 {
+		term.t.Fatalf("%s exited with %d after Ctrl-C", term.cmd, code)
+	}
+}
+
+func natsOnItsDefaultPort(t *testing.T) *natstest.Server {
+	return natstest.Start(t, func(o *server.Options) { o.Port = server.DEFAULT_PORT })
+}
+
+func TestAsPrintedInTheREADME(t *testing.T) {
+	r := newReader(t, "README.md")
+	rig.Binary(t) // fills the build cache, which takes longer than any wait allows
+	// A copy, as dev keeps its data in the working directory.
+	for _, name := range checkoutFiles(t) {
+		content, err := os.ReadFile(filepath.Join(rig.Root(t), name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.save(name, string(content))
+	}
+	r.start(r.next("go run . dev"), "jetbridge is ready", "http://127.0.0.1:8080/console", "go run . pub")
+	r.next("go test ./...\n") // would run this test again
+	r.run(r.next("go run . pub"), "1\n")
+	r.run(r.next("curl"), `"ids":[2]`)
+	r.start(r.next("go run . tail"), `{"id":1,`, `"total":42`, `{"id":2,`, `"total":7`)
+	r.run("curl -f http://127.0.0.1:8080/console http://127.0.0.1:8080/client.js", "<title>", "export const connect")
+}
+
+func TestAsPrintedInTheQuickStart(t *testing.T) {
+	r := newReader(t, "docs/quickstart.md")
+	r.next("go install " + captures(t, filesText(t, "go.mod"), `(?m)^module (\S+)`, 1)[0] + "@latest\n")
+	r.install()
+	r.start(r.next("jetbridge dev"), "jetbridge is ready", "jetbridge pub", "jetbridge tail").ctrlC()
+
+	r.save("jetbridge.yaml", r.next("api_key:"))
+	r.run(r.next("jetbridge check"), "ok: orders (published)")
+	serve := r.start(r.next("jetbridge serve"), "msg=ready")
+	r.run(r.next("curl http://127.0.0.1:8080/publish"), `"ids":[1]`)
+	r.run(r.next("curl http://127.0.0.1:8080/state"), `"complete":true`, `"total":42`)
+	serve.ctrlC()
+
+	js, err := jetstream.New(natsOnItsDefaultPort(t).Connect(t), jetstream.WithDefaultTimeout(rig.Patience))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "SHOP", Subjects: []string{"shop.orders.>"}, AllowDirect: true}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := js.Publish(t.Context(), "shop.orders.7", []byte(`{"status":"old"}`)); err != nil {
+		t.Fatal(err)
+	}
+	r.save("jetbridge.yaml", r.next("nats:"))
+	r.start(r.next("jetbridge serve"), "msg=ready")
+	r.run(r.next("jetbridge pub"), "2\n")
+	r.start(r.next("jetbridge tail"), `{"status":"old"}`, `{"status":"paid"}`).ctrlC()
+}
+
+func TestAsPrintedInTheEmbeddingPage(t *testing.T) {
+	r := newReader(t, "docs/embedding.md")
+	r.install()
+	r.save("main.go", r.next("package main"))
+	// Outside the checkout, the program cannot import internal packages.
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(r.dir, "app"), filepath.Join(r.dir, "main.go"))
+	build.Dir = rig.Root(t)
+	if _, err := rig.Output(build); err != nil {
+		t.Fatalf("the program does not compile: %v", err)
+	}
+	natsOnItsDefaultPort(t)
+	r.start("./app")
+	r.run("until curl -s http://127.0.0.1:8080; do sleep 0.1; done")
+	r.run(`until jetbridge pub orders.42 '{"type":"order","key":"k","headers":{"operation":"delete"}}'; do sleep 0.1; done`)
+	r.start("jetbridge tail orders:42 --since 0", `"key":"k"`).ctrlC()
+}

@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
+)
+
+// BenchmarkState runs the binary as it ships against a nats-server of its own, which
+// syncs every 2 minutes. Run it with -benchtime 1x: each case is one whole run.
+func BenchmarkState(b *testing.B) {
+	for _, c := range []struct {
+		name                         string
+		changes, entities, perSecond int
+	}{
+		{"paced", 400_000, 10_000, 20_000},
+		{"updates", 400_000, 10_000, 0},
+		{"new-100k", 100_000, 100_000, 0},
+		{"new-1M", 1_000_000, 1_000_000, 0},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			nats := rig.StartNATS(b)
+			bridge := rig.NewBridge(b, nats.URL, statefulOrders)
+			bridge.WithoutRace()
+			bridge.Start()
+			cpu := func() float64 { return bridge.Metric("process_cpu_seconds_total") }
+			timed := func(unit string, do func()) {
+				began, used := time.Now(), cpu()
+				do()
+				b.ReportMetric(time.Since(began).Seconds(), unit+"-s")
+				b.ReportMetric(cpu()-used, unit+"-cpu-s")
+			}
+
+			timed("fold", func() {
+				began := time.Now()
+				lag := publishStateChanges(b, bridge, c.changes, c.entities, c.perSecond)
+				published := time.Now()
+				bridge.WaitMetric("jetbridge_position", float64(c.changes))
+				bridge.WaitMetric(stateLagMetric, 0)
+				b.ReportMetric(float64(c.changes)/time.Since(began).Seconds(), "changes/s")
+				b.ReportMetric(time.Since(published).Seconds(), "behind-s")
+				b.ReportMetric(lag, "max-lag")
+			})
+			b.ReportMetric(bridge.Metric(`jetbridge_state_bytes{topic="orders"}`)/(1<<20), "counted-MiB")
+
+			bridge.Stop()
+			began := time.Now()
+			bridge.Start()
+			readState(b, bridge, "orders/0")
+			b.ReportMetric(time.Since(began).Seconds(), "load-s")
+			b.ReportMetric(cpu(), "load-cpu-s")
+			b.ReportMetric(bridge.Metric("process_resident_memory_bytes")/(1<<20), "rss-MiB")
+
+			var reads []time.Duration
+			for i := range 101 {
+				began := time.Now()
+				if r := bridge.Get("/state/orders/" + strconv.Itoa(i%(c.entities/100))); r.Status != http.StatusOK {
+					b.Fatal(r.Body)
+				}
+				reads = append(reads, time.Since(began))
+			}
+			slices.Sort(reads)
+			b.ReportMetric(reads[50].Seconds()*1000, "subject-ms")
+			timed("whole", func() {
+				r, err := http.Get(bridge.URL + "/state/orders")
+				if err != nil {
+					b.Fatal(err)
+				}
+				defer r.Body.Close()
+				if _, err := io.Copy(io.Discard, r.Body); err != nil {
+					b.Fatal(err)
+				}
+			})
+			if got := readState(b, bridge, "orders"); !got.Complete || len(got.Events) != c.entities {
+				b.Fatalf("got %d entities, complete %v", len(got.Events), got.Complete)
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// publishStateChanges spreads the entities over subjects of 100, and returns the
+// most ids by which the stored state was seen to be behind the producer.
+func publishStateChanges(b *testing.B, bridge *rig.Bridge, changes, entities, perSecond int) (maxLag float64) {
+	const window = 1000
+	js, began := bridge.Producer().JS, time.Now()
+	for sent := 0; sent < changes; {
+		acks := make([]jetstream.PubAckFuture, window)
+		for i := range acks {
+			entity := sent % entities
+			body := rig.Insert(strconv.Itoa(entity), fmt.Sprintf(`{"status":"paid","total":%d,"currency":"EUR"}`, sent))
+			var err error
+			if acks[i], err = js.PublishAsync("orders."+strconv.Itoa(entity/100), []byte(body)); err != nil {
+				b.Fatal(err)
+			}
+			sent++
+		}
+		for _, ack := range acks {
+			select {
+			case <-ack.Ok():
+			case err := <-ack.Err():
+				b.Fatal(err)
+			}
+		}
+		if sent%(10*window) == 0 {
+			maxLag = max(maxLag, float64(sent)-bridge.Metric("jetbridge_position")+bridge.Metric(stateLagMetric))
+		}
+		if perSecond > 0 {
+			time.Sleep(time.Until(began.Add(time.Duration(sent) * time.Second / time.Duration(perSecond))))
+		}
+	}
+	return maxLag
+}

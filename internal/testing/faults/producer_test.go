@@ -1,0 +1,177 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
+)
+
+// subjects are all that producers publish to.
+var subjects = []Filter{{"orders", "a"}, {"orders", "b"}, {"orders", "c"}, {"orders", "a.deep"}, {"chat", "a"}, {"chat", "b"}}
+
+// ledger is the truth about the stream, learned from NATS alone: from acks, and by
+// looking up the ids that no ack named.
+type ledger struct {
+	*cluster
+
+	mu       sync.Mutex
+	sent     map[string]Message // by Nats-Msg-Id
+	log      []*Message         // by id
+	removals []Removal
+	retries  int // publishes that got no ack
+}
+
+func newLedger(c *cluster) *ledger {
+	return &ledger{cluster: c, sent: map[string]Message{}, log: []*Message{nil}}
+}
+
+// head is the highest id known to be stored.
+func (l *ledger) head() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return uint64(len(l.log) - 1)
+}
+
+// record notes that an id holds the named message.
+func (l *ledger) record(id uint64, name string, acked time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for uint64(len(l.log)) <= id {
+		l.log = append(l.log, nil)
+	}
+	name, _, _ = strings.Cut(name, "-") // a probe's messages are all alike
+	m, known := l.sent[name]
+	if !known {
+		return
+	}
+	if old := l.log[id]; old != nil {
+		if old.Sent != m.Sent {
+			l.t.Errorf("NATS gave id %d to both %+v and %+v", id, *old, m)
+		}
+		acked = max(acked, old.Acked)
+	}
+	m.Acked = acked
+	l.log[id] = &m
+}
+
+// complete looks up every retained id that no ack has named yet, and returns the
+// stream's state. It comes before each removal, after which nobody could.
+func (l *ledger) complete() jetstream.StreamState {
+	_, info := l.leader()
+	for id := max(info.State.FirstSeq, 1); id <= info.State.LastSeq; id++ {
+		l.mu.Lock()
+		known := id < uint64(len(l.log)) && l.log[id] != nil
+		l.mu.Unlock()
+		if !known {
+			l.record(id, l.lookUp(id), 0)
+		}
+	}
+	return info.State
+}
+
+// publish tries the nodes in turn, with one Nats-Msg-Id, until it has an ack or has
+// used its attempts. It returns the id, or 0.
+func (l *ledger) publish(ctx context.Context, node *int, to Filter, op, key string, pad, attempts int) uint64 {
+	l.mu.Lock()
+	name := fmt.Sprint("m", len(l.sent))
+	body := compose(op, key, name+strings.Repeat(".", pad))
+	l.sent[name] = Message{Topic: to.Topic, Subject: to.Subject, Op: op, Key: key, Digest: crc32.ChecksumIEEE(body), Sent: now()}
+	l.mu.Unlock()
+
+	for range attempts {
+		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		ack, err := l.clients[*node].JS.Publish(attempt, to.Topic+"."+to.Subject, body, jetstream.WithMsgID(name), jetstream.WithRetryAttempts(0))
+		cancel()
+		if err == nil {
+			l.record(ack.Sequence, name, now())
+			return ack.Sequence
+		}
+		l.mu.Lock()
+		l.retries++
+		l.mu.Unlock()
+		if *node = (*node + 1) % 3; !pause(ctx, 100*time.Millisecond) {
+			break
+		}
+	}
+	return 0
+}
+
+// mustPublish stores an insert and returns its id.
+func (l *ledger) mustPublish(node int, to Filter) uint64 {
+	l.t.Helper()
+	ctx, cancel := context.WithTimeout(l.t.Context(), rig.Patience)
+	defer cancel()
+	id := l.publish(ctx, &node, to, "insert", "mark", 0, untilAcked)
+	if id == 0 {
+		l.t.Fatal("the cluster takes no writes")
+	}
+	return id
+}
+
+const untilAcked = 1 << 30
+
+func compose(op, key, value string) []byte {
+	switch op {
+	case "":
+		return fmt.Appendf(nil, `{"no State Protocol message":%q}`, value)
+	case "reset", "snapshot-start", "snapshot-end":
+		return fmt.Appendf(nil, `{"headers":{"control":%q}}`, op)
+	}
+	return fmt.Appendf(nil, `{"type":"item","key":%q,"value":%q,"headers":{"operation":%q}}`, key, value, op)
+}
+
+// produce publishes a mix of messages until ctx ends. It gives up on some after one
+// attempt, which may or may not have stored them.
+func (l *ledger) produce(ctx context.Context, rng *rand.Rand, every time.Duration, maxPad int) {
+	node := rng.IntN(3)
+	for pause(ctx, every) {
+		op := "update"
+		if rare := []string{"", "reset", "snapshot-start", "snapshot-end"}; rng.IntN(16) == 0 {
+			op = pick(rng, rare)
+		} else if rng.IntN(3) == 0 {
+			op = pick(rng, []string{"insert", "delete"})
+		}
+		attempts := pick(rng, []int{1, untilAcked, untilAcked})
+		l.publish(ctx, &node, pick(rng, subjects), op, fmt.Sprint("k", rng.IntN(12)), rng.IntN(maxPad), attempts)
+	}
+}
+
+func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }
+
+// audit reads what the stream holds in the end, so that a loss by NATS is not blamed on the bridge.
+func (l *ledger) audit(h History) {
+	l.t.Helper()
+	ctx, cancel := context.WithTimeout(l.t.Context(), rig.Patience)
+	defer cancel()
+	node, _ := l.leader()
+	consumer, err := l.clients[node].JS.OrderedConsumer(ctx, streamName, jetstream.OrderedConsumerConfig{})
+	must(l.t, err)
+	messages, err := consumer.Messages()
+	must(l.t, err)
+	defer messages.Stop()
+	removed := h.RemovalTimes()
+	for next := uint64(1); next <= h.head(); next++ {
+		msg, err := messages.Next(jetstream.NextContext(ctx))
+		must(l.t, err)
+		meta, err := msg.Metadata()
+		must(l.t, err)
+		for ; next < meta.Sequence.Stream; next++ {
+			if removed[next] == never {
+				l.t.Errorf("NATS lost message %d, which nobody removed", next)
+				return
+			}
+		}
+		if m := h.Log[next]; m == nil || m.Digest != crc32.ChecksumIEEE(msg.Data()) {
+			l.t.Errorf("NATS holds %.80s as message %d, which was acknowledged as %+v", msg.Data(), next, m)
+			return
+		}
+	}
+}
