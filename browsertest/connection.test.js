@@ -158,7 +158,7 @@ test("a subscription that waits out the command limit leaves no timer once it is
   assert.equal(clock.countTimers(), 0);
 });
 
-const answer = (status, body) => ({ status, ok: status === 200, json: async () => body });
+const answer = (status, body) => ({ status, ok: status === 200, text: async () => JSON.stringify(body) });
 const EMPTY = { cursor: 7, epoch: "one", complete: true, events: [] };
 
 test("a state that takes longer than the deadline to arrive is loaded in the end", async (t) => {

@@ -78,3 +78,22 @@ test("subscriptions share a socket, outlast the command limit, and a refused one
   const { connections, subscriptions } = await bridge.call("/admin/status");
   assert.deepEqual({ connections, subscriptions }, { connections: 1, subscriptions: 2 });
 });
+
+test("parse keeps an integer's digits in events and state, cannot change an id, and ends only the reader that it fails for", async (t) => {
+  const bridge = await serve(t);
+  const publish = (subject, key) => bridge.nats(`orders.${subject}`, JSON.stringify(insert(key, { n: 0 })).replace(":0", ":9007199254740993"));
+  const parse = (text) => (text.includes("poison") ? assert.fail("poison") : JSON.parse(text.replace(/(?<=\w":)\d+/g, '"$&"')));
+  t.mock.method(console, "error", () => {});
+  const client = connect(bridge.url, { WebSocket, parse });
+  t.after(client.close);
+  await publish("a", "read");
+  await publish("b", "poison");
+  const [good, bad] = ["a", "b"].map((subject) => client.state({ topic: "orders", subject }));
+  for (const state of [good, bad]) state.subscribe(() => {});
+  const told = [];
+  client.subscribe({ topic: "orders", since: 0 }, { onEvent: ({ id }) => told.push(id), onError: ({ code }) => told.push(code) });
+  await eventually(() => assert.equal(good.getStatus().phase, "live"));
+  await publish("a", "followed");
+  await eventually(() => assert.deepEqual(good.getSnapshot().map(({ id, value }) => [id, value.n]), [[1, "9007199254740993"], [3, "9007199254740993"]]));
+  await eventually(() => assert.deepEqual([told, bad.getStatus().error?.code], [[1, "parse_failed"], "parse_failed"]));
+});

@@ -7,6 +7,8 @@ export function connect(url: string | URL, options?: Options): Client;
 export interface Options {
   /** Returns the reader's JWT. It is called for every connection and every read of state. Leave it out to use cookies. */
   token?: () => string | null | undefined | Promise<string | null | undefined>;
+  /** Stands in for `JSON.parse`, as to keep the digits of large integers. It is given whole frames and answers, and only each event's `data` is taken from its result. */
+  parse?: (text: string) => any;
   /** How often the bridge pings, from 1 to 60; 15 by default. Two or three missed pings mean a dead socket. */
   pingSeconds?: number;
   /** A WebSocket class, such as that of the `ws` package, where there is no global one. */
@@ -107,6 +109,7 @@ export interface ClientError extends Error {
     | "truncated"
     | "rejected"
     | "reach_revoked"
+    | "parse_failed"
     | "closed"
     | "unauthorized"
     | "revoked"

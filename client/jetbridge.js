@@ -57,7 +57,7 @@ const checkFilter = ({ topic, subject }) => {
 };
 
 /** @type {typeof import("./jetbridge.js").connect} */
-export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.WebSocket } = {}) => {
+export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globalThis.WebSocket } = {}) => {
   if (!WebSocket) throw new TypeError("jetbridge: there is no global WebSocket; pass one as the WebSocket option");
   if (token && typeof token !== "function") throw new TypeError("jetbridge: token must be a function that returns the token");
   if (!Number.isInteger(pingSeconds) || pingSeconds < 1 || pingSeconds > 60) throw new TypeError("jetbridge: pingSeconds must be from 1 to 60");
@@ -126,8 +126,9 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
     if (subscriptions.has(sub)) call(onSubscribed, { head, epoch });
   };
 
-  /** @param {any} frame */
-  const receive = (frame) => {
+  /** @param {string} text */
+  const receive = (text) => {
+    const frame = JSON.parse(text);
     const { type, identifier, message, reason } = frame;
     const sub = named.get(identifier);
     if (type === "welcome") {
@@ -150,6 +151,13 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
     } else if (message?.type === "unsubscribed") {
       end(sub, failure("reach_revoked", `access to ${sub.filter.topic} was withdrawn`));
     } else if (message?.id) {
+      try {
+        // Only the data is taken from the user's parser, so that it cannot change an id.
+        if (parse) message.data = parse(text).message.data;
+      } catch (cause) {
+        send("unsubscribe", identifier);
+        return end(sub, failure("parse_failed", `cannot parse event ${message.id}`, cause));
+      }
       sub.cursor = message.id;
       call(sub.handlers.onEvent, message);
     }
@@ -204,7 +212,7 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
         if (mine !== generation) return;
         silentTicks = 0;
         heardAt = Date.now();
-        receive(JSON.parse(data));
+        receive(data);
       };
     } catch (cause) {
       lost(`cannot get a token or open a socket to ${base}`, cause);
@@ -253,7 +261,7 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
         if (named.delete(sub.identifier)) send("unsubscribe", String(sub.identifier));
       };
     },
-    state: (filter) => followState(client, checkFilter(filter), read),
+    state: (filter) => followState(client, checkFilter(filter), read, parse),
     getStatus: () => status,
     watchStatus: (listener) => listen(watchers, listener),
     close: () => stop(),
@@ -265,8 +273,8 @@ export const connect = (url, { token, pingSeconds = 15, WebSocket = globalThis.W
   return client;
 };
 
-/** @type {(client: Client, filter: Filter, read: (filter: Filter, signal: AbortSignal) => Promise<Response>) => State<any>} */
-const followState = (client, filter, read) => {
+/** @type {(client: Client, filter: Filter, read: (filter: Filter, signal: AbortSignal) => Promise<Response>, parse?: (text: string) => any) => State<any>} */
+const followState = (client, filter, read, parse) => {
   /** @type {Set<() => void>} */
   const listeners = new Set();
   /** @type {Map<string | null, Set<string>>} The names of each subject's entities. */
@@ -385,12 +393,18 @@ const followState = (client, filter, read) => {
     }, patience);
     try {
       const response = await read(filter, signal);
-      const body = await response.json();
+      const text = await response.text();
+      const body = JSON.parse(text);
       if (signal.aborted) return;
       if (!response.ok) {
         const message = `cannot read the state of ${filter.topic}: ${body.detail}`;
         // 401 may only be a token that has just expired. If it is more, the socket ends us.
         return [400, 403, 404, 422].includes(response.status) ? fail(failure("rejected", message)) : reload(failure("unavailable", message));
+      }
+      try {
+        parse?.(text).events.forEach((/** @type {Event} */ { data }, /** @type {number} */ index) => (body.events[index].data = data));
+      } catch (cause) {
+        return fail(failure("parse_failed", `cannot parse the state of ${filter.topic}`, cause));
       }
       clearTimeout(timer);
       clear();
