@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// version is that of the stored format, which docs/access.md describes. Every
+// version is that of the stored format, which docs/formats.md describes. Every
 // later release must go on reading it.
 const version = 1
 

@@ -13,7 +13,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/schema"
 )
 
-// This file is the stored format, which docs/state.md describes. Every later release
+// This file is the stored format, which docs/formats.md describes. Every later release
 // must read it: never renumber an op or rename a field.
 
 const formatVersion = 1
