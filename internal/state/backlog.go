@@ -9,34 +9,34 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// A full backlog holds its tail back, which then reads the log like any slow reader.
+// A full backlog pauses its tail, which later catches up like any slow reader.
 const (
 	maxBacklogBytes = 16 << 20
-	maxStretches    = 1024
+	maxSegments     = 1024
 )
 
-// stretch is one topic's share of a part of the log that has no gap inside.
-type stretch struct {
+// segment holds one topic's changes from a range of the log that has no gap inside.
+type segment struct {
 	from, through port.Position
-	// missed and restarted say what lies between from and the entries.
+	// missed is true if a gap comes before the entries, and restarted if the stream restarted there.
 	missed, restarted bool
-	// begins is the first id of the new history, if restarted.
-	begins  uint64
+	// firstID is the first id of the new history, if restarted.
+	firstID uint64
 	entries []entry
-	// arrived is when this process read the stretch's beginning.
+	// arrived is when this process read the segment's beginning.
 	arrived time.Time
 }
 
-// pump sends a topic's stretches of the log until ctx ends.
-func pump(ctx context.Context, tail port.Tail, topic string, from port.Position, out chan<- stretch) {
+// readSegments sends a topic's segments of the log until ctx ends.
+func readSegments(ctx context.Context, tail port.Tail, topic string, from port.Position, out chan<- segment) {
 	for {
 		span, err := tail.Next(ctx)
 		if err != nil {
 			return
 		}
-		s := stretch{from: from, through: span.Through, missed: span.Missed, restarted: span.Restarted, begins: span.Through.ID + 1, arrived: time.Now()}
+		s := segment{from: from, through: span.Through, missed: span.Missed, restarted: span.Restarted, firstID: span.Through.ID + 1, arrived: time.Now()}
 		for _, ev := range span.Events {
-			s.begins = min(s.begins, ev.ID)
+			s.firstID = min(s.firstID, ev.ID)
 			if ev.Topic == topic {
 				s.entries = append(s.entries, entryOf(ev))
 			}
@@ -51,39 +51,39 @@ func pump(ctx context.Context, tail port.Tail, topic string, from port.Position,
 }
 
 // backlog is what this process has read of the log beyond the journal's cursor.
-// Every stretch but the first begins with a gap.
+// Every segment but the first begins with a gap.
 type backlog struct {
-	stretches []*stretch
-	bytes     int
+	segments []*segment
+	bytes    int
 }
 
-func (b *backlog) first() *stretch {
-	if len(b.stretches) == 0 {
+func (b *backlog) first() *segment {
+	if len(b.segments) == 0 {
 		return nil
 	}
-	return b.stretches[0]
+	return b.segments[0]
 }
 
-func (b *backlog) full() bool { return b.bytes >= maxBacklogBytes || len(b.stretches) >= maxStretches }
+func (b *backlog) full() bool { return b.bytes >= maxBacklogBytes || len(b.segments) >= maxSegments }
 
 func (b *backlog) restarts() bool {
-	return slices.ContainsFunc(b.stretches, func(s *stretch) bool { return s.restarted })
+	return slices.ContainsFunc(b.segments, func(s *segment) bool { return s.restarted })
 }
 
-func (b *backlog) add(s stretch) {
+func (b *backlog) add(s segment) {
 	b.bytes += sizeOf(s.entries)
-	if n := len(b.stretches); n > 0 && !s.missed {
-		last := b.stretches[n-1]
+	if n := len(b.segments); n > 0 && !s.missed {
+		last := b.segments[n-1]
 		last.entries, last.through = append(last.entries, s.entries...), s.through
 		return
 	}
-	if first := b.first(); len(b.stretches) == 1 && first.from.Epoch == "" && len(first.entries) == 0 && !first.missed {
-		s.from, b.stretches = first.from, nil // The first only said where the stream begins.
+	if first := b.first(); len(b.segments) == 1 && first.from.Epoch == "" && len(first.entries) == 0 && !first.missed {
+		s.from, b.segments = first.from, nil // The first segment only gave the position where the stream begins.
 	}
-	b.stretches = append(b.stretches, &s)
+	b.segments = append(b.segments, &s)
 }
 
-// align drops what the journal holds by now. It reports false if the backlog does
+// align drops the entries that the journal now holds. It reports false if the backlog does
 // not continue from cursor, and the log must be read again from there.
 func (b *backlog) align(cursor port.Position) bool {
 	for s := b.first(); s != nil && s.from != cursor; s = b.first() {
@@ -101,14 +101,14 @@ func (b *backlog) align(cursor port.Position) bool {
 	return true
 }
 
-// peek returns about a record's worth of the first stretch, and the cursor after it.
+// peek returns about one record of entries from the first segment, and the cursor after them.
 func (b *backlog) peek() (entries []entry, through port.Position) {
 	s := b.first()
 	if s.missed {
 		entries = append(entries, entry{Op: opGap})
 	}
 	if s.restarted {
-		entries = append(entries, entry{Op: opRestart, ID: s.begins})
+		entries = append(entries, entry{Op: opRestart, ID: s.firstID})
 	}
 	size := 0
 	for i := range s.entries {
@@ -119,7 +119,7 @@ func (b *backlog) peek() (entries []entry, through port.Position) {
 	return append(entries, s.entries...), s.through
 }
 
-// advance drops the first stretch up to a position inside it.
+// advance drops the first segment up to a position inside it.
 func (b *backlog) advance(to port.Position) {
 	s := b.first()
 	n, _ := slices.BinarySearchFunc(s.entries, to.ID+1, func(e entry, id uint64) int { return cmp.Compare(e.ID, id) })
@@ -127,7 +127,7 @@ func (b *backlog) advance(to port.Position) {
 	clear(s.entries[:n])
 	s.entries, s.from, s.missed, s.restarted = s.entries[n:], to, false, false
 	if to == s.through {
-		b.stretches = slices.Delete(b.stretches, 0, 1)
+		b.segments = slices.Delete(b.segments, 0, 1)
 	}
 }
 

@@ -6,42 +6,42 @@ import (
 	"strings"
 )
 
-// What an entity and a subject take in memory beside their text, maps included.
+// The memory that an entity and a subject take, with their map slots but without their strings.
 const (
 	entityOverhead  = 112
 	subjectOverhead = 352
 )
 
-// fold is the state of one topic. It does no I/O and is for one goroutine.
+// fold is the state of one topic. It does no I/O and is not safe for concurrent use.
 type fold struct {
 	subjects map[string]*subject
-	// missed is true from a gap until the operator vouches for the topic.
-	missed bool
-	// shed is true while the events' text is left out, to stay within the limit.
-	shed bool
-	// eventBytes counts the text, held or not; indexBytes counts the rest.
+	// incomplete is true from a gap until the operator marks the topic complete.
+	incomplete bool
+	// evicted is true while the events' JSON is dropped from memory, to stay within the limit.
+	evicted bool
+	// eventBytes counts the events' JSON, even if it is evicted. indexBytes counts everything else.
 	eventBytes, indexBytes int64
-	// sweep numbers the latest sweep that this process began.
-	sweep uint32
+	// generation counts the compactions that this process has started.
+	generation uint32
 }
 
 type subject struct {
 	entities map[key]*entity
-	// start is the id of the open snapshot's start, or 0.
-	start uint64
-	// whole is true if a reset or a whole snapshot came after the topic's last gap.
-	whole bool
+	// snapshotStart is the id of the open snapshot's start, or 0.
+	snapshotStart uint64
+	// complete is true if a reset or a full snapshot came after the topic's last gap.
+	complete bool
 }
 
 type entity struct {
 	id    uint64
 	event string
 	size  uint32
-	// sum tells the event from another of the same id, from before a restart of the
-	// stream. It is set only while the text is left out.
-	sum uint32
-	// sweep is the latest sweep whose records hold the entity.
-	sweep uint32
+	// checksum is set while the event is evicted. After a restart of the stream, the journal
+	// may hold two events with this id, and the checksum identifies the right one.
+	checksum uint32
+	// generation is that of the latest compaction whose records hold the entity.
+	generation uint32
 }
 
 func newFold() *fold { return &fold{subjects: map[string]*subject{}} }
@@ -51,17 +51,17 @@ func (f *fold) bytes() int64 { return f.eventBytes + f.indexBytes }
 func (f *fold) apply(e *entry) {
 	switch e.Op {
 	case opGap:
-		// An open snapshot ends too: it must not drop what was written in the gap.
-		f.missed = true
-		f.eachSubject(func(s *subject) { s.start, s.whole = 0, false })
+		// Open snapshots are abandoned, because their end would drop entities that were written in the gap.
+		f.incomplete = true
+		f.eachSubject(func(s *subject) { s.snapshotStart, s.complete = 0, false })
 	case opRestart:
 		// These ids now belong to other events. Keeping them would put entities beyond the cursor.
 		f.eachSubject(func(s *subject) { f.drop(s, func(id uint64) bool { return id >= e.ID }) })
 	case opComplete:
-		f.missed = false
-		f.eachSubject(func(s *subject) { s.whole = false })
+		f.incomplete = false
+		f.eachSubject(func(s *subject) { s.complete = false })
 	case opIncomplete:
-		f.missed = true
+		f.incomplete = true
 	default:
 		s := f.subjects[e.Subject]
 		if s == nil {
@@ -70,7 +70,7 @@ func (f *fold) apply(e *entry) {
 			f.indexBytes += subjectOverhead + int64(len(e.Subject))
 		}
 		f.applyTo(s, e)
-		f.forgetIfBare(e.Subject, s)
+		f.removeIfEmpty(e.Subject, s)
 	}
 }
 
@@ -78,9 +78,9 @@ func (f *fold) applyTo(s *subject, e *entry) {
 	switch e.Op {
 	case opPut:
 		// The entity is replaced, not changed, as a copy of the subject may share it.
-		k, put := e.key(), &entity{id: e.ID, event: e.Event, size: uint32(len(e.Event)), sweep: f.sweep}
-		if f.shed {
-			put.shed()
+		k, put := e.key(), &entity{id: e.ID, event: e.Event, size: uint32(len(e.Event)), generation: f.generation}
+		if f.evicted {
+			put.evict()
 		}
 		f.count(s.entities[k], -1)
 		f.count(put, 1)
@@ -90,16 +90,16 @@ func (f *fold) applyTo(s *subject, e *entry) {
 		delete(s.entities, e.key())
 	case opReset:
 		f.drop(s, func(uint64) bool { return true })
-		s.whole = f.missed
+		s.complete = f.incomplete
 	case opSnapshotStart:
-		s.start = e.ID
+		s.snapshotStart = e.ID
 	case opSnapshotEnd:
-		if s.start != 0 {
-			f.drop(s, func(id uint64) bool { return id < s.start })
-			s.start, s.whole = 0, f.missed
+		if s.snapshotStart != 0 {
+			f.drop(s, func(id uint64) bool { return id < s.snapshotStart })
+			s.snapshotStart, s.complete = 0, f.incomplete
 		}
-	case opMarks:
-		s.start, s.whole = e.ID, e.Whole
+	case opSubjectStatus:
+		s.snapshotStart, s.complete = e.ID, e.Whole
 	}
 }
 
@@ -110,28 +110,28 @@ func (f *fold) count(e *entity, sign int64) {
 	}
 }
 
-// drop deletes from the map in place, so that a sweep that is ranging over it sees.
-func (f *fold) drop(s *subject, doomed func(id uint64) bool) {
+// drop deletes from the map in place, so that a compaction that is ranging over the map skips the deleted entities.
+func (f *fold) drop(s *subject, match func(id uint64) bool) {
 	for k, e := range s.entities {
-		if doomed(e.id) {
+		if match(e.id) {
 			f.count(e, -1)
 			delete(s.entities, k)
 		}
 	}
 	if len(s.entities) == 0 {
-		s.entities = map[key]*entity{} // A map never gives its room back.
+		s.entities = map[key]*entity{} // A Go map never shrinks.
 	}
 }
 
 func (f *fold) eachSubject(change func(*subject)) {
 	for name, s := range f.subjects {
 		change(s)
-		f.forgetIfBare(name, s)
+		f.removeIfEmpty(name, s)
 	}
 }
 
-func (f *fold) forgetIfBare(name string, s *subject) {
-	if len(s.entities) == 0 && s.start == 0 && !s.whole {
+func (f *fold) removeIfEmpty(name string, s *subject) {
+	if len(s.entities) == 0 && s.snapshotStart == 0 && !s.complete {
 		delete(f.subjects, name)
 		f.indexBytes -= subjectOverhead + int64(len(name))
 	}
@@ -148,38 +148,38 @@ func (f *fold) entities(yield func(*entity) bool) {
 	}
 }
 
-// shedText frees the events' text. The fold goes on knowing which events are live.
-func (f *fold) shedText() {
-	f.shed = true
+// evictEvents frees the events' JSON. The fold still knows which entities are live.
+func (f *fold) evictEvents() {
+	f.evicted = true
 	for e := range f.entities {
-		e.shed()
+		e.evict()
 	}
 }
 
-func (e *entity) shed() {
+func (e *entity) evict() {
 	if e.event != "" {
-		e.event, e.sum = "", crc32.ChecksumIEEE([]byte(e.event))
+		e.event, e.checksum = "", crc32.ChecksumIEEE([]byte(e.event))
 	}
 }
 
-// textless returns the entity whose left-out text the stored entry holds, if there is one.
-func (f *fold) textless(stored *entry) *entity {
+// findEvicted returns the entity whose evicted event is in the stored entry, or nil.
+func (f *fold) findEvicted(stored *entry) *entity {
 	s := f.subjects[stored.Subject]
 	if stored.Op != opPut || s == nil {
 		return nil
 	}
 	e := s.entities[stored.key()]
-	if e == nil || e.id != stored.ID || e.event != "" || e.sum != crc32.ChecksumIEEE([]byte(stored.Event)) {
+	if e == nil || e.id != stored.ID || e.event != "" || e.checksum != crc32.ChecksumIEEE([]byte(stored.Event)) {
 		return nil
 	}
 	return e
 }
 
-// preview returns the subjects that pending touches as they will be after it, and
-// leaves f as it is. It looks only at one subject, unless only is empty.
+// preview applies pending to copies of the subjects that it changes, and returns the
+// copies. If only is not empty, it skips all other subjects.
 // pending must hold no gap.
 func (f *fold) preview(pending []entry, only string) map[string]*subject {
-	touched, scratch := map[string]*subject{}, &fold{missed: f.missed}
+	touched, scratch := map[string]*subject{}, &fold{incomplete: f.incomplete}
 	for i := range pending {
 		e := &pending[i]
 		if only != "" && e.Subject != only {
@@ -189,7 +189,7 @@ func (f *fold) preview(pending []entry, only string) map[string]*subject {
 		if s == nil {
 			s = &subject{entities: map[key]*entity{}}
 			if now := f.subjects[e.Subject]; now != nil {
-				*s = subject{maps.Clone(now.entities), now.start, now.whole}
+				*s = subject{maps.Clone(now.entities), now.snapshotStart, now.complete}
 			}
 			touched[e.Subject] = s
 		}

@@ -21,7 +21,7 @@ func anyChange(t *rapid.T, id uint64) change {
 }
 
 func listed(f *fold, only string, pending []entry) ([]string, bool) {
-	v := View{listing: f.list(only, pending)}
+	v := View{resultSet: f.list(only, pending)}
 	return slices.Collect(v.Events), v.Complete()
 }
 
@@ -56,9 +56,9 @@ func TestFoldWithItsBacklogEqualsTheModel(t *testing.T) {
 	})
 }
 
-// A loader sees only what comes after a sweep's first record: changes, gaps and
-// the operator's word, mixed in any way with the restated entries.
-func TestLoadingFromASweepGivesTheSameFold(t *testing.T) {
+// A loader sees only what comes after a compaction's first record: changes, gaps and
+// opComplete, mixed in any way with the live entries.
+func TestLoadingFromACompactionGivesTheSameFold(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		writer, loader, id := newFold(), newFold(), uint64(0)
 		next := func() entry {
@@ -71,10 +71,10 @@ func TestLoadingFromASweepGivesTheSameFold(t *testing.T) {
 		for range rapid.IntRange(0, 60).Draw(t, "before") {
 			writer.apply(new(next()))
 		}
-		loader.missed = writer.missed
-		writer.sweep++
+		loader.incomplete = writer.incomplete
+		writer.generation++
 		both := func(e entry) { writer.apply(&e); loader.apply(&e) }
-		for e := range (&topic{fold: writer}).restate(t.Context(), 0, 0) {
+		for e := range (&topic{fold: writer}).liveEntries(t.Context(), 0, 0) {
 			both(e)
 			for range rapid.IntRange(0, 3).Draw(t, "between") {
 				both(next())

@@ -28,7 +28,7 @@ func TestDeletesLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	carts := func(o *Options) { o.Topics = []string{"orders", "carts"} }
-	w.publish(change{topic: "carts", op: "insert", key: "older than every sweep"})
+	w.publish(change{topic: "carts", op: "insert", key: "older than every compaction"})
 	a := w.start(carts)
 	w.publish(put("kept", "1", ""), control("kept", "snapshot-start"), put("kept", "2", ""))
 	text := strings.Repeat("x", 10<<10)
@@ -36,7 +36,7 @@ func TestDeletesLeaveNothingBehind(t *testing.T) {
 		w.publish(put("s"+strconv.Itoa(i), "k", text), del("s"+strconv.Itoa(i), "k"))
 	}
 	w.stored()
-	eventually(t, "the store has shrunk", func() bool { return w.stream().CachedInfo().State.Bytes < sweepSlack+1<<20 })
+	eventually(t, "the store has shrunk", func() bool { return w.stream().CachedInfo().State.Bytes < compactionSlack+1<<20 })
 	if got := a.Stats()["orders"].Bytes; got > 1000 {
 		t.Errorf("two small entities take %d bytes", got)
 	}
@@ -48,7 +48,7 @@ func TestDeletesLeaveNothingBehind(t *testing.T) {
 }
 
 // The journal is cut after each message in turn, which is every point at which a
-// writer can die: inside a record of many parts, inside a sweep, and at a large reset.
+// writer can die: inside a record of many parts, inside a compaction, and at a large reset.
 func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(o *server.Options) { o.MaxPayload = 200 << 10 })
@@ -59,7 +59,7 @@ func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
 	record := func(changes ...change) {
 		for last := w.publish(changes...); writer.last.Cursor < last; {
 			if writer.backlog.first() == nil {
-				writer.backlog.add(<-writer.stretches)
+				writer.backlog.add(<-writer.segments)
 			}
 			must(t, writer.write(t.Context()))
 		}
@@ -67,17 +67,17 @@ func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
 	record(puts("a", 100, 1500)...)
 	record(puts("b", 100, 1500)...)
 	record(control("a", "snapshot-start"), put("a", "large", strings.Repeat("x", 120<<10)))
-	must(t, writer.beginSweep(t.Context()))
+	must(t, writer.startCompaction(t.Context(), writer.last.Base))
 	record(control("a", "snapshot-end"), del("b", "7"))
-	if writer.sweep == nil {
-		t.Fatal("the sweep is too short to be cut")
+	if writer.compaction == nil {
+		t.Fatal("the compaction is too short to be cut")
 	}
-	for writer.sweep != nil {
+	for writer.compaction != nil {
 		record(put("b", "8", "changed"))
 	}
 	record(control("b", "reset"))
 	if writer.last.Base == 1 {
-		t.Fatal("the sweep did not move the base")
+		t.Fatal("the compaction did not move the base")
 	}
 
 	for last, err := range writer.store.messages(t.Context(), "orders", 2, writer.last.seq) {
@@ -114,7 +114,7 @@ func TestLoadingWhileWritersChangeIsExact(t *testing.T) {
 	})
 	for round := range 2 {
 		base := w.journalEnd().Base
-		eventually(t, "a sweep has ended", func() bool { return w.journalEnd().Base > max(base, 1) })
+		eventually(t, "a compaction has ended", func() bool { return w.journalEnd().Base > max(base, 1) })
 		next := w.start()
 		next.exact("orders", "")
 		reader.Store(next)

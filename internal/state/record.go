@@ -22,28 +22,28 @@ var errBroken = errors.New("the journal has a missing or unreadable message")
 
 // header is the first line of each message in a journal. A record is one message,
 // or several of which all but the last have More set. The fields from Base on
-// describe the journal as of its last whole record.
+// describe the journal as of its last finished record.
 type header struct {
 	Version int `json:"v"`
-	// N counts the messages ever written, so that a store that went back in time shows.
+	// N counts the messages ever written, so that a rollback of the store can be detected.
 	N uint64 `json:"n"`
 	// Tag is random, and Prev is the Tag of the message before.
 	Tag  string `json:"tag"`
 	Prev string `json:"prev,omitempty"`
 	Part int    `json:"part,omitempty"`
 	More bool   `json:"more,omitempty"`
-	// Writer has the turn to write. It is empty once that was given up.
+	// Writer is the process that holds the lease. It is empty once the lease is released.
 	Writer string `json:"writer,omitempty"`
 
 	// Base is the store sequence where loading starts. It is stored as 0 in the
-	// message that begins a journal, which cannot know its own.
+	// message that begins a journal, because its sequence is not known until it is stored.
 	Base uint64 `json:"base,omitempty"`
 	// Restoring says that the records from Base on do not hold every entity yet.
 	Restoring bool `json:"restoring,omitempty"`
-	// Weight is what it costs to load from Base, in bytes.
-	Weight int64  `json:"weight,omitempty"`
-	Epoch  string `json:"epoch,omitempty"`
-	Cursor uint64 `json:"cursor,omitempty"`
+	// LoadCost is what it costs to load from Base, in bytes.
+	LoadCost int64  `json:"weight,omitempty"`
+	Epoch    string `json:"epoch,omitempty"`
+	Cursor   uint64 `json:"cursor,omitempty"`
 }
 
 func (h header) position() port.Position { return port.Position{Epoch: h.Epoch, ID: h.Cursor} }
@@ -59,9 +59,9 @@ const (
 	opSnapshotEnd   op = 5  // Subject, ID
 	opGap           op = 6  // events were missed here
 	opRestart       op = 7  // ID: the stream's history began anew at this id
-	opComplete      op = 8  // the operator vouched for the topic
-	opIncomplete    op = 9  // restates an earlier opGap
-	opMarks         op = 10 // Subject, ID (of an open snapshot's start), Whole: restates a subject's marks
+	opComplete      op = 8  // the operator marked the topic complete
+	opIncomplete    op = 9  // in a compaction: the topic is incomplete
+	opSubjectStatus op = 10 // in a compaction: Subject, ID (of an open snapshot's start), Whole (the subject is complete)
 )
 
 var opOf = map[string]op{
@@ -73,7 +73,7 @@ var opOf = map[string]op{
 	schema.OpSnapshotEnd:   opSnapshotEnd,
 }
 
-// entry is one step of a fold.
+// entry is one operation on a fold.
 type entry struct {
 	Op      op
 	Subject string
@@ -98,8 +98,8 @@ func entryOf(ev *port.Event) entry {
 	e := entry{Op: opOf[ev.Change.Op], Subject: ev.Subject, ID: ev.ID}
 	if e.Op == opPut || e.Op == opDelete {
 		name := binary.BigEndian.AppendUint32(make([]byte, 0, 128), uint32(len(ev.Change.Type)))
-		sum := sha256.Sum256(append(append(name, ev.Change.Type...), ev.Change.Key...))
-		e.Key = string(sum[:len(key{})])
+		digest := sha256.Sum256(append(append(name, ev.Change.Type...), ev.Change.Key...))
+		e.Key = string(digest[:len(key{})])
 	}
 	if e.Op == opPut {
 		e.Event = string(ev.JSON)
@@ -119,7 +119,7 @@ func (m message) encode() ([]byte, error) {
 	return append(append(line, '\n'), m.part...), err
 }
 
-// decodeMessage gives a message that it cannot read an empty header, which no chain links to.
+// decodeMessage returns an unreadable message with an empty header, which breaks the chain of tags.
 func decodeMessage(seq uint64, data []byte) (message, error) {
 	m := message{seq: seq}
 	line, part, _ := bytes.Cut(data, []byte{'\n'})

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// sync brings the fold level with the journal. If the journal has lost what the
-// fold holds, it does the reverse.
+// sync brings the fold up to date with the journal. If the journal has lost records
+// that the fold has applied, sync restores the journal from the fold instead.
 func (t *topic) sync(ctx context.Context) error {
 	last, err := t.store.last(ctx, t.topic)
 	switch {
@@ -17,10 +17,10 @@ func (t *topic) sync(ctx context.Context) error {
 		return err
 	case t.loaded && last.seq == t.last.seq && last.Tag == t.last.Tag:
 		return nil
-	case t.usable() && !t.fold.shed && last.N < t.last.N:
+	case t.usable() && !t.fold.evicted && last.N < t.last.N:
 		return t.restore(ctx, last.seq)
 	}
-	t.endSweep()
+	t.stopCompaction()
 	if t.loaded && last.N > t.last.N {
 		if err := t.follow(ctx, last); !errors.Is(err, errBroken) {
 			return err
@@ -29,7 +29,7 @@ func (t *topic) sync(ctx context.Context) error {
 	return t.load(ctx, last)
 }
 
-// follow applies the messages from the fold's through last.
+// follow applies the messages after t.last, up to and including last.
 func (t *topic) follow(ctx context.Context, last message) error {
 	messages := t.store.messages(ctx, t.topic, t.last.seq+1, last.seq)
 	if last.Prev == t.last.Tag {
@@ -40,7 +40,7 @@ func (t *topic) follow(ctx context.Context, last message) error {
 		if err != nil {
 			return err
 		}
-		// A journal that another bridge began anew holds that bridge's fold, which may differ.
+		// If another bridge restored the journal, it holds that bridge's fold, which may differ from this one.
 		if m.Prev != t.last.Tag || m.Base == m.seq && m.Writer != t.name {
 			return errBroken
 		}
@@ -51,25 +51,25 @@ func (t *topic) follow(ctx context.Context, last message) error {
 		if err := t.commit(m, entries); err != nil {
 			return err
 		}
-		t.unfinished = t.unfinished && m.Restoring
+		t.partial = t.partial && m.Restoring
 		if !t.damaged {
 			t.progressAt = time.Now()
 		}
 		if slices.ContainsFunc(entries, func(e entry) bool { return e.Op == opRestart }) {
-			t.retail(ctx)
+			t.restartTail(ctx)
 		}
 	}
 	return nil
 }
 
-// load replays the journal from its base into a new fold. A break fails the first
-// try, as a sweep may just have moved the base. At the second it is damage, and
-// what is left is loaded.
+// load replays the journal from its base into a new fold. A missing message fails the
+// first attempt, because a compaction may just have moved the base. If it is still missing at
+// the second attempt, load marks the fold as damaged and loads what is left.
 func (t *topic) load(ctx context.Context, last message) error {
 	t.stopTail()
-	t.loaded, t.unfinished, t.damaged = false, last.Restoring, false
-	t.fold, t.last, t.parts, t.backlog, t.stretches = newFold(), message{}, assembler{}, backlog{}, nil
-	t.oldBase, t.purged, t.listings = 0, 0, nil
+	t.loaded, t.partial, t.damaged = false, last.Restoring, false
+	t.fold, t.last, t.parts, t.backlog, t.segments = newFold(), message{}, assembler{}, backlog{}, nil
+	t.oldBase, t.purged, t.resultCache = 0, 0, nil
 	if err := t.account(); err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (t *topic) load(ctx context.Context, last message) error {
 		}
 	}
 	t.loaded, t.brokenBase, t.progressAt = true, 0, time.Now()
-	t.retail(ctx)
+	t.restartTail(ctx)
 	return nil
 }
 
@@ -108,7 +108,7 @@ func (t *topic) commit(m message, entries []entry) error {
 		t.fold.apply(&entries[i])
 	}
 	if len(entries) > 0 {
-		t.listings = nil
+		t.resultCache = nil
 	}
 	m.part = nil
 	t.last = m
@@ -134,10 +134,10 @@ func (t *topic) stored(ctx context.Context, from, through uint64) iter.Seq2[entr
 	}
 }
 
-// audit notices a journal whose beginning was removed, while the fold can still
-// make up for it, and removes what a sweep has made obsolete.
-func (t *topic) audit(ctx context.Context) error {
-	t.auditedAt = time.Now()
+// checkJournal restores the journal from the fold if the journal's first message was
+// removed. It also purges the messages that a compaction has made obsolete.
+func (t *topic) checkJournal(ctx context.Context) error {
+	t.checkedAt = time.Now()
 	if !t.usable() || t.last.Restoring {
 		return nil
 	}
@@ -145,12 +145,12 @@ func (t *topic) audit(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case first.seq != t.last.Base && t.fold.shed:
+	case first.seq != t.last.Base && t.fold.evicted:
 		return t.load(ctx, t.last)
 	case first.seq != t.last.Base:
 		return t.restore(ctx, t.last.seq)
 	}
-	// Waiting one round spares the other bridges, which may be just behind, a reload.
+	// The purge lags by one check, so that a bridge that is slightly behind need not reload.
 	below := min(t.oldBase, t.last.Base)
 	t.oldBase = t.last.Base
 	if below > t.purged {

@@ -26,7 +26,7 @@ func TestStateOutlivesRetentionAndACrash(t *testing.T) {
 	w.start().expect("", true, 2, 4)
 }
 
-func TestCleanStopFlushesAndGivesUpTheTurn(t *testing.T) {
+func TestCleanStopFlushesAndReleasesTheLease(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	a := w.start()
@@ -52,7 +52,7 @@ func TestQuietTopicKeepsUpWithABusyStream(t *testing.T) {
 	w.start().expect("", true, 1)
 }
 
-func TestAWriterThatLostItsTurnCannotWrite(t *testing.T) {
+func TestAWriterThatLostItsLeaseCannotWrite(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	// Driven by hand, so that it can be stopped between its look at the journal and its write.
@@ -65,7 +65,7 @@ func TestAWriterThatLostItsTurnCannotWrite(t *testing.T) {
 	b := w.start()
 	w.publish(put("a", "1", ""))
 	w.stored()
-	if err := stale.append(t.Context(), []entry{{Op: opReset, Subject: "a"}}, stale.last.header); !errors.Is(err, errFenced) {
+	if err := stale.appendRecord(t.Context(), []entry{{Op: opReset, Subject: "a"}}, stale.last.header); !errors.Is(err, errFenced) {
 		t.Fatalf("the stale write gave %v", err)
 	}
 	b.expect("a", true, 1)
@@ -245,7 +245,7 @@ func TestPastTheLimitTheJournalGoesOn(t *testing.T) {
 	w.publish(puts("large", 20, 20<<10)...)
 	refused(a)
 
-	// A sweep must now find the text in the journal, as memory has none.
+	// A compaction must now find the events in the journal, as memory has none.
 	base := w.journalEnd().Base
 	for range 15 {
 		w.publish(puts("large", 20, 20<<10)...)
@@ -279,17 +279,17 @@ func TestTooManyEntitiesStopTheFoldAndLoseNothing(t *testing.T) {
 	w.start().exact("orders", "")
 }
 
-func TestSlowReadersShareAListingAndAreBounded(t *testing.T) {
+func TestSlowReadersShareAResultSetAndAreBounded(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	a := w.newReplica()
-	a.maxListedBytes = 2 * largeListing * itemBytes
+	a.maxResultBytes = 2 * largeResult * itemBytes
 	a.run()
 	open := func() (*View, error) {
 		eventually(t, "there is no lag", func() bool { return a.Stats()["orders"].Lag == 0 })
 		return a.Read(t.Context(), "orders", "")
 	}
-	cursor := w.publish(puts("a", largeListing, 1)...)
+	cursor := w.publish(puts("a", largeResult, 1)...)
 	var held []*View
 	for i := range 6 {
 		if i == 5 {
@@ -303,7 +303,7 @@ func TestSlowReadersShareAListingAndAreBounded(t *testing.T) {
 	}
 	w.publish(put("a", "0", "third"), put("b", "0", ""))
 	if _, err := open(); port.AsRefusal(err).Code != port.Full {
-		t.Fatalf("a third listing gave %v", err)
+		t.Fatalf("a third result set gave %v", err)
 	}
 	a.exact("orders", "b")
 	if !slices.Equal(slices.Collect(held[0].Events), model(w.history(), "orders", "", cursor)) {

@@ -1,11 +1,11 @@
 // Package state folds the changes of a topic into its current entities, and keeps
 // them in JetStream so that they outlive the stream's retention.
 //
-// Each topic has a journal: a chain of records in the store, appended under a
-// sequence check, so of two bridges that write at once only one succeeds. Every
-// bridge replays the journal into a fold in memory, and so all agree. Every bridge
-// also tails the stream into a backlog of what the journal lacks, which lets it
-// answer without waiting for the writer, and take the writer's place at any time.
+// Each topic has a journal, which is a chain of records in the store. Every bridge
+// replays the journal into a fold, the entities in memory, so all bridges agree. One
+// bridge, the writer, holds a lease and appends; a sequence check rejects any other.
+// Every bridge also tails the stream into a backlog of the changes that are not in
+// the journal yet. So it can answer without waiting, and can take over as the writer.
 package state
 
 import (
@@ -24,12 +24,12 @@ import (
 )
 
 const (
-	// patience is how long a request waits for the fold to reach the head.
-	patience = 10 * time.Second
-	// askAgainAfter is how often a waiting request checks that its head still exists.
-	askAgainAfter = 500 * time.Millisecond
-	// minAllowance is the least that the bounds derived from MaxBytes allow.
-	minAllowance = 64 << 20
+	// catchUpTimeout is how long a request waits for the fold to reach the head.
+	catchUpTimeout = 10 * time.Second
+	// recheckHeadAfter is how often a waiting request checks that its head still exists.
+	recheckHeadAfter = 500 * time.Millisecond
+	// minDerivedLimit is the smallest value of the limits that are derived from MaxBytes.
+	minDerivedLimit = 64 << 20
 )
 
 // Source is the part of [port.Hub] that the fold reads.
@@ -41,10 +41,10 @@ type Source interface {
 
 // Options configure a [Keeper].
 type Options struct {
-	// Stream is the name of the event stream, from which the store's is made.
+	// Stream is the name of the event stream, from which the store's name is derived.
 	Stream   string
 	Replicas int
-	// Topics keep state.
+	// Topics are the topics that keep state.
 	Topics []string
 	// MaxBytes bounds the memory that all topics' state takes. The default is 512 MiB.
 	MaxBytes int64
@@ -57,13 +57,13 @@ type Keeper struct {
 	source Source
 	store  *store
 	logger *slog.Logger
-	// name stands for this process in the records that it writes.
+	// name identifies this process in the records that it writes.
 	name   string
 	topics map[string]*topic
 
-	maxBytes, maxIndexBytes, maxListedBytes int64
-	// bytes and indexBytes add up the folds of all topics; listedBytes, the listings being sent.
-	bytes, indexBytes, listedBytes atomic.Int64
+	maxBytes, maxIndexBytes, maxResultBytes int64
+	// bytes and indexBytes total the folds of all topics. resultBytes totals the result sets being sent.
+	bytes, indexBytes, resultBytes atomic.Int64
 }
 
 // New returns a keeper. It does no I/O.
@@ -76,16 +76,16 @@ func New(js jetstream.JetStream, source Source, opts Options) *Keeper {
 		topics:   map[string]*topic{},
 		maxBytes: cmp.Or(opts.MaxBytes, 512<<20),
 	}
-	k.maxIndexBytes = max(k.maxBytes, minAllowance)
-	k.maxListedBytes = max(k.maxBytes/2, minAllowance)
+	k.maxIndexBytes = max(k.maxBytes, minDerivedLimit)
+	k.maxResultBytes = max(k.maxBytes/2, minDerivedLimit)
 	for _, name := range opts.Topics {
 		k.topics[name] = newTopic(k, name)
 	}
 	return k
 }
 
-// Run folds until ctx ends, then stores what it has read and returns nil. No fault
-// of the store stops it, as events must go on without state.
+// Run folds until ctx ends, then stores what it has read and returns nil. An error
+// from the store never stops it, because events must keep flowing without state.
 func (k *Keeper) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	for _, t := range k.topics {
@@ -117,33 +117,33 @@ func (k *Keeper) Read(ctx context.Context, topic, subject string) (*View, error)
 	return view, nil
 }
 
-// MarkComplete records the operator's word that the topic lacks nothing as of now.
+// MarkComplete records that, according to the operator, the topic's state is complete as of now.
 func (k *Keeper) MarkComplete(ctx context.Context, topic string) error {
-	_, err := k.ask(ctx, topic, request{vouch: true})
+	_, err := k.ask(ctx, topic, request{markComplete: true})
 	return err
 }
 
-// request is a read, or the wish to mark the topic complete.
+// request asks to read a state, or to mark the topic complete.
 type request struct {
-	subject string
-	vouch   bool
-	// floor is what the answer must cover; head is the newest id known to exist.
-	floor   port.Position
+	subject      string
+	markComplete bool
+	// target is the oldest cursor that the response may have. head is the newest id known to exist.
+	target  port.Position
 	head    uint64
 	arrived time.Time
-	reply   chan answer
+	reply   chan response
 	// synced is true once the journal has been read since the request arrived.
 	synced bool
 }
 
-func isRead(r *request) bool { return !r.vouch }
+func isRead(r *request) bool { return !r.markComplete }
 
-type answer struct {
+type response struct {
 	view *View
 	err  error
 }
 
-// errNotYet sends a request back to check that its head still exists.
+// errNotYet tells the caller to check that the head it waits for still exists, and to ask again.
 var errNotYet = errors.New("not yet")
 
 func (k *Keeper) ask(ctx context.Context, name string, r request) (*View, error) {
@@ -152,16 +152,16 @@ func (k *Keeper) ask(ctx context.Context, name string, r request) (*View, error)
 	}
 	t := k.topics[name]
 	late := port.Refuse(port.Unavailable, "the state of %s has not caught up with the stream; try again, or see the bridge's log", name)
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, late)
+	ctx, cancel := context.WithTimeoutCause(ctx, catchUpTimeout, late)
 	defer cancel()
 	for {
 		head, err := k.source.Head(ctx)
 		if err != nil {
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}
-		// The floor moves only when its history is gone, or a busy stream would outrun the request.
-		if head.Epoch != r.floor.Epoch || head.ID < r.floor.ID {
-			r.floor = head
+		// Chasing the head of a busy stream would never end, so the target changes only if the stream restarted.
+		if head.Epoch != r.target.Epoch || head.ID < r.target.ID {
+			r.target = head
 		}
 		r.head = head.ID
 		if a := t.submit(ctx, r); !errors.Is(a.err, errNotYet) {
@@ -170,8 +170,8 @@ func (k *Keeper) ask(ctx context.Context, name string, r request) (*View, error)
 	}
 }
 
-func (t *topic) submit(ctx context.Context, r request) answer {
-	r.arrived, r.reply = time.Now(), make(chan answer, 1)
+func (t *topic) submit(ctx context.Context, r request) response {
+	r.arrived, r.reply = time.Now(), make(chan response, 1)
 	select {
 	case t.requests <- &r:
 	case <-ctx.Done():
@@ -180,7 +180,7 @@ func (t *topic) submit(ctx context.Context, r request) answer {
 	case a := <-r.reply:
 		return a
 	case <-ctx.Done():
-		return answer{err: context.Cause(ctx)}
+		return response{err: context.Cause(ctx)}
 	}
 }
 
@@ -194,7 +194,7 @@ type Stats struct {
 	Lag uint64
 	// Bytes is what the topic counts towards MaxBytes.
 	Bytes int64
-	// Writer is true if this process has the turn to write.
+	// Writer is true if this process holds the lease.
 	Writer   bool
 	Complete bool
 

@@ -14,20 +14,20 @@ import (
 )
 
 const (
-	// flushAfter is how long the writer lets changes gather, and how often the others look for them.
+	// flushAfter is how long the writer batches changes, and how often other bridges poll the journal.
 	flushAfter = 250 * time.Millisecond
-	// flushForReadAfter is the same while a reader waits, so that what was shown is mostly stored.
+	// flushForReadAfter replaces flushAfter while a reader waits, so that what readers see is stored soon.
 	flushForReadAfter = 25 * time.Millisecond
 	// lease is how long the writer may leave work undone before another bridge does it.
-	// It only spares wasted writes: the store's sequence check is what keeps the journal right.
+	// The lease only avoids wasted writes. The store's sequence check keeps the journal correct.
 	lease = 2 * time.Second
-	// gapAfter is how long a gap is left unrecorded, for a bridge that has the events to step in.
+	// gapAfter is how long a bridge waits to record a gap, in case another bridge has the events.
 	gapAfter = lease + time.Second
-	// auditEvery is how often an idle journal is checked for damage.
-	auditEvery = 2 * time.Second
+	// checkEvery is how often an idle journal is checked for damage.
+	checkEvery = 2 * time.Second
 	retryAfter = 500 * time.Millisecond
-	// leaveWithin bounds the last flush.
-	leaveWithin = 3 * time.Second
+	// shutdownTimeout bounds the last flush.
+	shutdownTimeout = 3 * time.Second
 )
 
 // topic is the goroutine that owns one topic's fold, journal and backlog.
@@ -38,93 +38,93 @@ type topic struct {
 	requests chan *request
 	stats    atomic.Pointer[Stats]
 
-	// fold is the journal replayed through last. Neither counts until loaded is true.
+	// fold is the journal replayed through last. Both are valid only while loaded is true.
 	fold   *fold
 	last   message
 	parts  assembler
 	loaded bool
-	// unfinished is true if the fold came from a journal that is still being restored,
-	// and damaged if from one with messages missing. Such a fold is never served.
-	unfinished, damaged bool
+	// partial is true if the fold came from a journal that is still being restored.
+	// damaged is true if the journal had messages missing. Such a fold is never served.
+	partial, damaged bool
 	// brokenBase is the base from which loading last failed.
 	brokenBase uint64
 	// counted and countedIndex are the fold's share of the keeper's totals.
 	counted, countedIndex int64
 
-	backlog   backlog
-	stretches chan stretch
-	stopTail  context.CancelFunc
-	tails     sync.WaitGroup
+	backlog  backlog
+	segments chan segment
+	stopTail context.CancelFunc
+	tails    sync.WaitGroup
 
-	sweep *sweep
-	// oldBase is the base at the last audit; all below purged is gone.
+	compaction *compaction
+	// oldBase is the base at the last journal check. Messages below purged have been purged.
 	oldBase, purged uint64
 
-	waiting  []*request
-	listings listings
+	waiting     []*request
+	resultCache resultCache
 
 	// progressAt is when another bridge was last seen to write.
-	progressAt, wroteAt, syncedAt, auditedAt, retryAt time.Time
-	leaving                                           bool
-	complaints                                        rate.Sometimes
+	progressAt, wroteAt, syncedAt, checkedAt, retryAt time.Time
+	stopping                                          bool
+	warnings                                          rate.Sometimes
 }
 
 func newTopic(k *Keeper, name string) *topic {
 	t := &topic{
-		Keeper:     k,
-		topic:      name,
-		logger:     k.logger.With("topic", name),
-		requests:   make(chan *request),
-		fold:       newFold(),
-		stopTail:   func() {},
-		complaints: rate.Sometimes{Interval: 30 * time.Second},
+		Keeper:   k,
+		topic:    name,
+		logger:   k.logger.With("topic", name),
+		requests: make(chan *request),
+		fold:     newFold(),
+		stopTail: func() {},
+		warnings: rate.Sometimes{Interval: 30 * time.Second},
 	}
 	t.stats.Store(&Stats{})
 	return t
 }
 
 func (t *topic) run(ctx context.Context) {
-	// The work outlasts ctx, for the last flush.
+	// The work context ends later than ctx, to allow a last flush.
 	work, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer t.tails.Wait()
 	defer stop()
-	defer t.endSweep()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(leaveWithin, stop) })()
+	defer t.stopCompaction()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownTimeout, stop) })()
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
-		stretches := t.stretches
+		segments := t.segments
 		if t.backlog.full() {
-			stretches = nil
+			segments = nil
 		}
 		select {
-		case s := <-stretches:
+		case s := <-segments:
 			t.backlog.add(s)
 		case r := <-t.requests:
 			t.waiting = append(t.waiting, r)
 		case <-timer.C:
 		case <-ctx.Done():
 		}
-		t.gather(work)
-		if err := t.step(work); errors.Is(err, errTooMany) {
+		t.drain(work)
+		if err := t.step(work); errors.Is(err, errIndexTooLarge) {
 			t.halt(ctx)
 			return
 		} else if err != nil {
-			t.complain(err)
+			t.retryLater(err)
 		}
-		t.answer()
+		t.respond()
 		timer.Reset(time.Until(t.wakeAt()))
 	}
-	if err := t.leave(work); err != nil && !errors.Is(err, nats.ErrDisconnected) {
+	if err := t.shutDown(work); err != nil && !errors.Is(err, nats.ErrDisconnected) {
 		t.logger.Warn("the newest changes are not in the stored state yet; the next start reads them from the stream", "error", err)
 	}
 }
 
-// gather takes whatever else is waiting, so that requests share one look at the journal.
-func (t *topic) gather(ctx context.Context) {
-	for n := len(t.stretches); n > 0 && !t.backlog.full(); n-- {
-		t.backlog.add(<-t.stretches)
+// drain empties the channels, so that queued requests share one read of the journal.
+func (t *topic) drain(ctx context.Context) {
+	for n := len(t.segments); n > 0 && !t.backlog.full(); n-- {
+		t.backlog.add(<-t.segments)
 	}
 	t.align(ctx)
 	for {
@@ -139,20 +139,20 @@ func (t *topic) gather(ctx context.Context) {
 
 func (t *topic) align(ctx context.Context) {
 	if t.loaded && !t.backlog.align(t.last.position()) {
-		t.retail(ctx)
+		t.restartTail(ctx)
 	}
 }
 
-// retail reads the log anew from the journal's cursor.
-func (t *topic) retail(ctx context.Context) {
+// restartTail discards the backlog and reads the log again from the journal's cursor.
+func (t *topic) restartTail(ctx context.Context) {
 	t.stopTail()
 	ctx, t.stopTail = context.WithCancel(ctx)
-	from, out := t.last.position(), make(chan stretch, 16)
-	t.backlog, t.stretches = backlog{}, out
-	t.tails.Go(func() { pump(ctx, t.source.Tail(from), t.topic, from, out) })
+	from, out := t.last.position(), make(chan segment, 16)
+	t.backlog, t.segments = backlog{}, out
+	t.tails.Go(func() { readSegments(ctx, t.source.Tail(from), t.topic, from, out) })
 }
 
-// step does what is due in the store.
+// step does the reads and writes of the store that are due.
 func (t *topic) step(ctx context.Context) error {
 	if time.Now().Before(t.retryAt) || time.Now().Before(t.workAt()) {
 		return nil
@@ -165,8 +165,8 @@ func (t *topic) step(ctx context.Context) error {
 	for _, r := range t.waiting {
 		r.synced = true
 	}
-	if time.Since(t.auditedAt) >= auditEvery {
-		if err := t.audit(ctx); err != nil {
+	if time.Since(t.checkedAt) >= checkEvery {
+		if err := t.checkJournal(ctx); err != nil {
 			return err
 		}
 	}
@@ -175,18 +175,18 @@ func (t *topic) step(ctx context.Context) error {
 			return err
 		}
 	}
-	if t.fold.shed && t.usable() && t.bytes.Load() <= t.maxBytes && slices.ContainsFunc(t.waiting, isRead) {
-		return t.refill(ctx)
+	if t.fold.evicted && t.usable() && t.bytes.Load() <= t.maxBytes && slices.ContainsFunc(t.waiting, isRead) {
+		return t.reloadEvents(ctx)
 	}
 	return nil
 }
 
-// workAt is when the store next needs a visit.
+// workAt returns when step next has something to do.
 func (t *topic) workAt() time.Time {
 	if !t.loaded || slices.ContainsFunc(t.waiting, func(r *request) bool { return !r.synced }) {
 		return time.Time{}
 	}
-	at := earlier(t.auditedAt.Add(auditEvery), t.writeAt())
+	at := earlier(t.checkedAt.Add(checkEvery), t.writeAt())
 	if !t.isWriter() && (t.backlog.first() != nil || !t.usable()) {
 		at = earlier(at, t.syncedAt.Add(flushAfter))
 	}
@@ -201,48 +201,48 @@ func (t *topic) wakeAt() time.Time {
 	return at
 }
 
-func (t *topic) usable() bool   { return t.loaded && !t.unfinished && !t.damaged }
+func (t *topic) usable() bool   { return t.loaded && !t.partial && !t.damaged }
 func (t *topic) isWriter() bool { return t.last.Writer == t.name }
 
-func (t *topic) complain(err error) {
+func (t *topic) retryLater(err error) {
 	if errors.Is(err, errFenced) {
 		t.retryAt = time.Now().Add(flushForReadAfter)
 		return
 	}
 	t.retryAt = time.Now().Add(retryAfter)
-	// The bridge itself reports an outage, and a first break is most often a sweep that overtook the load.
+	// The bridge logs outages elsewhere. A first errBroken usually means that a compaction overtook the load.
 	if !errors.Is(err, nats.ErrDisconnected) && !errors.Is(err, errBroken) {
-		t.complaints.Do(func() { t.logger.Warn("cannot keep the state now; trying again", "error", err) })
+		t.warnings.Do(func() { t.logger.Warn("cannot keep the state now; trying again", "error", err) })
 	}
 }
 
 func (t *topic) publishStats() {
-	t.stats.Store(&Stats{Bytes: t.counted, Writer: t.isWriter(), Complete: t.usable() && !t.fold.missed, cursor: t.last.position()})
+	t.stats.Store(&Stats{Bytes: t.counted, Writer: t.isWriter(), Complete: t.usable() && !t.fold.incomplete, cursor: t.last.position()})
 }
 
-// leave stores what the bridge has read, and gives up the turn.
-func (t *topic) leave(ctx context.Context) error {
+// shutDown stores what the bridge has read, and releases the lease.
+func (t *topic) shutDown(ctx context.Context) error {
 	if !t.usable() {
 		return nil
 	}
-	t.leaving, t.waiting = true, nil
-	target, giveUp := t.source.Stats().Position, time.After(leaveWithin/3)
+	t.stopping, t.waiting = true, nil
+	target, giveUp := t.source.Stats().Position, time.After(shutdownTimeout/3)
 	for {
 		if err := t.flush(ctx); errors.Is(err, errFenced) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		// A gap is left for a bridge that has the events, or for the next start.
+		// Any backlog left starts with a gap. Another bridge may have those events, so it is not recorded now.
 		if at := t.last.position(); t.backlog.first() != nil || at.Epoch == target.Epoch && at.ID >= target.ID {
-			return t.resign(ctx)
+			return t.releaseLease(ctx)
 		}
 		select {
-		case s := <-t.stretches:
+		case s := <-t.segments:
 			t.backlog.add(s)
-			t.gather(ctx)
+			t.drain(ctx)
 		case <-giveUp:
-			return t.resign(ctx)
+			return t.releaseLease(ctx)
 		}
 	}
 }

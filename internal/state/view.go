@@ -12,27 +12,27 @@ import (
 )
 
 const (
-	// largeListing is the length from which a listing is shared, and counts against the bound.
-	largeListing = 1024
-	itemBytes    = 24
+	// largeResult is the length from which a result set is shared and counts towards maxResultBytes.
+	largeResult = 1024
+	itemBytes   = 24
 )
 
-// View is a state as of its cursor. It holds no lock, and later changes do not touch it.
+// View is a state as of its cursor. It holds no lock, and later changes do not affect it.
 type View struct {
-	cursor  port.Position
-	listing *listing
-	keeper  *Keeper
+	cursor    port.Position
+	resultSet *resultSet
+	keeper    *Keeper
 }
 
-// Cursor is the position that the view is exact at.
+// Cursor is the position in the stream as of which the view is exact.
 func (v *View) Cursor() port.Position { return v.cursor }
 
 // Complete is false if the fold may have missed events.
-func (v *View) Complete() bool { return v.listing.complete }
+func (v *View) Complete() bool { return v.resultSet.complete }
 
 // Events ranges over the latest event of each live entity, as JSON, in id order.
 func (v *View) Events(yield func(string) bool) {
-	l := v.listing
+	l := v.resultSet
 	// Sorting here keeps it off the fold's goroutine.
 	l.sorted.Do(func() { slices.SortFunc(l.items, func(a, b item) int { return cmp.Compare(a.id, b.id) }) })
 	for _, it := range l.items {
@@ -44,16 +44,16 @@ func (v *View) Events(yield func(string) bool) {
 
 // Close releases the view.
 func (v *View) Close() {
-	if v.listing.readers.Add(-1) == 0 {
-		v.keeper.listedBytes.Add(-v.listing.bytes)
+	if v.resultSet.readers.Add(-1) == 0 {
+		v.keeper.resultBytes.Add(-v.resultSet.bytes)
 	}
 }
 
 // open bounds the memory that slow readers of a changing state can hold.
 func (v *View) open(k *Keeper) error {
 	v.keeper = k
-	if l := v.listing; l.readers.Add(1) == 1 && l.bytes > 0 {
-		if all := k.listedBytes.Add(l.bytes); all > k.maxListedBytes && all > l.bytes {
+	if l := v.resultSet; l.readers.Add(1) == 1 && l.bytes > 0 {
+		if all := k.resultBytes.Add(l.bytes); all > k.maxResultBytes && all > l.bytes {
 			v.Close()
 			return port.Refuse(port.Full, "too many large states are being sent for limits.max_state_bytes; try again")
 		}
@@ -61,8 +61,8 @@ func (v *View) open(k *Keeper) error {
 	return nil
 }
 
-// listing points at the fold's own text.
-type listing struct {
+// resultSet holds the events of a view. It shares their strings with the fold.
+type resultSet struct {
 	items    []item
 	complete bool
 	bytes    int64
@@ -75,21 +75,21 @@ type item struct {
 	event string
 }
 
-// listings are the large ones made since the journal last changed, by subject.
-type listings map[string]sharedListing
+// resultCache caches the large result sets made since the journal last changed, by subject.
+type resultCache map[string]cachedResult
 
-type sharedListing struct {
-	listing weak.Pointer[listing]
-	// first and last are the ids of the backlog's entries that it takes in, or 0.
+type cachedResult struct {
+	resultSet weak.Pointer[resultSet]
+	// first and last are the ids of the first and last backlog entries that it includes, or 0.
 	first, last uint64
 }
 
-// answer replies to the reads that can be answered, and sends back what has waited long.
-func (t *topic) answer() {
+// respond replies to the reads that are ready. Requests that have waited too long get errNotYet.
+func (t *topic) respond() {
 	t.waiting = slices.DeleteFunc(t.waiting, func(r *request) bool {
 		a, ok := t.read(r)
-		if !ok && time.Since(r.arrived) >= askAgainAfter {
-			a, ok = answer{err: errNotYet}, true
+		if !ok && time.Since(r.arrived) >= recheckHeadAfter {
+			a, ok = response{err: errNotYet}, true
 		}
 		if ok {
 			r.reply <- a
@@ -98,57 +98,57 @@ func (t *topic) answer() {
 	})
 }
 
-// covers reports whether a position will do for a request. One beyond all that the
-// bridge knows of may be from a history that was rolled back.
+// covers reports whether a request may be answered at a position. A position beyond every
+// id that the bridge knows is not used, because it may come from before a rollback.
 func (t *topic) covers(r *request, at port.Position) bool {
-	return r.synced && at.Epoch == r.floor.Epoch && at.ID >= r.floor.ID &&
+	return r.synced && at.Epoch == r.target.Epoch && at.ID >= r.target.ID &&
 		(at.ID <= r.head || at.ID <= t.source.Stats().Position.ID)
 }
 
-func (t *topic) read(r *request) (answer, bool) {
-	if r.vouch || !t.usable() || t.backlog.restarts() {
-		return answer{}, false
+func (t *topic) read(r *request) (response, bool) {
+	if r.markComplete || !t.usable() || t.backlog.restarts() {
+		return response{}, false
 	}
 	at := t.last.position()
 	var pending []entry
-	// Near the limit, only the fold can tell which side of it the backlog leads to.
+	// The backlog is left out if it could take the state past the limit. The read then waits for the writer.
 	if s := t.backlog.first(); s != nil && !s.missed && t.bytes.Load()+int64(t.backlog.bytes+len(s.entries)*(entityOverhead+subjectOverhead)) <= t.maxBytes {
 		at, pending = s.through, s.entries
 	}
 	switch {
 	case !t.covers(r, at):
-		return answer{}, false
+		return response{}, false
 	case t.bytes.Load() > t.maxBytes:
-		return answer{err: t.overLimit()}, true
-	case t.fold.shed:
-		return answer{}, false
+		return response{err: t.overLimit()}, true
+	case t.fold.evicted:
+		return response{}, false
 	}
-	return answer{view: &View{cursor: at, listing: t.list(r.subject, pending)}}, true
+	return response{view: &View{cursor: at, resultSet: t.list(r.subject, pending)}}, true
 }
 
-func (t *topic) list(only string, pending []entry) *listing {
+func (t *topic) list(only string, pending []entry) *resultSet {
 	var first, last uint64
 	if len(pending) > 0 {
 		first, last = pending[0].ID, pending[len(pending)-1].ID
 	}
-	shared := t.listings[only]
-	if l := shared.listing.Value(); l != nil && shared.first == first && shared.last == last {
+	shared := t.resultCache[only]
+	if l := shared.resultSet.Value(); l != nil && shared.first == first && shared.last == last {
 		return l
 	}
 	l := t.fold.list(only, pending)
-	if len(l.items) >= largeListing {
+	if len(l.items) >= largeResult {
 		l.bytes = int64(len(l.items)) * itemBytes
-		if t.listings == nil {
-			t.listings = listings{}
+		if t.resultCache == nil {
+			t.resultCache = resultCache{}
 		}
-		t.listings[only] = sharedListing{weak.Make(l), first, last}
+		t.resultCache[only] = cachedResult{weak.Make(l), first, last}
 	}
 	return l
 }
 
-// list gives a subject, or all if only is empty, as it will be after pending.
-func (f *fold) list(only string, pending []entry) *listing {
-	l := &listing{complete: !f.missed}
+// list returns the entities of one subject, or of all if only is empty, with pending applied.
+func (f *fold) list(only string, pending []entry) *resultSet {
+	l := &resultSet{complete: !f.incomplete}
 	touched := f.preview(pending, only)
 	var subjects []*subject
 	if only == "" {
@@ -161,7 +161,7 @@ func (f *fold) list(only string, pending []entry) *listing {
 			}
 		}
 	} else if s := cmp.Or(touched[only], f.subjects[only]); s != nil {
-		subjects, l.complete = []*subject{s}, l.complete || s.whole
+		subjects, l.complete = []*subject{s}, l.complete || s.complete
 	}
 	n := 0
 	for _, s := range subjects {

@@ -13,21 +13,21 @@ const (
 	recordBytes = 256 << 10
 	// maxLastPart keeps a journal's newest message small, as every request fetches it.
 	maxLastPart = 4 << 10
-	// minWeight stands for the round trip that loading any record costs.
-	minWeight = 16 << 10
+	// minLoadCost is the least that a record counts, because loading it takes a round trip.
+	minLoadCost = 16 << 10
 )
 
 var never = time.Unix(1<<40, 0)
 
-// writeAt is when this process should next write, if no other does first.
+// writeAt is when this process should next write, if no other bridge writes first.
 func (t *topic) writeAt() time.Time {
 	var now time.Time
 	switch {
-	case !t.loaded, !t.usable() && t.leaving:
+	case !t.loaded, !t.usable() && t.stopping:
 		return never
 	case !t.usable():
 		return t.progressAt.Add(gapAfter)
-	case t.last.Restoring, t.vouchable(), !t.leaving && (t.sweep != nil || t.needsSweep()):
+	case t.last.Restoring, t.markCompleteDue(), !t.stopping && (t.compaction != nil || t.needsCompaction()):
 		return now
 	}
 	return t.backlogDueAt()
@@ -41,7 +41,7 @@ func (t *topic) backlogDueAt() time.Time {
 	}
 	since := later(s.arrived, t.progressAt)
 	switch {
-	case s.missed && t.leaving:
+	case s.missed && t.stopping:
 		return never
 	case s.missed && (s.restarted || s.from.Epoch == ""):
 		return now // No other bridge can have what is missing.
@@ -49,7 +49,7 @@ func (t *topic) backlogDueAt() time.Time {
 		return since.Add(2 * flushAfter)
 	case s.missed:
 		return since.Add(gapAfter)
-	case t.leaving, slices.ContainsFunc(t.waiting, func(r *request) bool { return r.vouch }):
+	case t.stopping, slices.ContainsFunc(t.waiting, func(r *request) bool { return r.markComplete }):
 		return now
 	case t.last.Writer != "" && !t.isWriter():
 		return since.Add(lease)
@@ -65,27 +65,27 @@ func (t *topic) backlogDueAt() time.Time {
 func (t *topic) write(ctx context.Context) (err error) {
 	defer func() {
 		if err != nil {
-			t.endSweep() // It has handed out entities that are not stored.
+			t.stopCompaction() // It has marked entities as written that were not stored.
 		}
 	}()
 	switch {
 	case !t.usable():
-		return t.salvage(ctx)
-	case t.vouchable():
-		return t.vouch(ctx)
-	case t.sweep == nil && (t.last.Restoring || t.needsSweep() && !t.leaving):
-		return t.beginSweep(ctx)
+		return t.repair(ctx)
+	case t.markCompleteDue():
+		return t.markComplete(ctx)
+	case t.compaction == nil && (t.last.Restoring || t.needsCompaction() && !t.stopping):
+		return t.startCompaction(ctx, t.last.Base)
 	}
 
 	next := t.last.header
 	var entries []entry
-	var swept bool
-	if t.sweep != nil {
-		if entries, swept, err = t.sweep.take(); err != nil {
+	var compacted bool
+	if t.compaction != nil {
+		if entries, compacted, err = t.compaction.take(); err != nil {
 			return err
 		}
-		if swept {
-			next.Base, next.Weight, next.Restoring = t.sweep.base, next.Weight-t.sweep.weightBefore, false
+		if compacted {
+			next.Base, next.LoadCost, next.Restoring = t.compaction.base, next.LoadCost-t.compaction.costBefore, false
 		}
 	}
 	s := t.backlog.first()
@@ -97,11 +97,11 @@ func (t *topic) write(ctx context.Context) (err error) {
 		changes, through := t.backlog.peek()
 		entries, next.Epoch, next.Cursor = append(entries, changes...), through.Epoch, through.ID
 	}
-	if err := t.append(ctx, entries, next); err != nil {
+	if err := t.appendRecord(ctx, entries, next); err != nil {
 		return err
 	}
-	if swept {
-		t.endSweep()
+	if compacted {
+		t.stopCompaction()
 	}
 	if advances {
 		if s.missed {
@@ -112,8 +112,8 @@ func (t *topic) write(ctx context.Context) (err error) {
 	return nil
 }
 
-// checkEpoch keeps a bridge that has not noticed a new stream yet from taking the state back to the old one.
-func (t *topic) checkEpoch(ctx context.Context, s *stretch) error {
+// checkEpoch fails if the stream was replaced again, so that a slow bridge cannot move the state to an old epoch.
+func (t *topic) checkEpoch(ctx context.Context, s *segment) error {
 	if !s.restarted {
 		return nil
 	}
@@ -121,19 +121,19 @@ func (t *topic) checkEpoch(ctx context.Context, s *stretch) error {
 	defer cancel()
 	head, err := t.source.Head(ask)
 	if err == nil && head.Epoch != s.through.Epoch {
-		t.retail(ctx)
+		t.restartTail(ctx)
 		return errors.New("the stream was replaced again")
 	}
 	return err
 }
 
-// append writes a record and applies it. next says what the journal is after it.
-func (t *topic) append(ctx context.Context, entries []entry, next header) error {
+// appendRecord writes a record and applies it. next describes the journal after the record.
+func (t *topic) appendRecord(ctx context.Context, entries []entry, next header) error {
 	payload, err := encodeEntries(entries)
 	if err != nil {
 		return err
 	}
-	next.Weight += int64(max(len(payload), minWeight))
+	next.LoadCost += int64(max(len(payload), minLoadCost))
 	size := t.store.partBytes()
 	for part := 0; ; part++ {
 		m := message{header: next, part: payload}
@@ -143,10 +143,10 @@ func (t *topic) append(ctx context.Context, entries []entry, next header) error 
 			m.header, m.part, payload = t.last.header, payload[:n], payload[n:]
 		}
 		m.Part, m.More, m.Writer = part, more, t.name
-		if m, err = t.link(ctx, m, t.last.seq); err != nil {
+		if m, err = t.appendMessage(ctx, m, t.last.seq); err != nil {
 			return err
 		}
-		// Should the last part be stored but its answer lost, following it needs the others.
+		// Earlier parts are kept in t.parts, because sync needs them if the last part is stored but its ack is lost.
 		if !more {
 			t.parts = assembler{}
 			return t.commit(m, entries)
@@ -158,21 +158,21 @@ func (t *topic) append(ctx context.Context, entries []entry, next header) error 
 	}
 }
 
-// link chains m to the fold's last message, and stores it if the journal ends at after.
-func (t *topic) link(ctx context.Context, m message, after uint64) (_ message, err error) {
+// appendMessage chains m to the fold's last message, and stores it if the journal ends at after.
+func (t *topic) appendMessage(ctx context.Context, m message, after uint64) (_ message, err error) {
 	m.Version, m.N, m.Prev, m.Tag = formatVersion, t.last.N+1, t.last.Tag, rand.Text()[:12]
 	m.seq, err = t.store.append(ctx, t.topic, m, after)
 	t.wroteAt = time.Now()
 	return m, err
 }
 
-// restore begins the journal anew after a sequence. Sweeps then fill it from the fold.
+// restore starts a new journal after a sequence. A compaction then fills it from the fold.
 func (t *topic) restore(ctx context.Context, after uint64) error {
-	t.endSweep()
+	t.stopCompaction()
 	m := message{header: t.last.header}
-	m.Part, m.More, m.Writer, m.Base, m.Weight = 0, false, t.name, 0, 0
-	m.Restoring = len(t.fold.subjects) > 0 || t.fold.missed
-	m, err := t.link(ctx, m, after)
+	m.Part, m.More, m.Writer, m.Base, m.LoadCost = 0, false, t.name, 0, 0
+	m.Restoring = len(t.fold.subjects) > 0 || t.fold.incomplete
+	m, err := t.appendMessage(ctx, m, after)
 	if err != nil {
 		return err
 	}
@@ -183,13 +183,13 @@ func (t *topic) restore(ctx context.Context, after uint64) error {
 	t.last, t.parts, t.oldBase, t.purged = m, assembler{}, 0, 0
 	if !t.loaded {
 		t.loaded = true
-		t.retail(ctx)
+		t.restartTail(ctx)
 	}
 	return nil
 }
 
-// salvage makes what could be loaded the state, marked as incomplete.
-func (t *topic) salvage(ctx context.Context) error {
+// repair replaces a damaged or partial journal with what could be loaded, and marks the topic incomplete.
+func (t *topic) repair(ctx context.Context) error {
 	t.fold.apply(&entry{Op: opGap})
 	oldBase := t.last.Base
 	if err := t.restore(ctx, t.last.seq); err != nil {
@@ -197,40 +197,40 @@ func (t *topic) salvage(ctx context.Context) error {
 		return err
 	}
 	t.logger.Error("part of the stored state is lost; it says complete: false until it is published again")
-	t.unfinished, t.damaged = false, false
-	return t.beginSweepFrom(ctx, oldBase)
+	t.partial, t.damaged = false, false
+	return t.startCompaction(ctx, oldBase)
 }
 
-// vouchable reports whether an operator waits whose earlier events are all in the journal.
-func (t *topic) vouchable() bool { return slices.ContainsFunc(t.waiting, t.canVouch) }
+// markCompleteDue reports whether a request to mark the topic complete waits, and the journal has all events before it.
+func (t *topic) markCompleteDue() bool { return slices.ContainsFunc(t.waiting, t.canMarkComplete) }
 
-func (t *topic) canVouch(r *request) bool {
-	return r.vouch && !t.backlog.restarts() && t.covers(r, t.last.position())
+func (t *topic) canMarkComplete(r *request) bool {
+	return r.markComplete && !t.backlog.restarts() && t.covers(r, t.last.position())
 }
 
-func (t *topic) vouch(ctx context.Context) error {
-	if err := t.append(ctx, []entry{{Op: opComplete}}, t.last.header); err != nil {
+func (t *topic) markComplete(ctx context.Context) error {
+	if err := t.appendRecord(ctx, []entry{{Op: opComplete}}, t.last.header); err != nil {
 		return err
 	}
 	t.logger.Info("the state was marked complete", "cursor", t.last.Cursor)
 	t.waiting = slices.DeleteFunc(t.waiting, func(r *request) bool {
-		done := t.canVouch(r)
+		done := t.canMarkComplete(r)
 		if done {
-			r.reply <- answer{}
+			r.reply <- response{}
 		}
 		return done
 	})
 	return nil
 }
 
-// resign lets the next bridge write without waiting for the lease.
-func (t *topic) resign(ctx context.Context) error {
+// releaseLease lets the next bridge write without waiting for the lease.
+func (t *topic) releaseLease(ctx context.Context) error {
 	if !t.isWriter() {
 		return nil
 	}
 	m := message{header: t.last.header}
-	m.Part, m.More, m.Writer, m.Weight = 0, false, "", m.Weight+minWeight
-	if _, err := t.link(ctx, m, t.last.seq); !errors.Is(err, errFenced) {
+	m.Part, m.More, m.Writer, m.LoadCost = 0, false, "", m.LoadCost+minLoadCost
+	if _, err := t.appendMessage(ctx, m, t.last.seq); !errors.Is(err, errFenced) {
 		return err
 	}
 	return nil
