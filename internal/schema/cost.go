@@ -2,13 +2,14 @@ package schema
 
 import "github.com/kaptinlin/jsonschema"
 
-// The library tries every alternative of a oneOf to its end. Against a schema that
-// refers to itself, the work can thus multiply with each level of a small message,
-// while the messages behind it wait. This file spares that work, or else bounds it.
+// The library evaluates every alternative of a oneOf or anyOf in full. With a recursive
+// schema the work can multiply at each level of a small message, while later messages
+// wait. This file avoids that work where it can, and limits it elsewhere.
 
-// skipByTag lets an alternative fail on its const and enum members alone, which
-// makes a tagged union, the usual schema for a tree, cost the same at every level.
-func (t *tree) skipByTag() {
+// checkTagsFirst makes each alternative check its const and enum properties first, and
+// stop if they do not match. A tagged union, the usual schema for a tree, then costs
+// the same at every level.
+func (t *tree) checkTagsFirst() {
 	for _, n := range t.nodes {
 		for _, alternatives := range [][]*jsonschema.Schema{n.AnyOf, n.OneOf} {
 			for i, a := range alternatives {
@@ -21,14 +22,15 @@ func (t *tree) skipByTag() {
 	}
 }
 
+// tagsOf returns the properties of an alternative that have a const or an enum.
 func tagsOf(alternative *jsonschema.Schema) jsonschema.SchemaMap {
 	tags := jsonschema.SchemaMap{}
 	for _, s := range []*jsonschema.Schema{alternative, alternative.ResolvedRef} {
-		if s == nil || s.Properties == nil || onlyRef(s) {
+		if s == nil || s.Properties == nil || ignoresRefSiblings(s) {
 			continue
 		}
 		for name, member := range *s.Properties {
-			if (member.Const != nil || member.Enum != nil) && !onlyRef(member) {
+			if (member.Const != nil || member.Enum != nil) && !ignoresRefSiblings(member) {
 				tags[name] = &jsonschema.Schema{Const: member.Const, Enum: member.Enum}
 			}
 		}
@@ -36,18 +38,18 @@ func tagsOf(alternative *jsonschema.Schema) jsonschema.SchemaMap {
 	return tags
 }
 
-// meterLoops calls step with the value, each time that a check has followed a $ref
-// that closes a loop. A format is the only hook that the library has.
-func (t *tree) meterLoops(step func(any) bool) {
+// onRecursion makes validation call step with the current value each time that it follows
+// a recursive $ref. It does so through a custom format, the library's only hook.
+func (t *tree) onRecursion(step func(any) bool) {
 	const format = "jetbridge-step"
 	t.compiler.RegisterFormat(format, step)
-	for _, n := range t.loops() {
+	for _, n := range t.recursiveRefs() {
 		n.ResolvedRef = (&jsonschema.Schema{ResolvedRef: n.ResolvedRef, Format: new(format)}).SetCompiler(t.compiler)
 	}
 }
 
-// loops returns at least one $ref from every loop, each once.
-func (t *tree) loops() (closing []node) {
+// recursiveRefs returns at least one $ref from every cycle of references, without repeats.
+func (t *tree) recursiveRefs() (closing []node) {
 	places := map[*jsonschema.Schema]node{}
 	var refs []node
 	for _, n := range t.nodes {
@@ -75,28 +77,29 @@ func (t *tree) loops() (closing []node) {
 	return closing
 }
 
-// A check may take spareSteps, and stepsPerWeight more for the size of its message.
+// A validation may take baseSteps, plus stepsPerSize for each unit of its message's size.
 // Steps are counted, not time, as every bridge must reach the same verdict.
 const (
-	spareSteps     = 20_000
-	stepsPerWeight = 3
-	// weightPerStep makes a step dearer for a large value, as all of it was looked at again.
-	weightPerStep = 16
+	baseSteps    = 20_000
+	stepsPerSize = 3
+	// sizePerStep adds to the cost of a step on a large value, because the step reads all of it.
+	sizePerStep = 16
 )
 
-// weight is about what one look at a value costs: the library copies each string that it meets.
-func weight(value any) int {
+// sizeOf estimates the cost of reading a value once. Long strings count extra, because
+// the library copies each string that it validates.
+func sizeOf(value any) int {
 	total := 1
 	switch value := value.(type) {
 	case string:
 		total += len(value) / 128
 	case []any:
 		for _, item := range value {
-			total += weight(item)
+			total += sizeOf(item)
 		}
 	case map[string]any:
 		for name, member := range value {
-			total += len(name)/128 + weight(member)
+			total += len(name)/128 + sizeOf(member)
 		}
 	}
 	return total

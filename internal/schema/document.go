@@ -34,7 +34,7 @@ func stateDocument(types map[string]*validator) ([]byte, error) {
 		for i, name := range names {
 			// Numbered, because a type's name may hold what a $ref cannot.
 			def := "value" + strconv.Itoa(i+1)
-			value, err := relocate(types[name].source, jsontext.Pointer("/$defs/"+def))
+			value, err := embedAt(types[name].source, jsontext.Pointer("/$defs/"+def))
 			if err != nil {
 				return nil, err
 			}

@@ -10,11 +10,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// members is a set of the members of a State Protocol message.
-type members uint16
+// memberSet is a set of the members of a State Protocol message.
+type memberSet uint16
 
 const (
-	hasType members = 1 << iota
+	hasType memberSet = 1 << iota
 	hasKey
 	hasValue
 	hasOldValue
@@ -25,33 +25,36 @@ const (
 	hasControl
 	hasOffset
 
-	ofControl = hasHeaders | hasControl | hasOffset
+	controlMembers = hasHeaders | hasControl | hasOffset
 )
 
-// paths names the members, in the order of their bits.
-var paths = [...]string{
+// memberPaths names the members, in the order of their bits.
+var memberPaths = [...]string{
 	"type", "key", "value", "old_value", "headers",
 	"headers.operation", "headers.txid", "headers.timestamp", "headers.control", "headers.offset",
 }
 
-// first names the first member of a set, for an error.
-func (m members) first() string { return `"` + paths[bits.TrailingZeros16(uint16(m))] + `"` }
+// firstName returns the quoted name of the first member in the set, for an error.
+func (m memberSet) firstName() string {
+	return `"` + memberPaths[bits.TrailingZeros16(uint16(m))] + `"`
+}
 
 var (
 	operations = []string{OpInsert, OpUpdate, OpDelete}
 	controls   = []string{OpReset, OpSnapshotStart, OpSnapshotEnd}
 )
 
-// envelope does in one pass what state-protocol.schema.json says, which through the
-// library costs some ninety times as much. A property test holds the two equal.
+// envelope parses a State Protocol message and applies the rules of
+// state-protocol.schema.json in one pass. The library takes about 90 times as long for
+// that. A property test checks that the two agree.
 type envelope struct {
 	Message
-	has   members
+	has   memberSet
 	value jsontext.Value
 }
 
 func (e *envelope) read(body []byte) error {
-	r := newReader(body, lenient)
+	r := newReader(body, likeJavaScript)
 	defer r.release()
 	if kind := r.PeekKind(); kind != '{' {
 		hint := ""
@@ -69,7 +72,7 @@ func (e *envelope) read(body []byte) error {
 	return e.checkShape()
 }
 
-// readObject reads the message, or its headers if parent says so.
+// readObject reads the message if parent is empty, and its headers if parent is "headers".
 func (e *envelope) readObject(r *reader, parent string) error {
 	if _, err := r.ReadToken(); err != nil {
 		return err
@@ -85,7 +88,7 @@ func (e *envelope) readObject(r *reader, parent string) error {
 		case m == 0:
 			return unknownMember(parent, string(name))
 		case e.has&m != 0:
-			return fmt.Errorf("%s is given twice", m.first())
+			return fmt.Errorf("%s is given twice", m.firstName())
 		}
 		e.has |= m
 		if err := e.readMember(r, m); err != nil {
@@ -96,7 +99,7 @@ func (e *envelope) readObject(r *reader, parent string) error {
 	return err
 }
 
-func memberOf(parent string, name []byte) members {
+func memberOf(parent string, name []byte) memberSet {
 	if parent == "" {
 		switch string(name) {
 		case "type":
@@ -137,10 +140,10 @@ func unknownMember(parent, name string) error {
 	return fmt.Errorf("%s is not a member of a State Protocol message: %s", quote(join(parent, name)), hint)
 }
 
-func (e *envelope) readMember(r *reader, m members) error {
+func (e *envelope) readMember(r *reader, m memberSet) error {
 	if m == hasHeaders {
 		if kind := r.PeekKind(); kind != '{' {
-			return fmt.Errorf("%s must be an object, not %s", m.first(), kindName(kind))
+			return fmt.Errorf("%s must be an object, not %s", m.firstName(), kindName(kind))
 		}
 		return e.readObject(r, "headers")
 	}
@@ -152,9 +155,9 @@ func (e *envelope) readMember(r *reader, m members) error {
 		e.value = raw
 		return nil
 	case raw.Kind() != '"':
-		return fmt.Errorf("%s must be a string, not %s", m.first(), kindName(raw.Kind()))
+		return fmt.Errorf("%s must be a string, not %s", m.firstName(), kindName(raw.Kind()))
 	case len(raw) == len(`""`):
-		return fmt.Errorf("%s must not be empty", m.first())
+		return fmt.Errorf("%s must not be empty", m.firstName())
 	}
 	switch m {
 	case hasType:
@@ -162,20 +165,20 @@ func (e *envelope) readMember(r *reader, m members) error {
 	case hasKey:
 		e.Key = string(unquote(raw))
 	case hasOperation:
-		e.Op, err = pick(operations, unquote(raw))
+		e.Op, err = lookUp(operations, unquote(raw))
 	case hasControl:
-		e.Op, err = pick(controls, unquote(raw))
+		e.Op, err = lookUp(controls, unquote(raw))
 	case hasTimestamp:
 		e.OccurredAt, err = ParseTime(string(unquote(raw)))
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", m.first(), err)
+		return fmt.Errorf("%s: %w", m.firstName(), err)
 	}
 	return nil
 }
 
-// pick returns the choice that equals s, which spares making a string of s.
-func pick(choices []string, s []byte) (string, error) {
+// lookUp returns the choice that equals s, without allocating a string.
+func lookUp(choices []string, s []byte) (string, error) {
 	if i := slices.IndexFunc(choices, func(c string) bool { return c == string(s) }); i >= 0 {
 		return choices[i], nil
 	}
@@ -189,8 +192,8 @@ func pick(choices []string, s []byte) (string, error) {
 // checkShape checks that the members make one change or one control message.
 func (e *envelope) checkShape() error {
 	if e.has&hasControl != 0 {
-		if extra := e.has &^ ofControl; extra != 0 {
-			return fmt.Errorf(`"headers.control" makes this a control message, which cannot have %s`, extra.first())
+		if extra := e.has &^ controlMembers; extra != 0 {
+			return fmt.Errorf(`"headers.control" makes this a control message, which cannot have %s`, extra.firstName())
 		}
 		return nil
 	}
@@ -200,7 +203,7 @@ func (e *envelope) checkShape() error {
 	case e.has&hasOffset != 0:
 		return errors.New(`"headers.offset" is only for control messages`)
 	case missing != 0:
-		return fmt.Errorf("%s is missing", missing.first())
+		return fmt.Errorf("%s is missing", missing.firstName())
 	case e.has&hasValue == 0 && e.Op != OpDelete:
 		return fmt.Errorf(`"value" is missing: an %s needs one`, e.Op)
 	}

@@ -12,45 +12,46 @@ import (
 	"github.com/kaptinlin/jsonschema"
 )
 
-// fault is the one thing that a reason says, out of the library's tree of errors.
-type fault struct {
+// violation is the one error that is reported, out of the library's tree of errors.
+type violation struct {
 	path    []string
 	problem string
 }
 
-func (f fault) String() string {
+func (f violation) String() string {
 	path := ""
 	for _, name := range f.path {
 		path = join(path, name)
 	}
-	return subject(path) + " " + f.problem
+	return memberName(path) + " " + f.problem
 }
 
-// wrongType starts the problem of a value that is not even of the right type.
+// wrongType is how the problem of a value with the wrong JSON type begins.
 const wrongType = "must be "
 
-// applicators are the keywords whose error only says that a part failed. Alternatives
-// come before "properties", as their failure leaves every member unevaluated.
+// applicators are the keywords whose error says only that a subschema failed, in the order
+// in which they are explained. anyOf and oneOf come before "properties", because when they
+// fail, unevaluatedProperties also reports every member.
 var applicators = []string{
 	"$ref", "allOf", "then", "else", "dependentSchemas", "anyOf", "oneOf",
 	"properties", "additionalProperties", "prefixItems", "items", "unevaluatedItems",
 }
 
-// explain finds the fault behind a failed result, the same one on every run.
-func explain(r *jsonschema.EvaluationResult, path []string) fault {
-	// What is wrong with the value itself comes first: the library also reports a
-	// missing member as a null of the wrong type.
+// explain picks the violation to report for a failed result. It picks the same one on every run.
+func explain(r *jsonschema.EvaluationResult, path []string) violation {
+	// An error in the value itself comes before those of its members, because the library
+	// also reports a missing member as a null of the wrong type.
 	keyword := slices.MinFunc(slices.Collect(maps.Keys(r.Errors)), func(a, b string) int {
 		return cmp.Or(slices.Index(applicators, a)-slices.Index(applicators, b), strings.Compare(b, a))
 	})
-	own := describe(r.Errors[keyword], path)
+	own := describeError(r.Errors[keyword], path)
 	if !slices.Contains(applicators, keyword) || r.Errors[keyword].Code == "one_of_multiple_matches" {
 		return own
 	}
 
 	var parts []*jsonschema.EvaluationResult
 	for _, d := range r.Details {
-		if len(d.Errors) > 0 && behind(keyword, d) {
+		if len(d.Errors) > 0 && belongsToKeyword(keyword, d) {
 			parts = append(parts, d)
 		}
 	}
@@ -58,7 +59,7 @@ func explain(r *jsonschema.EvaluationResult, path []string) fault {
 		return own
 	}
 	if keyword == "anyOf" || keyword == "oneOf" {
-		return nearest(parts, own)
+		return explainAlternatives(parts, own)
 	}
 	part := slices.MinFunc(parts, func(a, b *jsonschema.EvaluationResult) int {
 		// By length first, so that item 2 comes before item 10.
@@ -71,8 +72,8 @@ func explain(r *jsonschema.EvaluationResult, path []string) fault {
 	return explain(part, path)
 }
 
-// behind reports whether a result is one of those that a keyword's error sums up.
-func behind(keyword string, detail *jsonschema.EvaluationResult) bool {
+// belongsToKeyword reports whether detail is the result of one of the keyword's subschemas.
+func belongsToKeyword(keyword string, detail *jsonschema.EvaluationResult) bool {
 	via, _, _ := strings.Cut(strings.TrimPrefix(detail.EvaluationPath, "/"), "/")
 	switch via {
 	case "":
@@ -83,47 +84,49 @@ func behind(keyword string, detail *jsonschema.EvaluationResult) bool {
 	return keyword == via
 }
 
-// nearest explains the alternative that the value got furthest into, if one stands
-// out. For "an address or null" that is the address's fault, not "should be null".
-func nearest(alternatives []*jsonschema.EvaluationResult, none fault) fault {
-	best, furthest := none, 0
+// explainAlternatives reports the violation that lies deepest in the value, or fallback if
+// there is a tie. For "an address or null" it reports what is wrong with the address, and
+// not "must be null".
+func explainAlternatives(alternatives []*jsonschema.EvaluationResult, fallback violation) violation {
+	best, deepest := fallback, 0
 	for _, a := range alternatives {
-		f := explain(a, none.path)
-		reach := len(f.path) - len(none.path)
-		if reach > 0 || !strings.HasPrefix(f.problem, wrongType) {
-			reach++
+		f := explain(a, fallback.path)
+		depth := len(f.path) - len(fallback.path)
+		if depth > 0 || !strings.HasPrefix(f.problem, wrongType) {
+			depth++
 		}
-		if reach > furthest {
-			best, furthest = f, reach
-		} else if reach == furthest && f.String() != best.String() {
-			best = none
+		if depth > deepest {
+			best, deepest = f, depth
+		} else if depth == deepest && f.String() != best.String() {
+			best = fallback
 		}
 	}
 	return best
 }
 
-func describe(e *jsonschema.EvaluationError, path []string) fault {
+// describeError puts one of the library's errors in our words.
+func describeError(e *jsonschema.EvaluationError, path []string) violation {
 	param := func(name string) string { return oneLine(fmt.Sprint(e.Params[name])) }
 	switch e.Keyword {
 	case "required":
 		names := fmt.Sprint(cmp.Or(e.Params["property"], e.Params["properties"]))
 		name, _, _ := strings.Cut(names[1:len(names)-1], "', '")
-		return fault{append(slices.Clip(path), name), "is missing"}
+		return violation{append(slices.Clip(path), name), "is missing"}
 	case "schema":
-		return fault{path, "is not allowed by the schema"}
+		return violation{path, "is not allowed by the schema"}
 	case "type":
-		return fault{path, wrongType + strings.ReplaceAll(param("expected"), ", ", " or ") + ", not " + param("received")}
+		return violation{path, wrongType + strings.ReplaceAll(param("expected"), ", ", " or ") + ", not " + param("received")}
 	case "enum":
-		return fault{path, fmt.Sprintf("is %s, which is none of %s", quote(fmt.Sprint(e.Params["received"])), param("expected"))}
+		return violation{path, fmt.Sprintf("is %s, which is none of %s", quote(fmt.Sprint(e.Params["received"])), param("expected"))}
 	case "format":
-		return fault{path, "is not a valid " + param("format")}
+		return violation{path, "is not a valid " + param("format")}
 	case "anyOf", "oneOf":
 		if e.Code != "one_of_multiple_matches" {
-			return fault{path, "matches none of the schema's alternatives (" + e.Keyword + ")"}
+			return violation{path, "matches none of the schema's alternatives (" + e.Keyword + ")"}
 		}
 	}
 	text := oneLine(e.Error())
-	return fault{path, "fails " + e.Keyword + ": " + strings.ToLower(text[:1]) + text[1:]}
+	return violation{path, "fails " + e.Keyword + ": " + strings.ToLower(text[:1]) + text[1:]}
 }
 
 func join(path, name string) string {
@@ -133,8 +136,8 @@ func join(path, name string) string {
 	return path + "." + name
 }
 
-// subject names the member at a path, to start a sentence.
-func subject(path string) string {
+// memberName names the member at a path, to start a sentence.
+func memberName(path string) string {
 	if path == "" {
 		return "the message"
 	}
@@ -144,7 +147,7 @@ func subject(path string) string {
 // quote makes a user's text safe to put in a reason.
 func quote(s string) string { return strconv.Quote(shorten(s)) }
 
-// oneLine does the same for the library's sentences, which have users' text in them.
+// oneLine makes an error text of the library safe to put in a reason. It may hold a user's text.
 func oneLine(s string) string {
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
@@ -154,7 +157,7 @@ func oneLine(s string) string {
 	}, shorten(s))
 }
 
-// shorten keeps both ends of a long text, as the end of a path is what names a member.
+// shorten cuts the middle out of a long text. It keeps the end, where a path names its member.
 func shorten(s string) string {
 	const end = 60
 	if len(s) <= 2*end {

@@ -1,5 +1,5 @@
-// Package schema judges the bodies of messages: State Protocol messages by one
-// typed pass, and whatever users describe in JSON Schema by a library.
+// Package schema validates the bodies of messages. It checks the State Protocol's own rules
+// by hand, in one pass, and users' JSON Schemas with a library.
 package schema
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Rule judges the bodies of one topic. It is safe for concurrent use.
+// Rule validates the message bodies of one topic. It is safe for concurrent use.
 type Rule struct {
 	types    map[string]*validator // the allowed entity types; empty allows all
 	payload  *validator            // replaces the State Protocol, if set
@@ -21,14 +21,13 @@ type Rule struct {
 
 // Message is a body that passed its rule.
 type Message struct {
-	// Data is the producer's JSON, less a leading BOM and whitespace. It is valid
-	// UTF-8, has no line break, and may share memory with the body.
+	// Data is the producer's JSON without a byte order mark or whitespace between tokens.
+	// It is valid UTF-8, has no line break, and may share memory with the body.
 	Data []byte
 	// Op is the operation or control. It is empty under a payload schema.
 	Op string
-	// Type and Key name the entity of a change. Two of them are equal exactly when
-	// JavaScript would find them equal, so one that holds half a surrogate pair is
-	// not valid UTF-8: store them as bytes.
+	// Type and Key name the entity of a change. They compare as JavaScript strings do, so
+	// one with a lone surrogate is not valid UTF-8. Store them as bytes.
 	Type, Key string
 	// OccurredAt is headers.timestamp in UTC, or empty.
 	OccurredAt string
@@ -77,7 +76,7 @@ func Compile(types map[string][]byte, payload []byte) (*Rule, error) {
 	return r, nil
 }
 
-// CheckSchema reports what [Compile] would say of one schema.
+// CheckSchema returns the error that [Compile] would give for one schema.
 func CheckSchema(doc []byte) error {
 	_, err := newValidator(doc)
 	return err
@@ -87,11 +86,11 @@ func CheckSchema(doc []byte) error {
 // caller must not change it.
 func (r *Rule) Document() []byte { return r.document }
 
-// Check judges a body whose arrays and objects may nest maxDepth deep. An error is
-// one short sentence that names the member at fault.
+// Check validates a body whose arrays and objects may nest maxDepth deep. An error is
+// one short sentence that names the invalid member.
 func (r *Rule) Check(body []byte, maxDepth int) (Message, error) {
 	body = bytes.TrimPrefix(body, bom)
-	spaced, err := survey(body, maxDepth)
+	hasWhitespace, err := checkUTF8AndDepth(body, maxDepth)
 	if err != nil {
 		return Message{}, fmt.Errorf("the message %w", err)
 	}
@@ -102,14 +101,14 @@ func (r *Rule) Check(body []byte, maxDepth int) (Message, error) {
 		m, err = r.checkState(body)
 	}
 	if err != nil {
-		// Broken syntax explains more than whatever it made the check stumble over.
-		if broken := checkSyntax(body, lenient); broken != nil {
+		// A syntax error is the real cause of any other error, so it is reported instead.
+		if broken := checkSyntax(body, likeJavaScript); broken != nil {
 			err = fmt.Errorf("the message %w", broken)
 		}
 		return Message{}, err
 	}
-	if spaced {
-		if body, err = jsontext.AppendFormat(nil, body, lenient, jsontext.PreserveRawStrings(true)); err != nil {
+	if hasWhitespace {
+		if body, err = jsontext.AppendFormat(nil, body, likeJavaScript, jsontext.PreserveRawStrings(true)); err != nil {
 			return Message{}, err
 		}
 	}

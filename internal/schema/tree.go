@@ -20,15 +20,16 @@ type tree struct {
 	nodes    []node // parents before their children
 }
 
+// node is one subschema of a tree.
 type node struct {
 	*jsonschema.Schema
-	at       jsontext.Pointer   // in the words of draft 2020-12
-	resource *jsonschema.Schema // what "#" means here
+	at       jsontext.Pointer   // its place in the schema, with the keywords of draft 2020-12
+	resource *jsonschema.Schema // the schema that "#" refers to from here
 }
 
 func parse(source []byte) (*tree, error) {
-	// A compiler of its own keeps two schemas with one $id apart. For a schema that
-	// names no draft, the library's 2019-09 honours the keywords of every draft.
+	// Each schema gets its own compiler, so that two schemas may have the same $id. The
+	// default draft is 2019-09, for which the library accepts the keywords of every draft.
 	c := jsonschema.NewCompiler().SetDefaultDialect(jsonschema.Draft201909)
 	clear(c.Loaders)
 	root, err := c.Compile(source)
@@ -38,7 +39,7 @@ func parse(source []byte) (*tree, error) {
 	t := &tree{compiler: c, root: root}
 	t.add(root, "", root)
 	for _, n := range t.nodes {
-		if err := t.link(n); err != nil {
+		if err := t.resolveRef(n); err != nil {
 			return nil, err
 		}
 	}
@@ -49,7 +50,7 @@ func (t *tree) add(s *jsonschema.Schema, at jsontext.Pointer, resource *jsonsche
 	if s == nil {
 		return
 	}
-	if s.ID != "" && s.ID[0] != '#' && !onlyRef(s) {
+	if s.ID != "" && s.ID[0] != '#' && !ignoresRefSiblings(s) {
 		resource = s
 	}
 	t.nodes = append(t.nodes, node{s, at, resource})
@@ -85,10 +86,11 @@ func (t *tree) add(s *jsonschema.Schema, at jsontext.Pointer, resource *jsonsche
 	}
 }
 
-// link settles a node's reference. Left dangling, it would accept everything.
-func (t *tree) link(n node) error {
+// resolveRef sets a node's ResolvedRef. A reference with no target is an error, because the
+// library would accept every value there.
+func (t *tree) resolveRef(n node) error {
 	if n.DynamicRef != "" {
-		if n.Ref != "" || t.ambiguous(n.ResolvedDynamicRef) {
+		if n.Ref != "" || t.isAmbiguous(n.ResolvedDynamicRef) {
 			return fmt.Errorf("the schema's dynamic reference %s has more than one possible target: use $ref", quote(n.DynamicRef))
 		}
 		n.Ref, n.ResolvedRef = n.DynamicRef, n.ResolvedDynamicRef
@@ -111,18 +113,18 @@ func (t *tree) link(n node) error {
 	return nil
 }
 
-// ambiguous reports whether another node has the dynamic anchor of target. If none
-// has, a dynamic reference is a plain one.
-func (t *tree) ambiguous(target *jsonschema.Schema) bool {
+// isAmbiguous reports whether another node has the same dynamic anchor as target. If no
+// other node has, a dynamic reference to target works like a plain $ref.
+func (t *tree) isAmbiguous(target *jsonschema.Schema) bool {
 	return target != nil && target.DynamicAnchor != "" && slices.ContainsFunc(t.nodes, func(n node) bool {
 		return n.Schema != target && n.DynamicAnchor == target.DynamicAnchor
 	})
 }
 
-// relocate rewrites a schema for a place inside a document of draft 2020-12. Few
-// validators take a document that mixes drafts, and two schemas may share an $id, so
-// every reference becomes a pointer from the document's root.
-func relocate(source []byte, to jsontext.Pointer) (jsontext.Value, error) {
+// embedAt rewrites a schema so that it can stand at the given place in a document of draft
+// 2020-12. Few validators accept a document that mixes drafts, and two schemas may share
+// an $id. So every reference becomes a pointer from the document's root.
+func embedAt(source []byte, to jsontext.Pointer) (jsontext.Value, error) {
 	t, err := parse(source)
 	if err != nil {
 		return nil, err
@@ -133,7 +135,7 @@ func relocate(source []byte, to jsontext.Pointer) (jsontext.Value, error) {
 	}
 	for _, n := range slices.Backward(t.nodes) {
 		s := n.Schema
-		if onlyRef(s) {
+		if ignoresRefSiblings(s) {
 			*s = jsonschema.Schema{ResolvedRef: s.ResolvedRef, Defs: s.Defs, Title: s.Title, Description: s.Description}
 		}
 		if s.ResolvedRef != nil {

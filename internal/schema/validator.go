@@ -12,13 +12,13 @@ import (
 	"github.com/kaptinlin/jsonschema"
 )
 
-// keywordSchema says what each keyword of any draft may hold. The library compiles
-// {"type":"strnig"} without a word, and would download the newer meta-schemas.
+// keywordSchema says what each keyword of any draft may hold. The library itself accepts
+// {"type":"strnig"}, and would have to download the newer meta-schemas to catch it.
 //
 //go:embed keywords.schema.json
 var keywordSchema []byte
 
-var keywords = sync.OnceValues(func() (*validator, error) { return build(keywordSchema) })
+var keywordValidator = sync.OnceValues(func() (*validator, error) { return build(keywordSchema) })
 
 type outOfSteps struct{}
 
@@ -43,7 +43,7 @@ func newValidator(doc []byte) (*validator, error) {
 	if kind := source.Kind(); kind != '{' && kind != 't' && kind != 'f' {
 		return nil, fmt.Errorf("the schema must be an object, not %s", kindName(kind))
 	}
-	meta, err := keywords()
+	meta, err := keywordValidator()
 	if err != nil {
 		return nil, err
 	}
@@ -63,26 +63,26 @@ func build(source []byte) (*validator, error) {
 		RegisterFormat("date-time", isDateTime, "string").
 		RegisterFormat("duration", isDuration, "string")
 	for _, n := range t.nodes {
-		// The standard makes annotations of these; the library would refuse every
-		// value for a format or media type that it does not know, such as int64.
+		// In the standard these are only annotations. The library would refuse every value
+		// for a format or media type that it does not know, such as int64.
 		n.ContentEncoding, n.ContentMediaType, n.ContentSchema = nil, nil, nil
-		if n.Format != nil && !slices.Contains(asserted, *n.Format) {
+		if n.Format != nil && !slices.Contains(assertedFormats, *n.Format) {
 			n.Format = nil
 		}
 	}
-	t.skipByTag()
-	t.meterLoops(v.step)
+	t.checkTagsFirst()
+	t.onRecursion(v.step)
 	return v, nil
 }
 
-// asserted are the standard's formats that the library can judge. It would take
-// "regex" for RE2, and refuse much that JavaScript allows.
-var asserted = []string{
+// assertedFormats are the standard formats that are validated. "regex" is left out: the
+// library would read it as RE2, and refuse much that JavaScript allows.
+var assertedFormats = []string{
 	"date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid",
 	"uri", "uri-reference", "iri", "iri-reference", "uri-template", "json-pointer", "relative-json-pointer",
 }
 
-// isDuration bounds the text, as the library's work grows with the square of its length.
+// isDuration limits the length first, because the library's work grows with its square.
 func isDuration(v any) bool {
 	s, _ := v.(string)
 	return len(s) <= maxDigits && jsonschema.IsDuration(s)
@@ -90,12 +90,12 @@ func isDuration(v any) bool {
 
 func isDateTime(v any) bool {
 	s, _ := v.(string)
-	_, ok := inUTC(s)
+	_, ok := toUTC(s)
 	return ok
 }
 
 func (v *validator) step(value any) bool {
-	if v.steps -= 1 + weight(value)/weightPerStep; v.steps < 0 {
+	if v.steps -= 1 + sizeOf(value)/sizePerStep; v.steps < 0 {
 		panic(outOfSteps{})
 	}
 	return true
@@ -111,12 +111,12 @@ func (v *validator) check(text []byte, path string) (err error) {
 	defer v.mu.Unlock()
 	defer func() {
 		if p := recover(); p == (outOfSteps{}) {
-			err = fmt.Errorf("%s takes too long to check: it nests too deep for a schema that refers to itself", subject(path))
+			err = fmt.Errorf("%s takes too long to check: it nests too deep for a schema that refers to itself", memberName(path))
 		} else if p != nil {
 			panic(p)
 		}
 	}()
-	v.steps = spareSteps + stepsPerWeight*weight(instance)
+	v.steps = baseSteps + stepsPerSize*sizeOf(instance)
 	if result := v.schema.Validate(instance); !result.IsValid() {
 		return errors.New(explain(result, []string{path}).String())
 	}
@@ -138,7 +138,7 @@ func compileError(err error) error {
 
 var oldDrafts = []jsonschema.Dialect{jsonschema.Draft4, jsonschema.Draft6, jsonschema.Draft7}
 
-// onlyRef reports whether s is a $ref of a draft that ignores what stands beside it.
-func onlyRef(s *jsonschema.Schema) bool {
+// ignoresRefSiblings reports whether s has a $ref, in a draft that ignores the keywords beside it.
+func ignoresRefSiblings(s *jsonschema.Schema) bool {
 	return s.Ref != "" && slices.Contains(oldDrafts, s.Dialect())
 }

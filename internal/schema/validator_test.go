@@ -160,7 +160,7 @@ func TestNoMessageStallsTheCheck(t *testing.T) {
 
 func TestALongMessageHasStepsEnough(t *testing.T) {
 	t.Parallel()
-	long := []byte("[" + strings.Repeat("0,", spareSteps+1000) + "0]")
+	long := []byte("[" + strings.Repeat("0,", baseSteps+1000) + "0]")
 	for _, doc := range []string{
 		`{"items":{"$ref":"#"}}`,
 		`{"items":{"anyOf":[{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"}]},"$defs":{"a":{}}}`,

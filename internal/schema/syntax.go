@@ -16,14 +16,14 @@ import (
 
 var bom = []byte("\ufeff")
 
-// lenient reads what JSON.parse reads: repeated names, and the escaped half of a
-// surrogate pair that JavaScript writes for a string cut inside an emoji. It lets
-// bytes that are not UTF-8 through too, so survey refuses those first.
-var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+// likeJavaScript accepts what JSON.parse accepts: repeated names, and the escaped lone
+// surrogate that JavaScript writes for a string cut inside an emoji. These options also
+// accept invalid UTF-8, so checkUTF8AndDepth must run first.
+var likeJavaScript = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-// survey bounds a text before anything recurses into it, and reports whether there
-// is whitespace between its tokens. Its errors lack a subject.
-func survey(text []byte, maxDepth int) (spaced bool, err error) {
+// checkUTF8AndDepth runs before any recursive parsing. It also reports whether there is
+// whitespace between tokens. The caller starts the error's sentence, as in "the message ...".
+func checkUTF8AndDepth(text []byte, maxDepth int) (hasWhitespace bool, err error) {
 	if !utf8.Valid(text) {
 		return false, errors.New("is not UTF-8, as JSON must be")
 	}
@@ -43,10 +43,10 @@ func survey(text []byte, maxDepth int) (spaced bool, err error) {
 		case '}', ']':
 			depth--
 		case ' ', '\t', '\r', '\n':
-			spaced = true
+			hasWhitespace = true
 		}
 	}
-	return spaced, nil
+	return hasWhitespace, nil
 }
 
 // reader is a decoder over bytes in memory. Given a bytes.Buffer, jsontext does
@@ -79,7 +79,8 @@ func (r *reader) end() error {
 	return nil
 }
 
-// checkSyntax says why a text is not one JSON value. Its errors lack a subject.
+// checkSyntax says why a text is not one JSON value. The caller starts the error's
+// sentence, as in "the message ...".
 func checkSyntax(text []byte, opts jsontext.Options) error {
 	r := newReader(text, opts)
 	defer r.release()
@@ -96,7 +97,7 @@ func checkSyntax(text []byte, opts jsontext.Options) error {
 	case errors.As(err, &syntax):
 		where := fmt.Sprintf("at byte %d", syntax.ByteOffset)
 		if syntax.JSONPointer != "" {
-			where += " in " + quote(below("", syntax.JSONPointer))
+			where += " in " + quote(memberPath("", syntax.JSONPointer))
 		}
 		return fmt.Errorf("is not valid JSON %s: %s", where, oneLine(syntax.Err.Error()))
 	default:
@@ -104,9 +105,9 @@ func checkSyntax(text []byte, opts jsontext.Options) error {
 	}
 }
 
-// unquote decodes a well-formed JSON string, in place if it has no escapes. Half a
-// surrogate pair becomes the three bytes that UTF-8 would give its number (WTF-8):
-// decoders put U+FFFD there, which would make two keys one.
+// unquote decodes a well-formed JSON string, without copying if it has no escapes. A lone
+// surrogate is encoded like any other code point (WTF-8). Other decoders replace it with
+// U+FFFD, which would make two different keys equal.
 func unquote(raw []byte) []byte {
 	if bytes.IndexByte(raw, '\\') < 0 {
 		return raw[1 : len(raw)-1]

@@ -9,17 +9,18 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// The library does exact arithmetic on every number it meets, so the work grows
-// with a number's value rather than its text: 1e999999 takes 50 ms.
+// The library does exact arithmetic on every number, so its work grows with the number's
+// value and not with its length: 1e999999 takes 50 ms. These limits bound that work.
 const (
 	maxDigits    = 1000
 	maxMagnitude = 400 // as a power of ten; a float64 ends at 308
 )
 
-// decode reads a text into the values that the library validates. Its own decoder
-// refuses half a surrogate pair and a repeated name, and bounds no number.
+// decode parses JSON into the values that the library validates. The library's own decoder
+// refuses a lone surrogate and a repeated name, and does not limit numbers. Errors name
+// members relative to path.
 func decode(text []byte, path string) (any, error) {
-	r := newReader(text, lenient)
+	r := newReader(text, likeJavaScript)
 	defer r.release()
 	v, err := r.value(path)
 	if err != nil {
@@ -41,7 +42,7 @@ func (r *reader) value(root string) (any, error) {
 			if err != nil {
 				return nil, err
 			}
-			// Of a repeated name the last counts, as it will for the subscriber.
+			// If a name is repeated, the last value wins, as in the subscriber's JSON.parse.
 			if object[string(unquote(name))], err = r.value(root); err != nil {
 				return nil, err
 			}
@@ -63,9 +64,9 @@ func (r *reader) value(root string) (any, error) {
 		number := token.String()
 		if len(number) > maxDigits {
 			return nil, fmt.Errorf("%s is a number of over %d digits, too long to check: send it as a string",
-				subject(below(root, r.StackPointer())), maxDigits)
+				memberName(memberPath(root, r.StackPointer())), maxDigits)
 		}
-		return tame(number), nil
+		return capExponent(number), nil
 	case '"':
 		return token.String(), nil
 	case 'n':
@@ -75,9 +76,9 @@ func (r *reader) value(root string) (any, error) {
 	}
 }
 
-// tame caps a number's exponent. Its sign, whether it is whole, what divides it and
-// how it compares with any bound between 1e-400 and 1e400 all stay as they were.
-func tame(number string) stdjson.Number {
+// capExponent limits a number's exponent. This keeps the number's sign, whether it is an
+// integer, what it is a multiple of, and how it compares with bounds from 1e-400 to 1e400.
+func capExponent(number string) stdjson.Number {
 	if i := strings.IndexAny(number, "eE"); i >= 0 {
 		exponent, _ := strconv.Atoi(number[i+1:]) // out of range gives the nearest int
 		limit := maxMagnitude + i
@@ -86,8 +87,8 @@ func tame(number string) stdjson.Number {
 	return stdjson.Number(number)
 }
 
-// below is the path of what a pointer names under root.
-func below(root string, p jsontext.Pointer) string {
+// memberPath returns the dotted path of the member that p points to under root.
+func memberPath(root string, p jsontext.Pointer) string {
 	for name := range p.Tokens() {
 		root = join(root, name)
 	}
