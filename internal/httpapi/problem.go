@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -24,13 +25,19 @@ var statuses = map[port.Code]int{
 	port.Unavailable:  http.StatusServiceUnavailable,
 }
 
-// statusError is a refusal with another status than its code's.
+// statusError is a refusal whose HTTP status is not the usual one for its code.
 type statusError struct {
 	*port.Refusal
 	status int
 }
 
 func (e statusError) Unwrap() error { return e.Refusal }
+
+// challenger is a refusal that names its own WWW-Authenticate header, in place of Bearer.
+type challenger interface {
+	error
+	Challenge() string
+}
 
 // badRequest refuses a request that cannot be read at all, as 400. A plain
 // [port.Invalid] is 422: readable, but against a rule.
@@ -57,14 +64,18 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, name string) 
 	return body, nil
 }
 
+// fail answers with the problem document for err.
 func (rt *Router) fail(w http.ResponseWriter, r *http.Request, err error) {
 	refusal := port.AsRefusal(err)
-	if _, meant := errors.AsType[*port.Refusal](err); !meant && r.Context().Err() == nil {
+	if _, refused := errors.AsType[*port.Refusal](err); !refused && r.Context().Err() == nil {
 		rt.failures.Do(func() { rt.opts.Logger.Warn("a request failed", "route", r.Pattern, "error", err) })
 	}
 	status := statuses[refusal.Code]
 	if e, ok := errors.AsType[statusError](err); ok {
 		status = e.status
+	}
+	if e, ok := errors.AsType[challenger](err); ok && status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", e.Challenge())
 	}
 	rt.hub.CountRefusal(refusal.Code)
 	writeProblem(w, status, refusal.Code, refusal.Reason)
@@ -81,7 +92,7 @@ func writeProblem(w http.ResponseWriter, status int, code port.Code, detail stri
 	}
 	switch status {
 	case http.StatusUnauthorized:
-		header.Set("WWW-Authenticate", "Bearer")
+		header.Set("WWW-Authenticate", cmp.Or(header.Get("WWW-Authenticate"), "Bearer"))
 	case http.StatusServiceUnavailable:
 		header.Set("Retry-After", "1")
 	}

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 
@@ -8,7 +9,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// private is the Cache-Control of whatever needed a credential.
+// private is the Cache-Control of every answer that needed a credential.
 const private = "private, no-store"
 
 // Access says who may call the routes for readers.
@@ -51,9 +52,7 @@ func (rt *Router) crossOrigin(pattern string, access Access, h HandlerFunc) {
 	method, route, _ := strings.Cut(pattern, " ")
 	rt.Open("OPTIONS "+route, func(w http.ResponseWriter, r *http.Request) error {
 		if allowOrigin(w, r, access) {
-			w.Header().Set("Access-Control-Allow-Methods", method)
-			w.Header().Set("Access-Control-Allow-Headers", "Authorization, DPoP")
-			w.Header().Set("Access-Control-Max-Age", "600")
+			allowRequest(w, r, method)
 		} else if r.Header.Get("Origin") != "" {
 			return port.Refuse(port.BadOrigin, "the page's origin is not in auth.allowed_origins")
 		}
@@ -62,6 +61,18 @@ func (rt *Router) crossOrigin(pattern string, access Access, h HandlerFunc) {
 	})
 }
 
+// allowRequest answers a preflight from an allowed origin. It allows every header
+// that the page asks for, as tracing libraries add their own to each fetch. Access
+// depends on the origin and the credential, and no other header changes it.
+func allowRequest(w http.ResponseWriter, r *http.Request, method string) {
+	asked := strings.Join(r.Header.Values("Access-Control-Request-Headers"), ", ")
+	w.Header().Add("Vary", "Access-Control-Request-Headers")
+	w.Header().Set("Access-Control-Allow-Methods", method)
+	w.Header().Set("Access-Control-Allow-Headers", cmp.Or(asked, "Authorization, DPoP"))
+	w.Header().Set("Access-Control-Max-Age", "600")
+}
+
+// allowOrigin sets the CORS headers, if the request has an Origin that may read the answer.
 func allowOrigin(w http.ResponseWriter, r *http.Request, access Access) bool {
 	w.Header().Add("Vary", "Origin")
 	origin := r.Header.Get("Origin")
