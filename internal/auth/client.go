@@ -12,8 +12,8 @@ import (
 // maxAnswerBytes bounds what the app or the identity provider may answer.
 const maxAnswerBytes = 1 << 20
 
-// newClient returns a client that follows no redirect: one would take a
-// credential, or the choice of keys, to an address that nobody configured.
+// newClient returns a client that follows no redirect. A redirect could send a
+// credential to, or fetch keys from, an address that nobody configured.
 func newClient(connections int) *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = connections

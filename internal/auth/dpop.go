@@ -86,8 +86,8 @@ func verifyProof(text, thumbprint string) (*proof, error) {
 	if !ok {
 		return nil, unauthorized("the DPoP proof has no jwk")
 	}
-	k, ok := publicKey(holder)
-	if !ok {
+	k, err := publicKey(holder)
+	if err != nil {
 		return nil, unauthorized("the DPoP proof's jwk is not a public key for signatures")
 	}
 	if sum, err := holder.Thumbprint(crypto.SHA256); err != nil || base64.RawURLEncoding.EncodeToString(sum) != thumbprint {

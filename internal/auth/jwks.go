@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/lestrrat-go/jwx/v3/jwk"
+	"github.com/lestrrat-go/jwx/v3/jws"
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/port"
@@ -19,13 +21,13 @@ const (
 	// keysMaxAge is how long a key that the provider withdrew goes on working.
 	keysMaxAge  = 5 * time.Minute
 	keysTimeout = 3 * time.Second
-	// Anyone can name an unknown key, so that must not become a request each time.
+	// Anyone can send a token that names an unknown key, so fetches are rate-limited.
 	keysEvery = 5 * time.Second
 	keysBurst = 3
 )
 
-// provider caches an identity provider's key set. The library's cache does not
-// serve here: it knows neither unknown keys nor a provider that is down at start-up.
+// provider caches an identity provider's key set. The library's cache is not used:
+// it does not fetch again for an unknown key, and blocks if the provider is down at start-up.
 type provider struct {
 	url     string
 	client  *http.Client
@@ -34,9 +36,10 @@ type provider struct {
 
 	mu       sync.Mutex
 	keys     []key
-	tried    time.Time
-	failed   bool          // the last fetch did
-	fetching chan struct{} // closed when the fetch under way ends
+	unusable []string      // what was last logged about the keys that cannot be used
+	lastTry  time.Time     // when the last fetch ended
+	failed   bool          // whether the last fetch failed
+	fetching chan struct{} // closed when the fetch in progress ends
 }
 
 func newProvider(opts JWTOptions, log *slog.Logger) (*provider, error) {
@@ -49,62 +52,96 @@ func newProvider(opts JWTOptions, log *slog.Logger) (*provider, error) {
 	return &provider{url: opts.JWKSURL, client: newClient(1), log: log, limiter: rate.NewLimiter(rate.Every(keysEvery), keysBurst)}, nil
 }
 
-// keysFor returns the keys with the id, or all keys for a token that names none.
-func (p *provider) keysFor(ctx context.Context, id string) ([]key, error) {
+// verify returns the payload of a token that one of the provider's keys signed.
+//
+// The token's key may be newer than the cache. So the key counts as unknown only
+// after a fetch that this call began. Without one the caller is told to try again.
+func (p *provider) verify(ctx context.Context, text string, header jws.Headers) ([]byte, error) {
+	id, _ := header.KeyID()
+	// The second result says whether the cache has the token's key. For a token
+	// that names no key, only a matching signature shows that.
+	verifyCached := func() ([]byte, bool) {
+		keys := p.cached(id)
+		payload, ok := verifySignature(text, header, keys)
+		return payload, ok || id != "" && len(keys) > 0
+	}
+	payload, known := verifyCached()
+	fetched, failed := false, false
+	if !known || p.outdated() {
+		fetched, failed = p.refresh(ctx, !known)
+		payload, known = verifyCached()
+	}
+	switch {
+	case payload != nil:
+		return payload, nil
+	case known:
+		return nil, errSignature
+	case failed:
+		return nil, port.Refuse(port.Unavailable, "the identity provider's keys cannot be fetched; try again")
+	case !fetched:
+		return nil, port.Refuse(port.Unavailable, "the token's key is not known yet; try again")
+	}
+	return nil, unauthorized("the token's key is not among the identity provider's usable keys")
+}
+
+// cached returns the keys with the id, or all keys for a token that names none.
+func (p *provider) cached(id string) []key {
 	p.mu.Lock()
-	known := len(p.matching(id)) > 0
-	wait := p.fetching
-	refresh := wait == nil && (!known || time.Since(p.tried) > keysMaxAge) && p.limiter.Allow()
-	if refresh {
+	defer p.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(p.keys), func(k key) bool { return id != "" && k.id != id })
+}
+
+func (p *provider) outdated() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Since(p.lastTry) > keysMaxAge
+}
+
+// refresh fetches the keys, unless the rate limit is reached or a fetch is in
+// progress. With wait set, it waits for that other fetch. It reports whether this
+// call made a fetch, and whether the latest fetch failed.
+func (p *provider) refresh(ctx context.Context, wait bool) (fetched, failed bool) {
+	p.mu.Lock()
+	other := p.fetching
+	if fetched = other == nil && p.limiter.Allow(); fetched {
 		p.fetching = make(chan struct{})
 	}
 	p.mu.Unlock()
 
 	switch {
-	case refresh:
-		// Others wait on this fetch, so it outlives its own caller.
-		p.refresh(context.WithoutCancel(ctx))
-	case wait != nil && !known:
-		<-wait
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch keys := p.matching(id); {
-	case len(keys) > 0:
-		return keys, nil
-	case p.failed:
-		return nil, port.Refuse(port.Unavailable, "the identity provider's keys cannot be fetched; try again")
-	}
-	return nil, unauthorized("the token's key is not among the identity provider's")
-}
-
-func (p *provider) matching(id string) []key {
-	var keys []key
-	for _, k := range p.keys {
-		if id == "" || k.id == id {
-			keys = append(keys, k)
-		}
-	}
-	return keys
-}
-
-func (p *provider) refresh(ctx context.Context) {
-	keys, err := p.fetch(ctx)
-	if err != nil {
-		p.log.Warn("cannot fetch auth.jwt.jwks_url; the keys already known stay in use", "error", err)
+	case fetched:
+		// Other callers wait for this fetch, so it goes on if its own caller leaves.
+		p.store(p.fetch(context.WithoutCancel(ctx)))
+	case other != nil && wait:
+		<-other
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err == nil {
-		p.keys = keys
-	}
-	p.tried, p.failed = time.Now(), err != nil
+	return fetched, p.failed
+}
+
+// store records the result of the fetch in progress.
+func (p *provider) store(set jwk.Set, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lastTry, p.failed = time.Now(), err != nil
 	close(p.fetching)
 	p.fetching = nil
+	if err != nil {
+		p.log.Warn("cannot fetch auth.jwt.jwks_url; the keys already known stay in use", "error", err)
+		return
+	}
+	keys, unusable := publicKeys(set)
+	if len(keys) == 0 {
+		unusable = append(unusable, "the set has no public key for signatures")
+	}
+	if len(unusable) > 0 && !slices.Equal(unusable, p.unusable) {
+		p.log.Warn("auth.jwt.jwks_url has keys that cannot be used; tokens signed with them are refused", "keys", unusable)
+	}
+	p.keys, p.unusable = keys, unusable
 }
 
-func (p *provider) fetch(ctx context.Context) ([]key, error) {
+func (p *provider) fetch(ctx context.Context) (jwk.Set, error) {
 	ctx, cancel := context.WithTimeout(ctx, keysTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url, nil)
@@ -118,9 +155,9 @@ func (p *provider) fetch(ctx context.Context) ([]key, error) {
 	if status != http.StatusOK {
 		return nil, fmt.Errorf("it answered %d, not 200", status)
 	}
-	set, err := jwk.Parse(body, jwk.WithIgnoreParseError(true))
+	set, err := jwk.Parse(body, jwk.WithStrictKeySetParsing(false))
 	if err != nil {
 		return nil, errors.New("its answer is not a JSON Web Key Set")
 	}
-	return publicKeys(set), nil
+	return set, nil
 }

@@ -1,10 +1,16 @@
 package auth
 
 import (
+	"bytes"
+	"crypto/rand"
+	"crypto/rsa"
+	"encoding/base64"
 	"encoding/json"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -99,7 +105,13 @@ func TestUnknownKeysCostTheProviderABoundedRate(t *testing.T) {
 		}
 		start := time.Now()
 		for i := range 200 {
-			judge(t, g, provided(jwa.ES256(), key, "unknown"+strconv.Itoa(i)), port.Unauthorized, "not among")
+			before := p.requests
+			_, err := g.Authenticate(provided(jwa.ES256(), key, "unknown"+strconv.Itoa(i)))
+			if p.requests > before {
+				wantCode(t, err, port.Unauthorized, "not among")
+			} else {
+				wantCode(t, err, port.Unavailable, "not known yet")
+			}
 			time.Sleep(300 * time.Millisecond)
 		}
 		if most := keysBurst + int(time.Since(start)/keysEvery); p.requests > most || p.requests < most/2 {
@@ -122,7 +134,63 @@ func TestOnlyAProvidersPublicSigningKeysCount(t *testing.T) {
 		judge(t, g, provided(jwa.ES256(), key, "good"), accepted, "")
 		judge(t, g, provided(jwa.HS256(), []byte(secret), "secret"), port.Unauthorized, "")
 		for _, id := range []string{"private", "encrypts", "other algorithm"} {
+			time.Sleep(keysEvery)
 			judge(t, g, provided(jwa.ES256(), key, id), port.Unauthorized, "")
+		}
+	})
+}
+
+func TestARotatedKeyIsNeverRefusedForGood(t *testing.T) {
+	for name, id := range map[string]string{"with a kid": "2", "without one": ""} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g, p := providedGate(t)
+				first, second := newECKey(), newECKey()
+				p.publish(first.Public(), object{"kid": "1"})
+				for range keysBurst {
+					judge(t, g, provided(jwa.ES256(), first, "typo"), port.Unauthorized, "not among")
+				}
+				p.publish(second.Public(), object{"kid": "2"})
+				judge(t, g, provided(jwa.ES256(), second, id), port.Unavailable, "try again")
+				judge(t, g, provided(jwa.ES256(), second, "1"), port.Unauthorized, "signature")
+				time.Sleep(keysEvery)
+				judge(t, g, provided(jwa.ES256(), second, id), accepted, "")
+			})
+		})
+	}
+}
+
+func TestUnusableKeysAreLoggedOnce(t *testing.T) {
+	short := must(rsa.GenerateKey(rand.Reader, 1024))
+	synctest.Test(t, func(t *testing.T) {
+		g, p := providedGate(t)
+		var log bytes.Buffer
+		g.tokens.provider.log = slog.New(slog.NewTextHandler(&log, nil))
+		key := newECKey()
+		fetch := func() string {
+			log.Reset()
+			time.Sleep(keysMaxAge + time.Second)
+			judge(t, g, provided(jwa.ES256(), key, "good"), accepted, "")
+			return log.String()
+		}
+		p.publish(key.Public(), object{"kid": "good"})
+		p.publish(key.Public(), object{"kid": "encrypts", "use": "enc"})
+		if got := fetch(); got != "" {
+			t.Errorf("a sound key set was logged: %s", got)
+		}
+
+		p.publish([]byte(secret), object{"kid": "symmetric"})
+		p.publish(key.Public(), object{"kid": "mislabelled", "alg": "RS256"})
+		p.keys = append(p.keys, object{"kid": "novel", "kty": "of the future"},
+			object{"kid": "short", "kty": "RSA", "e": "AQAB", "n": base64.RawURLEncoding.EncodeToString(short.N.Bytes())})
+		got := fetch()
+		for _, want := range []string{"symmetric", "not a public", "mislabelled", "alg", "novel", "short", "1024"} {
+			if !strings.Contains(got, want) {
+				t.Errorf("the log lacks %q: %s", want, got)
+			}
+		}
+		if again := fetch(); again != "" {
+			t.Errorf("the same keys were logged again: %s", again)
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rsa"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -14,8 +15,7 @@ import (
 	"github.com/lestrrat-go/jwx/v3/jws"
 )
 
-// key verifies signatures. It decides the algorithm: a token only picks among
-// those of the key's own kind.
+// key verifies signatures. A token may use only an algorithm that fits the key's type.
 type key struct {
 	id         string
 	algorithms []jwa.SignatureAlgorithm
@@ -28,49 +28,68 @@ func secretKey(secret string) key {
 
 var curveAlgorithms = map[int]jwa.SignatureAlgorithm{256: jwa.ES256(), 384: jwa.ES384(), 521: jwa.ES512()}
 
-// publicKey accepts only a public key for signatures. A secret or a private key
-// that others can read would let them sign.
-func publicKey(from jwk.Key) (key, bool) {
+var errNotForSignatures = errors.New(`its "use" is not "sig"`)
+
+// publicKey accepts only a public key for signatures. Anyone who can read a
+// published secret or private key could sign with it.
+func publicKey(from jwk.Key) (key, error) {
 	var k key
-	if use, _ := from.KeyUsage(); use != "" && use != "sig" || jwk.Export(from, &k.raw) != nil {
-		return key{}, false
+	if use, _ := from.KeyUsage(); use != "" && use != "sig" {
+		return key{}, errNotForSignatures
+	}
+	if unparsed, ok := from.(jwk.UnsupportedKey); ok {
+		return key{}, unparsed.Reason()
+	}
+	if err := jwk.Export(from, &k.raw); err != nil {
+		return key{}, err
 	}
 	switch raw := k.raw.(type) {
 	case *rsa.PublicKey:
-		// The upper bound keeps a caller's own DPoP key from costing seconds.
-		if bits := raw.N.BitLen(); bits >= 2048 && bits <= 8192 {
-			k.algorithms = []jwa.SignatureAlgorithm{jwa.RS256(), jwa.RS384(), jwa.RS512(), jwa.PS256(), jwa.PS384(), jwa.PS512()}
+		// A caller chooses its own DPoP key, and a larger one would take seconds to verify.
+		if bits := raw.N.BitLen(); bits < 2048 || bits > 8192 {
+			return key{}, fmt.Errorf("it is an RSA key of %d bits, not 2048 to 8192", bits)
 		}
+		k.algorithms = []jwa.SignatureAlgorithm{jwa.RS256(), jwa.RS384(), jwa.RS512(), jwa.PS256(), jwa.PS384(), jwa.PS512()}
 	case *ecdsa.PublicKey:
 		if algorithm, ok := curveAlgorithms[raw.Params().BitSize]; ok {
 			k.algorithms = []jwa.SignatureAlgorithm{algorithm}
 		}
 	case ed25519.PublicKey:
 		k.algorithms = []jwa.SignatureAlgorithm{jwa.EdDSA(), jwa.EdDSAEd25519()}
+	default:
+		return key{}, errors.New("it is not a public RSA, ECDSA or Ed25519 key")
 	}
 	if only, ok := from.Algorithm(); ok {
 		k.algorithms = slices.DeleteFunc(k.algorithms, func(a jwa.SignatureAlgorithm) bool { return a.String() != only.String() })
 	}
+	if len(k.algorithms) == 0 {
+		return key{}, errors.New(`its "alg" or curve is not one for signatures with this type of key`)
+	}
 	k.id, _ = from.KeyID()
-	return k, len(k.algorithms) > 0
+	return k, nil
 }
 
-func publicKeys(set jwk.Set) []key {
-	var keys []key
+// publicKeys returns the usable keys of a set, and says what is wrong with each of
+// the others. It skips keys for encryption, which some providers publish beside the rest.
+func publicKeys(set jwk.Set) (keys []key, unusable []string) {
 	for i := range set.Len() {
 		from, _ := set.Key(i)
-		if k, ok := publicKey(from); ok {
+		switch k, err := publicKey(from); {
+		case err == nil:
 			keys = append(keys, k)
+		case !errors.Is(err, errNotForSignatures):
+			id, _ := from.KeyID()
+			unusable = append(unusable, fmt.Sprintf("key %d (kid %.60q): %.200s", i+1, id, err))
 		}
 	}
-	return keys
+	return keys, unusable
 }
 
 // pemKeys reads every key of a file, so that an old and a new one can overlap.
 func pemKeys(text []byte) ([]key, error) {
 	set, err := jwk.Parse(text, jwk.WithPEM(true))
 	if err == nil {
-		if keys := publicKeys(set); len(keys) > 0 && len(keys) == set.Len() {
+		if keys, _ := publicKeys(set); len(keys) > 0 && len(keys) == set.Len() {
 			return keys, nil
 		}
 	}
@@ -79,7 +98,7 @@ func pemKeys(text []byte) ([]key, error) {
 
 // protectedHeader reads the header of a compact JWS, which nothing has verified yet.
 func protectedHeader(text string) (jws.Headers, bool) {
-	// The library verifies the decoded bytes, so it would take several spellings of one token.
+	// The library verifies the decoded bytes, so it would accept several base64 encodings of one token.
 	for part := range strings.SplitSeq(text, ".") {
 		if raw, err := base64.RawURLEncoding.DecodeString(part); err != nil || base64.RawURLEncoding.EncodeToString(raw) != part {
 			return nil, false
@@ -90,9 +109,11 @@ func protectedHeader(text string) (jws.Headers, bool) {
 		return nil, false
 	}
 	header := message.Signatures()[0].ProtectedHeaders()
-	// The bridge knows no extension, and crit says that one must be known.
+	// crit lists extensions that the verifier must support, and the bridge supports none.
 	return header, !header.Has(jws.CriticalKey)
 }
+
+var errSignature = unauthorized("the token's signature or algorithm does not match the bridge's key")
 
 // verifySignature returns the payload if one of the keys signed it.
 func verifySignature(text string, header jws.Headers, keys []key) ([]byte, bool) {

@@ -5,17 +5,18 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
 
-// origin is a scheme, host and port in the one spelling that compares equal.
+// origin is a normalized scheme, host and port, so two can be compared with ==.
 type origin struct {
 	secure bool
 	host   string // lower case, without the scheme's default port
 }
 
-// originOf takes a WebSocket address for the HTTP address of its handshake.
+// originOf returns the origin of a URL. ws counts as http, and wss as https.
 func originOf(u *url.URL) (origin, bool) {
 	host := strings.ToLower(u.Host)
 	switch u.Scheme {
@@ -34,11 +35,11 @@ func (o origin) String() string {
 	return "http://" + o.host
 }
 
-// spell normalises an origin. It keeps other schemes, as apps in a web view have
-// origins such as capacitor://localhost.
-func spell(text string) (string, bool) {
+// normalizeOrigin writes an origin as a browser does. It accepts any scheme, as
+// apps in a web view have origins such as capacitor://localhost.
+func normalizeOrigin(text string) (string, bool) {
 	u, err := url.Parse(strings.TrimSuffix(text, "/"))
-	if err != nil || u.Scheme == "" || u.Host == "" || u.User != nil || u.Path != "" || u.RawQuery != "" || u.Fragment != "" {
+	if err != nil || u.Scheme == "" || u.Hostname() == "" || u.User != nil || u.Path != "" || u.RawQuery != "" || u.Fragment != "" {
 		return "", false
 	}
 	if o, ok := originOf(u); ok {
@@ -47,7 +48,20 @@ func spell(text string) (string, bool) {
 	return u.Scheme + "://" + strings.ToLower(u.Host), true
 }
 
-// site is where the bridge lives, and which other origins it trusts.
+// ParseAllowedOrigin normalizes an entry of auth.allowed_origins. Its host may begin
+// with the label *, if a domain of two or more labels, or localhost, follows.
+func ParseAllowedOrigin(text string) (string, bool) {
+	o, ok := normalizeOrigin(text)
+	return o, ok && (!strings.Contains(o, "*") || wildcardOrigin.MatchString(o))
+}
+
+var (
+	wildcardOrigin = regexp.MustCompile(`^[^*]+://\*\.(localhost|[^*.:]+(\.[^*.:]+)+)(:\d+)?$`)
+	// firstLabel matches an origin up to the first dot of its host.
+	firstLabel = regexp.MustCompile(`^([^:]+://)[a-z0-9_-]{1,63}\.`)
+)
+
+// site is the bridge's own address, and the other origins that it trusts.
 type site struct {
 	allowed    []string
 	public     origin // zero without a public URL
@@ -58,9 +72,9 @@ type site struct {
 func newSite(opts Options) (site, error) {
 	s := site{basePath: strings.TrimSuffix(opts.BasePath, "/")}
 	for _, text := range opts.AllowedOrigins {
-		o, ok := spell(text)
-		if !ok || strings.Contains(text, "*") {
-			return site{}, fmt.Errorf("auth.allowed_origins: %q is not an origin; write one like https://app.example, with no path or wildcard", text)
+		o, ok := ParseAllowedOrigin(text)
+		if !ok {
+			return site{}, fmt.Errorf("auth.allowed_origins: %q is not an origin; write one like https://app.example or https://*.app.example, with no path", text)
 		}
 		s.allowed = append(s.allowed, o)
 	}
@@ -89,17 +103,22 @@ func (s site) trusts(r *http.Request) bool {
 	if len(values) != 1 {
 		return len(values) == 0
 	}
-	from, ok := spell(values[0])
-	if !ok {
+	from, ok := normalizeOrigin(values[0])
+	if !ok || strings.Contains(from, "*") {
 		return false
 	}
-	if slices.Contains(s.allowed, from) || s.public.host != "" && from == s.public.String() {
+	if s.allows(from) || s.public.host != "" && from == s.public.String() {
 		return true
 	}
-	// A proxy hides the scheme, so both pass, except that a page that came without
-	// TLS is not the own page of a bridge known to be behind it.
+	// A proxy hides the scheme, so the request's Host passes with either one. But if
+	// the bridge is known to be served over TLS, an http page is not its own.
 	secure, plain := requestOrigin(r, "https"), requestOrigin(r, "http")
 	return from == secure.String() || from == plain.String() && r.TLS == nil && s.public != secure
+}
+
+// allows reports whether the origin is listed, by itself or by a wildcard for its first label.
+func (s site) allows(origin string) bool {
+	return slices.Contains(s.allowed, origin) || slices.Contains(s.allowed, firstLabel.ReplaceAllString(origin, "${1}*."))
 }
 
 func requestOrigin(r *http.Request, scheme string) origin {
@@ -107,7 +126,7 @@ func requestOrigin(r *http.Request, scheme string) origin {
 	return o
 }
 
-// address returns where the client sent the request, less the query.
+// address returns where the client sent the request, without the query.
 func (s site) address(r *http.Request) (origin, string) {
 	path := r.URL.Path
 	// A router may have stripped the base path from the URL, but not from here.
@@ -124,7 +143,7 @@ func (s site) address(r *http.Request) (origin, string) {
 }
 
 // CORS reports whether the page at the request's Origin may read the response,
-// and whether it may do so with the browser's cookies. It judges preflights too.
+// and whether it may do so with the browser's cookies. It applies to preflights too.
 // The answer varies with the Origin and Authorization headers.
 func (g *Gate) CORS(r *http.Request) (read, credentials bool) {
 	if g.site.trusts(r) {

@@ -69,3 +69,20 @@ func TestAForeignPage(t *testing.T) {
 		})
 	}
 }
+
+func TestAWildcardOriginStandsForOneLabel(t *testing.T) {
+	g, _, _ := appGate(t, Options{AllowedOrigins: []string{"https://*.App.test:443", "http://*.localhost:3000"}})
+	for origin, code := range map[string]port.Code{
+		"https://acme.app.test": accepted, "https://xn--caf-dma.app.test": accepted, "http://acme.localhost:3000": accepted,
+		"https://app.test": port.BadOrigin, "https://.app.test": port.BadOrigin, "https://a.b.app.test": port.BadOrigin,
+		"https://*.app.test": port.BadOrigin, "https://otherapp.test": port.BadOrigin, "https://acme.app.test.other.test": port.BadOrigin,
+		"http://acme.app.test": port.BadOrigin, "https://acme.app.test:8443": port.BadOrigin, "http://acme.localhost": port.BadOrigin,
+	} {
+		t.Run(origin, func(t *testing.T) { judge(t, g, request("Origin", origin, "Cookie", "sid=1"), code, "") })
+	}
+	for _, entry := range []string{"*", "https://*", "https://*.test", "https://*app.test", "https://a*.app.test", "https://*.*.app.test", "https://a.*.test", "*.app.test"} {
+		if got, ok := ParseAllowedOrigin(entry); ok {
+			t.Errorf("%s was accepted as %s", entry, got)
+		}
+	}
+}

@@ -105,17 +105,9 @@ func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
 	if !ok {
 		return nil, unauthorized("the token is not a signed JWT")
 	}
-	keys := t.fixed
-	if t.provider != nil {
-		id, _ := header.KeyID()
-		var err error
-		if keys, err = t.provider.keysFor(ctx, id); err != nil {
-			return nil, err
-		}
-	}
-	payload, ok := verifySignature(text, header, keys)
-	if !ok {
-		return nil, unauthorized("the token's signature or algorithm does not match the bridge's key")
+	payload, err := t.verifiedPayload(ctx, text, header)
+	if err != nil {
+		return nil, err
 	}
 	var c claims
 	if err := json.Unmarshal(payload, &c); err != nil {
@@ -140,6 +132,17 @@ func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
 		return nil, port.Refuse(port.Expired, "the token has expired")
 	}
 	return &c, nil
+}
+
+func (t *tokens) verifiedPayload(ctx context.Context, text string, header jws.Headers) ([]byte, error) {
+	if t.provider != nil {
+		return t.provider.verify(ctx, text, header)
+	}
+	payload, ok := verifySignature(text, header, t.fixed)
+	if !ok {
+		return nil, errSignature
+	}
+	return payload, nil
 }
 
 // jsonFault names the member at fault but not its value, which the library's own

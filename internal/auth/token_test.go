@@ -152,7 +152,7 @@ func TestBadOptionsNameTheSetting(t *testing.T) {
 		{"only public keys", Options{JWT: &JWTOptions{PublicKey: publicPEM(must(rsa.GenerateKey(rand.Reader, 1024)))}}},
 		{"needs issuer and audience", Options{JWT: &JWTOptions{JWKSURL: "https://id.test"}}},
 		{"auth.callback.url", Options{Callback: &CallbackOptions{URL: "localhost:3000"}}},
-		{"auth.allowed_origins", Options{Anonymous: true, AllowedOrigins: []string{"https://*.app.test"}}},
+		{"auth.allowed_origins", Options{Anonymous: true, AllowedOrigins: []string{"https://app.*.test"}}},
 		{"public_url", Options{Anonymous: true, PublicURL: "app.test"}},
 	} {
 		if _, err := New(c.opts); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), secret[:31]) {
