@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -19,11 +20,11 @@ const (
 // attach reaches the stream, tells the bridge how it continues what was followed
 // so far, and returns a consumer that starts there.
 func (f *follower) attach(ctx context.Context) (*puller, error) {
-	info, err := f.ensure(ctx, f.spec, f.seen, !f.everAttached())
+	info, err := f.ensure(ctx, f.spec, f.highestID, !f.everAttached())
 	if err != nil {
 		return nil, err
 	}
-	a, err := f.place(ctx, info)
+	a, err := f.resumePoint(ctx, info)
 	if err != nil {
 		return nil, err
 	}
@@ -31,8 +32,8 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The consumer dies with its stream, but it could have been made on the next one.
-	again, err := f.info(ctx)
+	// The stream may have been replaced just before the consumer was created.
+	again, err := f.stream.Info(ctx)
 	if err == nil && boundsOf(again).Epoch != a.Epoch {
 		err = errChanged
 	}
@@ -55,23 +56,23 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 			"stream", f.opts.Name, "was_at", f.at.ID, "head", a.Last)
 	}
 	if a.Break != port.Unbroken {
-		f.markID = 0
+		f.checkpoint.Seq = 0
 		if a.From == a.Last && info.State.Msgs > 0 {
-			f.markID, f.markTime = a.Last, info.State.LastTime
+			f.checkpoint = natsio.Checkpoint{Seq: a.Last, Stored: info.State.LastTime}
 		}
 	}
 	if a.Epoch != f.at.Epoch {
-		f.report(info, f.spec)
+		f.logStream(info, f.spec)
 	}
-	f.seen = max(f.seen, a.Last)
+	f.highestID = max(f.highestID, a.Last)
 	f.moveTo(port.Position{Epoch: a.Epoch, ID: a.From})
 	return p, nil
 }
 
 func (f *follower) everAttached() bool { return f.at.Epoch != "" }
 
-// place decides where to go on.
-func (f *follower) place(ctx context.Context, info *jetstream.StreamInfo) (port.Attachment, error) {
+// resumePoint decides after which id following goes on, and whether the history has changed.
+func (f *follower) resumePoint(ctx context.Context, info *jetstream.StreamInfo) (port.Attachment, error) {
 	a := port.Attachment{Bounds: boundsOf(info), From: f.at.ID}
 	state := info.State
 	switch {
@@ -85,11 +86,11 @@ func (f *follower) place(ctx context.Context, info *jetstream.StreamInfo) (port.
 		// A stream with only new messages is followed from its start. One that was
 		// restored from a backup would repeat what subscribers have had.
 		a.Break, a.From = port.StreamReplaced, a.Last
-		if state.FirstTime.After(f.markTime) {
+		if state.FirstTime.After(f.checkpoint.Stored) {
 			a.From = a.First - 1
 		}
 	default:
-		rolledBack, err := f.rolledBack(ctx, a.Bounds)
+		rolledBack, err := f.stream.RolledBack(ctx, info, f.at.ID, f.checkpoint)
 		if err != nil {
 			return a, err
 		}
@@ -98,34 +99,6 @@ func (f *follower) place(ctx context.Context, info *jetstream.StreamInfo) (port.
 		}
 	}
 	return a, nil
-}
-
-// rolledBack reports whether the stream, though the same, has lost what was followed.
-func (f *follower) rolledBack(ctx context.Context, b port.Bounds) (bool, error) {
-	if b.Last < f.at.ID {
-		if err := sleep(ctx, b.Settle); err != nil {
-			return false, err
-		}
-		info, err := f.info(ctx)
-		if err != nil {
-			return false, err
-		}
-		again := boundsOf(info)
-		if again.Term != b.Term {
-			return false, errNoLeader // that was a deposed leader's answer
-		}
-		// If it has the position now, the leader may only have been later to apply
-		// a write than the consumer's replica. The mark tells.
-		if again.Last < f.at.ID || f.markID <= b.Last {
-			return true, nil
-		}
-	}
-	if f.markID == 0 {
-		return false, nil
-	}
-	// It may have grown past the position again; then a known id has another time.
-	m, found, err := f.leaderNext(ctx, f.markID)
-	return found && m.ID == f.markID && !m.Stored.Equal(f.markTime), err
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

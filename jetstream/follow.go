@@ -10,26 +10,24 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 const (
 	retryDelay = 250 * time.Millisecond
-	// strikes is how many heartbeats, polls of the stream or consumers may fail in a row.
-	strikes = 3
+	// maxFailures is how many heartbeats, polls of the stream or consumers may fail in a row.
+	maxFailures = 3
 	// appendMessages bounds how many messages go to the bridge at once.
 	appendMessages = 256
-	// lonelyAfter is how long a connected server may be of no use before another is tried.
-	lonelyAfter = 5 * time.Second
-	remindEvery = 30 * time.Second
+	// switchServerAfter is how long the connected server may fail to reach the stream before another is tried.
+	switchServerAfter = 5 * time.Second
+	warnEvery         = 30 * time.Second
 )
 
-var (
-	errDisconnected = errors.New("not connected to NATS")
-	errSilent       = errors.New("the consumer has gone silent")
-)
+var errSilent = errors.New("the consumer has gone silent")
 
-// follower turns a consumer, which may skip or stall without a word, into pages
+// follower turns a consumer, which may skip or stall without an error, into pages
 // that account for every id. The consumer is only the fast way: whatever it leaves
 // out is read from the stream, which either has it or proves it removed.
 type follower struct {
@@ -37,28 +35,27 @@ type follower struct {
 	spec port.Spec
 	to   port.Follower
 
-	at   port.Position
-	seen uint64 // the highest id of any history
-	// The last message followed, by which a rolled-back stream is recognised.
-	markID   uint64
-	markTime time.Time
+	at        port.Position
+	highestID uint64 // of any epoch
+	// checkpoint is the last message followed.
+	checkpoint natsio.Checkpoint
 }
 
 func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) error {
 	f := &follower{log: l, spec: spec, to: to}
 	defer l.followed.Store(nil)
-	var lostAt, remindedAt, movedAt time.Time // all zero while the stream is in reach
-	var barren int                            // consumers in a row that ended soon and brought nothing
+	var lostAt, warnedAt, switchedAt time.Time // all zero while the stream is in reach
+	var failedConsumers int                    // consumers in a row that ended soon and brought nothing
 	for {
 		began, from := time.Now(), f.at
-		attached, err := f.session(ctx, func() {
-			if barren >= strikes {
-				return // making one more proves nothing
+		attached, err := f.runConsumer(ctx, func() {
+			if failedConsumers >= maxFailures {
+				return // The outage is over only when a consumer works.
 			}
-			if !remindedAt.IsZero() {
+			if !warnedAt.IsZero() {
 				l.opts.Logger.Info("reached the stream", "after", time.Since(lostAt).Round(time.Millisecond))
 			}
-			lostAt, remindedAt, movedAt = time.Time{}, time.Time{}, time.Time{}
+			lostAt, warnedAt, switchedAt = time.Time{}, time.Time{}, time.Time{}
 		})
 		if ctx.Err() != nil {
 			return nil
@@ -67,11 +64,11 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 			return l.finalError(err)
 		}
 		if attached && (f.at != from || time.Since(began) > pullExpiry) {
-			barren, lostAt, remindedAt = 0, time.Time{}, time.Time{}
+			failedConsumers, lostAt, warnedAt = 0, time.Time{}, time.Time{}
 		} else if attached {
-			barren++
+			failedConsumers++
 		}
-		if attached && barren < strikes && l.nc.IsConnected() {
+		if attached && failedConsumers < maxFailures && l.nc.IsConnected() {
 			// A consumer is easily lost and replaced. That alone is no outage.
 			l.opts.Logger.Debug("replacing the consumer", "cause", err)
 			_ = sleep(ctx, retryDelay/10)
@@ -81,18 +78,18 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 
 		now := time.Now()
 		if lostAt.IsZero() {
-			lostAt, movedAt = now, now
+			lostAt, switchedAt = now, now
 		}
-		if now.Sub(remindedAt) > remindEvery {
+		if now.Sub(warnedAt) > warnEvery {
 			l.opts.Logger.Warn("waiting for the stream", "cause", err)
-			remindedAt = now
+			warnedAt = now
 		}
-		if !cutOff(err) {
-			movedAt = now
-		} else if now.Sub(movedAt) > lonelyAfter && len(l.nc.Servers()) > 1 {
+		if !isPartitioned(err) {
+			switchedAt = now
+		} else if now.Sub(switchedAt) > switchServerAfter && len(l.nc.Servers()) > 1 {
 			l.opts.Logger.Warn("this NATS server cannot reach the stream; trying another", "cause", err)
 			_ = l.nc.ForceReconnect() // fails only on a closed connection, which the next round sees
-			movedAt = now
+			switchedAt = now
 		}
 		_ = sleep(ctx, retryDelay)
 	}
@@ -105,17 +102,15 @@ func (l *log) finalError(err error) error {
 	return errors.Join(errors.New("the NATS connection was closed"), l.nc.LastError())
 }
 
-// cutOff reports whether the error is one that a server apart from its cluster gives.
-func cutOff(err error) bool {
+// isPartitioned reports whether the error is one that a server gives while it is cut off from its cluster.
+func isPartitioned(err error) bool {
 	const errCodeClusterUnavailable jetstream.ErrorCode = 10008
-	api, _ := errors.AsType[*jetstream.APIError](err)
-	return api != nil && api.ErrorCode == errCodeClusterUnavailable ||
-		errors.Is(err, errNoLeader) || errors.Is(err, context.DeadlineExceeded)
+	return natsio.ErrorCode(err) == errCodeClusterUnavailable || errors.Is(err, natsio.ErrNoLeader) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// session follows one consumer until something goes wrong.
-func (f *follower) session(ctx context.Context, onAttach func()) (attached bool, err error) {
-	// A reconnection ends the session: the server may have come back with less.
+// runConsumer follows one consumer until something goes wrong.
+func (f *follower) runConsumer(ctx context.Context, onAttach func()) (attached bool, err error) {
+	// A reconnection ends the consumer, because the server may have come back with fewer messages.
 	lost := f.nc.StatusChanged(nats.DISCONNECTED, nats.RECONNECTING, nats.CLOSED)
 	defer f.nc.RemoveStatusListener(lost)
 	var helpers sync.WaitGroup
@@ -125,7 +120,7 @@ func (f *follower) session(ctx context.Context, onAttach func()) (attached bool,
 	helpers.Go(func() {
 		select {
 		case <-lost:
-			end(errDisconnected)
+			end(natsio.ErrDisconnected)
 		case <-ctx.Done():
 		}
 	})
@@ -137,7 +132,7 @@ func (f *follower) session(ctx context.Context, onAttach func()) (attached bool,
 		defer p.close()
 		heads := make(chan uint64, 1)
 		helpers.Go(func() { end(f.poll(ctx, heads)) })
-		err = f.pump(ctx, p, heads)
+		err = f.consume(ctx, p, heads)
 	}
 	if cause := context.Cause(ctx); cause != nil {
 		err = cause
@@ -150,13 +145,13 @@ func (f *follower) poll(ctx context.Context, heads chan<- uint64) error {
 	for failures := 0; ; {
 		select {
 		case <-time.After(heartbeat):
-		case <-f.doubt:
+		case <-f.pollNow:
 		case <-ctx.Done():
 			return nil
 		}
 		info, err := f.followedInfo(ctx)
 		if err != nil {
-			if failures++; failures == strikes || errors.Is(err, errChanged) {
+			if failures++; failures == maxFailures || errors.Is(err, errChanged) {
 				return err
 			}
 			continue
@@ -173,8 +168,8 @@ func (f *follower) poll(ctx context.Context, heads chan<- uint64) error {
 	}
 }
 
-// pump hands the consumer's messages to the bridge.
-func (f *follower) pump(ctx context.Context, p *puller, heads <-chan uint64) error {
+// consume hands the consumer's messages to the bridge.
+func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) error {
 	if err := p.request(); err != nil {
 		return err
 	}
@@ -190,19 +185,19 @@ func (f *follower) pump(ctx context.Context, p *puller, heads <-chan uint64) err
 		case reply := <-p.replies:
 			silent = 0
 			var err error
-			if batch, err = f.gather(ctx, p, reply, batch); err != nil {
+			if batch, err = f.appendReplies(ctx, p, reply, batch); err != nil {
 				return err
 			}
 		case <-beats.C:
-			if silent++; silent > strikes && len(p.replies) == 0 {
+			if silent++; silent > maxFailures && len(p.replies) == 0 {
 				return errSilent
 			}
 		case head := <-heads:
-			f.seen = max(f.seen, head)
+			f.highestID = max(f.highestID, head)
 			if f.at.ID == wasAt && wasAt < polledHead && len(p.replies) == 0 {
 				// Either the rest was removed before the consumer got to it, or the
 				// consumer sits on a replica that is stuck.
-				found, err := f.fill(ctx, polledHead)
+				found, err := f.readThrough(ctx, polledHead)
 				if err != nil {
 					return err
 				}
@@ -217,9 +212,9 @@ func (f *follower) pump(ctx context.Context, p *puller, heads <-chan uint64) err
 	}
 }
 
-// gather appends a reply and those that are waiting behind it. It returns the
+// appendReplies appends a reply and those that are waiting behind it. It returns the
 // buffer for the next call.
-func (f *follower) gather(ctx context.Context, p *puller, reply *nats.Msg, batch []port.Message) (_ []port.Message, err error) {
+func (f *follower) appendReplies(ctx context.Context, p *puller, reply *nats.Msg, batch []port.Message) (_ []port.Message, err error) {
 	flush := func() {
 		if n := len(batch); n > 0 {
 			f.append(port.Page{Messages: batch, Through: batch[n-1].ID})
@@ -228,10 +223,10 @@ func (f *follower) gather(ctx context.Context, p *puller, reply *nats.Msg, batch
 		}
 	}
 	for {
-		m, err := p.take(reply)
+		m, err := p.handle(reply)
 		if m.ID > f.at.ID+uint64(len(batch))+1 {
 			flush()
-			if _, err := f.fill(ctx, m.ID-1); err != nil {
+			if _, err := f.readThrough(ctx, m.ID-1); err != nil {
 				return batch, err
 			}
 		}
@@ -246,8 +241,8 @@ func (f *follower) gather(ctx context.Context, p *puller, reply *nats.Msg, batch
 	}
 }
 
-// fill reads the stream up to an id, and reports whether any message was there.
-func (f *follower) fill(ctx context.Context, through uint64) (found bool, err error) {
+// readThrough reads the stream up to an id, and reports whether any message was there.
+func (f *follower) readThrough(ctx context.Context, through uint64) (found bool, err error) {
 	for f.at.ID < through {
 		page, err := f.Read(ctx, f.at.ID, through)
 		if err != nil {
@@ -261,10 +256,10 @@ func (f *follower) fill(ctx context.Context, through uint64) (found bool, err er
 
 func (f *follower) append(page port.Page) {
 	if n := len(page.Messages); n > 0 {
-		f.markID, f.markTime = page.Messages[n-1].ID, page.Messages[n-1].Stored
+		f.checkpoint = natsio.Checkpoint{Seq: page.Messages[n-1].ID, Stored: page.Messages[n-1].Stored}
 	}
-	f.seen = max(f.seen, page.Through)
-	// First, so that no answer of the log is ever behind what subscribers have had.
+	f.highestID = max(f.highestID, page.Through)
+	// The position moves first, so that Bounds never answers with less than subscribers have had.
 	f.moveTo(port.Position{Epoch: f.at.Epoch, ID: page.Through})
 	f.to.Append(page)
 }

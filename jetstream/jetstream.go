@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -52,13 +53,13 @@ type log struct {
 	nc     *nats.Conn
 	js     jetstream.JetStream
 	opts   Options
-	api    string // the prefix of JetStream's request subjects
+	stream *natsio.Stream
 	prefix string // of the stream's subjects, with its dot
 
 	// followed is the follower's position, which every answer must agree with.
 	followed atomic.Pointer[port.Position]
-	// doubt tells the follower that an answer did not.
-	doubt chan struct{}
+	// pollNow tells the follower that an answer disagreed with its position.
+	pollNow chan struct{}
 }
 
 // New checks the options. It does no I/O. The connection stays the caller's, and
@@ -78,18 +79,16 @@ func New(nc *nats.Conn, opts Options) (*Stream, error) {
 	case opts.FirstID > port.MaxID:
 		return nil, errors.New("the first id cannot be above 2^53 - 1")
 	}
-	l := &log{nc: nc, opts: opts, api: jetstream.DefaultAPIPrefix, doubt: make(chan struct{}, 1)}
+	l := &log{nc: nc, opts: opts, pollNow: make(chan struct{}, 1)}
 	if opts.SubjectPrefix != "" {
 		if err := port.CheckSubject(opts.SubjectPrefix); err != nil {
 			return nil, fmt.Errorf("the subject prefix: %w", err)
 		}
 		l.prefix = opts.SubjectPrefix + "."
 	}
-	if opts.Domain != "" {
-		l.api = "$JS." + opts.Domain + ".API."
-	}
 	var err error
-	l.js, err = jetstream.NewWithAPIPrefix(nc, l.api)
+	l.js, err = natsio.JetStream(nc, opts.Domain)
+	l.stream = natsio.NewStream(l.js, opts.Name, requestTimeout)
 	return &Stream{l}, err
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -27,52 +26,43 @@ const (
 	errCodeNeedsMaxBytes  jetstream.ErrorCode = 10113
 )
 
-// setupError is a fault that only a person can mend. At start-up it ends the bridge.
+// setupError is a fault that only an operator can fix. At start-up it ends the bridge.
 type setupError struct{ error }
 
 func setupErrorf(format string, args ...any) error { return setupError{fmt.Errorf(format, args...)} }
 
-// ensure returns the stream, having created or updated it if it is the bridge's.
-// A stream that has to be created starts above seen. Only the first call applies
-// the limits, so that replicas with different settings do not fight over them.
-func (l *log) ensure(ctx context.Context, spec port.Spec, seen uint64, first bool) (*jetstream.StreamInfo, error) {
+// ensure returns the stream's state. Unless the stream is adopted, it creates or updates
+// it first. Only the first call applies the limits, so that bridges with different
+// settings do not keep undoing each other's.
+func (l *log) ensure(ctx context.Context, spec port.Spec, highestID uint64, first bool) (*jetstream.StreamInfo, error) {
 	if l.nc.IsConnected() && !l.serverIsAtLeast(2, 11) {
 		return nil, setupErrorf("NATS %s is too old: catching up needs batched Direct Get, from 2.11", l.nc.ConnectedServerVersion())
 	}
-	info, err := l.info(ctx)
-	missing := errors.Is(err, jetstream.ErrStreamNotFound)
-	switch {
-	case missing && l.opts.Adopt:
-		return nil, fmt.Errorf("stream %s does not exist; create it, or set stream.manage to true", l.opts.Name)
-	case missing:
-		err = l.create(ctx, spec, seen)
-	case err != nil:
-		return nil, err
-	case l.opts.Adopt:
+	if l.opts.Adopt {
+		info, err := l.stream.Info(ctx)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, fmt.Errorf("stream %s does not exist; create it, or set stream.manage to true", l.opts.Name)
+		} else if err != nil {
+			return nil, err
+		}
 		return info, checkAdopted(info.Config)
-	case info.Config.Metadata[ownerKey] != ownerValue:
-		return nil, setupErrorf("stream %s was not made by jetbridge; set stream.manage to false to use it as it is, or choose another stream.name", l.opts.Name)
-	default:
-		want := info.Config
+	}
+	info, err := l.stream.Ensure(ctx, l.newConfig(spec, highestID), func(cfg *jetstream.StreamConfig) error {
+		if cfg.Metadata[ownerKey] != ownerValue {
+			return setupErrorf("stream %s was not made by jetbridge; set stream.manage to false to use it as it is, or choose another stream.name", l.opts.Name)
+		}
 		if first {
-			l.applyLimits(&want, spec)
+			l.applyLimits(cfg, spec)
 		}
-		want.AllowDirect = true
-		want.Subjects = slices.Concat(want.Subjects, l.missingSubjects(want, spec))
-		if reflect.DeepEqual(want, info.Config) {
-			return info, nil
-		}
-		ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-		defer cancel()
-		_, err = l.js.UpdateStream(ctx, want)
-	}
-	if err != nil {
-		return nil, l.explain(err)
-	}
-	return l.info(ctx)
+		cfg.AllowDirect = true
+		cfg.Subjects = append(cfg.Subjects, l.missingSubjects(*cfg, spec)...)
+		return nil
+	})
+	return info, l.explain(err)
 }
 
-func (l *log) create(ctx context.Context, spec port.Spec, seen uint64) error {
+// newConfig describes a new stream, whose ids start above highestID.
+func (l *log) newConfig(spec port.Spec, highestID uint64) jetstream.StreamConfig {
 	cfg := jetstream.StreamConfig{
 		Name:        l.opts.Name,
 		Storage:     jetstream.FileStorage,
@@ -86,21 +76,15 @@ func (l *log) create(ctx context.Context, spec port.Spec, seen uint64) error {
 		// No stream stores a million messages a second for long, and this stays below 2^53 until 2255.
 		cfg.FirstSeq = uint64(time.Now().UnixMicro())
 	}
-	if seen > 0 {
+	if highestID > 0 {
 		// One id is left out: a cursor at the old head must not continue unnoticed,
 		// as the old stream may have had more.
-		cfg.FirstSeq = max(cfg.FirstSeq, seen+2)
+		cfg.FirstSeq = max(cfg.FirstSeq, highestID+2)
 	}
 	if cfg.FirstSeq == 1 {
 		cfg.FirstSeq = 0
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-	defer cancel()
-	_, err := l.js.CreateStream(ctx, cfg)
-	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-		return errors.New("another bridge is creating it")
-	}
-	return err
+	return cfg
 }
 
 func (l *log) applyLimits(cfg *jetstream.StreamConfig, spec port.Spec) {
@@ -133,7 +117,7 @@ func (l *log) missingSubjects(cfg jetstream.StreamConfig, spec port.Spec) (missi
 func (l *log) explain(err error) error {
 	api, ok := errors.AsType[*jetstream.APIError](err)
 	if !ok {
-		return fmt.Errorf("set up stream %s: %w", l.opts.Name, err)
+		return err
 	}
 	var fix string
 	switch api.ErrorCode {
@@ -146,7 +130,7 @@ func (l *log) explain(err error) error {
 	case errCodeInvalidConfig:
 		fix = "check the settings under stream"
 	default:
-		return fmt.Errorf("set up stream %s: %w", l.opts.Name, err)
+		return err
 	}
 	return setupErrorf("NATS refuses stream %s (%s); %s", l.opts.Name, api.Description, fix)
 }
@@ -161,8 +145,8 @@ func checkAdopted(cfg jetstream.StreamConfig) error {
 	return nil
 }
 
-// report logs what the stream captures, and what is likely to surprise.
-func (l *log) report(info *jetstream.StreamInfo, spec port.Spec) {
+// logStream logs what the stream captures, and what is likely to surprise.
+func (l *log) logStream(info *jetstream.StreamInfo, spec port.Spec) {
 	cfg, bounds, logger := info.Config, boundsOf(info), l.opts.Logger
 	logger.Info("following the stream", "stream", cfg.Name, "subjects", strings.Join(cfg.Subjects, " "), "head", bounds.Last, "epoch", bounds.Epoch)
 	if cfg.MaxAge > 0 && cfg.MaxAge < 24*time.Hour {

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -58,12 +59,12 @@ func (l *log) newPuller(ctx context.Context, from uint64) (*puller, error) {
 func (p *puller) request() error {
 	p.got, p.gotBytes = 0, 0
 	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, pullMessages, p.maxBytes, pullExpiry, heartbeat)
-	return p.log.nc.PublishRequest(p.log.api+"CONSUMER.MSG.NEXT."+p.log.opts.Name+"."+p.name, p.sub.Subject, body)
+	return p.log.nc.PublishRequest(p.log.stream.API("CONSUMER.MSG.NEXT")+"."+p.name, p.sub.Subject, body)
 }
 
-// take handles one reply, and asks for more when it ends a request. The message's
+// handle takes one reply, and asks for more when it ends a request. The message's
 // ID is 0 if the reply was a status.
-func (p *puller) take(reply *nats.Msg) (port.Message, error) {
+func (p *puller) handle(reply *nats.Msg) (port.Message, error) {
 	// Only the reply subject tells a message from a status: a producer chooses the rest.
 	if reply.Reply == "" {
 		return port.Message{}, p.status(reply.Header.Get("Status"), reply.Header.Get("Description"))
@@ -72,7 +73,10 @@ func (p *puller) take(reply *nats.Msg) (port.Message, error) {
 	if err != nil {
 		return port.Message{}, fmt.Errorf("read a message's sequence: %w", err)
 	}
-	m := p.log.message(meta.Sequence.Stream, reply.Subject, meta.Timestamp, reply.Header, reply.Data)
+	m := p.log.message(natsio.Message{
+		Checkpoint: natsio.Checkpoint{Seq: meta.Sequence.Stream, Stored: meta.Timestamp},
+		Subject:    reply.Subject, Header: reply.Header, Body: reply.Data,
+	})
 	m.BadHeader = reply.Header == nil && reply.Size() > len(reply.Subject)+len(reply.Reply)+len(reply.Data)
 	p.got++
 	if p.gotBytes += reply.Size(); p.got == pullMessages || p.gotBytes == p.maxBytes {
@@ -102,6 +106,6 @@ func (p *puller) close() {
 	l := p.log
 	_ = p.sub.Unsubscribe()
 	if l.nc.IsConnected() {
-		_ = l.nc.PublishRequest(l.api+"CONSUMER.DELETE."+l.opts.Name+"."+p.name, l.nc.NewInbox(), nil)
+		_ = l.nc.PublishRequest(l.stream.API("CONSUMER.DELETE")+"."+p.name, l.nc.NewInbox(), nil)
 	}
 }

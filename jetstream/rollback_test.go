@@ -38,7 +38,7 @@ func TestALeaderThatIsLateToApplyHasNotRolledBack(t *testing.T) {
 	producer.PublishMany("t", "x", 3)
 	r.expect("1", "2", "3")
 
-	// One for the poll that raises the doubt, and one for the first look after it.
+	// One for the poll that notices, and one for the first look after it.
 	stale.Store(2)
 	rig.Eventually(t, "the stale answers to be given", func() bool { return stale.Load() == 0 })
 	producer.Publish("t", "x")

@@ -18,6 +18,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/console"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
 	"github.com/jetbridge/jetbridge/internal/metrics"
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/jetstream"
 	"github.com/jetbridge/jetbridge/ws"
@@ -71,7 +72,7 @@ type app struct {
 func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
 	a := &app{cfg: cfg, opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), nc: nc, registry: prometheus.NewRegistry()}
 	var err error
-	if a.js, err = newJetStream(nc, cfg.NATS.Domain); err != nil {
+	if a.js, err = natsio.JetStream(nc, cfg.NATS.Domain); err != nil {
 		return nil, fmt.Errorf("nats.domain: %w", err)
 	}
 	if a.access, err = a.newAccess(); err != nil {

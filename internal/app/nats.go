@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	natsjs "github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
 	"golang.org/x/time/rate"
 
@@ -60,7 +59,7 @@ func connect(cfg config.NATS, logger *slog.Logger, extra ...nats.Option) (*nats.
 	return nc, nil
 }
 
-// connectNowhere lets the NATS client judge the settings without reaching a server.
+// connectNowhere lets the NATS client validate the settings without reaching a server.
 func connectNowhere(cfg config.NATS, logger *slog.Logger) (*nats.Conn, error) {
 	return connect(cfg, logger, nats.SkipHostLookup(), nats.SetCustomDialer(noDialer{}))
 }
@@ -69,19 +68,12 @@ type noDialer struct{}
 
 func (noDialer) Dial(string, string) (net.Conn, error) { return nil, errors.ErrUnsupported }
 
-func newJetStream(nc *nats.Conn, domain string) (natsjs.JetStream, error) {
-	if domain != "" {
-		return natsjs.NewWithDomain(nc, domain)
-	}
-	return natsjs.New(nc)
-}
-
 // logOptions name servers by address alone, as a URL may hold a token.
 func logOptions(logger *slog.Logger) []nats.Option {
 	connected := func(nc *nats.Conn) {
 		logger.Info("connected to NATS", "server", nc.ConnectedAddr(), "version", nc.ConnectedServerVersion())
 	}
-	// A refusal has its own allowance, or it would hide behind the failures from before NATS was up.
+	// Refusals are rate-limited apart from other failures, which would otherwise hide the first one.
 	refusals, failures := rate.Sometimes{Interval: 10 * time.Second}, rate.Sometimes{Interval: 10 * time.Second}
 	return []nats.Option{
 		nats.ConnectHandler(connected),

@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/natsio"
 )
 
 // maxLogged bounds the log lines about single records in one round.
@@ -22,22 +24,23 @@ type follower struct {
 
 	// matched is the last state of the stream that the mirror was shown to equal.
 	matched summary
-	created time.Time
-	// anchor is the newest message read. That the stream still holds it, or its
-	// replacement, shows that the history was not rolled back.
-	anchor message
+	epoch   string
+	// newest is the last message read. While the stream holds it, or a record that
+	// replaced it, the stream has not been rolled back.
+	newest message
 	// skipped holds the subjects of stored messages that are not records.
 	skipped map[string]bool
 }
 
 // summary changes whenever the stream's contents do.
 type summary struct {
-	created, lastTime int64
-	last, messages    uint64
+	epoch          string
+	lastTime       int64
+	last, messages uint64
 }
 
 func summarize(info *jetstream.StreamInfo) summary {
-	return summary{info.Created.UnixNano(), info.State.LastTime.UnixNano(), info.State.LastSeq, info.State.Msgs}
+	return summary{natsio.Epoch(info), info.State.LastTime.UnixNano(), info.State.LastSeq, info.State.Msgs}
 }
 
 // catchUp returns nil if the mirror holds all that was stored before the call.
@@ -55,7 +58,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 	if summarize(info) == f.matched {
 		return nil
 	}
-	if info.Created.Equal(f.created) {
+	if natsio.Epoch(info) == f.epoch {
 		if ok, err := f.extend(ctx, info); ok || err != nil {
 			return err
 		}
@@ -65,27 +68,27 @@ func (f *follower) catchUp(ctx context.Context) error {
 	return f.reload(ctx, info)
 }
 
-// extend applies what follows the anchor, and reports whether that explains the stream.
+// extend applies what follows the newest message read, and reports whether that explains the stream.
 func (f *follower) extend(ctx context.Context, info *jetstream.StreamInfo) (bool, error) {
-	messages, err := f.read(ctx, max(f.anchor.seq, 1), info.State.LastSeq)
+	messages, err := f.read(ctx, max(f.newest.Seq, 1), info.State.LastSeq)
 	if err != nil {
 		return false, err
 	}
 	switch {
-	case f.anchor.seq == 0:
-	case len(messages) > 0 && messages[0].seq == f.anchor.seq:
-		if !messages[0].stored.Equal(f.anchor.stored) {
+	case f.newest.Seq == 0:
+	case len(messages) > 0 && messages[0].Seq == f.newest.Seq:
+		if f.newest.Contradicts(messages[0].Checkpoint) {
 			return false, nil
 		}
 		messages = messages[1:]
-	case !slices.ContainsFunc(messages, func(m message) bool { return m.token == f.anchor.token }):
+	case !slices.ContainsFunc(messages, func(m message) bool { return m.token == f.newest.token }):
 		return false, nil
 	}
-	if err := f.vet(messages); err != nil {
+	if err := f.checkFormats(messages); err != nil {
 		return false, err
 	}
 	f.mu.Lock()
-	unknown := f.take(f.mirror, messages)
+	unknown := f.apply(f.mirror, messages)
 	f.mu.Unlock()
 	for _, k := range unknown {
 		f.revoked(k.identity, k.topic, k.subject)
@@ -99,17 +102,17 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	if err != nil {
 		return err
 	}
-	if err := f.vet(messages); err != nil {
+	if err := f.checkFormats(messages); err != nil {
 		return err
 	}
-	f.created, f.anchor, f.skipped = info.Created, message{}, map[string]bool{}
+	f.epoch, f.newest, f.skipped = natsio.Epoch(info), message{}, map[string]bool{}
 	fresh := newMirror()
-	f.take(fresh, messages)
+	f.apply(fresh, messages)
 	unknown, vanished := fresh.succeed(f.mirror)
 
 	f.mu.Lock()
 	f.mirror = fresh
-	// Only now can anyone act on them, so an answer asked for during the load is not newer.
+	// The revocations take effect only now. An answer that the app gave during the load must count as older.
 	now := time.Now()
 	for _, k := range unknown {
 		r, _ := fresh.revoked.get(k)
@@ -128,44 +131,44 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	return nil
 }
 
-// vet stops at a record of a later format, which may be a revocation, and logs
+// checkFormats stops at a record of a later format, which may be a revocation, and logs
 // the messages that are not records at all.
-func (f *follower) vet(messages []message) error {
-	if i := slices.IndexFunc(messages, func(m message) bool { return errors.Is(m.fault, errNewerFormat) }); i >= 0 {
-		return fmt.Errorf("message %d: %w", messages[i].seq, errNewerFormat)
+func (f *follower) checkFormats(messages []message) error {
+	if i := slices.IndexFunc(messages, func(m message) bool { return errors.Is(m.err, errNewerFormat) }); i >= 0 {
+		return fmt.Errorf("message %d: %w", messages[i].Seq, errNewerFormat)
 	}
 	logged := 0
 	for _, m := range messages {
-		if m.fault != nil && logged < maxLogged {
+		if m.err != nil && logged < maxLogged {
 			logged++
-			f.log.Error("ignoring a message among the grants and revocations", "stream", f.access.Name, "seq", m.seq, "error", m.fault)
+			f.log.Error("ignoring a message among the grants and revocations", "stream", f.access.Name, "seq", m.Seq, "error", m.err)
 		}
 	}
 	return nil
 }
 
-// take returns the revocations that the mirror did not know.
-func (f *follower) take(into *mirror, messages []message) (unknown []key) {
+// apply adds messages to a mirror, and returns the revocations that were new to it.
+func (f *follower) apply(into *mirror, messages []message) (unknown []key) {
 	now := time.Now()
 	for _, m := range messages {
-		f.anchor = m
-		if m.fault != nil {
+		f.newest = m
+		if m.err != nil {
 			f.skipped[m.token] = true
 			continue
 		}
 		delete(f.skipped, m.token)
-		if into.apply(m.seq, m.record, now) {
+		if into.apply(m.Seq, m.record, now) {
 			unknown = append(unknown, m.record.key())
 		}
 	}
 	return unknown
 }
 
-// match counts the mirror against the stream, which finds records removed behind
-// the anchor. If more was written since info, the next round counts instead.
+// match counts the mirror against the stream, which finds records removed before
+// the newest one read. If more was written since info, the next round counts instead.
 func (f *follower) match(info *jetstream.StreamInfo) bool {
 	f.matched = summary{}
-	if f.anchor.seq > info.State.LastSeq {
+	if f.newest.Seq > info.State.LastSeq {
 		return true
 	}
 	if uint64(f.mirror.records+len(f.skipped)) != info.State.Msgs {
@@ -187,13 +190,12 @@ func (f *follower) writeBack(ctx context.Context) {
 		// What another replica has stored since, be it the same or a grant, must stay.
 		seq, _ := f.mirror.latest(k)
 		_, err := f.publish(ctx, subjectIn(f.access, k.token()), body, jetstream.WithExpectLastSequencePerSubject(seq))
-		e, refused := errors.AsType[*jetstream.APIError](err)
 		switch {
 		case err == nil:
 			f.poke()
 		case ctx.Err() != nil:
 			return
-		case !refused || e.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequence && e.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequenceConstant:
+		case !natsio.IsConflict(err):
 			f.writeFailures.Do(func() {
 				f.log.Error("cannot write back the revocations that vanished, so a restart would forget them", "stream", f.access.Name, "error", err)
 			})

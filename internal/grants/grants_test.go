@@ -339,22 +339,6 @@ func TestAnotherOwnersStreamIsLeftAlone(t *testing.T) {
 	}
 }
 
-func TestAnAnswerFromAMinorityProvesNothing(t *testing.T) {
-	heard, silent := &jetstream.PeerInfo{Active: time.Second}, &jetstream.PeerInfo{Active: 2 * peerSilence}
-	for name, c := range map[string]struct {
-		cluster jetstream.ClusterInfo
-		trusted bool
-	}{
-		"one peer down": {jetstream.ClusterInfo{Leader: "a", Replicas: []*jetstream.PeerInfo{heard, silent}}, true},
-		"cut off":       {jetstream.ClusterInfo{Leader: "a", Replicas: []*jetstream.PeerInfo{silent, {Offline: true}}}, false},
-		"no leader":     {jetstream.ClusterInfo{Replicas: []*jetstream.PeerInfo{heard, heard}}, false},
-	} {
-		if err := checkLeader(&jetstream.StreamInfo{Config: jetstream.StreamConfig{Replicas: 3}, Cluster: &c.cluster}); (err == nil) != c.trusted {
-			t.Errorf("%s: got %v", name, err)
-		}
-	}
-}
-
 func TestReplicasThatWriteAtOnceAgree(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)

@@ -19,12 +19,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 const (
-	// patience bounds a request, with its waiting and its retries.
-	patience = 10 * time.Second
+	// publishTimeout bounds a request, with its waiting and its retries.
+	publishTimeout = 10 * time.Second
 	// maxBatches is this process's share of the 50 batches that a stream takes at once.
 	maxBatches = 8
 	// batchIDBytes is the length of the id that jetstreamext gives a batch.
@@ -40,20 +41,21 @@ type Options struct {
 	SubjectPrefix string
 	// MaxBatch bounds the messages of one request.
 	MaxBatch int
-	// Check judges a message as the bridge will. See [port.Hub].
+	// Check validates a message as the bridge will. See [port.Hub].
 	Check func(topic, subject string, header map[string][]string, body []byte) error
 }
 
 // Publisher is safe for concurrent use.
 type Publisher struct {
 	js      jetstream.JetStream
+	stream  *natsio.Stream
 	opts    Options
 	batches chan struct{}
 }
 
 // New returns a publisher. It does no I/O.
 func New(js jetstream.JetStream, opts Options) *Publisher {
-	return &Publisher{js: js, opts: opts, batches: make(chan struct{}, maxBatches)}
+	return &Publisher{js: js, stream: natsio.NewStream(js, opts.Stream, publishTimeout), opts: opts, batches: make(chan struct{}, maxBatches)}
 }
 
 // Request is what a producer sent.
@@ -89,7 +91,7 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 		return Receipt{}, err
 	}
 	// A batch dropped halfway would hold one of the stream's places until it times out.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout)
 	defer cancel()
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		if !p.js.Conn().IsConnected() {
@@ -102,7 +104,7 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 		if err = p.explain(ctx, msgs, err); !errors.Is(err, errBusy) {
 			return Receipt{}, err
 		}
-		if deadline, _ := ctx.Deadline(); time.Until(deadline) < patience/2 {
+		if deadline, _ := ctx.Deadline(); time.Until(deadline) < publishTimeout/2 {
 			return Receipt{}, err
 		}
 		time.Sleep(pause/2 + rand.N(pause))
@@ -133,7 +135,7 @@ func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
 		msgs[i] = &nats.Msg{Subject: subject, Header: maps.Clone(passed), Data: body}
 	}
 	if r.Key != "" {
-		markOnce(msgs, r.Key)
+		setMessageIDs(msgs, r.Key)
 	}
 	for i, m := range msgs {
 		if len(msgs) > 1 {

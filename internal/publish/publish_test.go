@@ -205,9 +205,9 @@ func TestCheckSeesEachMessageAtItsStoredSize(t *testing.T) {
 	f.stores("a", `1`, false, 2)
 	f.stores("b", `[1,2,3]`, false, 3, 4, 5)
 	for i, want := range checked {
-		m, err := f.askLeader(t.Context(), uint64(i+1))
+		m, _, err := f.Publisher.stream.Next(t.Context(), uint64(i+1), "")
 		must(t, err)
-		if got := sizeOf(&nats.Msg{Header: m.Header, Data: m.Data}); got != want {
+		if got := sizeOf(&nats.Msg{Header: m.Header, Data: m.Body}); got != want {
 			t.Errorf("message %d was checked at %d bytes, and stored at %d", i+1, want, got)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -24,13 +25,6 @@ var errBusy = errors.New("busy")
 
 func busy(cause string) error {
 	return errors.Join(errBusy, port.Refuse(port.Unavailable, "%s, so nothing was stored; try again", cause))
-}
-
-func codeOf(err error) jetstream.ErrorCode {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return api.ErrorCode
-	}
-	return 0
 }
 
 // CheckServer refuses a version of nats-server that has no atomic batches.
@@ -50,21 +44,21 @@ func (p *Publisher) store(ctx context.Context, msgs []*nats.Msg) (Receipt, error
 		case err != nil:
 			return Receipt{}, err
 		case ack.Duplicate:
-			return p.earlier(ctx, msgs, ack.Sequence)
+			return p.answerRetry(ctx, msgs, ack.Sequence)
 		}
 		return receipt(ack.Sequence, 1, false), p.checkStream(ack.Stream)
 	}
 
 	ack, err := p.storeBatch(ctx, msgs)
-	if codeOf(err) == jetstreamext.JSErrCodeBatchPublishDuplicateMsgID {
-		last, err := p.find(ctx, msgs[len(msgs)-1])
+	if natsio.ErrorCode(err) == jetstreamext.JSErrCodeBatchPublishDuplicateMsgID {
+		last, err := p.findDuplicate(ctx, msgs[len(msgs)-1])
 		if err != nil {
 			return Receipt{}, err
 		}
 		if last == 0 {
 			return Receipt{}, busy("the Idempotency-Key is just leaving the duplicate window")
 		}
-		return p.earlier(ctx, msgs, last)
+		return p.answerRetry(ctx, msgs, last)
 	}
 	if err != nil {
 		return Receipt{}, err
@@ -86,7 +80,8 @@ func (p *Publisher) storeBatch(ctx context.Context, msgs []*nats.Msg) (*jetstrea
 	return jetstreamext.PublishMsgBatch(ctx, p.js, msgs)
 }
 
-// checkStream looks after the fact, as a header that asks first would count towards the message's size.
+// checkStream compares the stream that acknowledged a publish with ours. The header
+// Nats-Expected-Stream would check beforehand, but would count towards the message's size.
 func (p *Publisher) checkStream(stored string) error {
 	if stored != p.opts.Stream {
 		return port.Refuse(port.Unavailable, "the subject belongs to the stream %s, not to %s, so no subscriber gets the message; see stream.subject_prefix", stored, p.opts.Stream)
@@ -99,13 +94,14 @@ func (p *Publisher) explain(ctx context.Context, msgs []*nats.Msg, err error) er
 	if _, ok := errors.AsType[*port.Refusal](err); ok {
 		return err
 	}
-	switch codeOf(err) {
+	switch natsio.ErrorCode(err) {
 	case jetstreamext.JSErrCodeAtomicPublishTooManyInflight:
 		return busy("the stream has as many batches in flight as it allows")
 	case codeIDInProcess:
 		return busy("a request with this Idempotency-Key is still being stored")
 	case jetstreamext.JSErrCodeBatchPublishIncomplete, jetstream.JSErrCodeStreamMessageExceedsMaximum:
-		// Only a batch's ends are answered, so a message too large for the stream shows as a hole.
+		// NATS answers only a batch's first and last message. If it drops one between them
+		// for its size, it reports only that the batch is incomplete.
 		if err := p.checkSizes(ctx, msgs); err != nil {
 			return err
 		}
@@ -126,11 +122,11 @@ func (p *Publisher) explain(ctx context.Context, msgs []*nats.Msg, err error) er
 }
 
 func (p *Publisher) checkSizes(ctx context.Context, msgs []*nats.Msg) error {
-	stream, err := p.js.Stream(ctx, p.opts.Stream)
+	info, err := p.stream.Info(ctx)
 	if err != nil {
 		return busy("NATS refused the messages")
 	}
-	limit := int64(stream.CachedInfo().Config.MaxMsgSize)
+	limit := int64(info.Config.MaxMsgSize)
 	for i, m := range msgs {
 		if limit > 0 && sizeOf(m) > limit {
 			return port.Refuse(port.TooLarge, "message at index %d: it is larger than the stream's max_msg_size (%d bytes)", i, limit)

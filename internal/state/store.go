@@ -11,11 +11,15 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/natsio"
 )
 
 const (
 	callTimeout  = 5 * time.Second
 	maxPartBytes = 512 << 10
+	// reopenEvery is how often a stream with one replica is checked, as it may be given more.
+	reopenEvery = time.Second
 )
 
 var errFenced = errors.New("another bridge wrote first")
@@ -26,13 +30,16 @@ type store struct {
 	js     jetstream.JetStream
 	config jetstream.StreamConfig
 	prefix string
-	stream atomic.Pointer[jetstream.Stream]
+	stream *natsio.Stream
+	// reopenAt is when the stream must next be checked, in Unix nanoseconds.
+	reopenAt atomic.Int64
 }
 
 func newStore(js jetstream.JetStream, eventStream string, replicas int) *store {
 	prefix := "_JETBRIDGE." + eventStream + ".state."
-	return &store{js: js, prefix: prefix, config: jetstream.StreamConfig{
-		Name:        eventStream + "_STATE",
+	name := eventStream + "_STATE"
+	return &store{js: js, prefix: prefix, stream: natsio.NewStream(js, name, callTimeout), config: jetstream.StreamConfig{
+		Name:        name,
 		Description: "The state that jetbridge folded from the stream " + eventStream,
 		Subjects:    []string{prefix + "*"},
 		Storage:     jetstream.FileStorage,
@@ -40,76 +47,61 @@ func newStore(js jetstream.JetStream, eventStream string, replicas int) *store {
 	}}
 }
 
-// call runs one request against the stream, which it creates if need be.
-func (s *store) call(ctx context.Context, do func(context.Context, jetstream.Stream) error) error {
+// open creates the stream if need be, and checks its configuration and its leader.
+// A replicated stream is checked at every call, because its leader may have been cut off.
+func (s *store) open(ctx context.Context) error {
 	if !s.js.Conn().IsConnected() {
 		return nats.ErrDisconnected
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if stream := s.stream.Load(); stream != nil {
-		if err := do(ctx, *stream); !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return err
-		}
+	if time.Now().UnixNano() < s.reopenAt.Load() {
+		return nil
 	}
-	stream, err := s.open(ctx)
+	info, err := s.stream.Ensure(ctx, s.config, s.adjust)
 	if err != nil {
 		return fmt.Errorf("open the stream %s: %w", s.config.Name, err)
 	}
-	s.stream.Store(&stream)
-	return do(ctx, stream)
+	if info.Config.Replicas <= 1 {
+		s.reopenAt.Store(time.Now().Add(reopenEvery).UnixNano())
+	}
+	return nil
 }
 
-func (s *store) open(ctx context.Context) (jetstream.Stream, error) {
-	stream, err := s.js.Stream(ctx, s.config.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return s.js.CreateStream(ctx, s.config)
-	}
-	if err != nil {
-		return nil, err
-	}
-	found := stream.CachedInfo().Config
+// adjust refuses a stream that cannot hold the journals, and gives it the replicas asked for.
+func (s *store) adjust(found *jetstream.StreamConfig) error {
 	switch {
 	case !slices.Equal(found.Subjects, s.config.Subjects):
-		return nil, errors.New("it belongs to something else; rename it, or change stream.name")
+		return errors.New("it belongs to something else; rename it, or change stream.name")
 	case found.MaxAge > 0 || found.MaxMsgs > 0 || found.MaxMsgsPerSubject > 0 || found.MaxBytes > 0 && found.Discard != jetstream.DiscardNew:
-		return nil, errors.New("it has a limit that would remove state; take the limit off")
+		return errors.New("it has a limit that would remove state; take the limit off")
 	case found.Retention != jetstream.LimitsPolicy:
-		return nil, errors.New("its retention policy would remove state; create it with limits retention")
-	case found.Replicas < s.config.Replicas || found.AllowDirect:
-		// With AllowDirect, the library would ask any replica instead of the leader.
-		found.Replicas, found.AllowDirect = max(found.Replicas, s.config.Replicas), false
-		return s.js.UpdateStream(ctx, found)
+		return errors.New("its retention policy would remove state; create it with limits retention")
 	}
-	return stream, nil
+	found.Replicas = max(found.Replicas, s.config.Replicas)
+	return nil
 }
 
-// last returns the newest message of a journal, or none.
+// last returns the newest message of a journal, or none. Each visit to the store begins with it.
 func (s *store) last(ctx context.Context, topic string) (message, error) {
-	return s.get(ctx, func(ctx context.Context, stream jetstream.Stream) (*jetstream.RawStreamMsg, error) {
-		return stream.GetLastMsgForSubject(ctx, s.prefix+topic)
-	})
+	if err := s.open(ctx); err != nil {
+		return message{}, err
+	}
+	return s.decode(s.stream.Last(ctx, s.prefix+topic))
 }
 
 // next returns the first message of a journal at or after a sequence, or none.
 func (s *store) next(ctx context.Context, topic string, seq uint64) (message, error) {
-	return s.get(ctx, func(ctx context.Context, stream jetstream.Stream) (*jetstream.RawStreamMsg, error) {
-		return stream.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(s.prefix+topic))
-	})
+	return s.decode(s.stream.Next(ctx, seq, s.prefix+topic))
 }
 
-func (s *store) get(ctx context.Context, get func(context.Context, jetstream.Stream) (*jetstream.RawStreamMsg, error)) (m message, err error) {
-	err = s.call(ctx, func(ctx context.Context, stream jetstream.Stream) error {
-		raw, err := get(ctx, stream)
-		if err == nil {
-			m, err = decodeMessage(raw.Sequence, raw.Data)
-		}
-		return err
-	})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return message{}, nil
+func (s *store) decode(m natsio.Message, found bool, err error) (message, error) {
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		s.reopenAt.Store(0)
+		return message{}, errBroken
 	}
-	return m, err
+	if !found {
+		return message{}, err
+	}
+	return decodeMessage(m.Seq, m.Body)
 }
 
 // messages ranges over a journal from one sequence through another, which must be there.
@@ -134,18 +126,16 @@ func (s *store) append(ctx context.Context, topic string, m message, after uint6
 	if err != nil {
 		return 0, err
 	}
-	err = s.call(ctx, func(ctx context.Context, _ jetstream.Stream) error {
-		ack, err := s.js.Publish(ctx, s.prefix+topic, data, jetstream.WithExpectLastSequencePerSubject(after), jetstream.WithExpectStream(s.config.Name))
-		if err == nil {
-			seq = ack.Sequence
-		}
-		return err
-	})
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok &&
-		(api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	ack, err := s.js.Publish(ctx, s.prefix+topic, data, jetstream.WithExpectLastSequencePerSubject(after), jetstream.WithExpectStream(s.config.Name))
+	switch {
+	case natsio.IsConflict(err):
 		return 0, errFenced
+	case err != nil:
+		return 0, err
 	}
-	return seq, err
+	return ack.Sequence, nil
 }
 
 // purge removes a journal's messages below a sequence.
@@ -153,9 +143,13 @@ func (s *store) purge(ctx context.Context, topic string, below uint64) error {
 	if below <= 1 {
 		return nil // To the server, 0 means everything.
 	}
-	return s.call(ctx, func(ctx context.Context, stream jetstream.Stream) error {
-		return stream.Purge(ctx, jetstream.WithPurgeSubject(s.prefix+topic), jetstream.WithPurgeSequence(below))
-	})
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	stream, err := s.js.Stream(ctx, s.config.Name)
+	if err != nil {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSubject(s.prefix+topic), jetstream.WithPurgeSequence(below))
 }
 
 // partBytes leaves room under max_payload for the header, and for the base64 in which a read returns the message.

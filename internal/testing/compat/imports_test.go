@@ -21,6 +21,7 @@ var layers = [][]string{
 		"jetstream", "ws", "internal/auth", "internal/grants", "internal/state", "internal/publish",
 		"internal/httpapi", "internal/console", "internal/metrics", "internal/natsd",
 	},
+	{"internal/natsio"},
 	{"bridge"},
 	{"internal/schema", "internal/port"},
 }
@@ -32,7 +33,7 @@ var outside = []string{"internal/testing/compat", "internal/testing/e2e", "inter
 var confined = map[string][]string{
 	"github.com/nats-io/nats-server": {"internal/natsd"},
 	"github.com/gorilla/websocket":   {"ws", "internal/cli"},
-	"github.com/nats-io/nats.go":     {"jetstream", "internal/grants", "internal/state", "internal/publish", "internal/natsd", "internal/app", "internal/cli"},
+	"github.com/nats-io/nats.go":     {"jetstream", "internal/natsio", "internal/grants", "internal/state", "internal/publish", "internal/natsd", "internal/app", "internal/cli"},
 }
 
 func goList(t *testing.T, args ...string) []string {

@@ -1,0 +1,56 @@
+package natsio
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// leaderLease is how recently a leader must have heard from a majority to be trusted.
+// Its peers answer every second, and elect another leader after 4 s at the earliest.
+const leaderLease = 3 * time.Second
+
+// ErrNoLeader says that the server that answered may be behind the rest of its cluster.
+var ErrNoLeader = errors.New("the stream has no leader with a majority")
+
+// hasMajority is the rule for trusting an answer. A partitioned follower answers with
+// no leader, and a partitioned leader goes on naming itself for about 16 s.
+func hasMajority(info *jetstream.StreamInfo) bool {
+	if info.Config.Replicas <= 1 {
+		return true
+	}
+	if info.Cluster == nil || info.Cluster.Leader == "" {
+		return false
+	}
+	heard := 1
+	for _, peer := range info.Cluster.Replicas {
+		// Active is also 0 for a peer that the leader has never heard from.
+		if !peer.Offline && peer.Active < leaderLease && (peer.Active > 0 || peer.Current) {
+			heard++
+		}
+	}
+	return heard > info.Config.Replicas/2
+}
+
+// Term differs between the answers of different leaders. It is empty for a stream
+// with one replica.
+func Term(info *jetstream.StreamInfo) string {
+	switch c := info.Cluster; {
+	case c == nil || info.Config.Replicas <= 1:
+		return ""
+	case c.LeaderSince == nil:
+		return c.Leader
+	default:
+		return c.Leader + " " + strconv.FormatInt(c.LeaderSince.UnixNano(), 10)
+	}
+}
+
+// SettleTime is long enough for a leader that was paused to learn that it is deposed.
+func SettleTime(info *jetstream.StreamInfo) time.Duration {
+	if info.Config.Replicas <= 1 {
+		return 0
+	}
+	return 1500 * time.Millisecond
+}

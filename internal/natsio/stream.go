@@ -1,0 +1,130 @@
+// Package natsio holds what every user of JetStream needs: creating and updating a
+// stream, deciding whether to trust its leader, reading from it, and noticing that
+// its history has changed. The events, the state, the grants and publishing share it.
+package natsio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// ErrDisconnected is returned at once, instead of a request that could only time out.
+var ErrDisconnected = errors.New("not connected to NATS")
+
+// JetStream returns the client of a JetStream domain, or of the local JetStream if
+// domain is empty.
+func JetStream(nc *nats.Conn, domain string) (jetstream.JetStream, error) {
+	if domain != "" {
+		return jetstream.NewWithDomain(nc, domain)
+	}
+	return jetstream.New(nc)
+}
+
+// ErrorCode returns JetStream's code for an error, or 0 if JetStream did not give it.
+func ErrorCode(err error) jetstream.ErrorCode {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return api.ErrorCode
+	}
+	return 0
+}
+
+// IsConflict reports whether a publish was refused because another writer came first.
+func IsConflict(err error) bool {
+	code := ErrorCode(err)
+	return code == jetstream.JSErrCodeStreamWrongLastSequence || code == jetstream.JSErrCodeStreamWrongLastSequenceConstant
+}
+
+// Stream names a stream, which need not exist. It is safe for concurrent use.
+type Stream struct {
+	js      jetstream.JetStream
+	name    string
+	timeout time.Duration
+}
+
+// NewStream does no I/O. timeout bounds each request; one that creates or updates
+// the stream gets twice as long.
+func NewStream(js jetstream.JetStream, name string, timeout time.Duration) *Stream {
+	return &Stream{js: js, name: name, timeout: timeout}
+}
+
+// API returns the subject of a request about the stream, such as "STREAM.INFO".
+func (s *Stream) API(request string) string {
+	if domain := s.js.Options().Domain; domain != "" {
+		return "$JS." + domain + ".API." + request + "." + s.name
+	}
+	return jetstream.DefaultAPIPrefix + request + "." + s.name
+}
+
+// Info returns the stream's configuration and state, as a trusted leader gave them.
+func (s *Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	if !s.js.Conn().IsConnected() {
+		return nil, ErrDisconnected
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	stream, err := s.js.Stream(ctx, s.name)
+	if errors.Is(err, nats.ErrNoResponders) {
+		return nil, errors.New("JetStream does not answer; start nats-server with -js, or check nats.domain")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("ask for stream %s: %w", s.name, err)
+	}
+	if !hasMajority(stream.CachedInfo()) {
+		return nil, ErrNoLeader
+	}
+	return stream.CachedInfo(), nil
+}
+
+// Ensure creates the stream from config if it does not exist. Otherwise it is [Stream.Update].
+func (s *Stream) Ensure(ctx context.Context, config jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
+	info, err := s.Update(ctx, edit)
+	if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return info, err
+	}
+	err = s.configure(ctx, s.js.CreateStream, config)
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		return s.Update(ctx, edit) // Another bridge was first.
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.Info(ctx)
+}
+
+// Update hands the stream's configuration to edit, which may refuse it or change it.
+// It stores any change, and returns the stream's [Stream.Info].
+func (s *Stream) Update(ctx context.Context, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
+	info, err := s.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config := info.Config
+	config.Subjects, config.Metadata = slices.Clone(config.Subjects), maps.Clone(config.Metadata)
+	if err := edit(&config); err != nil {
+		return nil, err
+	}
+	if reflect.DeepEqual(config, info.Config) {
+		return info, nil
+	}
+	if err := s.configure(ctx, s.js.UpdateStream, config); err != nil {
+		return nil, err
+	}
+	return s.Info(ctx)
+}
+
+func (s *Stream) configure(ctx context.Context, send func(context.Context, jetstream.StreamConfig) (jetstream.Stream, error), config jetstream.StreamConfig) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*s.timeout)
+	defer cancel()
+	if _, err := send(ctx, config); err != nil {
+		return fmt.Errorf("set up stream %s: %w", s.name, err)
+	}
+	return nil
+}
