@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -23,8 +24,54 @@ type segment struct {
 	// firstID is the first id of the new history, if restarted.
 	firstID uint64
 	entries []entry
+	// ids indexes the entries by subject, once the segment is in the backlog.
+	ids map[string][]uint64
 	// arrived is when this process read the segment's beginning.
 	arrived time.Time
+}
+
+// search returns the index of the first entry whose id is at least id.
+func (s *segment) search(id uint64) int {
+	i, _ := slices.BinarySearchFunc(s.entries, id, func(e entry, id uint64) int { return cmp.Compare(e.ID, id) })
+	return i
+}
+
+func (s *segment) index(entries []entry) {
+	if s.ids == nil {
+		s.ids = map[string][]uint64{}
+	}
+	for i := range entries {
+		e := &entries[i]
+		s.ids[e.Subject] = append(s.ids[e.Subject], e.ID)
+	}
+}
+
+// changes are the entries of a segment that one read includes.
+type changes struct {
+	count int
+	// first and last are their lowest and highest ids, or 0.
+	first, last uint64
+	all         iter.Seq[*entry]
+}
+
+// changes selects one subject's entries, or all if only is empty, without looking at the others.
+func (s *segment) changes(only string) changes {
+	count, at := len(s.entries), func(i int) *entry { return &s.entries[i] }
+	if only != "" {
+		ids := s.ids[only]
+		count, at = len(ids), func(i int) *entry { return &s.entries[s.search(ids[i])] }
+	}
+	c := changes{count: count, all: func(yield func(*entry) bool) {
+		for i := range count {
+			if !yield(at(i)) {
+				return
+			}
+		}
+	}}
+	if count > 0 {
+		c.first, c.last = at(0).ID, at(count-1).ID
+	}
+	return c
 }
 
 // readSegments sends a topic's segments of the log until ctx ends.
@@ -75,11 +122,13 @@ func (b *backlog) add(s segment) {
 	if n := len(b.segments); n > 0 && !s.missed {
 		last := b.segments[n-1]
 		last.entries, last.through = append(last.entries, s.entries...), s.through
+		last.index(s.entries)
 		return
 	}
 	if first := b.first(); len(b.segments) == 1 && first.from.Epoch == "" && len(first.entries) == 0 && !first.missed {
 		s.from, b.segments = first.from, nil // The first segment only gave the position where the stream begins.
 	}
+	s.index(s.entries)
 	b.segments = append(b.segments, &s)
 }
 
@@ -122,7 +171,13 @@ func (b *backlog) peek() (entries []entry, through port.Position) {
 // advance drops the first segment up to a position inside it.
 func (b *backlog) advance(to port.Position) {
 	s := b.first()
-	n, _ := slices.BinarySearchFunc(s.entries, to.ID+1, func(e entry, id uint64) int { return cmp.Compare(e.ID, id) })
+	n := s.search(to.ID + 1)
+	for i := range n {
+		name := s.entries[i].Subject
+		if s.ids[name] = s.ids[name][1:]; len(s.ids[name]) == 0 {
+			delete(s.ids, name)
+		}
+	}
 	b.bytes -= sizeOf(s.entries[:n])
 	clear(s.entries[:n])
 	s.entries, s.from, s.missed, s.restarted = s.entries[n:], to, false, false

@@ -2,7 +2,6 @@ package state
 
 import (
 	"hash/crc32"
-	"maps"
 	"strings"
 )
 
@@ -22,7 +21,11 @@ type fold struct {
 	// eventBytes counts the events' JSON, even if it is evicted. indexBytes counts everything else.
 	eventBytes, indexBytes int64
 	// generation counts the compactions that this process has started.
-	generation uint32
+	generation  uint32
+	entityCount int
+	// scan is the running scan, or nil. scans counts those that were started.
+	scan  *scan
+	scans uint32
 }
 
 type subject struct {
@@ -42,6 +45,8 @@ type entity struct {
 	checksum uint32
 	// generation is that of the latest compaction whose records hold the entity.
 	generation uint32
+	// scan is the number of the latest scan that has visited the entity, or that must skip it.
+	scan uint32
 }
 
 func newFold() *fold { return &fold{subjects: map[string]*subject{}} }
@@ -77,16 +82,15 @@ func (f *fold) apply(e *entry) {
 func (f *fold) applyTo(s *subject, e *entry) {
 	switch e.Op {
 	case opPut:
-		// The entity is replaced, not changed, as a copy of the subject may share it.
-		k, put := e.key(), &entity{id: e.ID, event: e.Event, size: uint32(len(e.Event)), generation: f.generation}
+		k, put := e.key(), &entity{id: e.ID, event: e.Event, size: uint32(len(e.Event)), generation: f.generation, scan: f.scans}
 		if f.evicted {
 			put.evict()
 		}
-		f.count(s.entities[k], -1)
-		f.count(put, 1)
+		f.retire(s, k, s.entities[k])
+		f.tally(put, 1)
 		s.entities[k] = put
 	case opDelete:
-		f.count(s.entities[e.key()], -1)
+		f.retire(s, e.key(), s.entities[e.key()])
 		delete(s.entities, e.key())
 	case opReset:
 		f.drop(s, func(uint64) bool { return true })
@@ -103,10 +107,17 @@ func (f *fold) applyTo(s *subject, e *entry) {
 	}
 }
 
-func (f *fold) count(e *entity, sign int64) {
+func (f *fold) tally(e *entity, sign int) {
+	f.entityCount += sign
+	f.eventBytes += int64(sign) * int64(e.size)
+	f.indexBytes += int64(sign) * entityOverhead
+}
+
+// retire must be called before an entity is replaced or deleted. e may be nil.
+func (f *fold) retire(s *subject, k key, e *entity) {
 	if e != nil {
-		f.eventBytes += sign * int64(e.size)
-		f.indexBytes += sign * entityOverhead
+		f.visit(s, k, e)
+		f.tally(e, -1)
 	}
 }
 
@@ -114,7 +125,7 @@ func (f *fold) count(e *entity, sign int64) {
 func (f *fold) drop(s *subject, match func(id uint64) bool) {
 	for k, e := range s.entities {
 		if match(e.id) {
-			f.count(e, -1)
+			f.retire(s, k, e)
 			delete(s.entities, k)
 		}
 	}
@@ -150,6 +161,7 @@ func (f *fold) entities(yield func(*entity) bool) {
 
 // evictEvents frees the events' JSON. The fold still knows which entities are live.
 func (f *fold) evictEvents() {
+	f.finishScan()
 	f.evicted = true
 	for e := range f.entities {
 		e.evict()
@@ -173,27 +185,4 @@ func (f *fold) findEvicted(stored *entry) *entity {
 		return nil
 	}
 	return e
-}
-
-// preview applies pending to copies of the subjects that it changes, and returns the
-// copies. If only is not empty, it skips all other subjects.
-// pending must hold no gap.
-func (f *fold) preview(pending []entry, only string) map[string]*subject {
-	touched, scratch := map[string]*subject{}, &fold{incomplete: f.incomplete}
-	for i := range pending {
-		e := &pending[i]
-		if only != "" && e.Subject != only {
-			continue
-		}
-		s := touched[e.Subject]
-		if s == nil {
-			s = &subject{entities: map[key]*entity{}}
-			if now := f.subjects[e.Subject]; now != nil {
-				*s = subject{maps.Clone(now.entities), now.snapshotStart, now.complete}
-			}
-			touched[e.Subject] = s
-		}
-		scratch.applyTo(s, e)
-	}
-	return touched
 }

@@ -21,9 +21,18 @@ func anyChange(t *rapid.T, id uint64) change {
 }
 
 func listed(f *fold, only string, pending []entry) ([]string, bool) {
-	v := View{resultSet: f.list(only, pending)}
-	return slices.Collect(v.Events), v.Complete()
+	q := queryOf(f, only, pending)
+	q.run()
+	return eventsOf(q), q.result.complete
 }
+
+func queryOf(f *fold, only string, pending []entry) *query {
+	s := &segment{entries: pending}
+	s.index(pending)
+	return f.newQuery(only, s.changes(only), &resultSet{})
+}
+
+func eventsOf(q *query) []string { return slices.Collect((&View{result: q.result}).Events) }
 
 func TestFoldWithItsBacklogEqualsTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -37,7 +46,7 @@ func TestFoldWithItsBacklogEqualsTheModel(t *testing.T) {
 		for i := range stored {
 			f.apply(&entries[i])
 		}
-		// The whole backlog first: previewing it must leave the fold as it was.
+		// The whole backlog first: reading it must leave the fold as it was.
 		for _, n := range []int{len(entries), stored} {
 			for _, only := range subjects {
 				got, _ := listed(f, only, entries[stored:n])

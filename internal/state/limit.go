@@ -51,15 +51,16 @@ func (t *topic) halt(ctx context.Context) {
 	t.logger.Error("stopped keeping the state; raise the limit and restart before retention passes the cursor", "error", errIndexTooLarge, "cursor", t.last.Cursor)
 	t.stopTail()
 	t.stopCompaction()
+	t.fold.finishScan()
 	t.fold, t.backlog, t.loaded, t.last.Writer = newFold(), backlog{}, false, ""
 	t.publishStats()
 	for _, r := range t.waiting {
-		r.reply <- response{err: t.overLimit()}
+		r.finish(t.overLimit())
 	}
 	for {
 		select {
 		case r := <-t.requests:
-			r.reply <- response{err: t.overLimit()}
+			r.finish(t.overLimit())
 		case <-ctx.Done():
 			return
 		}

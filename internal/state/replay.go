@@ -67,6 +67,7 @@ func (t *topic) follow(ctx context.Context, last message) error {
 // the second attempt, load marks the fold as damaged and loads what is left.
 func (t *topic) load(ctx context.Context, last message) error {
 	t.stopTail()
+	t.fold.finishScan()
 	t.loaded, t.partial, t.damaged = false, last.Restoring, false
 	t.fold, t.last, t.parts, t.backlog, t.segments = newFold(), message{}, assembler{}, backlog{}, nil
 	t.oldBase, t.purged, t.resultCache = 0, 0, nil

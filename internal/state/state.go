@@ -107,14 +107,7 @@ func (k *Keeper) Keeps(topic string) error {
 // of a cursor that is at least every id acknowledged before the call. The caller
 // checks access, and closes the view.
 func (k *Keeper) Read(ctx context.Context, topic, subject string) (*View, error) {
-	view, err := k.ask(ctx, topic, request{subject: subject})
-	if err != nil {
-		return nil, err
-	}
-	if err := view.open(k); err != nil {
-		return nil, err
-	}
-	return view, nil
+	return k.ask(ctx, topic, request{subject: subject})
 }
 
 // MarkComplete records that, according to the operator, the topic's state is complete as of now.
@@ -131,9 +124,28 @@ type request struct {
 	target  port.Position
 	head    uint64
 	arrived time.Time
-	reply   chan response
+	// reply is unbuffered, so a view always has one owner. gone is closed once the caller has given up.
+	reply chan response
+	gone  <-chan struct{}
+	// view is set while a scan fills its result set.
+	view *View
 	// synced is true once the journal has been read since the request arrived.
 	synced bool
+}
+
+// finish hands the caller the request's view, or else err.
+func (r *request) finish(err error) {
+	if err != nil && r.view != nil {
+		r.view.Close()
+		r.view = nil
+	}
+	select {
+	case r.reply <- response{r.view, err}:
+	case <-r.gone:
+		if r.view != nil {
+			r.view.Close()
+		}
+	}
 }
 
 func isRead(r *request) bool { return !r.markComplete }
@@ -171,7 +183,7 @@ func (k *Keeper) ask(ctx context.Context, name string, r request) (*View, error)
 }
 
 func (t *topic) submit(ctx context.Context, r request) response {
-	r.arrived, r.reply = time.Now(), make(chan response, 1)
+	r.arrived, r.reply, r.gone = time.Now(), make(chan response), ctx.Done()
 	select {
 	case t.requests <- &r:
 	case <-ctx.Done():

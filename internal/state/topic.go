@@ -106,6 +106,7 @@ func (t *topic) run(ctx context.Context) {
 		case <-timer.C:
 		case <-ctx.Done():
 		}
+		began := time.Now()
 		t.drain(work)
 		if err := t.step(work); errors.Is(err, errIndexTooLarge) {
 			t.halt(ctx)
@@ -113,9 +114,13 @@ func (t *topic) run(ctx context.Context) {
 		} else if err != nil {
 			t.retryLater(err)
 		}
+		// A scan gets as much time as all other work, so neither can starve the other.
+		t.fold.continueScan(time.Now().Add(time.Since(began)))
 		t.respond()
 		timer.Reset(time.Until(t.wakeAt()))
 	}
+	t.fold.finishScan()
+	t.respond()
 	if err := t.shutDown(work); err != nil && !errors.Is(err, nats.ErrDisconnected) {
 		t.logger.Warn("the newest changes are not in the stored state yet; the next start reads them from the stream", "error", err)
 	}
@@ -194,6 +199,9 @@ func (t *topic) workAt() time.Time {
 }
 
 func (t *topic) wakeAt() time.Time {
+	if t.fold.scan != nil {
+		return time.Time{}
+	}
 	at := later(t.retryAt, t.workAt())
 	if len(t.waiting) > 0 {
 		at = earlier(at, time.Now().Add(flushAfter))

@@ -216,7 +216,7 @@ func (t *topic) markComplete(ctx context.Context) error {
 	t.waiting = slices.DeleteFunc(t.waiting, func(r *request) bool {
 		done := t.canMarkComplete(r)
 		if done {
-			r.reply <- response{}
+			r.finish(nil)
 		}
 		return done
 	})

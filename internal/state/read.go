@@ -1,0 +1,106 @@
+package state
+
+import (
+	"slices"
+	"time"
+	"weak"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// resultCache holds the large result sets started since the journal last changed, by subject.
+type resultCache map[string]cachedResult
+
+type cachedResult struct {
+	result weak.Pointer[resultSet]
+	// first and last are the ids of the first and last backlog entries that it includes, or 0.
+	first, last uint64
+}
+
+// respond replies to the reads that are ready. Requests that have waited too long get errNotYet.
+func (t *topic) respond() {
+	t.waiting = slices.DeleteFunc(t.waiting, func(r *request) bool {
+		var err error
+		if r.view == nil {
+			r.view, err = t.read(r)
+		}
+		switch {
+		case err != nil:
+			r.finish(err)
+		case r.view != nil && !t.fold.scanning(r.view.result):
+			r.finish(nil)
+		case r.view == nil && time.Since(r.arrived) >= recheckHeadAfter:
+			r.finish(errNotYet)
+		default:
+			return false
+		}
+		return true
+	})
+}
+
+// covers reports whether a request may be answered at a position. A position beyond every
+// id that the bridge knows is not used, because it may come from before a rollback.
+func (t *topic) covers(r *request, at port.Position) bool {
+	return r.synced && at.Epoch == r.target.Epoch && at.ID >= r.target.ID &&
+		(at.ID <= r.head || at.ID <= t.source.Stats().Position.ID)
+}
+
+// read returns the view for a request, or nil if the request must wait. A scan may still be filling the view.
+func (t *topic) read(r *request) (*View, error) {
+	if r.markComplete || !t.usable() || t.backlog.restarts() {
+		return nil, nil
+	}
+	at, pending := t.last.position(), &segment{}
+	// The backlog is left out if it could take the state past the limit. The read then waits for the writer.
+	if s := t.backlog.first(); s != nil && !s.missed && t.bytes.Load()+int64(t.backlog.bytes+len(s.entries)*(entityOverhead+subjectOverhead)) <= t.maxBytes {
+		at, pending = s.through, s
+	}
+	switch {
+	case !t.covers(r, at):
+		return nil, nil
+	case t.bytes.Load() > t.maxBytes:
+		return nil, t.overLimit()
+	case t.fold.evicted:
+		return nil, nil
+	}
+	result, err := t.openResult(r.subject, pending.changes(r.subject))
+	if result == nil {
+		return nil, err
+	}
+	return &View{cursor: at, complete: result.complete, result: result, keeper: t.Keeper}, nil
+}
+
+// openResult returns an acquired result set, or nil if it needs a scan while another is running.
+// It reserves the memory before it copies anything, so a refusal costs almost nothing.
+func (t *topic) openResult(only string, pending changes) (*resultSet, error) {
+	cached := t.resultCache[only]
+	if result := cached.result.Value(); result != nil && cached.first == pending.first && cached.last == pending.last {
+		if err := t.acquire(result); err != nil {
+			return nil, err
+		}
+		return result, nil
+	}
+	size := t.fold.count(only) + pending.count
+	if size > scanStep && t.fold.scan != nil {
+		return nil, nil
+	}
+	result := &resultSet{}
+	if size >= largeResult {
+		result.bytes = int64(size) * itemBytes
+	}
+	if err := t.acquire(result); err != nil {
+		return nil, err
+	}
+	if size >= largeResult {
+		if t.resultCache == nil {
+			t.resultCache = resultCache{}
+		}
+		t.resultCache[only] = cachedResult{weak.Make(result), pending.first, pending.last}
+	}
+	if q := t.fold.newQuery(only, pending, result); size > scanStep {
+		t.fold.startScan(q, scanStep)
+	} else {
+		q.run()
+	}
+	return result, nil
+}
