@@ -28,7 +28,11 @@ func BenchmarkState(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			nats := rig.StartNATS(b)
-			bridge := rig.NewBridge(b, nats.URL, statefulOrders)
+			settings := statefulOrders
+			if c.entities == 100_000 {
+				settings += "limits: {max_state_bytes: 64MiB}\n" // Stalled readers can then use up the memory for answers.
+			}
+			bridge := rig.NewBridge(b, nats.URL, settings)
 			bridge.WithoutRace()
 			bridge.Start()
 			cpu := func() float64 { return bridge.Metric("process_cpu_seconds_total") }
@@ -82,8 +86,51 @@ func BenchmarkState(b *testing.B) {
 			if got := readState(b, bridge, "orders"); !got.Complete || len(got.Events) != c.entities {
 				b.Fatalf("got %d entities, complete %v", len(got.Events), got.Complete)
 			}
+			if c.entities >= 100_000 {
+				measureStateBesideLargeReads(b, bridge)
+			}
 			b.ReportMetric(0, "ns/op")
 		})
+	}
+}
+
+// measureStateBesideLargeReads times the reads of one subject while other readers ask for the whole,
+// changing topic: first while those are served, then once stalled readers have used up the memory for answers.
+func measureStateBesideLargeReads(b *testing.B, bridge *rig.Bridge) {
+	const rounds = 50
+	var served, refused, refusals []time.Duration
+	for i := range rounds {
+		bridge.Publish("orders.0", rig.Insert("0", strconv.Itoa(i)))
+		var whole *http.Response
+		var err error
+		var took time.Duration
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			began := time.Now()
+			whole, err = http.Get(bridge.URL + "/state/orders") //nolint:bodyclose // It stays open, unread, until the cleanup.
+			took = time.Since(began)
+		}()
+		time.Sleep(2 * time.Millisecond) // The whole topic is asked for first.
+		began := time.Now()
+		readState(b, bridge, "orders/1")
+		small := time.Since(began)
+		if <-done; err != nil {
+			b.Fatal(err)
+		}
+		b.Cleanup(func() { whole.Body.Close() })
+		if whole.StatusCode == http.StatusOK {
+			served = append(served, small)
+		} else {
+			refused, refusals = append(refused, small), append(refusals, took)
+		}
+	}
+	for unit, times := range map[string][]time.Duration{"subject-beside-whole-ms": served, "subject-beside-refusal-ms": refused, "refusal-ms": refusals} {
+		if len(times) == 0 {
+			b.Fatalf("there is nothing to measure for %s", unit)
+		}
+		slices.Sort(times)
+		b.ReportMetric(times[len(times)/2].Seconds()*1000, unit)
 	}
 }
 
