@@ -55,6 +55,9 @@ func (l *log) ensure(ctx context.Context, spec port.Spec, highestID uint64, firs
 			l.applyLimits(cfg, spec)
 		}
 		cfg.AllowDirect = true
+		if err := l.recordNewTopics(ctx, cfg, spec.Topics); err != nil {
+			return err
+		}
 		cfg.Subjects = append(cfg.Subjects, l.missingSubjects(*cfg, spec)...)
 		return nil
 	})
@@ -165,10 +168,15 @@ func (l *log) logStream(info *jetstream.StreamInfo, spec port.Spec) {
 		return
 	}
 	for _, topic := range spec.Topics {
-		if !slices.ContainsFunc(cfg.Subjects, func(pattern string) bool { return reaches(pattern, l.prefix+topic) }) {
+		if !l.captures(cfg, topic) {
 			logger.Warn("the stream captures no subject of this topic; check stream.subject_prefix", "topic", topic, "needs", l.prefix+topic+".>")
 		}
 	}
+}
+
+// captures reports whether a stream stores any subject of a topic.
+func (l *log) captures(cfg jetstream.StreamConfig, topic string) bool {
+	return slices.ContainsFunc(cfg.Subjects, func(pattern string) bool { return reaches(pattern, l.prefix+topic) })
 }
 
 // reaches reports whether a NATS pattern matches root or any subject below it.

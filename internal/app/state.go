@@ -19,11 +19,13 @@ func (a *app) mountState() error {
 		}
 	}
 	keeper := state.New(a.js, a.hub, state.Options{
-		Stream:   a.cfg.Stream.Name,
-		Replicas: a.cfg.Stream.Replicas,
-		Topics:   a.hooks.StateTopics,
-		MaxBytes: a.cfg.Limits.MaxStateBytes,
-		Logger:   a.logger,
+		Stream:        a.cfg.Stream.Name,
+		Replicas:      a.cfg.Stream.Replicas,
+		SubjectPrefix: a.cfg.Stream.SubjectPrefix,
+		Managed:       a.cfg.Stream.Manage,
+		Topics:        a.hooks.StateTopics,
+		MaxBytes:      a.cfg.Limits.MaxStateBytes,
+		Logger:        a.logger,
 	})
 	a.router.MountState(a.access.readers, httpapi.State{
 		Keeps: keeper.Keeps,
@@ -82,6 +84,6 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 		gauge("jetbridge_state_lag", "Ids that the bridge has read and the stored state does not account for yet.", float64(s.Lag))
 		gauge("jetbridge_state_bytes", "What the topic counts towards limits.max_state_bytes.", float64(s.Bytes))
 		gauge("jetbridge_state_complete", "1 while the state is loaded and has missed no event.", truth[s.Complete])
-		gauge("jetbridge_state_writer", "1 while this bridge has the turn to write the state.", truth[s.Writer])
+		gauge("jetbridge_state_writer", "1 while this bridge is the writer of the state.", truth[s.Writer])
 	}
 }

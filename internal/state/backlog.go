@@ -74,9 +74,15 @@ func (s *segment) changes(only string) changes {
 	return c
 }
 
-// readSegments sends a topic's segments of the log until ctx ends.
-func readSegments(ctx context.Context, tail port.Tail, topic string, from port.Position, out chan<- segment) {
-	for {
+// readSegments sends the topic's segments of the log until ctx ends.
+func (t *topic) readSegments(ctx context.Context, from port.Position, out chan<- segment) {
+	if from.Epoch == "" {
+		if start := t.startPosition(ctx); start != from {
+			out <- segment{from: from, through: start, arrived: time.Now()} // out is buffered and still empty.
+			from = start
+		}
+	}
+	for tail := t.source.Tail(from); ; {
 		span, err := tail.Next(ctx)
 		if err != nil {
 			return
@@ -84,7 +90,7 @@ func readSegments(ctx context.Context, tail port.Tail, topic string, from port.P
 		s := segment{from: from, through: span.Through, missed: span.Missed, restarted: span.Restarted, firstID: span.Through.ID + 1, arrived: time.Now()}
 		for _, ev := range span.Events {
 			s.firstID = min(s.firstID, ev.ID)
-			if ev.Topic == topic {
+			if ev.Topic == t.topic {
 				s.entries = append(s.entries, entryOf(ev))
 			}
 		}

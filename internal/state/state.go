@@ -20,6 +20,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -44,6 +45,10 @@ type Options struct {
 	// Stream is the name of the event stream, from which the store's name is derived.
 	Stream   string
 	Replicas int
+	// SubjectPrefix is that of the event stream's subjects, without its dot.
+	SubjectPrefix string
+	// Managed is true if the bridges decide which subjects the event stream captures.
+	Managed bool
 	// Topics are the topics that keep state.
 	Topics []string
 	// MaxBytes bounds the memory that all topics' state takes. The default is 512 MiB.
@@ -57,6 +62,10 @@ type Keeper struct {
 	source Source
 	store  *store
 	logger *slog.Logger
+	// events is the event stream. subjectPrefix ends in a dot, or is empty.
+	events        *natsio.Stream
+	subjectPrefix string
+	managed       bool
 	// name identifies this process in the records that it writes.
 	name   string
 	topics map[string]*topic
@@ -71,10 +80,15 @@ func New(js jetstream.JetStream, source Source, opts Options) *Keeper {
 	k := &Keeper{
 		source:   source,
 		store:    newStore(js, opts.Stream, opts.Replicas),
+		events:   natsio.NewStream(js, opts.Stream, callTimeout),
+		managed:  opts.Managed,
 		logger:   cmp.Or(opts.Logger, slog.Default()),
 		name:     rand.Text()[:12],
 		topics:   map[string]*topic{},
 		maxBytes: cmp.Or(opts.MaxBytes, 512<<20),
+	}
+	if opts.SubjectPrefix != "" {
+		k.subjectPrefix = opts.SubjectPrefix + "."
 	}
 	k.maxIndexBytes = max(k.maxBytes, minDerivedLimit)
 	k.maxResultBytes = max(k.maxBytes/2, minDerivedLimit)

@@ -154,7 +154,7 @@ func (t *topic) restartTail(ctx context.Context) {
 	ctx, t.stopTail = context.WithCancel(ctx)
 	from, out := t.last.position(), make(chan segment, 16)
 	t.backlog, t.segments = backlog{}, out
-	t.tails.Go(func() { readSegments(ctx, t.source.Tail(from), t.topic, from, out) })
+	t.tails.Go(func() { t.readSegments(ctx, from, out) })
 }
 
 // step does the reads and writes of the store that are due.
@@ -218,6 +218,10 @@ func (t *topic) retryLater(err error) {
 		return
 	}
 	t.retryAt = time.Now().Add(retryAfter)
+	t.warn(err)
+}
+
+func (t *topic) warn(err error) {
 	// The bridge logs outages elsewhere. A first errBroken usually means that a compaction overtook the load.
 	if !errors.Is(err, nats.ErrDisconnected) && !errors.Is(err, errBroken) {
 		t.warnings.Do(func() { t.logger.Warn("cannot keep the state now; trying again", "error", err) })

@@ -1,0 +1,31 @@
+package state
+
+import (
+	"context"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// startPosition returns where a topic with an empty journal starts to read the stream.
+// That is where the stream began to capture the topic, if it has a record of that, and
+// otherwise the zero Position. It retries until ctx ends.
+func (t *topic) startPosition(ctx context.Context) port.Position {
+	for t.managed && ctx.Err() == nil {
+		// Head succeeds only after this bridge has added its topics to the stream.
+		if head, err := t.source.Head(ctx); err == nil {
+			id, err := t.events.CapturedAfter(ctx, head.Epoch, t.subjectPrefix+t.topic)
+			if err == nil && id == 0 {
+				break
+			} else if err == nil {
+				return port.Position{Epoch: head.Epoch, ID: id}
+			}
+			t.warn(err)
+		}
+		select {
+		case <-time.After(flushAfter):
+		case <-ctx.Done():
+		}
+	}
+	return port.Position{}
+}
