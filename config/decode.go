@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -11,7 +12,17 @@ import (
 	"github.com/jetbridge/jetbridge/internal/schema"
 )
 
-// field is a setting or a section, as its struct tag describes it.
+// field is a setting or a section. Its struct tag holds its key and then any options:
+//
+//	path      a file name, which is made absolute
+//	size      a number of bytes, which may have a unit
+//	word      a keyword, in any case
+//	verbatim  a secret, whose surrounding whitespace is kept
+//	always    a duration for which "always" means zero
+//	clock     an id for which "clock" means zero
+//
+// A struct is a section, and a slice of structs is a list of sections. A pointer stays
+// nil unless its key is given.
 type field struct {
 	name    string
 	options []string
@@ -32,7 +43,7 @@ func fieldsOf(section reflect.Type) []field {
 
 func join(section, name string) string { return strings.TrimPrefix(section+"."+name, ".") }
 
-// decoder copies nodes into the Config. Their paths are relative to dir.
+// decoder copies nodes into the Config. File names in them are relative to dir.
 type decoder struct {
 	*loader
 	dir string
@@ -59,7 +70,7 @@ func (d decoder) section(v reflect.Value, key string, n *node) error {
 	return nil
 }
 
-// A slip of punctuation turns a secret into a key, so only a key of plain words is repeated.
+// A typo can turn a secret into a key, so an error repeats only a key made of plain words.
 var plainKey = regexp.MustCompile(`^[\pL_. -]{1,32}$`)
 
 func unknownKey(section string, m member, fields []field) error {
@@ -74,24 +85,28 @@ func unknownKey(section string, m member, fields []field) error {
 	return m.at.errorf("unknown key %s; check its spelling and indentation; the keys here are %s", join(section, m.key), known)
 }
 
-// set gives the setting at key, which was named at a place, its value. No value
-// leaves the default.
+// set decodes n into the setting v, and records where its key was written. An empty
+// value keeps the default.
 func (d decoder) set(v reflect.Value, f field, key string, at place, n *node) error {
 	if n.kind == null {
 		return nil
 	}
 	d.given[key] = at
 	switch target := v.Addr().Interface().(type) {
-	case *[]Topic:
-		return d.topics(target, key, n)
 	case *[]string:
-		return d.words(target, key, n)
+		return d.stringList(target, f, key, n)
 	case *map[string][]byte:
 		return d.types(target, key, n)
 	case *[]byte:
 		return d.schema(target, key, n)
 	}
-	if v.Kind() == reflect.Struct {
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(newValue(v.Type().Elem()))
+		return d.set(v.Elem(), f, key, at, n)
+	case reflect.Slice:
+		return d.sections(v, key, n)
+	case reflect.Struct:
 		if n.kind != mapping {
 			return d.errorf(key, "must hold keys with values, such as %s: ...", fieldsOf(v.Type())[0].name)
 		}
@@ -132,33 +147,45 @@ func (d decoder) path(name string) string {
 	return filepath.Join(d.dir, name)
 }
 
-func (d decoder) topics(target *[]Topic, key string, n *node) error {
-	const shape = "must be a list in which each topic starts with - name: ..."
+// defaulter is an optional section, or an item of a list, whose defaults are not all zero.
+type defaulter interface{ setDefaults() }
+
+// newValue returns a pointer to a new value of type t that holds its defaults.
+func newValue(t reflect.Type) reflect.Value {
+	v := reflect.New(t)
+	if section, ok := v.Interface().(defaulter); ok {
+		section.setDefaults()
+	}
+	return v
+}
+
+// sections reads a list of sections, such as the topics.
+func (d decoder) sections(v reflect.Value, key string, n *node) error {
+	shape := "must be a list in which each item starts with - " + fieldsOf(v.Type().Elem())[0].name + ": ..."
 	if n.kind != list {
-		return d.errorf(key, shape)
+		return d.errorf(key, "%s", shape)
 	}
-	// The environment's list replaces the file's whole.
-	for old := range d.given {
-		if strings.HasPrefix(old, key+"[") {
-			delete(d.given, old)
-		}
-	}
-	*target = make([]Topic, len(n.items))
+	// A list in the environment replaces the whole list in the file.
+	maps.DeleteFunc(d.given, func(old string, _ place) bool { return strings.HasPrefix(old, key+"[") })
+	v.Set(reflect.MakeSlice(v.Type(), len(n.items), len(n.items)))
 	for i, item := range n.items {
 		if item.kind != mapping {
 			return item.at.errorf("%s %s", key, shape)
 		}
-		if err := d.set(reflect.ValueOf(&(*target)[i]).Elem(), field{}, fmt.Sprintf("%s[%d]", key, i), item.at, item); err != nil {
+		v.Index(i).Set(newValue(v.Type().Elem()).Elem())
+		if err := d.set(v.Index(i), field{}, fmt.Sprintf("%s[%d]", key, i), item.at, item); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// words reads a list, or one value with commas.
-func (d decoder) words(target *[]string, key string, n *node) error {
+// stringList reads a list, or one value with commas.
+func (d decoder) stringList(target *[]string, f field, key string, n *node) error {
 	*target = nil
-	if n.kind == scalar {
+	if n.kind == scalar && f.has("verbatim") {
+		*target = []string{n.text} // A secret may hold a comma.
+	} else if n.kind == scalar {
 		*target = strings.Split(n.text, ",")
 	}
 	for _, item := range n.items {
@@ -167,8 +194,10 @@ func (d decoder) words(target *[]string, key string, n *node) error {
 		}
 		*target = append(*target, item.text)
 	}
-	for i, word := range *target {
-		(*target)[i] = strings.TrimSpace(word)
+	if !f.has("verbatim") {
+		for i, item := range *target {
+			(*target)[i] = strings.TrimSpace(item)
+		}
 	}
 	if n.kind == mapping || slices.Contains(*target, "") {
 		return d.errorf(key, "must be a list of plain values, such as [a, b], with none empty")

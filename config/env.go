@@ -25,6 +25,10 @@ func (s setting) variable() string {
 	return envPrefix + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
 }
 
+func (s setting) isListOfSections() bool {
+	return s.value.Kind() == reflect.Slice && s.value.Type().Elem().Kind() == reflect.Struct
+}
+
 func settingsOf(section reflect.Value, key string) []setting {
 	var all []setting
 	for _, f := range fieldsOf(section.Type()) {
@@ -54,7 +58,7 @@ func (l *loader) readEnvironment(environ []string) error {
 		}
 		delete(variables, at.source)
 		n := &node{kind: scalar, at: at, text: text}
-		if s.key == "topics" {
+		if s.isListOfSections() {
 			var err error
 			if n, err = parseYAML(at.source, text); err != nil {
 				return err

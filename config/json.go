@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// maxSchemaBytes stops YAML aliases from multiplying a small file without end.
+// maxSchemaBytes bounds a schema, which YAML aliases can make far larger than its file.
 const maxSchemaBytes = 8 << 20
 
 type jsonReader struct {

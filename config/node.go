@@ -10,8 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/jetbridge/jetbridge/internal/charset"
 )
 
 // node is a value of a YAML or JSON document. A scalar keeps its spelling, as only
@@ -64,12 +63,8 @@ func readDocument(path string) (*node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", path, cause(err))
 	}
-	raw, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", path, err)
-	}
-	// The YAML parser miscounts lines after a comment that ends in CRLF.
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(raw))
+	// With one kind of line ending, every error counts lines in the same way.
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(charset.ToUTF8(raw)))
 	for i, line := range strings.Split(text, "\n") {
 		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
 			return nil, place{path, i + 1}.errorf("the text is not UTF-8; save the file as UTF-8")

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	// Commas are left out: 1,500 is one and a half to half the world.
+	// Commas are refused, because 1,500 means one and a half in many countries.
 	wholeNumber = regexp.MustCompile(`^\+?\d+(_\d+)*$`)
 	byteSize    = regexp.MustCompile(`^\d+(_\d+)*$|^\d+(\.\d+)? ?[kKmMgGtT]i?[bB]?$|^\d+ ?B$`)
 )
@@ -24,7 +24,7 @@ var (
 // setScalar parses text into a field. Its errors never repeat the text, which may be
 // a secret in the wrong place.
 func setScalar(v reflect.Value, f field, text string) error {
-	// Whoever else holds a secret may hold its trailing newline too.
+	// A secret is not trimmed, because the other side may use its trailing newline too.
 	if !f.has("verbatim") {
 		text = strings.TrimSpace(text)
 	}

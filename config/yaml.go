@@ -4,185 +4,211 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
+	"go.yaml.in/yaml/v4"
 )
 
 var (
-	// YAML indents with spaces alone. Tabs, and the no-break spaces of text copied
-	// from a page, look the same, so the parser's complaint would puzzle.
-	oddIndent = regexp.MustCompile(`^ *[\t\x{a0}][\s\x{a0}]*[^\s\x{a0}#]`)
-	// YAML allows tabs on a line that is blank or a comment, but the parser does not.
-	idleIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*(#|$)`)
-	// Some of the parser's messages quote the file.
-	quotation  = regexp.MustCompile(`:? "(?:[^"\\]|\\.)*"`)
-	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
+	// Tabs, and the no-break spaces of text copied from a web page, look like the plain
+	// spaces that YAML needs, so the error names them.
+	wrongIndent = regexp.MustCompile(`^ *[\t\x{a0}][\s\x{a0}]*[^\s\x{a0}#]`)
+	lacksColon  = regexp.MustCompile(`^ *[^\s:#]([^:]|:\S)*$`)
+	jsonNumber  = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
 )
 
-// Inside braces the parser ends a key at any colon, so that {enum: [a:b]} holds a
-// mapping and [http://a:3000] does too. Colons inside a word are hidden from it
-// behind a code point that Unicode keeps out of all text.
-const hiddenColon = "\ufdd0"
-
-var wordWithColon = regexp.MustCompile(`[^\s"',\[\]{}]+:[^\s"',\[\]{}:]`)
-
-func hideColons(word string) string { return strings.ReplaceAll(word, ":", hiddenColon) }
-
 type yamlReader struct {
-	source  string
-	lines   []string
-	anchors map[string]*node
+	source   string
+	lines    []string
+	anchored map[*yaml.Node]*node
 }
 
-// parseYAML reads the syntax tree and not the library's decoder, which rounds 1.5 to
-// an integer, skips a second document, and quotes the file, secrets too, in errors.
+// parseYAML reads one YAML document, with its aliases and merge keys resolved.
 func parseYAML(source, text string) (*node, error) {
-	r := &yamlReader{source: source, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}
-	text = wordWithColon.ReplaceAllStringFunc(idleIndent.ReplaceAllString(text, "$1"), hideColons)
-	file, err := parser.ParseBytes([]byte(text), 0)
+	r := &yamlReader{source: source, lines: strings.Split(text, "\n"), anchored: map[*yaml.Node]*node{}}
+	documents, err := loadLeniently(r.lines)
 	if err != nil {
 		return nil, r.syntaxError(err)
 	}
 	root := &node{at: place{source, 1}}
-	for _, doc := range file.Docs {
-		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
-			continue
-		}
-		if root.kind != null {
-			return nil, r.place(doc.Body).errorf("a second YAML document begins here; remove the --- above it")
-		}
-		if root, err = r.value(doc.Body); err != nil {
+	for _, document := range documents {
+		n, err := r.value(document.Content[0])
+		switch {
+		case err != nil:
 			return nil, err
+		case root.kind == null:
+			root = n
+		case n.kind != null:
+			return nil, n.at.errorf("a second YAML document begins here; remove the --- above it")
 		}
 	}
 	return root, nil
 }
 
+const unknownAlias = "the alias has no anchor above it; quote a value that starts with *"
+
 func (r *yamlReader) syntaxError(err error) error {
-	syntax, ok := errors.AsType[yaml.Error](err)
-	if !ok || syntax.GetToken() == nil {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
 		return place{source: r.source}.errorf("not valid YAML")
 	}
-	at := place{r.source, syntax.GetToken().Position.Line}
+	at := place{r.source, syntax.Mark.Line}
+	switch syntax.Stage {
+	case yaml.ComposerStage:
+		return at.errorf(unknownAlias) // The library's message repeats the name, which may be a secret.
+	case yaml.ReaderStage:
+		at.line = lineAt([]byte(strings.Join(r.lines, "\n")), int64(syntax.Mark.Index))
+		return at.errorf("the line holds a control character; remove it")
+	}
 	if err := r.checkIndent(at); err != nil {
 		return err
 	}
-	// The parser complains on the line of a colon that has one after it, or on the next.
-	for line := max(at.line-1, 1); line <= min(at.line, len(r.lines)); line++ {
-		if strings.Contains(r.lines[line-1], ":\u00a0") {
+	// The parser notices an unfinished key, quote or bracket only on a later line.
+	if syntax.ContextMark.Line > 0 && !strings.Contains(syntax.ContextMsg, "block") {
+		at.line = syntax.ContextMark.Line
+	} else if strings.HasPrefix(syntax.Message, "mapping values") && lacksColon.MatchString(r.line(at.line-1)) {
+		if key, _, _ := strings.Cut(r.line(at.line), ":"); syntax.Mark.Column == len(key)+1 {
+			at.line-- // The parser took the line above for the start of this key.
+		}
+	}
+	for _, line := range []int{at.line - 1, at.line} {
+		if strings.Contains(r.line(line), ":\u00a0") {
 			return place{r.source, line}.errorf("a no-break space follows the colon; YAML needs a plain one")
 		}
 	}
-	message := strings.Join(strings.Fields(quotation.ReplaceAllString(syntax.GetMessage(), "")), " ")
-	return at.errorf("not valid YAML: %s; check the indentation, and quote a value that holds punctuation", message)
+	return at.errorf("not valid YAML: %s; check the indentation, and quote a value that holds punctuation", syntax.Message)
+}
+
+func (r *yamlReader) line(number int) string {
+	if number < 1 || number > len(r.lines) {
+		return ""
+	}
+	return r.lines[number-1]
 }
 
 func (r *yamlReader) checkIndent(at place) error {
-	if at.line >= 1 && at.line <= len(r.lines) && oddIndent.MatchString(r.lines[at.line-1]) {
+	if wrongIndent.MatchString(r.line(at.line)) {
 		return at.errorf("the line is indented with a tab or a no-break space; YAML needs plain spaces")
 	}
 	return nil
 }
 
-func (r *yamlReader) place(n ast.Node) place { return place{r.source, n.GetToken().Position.Line} }
-
-func (r *yamlReader) value(in ast.Node) (*node, error) {
-	n := &node{kind: scalar, at: r.place(in), text: in.GetToken().Value}
-	switch in := in.(type) {
-	case *ast.NullNode:
-		n.kind = null
-	case *ast.LiteralNode:
-		n.text = in.Value.Value
-	case *ast.StringNode:
-		n.text = in.Value
-		// The parser takes 1e3, and integers beyond 64 bits, for text.
-		if jsonNumber.MatchString(strings.TrimSpace(in.Token.Origin)) {
-			n.literal = n.text
+func (r *yamlReader) value(in *yaml.Node) (*node, error) {
+	n := &node{at: place{r.source, in.Line}}
+	if in.Tag == paddedTag && in.Value != "" {
+		in.Tag, in.Value = "!!str", in.Value[1:]
+	}
+	if in.Style&yaml.TaggedStyle != 0 && in.Tag != "!!str" {
+		return nil, n.at.errorf("YAML tags are not read; quote a value that starts with !")
+	}
+	switch in.Kind {
+	case yaml.AliasNode:
+		if n := r.anchored[in.Alias]; n != nil {
+			return n, nil
 		}
-	case *ast.BoolNode, *ast.IntegerNode, *ast.FloatNode:
-		if n.literal = n.text; !jsonNumber.MatchString(n.text) {
-			n.literal = fmt.Sprint(in.(ast.ScalarNode).GetValue())
-		}
-	case *ast.InfinityNode, *ast.NanNode:
-	case *ast.AnchorNode:
-		value, err := r.value(in.Value)
-		if err == nil && value.kind == null {
-			return nil, n.at.errorf("the anchor has no value; quote a value that starts with &")
-		}
-		r.anchors[in.Name.GetToken().Value] = value
-		return value, err
-	case *ast.AliasNode:
-		if value := r.anchors[in.Value.GetToken().Value]; value != nil {
-			return value, nil
-		}
-		return nil, n.at.errorf("the alias has no anchor above it; quote a value that starts with *")
-	case *ast.SequenceNode:
+		return nil, n.at.errorf(unknownAlias)
+	case yaml.SequenceNode:
 		n.kind = list
-		for _, value := range in.Values {
-			item, err := r.value(value)
+		for _, child := range in.Content {
+			item, err := r.value(child)
 			if err != nil {
 				return nil, err
 			}
 			n.items = append(n.items, item)
 		}
-	case *ast.MappingNode:
+	case yaml.MappingNode:
 		n.kind = mapping
-		return n, r.members(n, in)
-	case *ast.TagNode:
-		if n.text != "!!str" {
-			return nil, n.at.errorf("YAML tags are not read; quote a value that starts with !")
-		}
-		value, err := r.value(in.Value)
-		if err != nil {
+		if err := r.members(n, in); err != nil {
 			return nil, err
 		}
-		n.text = value.text
 	default:
-		return nil, n.at.errorf("this form of YAML is not read; write plain keys and values")
+		if n.text = in.Value; in.Tag != "!!null" {
+			n.kind, n.literal = scalar, jsonLiteral(in)
+		}
 	}
-	n.text = strings.ReplaceAll(n.text, hiddenColon, ":")
+	if in.Anchor != "" {
+		if n.kind == null {
+			return nil, n.at.errorf("the anchor has no value; quote a value that starts with &")
+		}
+		r.anchored[in] = n
+	}
 	return n, nil
 }
 
-func (r *yamlReader) members(n *node, in *ast.MappingNode) error {
+// jsonLiteral returns a number or boolean as JSON, and "" for any other scalar.
+// A number that is already JSON keeps every digit.
+func jsonLiteral(in *yaml.Node) string {
+	if in.Style == 0 && jsonNumber.MatchString(in.Value) {
+		return in.Value
+	}
+	var value any
+	if in.Tag == "!!str" || notANumber(in) || in.Decode(&value) != nil {
+		return ""
+	}
+	if literal := fmt.Sprint(value); in.Tag == "!!bool" || jsonNumber.MatchString(literal) {
+		return literal
+	}
+	return ""
+}
+
+// notANumber is true for text that only the library takes for a number, such as the
+// postal code 08901.
+func notANumber(in *yaml.Node) bool {
+	return in.Tag == "!!float" && !strings.Contains(in.Value, ".") || strings.ContainsAny(in.Value, "XOB") && !strings.Contains(in.Value, "0x")
+}
+
+// members reads a mapping's own keys, and then those that it merges with <<.
+func (r *yamlReader) members(n *node, in *yaml.Node) error {
 	var merged []member
-	for _, pair := range in.Values {
-		value, err := r.value(pair.Value)
-		if err != nil {
+	lineOf := map[string]int{}
+	for i := 0; i < len(in.Content); i += 2 {
+		m, err := r.member(in, in.Content[i], in.Content[i+1])
+		switch {
+		case err != nil:
 			return err
-		}
-		if pair.Key.IsMergeKey() {
-			for _, base := range append([]*node{value}, value.items...) {
+		case in.Content[i].Tag == "!!merge":
+			if m.value.kind != mapping && m.value.kind != list {
+				return m.at.errorf("<< needs an alias of a mapping")
+			}
+			for _, base := range append([]*node{m.value}, m.value.items...) {
 				merged = append(merged, base.members...)
 			}
-			if value.kind != mapping && value.kind != list {
-				return r.place(pair.Key).errorf("<< needs an alias of a mapping")
-			}
-			continue
+		case lineOf[m.key] != 0:
+			return m.at.errorf("the key is already defined on line %d; keep one", lineOf[m.key])
+		default:
+			n.members, lineOf[m.key] = append(n.members, m), m.at.line
 		}
-		key, err := r.value(pair.Key)
-		if err != nil {
-			return err
-		}
-		if !in.IsFlowStyle {
-			if err := r.checkIndent(key.at); err != nil {
-				return err
-			}
-		}
-		// In braces, a missing space or a comma makes a key of a value, which may be a secret.
-		if in.IsFlowStyle && pair.Value.Type() == ast.NullType && pair.Start.Value != ":" {
-			return key.at.errorf("a key has no value; put a space after each colon, and quote a value that holds a comma")
-		}
-		n.members = append(n.members, member{key.text, key.at, value})
 	}
 	for _, m := range merged {
-		if !slices.ContainsFunc(n.members, func(own member) bool { return own.key == m.key }) {
-			n.members = append(n.members, m)
+		if lineOf[m.key] == 0 {
+			n.members, lineOf[m.key] = append(n.members, m), m.at.line
 		}
 	}
 	return nil
+}
+
+func (r *yamlReader) member(parent, keyNode, valueNode *yaml.Node) (member, error) {
+	key, err := r.value(keyNode)
+	if err != nil {
+		return member{}, err
+	}
+	if key.kind == list || key.kind == mapping {
+		return member{}, key.at.errorf("a key must be plain text; quote a value that starts with [ or {")
+	}
+	if parent.Style&yaml.FlowStyle == 0 {
+		if err := r.checkIndent(key.at); err != nil {
+			return member{}, err
+		}
+	} else if valueNode.Tag == "!!null" && valueNode.Value == "" && !r.followsColon(valueNode) {
+		// In braces, a missing space or a stray comma turns a value, which may be a secret, into a key.
+		return member{}, key.at.errorf("a key has no value; put a space after each colon, and quote a value that holds a comma")
+	}
+	value, err := r.value(valueNode)
+	return member{key.text, key.at, value}, err
+}
+
+// followsColon tells the empty value of {a: } from that of {a}.
+func (r *yamlReader) followsColon(in *yaml.Node) bool {
+	line := []rune(r.line(in.Line))
+	return strings.HasSuffix(strings.TrimSpace(string(line[:min(in.Column-1, len(line))])), ":")
 }

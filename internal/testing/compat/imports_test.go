@@ -24,6 +24,7 @@ var layers = [][]string{
 	{"internal/natsio"},
 	{"bridge"},
 	{"internal/schema", "internal/port"},
+	{"internal/charset"},
 }
 
 // outside are the packages that the binary does not link.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 )
 
 // APIKey is a bridge's api_key, unless its settings mention one (`api_key: ""` for none).
