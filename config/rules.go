@@ -13,18 +13,21 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 var (
 	basePath = regexp.MustCompile(`^(/[\w.~-]+)*$`)
-	// The bridge names key-value buckets after its stream, and they allow no more.
+	// The bridge names key-value buckets after its stream, so their rule for names applies.
 	streamName = regexp.MustCompile(`^[\w-]{1,200}$`)
+	// A URL with no credentials, followed by credentials with no scheme.
+	commaInPassword = regexp.MustCompile(`://[^@/]*,[^@/]*@`)
 	// What an Authorization header carries unchanged.
 	headerText = regexp.MustCompile(`^[ -~]*$`)
 )
 
-// check applies the rules that a value's type does not, and settles each value's form.
+// check validates the decoded settings, and normalizes those that have several spellings.
 func (l *loader) check() {
 	l.checkServer()
 	l.checkNATS()
@@ -68,10 +71,7 @@ func (l *loader) checkNATS() {
 		return
 	}
 
-	for server := range strings.SplitSeq(n.URL, ",") {
-		l.require(isNATS(strings.TrimSpace(server)), "nats.url",
-			"must be addresses such as nats://a:4222,nats://b:4222; percent-encode the punctuation of a password")
-	}
+	l.checkNATSURL()
 	credential := ""
 	for _, s := range external[:4] {
 		if s.value != "" {
@@ -88,6 +88,20 @@ func (l *loader) checkNATS() {
 	// Not an error: one file may serve a laptop and, with JETBRIDGE_NATS_URL, production.
 	if l.has("nats.embedded") {
 		l.warn("nats.embedded", "is not in use, as nats.url is set; that server's own settings decide how it syncs")
+	}
+}
+
+func (l *loader) checkNATSURL() {
+	servers := l.cfg.NATS.URL
+	l.require(!natsio.HasRawPassword(servers), "nats.url",
+		"has a #, ? or / before its @; percent-encode the punctuation of a password (%%23, %%3F, %%2F), or use nats.password")
+	for server := range strings.SplitSeq(servers, ",") {
+		l.require(isNATS(strings.TrimSpace(server)), "nats.url",
+			"must be addresses such as nats://a:4222,nats://b:4222; percent-encode the punctuation of a password")
+	}
+	// Not an error, because nats://a:4222,token@b:4222 is also a valid list.
+	if commaInPassword.MatchString(servers) {
+		l.warn("nats.url", "is split into servers at a comma that may belong to a password; percent-encode it (%%2C), or start each server with nats://")
 	}
 }
 
@@ -149,7 +163,7 @@ func (l *loader) requirePair(section, cert, key string) {
 	l.requireFile(section+".key_file", key)
 }
 
-// requireFile does not repeat the path: people paste the key itself in its place.
+// requireFile leaves the path out of its error, because people paste the key itself there.
 func (l *loader) requireFile(key, name string) {
 	if name != "" {
 		_, err := os.ReadFile(name)

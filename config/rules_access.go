@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jetbridge/jetbridge/internal/auth"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -42,7 +43,10 @@ func (l *loader) checkJWT() {
 	l.require(source != "" || j.Audience == "", "auth.jwt.audience", needsKey)
 	l.require(source != "" || !j.RequireDPoP, "auth.jwt.require_dpop", needsKey)
 
-	l.require(j.Secret == "" || len(j.Secret) >= 32, "auth.jwt.secret", "must be at least 32 bytes; make one with: openssl rand -hex 32")
+	if j.Secret != "" {
+		err := auth.CheckSecret(j.Secret)
+		l.require(err == nil, "auth.jwt.secret", "%v", err)
+	}
 	l.requireFile("auth.jwt.public_key_file", j.PublicKeyFile)
 	if j.JWKSURL != "" {
 		l.require(isHTTP(j.JWKSURL), "auth.jwt.jwks_url", "must be an address such as https://login.example/.well-known/jwks.json")
@@ -51,8 +55,8 @@ func (l *loader) checkJWT() {
 	}
 }
 
-// canonicalOrigin spells an origin as a browser does. Any scheme is allowed, as the
-// web views of mobile apps have their own.
+// canonicalOrigin returns an origin in the form that browsers send. Any scheme is allowed,
+// because the web views of mobile apps have their own.
 func canonicalOrigin(origin string) (string, bool) {
 	origin = strings.ToLower(strings.TrimSuffix(origin, "/"))
 	u, err := url.Parse(origin)

@@ -61,8 +61,8 @@ func newTokens(opts JWTOptions, log *slog.Logger) (*tokens, error) {
 }
 
 func checkSecret(secret string) error {
-	if len(secret) < minSecretBytes {
-		return fmt.Errorf("auth.jwt.secret must be at least %d bytes; make one with: openssl rand -hex 32", minSecretBytes)
+	if err := CheckSecret(secret); err != nil {
+		return fmt.Errorf("auth.jwt.secret %w", err)
 	}
 	return nil
 }

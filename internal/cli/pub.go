@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/schema"
 )
@@ -150,14 +151,18 @@ func (c *pubCmd) messages(ctx context.Context, p Process) (messages []message, e
 }
 
 func (c *pubCmd) connect() (*nats.Conn, error) {
+	// The address may hold a password, so no error repeats it.
+	errAddress := errors.New("--nats must be an address such as nats://127.0.0.1:4222; percent-encode the punctuation of a password")
+	if natsio.HasRawPassword(c.NATS) {
+		return nil, errAddress
+	}
 	opts := []nats.Option{nats.Name("jetbridge pub"), nats.NoReconnect(), nats.Timeout(natsPatience)}
 	if c.Creds != "" {
 		opts = append(opts, nats.UserCredentials(c.Creds))
 	}
 	nc, err := nats.Connect(c.NATS, opts...)
-	// The address may hold a password, so no error repeats it.
 	if _, malformed := errors.AsType[*url.Error](err); malformed {
-		return nil, errors.New("--nats must be an address such as nats://127.0.0.1:4222; percent-encode the punctuation of a password")
+		return nil, errAddress
 	}
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):

@@ -73,6 +73,10 @@ func TestPubReadsInputAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestPubRefusesARawPassword(t *testing.T) {
+	run(t.Context(), "", "pub", "orders", insert, "--nats", "nats://127.0.0.1:1#cd@127.0.0.1:1").wantError(t, "percent-encode")
+}
+
 func TestPubNamesTheBadLineAndPublishesNothing(t *testing.T) {
 	b := newBroker(t)
 	for input, want := range map[string][]string{
