@@ -27,6 +27,8 @@ func (t *topic) respond() {
 		switch {
 		case err != nil:
 			r.finish(err)
+		case r.listSubjects && t.journalCovers(r):
+			r.send(t.subjectList())
 		case r.view != nil && !t.fold.scanning(r.view.result):
 			r.finish(nil)
 		case r.view == nil && time.Since(r.arrived) >= recheckHeadAfter:
@@ -45,9 +47,22 @@ func (t *topic) covers(r *request, at port.Position) bool {
 		(at.ID <= r.head || at.ID <= t.source.Stats().Position.ID)
 }
 
+// journalCovers reports whether the fold alone, without the backlog, is recent enough for a request.
+func (t *topic) journalCovers(r *request) bool {
+	return t.usable() && !t.backlog.restarts() && t.covers(r, t.last.position())
+}
+
+func (t *topic) subjectList() response {
+	a := response{subjects: make(map[string]bool, len(t.fold.subjects)), complete: !t.fold.incomplete}
+	for name, s := range t.fold.subjects {
+		a.subjects[name] = a.complete || s.complete
+	}
+	return a
+}
+
 // read returns the view for a request, or nil if the request must wait. A scan may still be filling the view.
 func (t *topic) read(r *request) (*View, error) {
-	if r.markComplete || !t.usable() || t.backlog.restarts() {
+	if !isRead(r) || !t.usable() || t.backlog.restarts() {
 		return nil, nil
 	}
 	at, pending := t.last.position(), &segment{}

@@ -121,19 +121,34 @@ func (k *Keeper) Keeps(topic string) error {
 // of a cursor that is at least every id acknowledged before the call. The caller
 // checks access, and closes the view.
 func (k *Keeper) Read(ctx context.Context, topic, subject string) (*View, error) {
-	return k.ask(ctx, topic, request{subject: subject})
+	a := k.ask(ctx, topic, request{subject: subject})
+	return a.view, a.err
+}
+
+// Subjects lists the subjects that the state holds, and says whether each and the whole
+// topic are complete. Its cursor is as for Read. It works past the memory limit too.
+func (k *Keeper) Subjects(ctx context.Context, topic string) (subjects map[string]bool, complete bool, err error) {
+	a := k.ask(ctx, topic, request{listSubjects: true})
+	return a.subjects, a.complete, a.err
 }
 
 // MarkComplete records that, according to the operator, the topic's state is complete as of now.
 func (k *Keeper) MarkComplete(ctx context.Context, topic string) error {
-	_, err := k.ask(ctx, topic, request{markComplete: true})
-	return err
+	return k.ask(ctx, topic, request{mark: opComplete}).err
 }
 
-// request asks to read a state, or to mark the topic complete.
+// MarkIncomplete records a gap after every event acknowledged before the call. A producer
+// calls it when it knows that it has left changes out.
+func (k *Keeper) MarkIncomplete(ctx context.Context, topic string) error {
+	return k.ask(ctx, topic, request{mark: opGap}).err
+}
+
+// request asks to read a state, to list the subjects, or to mark the topic.
 type request struct {
 	subject      string
-	markComplete bool
+	listSubjects bool
+	// mark is the op to append: opComplete, opGap, or 0 for none.
+	mark op
 	// target is the oldest cursor that the response may have. head is the newest id known to exist.
 	target  port.Position
 	head    uint64
@@ -153,28 +168,34 @@ func (r *request) finish(err error) {
 		r.view.Close()
 		r.view = nil
 	}
+	r.send(response{view: r.view, err: err})
+}
+
+func (r *request) send(a response) {
 	select {
-	case r.reply <- response{r.view, err}:
+	case r.reply <- a:
 	case <-r.gone:
-		if r.view != nil {
-			r.view.Close()
+		if a.view != nil {
+			a.view.Close()
 		}
 	}
 }
 
-func isRead(r *request) bool { return !r.markComplete }
+func isRead(r *request) bool { return r.mark == 0 && !r.listSubjects }
 
 type response struct {
-	view *View
-	err  error
+	view     *View
+	subjects map[string]bool
+	complete bool
+	err      error
 }
 
 // errNotYet tells the caller to check that the head it waits for still exists, and to ask again.
 var errNotYet = errors.New("not yet")
 
-func (k *Keeper) ask(ctx context.Context, name string, r request) (*View, error) {
+func (k *Keeper) ask(ctx context.Context, name string, r request) response {
 	if err := k.Keeps(name); err != nil {
-		return nil, err
+		return response{err: err}
 	}
 	t := k.topics[name]
 	late := port.Refuse(port.Unavailable, "the state of %s has not caught up with the stream; try again, or see the bridge's log", name)
@@ -183,7 +204,7 @@ func (k *Keeper) ask(ctx context.Context, name string, r request) (*View, error)
 	for {
 		head, err := k.source.Head(ctx)
 		if err != nil {
-			return nil, cmp.Or(context.Cause(ctx), err)
+			return response{err: cmp.Or(context.Cause(ctx), err)}
 		}
 		// Chasing the head of a busy stream would never end, so the target changes only if the stream restarted.
 		if head.Epoch != r.target.Epoch || head.ID < r.target.ID {
@@ -191,7 +212,7 @@ func (k *Keeper) ask(ctx context.Context, name string, r request) (*View, error)
 		}
 		r.head = head.ID
 		if a := t.submit(ctx, r); !errors.Is(a.err, errNotYet) {
-			return a.view, a.err
+			return a
 		}
 	}
 }

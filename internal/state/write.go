@@ -27,7 +27,7 @@ func (t *topic) writeAt() time.Time {
 		return never
 	case !t.usable():
 		return t.progressAt.Add(gapAfter)
-	case t.last.Restoring, t.markCompleteDue(), !t.stopping && (t.compaction != nil || t.needsCompaction()):
+	case t.last.Restoring, t.markDue(), !t.stopping && (t.compaction != nil || t.needsCompaction()):
 		return now
 	}
 	return t.backlogDueAt()
@@ -49,7 +49,7 @@ func (t *topic) backlogDueAt() time.Time {
 		return since.Add(2 * flushAfter)
 	case s.missed:
 		return since.Add(gapAfter)
-	case t.stopping, slices.ContainsFunc(t.waiting, func(r *request) bool { return r.markComplete }):
+	case t.stopping, slices.ContainsFunc(t.waiting, func(r *request) bool { return r.mark != 0 }):
 		return now
 	case t.last.Writer != "" && !t.isWriter():
 		return since.Add(lease)
@@ -71,8 +71,8 @@ func (t *topic) write(ctx context.Context) (err error) {
 	switch {
 	case !t.usable():
 		return t.repair(ctx)
-	case t.markCompleteDue():
-		return t.markComplete(ctx)
+	case t.markDue():
+		return t.writeMark(ctx)
 	case t.compaction == nil && (t.last.Restoring || t.needsCompaction() && !t.stopping):
 		return t.startCompaction(ctx, t.last.Base)
 	}
@@ -201,25 +201,26 @@ func (t *topic) repair(ctx context.Context) error {
 	return t.startCompaction(ctx, oldBase)
 }
 
-// markCompleteDue reports whether a request to mark the topic complete waits, and the journal has all events before it.
-func (t *topic) markCompleteDue() bool { return slices.ContainsFunc(t.waiting, t.canMarkComplete) }
+// markDue reports whether a request to mark the topic waits, and the journal has all events before it.
+func (t *topic) markDue() bool { return slices.ContainsFunc(t.waiting, t.canMark) }
 
-func (t *topic) canMarkComplete(r *request) bool {
-	return r.markComplete && !t.backlog.restarts() && t.covers(r, t.last.position())
-}
+func (t *topic) canMark(r *request) bool { return r.mark != 0 && t.journalCovers(r) }
 
-func (t *topic) markComplete(ctx context.Context) error {
-	if err := t.appendRecord(ctx, []entry{{Op: opComplete}}, t.last.header); err != nil {
+// writeMark serves the oldest request that is due.
+func (t *topic) writeMark(ctx context.Context) error {
+	i := slices.IndexFunc(t.waiting, t.canMark)
+	if i < 0 {
+		return nil
+	}
+	r := t.waiting[i]
+	if err := t.appendRecord(ctx, []entry{{Op: r.mark}}, t.last.header); err != nil {
 		return err
 	}
-	t.logger.Info("the state was marked complete", "cursor", t.last.Cursor)
-	t.waiting = slices.DeleteFunc(t.waiting, func(r *request) bool {
-		done := t.canMarkComplete(r)
-		if done {
-			r.finish(nil)
-		}
-		return done
-	})
+	if r.mark == opComplete {
+		t.logger.Info("the state was marked complete", "cursor", t.last.Cursor)
+	}
+	t.waiting = slices.Delete(t.waiting, i, i+1)
+	r.finish(nil)
 	return nil
 }
 
