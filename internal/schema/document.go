@@ -3,8 +3,8 @@ package schema
 import (
 	_ "embed"
 	"maps"
+	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -21,34 +21,93 @@ var stateSchema []byte
 
 type object = map[string]any
 
-// stateDocument is the State Protocol's schema, narrowed to the types if there are any.
-func stateDocument(types map[string]*validator) ([]byte, error) {
+// stateDocument returns the State Protocol's schema as it applies to one topic.
+func stateDocument(types map[string]*validator, lenient bool) ([]byte, error) {
 	var doc object
 	if err := json.Unmarshal(stateSchema, &doc); err != nil {
 		return nil, err
 	}
+	if lenient {
+		allowLenient(doc)
+	}
 	if len(types) > 0 {
-		defs := doc["$defs"].(object)
-		names := slices.Sorted(maps.Keys(types))
-		var rules []any
-		for i, name := range names {
-			// Numbered, because a type's name may hold what a $ref cannot.
-			def := "value" + strconv.Itoa(i+1)
-			value, err := embedAt(types[name].source, jsontext.Pointer("/$defs/"+def))
-			if err != nil {
-				return nil, err
-			}
-			defs[def] = value
-			rules = append(rules, object{
-				"if": object{"required": []string{"type"}, "properties": object{
-					"type":    object{"const": name},
-					"headers": object{"$ref": "#/$defs/writes"},
-				}},
-				"then": object{"properties": object{"value": object{"$ref": "#/$defs/" + def}}},
-			})
+		if err := splitByType(doc, types); err != nil {
+			return nil, err
 		}
-		doc["properties"] = object{"type": object{"enum": names}}
-		doc["allOf"] = rules
 	}
 	return json.Marshal(doc, json.Deterministic(true))
+}
+
+// child returns the object at a path in doc.
+func child(doc object, path ...string) object {
+	for _, name := range path {
+		doc = doc[name].(object)
+	}
+	return doc
+}
+
+// allowLenient adds upsert, and allows further headers. A header that the protocol
+// defines keeps its type on both kinds of message.
+func allowLenient(doc object) {
+	change := child(doc, "$defs", "change", "properties", "headers")
+	control := child(doc, "$defs", "control", "properties", "headers")
+	for _, headers := range []object{change, child(doc, "$defs", "writes")} {
+		operation := child(headers, "properties", "operation")
+		operation["enum"] = append(operation["enum"].([]any), OpUpsert)
+	}
+	known := maps.Clone(child(change, "properties"))
+	maps.Copy(known, child(control, "properties"))
+	for forbidden, headers := range map[string]object{"control": change, "operation": control} {
+		headers["additionalProperties"], headers["properties"] = true, with(known, object{forbidden: false})
+	}
+}
+
+// with returns a copy of o that also has the given members.
+func with(o, members object) object {
+	o = maps.Clone(o)
+	maps.Copy(o, members)
+	return o
+}
+
+// unchecked accepts every value. It stands for the value of a delete, which is not
+// validated. Written as true or {}, it would make a type generator give up on "value" for
+// all changes. json-schema-to-typescript takes a type from each default, and their
+// intersection is empty, so it adds nothing to the type's own schema.
+var unchecked = object{
+	"$comment": "Accepts any value, as a delete may have. The defaults only make TypeScript generators leave this case out.",
+	"allOf":    []any{object{"default": ""}, object{"default": 0}},
+}
+
+// notInDefName matches what is left out of a name under $defs, so that no tool has to unescape a $ref.
+var notInDefName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
+
+// splitByType replaces the schema of a change by one for each entity type. Code generators
+// turn that into a union by "type". They would ignore rules under "if" and "then".
+func splitByType(doc object, types map[string]*validator) error {
+	defs := child(doc, "$defs")
+	change, control := child(defs, "change"), child(defs, "control")
+	delete(defs, "change")
+	var alternatives []any
+	for _, name := range slices.Sorted(maps.Keys(types)) {
+		prefix := notInDefName.ReplaceAllString(name, "_")
+		valueDef, changeDef := unusedName(defs, prefix+"Value"), unusedName(defs, prefix+"Change")
+		value, err := embedAt(types[name].source, jsontext.Pointer("/$defs/"+valueDef))
+		if err != nil {
+			return err
+		}
+		valueRef := object{"$ref": "#/$defs/" + valueDef}
+		defs[valueDef], defs[changeDef] = value, with(change, object{
+			"properties": with(child(change, "properties"), object{
+				"type":  object{"const": name},
+				"value": with(child(change, "properties", "value"), object{"anyOf": []any{object{"$ref": "#/$defs/unchecked"}, valueRef}}),
+			}),
+			"then": with(child(change, "then"), object{"properties": object{"value": valueRef}}),
+		})
+		alternatives = append(alternatives, object{"$ref": "#/$defs/" + changeDef})
+	}
+	defs["unchecked"] = unchecked
+	// A control message has no "type" anyway. Saying so lets typed code read "type" on any message.
+	child(control, "properties")["type"] = false
+	doc["oneOf"] = append(alternatives, object{"$ref": "#/$defs/control"})
+	return nil
 }

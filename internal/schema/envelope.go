@@ -40,17 +40,22 @@ func (m memberSet) firstName() string {
 }
 
 var (
-	operations = []string{OpInsert, OpUpdate, OpDelete}
-	controls   = []string{OpReset, OpSnapshotStart, OpSnapshotEnd}
+	operations        = []string{OpInsert, OpUpdate, OpDelete}
+	lenientOperations = []string{OpInsert, OpUpdate, OpUpsert, OpDelete}
+	controls          = []string{OpReset, OpSnapshotStart, OpSnapshotEnd}
 )
+
+// setLenient is the advice for a message that only a lenient topic accepts.
+const setLenient = "set lenient: true on the topic"
 
 // envelope parses a State Protocol message and applies the rules of
 // state-protocol.schema.json in one pass. The library takes about 90 times as long for
 // that. A property test checks that the two agree.
 type envelope struct {
 	Message
-	has   memberSet
-	value jsontext.Value
+	lenient bool
+	has     memberSet
+	value   jsontext.Value
 }
 
 func (e *envelope) read(body []byte) error {
@@ -85,6 +90,11 @@ func (e *envelope) readObject(r *reader, parent string) error {
 		name := unquote(raw)
 		m := memberOf(parent, name)
 		switch {
+		case m == 0 && e.lenient && parent == "headers":
+			if err := r.SkipValue(); err != nil {
+				return err
+			}
+			continue
 		case m == 0:
 			return unknownMember(parent, string(name))
 		case e.has&m != 0:
@@ -136,6 +146,8 @@ func unknownMember(parent, name string) error {
 		hint = "write " + quote(lower)
 	} else if parent == "" && memberOf("headers", []byte(name)) != 0 {
 		hint = `it belongs in "headers"`
+	} else if parent == "headers" {
+		hint += ", or " + setLenient
 	}
 	return fmt.Errorf("%s is not a member of a State Protocol message: %s", quote(join(parent, name)), hint)
 }
@@ -165,7 +177,7 @@ func (e *envelope) readMember(r *reader, m memberSet) error {
 	case hasKey:
 		e.Key = string(unquote(raw))
 	case hasOperation:
-		e.Op, err = lookUp(operations, unquote(raw))
+		e.Op, err = e.operation(unquote(raw))
 	case hasControl:
 		e.Op, err = lookUp(controls, unquote(raw))
 	case hasTimestamp:
@@ -177,31 +189,42 @@ func (e *envelope) readMember(r *reader, m memberSet) error {
 	return nil
 }
 
+func (e *envelope) operation(name []byte) (string, error) {
+	if e.lenient {
+		return lookUp(lenientOperations, name)
+	}
+	op, err := lookUp(operations, name)
+	if string(name) == OpUpsert {
+		err = fmt.Errorf("%w (use update, which also creates, or %s)", err, setLenient)
+	}
+	return op, err
+}
+
 // lookUp returns the choice that equals s, without allocating a string.
 func lookUp(choices []string, s []byte) (string, error) {
 	if i := slices.IndexFunc(choices, func(c string) bool { return c == string(s) }); i >= 0 {
 		return choices[i], nil
 	}
-	hint := ""
-	if string(s) == "upsert" {
-		hint = " (use update, which also creates)"
-	}
-	return "", fmt.Errorf("%s is none of %s%s", quote(string(s)), strings.Join(choices, ", "), hint)
+	return "", fmt.Errorf("%s is none of %s", quote(string(s)), strings.Join(choices, ", "))
 }
 
 // checkShape checks that the members make one change or one control message.
 func (e *envelope) checkShape() error {
 	if e.has&hasControl != 0 {
-		if extra := e.has &^ controlMembers; extra != 0 {
-			return fmt.Errorf(`"headers.control" makes this a control message, which cannot have %s`, extra.firstName())
+		const cannotHave = `"headers.control" makes this a control message, which cannot have %s`
+		if extra := e.has &^ (controlMembers | hasTxID | hasTimestamp); extra != 0 {
+			return fmt.Errorf(cannotHave, extra.firstName())
+		}
+		if extra := e.has &^ controlMembers; extra != 0 && !e.lenient {
+			return fmt.Errorf(cannotHave+": leave it out, or %s", extra.firstName(), setLenient)
 		}
 		return nil
 	}
 	switch missing := (hasType | hasKey) &^ e.has; {
 	case e.has&hasOperation == 0:
 		return errors.New(`"headers.operation" is missing: a change needs it, and a control message needs "headers.control"`)
-	case e.has&hasOffset != 0:
-		return errors.New(`"headers.offset" is only for control messages`)
+	case e.has&hasOffset != 0 && !e.lenient:
+		return errors.New(`"headers.offset" is only for control messages: leave it out, or ` + setLenient)
 	case missing != 0:
 		return fmt.Errorf("%s is missing", missing.firstName())
 	case e.has&hasValue == 0 && e.Op != OpDelete:

@@ -67,7 +67,7 @@ func messages(types, values *rapid.Generator[string]) *rapid.Generator[string] {
 				*to = append(*to, member{name, value})
 			}
 		}
-		if op := rapid.SampledFrom(slices.Concat(operations, controls)).Draw(t, "op"); slices.Contains(controls, op) {
+		if op := rapid.SampledFrom(slices.Concat(lenientOperations, controls)).Draw(t, "op"); slices.Contains(controls, op) {
 			headers = []member{{"control", `"` + op + `"`}}
 			maybe(&headers, "offset", `"7"`)
 		} else {
@@ -141,6 +141,16 @@ var awkward = map[string][3]string{
 		"definitions":{"pair":{"items":[{"type":"integer"}],"additionalItems":false}}}`, `[1]`, `[1,2]`},
 	"draft 4": {`{"$schema":"http://json-schema.org/draft-04/schema#","id":"https://app.example/a",
 		"minimum":1,"exclusiveMinimum":true}`, `1.5`, `1`},
+	"relative id": {`{"$id":"T0","type":"array","items":{"$ref":"T0"}}`, `[[]]`, `[[1]]`},
+	"repeated id": {`{"properties":{"a":{"$id":"T0","type":"array","items":{"$ref":"T0"}},"b":{"$id":"T0","type":"array","items":{"$ref":"T0"}}}}`,
+		`{"a":[[]],"b":[[]]}`, `{"b":[[1]]}`},
+	"ids in defs": {`{"$ref":"A","$defs":{"A":{"$id":"A","items":{"$ref":"B#b"}},"B":{"$id":"B","not":{"$anchor":"b","type":"null"}}}}`, `[null]`, `[1]`},
+	"both defs": {`{"$defs":{"a":{"type":"null"}},"definitions":{"a":{"type":"integer"},"unused":{"pattern":"(?!x)"}},
+		"properties":{"x":{"$ref":"#/$defs/a"},"y":{"$ref":"#/definitions/a"}}}`, `{"x":null,"y":1}`, `{"y":null}`},
+	"components": {`{"$ref":"#/components/schemas/A","components":{"schemas":{"A":{"type":"array","items":{"$ref":"#/components/schemas/B~1%20c"}},
+		"B/ c":{"anyOf":[{"maximum":9007199254740992,"type":"integer"},{"$ref":"#/components/schemas/A"}]}}}}`, `[[1],9007199254740992]`, `[[9007199254740993]]`},
+	"components 7": {`{"$schema":"http://json-schema.org/draft-07/schema#","$ref":"#/x/0",
+		"x":[{"$ref":"#/definitions/a","type":"null"}],"definitions":{"a":{"type":"integer"}}}`, `1`, `null`},
 	"dependencies": {`{"dependencies":{"a":["b"]}}`, `{"a":1,"b":2}`, `{"a":1}`},
 	"empty":        {`{"properties":{"a":{"not":{}}},"contains":{}}`, `[1]`, `{"a":1}`},
 	"digits":       {`{"maximum":9007199254740993,"minimum":0}`, `9007199254740993`, `9007199254740994`},

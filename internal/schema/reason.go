@@ -119,7 +119,7 @@ func describeError(e *jsonschema.EvaluationError, path []string) violation {
 	case "enum":
 		return violation{path, fmt.Sprintf("is %s, which is none of %s", quote(fmt.Sprint(e.Params["received"])), param("expected"))}
 	case "format":
-		return violation{path, "is not a valid " + param("format")}
+		return violation{path, "is not a valid " + param("format") + " (to accept it, set formats: false on the topic)"}
 	case "anyOf", "oneOf":
 		if e.Code != "one_of_multiple_matches" {
 			return violation{path, "matches none of the schema's alternatives (" + e.Keyword + ")"}

@@ -16,6 +16,7 @@ import (
 type Rule struct {
 	types    map[string]*validator // the allowed entity types; empty allows all
 	payload  *validator            // replaces the State Protocol, if set
+	lenient  bool
 	document []byte
 }
 
@@ -37,40 +38,60 @@ type Message struct {
 const (
 	OpInsert        = "insert"
 	OpUpdate        = "update"
+	OpUpsert        = "upsert" // only on a lenient topic, where it means the same as update
 	OpDelete        = "delete"
 	OpReset         = "reset"
 	OpSnapshotStart = "snapshot-start"
 	OpSnapshotEnd   = "snapshot-end"
 )
 
+// Option changes what a [Rule] accepts.
+type Option func(*options)
+
+type options struct{ lenient, ignoreFormats bool }
+
+// Lenient also accepts the operation upsert and any further members in "headers", which
+// the helpers of @durable-streams/state make.
+func Lenient(on bool) Option { return func(o *options) { o.lenient = on } }
+
+// IgnoreFormats treats "format" in the topic's own schemas as an annotation.
+func IgnoreFormats(on bool) Option { return func(o *options) { o.ignoreFormats = on } }
+
 // Compile makes the rule for a topic from JSON Schemas: one for the value of each
 // allowed entity type, or one for the whole body. With neither, any State Protocol
 // message passes.
-func Compile(types map[string][]byte, payload []byte) (*Rule, error) {
+func Compile(types map[string][]byte, payload []byte, settings ...Option) (*Rule, error) {
+	var opts options
+	for _, set := range settings {
+		set(&opts)
+	}
 	if len(payload) > 0 {
 		if len(types) > 0 {
 			return nil, errors.New("types and payload_schema do not go together: keep one")
 		}
-		v, err := newValidator(payload)
+		if opts.lenient {
+			return nil, errors.New("lenient is for State Protocol messages, so it does not go with payload_schema: keep one")
+		}
+		v, err := loadSchema(payload, opts)
 		if err != nil {
 			return nil, fmt.Errorf("payload_schema: %w", err)
 		}
 		return &Rule{payload: v, document: v.source}, nil
 	}
 
-	r := &Rule{types: make(map[string]*validator, len(types))}
+	r := &Rule{types: make(map[string]*validator, len(types)), lenient: opts.lenient}
 	for _, name := range slices.Sorted(maps.Keys(types)) {
 		if name == "" {
 			return nil, errors.New("types: an entity type needs a name")
 		}
-		v, err := newValidator(types[name])
+		v, err := loadSchema(types[name], opts)
 		if err != nil {
 			return nil, fmt.Errorf("type %s: %w", quote(name), err)
 		}
 		r.types[name] = v
 	}
 	var err error
-	if r.document, err = stateDocument(r.types); err != nil {
+	if r.document, err = stateDocument(r.types, r.lenient); err != nil {
 		return nil, fmt.Errorf("types: %w", err)
 	}
 	return r, nil
@@ -78,7 +99,7 @@ func Compile(types map[string][]byte, payload []byte) (*Rule, error) {
 
 // CheckSchema returns the error that [Compile] would give for one schema.
 func CheckSchema(doc []byte) error {
-	_, err := newValidator(doc)
+	_, err := loadSchema(doc, options{})
 	return err
 }
 
@@ -117,7 +138,7 @@ func (r *Rule) Check(body []byte, maxDepth int) (Message, error) {
 }
 
 func (r *Rule) checkState(body []byte) (Message, error) {
-	var e envelope
+	e := envelope{lenient: r.lenient}
 	if err := e.read(body); err != nil {
 		return Message{}, err
 	}

@@ -42,17 +42,26 @@ type fataler interface {
 	Fatalf(string, ...any)
 }
 
-func mustCompile(t fataler, types map[string]string, payload string) *Rule {
+func mustCompile(t fataler, types map[string]string, payload string, opts ...Option) *Rule {
 	t.Helper()
 	docs := map[string][]byte{}
 	for name, doc := range types {
 		docs[name] = []byte(doc)
 	}
-	r, err := Compile(docs, []byte(payload))
+	r, err := Compile(docs, []byte(payload), opts...)
 	if err != nil {
 		t.Fatalf("Compile: %v", err)
 	}
 	return r
+}
+
+func jsonOf(t fataler, value any) []byte {
+	t.Helper()
+	text, err := json.Marshal(value)
+	if err != nil {
+		t.Fatalf("Marshal: %v", err)
+	}
+	return text
 }
 
 func TestSamples(t *testing.T) {

@@ -1,12 +1,13 @@
 package schema
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/kaptinlin/jsonschema"
@@ -23,37 +24,71 @@ type tree struct {
 // node is one subschema of a tree.
 type node struct {
 	*jsonschema.Schema
-	at       jsontext.Pointer   // its place in the schema, with the keywords of draft 2020-12
-	resource *jsonschema.Schema // the schema that "#" refers to from here
+	at       jsontext.Pointer // its place in the tree, with the keywords of draft 2020-12
+	resource *resource        // what "#" refers to from here
+}
+
+// resource is the root of a tree, or a subschema with an $id.
+type resource struct {
+	root    *jsonschema.Schema
+	at      jsontext.Pointer
+	uri     string
+	adopted map[string]*jsonschema.Schema // by URI fragment; see [tree.adopt]
+}
+
+// resolve makes an $id or a $ref absolute, and drops an empty fragment.
+func (r *resource) resolve(id string) string {
+	base, baseErr := url.Parse(r.uri)
+	ref, err := url.Parse(id)
+	if baseErr != nil || err != nil {
+		return id
+	}
+	return base.ResolveReference(ref).String()
 }
 
 func parse(source []byte) (*tree, error) {
-	// Each schema gets its own compiler, so that two schemas may have the same $id. The
-	// default draft is 2019-09, for which the library accepts the keywords of every draft.
-	c := jsonschema.NewCompiler().SetDefaultDialect(jsonschema.Draft201909)
-	clear(c.Loaders)
-	root, err := c.Compile(source)
-	if err != nil {
-		return nil, compileError(err)
+	// Each schema gets its own compiler, so that two schemas may have the same $id.
+	t := &tree{compiler: jsonschema.NewCompiler().SetPreserveExtra(true)}
+	clear(t.compiler.Loaders)
+	var err error
+	// For draft 2019-09 the library accepts the keywords of every draft.
+	if t.root, err = t.compile(source, jsonschema.Draft201909); err != nil {
+		return nil, err
 	}
-	t := &tree{compiler: c, root: root}
-	t.add(root, "", root)
-	for _, n := range t.nodes {
-		if err := t.resolveRef(n); err != nil {
+	t.add(t.root, "", &resource{root: t.root, uri: "file:///", adopted: map[string]*jsonschema.Schema{}})
+	for i := 0; i < len(t.nodes); i++ { // resolving a reference may add nodes
+		if err := t.resolveRef(t.nodes[i]); err != nil {
 			return nil, err
 		}
+	}
+	for _, n := range t.nodes {
+		n.Extra = nil // unknown keywords were kept only as targets of references
 	}
 	return t, nil
 }
 
-func (t *tree) add(s *jsonschema.Schema, at jsontext.Pointer, resource *jsonschema.Schema) {
+// compile reads a schema, by defaultDraft unless it names its own.
+func (t *tree) compile(source []byte, defaultDraft jsonschema.Dialect) (*jsonschema.Schema, error) {
+	// Unlike Compile, CompileBatch does not refuse patterns before they can be translated.
+	compiled, err := t.compiler.SetDefaultDialect(defaultDraft).CompileBatch(map[string][]byte{"": source})
+	switch {
+	case errors.Is(err, jsonschema.ErrUnsupportedRatType):
+		return nil, errors.New("the schema is broken: exclusiveMinimum and exclusiveMaximum are numbers, unless $schema names draft 4")
+	case err != nil:
+		return nil, fmt.Errorf("the schema is broken: %s", oneLine(cmp.Or(errors.Unwrap(err), err).Error()))
+	}
+	return compiled[""], nil
+}
+
+// add appends s and all its subschemas to the nodes.
+func (t *tree) add(s *jsonschema.Schema, at jsontext.Pointer, r *resource) {
 	if s == nil {
 		return
 	}
 	if s.ID != "" && s.ID[0] != '#' && !ignoresRefSiblings(s) {
-		resource = s
+		r = &resource{root: s, at: at, uri: r.resolve(s.ID), adopted: map[string]*jsonschema.Schema{}}
 	}
-	t.nodes = append(t.nodes, node{s, at, resource})
+	t.nodes = append(t.nodes, node{s, at, r})
 
 	single := map[string]*jsonschema.Schema{
 		"not": s.Not, "if": s.If, "then": s.Then, "else": s.Else, "items": s.Items, "contains": s.Contains,
@@ -82,49 +117,15 @@ func (t *tree) add(s *jsonschema.Schema, at jsontext.Pointer, resource *jsonsche
 		}
 	}
 	for _, p := range slices.Sorted(maps.Keys(children)) {
-		t.add(children[p], p, resource)
+		t.add(children[p], p, r)
 	}
-}
-
-// resolveRef sets a node's ResolvedRef. A reference with no target is an error, because the
-// library would accept every value there.
-func (t *tree) resolveRef(n node) error {
-	if n.DynamicRef != "" {
-		if n.Ref != "" || t.isAmbiguous(n.ResolvedDynamicRef) {
-			return fmt.Errorf("the schema's dynamic reference %s has more than one possible target: use $ref", quote(n.DynamicRef))
-		}
-		n.Ref, n.ResolvedRef = n.DynamicRef, n.ResolvedDynamicRef
-		n.DynamicRef, n.ResolvedDynamicRef = "", nil
-	}
-	switch {
-	case n.Ref == "":
-		return nil
-	case n.Ref == "#":
-		n.ResolvedRef = n.resource
-	case strings.HasPrefix(n.Ref, "#/"):
-		// The library tries a pointer from the node and each of its parents, so a
-		// nested member can shadow the one meant. Only the resource counts.
-		const name = "urn:jetbridge:resource"
-		n.ResolvedRef, _ = t.compiler.SetSchema(name, n.resource).Schema(name + n.Ref) // nil if there is none
-	}
-	if n.ResolvedRef == nil {
-		return fmt.Errorf("the schema's $ref %s is not within the schema: put its target under $defs, as no file or URL is loaded", quote(n.Ref))
-	}
-	return nil
-}
-
-// isAmbiguous reports whether another node has the same dynamic anchor as target. If no
-// other node has, a dynamic reference to target works like a plain $ref.
-func (t *tree) isAmbiguous(target *jsonschema.Schema) bool {
-	return target != nil && target.DynamicAnchor != "" && slices.ContainsFunc(t.nodes, func(n node) bool {
-		return n.Schema != target && n.DynamicAnchor == target.DynamicAnchor
-	})
 }
 
 // embedAt rewrites a schema so that it can stand at the given place in a document of draft
 // 2020-12. Few validators accept a document that mixes drafts, and two schemas may share
 // an $id. So every reference becomes a pointer from the document's root.
-func embedAt(source []byte, to jsontext.Pointer) (jsontext.Value, error) {
+func embedAt(source []byte, to jsontext.Pointer) (_ jsontext.Value, err error) {
+	defer recoverCompile(&err)
 	t, err := parse(source)
 	if err != nil {
 		return nil, err
@@ -142,10 +143,21 @@ func embedAt(source []byte, to jsontext.Pointer) (jsontext.Value, error) {
 			s.Ref = (&url.URL{Fragment: string(places[s.ResolvedRef])}).String()
 		}
 		s.ID, s.Schema, s.Anchor, s.DynamicAnchor, s.Vocabulary = "", "", "", "", nil
+		if len(s.PrefixItems) > 0 && s.Items != nil && s.Items.Boolean != nil && !*s.Items.Boolean && !t.isReferenced(s.Items) {
+			// This means the same. Generators that do not know prefixItems would type every item as never.
+			if length := float64(len(s.PrefixItems)); s.MaxItems == nil || *s.MaxItems > length {
+				s.MaxItems = &length
+			}
+			s.Items = nil
+		}
 		// The library leaves out a keyword whose schema is {}, even "not".
 		if text, err := s.MarshalJSON(); err == nil && string(text) == "{}" {
 			s.Boolean = new(true)
 		}
 	}
 	return t.root.MarshalJSON()
+}
+
+func (t *tree) isReferenced(s *jsonschema.Schema) bool {
+	return slices.ContainsFunc(t.nodes, func(n node) bool { return n.ResolvedRef == s })
 }

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -18,20 +19,47 @@ import (
 //go:embed keywords.schema.json
 var keywordSchema []byte
 
-var keywordValidator = sync.OnceValues(func() (*validator, error) { return build(keywordSchema) })
-
-type outOfSteps struct{}
-
-// validator is one of a user's schemas, compiled.
-type validator struct {
-	source []byte // as the user wrote it, compact
-
-	mu     sync.Mutex // the library compiles patterns at first use, with no lock
-	schema *jsonschema.Schema
-	steps  int // left for the check in progress
+var keywords struct {
+	once      sync.Once
+	validator *validator
 }
 
-func newValidator(doc []byte) (*validator, error) {
+// checkKeywords validates a schema, which stands at path in the user's file.
+func checkKeywords(source []byte, path string) error {
+	keywords.once.Do(func() { keywords.validator = newValidator(keywordSchema, options{}) })
+	if err := keywords.validator.check(source, path); err != nil {
+		return fmt.Errorf("the schema is broken: %w", err)
+	}
+	return nil
+}
+
+// validator validates values against one schema. It is safe for concurrent use, and no
+// call waits for another, so a replay or a costly publish does not delay live events.
+type validator struct {
+	source        []byte // as the user wrote it, compact
+	ignoreFormats bool
+	// idle holds compiled copies of the schema. Each call needs one to itself, because the
+	// library writes to a schema while it validates. A call that finds none compiles another.
+	idle chan *compiled
+}
+
+// compiled is a schema that one goroutine at a time may use.
+type compiled struct {
+	schema    *jsonschema.Schema
+	stepsLeft int // for the validation in progress
+}
+
+// outOfSteps is the panic that stops a validation which takes too long.
+type outOfSteps struct{}
+
+func newValidator(source []byte, opts options) *validator {
+	// One copy for each processor, and two for calls that were interrupted.
+	return &validator{source: source, ignoreFormats: opts.ignoreFormats, idle: make(chan *compiled, runtime.GOMAXPROCS(0)+2)}
+}
+
+// loadSchema checks and compiles a user's schema.
+func loadSchema(doc []byte, opts options) (_ *validator, err error) {
+	defer recoverCompile(&err)
 	doc = bytes.TrimPrefix(doc, bom)
 	if err := checkSyntax(doc, jsontext.AllowDuplicateNames(false)); err != nil {
 		return nil, fmt.Errorf("the schema %w", err)
@@ -43,22 +71,27 @@ func newValidator(doc []byte) (*validator, error) {
 	if kind := source.Kind(); kind != '{' && kind != 't' && kind != 'f' {
 		return nil, fmt.Errorf("the schema must be an object, not %s", kindName(kind))
 	}
-	meta, err := keywordValidator()
+	if err := checkKeywords(source, ""); err != nil {
+		return nil, err
+	}
+	v := newValidator(source, opts)
+	c, err := v.compile()
 	if err != nil {
 		return nil, err
 	}
-	if err := meta.check(source, ""); err != nil {
-		return nil, fmt.Errorf("the schema is broken: %w", err)
-	}
-	return build(source)
+	v.release(c)
+	return v, nil
 }
 
-func build(source []byte) (*validator, error) {
-	t, err := parse(source)
+func (v *validator) compile() (*compiled, error) {
+	t, err := parse(v.source)
 	if err != nil {
 		return nil, err
 	}
-	v := &validator{source: source, schema: t.root}
+	if err := t.translatePatterns(); err != nil {
+		return nil, err
+	}
+	c := &compiled{schema: t.root}
 	t.compiler.SetAssertFormat(true).
 		RegisterFormat("date-time", isDateTime, "string").
 		RegisterFormat("duration", isDuration, "string")
@@ -66,13 +99,13 @@ func build(source []byte) (*validator, error) {
 		// In the standard these are only annotations. The library would refuse every value
 		// for a format or media type that it does not know, such as int64.
 		n.ContentEncoding, n.ContentMediaType, n.ContentSchema = nil, nil, nil
-		if n.Format != nil && !slices.Contains(assertedFormats, *n.Format) {
+		if n.Format != nil && (v.ignoreFormats || !slices.Contains(assertedFormats, *n.Format)) {
 			n.Format = nil
 		}
 	}
 	t.checkTagsFirst()
-	t.onRecursion(v.step)
-	return v, nil
+	t.onRecursion(c.step)
+	return c, nil
 }
 
 // assertedFormats are the standard formats that are validated. "regex" is left out: the
@@ -94,46 +127,64 @@ func isDateTime(v any) bool {
 	return ok
 }
 
-func (v *validator) step(value any) bool {
-	if v.steps -= 1 + sizeOf(value)/sizePerStep; v.steps < 0 {
+func (c *compiled) step(value any) bool {
+	if c.stepsLeft -= 1 + sizeOf(value)/sizePerStep; c.stepsLeft < 0 {
 		panic(outOfSteps{})
 	}
 	return true
 }
 
-// check validates a text, which is the member of the message at path.
+func (v *validator) acquire() (*compiled, error) {
+	select {
+	case c := <-v.idle:
+		return c, nil
+	default:
+		return v.compile()
+	}
+}
+
+func (v *validator) release(c *compiled) {
+	select {
+	case v.idle <- c:
+	default:
+	}
+}
+
+// check validates a text, which is the member of the message at path. A panic in the
+// library becomes an error. Otherwise one stored message would crash every bridge at every start.
 func (v *validator) check(text []byte, path string) (err error) {
 	instance, err := decode(text, path)
 	if err != nil {
 		return err
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	defer func() {
 		if p := recover(); p == (outOfSteps{}) {
 			err = fmt.Errorf("%s takes too long to check: it nests too deep for a schema that refers to itself", memberName(path))
 		} else if p != nil {
-			panic(p)
+			err = fmt.Errorf("%s could not be validated: %w", memberName(path), libraryFailure(p))
 		}
 	}()
-	v.steps = baseSteps + stepsPerSize*sizeOf(instance)
-	if result := v.schema.Validate(instance); !result.IsValid() {
+	c, err := v.acquire()
+	if err != nil {
+		return err
+	}
+	defer v.release(c)
+	c.stepsLeft = baseSteps + stepsPerSize*sizeOf(instance)
+	if result := c.schema.Validate(instance); !result.IsValid() {
 		return errors.New(explain(result, []string{path}).String())
 	}
 	return nil
 }
 
-// compileError puts an error of the library's compiler in one line.
-func compileError(err error) error {
-	var pattern *jsonschema.RegexPatternError
-	if errors.As(err, &pattern) {
-		return fmt.Errorf("the schema's pattern %s is not RE2, which has no look-around or back-references: %s",
-			quote(pattern.Pattern), oneLine(pattern.Err.Error()))
+// recoverCompile, when deferred, turns a panic while compiling into an error.
+func recoverCompile(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("the schema could not be compiled: %w", libraryFailure(p))
 	}
-	if errors.Is(err, jsonschema.ErrUnsupportedRatType) {
-		return errors.New("the schema is broken: exclusiveMinimum and exclusiveMaximum are numbers, unless $schema names draft 4")
-	}
-	return fmt.Errorf("the schema is broken: %s", oneLine(err.Error()))
+}
+
+func libraryFailure(recovered any) error {
+	return fmt.Errorf("the JSON Schema library panicked (%s)", oneLine(fmt.Sprint(recovered)))
 }
 
 var oldDrafts = []jsonschema.Dialect{jsonschema.Draft4, jsonschema.Draft6, jsonschema.Draft7}

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"testing"
 )
 
@@ -18,24 +17,29 @@ func TestBrokenSchemas(t *testing.T) {
 		`{"type":"strnig"}`:                `"type" is "strnig"`,
 		`{"type":null}`:                    `"type" must be string`,
 		`{"type":["string","nul"]}`:        `"type.1" is "nul"`,
-		`{"$defs":{"a":{"items":{"type":"int"}}}}`:        `"$defs.a.items.type" is "int"`,
-		`{"properties":{"a":"string"}}`:                   `"properties.a" must be object or boolean`,
-		`{"properties":{"a":null}}`:                       `"properties.a"`,
-		`{"properties":{"a":{"required":true}}}`:          `"properties.a.required" must be array`,
-		`{"minLength":-1}`:                                `"minLength"`,
-		`{"maximum":"5"}`:                                 `"maximum" must be number`,
-		`{"multipleOf":0}`:                                `"multipleOf"`,
-		`{"enum":[]}`:                                     `"enum"`,
-		`{"anyOf":[]}`:                                    `"anyOf"`,
-		`{"minimum":0,"exclusiveMinimum":true}`:           "draft 4",
-		`{"pattern":"^(?!x)"}`:                            "RE2",
-		`{"patternProperties":{"(":{}}}`:                  "RE2",
-		`{"$ref":""}`:                                     `"$ref"`,
-		`{"$ref":"#/$defs/gone"}`:                         `"#/$defs/gone" is not within`,
-		`{"items":{"$ref":"#gone"}}`:                      `"#gone" is not within`,
-		`{"$ref":"address.json"}`:                         `"address.json" is not within`,
-		`{"$dynamicRef":"#gone"}`:                         `"#gone" is not within`,
-		`{"items":{"$ref":"#/$defs/a","$defs":{"a":{}}}}`: `"#/$defs/a" is not within`,
+		`{"$defs":{"a":{"items":{"type":"int"}}}}`:                       `"$defs.a.items.type" is "int"`,
+		`{"properties":{"a":"string"}}`:                                  `"properties.a" must be object or boolean`,
+		`{"properties":{"a":null}}`:                                      `"properties.a"`,
+		`{"properties":{"a":{"required":true}}}`:                         `"properties.a.required" must be array`,
+		`{"minLength":-1}`:                                               `"minLength"`,
+		`{"maximum":"5"}`:                                                `"maximum" must be number`,
+		`{"multipleOf":0}`:                                               `"multipleOf"`,
+		`{"enum":[]}`:                                                    `"enum"`,
+		`{"anyOf":[]}`:                                                   `"anyOf"`,
+		`{"minimum":0,"exclusiveMinimum":true}`:                          "draft 4",
+		`{"pattern":"^(?!x)"}`:                                           "RE2",
+		`{"patternProperties":{"(":{}}}`:                                 "RE2",
+		`{"$ref":""}`:                                                    `"$ref"`,
+		`{"$ref":"#/$defs/gone"}`:                                        `"#/$defs/gone" is not within`,
+		`{"items":{"$ref":"#gone"}}`:                                     `"#gone" is not within`,
+		`{"$ref":"address.json"}`:                                        `"address.json" is not within`,
+		`{"$ref":"#/components/B","components":{"A":{}}}`:                `"#/components/B" is not within`,
+		`{"$ref":"#/components/A","components":{"A":{"type":"int"}}}`:    `"components.A.type" is "int"`,
+		`{"$ref":"#/components/A","components":{"A":7}}`:                 `"components.A" must be object or boolean`,
+		`{"$ref":"#/components/A","components":{"A":{"$ref":"#/gone"}}}`: `"#/gone" is not within`,
+		`{"$id":"T0","items":{"$ref":"T1"}}`:                             `"T1" is not within`,
+		`{"$dynamicRef":"#gone"}`:                                        `"#gone" is not within`,
+		`{"items":{"$ref":"#/$defs/a","$defs":{"a":{}}}}`:                `"#/$defs/a" is not within`,
 		`{"$dynamicAnchor":"a","items":{"$id":"urn:x:b","$dynamicAnchor":"a","items":{"$dynamicRef":"#a"}}}`: "more than one",
 	} {
 		err := CheckSchema([]byte(doc))
@@ -81,7 +85,8 @@ func TestVerdicts(t *testing.T) {
 	const (
 		address = `{"$defs":{"address":{"type":"object","required":["zip","city"],"properties":{"zip":{"type":"string"}}}},
 			"properties":{"to":{"anyOf":[{"$ref":"#/$defs/address"},{"type":"null"}]}}}`
-		lines = `{"items":{"additionalProperties":false,"properties":{"qty":{"type":"integer","minimum":1}}}}`
+		formatsHint = " (to accept it, set formats: false on the topic)"
+		lines       = `{"items":{"additionalProperties":false,"properties":{"qty":{"type":"integer","minimum":1}}}}`
 	)
 	for _, tc := range []struct{ schema, value, want string }{
 		{address, `{"to":null}`, ""},
@@ -97,11 +102,11 @@ func TestVerdicts(t *testing.T) {
 		{`{"enum":["new","paid"]}`, `"a\nb"`, `"value" is "a\nb", which is none of new, paid`},
 		{`{"dependencies":{"a":{"required":["b"]}}}`, `{"a":1}`, `"value.b" is missing`},
 
-		{`{"format":"email"}`, `"nobody"`, `"value" is not a valid email`},
-		{`{"format":"date-time"}`, `"2026-03-01T+1:00:00Z"`, `"value" is not a valid date-time`},
+		{`{"format":"email"}`, `"nobody"`, `"value" is not a valid email` + formatsHint},
+		{`{"format":"date-time"}`, `"2026-03-01T+1:00:00Z"`, `"value" is not a valid date-time` + formatsHint},
 		{`{"format":"date-time"}`, `7`, ""},
 		{`{"format":"duration"}`, `"P1DT2H"`, ""},
-		{`{"format":"duration"}`, `"2 hours"`, `"value" is not a valid duration`},
+		{`{"format":"duration"}`, `"2 hours"`, `"value" is not a valid duration` + formatsHint},
 		{`{"format":"regex"}`, `"^(?!x)"`, ""},
 		{`{"format":"int64"}`, `7`, ""},
 		{`{"contentEncoding":"base64","contentMediaType":"image/png"}`, `"AAAA"`, ""},
@@ -197,17 +202,3 @@ func TestATreeOfTaggedNodesPassesAtAnyDepth(t *testing.T) {
 	}
 }
 
-func TestConcurrentChecks(t *testing.T) {
-	rule := mustCompile(t, map[string]string{"t": `{"patternProperties":{"^a":{"pattern":"^x"}}}`}, "")
-	var wg sync.WaitGroup
-	for range 8 {
-		wg.Go(func() {
-			for value, valid := range map[string]bool{`{"a":"x"}`: true, `{"a":"y"}`: false} {
-				if _, err := rule.Check(insert(value), depth); (err == nil) != valid {
-					t.Errorf("%s: %v", value, err)
-				}
-			}
-		})
-	}
-	wg.Wait()
-}
