@@ -7,20 +7,17 @@ import (
 	"os"
 
 	"github.com/nats-io/nkeys"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/jetbridge/jetbridge/internal/charset"
 )
 
 // readText reads the file that a setting names.
 func readText(setting, path string) ([]byte, error) {
 	raw, err := os.ReadFile(path)
-	if err == nil {
-		raw, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", setting, err)
 	}
-	return raw, nil
+	return charset.ToUTF8(raw), nil
 }
 
 // loadCertificate reads the cert_file and key_file of a section of the settings.

@@ -8,11 +8,11 @@ import (
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/jetbridge/jetbridge/internal/charset"
 )
 
-// maxInput bounds the input of pub, which holds all of it to check it first.
+// maxInput limits the input of pub, which reads and validates all of it before publishing.
 const maxInput = 256 << 20
 
 // message is one value of the input, byte for byte.
@@ -27,7 +27,7 @@ func readInput(ctx context.Context, stdin io.Reader) ([]byte, error) {
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		input, err = io.ReadAll(io.LimitReader(transform.NewReader(stdin, unicode.BOMOverride(transform.Nop)), maxInput+1))
+		input, err = io.ReadAll(io.LimitReader(stdin, maxInput+1))
 		done <- err
 	}()
 	select {
@@ -41,7 +41,7 @@ func readInput(ctx context.Context, stdin io.Reader) ([]byte, error) {
 	if len(input) > maxInput {
 		return nil, errors.New("standard input is larger than 256 MiB; publish it in parts")
 	}
-	return input, nil
+	return charset.ToUTF8(input), nil
 }
 
 // splitMessages returns the elements of an input that is one array, and otherwise
@@ -58,7 +58,7 @@ func splitMessages(source string, input []byte) ([]message, error) {
 }
 
 func splitValues(source string, input []byte, inArray bool) ([]message, error) {
-	// Repeated names and halves of surrogate pairs are for the message's rule to judge.
+	// Repeated names and lone surrogates are left for the message's validation.
 	dec := jsontext.NewDecoder(bytes.NewBuffer(input), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	if inArray {
 		if _, err := dec.ReadToken(); err != nil {
@@ -78,7 +78,7 @@ func splitValues(source string, input []byte, inArray bool) ([]message, error) {
 			break
 		}
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-			// A line that is cut short shows only on the next one, so name both.
+			// The parser notices an unfinished line only on the next one, so the error names both.
 			start := placeOf(len(input) - len(bytes.TrimLeft(input[last:], " \t\r\n")))
 			found, begun := "", line
 			if placeOf(max(counted, min(int(syntax.ByteOffset), len(input)))); line != begun {
