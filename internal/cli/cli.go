@@ -16,7 +16,7 @@ import (
 
 // Process is what a command needs from the program that runs it.
 type Process struct {
-	// Name is how the program was called, for the lines that dev prints.
+	// Name is the program's path, which dev prints in its example commands.
 	Name string
 	// Version, unless empty, overrides what the Go toolchain recorded.
 	Version string
@@ -41,12 +41,12 @@ type commands struct {
 // Run carries out the command in args. A command that serves or follows returns nil
 // when ctx ends. An error is one line for the user.
 func Run(ctx context.Context, args []string, p Process) error {
-	helped := false
+	printedHelp := false
 	parser, err := kong.New(&commands{},
 		kong.Name("jetbridge"),
 		kong.Description("Bridges NATS JetStream to WebSockets. A subscriber gets every event, in order, or is told that it did not. To try it, run: jetbridge dev"),
 		kong.Writers(p.Stdout, p.Stderr),
-		kong.Exit(func(int) { helped = true }),
+		kong.Exit(func(int) { printedHelp = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
@@ -61,7 +61,7 @@ func Run(ctx context.Context, args []string, p Process) error {
 	}
 	command, err := parser.Parse(args)
 	switch {
-	case helped:
+	case printedHelp:
 		return nil
 	case err != nil:
 		return usageError(err)
@@ -80,7 +80,7 @@ func usageError(err error) error {
 	return oneLine{fmt.Errorf("%w; see %s --help", err, name)}
 }
 
-// oneLine keeps an error on one line whatever a library, or a file's name, put in it.
+// oneLine replaces the line breaks that a library or a file name put in an error.
 type oneLine struct{ error }
 
 func (e oneLine) Error() string {

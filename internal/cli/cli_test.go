@@ -169,15 +169,13 @@ func TestTailTakesTheBridgesAddressOrTheSockets(t *testing.T) {
 	}
 }
 
-func TestInvocation(t *testing.T) {
+func TestShellQuote(t *testing.T) {
 	for name, want := range map[string]string{
-		"jetbridge":                           "jetbridge",
-		"./jetbridge":                         "./jetbridge",
-		"/home/o'neil/my bin/jetbridge":       `'/home/o'\''neil/my bin/jetbridge'`,
-		"/var/go-build123/b001/exe/jetbridge": "go run .",
-		"/cache/ab/" + strings.Repeat("ab", 32) + "-d/jetbridge": "go run .",
+		"jetbridge":                     "jetbridge",
+		"./jetbridge":                   "./jetbridge",
+		"/home/o'neil/my bin/jetbridge": `'/home/o'\''neil/my bin/jetbridge'`,
 	} {
-		if got := invocation(name); got != want {
+		if got := shellQuote(name); got != want {
 			t.Errorf("%s gave %s, want %s", name, got, want)
 		}
 	}

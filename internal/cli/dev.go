@@ -39,7 +39,7 @@ func (c *devCmd) Run(ctx context.Context, p Process) error {
 	}
 	return app.Run(ctx, cfg, app.Options{
 		Dev: true, Version: p.version(), ClientJS: p.ClientJS, Logger: p.logger(cfg.Log),
-		OnReady: func(at app.Addresses) { fmt.Fprint(p.Stdout, welcome(invocation(p.Name), cfg, at)) },
+		OnReady: func(at app.Addresses) { fmt.Fprint(p.Stdout, welcome(shellQuote(p.Name), cfg, at)) },
 	})
 }
 
@@ -89,11 +89,12 @@ func welcome(program string, cfg *config.Config, at app.Addresses) string {
 	for _, t := range cfg.Topics {
 		names = append(names, t.Name)
 	}
-	// Always named, as JETBRIDGE_URL or JETBRIDGE_NATS_URL could point the lines elsewhere.
+	// The commands always give their address, because JETBRIDGE_URL or JETBRIDGE_NATS_URL
+	// could otherwise send them to another bridge.
 	return strings.NewReplacer(
 		"PROGRAM", program, "HTTP_AT", at.HTTP, "NATS_AT", at.NATS, "DIR", cfg.NATS.Embedded.DataDir,
-		"HTTP_URL", shellWord("http://"+at.HTTP), "NATS_URL", shellWord("nats://"+at.NATS),
-		"PUBLISH_URL", shellWord("http://"+at.HTTP+"/publish/"+names[0]+"/42"),
+		"HTTP_URL", shellQuote("http://"+at.HTTP), "NATS_URL", shellQuote("nats://"+at.NATS),
+		"PUBLISH_URL", shellQuote("http://"+at.HTTP+"/publish/"+names[0]+"/42"),
 		"TOPICS", strings.Join(names, ", "), "TOPIC", names[0],
 		"MESSAGE", `'{"type":"order","key":"1","value":{"total":42},"headers":{"operation":"insert"}}'`,
 	).Replace(`
@@ -117,25 +118,10 @@ Then follow the topic from its start:
 `)
 }
 
-// goRun matches where go run keeps a binary: a temporary directory, or the build cache.
-var goRun = regexp.MustCompile(`/go-build\d+/b\d+/exe/[^/]+$|/[0-9a-f]{64}-d/[^/]+$`)
+var shellSafe = regexp.MustCompile(`^[\w@%+=:,./\\-]+$`)
 
-// invocation is what to type to run this program again.
-func invocation(name string) string {
-	if !goRun.MatchString(filepath.ToSlash(name)) {
-		return shellWord(name)
-	}
-	// Only a module that was downloaded has a checksum.
-	if module := mainModule(); module.Sum != "" {
-		return "go run " + module.Path + "@" + module.Version
-	}
-	return "go run ."
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./\\-]+$`)
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
+func shellQuote(word string) string {
+	if shellSafe.MatchString(word) {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

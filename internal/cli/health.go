@@ -35,7 +35,7 @@ func (c *healthCmd) Run(ctx context.Context, p Process) error {
 		return err
 	}
 	// The certificate names the public host, not this address, and the request
-	// carries nothing secret. No proxy is asked.
+	// carries nothing secret. This transport ignores HTTP_PROXY.
 	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 	res, err := (&http.Client{Transport: transport, Timeout: 4 * time.Second}).Do(req)
 	if err != nil {
@@ -44,7 +44,7 @@ func (c *healthCmd) Run(ctx context.Context, p Process) error {
 	defer res.Body.Close()
 	if res.StatusCode != http.StatusOK {
 		var problem struct{ Detail string }
-		_ = json.NewDecoder(io.LimitReader(res.Body, 4096)).Decode(&problem) // the status may be all there is
+		_ = json.NewDecoder(io.LimitReader(res.Body, 4096)).Decode(&problem) // the status is enough if there is no detail
 		return fmt.Errorf("not ready: %s answers %d: %s", req.URL, res.StatusCode, cmp.Or(problem.Detail, http.StatusText(res.StatusCode)))
 	}
 	return p.println("ready")

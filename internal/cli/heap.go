@@ -8,24 +8,24 @@ import (
 	"sync"
 )
 
-// heapFloor is the heap that the collector lets be. net/http leaves 8 KiB of garbage
-// for each socket, so a fresh bridge would collect again and again while its clients
-// come back, at a tenth of their cost. A filled cache puts the heap above it anyway.
+// heapFloor is the heap size below which garbage is not collected. net/http leaves 8 KiB
+// of garbage for each socket, so a bridge that has just started would spend about 8% of
+// its CPU on collections while its clients reconnect. A full cache is larger than this.
 const heapFloor = 48 << 20
 
-// keepHeapFloor leaves the collector to an operator who has set GOGC.
+// keepHeapFloor applies heapFloor, unless the operator has set GOGC.
 var keepHeapFloor = sync.OnceFunc(func() {
 	if os.Getenv("GOGC") == "" {
-		pace(struct{}{})
+		setGCGoal(struct{}{})
 	}
 })
 
-// pace sets the collector's next goal, and runs again after each collection.
-func pace(struct{}) {
-	found := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
-	metrics.Read(found)
-	live := max(int64(found[0].Value.Uint64()), 4<<20) // the runtime's least heap, which the percentage scales too
-	roots := int64(found[1].Value.Uint64() + found[2].Value.Uint64())
+// setGCGoal sets the heap size of the next collection, and runs again after it.
+func setGCGoal(struct{}) {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
+	metrics.Read(samples)
+	live := max(int64(samples[0].Value.Uint64()), 4<<20) // the runtime also scales its 4 MiB minimum by the percentage
+	roots := int64(samples[1].Value.Uint64() + samples[2].Value.Uint64())
 	debug.SetGCPercent(int(max(100, 100*(heapFloor-live)/(live+roots))))
-	runtime.AddCleanup(new(*byte), pace, struct{}{})
+	runtime.AddCleanup(new(*byte), setGCGoal, struct{}{})
 }

@@ -14,12 +14,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/charset"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/schema"
 )
 
-const natsPatience = 10 * time.Second
+const natsTimeout = 10 * time.Second
 
 type pubCmd struct {
 	Target string  `arg:"" name:"topic[.subject]" help:"Where to publish, such as orders.42."`
@@ -62,11 +63,11 @@ func (c *pubCmd) Run(ctx context.Context, p Process) error {
 		return err
 	}
 	defer nc.Close()
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(natsPatience))
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(natsTimeout))
 	if err != nil {
 		return err
 	}
-	// One at a time, so that a failure leaves a known beginning of the input stored.
+	// Publish one at a time, so that after a failure it is known which messages were stored.
 	for i, m := range messages {
 		ack, err := js.PublishMsg(ctx, &nats.Msg{Subject: subject, Header: header, Data: m.body})
 		if err != nil && len(messages) > 1 {
@@ -105,7 +106,7 @@ func parseHeaders(lines []string) (nats.Header, error) {
 			return nil, fmt.Errorf("header %d must be one line such as -H 'Jetbridge-Audience: alice'", i+1)
 		}
 		name := parts[1]
-		// NATS knows this header in one spelling, and would ignore another in silence.
+		// NATS recognizes this header only in its exact case.
 		if strings.EqualFold(name, jetstream.MsgIDHeader) {
 			name = jetstream.MsgIDHeader
 		}
@@ -114,7 +115,7 @@ func parseHeaders(lines []string) (nats.Header, error) {
 	return header, nil
 }
 
-// argumentHint covers the usual causes: the shell took the quotes, or it is a file's name.
+// argumentHint covers the usual mistakes: the shell removed the quotes, or the argument is a file name.
 const argumentHint = "quote JSON for your shell, or give a file with < FILE"
 
 func (c *pubCmd) messages(ctx context.Context, p Process) (messages []message, err error) {
@@ -130,7 +131,7 @@ func (c *pubCmd) messages(ctx context.Context, p Process) (messages []message, e
 			fmt.Fprintln(p.Stderr, "warning: the argument is not JSON, so a bridge will reject it;", argumentHint)
 		}
 	default:
-		if messages, err = splitMessages("the argument", []byte(strings.TrimPrefix(*c.JSON, "\ufeff"))); err != nil {
+		if messages, err = splitMessages("the argument", charset.ToUTF8([]byte(*c.JSON))); err != nil {
 			err = fmt.Errorf("%w; %s", err, argumentHint)
 		}
 	}
@@ -156,7 +157,7 @@ func (c *pubCmd) connect() (*nats.Conn, error) {
 	if natsio.HasRawPassword(c.NATS) {
 		return nil, errAddress
 	}
-	opts := []nats.Option{nats.Name("jetbridge pub"), nats.NoReconnect(), nats.Timeout(natsPatience)}
+	opts := []nats.Option{nats.Name("jetbridge pub"), nats.NoReconnect(), nats.Timeout(natsTimeout)}
 	if c.Creds != "" {
 		opts = append(opts, nats.UserCredentials(c.Creds))
 	}
@@ -173,7 +174,7 @@ func (c *pubCmd) connect() (*nats.Conn, error) {
 	return nc, nil
 }
 
-// tooLarge is JetStream's code for a message above the stream's bound.
+// tooLarge is JetStream's code for a message above the stream's size limit.
 const tooLarge jetstream.ErrorCode = 10054
 
 func explainPublish(subject string, err error) error {

@@ -27,8 +27,8 @@ func (f *settingsFlag) load() (*config.Config, error) {
 	return config.Load(f.Config)
 }
 
-// loadServable also asks for what only serving needs.
-func (f *settingsFlag) loadServable() (*config.Config, error) {
+// loadForServing also requires a topic and an auth method.
+func (f *settingsFlag) loadForServing() (*config.Config, error) {
 	cfg, err := f.load()
 	if err != nil {
 		return nil, err
@@ -58,7 +58,7 @@ Example:
 }
 
 func (c *serveCmd) Run(ctx context.Context, p Process) error {
-	cfg, err := c.loadServable()
+	cfg, err := c.loadForServing()
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ Example:
 }
 
 func (c *checkCmd) Run(p Process) error {
-	cfg, err := c.loadServable()
+	cfg, err := c.loadForServing()
 	if err != nil {
 		return err
 	}

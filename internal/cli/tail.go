@@ -20,10 +20,10 @@ import (
 
 const (
 	pingEvery = 5 * time.Second
-	// silence is how long a socket may say nothing, pings included, before it counts as dead.
-	silence = 4 * pingEvery
+	// readTimeout is how long tail waits for any frame, pings included, before it reconnects.
+	readTimeout = 4 * pingEvery
 
-	firstRetry, slowestRetry = 100 * time.Millisecond, 5 * time.Second
+	firstRetry, maxRetry = 100 * time.Millisecond, 5 * time.Second
 )
 
 type tailCmd struct {
@@ -42,15 +42,15 @@ Example:
 	jetbridge tail orders:42 chat --since 0`
 }
 
-// final is an error that reconnecting would not mend.
-type final struct{ error }
+// fatalError is an error that reconnecting would not fix.
+type fatalError struct{ error }
 
 func (c *tailCmd) Run(ctx context.Context, p Process) error {
 	address, err := eventsURL(c.URL)
 	if err != nil {
 		return err
 	}
-	f := &follower{out: p.Stdout, log: p.logger(config.Default().Log)}
+	f := &tailer{out: p.Stdout, log: p.logger(config.Default().Log)}
 	for _, text := range c.Targets {
 		target, err := parseTarget(text)
 		if err != nil {
@@ -70,12 +70,12 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 		f.hasCursor = true
 	}
 
-	for wait := firstRetry; ; wait = min(2*wait, slowestRetry) {
+	for wait := firstRetry; ; wait = min(2*wait, maxRetry) {
 		err := c.follow(ctx, *address, f)
 		if ctx.Err() != nil {
 			return nil
 		}
-		if stop, ok := errors.AsType[final](err); ok {
+		if stop, ok := errors.AsType[fatalError](err); ok {
 			return stop.error
 		}
 		if f.subscribed() {
@@ -100,7 +100,8 @@ func eventsURL(base string) (*url.URL, error) {
 		return nil, errors.New("--url must be the bridge's HTTP address, such as http://127.0.0.1:8080, with no query or password")
 	}
 	u.Path = strings.TrimRight(u.Path, "/")
-	// People paste the socket's own address. After http://, /events is a base path.
+	// People paste the WebSocket URL, which ends in /events. In an HTTP URL, that ending
+	// is a base path.
 	if u.Scheme == "ws" || u.Scheme == "wss" {
 		u.Path = strings.TrimSuffix(u.Path, "/events")
 	}
@@ -108,33 +109,33 @@ func eventsURL(base string) (*url.URL, error) {
 	return u, nil
 }
 
-// follow reads one socket to its end.
-func (c *tailCmd) follow(ctx context.Context, address url.URL, f *follower) error {
+// follow connects, and handles frames until the socket closes.
+func (c *tailCmd) follow(ctx context.Context, address url.URL, f *tailer) error {
 	shown := address.String()
-	address.RawQuery = f.begin().Encode()
+	address.RawQuery = f.newSocket().Encode()
 	header := http.Header{}
 	if token := strings.TrimSpace(c.Token); token != "" {
 		header.Set("Authorization", "Bearer "+token)
 	}
-	dialer := websocket.Dialer{Proxy: http.ProxyFromEnvironment, HandshakeTimeout: silence, Subprotocols: []string{"actioncable-v1-json"}}
+	dialer := websocket.Dialer{Proxy: http.ProxyFromEnvironment, HandshakeTimeout: readTimeout, Subprotocols: []string{"actioncable-v1-json"}}
 	conn, res, err := dialer.DialContext(ctx, address.String(), header)
 	if err != nil {
 		if res != nil {
 			err = fmt.Errorf("it answers HTTP %d", res.StatusCode)
 		}
 		// An address that has never worked is more likely wrong than down.
-		if !f.reached {
-			return final{fmt.Errorf("no bridge at %s: %w; start one (jetbridge dev), or give its address and base_path with --url", shown, err)}
+		if !f.everConnected {
+			return fatalError{fmt.Errorf("no bridge at %s: %w; start one (jetbridge dev), or give its address and base_path with --url", shown, err)}
 		}
 		return err
 	}
-	f.reached = true
+	f.everConnected = true
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	conn.SetReadLimit(32 << 20) // above the largest limits.max_event_bytes
 
 	for {
-		if err := conn.SetReadDeadline(time.Now().Add(silence)); err != nil {
+		if err := conn.SetReadDeadline(time.Now().Add(readTimeout)); err != nil {
 			return err
 		}
 		_, frame, err := conn.ReadMessage()

@@ -7,8 +7,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// parseTarget checks a topic with an optional subject after a dot or a colon, and
-// returns it with a dot, as both NATS and the bridge take it.
+// parseTarget validates "topic", "topic.subject" or "topic:subject". It returns the form
+// with a dot, which both NATS and the bridge accept.
 func parseTarget(text string) (string, error) {
 	topic := text
 	if i := strings.IndexAny(text, ".:"); i >= 0 {

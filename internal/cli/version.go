@@ -17,12 +17,10 @@ Example:
 
 func (*versionCmd) Run(p Process) error { return p.println("jetbridge " + p.version()) }
 
-func (p Process) version() string { return cmp.Or(p.Version, mainModule().Version, "(devel)") }
-
-// mainModule is what the Go toolchain recorded of this program's origin.
-func mainModule() debug.Module {
+func (p Process) version() string {
+	var recorded string
 	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main
+		recorded = info.Main.Version
 	}
-	return debug.Module{}
+	return cmp.Or(p.Version, recorded, "(devel)")
 }

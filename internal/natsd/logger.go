@@ -13,8 +13,8 @@ import (
 type logger struct {
 	log *slog.Logger
 
-	// full is set once the store has reached the bound that nats-server took from the
-	// disk's free space at its start. It then refuses writes, but calls itself healthy.
+	// full is set once the store reaches its size limit, which nats-server derives from the
+	// free disk space at start-up. The server then refuses writes, but reports itself healthy.
 	full atomic.Bool
 
 	mu      sync.Mutex
@@ -34,8 +34,8 @@ func (l *logger) Errorf(format string, v ...any) {
 	l.logf(slog.LevelError, format, v)
 }
 
-// Fatalf keeps the first failure of start-up for [logger.started], so that it is
-// reported once. The stock logger would exit the process here.
+// Fatalf keeps the first failure of start-up for [logger.endStartup], so that it is
+// reported once. The default logger would exit the process here.
 func (l *logger) Fatalf(format string, v ...any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -52,8 +52,8 @@ func (l *logger) Fatalf(format string, v ...any) {
 	}
 }
 
-// started ends start-up and returns its failure, if it had one.
-func (l *logger) started() error {
+// endStartup ends start-up and returns its failure, if it had one.
+func (l *logger) endStartup() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.running = true

@@ -24,7 +24,7 @@ type Options struct {
 	DataDir string
 	// Fsync is the time between syncs to disk. Zero syncs every write.
 	Fsync time.Duration
-	// MaxPayload raises the server's bound on a message, which is at least 1 MiB.
+	// MaxPayload raises the server's limit on a message's size, which is at least 1 MiB.
 	MaxPayload int
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -39,8 +39,8 @@ type Server struct {
 }
 
 const (
-	moveDir  = "set nats.embedded.data_dir (for dev, --data-dir)"
-	movePort = "set nats.embedded.listen (for dev, --nats-listen)"
+	dirAdvice  = "set nats.embedded.data_dir (for dev, --data-dir)"
+	portAdvice = "set nats.embedded.listen (for dev, --nats-listen)"
 )
 
 // Start returns once the server has recovered its streams and accepts connections.
@@ -51,7 +51,7 @@ func Start(opts Options) (*Server, error) {
 	}
 	addr, err := net.ResolveTCPAddr("tcp", opts.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("embedded NATS cannot listen: %w; %s to a host:port", err, movePort)
+		return nil, fmt.Errorf("embedded NATS cannot listen: %w; %s to a host:port", err, portAdvice)
 	}
 	lock, err := lockDir(opts.DataDir)
 	if err != nil {
@@ -67,10 +67,10 @@ func Start(opts Options) (*Server, error) {
 	// Start does its work before it returns, and reports failure only to the logger.
 	ns.Start()
 	s := &Server{ns: ns, log: log, lock: lock}
-	if err := log.started(); err != nil {
+	if err := log.endStartup(); err != nil {
 		s.Close()
 		if op, ok := errors.AsType[*net.OpError](err); ok {
-			return nil, fmt.Errorf("embedded NATS cannot listen on %s: %w; %s to another address", opts.Listen, op.Err, movePort)
+			return nil, fmt.Errorf("embedded NATS cannot listen on %s: %w; %s to another address", opts.Listen, op.Err, portAdvice)
 		}
 		return nil, fmt.Errorf("embedded NATS cannot start on %s: %w", opts.DataDir, err)
 	}
@@ -78,18 +78,18 @@ func Start(opts Options) (*Server, error) {
 	return s, nil
 }
 
-// lockDir keeps a second process out. nats-server does not, and two servers on one
-// directory both acknowledge the same ids. The lock dies with its process.
+// lockDir stops a second process from using the directory. nats-server has no such lock,
+// and two servers on one directory would acknowledge the same ids.
 func lockDir(dir string) (*flock.Flock, error) {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return nil, fmt.Errorf("create the data directory: %w; %s to a writable one", err, moveDir)
+		return nil, fmt.Errorf("create the data directory: %w; %s to a writable one", err, dirAdvice)
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))
 	switch locked, err := lock.TryLock(); {
 	case err != nil:
-		return nil, fmt.Errorf("lock the data directory: %w; %s to a writable one", err, moveDir)
+		return nil, fmt.Errorf("lock the data directory: %w; %s to a writable one", err, dirAdvice)
 	case !locked:
-		return nil, fmt.Errorf("the data directory %s is in use by another jetbridge; stop that one, or %s to another", dir, moveDir)
+		return nil, fmt.Errorf("the data directory %s is in use by another jetbridge; stop that one, or %s to another", dir, dirAdvice)
 	}
 	return lock, nil
 }
@@ -128,7 +128,7 @@ func (s *Server) Watch(ctx context.Context) error {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	// A stream that is being created or deleted looks broken for a moment.
-	const enough = 3
+	const maxFailures = 3
 	for failures := 0; ; {
 		select {
 		case <-ctx.Done():
@@ -141,7 +141,7 @@ func (s *Server) Watch(ctx context.Context) error {
 		}
 		if cause == "" {
 			failures = 0
-		} else if failures++; failures == enough {
+		} else if failures++; failures == maxFailures {
 			return fmt.Errorf("embedded NATS can no longer store events: %s; see that the data directory is writable and has free space, then restart", cause)
 		}
 	}
@@ -151,5 +151,5 @@ func (s *Server) Watch(ctx context.Context) error {
 func (s *Server) Close() {
 	s.ns.Shutdown()
 	s.ns.WaitForShutdown()
-	_ = s.lock.Unlock() // the lock goes with the process in any case
+	_ = s.lock.Unlock() // the system releases the lock when the process exits
 }

@@ -190,7 +190,7 @@ func TestAsPrintedInTheREADME(t *testing.T) {
 		}
 		r.save(name, string(content))
 	}
-	r.start(r.next("go run . dev"), "jetbridge is ready", "http://127.0.0.1:8080/console", "go run . pub")
+	r.start(r.next("go run . dev"), "jetbridge is ready", "http://127.0.0.1:8080/console", " pub orders.42 ")
 	r.next("go test ./...\n") // would run this test again
 	r.run(r.next("go run . pub"), "1\n")
 	r.run(r.next("curl"), `"ids":[2]`)
