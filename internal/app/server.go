@@ -35,8 +35,7 @@ func listen(cfg *config.Config, opts Options) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Pings find a dead socket and idleTimeout any other connection, so keep-alives would add nothing.
-	tcp := net.ListenConfig{Control: boundUnsent, KeepAlive: -1}
+	tcp := net.ListenConfig{Control: boundUnsent}
 	tcp.SetMultipathTCP(false) // whose sockets do not pass every option on
 	ln, err := tcp.Listen(context.Background(), "tcp", cfg.Listen)
 	if err != nil {
