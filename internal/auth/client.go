@@ -1,12 +1,13 @@
 package auth
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+
+	"github.com/jetbridge/jetbridge/internal/charset"
 )
 
 // maxAnswerBytes bounds what the app or the identity provider may answer.
@@ -42,5 +43,5 @@ func exchange(client *http.Client, req *http.Request) (status int, body []byte, 
 	if len(body) > maxAnswerBytes {
 		return 0, nil, fmt.Errorf("its answer is longer than %d bytes", maxAnswerBytes)
 	}
-	return resp.StatusCode, bytes.TrimPrefix(body, []byte("\uFEFF")), nil
+	return resp.StatusCode, charset.ToUTF8(body), nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
+	"github.com/jetbridge/jetbridge/internal/charset"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -171,12 +172,11 @@ func sizeOf(m *nats.Msg) int64 { return int64(m.Size() - len(m.Subject)) }
 
 // split returns the messages of a body, each byte for byte as it was sent.
 func split(body []byte, maxBatch int) (bodies [][]byte, isArray bool, err error) {
-	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
 	if !utf8.Valid(body) {
 		return nil, false, fmt.Errorf("%w: it is not UTF-8", ErrNotJSON)
 	}
 	var whole json.RawMessage
-	if err := json.Unmarshal(body, &whole); err != nil {
+	if err := json.Unmarshal(charset.ToUTF8(body), &whole); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			err = fmt.Errorf("%w, at byte %d", err, syntax.Offset)
 		}

@@ -3,13 +3,14 @@
 package schema
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/jetbridge/jetbridge/internal/charset"
 )
 
 // Rule validates the message bodies of one topic. It is safe for concurrent use.
@@ -23,7 +24,7 @@ type Rule struct {
 // Message is a body that passed its rule.
 type Message struct {
 	// Data is the producer's JSON without a byte order mark or whitespace between tokens.
-	// It is valid UTF-8, has no line break, and may share memory with the body.
+	// It is valid UTF-8 and has no line break.
 	Data []byte
 	// Op is the operation or control. It is empty under a payload schema.
 	Op string
@@ -110,11 +111,11 @@ func (r *Rule) Document() []byte { return r.document }
 // Check validates a body whose arrays and objects may nest maxDepth deep. An error is
 // one short sentence that names the invalid member.
 func (r *Rule) Check(body []byte, maxDepth int) (Message, error) {
-	body = bytes.TrimPrefix(body, bom)
 	hasWhitespace, err := checkUTF8AndDepth(body, maxDepth)
 	if err != nil {
 		return Message{}, fmt.Errorf("the message %w", err)
 	}
+	body = charset.ToUTF8(body)
 	var m Message
 	if r.payload != nil {
 		err = r.payload.check(body, "")

@@ -126,6 +126,7 @@ func TestMessageMembers(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	rule := mustCompile(t, nil, "")
 	for body, want := range map[string]string{
+		"\xff\xfe{\x00}\x00":                                            "not UTF-8", // UTF-16
 		string(insert("\"\xff\"")):                                      "not UTF-8",
 		string(insert("\"\xed\xa0\xbd\"")):                              "not UTF-8",
 		"\ufeff\ufeff" + string(insert("1")):                            "not valid JSON",
@@ -251,7 +252,7 @@ func FuzzCheck(f *testing.F) {
 				continue
 			}
 			var compact bytes.Buffer
-			if err := json.Compact(&compact, bytes.TrimPrefix(body, bom)); err != nil || !utf8.Valid(body) {
+			if err := json.Compact(&compact, bytes.TrimPrefix(body, []byte("\ufeff"))); err != nil || !utf8.Valid(body) {
 				t.Fatalf("accepted what is not JSON: %v", err)
 			}
 			if !bytes.Equal(m.Data, compact.Bytes()) {

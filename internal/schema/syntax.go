@@ -14,8 +14,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-var bom = []byte("\ufeff")
-
 // likeJavaScript accepts what JSON.parse accepts: repeated names, and the escaped lone
 // surrogate that JavaScript writes for a string cut inside an emoji. These options also
 // accept invalid UTF-8, so checkUTF8AndDepth must run first.

@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"bytes"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -11,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/kaptinlin/jsonschema"
+
+	"github.com/jetbridge/jetbridge/internal/charset"
 )
 
 // keywordSchema says what each keyword of any draft may hold. The library itself accepts
@@ -60,11 +61,11 @@ func newValidator(source []byte, opts options) *validator {
 // loadSchema checks and compiles a user's schema.
 func loadSchema(doc []byte, opts options) (_ *validator, err error) {
 	defer recoverCompile(&err)
-	doc = bytes.TrimPrefix(doc, bom)
+	doc = charset.ToUTF8(doc)
 	if err := checkSyntax(doc, jsontext.AllowDuplicateNames(false)); err != nil {
 		return nil, fmt.Errorf("the schema %w", err)
 	}
-	source := jsontext.Value(bytes.Clone(doc))
+	source := jsontext.Value(doc)
 	if err := source.Compact(); err != nil {
 		return nil, err
 	}

@@ -201,4 +201,3 @@ func TestATreeOfTaggedNodesPassesAtAnyDepth(t *testing.T) {
 		}
 	}
 }
-
