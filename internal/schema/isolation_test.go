@@ -58,7 +58,7 @@ func TestASlowCheckDelaysNoOther(t *testing.T) {
 			<-finish
 		}
 	})
-	rule := mustCompile(t, map[string]string{"t": `{"format":"uuid"}`}, "")
+	rule := mustCompile(t, map[string]string{"t": `{"oneOf":[{"format":"uuid"}]}`}, "") // oneOf needs the library
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer close(finish)

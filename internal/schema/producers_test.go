@@ -59,6 +59,7 @@ func TestLenientCheckEqualsSchema(t *testing.T) {
 
 // The schema has the shape that pydantic gives to datetime and Optional[timedelta].
 func TestIgnoreFormats(t *testing.T) {
+	t.Parallel()
 	const doc = `{"properties":{"at":{"type":"string","format":"date-time"},
 		"took":{"anyOf":[{"type":"string","format":"duration"},{"type":"null"}]},"next":{"$ref":"#"}}}`
 	types := map[string]string{"t": doc}
@@ -84,7 +85,7 @@ func TestIgnoreFormats(t *testing.T) {
 	}
 	// The limit on recursion is built on a format, and must stay.
 	costly := mustCompile(t, nil, `{"allOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`, IgnoreFormats(true))
-	body := strings.Repeat("[", 60) + `"` + strings.Repeat("x", 100_000) + `"` + strings.Repeat("]", 60)
+	body := strings.Repeat("[", 16) + strings.Repeat("]", 16)
 	if _, err := costly.Check([]byte(body), depth); !strings.Contains(reasonOf(err), "too long to check") {
 		t.Errorf("a costly message: %v", err)
 	}

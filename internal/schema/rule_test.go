@@ -269,7 +269,7 @@ func BenchmarkCheck(b *testing.B) {
 	body := []byte(`{"type":"order","key":"k1","value":{"n":1234,"t":1798200000000000000,"pad":"` +
 		strings.Repeat("x", 85) + `"},"headers":{"operation":"update"}}`)
 	const order = `{"type":"object","required":["n"],"properties":{"n":{"type":"integer"},"t":{"type":"integer"},"pad":{"type":"string"}}}`
-	run := func(name string, rule *Rule) {
+	run := func(name string, rule *Rule, body []byte) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
@@ -279,7 +279,11 @@ func BenchmarkCheck(b *testing.B) {
 			}
 		})
 	}
-	run("plain", mustCompile(b, nil, ""))
-	run("types", mustCompile(b, map[string]string{"order": order}, ""))
-	run("the State Protocol through the library", mustCompile(b, nil, string(stateSchema)))
+	run("plain", mustCompile(b, nil, ""), body)
+	run("types", mustCompile(b, map[string]string{"order": order}, ""), body)
+	run("a generated schema", mustCompile(b, map[string]string{"t": generated}, ""), insert(generatedValue))
+	libraryOnly := mustCompile(b, map[string]string{"t": generated}, "")
+	clear(libraryOnly.types["t"].fast.supported)
+	run("a generated schema, without the fast path", libraryOnly, insert(generatedValue))
+	run("the State Protocol through the library", mustCompile(b, nil, string(stateSchema)), body)
 }

@@ -20,14 +20,19 @@ import (
 //go:embed keywords.schema.json
 var keywordSchema []byte
 
+// keywords is keywordSchema, compiled at first use. sync.OnceValues would make an initialization cycle.
 var keywords struct {
 	once      sync.Once
 	validator *validator
+	err       error
 }
 
 // checkKeywords validates a schema, which stands at path in the user's file.
 func checkKeywords(source []byte, path string) error {
-	keywords.once.Do(func() { keywords.validator = newValidator(keywordSchema, options{}) })
+	keywords.once.Do(func() { keywords.validator, keywords.err = newValidator(keywordSchema, options{}) })
+	if keywords.err != nil {
+		return keywords.err
+	}
 	if err := keywords.validator.check(source, path); err != nil {
 		return fmt.Errorf("the schema is broken: %w", err)
 	}
@@ -39,6 +44,7 @@ func checkKeywords(source []byte, path string) error {
 type validator struct {
 	source        []byte // as the user wrote it, compact
 	ignoreFormats bool
+	fast          *fastPath
 	// idle holds compiled copies of the schema. Each call needs one to itself, because the
 	// library writes to a schema while it validates. A call that finds none compiles another.
 	idle chan *compiled
@@ -53,9 +59,20 @@ type compiled struct {
 // outOfSteps is the panic that stops a validation which takes too long.
 type outOfSteps struct{}
 
-func newValidator(source []byte, opts options) *validator {
+func newValidator(source []byte, opts options) (*validator, error) {
 	// One copy for each processor, and two for calls that were interrupted.
-	return &validator{source: source, ignoreFormats: opts.ignoreFormats, idle: make(chan *compiled, runtime.GOMAXPROCS(0)+2)}
+	v := &validator{source: source, ignoreFormats: opts.ignoreFormats, idle: make(chan *compiled, runtime.GOMAXPROCS(0)+2)}
+	t, err := v.newTree()
+	if err != nil {
+		return nil, err
+	}
+	v.fast = newFastPath(t)
+	c, err := v.compile()
+	if err != nil {
+		return nil, err
+	}
+	v.release(c)
+	return v, nil
 }
 
 // loadSchema checks and compiles a user's schema.
@@ -75,57 +92,28 @@ func loadSchema(doc []byte, opts options) (_ *validator, err error) {
 	if err := checkKeywords(source, ""); err != nil {
 		return nil, err
 	}
-	v := newValidator(source, opts)
-	c, err := v.compile()
-	if err != nil {
-		return nil, err
-	}
-	v.release(c)
-	return v, nil
+	return newValidator(source, opts)
 }
 
-func (v *validator) compile() (*compiled, error) {
+// newTree parses the schema and prepares it for validation.
+func (v *validator) newTree() (*tree, error) {
 	t, err := parse(v.source)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.translatePatterns(); err != nil {
+	t.setUpFormats(v.ignoreFormats)
+	return t, t.translatePatterns()
+}
+
+func (v *validator) compile() (*compiled, error) {
+	t, err := v.newTree()
+	if err != nil {
 		return nil, err
 	}
 	c := &compiled{schema: t.root}
-	t.compiler.SetAssertFormat(true).
-		RegisterFormat("date-time", isDateTime, "string").
-		RegisterFormat("duration", isDuration, "string")
-	for _, n := range t.nodes {
-		// In the standard these are only annotations. The library would refuse every value
-		// for a format or media type that it does not know, such as int64.
-		n.ContentEncoding, n.ContentMediaType, n.ContentSchema = nil, nil, nil
-		if n.Format != nil && (v.ignoreFormats || !slices.Contains(assertedFormats, *n.Format)) {
-			n.Format = nil
-		}
-	}
 	t.checkTagsFirst()
 	t.onRecursion(c.step)
 	return c, nil
-}
-
-// assertedFormats are the standard formats that are validated. "regex" is left out: the
-// library would read it as RE2, and refuse much that JavaScript allows.
-var assertedFormats = []string{
-	"date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid",
-	"uri", "uri-reference", "iri", "iri-reference", "uri-template", "json-pointer", "relative-json-pointer",
-}
-
-// isDuration limits the length first, because the library's work grows with its square.
-func isDuration(v any) bool {
-	s, _ := v.(string)
-	return len(s) <= maxDigits && jsonschema.IsDuration(s)
-}
-
-func isDateTime(v any) bool {
-	s, _ := v.(string)
-	_, ok := toUTC(s)
-	return ok
 }
 
 func (c *compiled) step(value any) bool {
@@ -165,6 +153,9 @@ func (v *validator) check(text []byte, path string) (err error) {
 			err = fmt.Errorf("%s could not be validated: %w", memberName(path), libraryFailure(p))
 		}
 	}()
+	if v.fast.accepts(v.fast.root, instance) {
+		return nil
+	}
 	c, err := v.acquire()
 	if err != nil {
 		return err
