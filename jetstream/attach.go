@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -99,13 +98,4 @@ func (f *follower) resumePoint(ctx context.Context, info *jetstream.StreamInfo) 
 		}
 	}
 	return a, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -71,7 +71,7 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 		if attached && failedConsumers < maxFailures && l.nc.IsConnected() {
 			// A consumer is easily lost and replaced. That alone is no outage.
 			l.opts.Logger.Debug("replacing the consumer", "cause", err)
-			_ = sleep(ctx, retryDelay/10)
+			_ = natsio.Sleep(ctx, retryDelay/10)
 			continue
 		}
 		to.Detach(err)
@@ -91,7 +91,7 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 			_ = l.nc.ForceReconnect() // fails only on a closed connection, which the next round sees
 			switchedAt = now
 		}
-		_ = sleep(ctx, retryDelay)
+		_ = natsio.Sleep(ctx, retryDelay)
 	}
 }
 

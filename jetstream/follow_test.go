@@ -164,7 +164,7 @@ func TestReadBelievesOnlyTheLeaderAboutWhatIsAbsent(t *testing.T) {
 	ok(t, err)
 
 	end := nats.Header{"Status": {"204"}}
-	third := nats.Header{"Nats-Subject": {"t"}, "Nats-Sequence": {"3"}, "Nats-Time-Stamp": {"2026-01-01T00:00:00Z"}}
+	third := nats.Header{"Nats-Stream": {"JETBRIDGE"}, "Nats-Subject": {"t"}, "Nats-Sequence": {"3"}, "Nats-Time-Stamp": {"2026-01-01T00:00:00Z"}}
 	for name, answers := range map[string][]nats.Header{
 		"is behind": {{"Status": {"404"}}}, "has a hole of its own": {third, end}, "is silent": nil,
 	} {

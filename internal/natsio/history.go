@@ -34,10 +34,8 @@ func (c Checkpoint) Contradicts(m Checkpoint) bool {
 // position. info is a fresh answer from the epoch that was followed.
 func (s *Stream) RolledBack(ctx context.Context, info *jetstream.StreamInfo, position uint64, last Checkpoint) (bool, error) {
 	if Head(info) < position {
-		select {
-		case <-time.After(SettleTime(info)):
-		case <-ctx.Done():
-			return false, ctx.Err()
+		if err := Sleep(ctx, SettleTime(info)); err != nil {
+			return false, err
 		}
 		again, err := s.Info(ctx)
 		if err != nil {

@@ -5,16 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
-
-// directTimeout is how long [Stream.Batch] waits for a silent replica.
-const directTimeout = time.Second
 
 // Message is a stored message.
 type Message struct {
@@ -46,10 +41,19 @@ func (r getRequest) encode() []byte {
 // A deposed leader may answer too. Before relying on "not found", check with
 // [Stream.Info] that the leader is trusted.
 func (s *Stream) Next(ctx context.Context, seq uint64, filter string) (_ Message, found bool, err error) {
-	return s.askLeader(ctx, getRequest{Seq: seq, NextFor: cmp.Or(filter, ">")})
+	info, err := s.RecentInfo(ctx)
+	if err != nil {
+		return Message{}, false, err
+	}
+	request := getRequest{Seq: seq, NextFor: cmp.Or(filter, ">")}
+	if info.Config.AllowDirect && s.isRemote(info) && s.largestReply(info) > s.js.Conn().MaxPayload() {
+		return s.nextOverLeaf(ctx, request)
+	}
+	return s.askLeader(ctx, request)
 }
 
 // Last is like [Stream.Next], but asks for the newest message that matches filter.
+// It is only for messages below three quarters of max_payload; leaf.go says why.
 func (s *Stream) Last(ctx context.Context, filter string) (_ Message, found bool, err error) {
 	return s.askLeader(ctx, getRequest{LastFor: filter})
 }
@@ -87,72 +91,4 @@ func (s *Stream) askLeader(ctx context.Context, request getRequest) (_ Message, 
 		m.BadHeader = err != nil
 	}
 	return m, true, nil
-}
-
-// Query selects the messages of a [Stream.Batch].
-type Query struct {
-	// From is the first sequence to consider.
-	From uint64
-	// Filter, unless empty, is a subject or a pattern that the messages must match.
-	Filter string
-	// The batch ends after Count messages, or with the message that reaches MaxBytes.
-	Count, MaxBytes int
-}
-
-// Batch reads by Direct Get, which any replica may answer. That replica may be behind
-// or silent, so a short or empty batch does not show that no more messages follow.
-func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
-	// A synchronous subscription would take a stored Status header for the server's.
-	nc, replies := s.js.Conn(), make(chan *nats.Msg, q.Count+1)
-	sub, err := nc.ChanSubscribe(nc.NewInbox(), replies)
-	if err != nil {
-		return nil, err
-	}
-	defer sub.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
-	request := getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes}
-	if err := nc.PublishRequest(s.API("DIRECT.GET"), sub.Subject, request.encode()); err != nil {
-		return nil, err
-	}
-	silence := time.NewTimer(directTimeout)
-	defer silence.Stop()
-	var messages []Message
-	for len(messages) < q.Count {
-		select {
-		case reply := <-replies:
-			m, ok := directMessage(reply)
-			if !ok {
-				return messages, nil
-			}
-			messages = append(messages, m)
-			silence.Reset(directTimeout)
-		case <-silence.C:
-			return messages, nil
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	return messages, nil
-}
-
-// directMessage recovers the stored message from a reply, unless the reply is a status.
-// The server appends its headers to the producer's, who may have used the same names,
-// so the last value of each is the server's.
-func directMessage(reply *nats.Msg) (_ Message, ok bool) {
-	take := func(name string) string {
-		values := reply.Header[name]
-		if len(values) == 0 {
-			return ""
-		}
-		if reply.Header[name] = values[:len(values)-1]; len(values) == 1 {
-			delete(reply.Header, name)
-		}
-		return values[len(values)-1]
-	}
-	take("Nats-Stream")
-	take("Nats-Num-Pending")
-	take("Nats-Last-Sequence")
-	subject := strings.Clone(take("Nats-Subject"))
-	seq, errSeq := strconv.ParseUint(take("Nats-Sequence"), 10, 64)
-	stored, errTime := time.Parse(time.RFC3339Nano, take("Nats-Time-Stamp"))
-	return Message{Checkpoint: Checkpoint{seq, stored}, Subject: subject, Header: reply.Header, Body: reply.Data}, errSeq == nil && errTime == nil
 }

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -42,17 +43,35 @@ func IsConflict(err error) bool {
 	return code == jetstream.JSErrCodeStreamWrongLastSequence || code == jetstream.JSErrCodeStreamWrongLastSequenceConstant
 }
 
+// Sleep waits for d, unless ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // Stream names a stream, which need not exist. It is safe for concurrent use.
 type Stream struct {
 	js      jetstream.JetStream
 	name    string
 	timeout time.Duration
+	recent  atomic.Pointer[datedInfo]
+	// window is held while a window of reads is out, which limits what the leader is asked at once.
+	window chan struct{}
+}
+
+type datedInfo struct {
+	info *jetstream.StreamInfo
+	at   time.Time
 }
 
 // NewStream does no I/O. timeout bounds each request; one that creates or updates
 // the stream gets twice as long.
 func NewStream(js jetstream.JetStream, name string, timeout time.Duration) *Stream {
-	return &Stream{js: js, name: name, timeout: timeout}
+	return &Stream{js: js, name: name, timeout: timeout, window: make(chan struct{}, 1)}
 }
 
 // API returns the subject of a request about the stream, such as "STREAM.INFO".
@@ -80,23 +99,35 @@ func (s *Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	if !hasMajority(stream.CachedInfo()) {
 		return nil, ErrNoLeader
 	}
+	s.recent.Store(&datedInfo{stream.CachedInfo(), time.Now()})
 	return stream.CachedInfo(), nil
 }
 
-// Ensure creates the stream from config if it does not exist. Otherwise it is [Stream.Update].
+// RecentInfo is [Stream.Info], but may repeat an answer of the last two seconds. That is
+// enough to know the stream's configuration and its server, but not its state or its leader.
+func (s *Stream) RecentInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
+	if recent := s.recent.Load(); recent != nil && time.Since(recent.at) < 2*time.Second {
+		return recent.info, nil
+	}
+	return s.Info(ctx)
+}
+
+// Ensure is [Stream.Update], but first creates the stream from config if it does not exist.
 func (s *Stream) Ensure(ctx context.Context, config jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
 	info, err := s.Update(ctx, edit)
 	if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return info, err
 	}
 	err = s.configure(ctx, s.js.CreateStream, config)
-	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-		return s.Update(ctx, edit) // Another bridge was first.
+	if ErrorCode(err) == codeInvalidConfig && config.Duplicates > 0 {
+		// The window may be above the server's limit. The server's default never is.
+		config.Duplicates = 0
+		err = s.configure(ctx, s.js.CreateStream, config)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // Another bridge may be first.
 		return nil, err
 	}
-	return s.Info(ctx)
+	return s.Update(ctx, edit)
 }
 
 // Update hands the stream's configuration to edit, which may refuse it or change it.

@@ -1,0 +1,167 @@
+package natsio
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	// directTimeout is how long a Direct Get waits for a silent replica.
+	directTimeout = time.Second
+	// directTries is how often a Direct Get is sent while mirrors answer it. NATS picks
+	// at random among the stream's replicas and the nearest mirrors.
+	directTries = 4
+	// windowReads and windowBytes limit the reads that are put to the leader at once.
+	windowReads = 64
+	windowBytes = 32 << 20
+)
+
+// Query selects the messages of a [Stream.Batch].
+type Query struct {
+	// From is the first sequence to consider.
+	From uint64
+	// Filter, unless empty, is a subject or a pattern that the messages must match.
+	Filter string
+	// The batch ends after Count messages, or with the message that reaches MaxBytes.
+	Count, MaxBytes int
+}
+
+// Batch reads by Direct Get, which any replica may answer. That replica may be behind
+// or silent, so a short or empty batch does not show that no more messages follow.
+//
+// It reads from the leader instead if only mirrors answer, or if a batch could hang the server.
+func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
+	info, err := s.RecentInfo(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// During a rolling upgrade, the connected server may hold a replica and differ from the leader.
+	connected := Version(s.js.Conn().ConnectedServerVersion())
+	if !VersionOf(info.Config).deadlocksOnBatch() && (!connected.deadlocksOnBatch() || s.isRemote(info)) {
+		messages, mirrored, err := s.direct(ctx, getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes})
+		if !mirrored {
+			return messages, err
+		}
+	}
+	return s.leaderBatch(ctx, q, int(min(max(windowBytes/s.largestReply(info), 1), windowReads)))
+}
+
+// leaderBatch reads a window of sequences at a time. The window follows the number of
+// messages found, so that a stream with many gaps does not send each message many times.
+func (s *Stream) leaderBatch(ctx context.Context, q Query, maxWindow int) (messages []Message, _ error) {
+	for size, window := 0, 1; ; {
+		answers, err := s.readWindow(ctx, q, min(window, maxWindow, q.Count-len(messages)))
+		if err != nil {
+			return nil, err
+		}
+		before := len(messages)
+		for _, m := range answers {
+			if m.Seq == 0 {
+				return messages, nil
+			}
+			if m.Seq < q.From {
+				continue // The reads of a gap all find the message after it.
+			}
+			messages, q.From, size = append(messages, m), m.Seq+1, size+len(m.Subject)+len(m.Body)
+			if len(messages) == q.Count || q.MaxBytes > 0 && size >= q.MaxBytes {
+				return messages, nil
+			}
+		}
+		window = 2 * (len(messages) - before)
+	}
+}
+
+// readWindow calls [Stream.Next] for n sequences at once. A zero Message is "not found".
+func (s *Stream) readWindow(ctx context.Context, q Query, n int) ([]Message, error) {
+	select {
+	case s.window <- struct{}{}:
+		defer func() { <-s.window }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	answers, errs := make([]Message, n), make([]error, n)
+	var reads sync.WaitGroup
+	for i := range n {
+		reads.Go(func() { answers[i], _, errs[i] = s.Next(ctx, q.From+uint64(i), q.Filter) })
+	}
+	reads.Wait()
+	return answers, cmp.Or(errs...)
+}
+
+// direct makes a Direct Get. A mirror answers under the stream's name too, but may lack
+// messages and have other subjects. If only mirrors answered, direct returns no messages.
+func (s *Stream) direct(ctx context.Context, request getRequest) (messages []Message, mirrored bool, err error) {
+	for range directTries {
+		if messages, mirrored, err = s.directOnce(ctx, request); !mirrored {
+			break
+		}
+	}
+	return messages, mirrored, err
+}
+
+func (s *Stream) directOnce(ctx context.Context, request getRequest) (messages []Message, mirrored bool, _ error) {
+	// A synchronous subscription would take a stored Status header for the server's.
+	nc, count := s.js.Conn(), max(request.Batch, 1)
+	replies := make(chan *nats.Msg, count+1)
+	sub, err := nc.ChanSubscribe(nc.NewInbox(), replies)
+	if err != nil {
+		return nil, false, err
+	}
+	defer sub.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
+	if err := nc.PublishRequest(s.API("DIRECT.GET"), sub.Subject, request.encode()); err != nil {
+		return nil, false, err
+	}
+	silence := time.NewTimer(directTimeout)
+	defer silence.Stop()
+	for len(messages) < count {
+		select {
+		case reply := <-replies:
+			m, stream := directMessage(reply)
+			if stream == "" {
+				return messages, false, nil
+			}
+			if stream != s.name {
+				return nil, true, nil
+			}
+			messages = append(messages, m)
+			silence.Reset(directTimeout)
+		case <-silence.C:
+			return messages, false, nil
+		case <-ctx.Done():
+			return nil, false, ctx.Err()
+		}
+	}
+	return messages, false, nil
+}
+
+// directMessage recovers the stored message from a reply, and the name of the stream that
+// sent it. That name is empty if the reply is a status. The server appends its headers to
+// the producer's, who may have used the same names, so the last value of each is the server's.
+func directMessage(reply *nats.Msg) (_ Message, stream string) {
+	take := func(name string) string {
+		values := reply.Header[name]
+		if len(values) == 0 {
+			return ""
+		}
+		if reply.Header[name] = values[:len(values)-1]; len(values) == 1 {
+			delete(reply.Header, name)
+		}
+		return values[len(values)-1]
+	}
+	stream = take("Nats-Stream")
+	take("Nats-Num-Pending")
+	take("Nats-Last-Sequence")
+	subject := strings.Clone(take("Nats-Subject"))
+	seq, errSeq := strconv.ParseUint(take("Nats-Sequence"), 10, 64)
+	stored, errTime := time.Parse(time.RFC3339Nano, take("Nats-Time-Stamp"))
+	if errSeq != nil || errTime != nil {
+		return Message{}, ""
+	}
+	return Message{Checkpoint: Checkpoint{seq, stored}, Subject: subject, Header: reply.Header, Body: reply.Data}, stream
+}

@@ -1,0 +1,40 @@
+package natsio
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Version is that of a nats-server, such as "2.12.3". It is empty before 2.11.
+type Version string
+
+// VersionOf returns the version of the server that gave a stream's configuration.
+// The connection's own version says nothing about it: that may be a leaf node's.
+func VersionOf(config jetstream.StreamConfig) Version {
+	return Version(config.Metadata["_nats.ver"])
+}
+
+// Before reports whether v is older than 2.minor.patch.
+func (v Version) Before(minor, patch int) bool {
+	var have [3]int
+	_, _ = fmt.Sscanf(string(v), "%d.%d.%d", &have[0], &have[1], &have[2]) // What is missing counts as 0.
+	return slices.Compare(have[:], []int{2, minor, patch}) < 0
+}
+
+// HasAtomicBatches reports whether the server stores a batch all or nothing. An older
+// one ignores a batch's headers, and stores its messages one by one.
+func (v Version) HasAtomicBatches() bool { return !v.Before(12, 0) }
+
+// PurgesAtRestart reports whether a restart empties a stream whose oldest message has
+// the sequence that its configuration names as first_seq.
+func (v Version) PurgesAtRestart() bool { return v.Before(11, 2) }
+
+// ForgetsCreated reports whether a stream's creation time changes if the stream is
+// updated between two restarts. It then becomes the time of the first restart. A
+// cluster keeps that time elsewhere, and is not affected.
+func (v Version) ForgetsCreated() bool { return v.Before(14, 10) }
+
+// deadlocksOnBatch reports whether a batched Direct Get beside a publish can hang the server.
+func (v Version) deadlocksOnBatch() bool { return !v.Before(12, 0) && v.Before(12, 3) }
