@@ -3,6 +3,7 @@ package schema
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -153,6 +154,7 @@ var awkward = map[string][3]string{
 		"x":[{"$ref":"#/definitions/a","type":"null"}],"definitions":{"a":{"type":"integer"}}}`, `1`, `null`},
 	"dependencies": {`{"dependencies":{"a":["b"]}}`, `{"a":1,"b":2}`, `{"a":1}`},
 	"empty":        {`{"properties":{"a":{"not":{}}},"contains":{}}`, `[1]`, `{"a":1}`},
+	"booleans":     {`{"properties":{"a":{"$ref":"#/$defs/any"},"b":{"$ref":"#/$defs/none"}},"$defs":{"any":{},"none":false}}`, `{"a":1}`, `{"b":1}`},
 	"digits":       {`{"maximum":9007199254740993,"minimum":0}`, `9007199254740993`, `9007199254740994`},
 	"$ref/#~":      {`{"type":"string","format":"uuid"}`, `"00000000-0000-0000-0000-000000000000"`, `"x"`},
 }
@@ -237,6 +239,28 @@ func TestParseTimeKeepsTheInstant(t *testing.T) {
 			want, err := time.Parse(time.RFC3339, strings.ToUpper(in))
 			if got, _ := time.Parse(time.RFC3339, out); err == nil && want.UTC().Year() >= 0 && want.UTC().Year() <= 9999 && !got.Equal(want) {
 				t.Fatalf("%s became %s", in, out)
+			}
+		}
+	})
+}
+
+func TestDocumentAgreesWithCheckOnDrawnSchemas(t *testing.T) {
+	t.Parallel()
+	// The library alone knows neither this pattern nor this format, and it is wrong about
+	// unevaluatedProperties beside a subschema that is true.
+	noOracle := regexp.MustCompile("u00e9|int64|unevaluatedProperties")
+	schemas, values := someSchema(1), rapid.SliceOfN(someValue(1), 10, 10)
+	rapid.Check(t, func(t *rapid.T) {
+		doc := jsonOf(t, with(schemas.Draw(t, "schema").(object), object{"$defs": object{"a": rapid.Bool().Draw(t, "a")}}))
+		if noOracle.Match(doc) {
+			t.Skip()
+		}
+		rule := mustCompile(t, map[string]string{"t": string(doc)}, "")
+		document := library(t, rule.Document())
+		for _, value := range values.Draw(t, "values") {
+			body := insert(string(jsonOf(t, value)))
+			if _, err := rule.Check(body, depth); (err == nil) != document.ValidateJSON(body).IsValid() {
+				t.Fatalf("%s under %s: the document disagrees with %v", body, doc, err)
 			}
 		}
 	})

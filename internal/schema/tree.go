@@ -154,6 +154,10 @@ func embedAt(source []byte, to jsontext.Pointer) (_ jsontext.Value, err error) {
 		if text, err := s.MarshalJSON(); err == nil && string(text) == "{}" {
 			s.Boolean = new(true)
 		}
+		// json-schema-to-typescript fails on a $ref to true or false.
+		if s.Boolean != nil && (s == t.root || t.isReferenced(s)) {
+			*s = jsonschema.Schema{AllOf: []*jsonschema.Schema{{Boolean: s.Boolean}}}
+		}
 	}
 	return t.root.MarshalJSON()
 }
