@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -47,18 +49,18 @@ func (a *authorizer) Allow(_ context.Context, c bridge.Caller, _, subject string
 func TestEachReachGivesTheSameLiveAndOnReplay(t *testing.T) {
 	t.Parallel()
 	grants := &authorizer{allow: func(c bridge.Caller, subject string) (bool, error) { return c.Identity == "ann" && subject == "1", nil }}
-	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches, Authorizer: grants}, port.Hooks{})
-	ann, bob, comma := port.Caller{Identity: "ann", Role: "staff"}, port.Caller{Identity: "bob"}, port.Caller{Identity: "a,b%"}
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches, Authorizer: grants})
+	ann, bob, comma := access.Caller{Identity: "ann", Role: "staff"}, access.Caller{Identity: "bob"}, access.Caller{Identity: "a,b%"}
 	forbidden := []uint64{0}
 	cases := []struct {
-		caller         port.Caller
+		caller         access.Caller
 		topic, subject string
 		want           []uint64
 	}{
-		{port.Caller{}, "news", "", []uint64{1}},
+		{access.Caller{}, "news", "", []uint64{1}},
 		{ann, "news", "", []uint64{1, 2}},
 		{bob, "news", "x", []uint64{1}},
-		{port.Caller{}, "mail", "", forbidden},
+		{access.Caller{}, "mail", "", forbidden},
 		{ann, "mail", "", []uint64{3, 4}},
 		{ann, "mail", "x", []uint64{3}},
 		{bob, "mail", "", []uint64{4}},
@@ -75,7 +77,7 @@ func TestEachReachGivesTheSameLiveAndOnReplay(t *testing.T) {
 	subscribeAll := func(since *uint64) (readers []*reader) {
 		for _, c := range cases {
 			r := open(t, f.hub, c.caller)
-			err := r.try(since, &port.Label{Topic: c.topic, Subject: c.subject})
+			err := r.try(since, sub(c.topic, c.subject))
 			if refused := errors.Is(err, port.Refuse(port.Forbidden, "")); refused != slices.Equal(c.want, forbidden) {
 				t.Fatalf("%+v: %v", c, err)
 			} else if refused {
@@ -100,7 +102,7 @@ func TestEachReachGivesTheSameLiveAndOnReplay(t *testing.T) {
 	for _, readers := range [][]*reader{live, subscribeAll(new(uint64(0)))} {
 		for i, r := range readers {
 			if r != nil {
-				r.expect(port.Subscribed)
+				r.expect(session.Subscribed)
 				if got := r.eventsThrough(last); !slices.Equal(got, cases[i].want) {
 					t.Errorf("%+v: got %v", cases[i], got)
 				}
@@ -111,32 +113,31 @@ func TestEachReachGivesTheSameLiveAndOnReplay(t *testing.T) {
 
 func TestRevokingDropsWhatIsQueued(t *testing.T) {
 	t.Parallel()
-	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches, Authorizer: &authorizer{}}, port.Hooks{})
-	r := open(t, f.hub, port.Caller{Identity: "ann"})
-	one, two, all := &port.Label{Topic: "shops", Subject: "1"}, &port.Label{Topic: "shops", Subject: "2"}, &port.Label{Topic: "shops"}
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches, Authorizer: &authorizer{}})
+	r := open(t, f.hub, access.Caller{Identity: "ann"})
+	one, two, all := sub("shops", "1"), sub("shops", "2"), sub("shops", "")
 	r.subscribe(nil, one, two, all)
 	for range 3 {
-		r.expect(port.Subscribed)
+		r.expect(session.Subscribed)
 	}
 	f.publish("shops.1", change)
 	kept := f.publish("shops.2", change)
 	f.awaitPosition(kept)
 
-	f.hub.Revoke("ann", "shops", "1", nil)
-	if item := r.expect(port.Delivered); item.Label != two || item.Event.ID != kept {
+	f.hub.Guard().Enforce("ann", port.Filter{Topic: "shops", Subject: "1"})
+	if item := r.expect(session.Delivered); item.Sub != two || item.Event.ID != kept {
 		t.Fatalf("got %+v", item)
 	}
-	if r.expect(port.Unsubscribed).Label != one || r.expect(port.Unsubscribed).Label != all {
+	if r.expect(session.Unsubscribed).Sub != one || r.expect(session.Unsubscribed).Sub != all {
 		t.Fatal("the wrong subscriptions were withdrawn")
 	}
 
-	f.hub.Revoke("ann", "", "", func(port.Caller) bool { return true })
 	f.publish("shops.2", change)
-	r.expect(port.Delivered)
+	r.expect(session.Delivered)
 	f.awaitPosition(f.publish("shops.2", change))
 	r.Ping()
-	f.hub.Revoke("ann", "", "", nil)
-	if why := r.expect(port.Ended).Why; why.Code != port.Revoked {
+	f.hub.Guard().Enforce("ann", port.Filter{Topic: "", Subject: ""})
+	if why := r.expect(session.Ended).Why; why.Code != port.Revoked {
 		t.Fatalf("ended as %s", why.Code)
 	}
 }
@@ -157,24 +158,24 @@ func (l emptyLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) erro
 	return err
 }
 
-func inBubble(t *testing.T, a bridge.Authorizer, test func(*testing.T, port.Hub)) {
+func inBubble(t *testing.T, a bridge.Authorizer, test func(*testing.T, *session.Hub)) {
 	synctest.Test(t, func(t *testing.T) {
-		test(t, run(t, emptyLog{}, bridge.Options{Topics: reaches, Authorizer: a}, port.Hooks{}))
+		test(t, run(t, emptyLog{}, bridge.Options{Topics: reaches, Authorizer: a}))
 	})
 }
 
 func TestARevocationDuringTheCheckIsNotLost(t *testing.T) {
 	a := &authorizer{}
-	inBubble(t, a, func(t *testing.T, hub port.Hub) {
+	inBubble(t, a, func(t *testing.T, hub *session.Hub) {
 		allowed := true
 		a.allow = func(bridge.Caller, string) (bool, error) {
 			answer := allowed
 			if allowed = false; answer {
-				hub.Revoke("ann", "shops", "", nil)
+				hub.Guard().Enforce("ann", port.Filter{Topic: "shops", Subject: ""})
 			}
 			return answer, nil
 		}
-		if err := open(t, hub, port.Caller{Identity: "ann"}).try(nil, &port.Label{Topic: "shops"}); err == nil {
+		if err := open(t, hub, access.Caller{Identity: "ann"}).try(nil, sub("shops", "")); err == nil {
 			t.Fatal("subscribed on an answer from before the revocation")
 		}
 	})
@@ -202,17 +203,17 @@ func TestHowAccessEnds(t *testing.T) {
 				}
 				return c.later(caller)
 			}}
-			inBubble(t, a, func(t *testing.T, hub port.Hub) {
-				began, caller := time.Now(), port.Caller{Identity: "ann", Role: "staff"}
+			inBubble(t, a, func(t *testing.T, hub *session.Hub) {
+				began, caller := time.Now(), access.Caller{Identity: "ann", Role: "staff"}
 				if c.expires > 0 {
 					caller.Expires = began.Add(c.expires)
 				}
 				r := open(t, hub, caller)
-				r.subscribe(nil, &port.Label{Topic: "alerts"})
-				r.expect(port.Subscribed)
+				r.subscribe(nil, sub("alerts", ""))
+				r.expect(session.Subscribed)
 				if c.want == "" {
-					r.expect(port.Unsubscribed)
-				} else if why := r.expect(port.Ended).Why; why.Code != c.want || strings.Contains(why.Reason, down.Error()) {
+					r.expect(session.Unsubscribed)
+				} else if why := r.expect(session.Ended).Why; why.Code != c.want || strings.Contains(why.Reason, down.Error()) {
 					t.Errorf("ended as %s: %s", why.Code, why)
 				}
 				if took := time.Since(began); took < c.earliest || took > c.latest {
@@ -246,9 +247,9 @@ func TestRechecksAreSpreadAndFewAtOnce(t *testing.T) {
 		}
 		return c, nil
 	}}
-	inBubble(t, a, func(t *testing.T, hub port.Hub) {
+	inBubble(t, a, func(t *testing.T, hub *session.Hub) {
 		for range sockets {
-			open(t, hub, port.Caller{Identity: "ann"})
+			open(t, hub, access.Caller{Identity: "ann"})
 		}
 		mu.Lock()
 		opened = true
@@ -263,15 +264,12 @@ func TestRechecksAreSpreadAndFewAtOnce(t *testing.T) {
 	})
 }
 
-// slowApp answers for "token" from memory, and for anyone else hangs once it has a turn.
+// slowApp confirms a caller as their socket opens, and hangs at every recheck.
 type slowApp struct{ authorizer }
 
 func (*slowApp) Confirm(ctx context.Context, c bridge.Caller) (bridge.Caller, error) {
-	if _, recheck := ctx.Deadline(); !recheck || c.Identity == "token" {
+	if _, recheck := ctx.Deadline(); !recheck {
 		return c, nil
-	}
-	if err := port.AwaitTurn(ctx); err != nil {
-		return c, err
 	}
 	<-ctx.Done()
 	return c, ctx.Err()
@@ -279,17 +277,17 @@ func (*slowApp) Confirm(ctx context.Context, c bridge.Caller) (bridge.Caller, er
 
 func TestASlowAppDoesNotEndAccessThatNeedsNoQuestion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := run(t, emptyLog{}, bridge.Options{Topics: reaches, Authorizer: &slowApp{}, RecheckEvery: time.Second}, port.Hooks{AwaitsTurn: true})
+		hub := run(t, emptyLog{}, bridge.Options{Topics: reaches, Authorizer: &slowApp{}, RecheckEvery: time.Second})
 		var cookies []*reader
 		for range 100 {
-			cookies = append(cookies, open(t, hub, port.Caller{Identity: "cookie"}))
+			cookies = append(cookies, open(t, hub, access.Caller{Identity: "cookie"}))
 		}
-		token := open(t, hub, port.Caller{Identity: "token"})
+		token := open(t, hub, access.Caller{Identity: "token", Credential: &access.Credential{IsToken: true}})
 		time.Sleep(90 * time.Second)
 		for _, r := range cookies {
-			r.expect(port.Ended)
+			r.expect(session.Ended)
 		}
 		token.Ping()
-		token.expect(port.Ping)
+		token.expect(session.Ping)
 	})
 }

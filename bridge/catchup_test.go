@@ -2,12 +2,15 @@ package bridge_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -26,19 +29,19 @@ func (f *fixture) fill(n int, subjects ...string) {
 func TestThoseWhoCatchUpSharePages(t *testing.T) {
 	t.Parallel()
 	const events = 3000
-	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 8 << 20}, port.Hooks{})
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 8 << 20})
 	f.fill(events, "a")
 	f.fill(18_000, "b")
 	var readers []*reader
 	for i := range 50 {
-		r := open(t, f.hub, port.Caller{})
-		r.subscribe(new(uint64(i)), &port.Label{Topic: "a"})
-		r.expect(port.Subscribed)
+		r := open(t, f.hub, access.Caller{})
+		r.subscribe(new(uint64(i)), sub("a", ""))
+		r.expect(session.Subscribed)
 		readers = append(readers, r)
 	}
 	for i, r := range readers {
 		for id := uint64(i + 1); id <= events; id++ {
-			if got := r.expect(port.Delivered).Event.ID; got != id {
+			if got := r.expect(session.Delivered).Event.ID; got != id {
 				t.Fatalf("want %d, got %d", id, got)
 			}
 		}
@@ -61,15 +64,15 @@ func TestOneRemovalIsOneNotice(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1}, port.Hooks{})
+			f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1})
 			f.fill(3000, "a", "b")
-			r := open(t, f.hub, port.Caller{})
-			r.subscribe(new(uint64(0)), &port.Label{Topic: "a"})
+			r := open(t, f.hub, access.Caller{})
+			r.subscribe(new(uint64(0)), sub("a", ""))
 			ok(t, f.stream.Purge(t.Context(), c.purge(f)))
-			r.expect(port.Subscribed)
+			r.expect(session.Subscribed)
 			events, notices := 0, 0
 			for events < c.events {
-				if item := r.next(); item.Kind == port.Delivered {
+				if item := r.next(); item.Kind == session.Delivered {
 					events++
 				} else if item.Truncated {
 					notices++
@@ -84,13 +87,13 @@ func TestOneRemovalIsOneNotice(t *testing.T) {
 
 func TestTailTellsOfGapsAndNewHistories(t *testing.T) {
 	t.Parallel()
-	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1}, port.Hooks{StateTopics: []string{"a"}})
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1}, "a")
 	next := func(tail port.Tail) port.Span {
 		span, err := tail.Next(t.Context())
 		ok(t, err)
 		return span
 	}
-	tail := f.hub.Tail(port.Position{})
+	tail := f.hub.Feed("").Tail(port.Position{})
 	start := next(tail)
 	if start.Through.Epoch == "" || start.Through.ID != 0 || start.Missed {
 		t.Fatalf("on an empty stream: %+v", start)
@@ -103,13 +106,13 @@ func TestTailTellsOfGapsAndNewHistories(t *testing.T) {
 	if span := next(tail); !span.Missed || span.Restarted || span.Events[0].ID != 4 {
 		t.Fatalf("after the hole: %+v", span)
 	}
-	if span := next(f.hub.Tail(port.Position{Epoch: start.Through.Epoch, ID: 11})); !span.Restarted || span.Through.ID != 10 {
+	if span := next(f.hub.Feed("").Tail(port.Position{Epoch: start.Through.Epoch, ID: 11})); !span.Restarted || span.Through.ID != 10 {
 		t.Fatalf("from above the head: %+v", span)
 	}
 
 	ok(t, f.js.DeleteStream(t.Context(), f.name))
 	eventually(t, "a new stream", func() bool { return f.hub.Stats().Position.Epoch != start.Through.Epoch })
-	for _, tail := range []port.Tail{tail, f.hub.Tail(start.Through)} {
+	for _, tail := range []port.Tail{tail, f.hub.Feed("").Tail(start.Through)} {
 		if span := next(tail); !span.Restarted || !span.Missed || span.Through != f.hub.Stats().Position {
 			t.Fatalf("after a replacement: %+v", span)
 		}
@@ -128,21 +131,22 @@ func (laggingLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) erro
 }
 
 func TestLiveEventsNeverLieBelowTheAnnouncedHead(t *testing.T) {
-	r := open(t, run(t, laggingLog{}, bridge.Options{}, port.Hooks{}), port.Caller{})
-	r.subscribe(nil, &port.Label{Topic: "a"}) // by bounds from when the stream was empty
-	if head := r.expect(port.Subscribed).ID; head != 0 {
+	r := open(t, run(t, laggingLog{}, bridge.Options{}), access.Caller{})
+	r.subscribe(nil, sub("a", "")) // by bounds from when the stream was empty
+	if head := r.expect(session.Subscribed).ID; head != 0 {
 		t.Errorf("the head is %d, but event 1 comes next", head)
 	}
 }
 
 func TestTheFramingCountsTowardsOneWrite(t *testing.T) {
 	t.Parallel()
-	f := start(t, natstest.Start(t).Connect(t), bridge.Options{}, port.Hooks{})
-	r := open(t, f.hub, port.Caller{})
-	r.subscribe(nil, &port.Label{Topic: "a", Overhead: 16 << 10})
-	r.expect(port.Subscribed)
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{})
+	r := open(t, f.hub, access.Caller{})
+	r.subscribe(nil, &session.Subscription{Filter: port.Filter{Topic: "a"}, Name: strings.Repeat("n", 16<<10)})
+	r.expect(session.Subscribed)
+	r.expect(session.Confirmed)
 	f.fill(50, "a")
-	if r.expect(port.Delivered); len(r.items) >= 4 { // two from the queue, and two on catching up
+	if r.expect(session.Delivered); len(r.items) >= 4 { // two from the queue, and two on catching up
 		t.Errorf("%d more events of 16 KiB came with the first", len(r.items))
 	}
 }

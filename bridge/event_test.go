@@ -7,14 +7,15 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/bridge"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
 func TestAMessageThatBreaksARuleIsListedOnceAndDelaysNothing(t *testing.T) {
 	t.Parallel()
 	topics := append([]bridge.Topic{{Name: "kept", Reach: bridge.Published}}, reaches...)
-	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: topics, CacheBytes: 1}, port.Hooks{StateTopics: []string{"kept"}})
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: topics, CacheBytes: 1}, "kept")
 	cases := []struct {
 		subject string
 		header  []string
@@ -43,17 +44,17 @@ func TestAMessageThatBreaksARuleIsListedOnceAndDelaysNothing(t *testing.T) {
 		f.awaitPosition(f.publish("alerts", change))
 	}
 
-	r := open(t, f.hub, port.Caller{Identity: "ann"})
-	r.subscribe(new(uint64(0)), &port.Label{Topic: "news"}, &port.Label{Topic: "kept"}, &port.Label{Topic: "mail"})
+	r := open(t, f.hub, access.Caller{Identity: "ann"})
+	r.subscribe(new(uint64(0)), sub("news", ""), sub("kept", ""), sub("mail", ""))
 	for range 3 {
-		if r.expect(port.Subscribed).Truncated {
+		if r.expect(session.Subscribed).Truncated {
 			t.Fatal("a rejected message caused truncated")
 		}
 	}
 	if got := r.eventsThrough(good); len(got) != 1 || got[0] != good || f.hub.Stats().LogReads == 0 {
 		t.Fatalf("replayed %v with %+v", got, f.hub.Stats())
 	}
-	listed := f.hub.Rejected()
+	listed := f.hub.Feed("").Rejected()
 	if len(listed) != len(cases) || f.hub.Stats().Rejected != uint64(len(cases)) {
 		t.Fatalf("listed %d of %d", len(listed), len(cases))
 	}
@@ -66,10 +67,10 @@ func TestAMessageThatBreaksARuleIsListedOnceAndDelaysNothing(t *testing.T) {
 
 func TestAnEventIsTheSameLiveAndFromTheLog(t *testing.T) {
 	t.Parallel()
-	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1}, port.Hooks{})
-	live := open(t, f.hub, port.Caller{})
-	live.subscribe(nil, &port.Label{Topic: "a"})
-	live.expect(port.Subscribed)
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1})
+	live := open(t, f.hub, access.Caller{})
+	live.subscribe(nil, sub("a", ""))
+	live.expect(session.Subscribed)
 
 	stamped := `{"type":"t","key":"k","value":1,"headers":{"operation":"insert","timestamp":"2026-03-01T01:00:00+01:00"}}`
 	f.publish(`a.eu."<é>\`, stamped, "Jetbridge-Occurred-At", "2020-01-01T00:00:00Z")
@@ -83,12 +84,12 @@ func TestAnEventIsTheSameLiveAndFromTheLog(t *testing.T) {
 	for range 3 {
 		f.awaitPosition(f.publish("b", change))
 	}
-	replay := open(t, f.hub, port.Caller{})
-	replay.subscribe(new(uint64(0)), &port.Label{Topic: "a"})
-	replay.expect(port.Subscribed)
+	replay := open(t, f.hub, access.Caller{})
+	replay.subscribe(new(uint64(0)), sub("a", ""))
+	replay.expect(session.Subscribed)
 	var last []byte
 	for _, prefix := range want {
-		first, again := live.expect(port.Delivered).Event, replay.expect(port.Delivered).Event
+		first, again := live.expect(session.Delivered).Event, replay.expect(session.Delivered).Event
 		if last = first.JSON; first == again || string(last) != string(again.JSON) || !strings.HasPrefix(string(last), prefix) {
 			t.Errorf("live %s\nfrom the log %s\nwant %s", last, again.JSON, prefix)
 		}

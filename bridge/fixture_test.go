@@ -13,7 +13,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/feed"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
@@ -56,18 +59,18 @@ func eventually(t tester, what string, holds func() bool) {
 // fixture is a running bridge on a stream of its own.
 type fixture struct {
 	t      tester
-	hub    port.Hub
+	hub    *session.Hub
 	js     natsjs.JetStream
 	stream natsjs.Stream
 	name   string
 }
 
-func start(t tester, nc *nats.Conn, opts bridge.Options, hooks port.Hooks) *fixture {
+func start(t tester, nc *nats.Conn, opts bridge.Options, stateTopics ...string) *fixture {
 	t.Helper()
 	f := &fixture{t: t, name: fmt.Sprintf("s%d", streams.Add(1))}
 	log, err := jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet})
 	ok(t, err)
-	f.hub = run(t, log, opts, hooks)
+	f.hub = run(t, log, opts, stateTopics...)
 	f.js, err = natsjs.New(nc)
 	ok(t, err)
 	f.stream, err = f.js.Stream(t.Context(), f.name)
@@ -75,7 +78,7 @@ func start(t tester, nc *nats.Conn, opts bridge.Options, hooks port.Hooks) *fixt
 	return f
 }
 
-func run(t tester, log bridge.Log, opts bridge.Options, hooks port.Hooks) port.Hub {
+func run(t tester, log bridge.Log, opts bridge.Options, stateTopics ...string) *session.Hub {
 	t.Helper()
 	opts.Logger = quiet
 	if opts.Topics == nil {
@@ -83,8 +86,12 @@ func run(t tester, log bridge.Log, opts bridge.Options, hooks port.Hooks) port.H
 	}
 	b, err := bridge.New(log, opts)
 	ok(t, err)
-	hub := b.Port(port.Key{})
-	hub.Install(hooks)
+	hub := (*session.Hub)(b)
+	for _, name := range stateTopics { // Only the sidecar can declare these.
+		topic, err := hub.Catalog().Find(port.Filter{Topic: name})
+		ok(t, err)
+		topic.State = true
+	}
 	done := make(chan error)
 	ctx := t.Context()
 	go func() { done <- b.Run(ctx) }()
@@ -113,18 +120,18 @@ func (f *fixture) awaitPosition(id uint64) {
 
 // reader takes from a session only when asked, so one that is not asked has stalled.
 type reader struct {
-	port.Session
+	*session.Session
 	t     tester
 	woken chan struct{}
 	more  bool
-	items []port.Item
+	items []session.Item
 }
 
-func open(t tester, hub port.Hub, c port.Caller) *reader {
+func open(t tester, hub *session.Hub, c access.Caller) *reader {
 	t.Helper()
 	r := &reader{t: t, woken: make(chan struct{}, 1)}
 	var err error
-	r.Session, err = hub.Open(t.Context(), c, func() {
+	r.Session, err = hub.Open(t.Context(), "", c, func() {
 		select {
 		case r.woken <- struct{}{}:
 		default:
@@ -135,17 +142,21 @@ func open(t tester, hub port.Hub, c port.Caller) *reader {
 	return r
 }
 
-func (r *reader) try(since *uint64, labels ...*port.Label) error {
-	return r.Subscribe(r.t.Context(), port.Request{Filters: labels, Since: since, AllOrNone: true, Asked: time.Now()})
+func sub(topic, subject string) *session.Subscription {
+	return &session.Subscription{Filter: port.Filter{Topic: topic, Subject: subject}}
 }
 
-func (r *reader) subscribe(since *uint64, labels ...*port.Label) {
+func (r *reader) try(since *uint64, subs ...*session.Subscription) error {
+	return r.Subscribe(r.t.Context(), session.Request{Subs: subs, AllOrNone: true, Resume: feed.Resume{Since: since, Asked: time.Now()}})
+}
+
+func (r *reader) subscribe(since *uint64, subs ...*session.Subscription) {
 	r.t.Helper()
-	ok(r.t, r.try(since, labels...))
+	ok(r.t, r.try(since, subs...))
 }
 
 // next waits for an item. It calls Next only when the session has said to, so a lost wake-up shows.
-func (r *reader) next() port.Item {
+func (r *reader) next() session.Item {
 	r.t.Helper()
 	for len(r.items) == 0 {
 		if !r.more {
@@ -162,7 +173,7 @@ func (r *reader) next() port.Item {
 	return item
 }
 
-func (r *reader) expect(kind port.Kind) port.Item {
+func (r *reader) expect(kind session.Kind) session.Item {
 	r.t.Helper()
 	item := r.next()
 	if item.Kind != kind {
@@ -176,9 +187,9 @@ func (r *reader) eventsThrough(id uint64) (ids []uint64) {
 	r.t.Helper()
 	for r.Ping(); ; {
 		switch item := r.next(); {
-		case item.Kind == port.Delivered:
+		case item.Kind == session.Delivered:
 			ids = append(ids, item.Event.ID)
-		case item.Kind != port.Ping:
+		case item.Kind != session.Ping:
 			r.t.Fatalf("want events, got %+v", item)
 		case item.ID >= id:
 			return ids

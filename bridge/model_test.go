@@ -12,7 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/jetbridge/jetbridge/bridge"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -31,7 +32,7 @@ func TestThePromiseHoldsOnEveryHistory(t *testing.T) {
 	seen := map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		cache := rapid.SampledFrom([]int64{1, 32 << 10, 1 << 20}).Draw(t, "cache")
-		m := &model{fixture: start(t, nc, bridge.Options{CacheBytes: cache}, port.Hooks{}), log: []stored{{}}, seen: seen}
+		m := &model{fixture: start(t, nc, bridge.Options{CacheBytes: cache}), log: []stored{{}}, seen: seen}
 		t.Repeat(map[string]func(*rapid.T){
 			"publish":   m.publishSome,
 			"publish2":  m.publishSome,
@@ -77,7 +78,7 @@ type client struct {
 
 // watched is what one subscription has been told.
 type watched struct {
-	label  *port.Label
+	asked  *session.Subscription
 	cursor uint64          // every id up to it is accounted for
 	told   uint64          // the highest head of a truncated notice
 	gone   map[uint64]bool // removed before the subscription began
@@ -151,9 +152,9 @@ func (m *model) removedAfter(id uint64) bool {
 }
 
 func (m *model) subscribe(t *rapid.T) {
-	var labels []*port.Label
+	var subs []*session.Subscription
 	for range rapid.IntRange(1, 2).Draw(t, "filters") {
-		labels = append(labels, &port.Label{Topic: topics.Draw(t, "topic"), Subject: subjects.Draw(t, "subject")})
+		subs = append(subs, sub(topics.Draw(t, "topic"), subjects.Draw(t, "subject")))
 	}
 	var since *uint64
 	switch rapid.IntRange(0, 2).Draw(t, "start") {
@@ -166,19 +167,19 @@ func (m *model) subscribe(t *rapid.T) {
 		}
 		since = new(edge - min(edge, rapid.Uint64Range(0, 1).Draw(t, "before")))
 	}
-	m.clients = append(m.clients, m.connect(labels, since))
+	m.clients = append(m.clients, m.connect(subs, since))
 }
 
-func (m *model) connect(labels []*port.Label, since *uint64) *client {
-	c := &client{reader: open(m.t, m.hub, port.Caller{})}
-	c.subscribe(since, labels...)
+func (m *model) connect(subs []*session.Subscription, since *uint64) *client {
+	c := &client{reader: open(m.t, m.hub, access.Caller{})}
+	c.subscribe(since, subs...)
 	wantTruncated := since != nil && (*since > m.head() || m.removedAfter(*since))
-	for _, label := range labels {
-		item := c.expect(port.Subscribed)
-		if item.Label != label || item.ID != m.head() || item.Truncated != wantTruncated {
+	for _, asked := range subs {
+		item := c.expect(session.Subscribed)
+		if item.Sub != asked || item.ID != m.head() || item.Truncated != wantTruncated {
 			m.t.Fatalf("want head %d and truncated %t, got %+v", m.head(), wantTruncated, item)
 		}
-		w := &watched{label: label, cursor: m.head(), gone: map[uint64]bool{}}
+		w := &watched{asked: asked, cursor: m.head(), gone: map[uint64]bool{}}
 		if since != nil {
 			w.cursor = min(*since, m.head())
 			m.seen[map[bool]string{false: "whole resume", true: "truncated resume"}[wantTruncated]]++
@@ -212,35 +213,35 @@ func (m *model) resume(t *rapid.T) {
 	i := rapid.IntRange(0, len(m.clients)-1).Draw(t, "client")
 	old := m.clients[i]
 	old.Close()
-	var labels []*port.Label
+	var subs []*session.Subscription
 	for _, w := range old.watches {
-		labels = append(labels, w.label)
+		subs = append(subs, sub(w.asked.Topic, w.asked.Subject))
 	}
-	m.clients[i] = m.connect(labels, new(max(old.covered(), old.merged)))
+	m.clients[i] = m.connect(subs, new(max(old.covered(), old.merged)))
 }
 
 // take judges one write's worth of items, which ends with a ping.
 func (m *model) take(c *client) {
 	for c.Ping(); ; {
 		item := c.next()
-		if item.Kind == port.Ping {
+		if item.Kind == session.Ping {
 			for _, w := range c.watches {
 				m.pass(w, item.ID)
 			}
 			return
 		}
-		w := c.watches[slices.IndexFunc(c.watches, func(w *watched) bool { return w.label == item.Label })]
+		w := c.watches[slices.IndexFunc(c.watches, func(w *watched) bool { return w.asked == item.Sub })]
 		switch item.Kind {
-		case port.Subscribed:
+		case session.Subscribed:
 			if !item.Truncated || !m.removedAfter(w.cursor) {
 				m.t.Fatalf("%+v, though nothing after %d was removed", item, w.cursor)
 			}
 			w.told = max(w.told, item.ID)
 			m.seen["overtaken"]++
-		case port.Delivered:
+		case session.Delivered:
 			id := item.Event.ID
 			if id <= w.cursor || id < c.merged || !m.wants(w, id) || w.gone[id] {
-				m.t.Fatalf("event %d (%+v) for %+v, which is at %d", id, m.log[id], w.label, w.cursor)
+				m.t.Fatalf("event %d (%+v) for %+v, which is at %d", id, m.log[id], w.asked, w.cursor)
 			}
 			m.pass(w, id-1)
 			w.cursor, c.merged = id, id
@@ -253,14 +254,14 @@ func (m *model) take(c *client) {
 
 func (m *model) wants(w *watched, id uint64) bool {
 	s := m.log[id]
-	return s.valid && s.topic == w.label.Topic && (w.label.Subject == "" || w.label.Subject == s.subject)
+	return s.valid && s.topic == w.asked.Topic && (w.asked.Subject == "" || w.asked.Subject == s.subject)
 }
 
 // pass moves a cursor over ids that were not delivered: each must have an excuse.
 func (m *model) pass(w *watched, through uint64) {
 	for ; w.cursor < through; w.cursor++ {
 		if id := w.cursor + 1; m.wants(w, id) && (!m.log[id].removed || id > w.told) {
-			m.t.Fatalf("%+v missed event %d (%+v); it was told of losses up to %d", w.label, id, m.log[id], w.told)
+			m.t.Fatalf("%+v missed event %d (%+v); it was told of losses up to %d", w.asked, id, m.log[id], w.told)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -100,11 +101,11 @@ var (
 	// ErrUnauthorized tells the client not to come back with this credential.
 	ErrUnauthorized error = port.Refuse(port.Unauthorized, "no valid credential")
 	// ErrExpired tells the client to come back with a new credential.
-	ErrExpired error = port.Refuse(port.Expired, "the token has expired")
+	ErrExpired error = access.ErrExpired
 )
 
 // Log is the stream behind a bridge. Package jetstream provides it.
 type Log interface {
-	// Port is for jetbridge's own packages.
+	// Port is unsupported: what it returns may change in any release.
 	Port(port.Key) port.Log
 }

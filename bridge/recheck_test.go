@@ -3,16 +3,20 @@ package bridge_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/feed"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
-var staff = port.Caller{Identity: "ann", Role: "staff"}
+var staff = access.Caller{Identity: "ann", Role: "staff"}
 
 // demoting confirms a caller as their socket opens. At a recheck it calls during,
 // and takes their role away.
@@ -28,19 +32,20 @@ func demoting(during func()) *authorizer {
 }
 
 // expectWithdrawnNow fails unless the subscription has ended with no time passing.
-func (r *reader) expectWithdrawnNow(label *port.Label) {
+func (r *reader) expectWithdrawnNow(sub *session.Subscription) {
 	r.t.Helper()
 	synctest.Wait()
-	if r.Send(label, nil) {
-		r.t.Fatalf("%+v goes on, though the role is known to be lost", label)
+	items, _ := r.Next(nil)
+	if !slices.ContainsFunc(items, func(item session.Item) bool { return item.Kind == session.Unsubscribed && item.Sub == sub }) {
+		r.t.Fatalf("%+v goes on, though the role is known to be lost", sub.Filter)
 	}
 }
 
 func TestARecheckCoversWhatWasSubscribedWhileItAsked(t *testing.T) {
 	var asking, answer chan struct{}
-	inBubble(t, demoting(func() { close(asking); <-answer }), func(t *testing.T, hub port.Hub) {
+	inBubble(t, demoting(func() { close(asking); <-answer }), func(t *testing.T, hub *session.Hub) {
 		asking, answer = make(chan struct{}), make(chan struct{})
-		r, alerts := open(t, hub, staff), &port.Label{Topic: "alerts"}
+		r, alerts := open(t, hub, staff), sub("alerts", "")
 		<-asking
 		r.subscribe(nil, alerts)
 		close(answer)
@@ -60,10 +65,10 @@ func TestALostRoleEndsASubscriptionThoughAGrantCannotBeChecked(t *testing.T) {
 		}
 		return true, nil
 	}
-	inBubble(t, a, func(t *testing.T, hub port.Hub) {
+	inBubble(t, a, func(t *testing.T, hub *session.Hub) {
 		asked = make(chan struct{})
-		r, alerts := open(t, hub, staff), &port.Label{Topic: "alerts"}
-		r.subscribe(nil, &port.Label{Topic: "shops"}, alerts)
+		r, alerts := open(t, hub, staff), sub("alerts", "")
+		r.subscribe(nil, sub("shops", ""), alerts)
 		<-asked
 		r.expectWithdrawnNow(alerts)
 	})
@@ -92,8 +97,8 @@ func TestASubscribeThatWaitedIsJudgedByTheLatestAnswer(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			a := demoting(func() {})
 			a.allow = func(c bridge.Caller, _ string) (bool, error) { return c.Role != "", nil }
-			hub := run(t, slowLog{}, bridge.Options{Topics: reaches, Authorizer: a}, port.Hooks{})
-			err := open(t, hub, staff).try(new(uint64(0)), &port.Label{Topic: topic})
+			hub := run(t, slowLog{}, bridge.Options{Topics: reaches, Authorizer: a})
+			err := open(t, hub, staff).try(new(uint64(0)), sub(topic, ""))
 			if !errors.Is(err, &port.Refusal{Code: port.Forbidden}) {
 				t.Errorf("%s is replayed after the recheck that took it away: %v", topic, err)
 			}
@@ -123,11 +128,11 @@ func (l unreadableLog) Follow(ctx context.Context, _ port.Spec, f port.Follower)
 
 func TestASearchForHolesGivesUpOnALogThatDoesNotAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := open(t, run(t, unreadableLog{}, bridge.Options{}, port.Hooks{}), port.Caller{})
+		r := open(t, run(t, unreadableLog{}, bridge.Options{}), access.Caller{})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		began := time.Now()
-		err := r.Subscribe(ctx, port.Request{Filters: []*port.Label{{Topic: "a"}}, Since: new(uint64(1)), Asked: began})
+		err := r.Subscribe(ctx, session.Request{Subs: []*session.Subscription{sub("a", "")}, Resume: feed.Resume{Since: new(uint64(1)), Asked: began}})
 		if took := time.Since(began); !errors.Is(err, &port.Refusal{Code: port.Unavailable}) || took != 5*time.Second {
 			t.Errorf("after %s: %v", took, err)
 		}

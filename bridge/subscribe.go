@@ -2,233 +2,126 @@ package bridge
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"time"
 
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/feed"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
-// filter is what a label asks for, once it has been allowed.
-type filter struct {
-	label   *port.Label
-	topic   *topic
-	subject string // empty for the whole topic
+// ErrTruncated says that a subscription has missed events. Read your data again, and
+// then go on calling [Subscription.Next].
+var ErrTruncated = errors.New("the subscription is truncated: some events are no longer retained")
+
+var errClosed = port.Refuse(port.Unavailable, "the subscription is closed")
+
+// Event is an event as a [Subscription] receives it.
+type Event struct {
+	// Position is where to resume once the event has been handled.
+	Position Position
+	Topic    string
+	// Subject is empty if the event has none.
+	Subject string
+	// OccurredAt is the producer's time for the event, or else when it was stored.
+	// It is RFC 3339 text in UTC, as a time.Time cannot hold a leap second.
+	OccurredAt string
+	// Data is the producer's message.
+	Data json.RawMessage
 }
 
-// start is where a new cursor begins.
-type start struct {
-	serial int    // of the history that was judged
-	replay bool   // false: from now
-	after  uint64 // for a replay
-	cause  string // why it is truncated, or empty
-	holes  bool   // the notice covers holes
+// Subscription reads events inside the process. It counts as one connection. A slow
+// one delays no other, and loses nothing while the stream retains it.
+type Subscription struct {
+	session *session.Session
+	woken   chan struct{}
+	items   []session.Item
+	epoch   string
+	err     error
 }
 
-func (s *session) Subscribe(ctx context.Context, r port.Request) error {
-	h := s.hub
-	h.mu.Lock()
-	began := h.history.serial
-	h.mu.Unlock()
+// Subscribe reads a subject of a topic, or all of it if subject is empty. It starts
+// after since, or from now if that is nil. No access rule applies: the subscription
+// gets every event, whatever the topic's reach and the event's audience.
+//
+// It fails while the bridge is not [Bridge.Ready]. ctx bounds only the call, so close
+// the subscription after use.
+func (b *Bridge) Subscribe(ctx context.Context, topic, subject string, since *Position) (*Subscription, error) {
+	filter := port.Filter{Topic: topic, Subject: subject}
+	t, err := b.hub().Catalog().Find(filter)
+	if err != nil {
+		return nil, err
+	}
+	s := &Subscription{woken: make(chan struct{}, 1)}
+	operator := access.Caller{Credential: &access.Credential{Operator: true}}
+	if s.session, err = b.hub().Open(ctx, t.Stream, operator, s.wake); err != nil {
+		return nil, err
+	}
+	s.epoch = s.session.Epoch()
+	r := session.Request{Subs: []*session.Subscription{{Filter: filter}}, Resume: feed.Resume{Asked: time.Now()}, AllOrNone: true}
+	if since != nil {
+		r.Since, r.Epoch = &since.ID, since.Epoch
+	}
+	if err := s.session.Subscribe(ctx, r); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
 
-	// Access and the log are consulted without the lock. If a revocation or a break
-	// in the log came meanwhile, the answers may be stale and are sought again. So
-	// they are after a recheck, but once: a slow authorizer would never see the end.
-	var from start
-	for again := false; ; again = true {
-		h.mu.Lock()
-		caller, revocations, confirms := s.caller, s.revocations, s.confirms
-		serial, room := h.history.serial, h.opts.MaxSubscriptions-s.held
-		h.mu.Unlock()
-
-		filters, refused, err := h.vet(ctx, caller, r, room)
-		if err != nil {
-			return err
-		}
-		if len(filters) > 0 && from.serial != serial {
-			if from, err = h.locate(ctx, r); err != nil {
-				return err
-			}
-			if r.Since != nil && from.serial != began {
-				from = start{serial: from.serial, cause: causeEpoch}
-			}
-		}
-
-		h.mu.Lock()
-		fresh := s.revocations == revocations && (again || s.confirms == confirms) &&
-			(len(filters) == 0 || from.serial == h.history.serial)
-		if fresh {
-			s.add(filters, refused, from)
-		}
-		h.mu.Unlock()
-		if fresh {
-			return nil
-		}
+func (s *Subscription) wake() {
+	select {
+	case s.woken <- struct{}{}:
+	default:
 	}
 }
 
-// vet sorts the labels of a request into those that may be served and those that may not.
-func (h *hub) vet(ctx context.Context, caller Caller, r port.Request, room int) (filters []filter, refused []port.Item, err error) {
-	for _, label := range r.Filters {
-		f := filter{label: label}
-		if len(filters) < room {
-			f.topic, f.subject, err = h.admit(ctx, caller, label.Topic, label.Subject)
-		} else {
-			err = port.Refuse(port.TooLarge, "limits.max_subscriptions (%d) is reached", h.opts.MaxSubscriptions)
-		}
-		if err == nil {
-			filters = append(filters, f)
+// Next waits for the next event, through any outage of NATS. Call it from one
+// goroutine at a time. It can be called again after [ErrTruncated], and after the
+// error of ctx. Any other error is final: the bridge has stopped, or Close was called.
+func (s *Subscription) Next(ctx context.Context) (Event, error) {
+	for s.err == nil {
+		if len(s.items) == 0 {
+			select {
+			case <-s.woken:
+			case <-ctx.Done():
+				return Event{}, ctx.Err()
+			}
+			var more bool
+			if s.items, more = s.session.Next(nil); more {
+				s.wake()
+			}
 			continue
 		}
-		switch why := port.AsRefusal(err); why.Code {
-		case port.Invalid, port.UnknownTopic, port.Forbidden, port.TooLarge:
-			if !r.AllOrNone {
-				refused = append(refused, port.Item{Kind: port.Refused, Label: label, Why: why})
-				continue
-			}
+		item := s.items[0]
+		s.items = s.items[1:]
+		switch {
+		case item.Kind == session.Delivered:
+			return s.eventOf(item.Event)
+		case item.Truncated:
+			return Event{}, ErrTruncated
+		case item.Kind == session.Replaced:
+			s.epoch = item.Epoch
+		case item.Kind == session.Ended:
+			s.err = item.Why
 		}
-		return nil, nil, err
 	}
-	return filters, refused, nil
+	return Event{}, s.err
 }
 
-// locate decides where a request starts, and whether it is truncated. The stream
-// decides, not the cache, so that every replica gives the same answer.
-func (h *hub) locate(ctx context.Context, r port.Request) (start, error) {
-	var since uint64
-	if r.Since != nil {
-		since = *r.Since
+func (s *Subscription) eventOf(e *port.Event) (Event, error) {
+	var fields struct {
+		OccurredAt string          `json:"occurred_at"`
+		Data       json.RawMessage `json:"data"`
 	}
-	h.mu.Lock()
-	from, asked := start{serial: h.history.serial}, r.Asked
-	if asked.Before(h.history.began) {
-		asked = h.history.began // an earlier answer is about another history
-	}
-	if r.Since != nil && r.Epoch != "" && r.Epoch != h.history.epoch {
-		since = 0 // it says nothing about this stream's head
-	}
-	h.mu.Unlock()
-
-	bounds, ahead, err := h.bounds.judge(ctx, asked, since)
-	if err != nil {
-		return from, err
-	}
-	if err := h.reach(ctx, from.serial, bounds.Last); err != nil {
-		return from, err
-	}
-	if since == 0 {
-		since = bounds.Origin - 1
-	}
-	switch {
-	case r.Since == nil:
-	case r.Epoch != "" && r.Epoch != bounds.Epoch:
-		from.cause = causeEpoch
-	case ahead:
-		from.cause = causeAhead
-	default:
-		from.replay, from.after = true, max(since, bounds.First-1)
-		removed := since < bounds.First-1
-		h.noteHoles(from.serial, bounds)
-		if !removed && bounds.Holes > 0 {
-			removed, err = h.hasHole(ctx, from.serial, since, bounds.Last)
-		}
-		if removed {
-			from.cause, from.holes = causeRemoved, bounds.Holes > 0
-		}
-	}
-	return from, err
+	s.err = json.Unmarshal(e.JSON, &fields)
+	return Event{Position{s.epoch, e.ID}, e.Topic, e.Subject, fields.OccurredAt, fields.Data}, s.err
 }
 
-// reach waits until the follower has passed an id, or the history has ended. So no
-// cursor is ever ahead of the position, and a replica that lags only waits.
-func (h *hub) reach(ctx context.Context, serial int, id uint64) error {
-	for {
-		var detached bool
-		err := h.await(ctx, func() bool {
-			detached = h.detached != nil
-			return detached || h.history.serial != serial || h.position >= id
-		})
-		if err != nil || !detached {
-			return err
-		}
-		brief, cancel := context.WithTimeout(ctx, patience)
-		err = h.await(brief, func() bool { return h.detached == nil })
-		cancel()
-		if err != nil {
-			return errUnavailable
-		}
-	}
-}
-
-// noteHoles empties the cache if messages may have been removed from inside the
-// stream: a deleted message must not be replayed. The log gives only the number of
-// holes, which stays the same when one expires as another is made.
-func (h *hub) noteHoles(serial int, bounds answer) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	swept := h.history.swept
-	if h.history.serial != serial || bounds.serial <= swept.serial {
-		return
-	}
-	if bounds.Holes > 0 && (bounds.Holes != swept.Holes || bounds.First != swept.First) {
-		h.cache.empty(h.position)
-	}
-	h.history.swept = bounds
-}
-
-// hasHole reports whether an id above since was removed. It looks as far as
-// through, in the pages that the replay is about to need anyway.
-func (h *hub) hasHole(ctx context.Context, serial int, since, through uint64) (bool, error) {
-	for at := since; ; {
-		h.mu.Lock()
-		found := h.history.lastGap > since
-		// Whatever is in the ring has been accounted for in lastGap.
-		done := found || h.history.serial != serial || at >= min(through, h.cache.ring[0].after)
-		h.mu.Unlock()
-		if done {
-			return found, nil
-		}
-		brief, cancel := context.WithTimeout(ctx, patience)
-		err := h.awaitPage(brief, serial, at, func(p *page) { at = p.through })
-		cancel()
-		if err != nil {
-			return false, errUnavailable
-		}
-	}
-}
-
-// add starts a cursor with the filters. The caller holds the lock.
-func (s *session) add(filters []filter, refused []port.Item, from start) {
-	h := s.hub
-	for _, item := range refused {
-		s.push(item)
-	}
-	if len(filters) == 0 || s.ended != nil {
-		return
-	}
-	c := &cursor{session: s, live: true, at: h.position}
-	for _, f := range filters {
-		sub := &subscription{filter: f, cursor: c}
-		c.subs = append(c.subs, sub)
-		h.index.add(sub)
-	}
-	s.cursors = append(s.cursors, c)
-	s.held += len(filters)
-	h.stats.Subscriptions += len(filters)
-
-	// The position has reached the head that the log gave. A higher id, heard of since,
-	// would be followed by live events below it.
-	c.announce(h.position, from.cause, s.push)
-	if from.holes {
-		c.excused = h.position
-	}
-	if from.replay && from.after < h.position {
-		c.at = from.after
-		c.fallBehind()
-	}
-}
-
-func (s *session) Unsubscribe(label *port.Label) {
-	s.hub.mu.Lock()
-	defer s.hub.mu.Unlock()
-	if sub := s.find(label); sub != nil {
-		s.drop(sub)
-	}
+// Close ends the subscription. It may be called from any goroutine, and more than once.
+func (s *Subscription) Close() {
+	s.session.End(errClosed)
+	s.session.Close()
 }

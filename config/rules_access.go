@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/auth"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/catalog"
 )
 
 func (l *loader) checkAuth() {
@@ -76,8 +75,6 @@ func (l *loader) checkTopics() {
 	for i := range l.cfg.Topics {
 		t, key := &l.cfg.Topics[i], fmt.Sprintf("topics[%d]", i)
 		l.require(t.Name != "", key, "needs a name")
-		err := port.CheckTopic(t.Name)
-		l.require(err == nil, key+".name", "is not valid: %v", err)
 		l.require(!declared[t.Name], key+".name", "declares %s a second time; keep one", t.Name)
 		declared[t.Name] = true
 
@@ -90,20 +87,17 @@ func (l *loader) checkTopics() {
 
 func (l *loader) checkTopic(t *Topic, key string) {
 	t.Reach = cmp.Or(t.Reach, "principal")
-	l.require(slices.Contains([]string{"principal", "published", "consented", "role"}, t.Reach),
-		key+".reach", "must be principal, published, consented or role")
+	declared := catalog.Topic{
+		Name: t.Name, Reach: catalog.Reach(t.Reach), OwnedBySubject: t.Owner == "subject", Roles: t.Roles,
+		Types: t.Types, PayloadSchema: t.PayloadSchema, State: t.State,
+	}
 	if t.Reach == "principal" {
 		t.Owner = cmp.Or(t.Owner, "header")
 		l.require(t.Owner == "header" || t.Owner == "subject", key+".owner", "must be header or subject")
 	} else {
 		l.require(t.Owner == "", key+".owner", "goes only with reach: principal; remove one of them")
 	}
-	l.require(t.Reach != "role" || len(t.Roles) > 0, key+".reach", "is role, which needs roles, such as [staff]")
-	l.require(t.Reach == "role" || len(t.Roles) == 0, key+".roles", "goes only with reach: role; set that, or remove roles")
-
-	const replaces = "does not go with payload_schema, which replaces the State Protocol; remove one of them"
-	l.require(t.PayloadSchema == nil || t.Types == nil, key+".types", replaces)
-	l.require(t.PayloadSchema == nil || !t.State, key+".state", replaces)
-	l.require(!t.State || t.Owner != "header", key+".state",
-		"does not go with owner: header (the default), as all readers of a subject share its state; set owner: subject, or another reach")
+	for field, problem := range declared.Problems {
+		l.require(false, key+"."+field, "%s", problem)
+	}
 }

@@ -6,17 +6,19 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/jetbridge/jetbridge/internal/feed"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
 const (
-	// maxPendingBytes of commands wait their turn; then the socket is not read.
+	// maxPendingBytes of commands may wait. Beyond that, the socket is not read.
 	maxPendingBytes = 512 << 10
 	commandOverhead = 64
 )
 
-// commands carries out a Kiosk socket's commands in order. It is apart from the
-// reader, which must see a repeat arrive while the first subscribe is under way.
+// commands carries out a Kiosk socket's commands in order. It does not run on the
+// reader's goroutine, which must see a repeat arrive while the first subscribe is under way.
 type commands struct {
 	socket *socket
 
@@ -25,32 +27,22 @@ type commands struct {
 	busy         bool // a goroutine is working, or the URL's subscriptions are not done
 	pending      []pendingCommand
 	pendingBytes int
-	held         map[string]*port.Label // by identifier
-	// unconfirmed has the identifiers whose latest command is a subscribe that has not
-	// been answered. A second confirmation would make AnyCable's client unsubscribe.
-	unconfirmed map[string]*pendingAnswer
-	limiter     *rate.Limiter
+	// unanswered holds, by name, each subscribe that is the latest command for its
+	// identifier and has not been answered. A repeat of one is ignored, as a second
+	// confirmation would make AnyCable's client unsubscribe.
+	unanswered map[string]*session.Subscription
+	limiter    *rate.Limiter
 }
-
-// pendingAnswer stands for one subscribe; it is compared by address.
-type pendingAnswer struct{ _ byte }
 
 type pendingCommand struct {
 	command
-	answer   *pendingAnswer
+	sub      *session.Subscription
 	asked    time.Time
 	overRate bool
 }
 
-// channelState is what Kiosk framing keeps for a subscription, as its label's Owner.
-type channelState struct {
-	identifier string
-	opening    []byte         // {"identifier":ID,
-	answer     *pendingAnswer // until the confirmation is written
-}
-
 func newCommands(s *socket) *commands {
-	c := &commands{socket: s, busy: true, held: map[string]*port.Label{}, unconfirmed: map[string]*pendingAnswer{}}
+	c := &commands{socket: s, busy: true, unanswered: map[string]*session.Subscription{}}
 	c.room.L = &c.mu
 	return c
 }
@@ -58,16 +50,14 @@ func newCommands(s *socket) *commands {
 // receive queues a command. It blocks while too many wait.
 func (c *commands) receive(cmd command) {
 	h := c.socket.handler
+	next := pendingCommand{command: cmd, sub: &session.Subscription{Name: nameOf(cmd.identifier)}, asked: time.Now()}
+	if cmd.subscribe && !c.expectAnswer(next.sub) {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	next := pendingCommand{command: cmd, asked: time.Now()}
 	if !cmd.subscribe {
-		delete(c.unconfirmed, cmd.identifier)
-	} else if c.unconfirmed[cmd.identifier] != nil {
-		return
-	} else {
-		next.answer = new(pendingAnswer)
-		c.unconfirmed[cmd.identifier] = next.answer
+		delete(c.unanswered, next.sub.Name)
 	}
 	if c.limiter == nil {
 		c.limiter = rate.NewLimiter(rate.Limit(h.opts.MaxCommandsPerSecond), h.hub.MaxSubscriptions())
@@ -96,32 +86,25 @@ func (c *commands) work() {
 		cmd := c.pending[0]
 		c.pending = c.pending[1:]
 		c.pendingBytes -= commandOverhead + len(cmd.identifier)
-		label := c.held[cmd.identifier]
-		if !cmd.subscribe {
-			delete(c.held, cmd.identifier)
-		}
 		c.room.Signal()
 		c.mu.Unlock()
 
 		// Answers must not pile up for a client that does not read them.
-		c.socket.awaitFlow()
+		c.socket.awaitBlockedWrite()
 		if c.socket.ctx.Err() == nil {
-			c.perform(cmd, label)
+			c.perform(cmd)
 		}
 	}
 }
 
-func (c *commands) perform(cmd pendingCommand, label *port.Label) {
+func (c *commands) perform(cmd pendingCommand) {
 	s := c.socket
-	if label != nil && !cmd.subscribe {
-		s.session.Unsubscribe(label)
+	if !cmd.subscribe && s.session.Unsubscribe(cmd.sub.Name) {
 		return
 	}
-	if label != nil {
-		c.answered(cmd.identifier, cmd.answer)
-		if s.session.Send(label, confirmFrame(nil, stateOf(label).opening)) {
-			return
-		}
+	if cmd.subscribe && s.session.ConfirmRepeat(cmd.sub) {
+		c.answered(cmd.sub)
+		return
 	}
 	t, since, why := parseIdentifier(cmd.identifier)
 	if cmd.overRate {
@@ -130,69 +113,33 @@ func (c *commands) perform(cmd pendingCommand, label *port.Label) {
 		why = port.Refuse(port.Invalid, "there is no subscription with this identifier")
 	}
 	if why != nil {
-		c.answered(cmd.identifier, cmd.answer)
-		s.reject(cmd.identifier, why)
+		c.answered(cmd.sub)
+		s.session.Refuse(cmd.sub, why)
 		return
 	}
-	r := port.Request{Filters: []*port.Label{c.holdFor(cmd.identifier, t, cmd.answer)}, Since: since, Asked: cmd.asked}
+	cmd.sub.Filter = t.filter()
+	r := session.Request{Subs: []*session.Subscription{cmd.sub}, Resume: feed.Resume{Since: since, Asked: cmd.asked}}
 	if err := s.session.Subscribe(s.ctx, r); err != nil {
 		// Stock clients never ask again after a rejection, but do after a disconnect.
 		s.end(port.AsRefusal(err))
 	}
 }
 
-// hold makes the label for a subscription of the URL.
-func (c *commands) hold(identifier string, t target) *port.Label {
-	answer := new(pendingAnswer)
-	c.mu.Lock()
-	if c.unconfirmed[identifier] == nil {
-		c.unconfirmed[identifier] = answer
-	}
-	c.mu.Unlock()
-	return c.holdFor(identifier, t, answer)
-}
-
-func (c *commands) holdFor(identifier string, t target, answer *pendingAnswer) *port.Label {
-	state := &channelState{identifier, openingOf(identifier), answer}
-	label := &port.Label{Topic: t.topic, Subject: t.subject, Overhead: len(state.opening), Owner: state}
+// expectAnswer notes a subscribe, and reports false if it repeats one that is unanswered.
+func (c *commands) expectAnswer(sub *session.Subscription) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.held[identifier] = label
-	return label
-}
-
-func stateOf(label *port.Label) *channelState { return label.Owner.(*channelState) }
-
-func (c *commands) answered(identifier string, answer *pendingAnswer) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.unconfirmed[identifier] == answer {
-		delete(c.unconfirmed, identifier)
-	}
-}
-
-// confirm reports, once, that a subscription's confirmation is due. It is for the writer.
-func (c *commands) confirm(state *channelState) bool {
-	if state.answer == nil {
+	if c.unanswered[sub.Name] != nil {
 		return false
 	}
-	c.answered(state.identifier, state.answer)
-	state.answer = nil
+	c.unanswered[sub.Name] = sub
 	return true
 }
 
-// release forgets a subscription that the bridge refused or withdrew. It is for the writer.
-func (c *commands) release(label *port.Label) {
-	state := stateOf(label)
-	c.confirm(state)
+func (c *commands) answered(sub *session.Subscription) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.held[state.identifier] == label {
-		delete(c.held, state.identifier)
+	if c.unanswered[sub.Name] == sub {
+		delete(c.unanswered, sub.Name)
 	}
-}
-
-func (s *socket) reject(identifier string, why *port.Refusal) {
-	s.handler.hub.CountRefusal(why.Code)
-	s.session.Send(nil, rejectFrame(nil, openingOf(identifier), why))
 }

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/jetbridge/jetbridge/bridge"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/jetstream"
@@ -42,7 +42,7 @@ type fixture struct {
 	producer *rig.Producer
 	js       natsjs.JetStream
 	core     *bridge.Bridge
-	hub      port.Hub
+	hub      *session.Hub
 	handler  *ws.Handler
 }
 
@@ -69,7 +69,7 @@ func start(t *testing.T, o options) *fixture {
 	ok(t, err)
 	f.core, err = bridge.New(log, o.bridge)
 	ok(t, err)
-	f.hub = f.core.Port(port.Key{})
+	f.hub = (*session.Hub)(f.core)
 	f.handler, err = ws.New(f.core, o.ws)
 	ok(t, err)
 

@@ -9,33 +9,28 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
-// appendFrame appends one WebSocket frame whose payload is the parts. The library's
-// writer would cost a system call for each; these leave together.
-func appendFrame(b []byte, opcode int, parts ...[]byte) []byte {
-	size := 0
-	for _, part := range parts {
-		size += len(part)
-	}
+// appendHeader begins a WebSocket frame with a payload of size bytes. The library's
+// writer would cost a system call for each frame; these leave together.
+func appendHeader(b []byte, opcode, size int) []byte {
 	const final = 0x80
 	switch first := final | byte(opcode); {
 	case size < 126:
-		b = append(b, first, byte(size))
+		return append(b, first, byte(size))
 	case size < 1<<16:
-		b = append(b, first, 126, byte(size>>8), byte(size))
+		return append(b, first, 126, byte(size>>8), byte(size))
 	default:
-		b = binary.BigEndian.AppendUint64(append(b, first, 127), uint64(size))
+		return binary.BigEndian.AppendUint64(append(b, first, 127), uint64(size))
 	}
-	for _, part := range parts {
-		b = append(b, part...)
-	}
-	return b
 }
 
-func appendText(b []byte, parts ...[]byte) []byte {
-	return appendFrame(b, websocket.TextMessage, parts...)
+func appendFrame(b []byte, opcode int, payload []byte) []byte {
+	return append(appendHeader(b, opcode, len(payload)), payload...)
 }
+
+func appendText(b, payload []byte) []byte { return appendFrame(b, websocket.TextMessage, payload) }
 
 func appendClose(b []byte, code int, reason string) []byte {
 	const maxReason = 123 // what a control frame has room for
@@ -49,29 +44,29 @@ func appendString(b []byte, s string) []byte {
 	return b
 }
 
-func subscribedJSON(item port.Item) []byte {
-	b := appendString([]byte(`{"type":"subscribed","topic":`), item.Label.Topic)
-	if b = append(b, `,"subject":`...); item.Label.Subject == "" {
+func subscribedJSON(item *session.Item) []byte {
+	b := appendString([]byte(`{"type":"subscribed","topic":`), item.Sub.Topic)
+	if b = append(b, `,"subject":`...); item.Sub.WholeTopic() {
 		b = append(b, "null"...)
 	} else {
-		b = appendString(b, item.Label.Subject)
+		b = appendString(b, item.Sub.Subject)
 	}
 	b = strconv.AppendUint(append(b, `,"head":`...), item.ID, 10)
 	return append(strconv.AppendBool(append(b, `,"truncated":`...), item.Truncated), '}')
 }
 
-func unsubscribedJSON(label *port.Label) []byte {
-	return append(appendString([]byte(`{"type":"unsubscribed","topic":`), label.Topic), `,"reason":"reach_revoked"}`...)
+func unsubscribedJSON(sub *session.Subscription) []byte {
+	return append(appendString([]byte(`{"type":"unsubscribed","topic":`), sub.Topic), `,"reason":"reach_revoked"}`...)
 }
 
-// farewell is how each framing says why a socket is closed.
-type farewell struct {
+// closing says why a socket is closed: as a close code, and in Kiosk's disconnect frame.
+type closing struct {
 	code      int
 	reason    string
 	reconnect bool
 }
 
-var farewells = map[port.Code]farewell{
+var closings = map[port.Code]closing{
 	port.Invalid:      {4400, "invalid_request", false},
 	port.TooLarge:     {4400, "invalid_request", false},
 	port.Unauthorized: {4401, "unauthorized", false},
@@ -85,17 +80,18 @@ var farewells = map[port.Code]farewell{
 	port.Unavailable:  {websocket.CloseTryAgainLater, "unavailable", true},
 }
 
-// appendFarewell appends the last frames of a socket.
-func (s *socket) appendFarewell(b []byte, why *port.Refusal) []byte {
+// appendLastFrames appends the frames that close a socket, for the item that ends it.
+func (s *socket) appendLastFrames(b []byte, last *session.Item) []byte {
+	why := last.Why
 	if why == errClientClosed {
 		return appendClose(b, websocket.CloseNormalClosure, "")
 	}
 	if why.Code != port.Restarting {
 		s.handler.hub.CountRefusal(why.Code)
 	}
-	f := farewells[why.Code]
+	c := closings[why.Code]
 	if s.kiosk {
-		b = disconnectFrame(b, f, why.Reason)
+		b = appendDisconnect(b, c, last)
 	}
-	return appendClose(b, f.code, why.Reason)
+	return appendClose(b, c.code, why.Reason)
 }

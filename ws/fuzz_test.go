@@ -53,7 +53,7 @@ func FuzzCommand(f *testing.F) {
 		var sent map[string]json.RawMessage
 		var want string
 		var echoed struct{ Identifier string }
-		echo := append(openingOf(cmd.identifier), `"type":"x"}`...)
+		echo := []byte(`{"identifier":` + nameOf(cmd.identifier) + `}`)
 		if json.Unmarshal(frame, &sent) != nil || json.Unmarshal(sent["identifier"], &want) != nil ||
 			json.Unmarshal(echo, &echoed) != nil || echoed.Identifier != want || !utf8.Valid(echo) {
 			t.Fatalf("echoed as %s", echo)

@@ -18,7 +18,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/bridge"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
 // Options configure a [Handler]. A zero limit takes its default.
@@ -45,16 +45,14 @@ const (
 	kioskProtocol = "actioncable-v1-json"
 	plainProtocol = "jetbridge"
 
-	// Shutdown sends sockets away this far apart, or closer to fit in maxSpread.
-	dismissalGap = 2 * time.Millisecond
-	maxSpread    = 3 * time.Second
+	// Shutdown closes sockets this far apart, or closer to fit in maxSpread.
+	shutdownGap = 2 * time.Millisecond
+	maxSpread   = 3 * time.Second
 )
-
-var errRestarting = port.Refuse(port.Restarting, "the bridge is restarting")
 
 // Handler is the WebSocket endpoint. Mount it at any path. It is safe for concurrent use.
 type Handler struct {
-	hub      port.Hub
+	hub      *session.Hub
 	opts     Options
 	upgrader websocket.Upgrader
 	writers  writers
@@ -82,7 +80,7 @@ func New(b *bridge.Bridge, opts Options) (*Handler, error) {
 		opts.CheckOrigin = sameOrigin
 	}
 	return &Handler{
-		hub: b.Port(port.Key{}), opts: opts,
+		hub: (*session.Hub)(b), opts: opts,
 		sockets: map[*socket]struct{}{}, drained: make(chan struct{}),
 		upgrader: websocket.Upgrader{
 			HandshakeTimeout: 10 * time.Second,
@@ -148,7 +146,7 @@ func (h *Handler) remove(s *socket) {
 	}
 }
 
-// Shutdown sends every socket away as restarting, new ones too, and waits until
+// Shutdown closes every socket as restarting, new ones too, and waits until
 // all are closed. It spreads many sockets over up to 3 s, so that they do not
 // come back at once. When ctx ends it cuts the rest. [http.Server.Shutdown] does
 // not know upgraded sockets, so call both.
@@ -162,12 +160,12 @@ func (h *Handler) Shutdown(ctx context.Context) error {
 	h.mu.Unlock()
 
 	began := time.Now()
-	gap := min(dismissalGap, maxSpread/time.Duration(len(sockets)+1))
+	gap := min(shutdownGap, maxSpread/time.Duration(len(sockets)+1))
 	for i, s := range sockets {
 		if wait := time.Until(began.Add(gap * time.Duration(i))); wait > 0 && ctx.Err() == nil {
 			time.Sleep(wait)
 		}
-		s.end(errRestarting)
+		s.end(session.ErrRestarting)
 	}
 	select {
 	case <-h.drained:

@@ -13,13 +13,13 @@ import (
 type libraryConn struct {
 	net.Conn
 	upgraded bool
-	// objected is set when the library has tried to answer. It is for the reader.
-	objected bool
+	// sawProtocolError is set when the library has tried to answer. It is for the reader.
+	sawProtocolError bool
 }
 
 func (c *libraryConn) Write(b []byte) (int, error) {
 	if c.upgraded {
-		c.objected = true
+		c.sawProtocolError = true
 		return len(b), nil
 	}
 	// This is the handshake's answer. Sharing a packet with the first frames saves

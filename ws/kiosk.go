@@ -4,62 +4,53 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gorilla/websocket"
+
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
-var (
-	messageMember = []byte(`"message":`)
-	closeBrace    = []byte(`}`)
-)
-
-// encodeKiosk appends the frames for items. If why is not nil they are the last.
-func (s *socket) encodeKiosk(b []byte, items []port.Item) (_ []byte, why *port.Refusal) {
+// encodeKiosk appends the frames for items, up to the first that ends the socket,
+// which it returns.
+func (s *socket) encodeKiosk(b []byte, items []session.Item) (_ []byte, last *session.Item) {
 	for i := range items {
 		switch item := &items[i]; item.Kind {
-		case port.Delivered:
-			b = messageFrame(b, item.Label, item.Event.JSON)
-		case port.Subscribed:
-			b = messageFrame(b, item.Label, subscribedJSON(*item))
-			if state := stateOf(item.Label); s.commands.confirm(state) {
-				b = confirmFrame(b, state.opening)
-			}
-		case port.Unsubscribed:
-			s.commands.release(item.Label)
-			b = messageFrame(b, item.Label, unsubscribedJSON(item.Label))
-		case port.Refused:
-			s.commands.release(item.Label)
+		case session.Delivered:
+			b = appendAbout(b, item.Sub, `,"message":`, item.Event.JSON)
+		case session.Subscribed:
+			b = appendAbout(b, item.Sub, `,"message":`, subscribedJSON(item))
+		case session.Unsubscribed:
+			b = appendAbout(b, item.Sub, `,"message":`, unsubscribedJSON(item.Sub))
+		case session.Confirmed:
+			s.commands.answered(item.Sub)
+			b = appendAbout(b, item.Sub, `,"type":"confirm_subscription"`, nil)
+		case session.Refused:
+			s.commands.answered(item.Sub)
 			s.handler.hub.CountRefusal(item.Why.Code)
-			b = rejectFrame(b, stateOf(item.Label).opening, item.Why)
-		case port.Ping:
+			b = appendAbout(b, item.Sub, `,"type":"reject_subscription","reason":`, appendString(nil, item.Why.Reason))
+		case session.Ping:
 			b = appendText(b, fmt.Appendf(nil, `{"type":"ping","message":%d,"cursor":%d}`, time.Now().Unix(), item.ID))
-		case port.Frame:
-			b = append(b, item.Bytes...)
-		case port.Replaced:
+		case session.Replaced:
 			if s.hasEpoch {
-				return b, errReplaced
+				return b, &endedByReplacement
 			}
-		case port.Ended:
-			return b, item.Why
+		case session.Ended:
+			return b, item
 		}
 	}
 	return b, nil
 }
 
-// openingOf is how every frame about a subscription begins.
-func openingOf(identifier string) []byte {
-	return append(appendString([]byte(`{"identifier":`), identifier), ',')
-}
+// nameOf gives the name of the subscription with an identifier. It is the identifier
+// as a JSON string, ready to be sent.
+func nameOf(identifier string) string { return string(appendString(nil, identifier)) }
 
-func messageFrame(b []byte, label *port.Label, message []byte) []byte {
-	return appendText(b, stateOf(label).opening, messageMember, message, closeBrace)
-}
-
-func confirmFrame(b, opening []byte) []byte {
-	return appendText(b, opening, []byte(`"type":"confirm_subscription"}`))
-}
-
-func rejectFrame(b, opening []byte, why *port.Refusal) []byte {
-	return appendText(b, opening, appendString([]byte(`"type":"reject_subscription","reason":`), why.Reason), closeBrace)
+// appendAbout appends a frame about a subscription: its identifier, then field, then value.
+func appendAbout(b []byte, sub *session.Subscription, field string, value []byte) []byte {
+	const opening = `{"identifier":`
+	b = appendHeader(b, websocket.TextMessage, len(opening)+len(sub.Name)+len(field)+len(value)+1)
+	b = append(append(append(b, opening...), sub.Name...), field...)
+	return append(append(b, value...), '}')
 }
 
 // welcomeFrame names the epoch unless it is empty.
@@ -67,10 +58,15 @@ func welcomeFrame(epoch string) []byte {
 	if epoch == "" {
 		return appendText(nil, []byte(`{"type":"welcome"}`))
 	}
-	return appendText(nil, appendString([]byte(`{"type":"welcome","epoch":`), epoch), closeBrace)
+	return appendText(nil, append(appendString([]byte(`{"type":"welcome","epoch":`), epoch), '}'))
 }
 
-func disconnectFrame(b []byte, f farewell, detail string) []byte {
-	start := fmt.Appendf(nil, `{"type":"disconnect","reason":"%s","reconnect":%t,"detail":`, f.reason, f.reconnect)
-	return appendText(b, appendString(start, detail), closeBrace)
+// appendDisconnect gives a last cursor, like a ping's, if the close is an orderly one.
+func appendDisconnect(b []byte, c closing, last *session.Item) []byte {
+	frame := fmt.Appendf(nil, `{"type":"disconnect","reason":"%s","reconnect":%t,"detail":`, c.reason, c.reconnect)
+	frame = appendString(frame, last.Why.Reason)
+	if last.ID > 0 && (last.Why.Code == port.Restarting || last.Why.Code == port.Expired) {
+		frame = fmt.Appendf(frame, `,"cursor":%d`, last.ID)
+	}
+	return appendText(b, append(frame, '}'))
 }

@@ -148,11 +148,11 @@ func TestRepeatsShareTheFirstConfirmationAndCommandsKeepTheirOrder(t *testing.T)
 	s.ExpectEvents(f.publish("shops", change, 1))
 	roundTrip(s)
 
-	f.hub.Revoke("ann", "shops", "", nil)
+	ok(t, f.core.Revoke(t.Context(), "ann", "shops", ""))
 	s.Expect("unsubscribed")
 	s.Send(rig.Command("subscribe", id))
 	s.Expect("subscribed", "confirm_subscription")
-	f.hub.Revoke("ann", "", "", nil)
+	ok(t, f.core.Revoke(t.Context(), "ann", "", ""))
 	f.expectDisconnect(s, "revoked", false, 4401)
 }
 

@@ -3,37 +3,35 @@ package ws
 import (
 	"github.com/gorilla/websocket"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
-// encodePlain appends the frames for items. If why is not nil they are the last.
-func (s *socket) encodePlain(b []byte, items []port.Item) (_ []byte, why *port.Refusal) {
+// encodePlain is like encodeKiosk, for the plain framing.
+func (s *socket) encodePlain(b []byte, items []session.Item) (_ []byte, last *session.Item) {
 	for i := range items {
 		switch item := &items[i]; item.Kind {
-		case port.Delivered:
-			// The socket has one cursor, so an event for two subscriptions is adjacent to itself.
+		case session.Delivered:
+			// The socket has one cursor, so the copies of an event for two subscriptions are adjacent.
 			if item.Event.ID != s.lastID {
 				s.lastID = item.Event.ID
 				b = appendText(b, item.Event.JSON)
 			}
-		case port.Subscribed:
-			s.lastID = 0 // a new history may use the id again
-			b = appendText(b, subscribedJSON(*item))
-		case port.Unsubscribed:
-			b = appendText(b, unsubscribedJSON(item.Label))
-			if i+1 == len(items) || items[i+1].Kind != port.Unsubscribed {
-				return b, port.Refuse(port.Forbidden, "access to topic %s was withdrawn", item.Label.Topic)
+		case session.Subscribed:
+			s.lastID = 0 // A new history may use the id again.
+			b = appendText(b, subscribedJSON(item))
+		case session.Unsubscribed:
+			b = appendText(b, unsubscribedJSON(item.Sub))
+			if i+1 == len(items) || items[i+1].Kind != session.Unsubscribed {
+				return b, item
 			}
-		case port.Ping:
-			b = appendFrame(b, websocket.PingMessage)
-		case port.Frame:
-			b = append(b, item.Bytes...)
-		case port.Replaced:
+		case session.Ping:
+			b = appendFrame(b, websocket.PingMessage, nil)
+		case session.Replaced:
 			if s.hasEpoch {
-				return b, errReplaced
+				return b, &endedByReplacement
 			}
-		case port.Ended:
-			return b, item.Why
+		case session.Ended:
+			return b, item
 		}
 	}
 	return b, nil

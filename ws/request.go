@@ -1,6 +1,7 @@
 package ws
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"net/url"
@@ -8,7 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jetbridge/jetbridge/internal/feed"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
 const defaultPing = 30 * time.Second
@@ -68,7 +71,10 @@ func parseQuery(raw string) (query, *port.Refusal) {
 	return q, nil
 }
 
-// check refuses what the bridge could not tell from a whole topic. It judges the rest.
+func (t target) filter() port.Filter { return port.Filter{Topic: t.topic, Subject: t.subject} }
+
+// check refuses an empty topic, and an empty subject, which in a filter would mean the
+// whole topic. The catalog validates the rest.
 func (t target) check() *port.Refusal {
 	switch {
 	case t.topic == "":
@@ -114,25 +120,26 @@ func refuseHandshake(w http.ResponseWriter, _ *http.Request, status int, reason 
 }
 
 // requestOf gathers the URL's subscriptions, which share one cursor.
-func (s *socket) requestOf(q query, asked time.Time) (port.Request, error) {
-	r := port.Request{Since: q.since, Epoch: q.epoch, AllOrNone: !s.kiosk, Asked: asked}
+func (s *socket) requestOf(q query, asked time.Time) (session.Request, error) {
+	r := session.Request{Resume: feed.Resume{Since: q.since, Epoch: q.epoch, Asked: asked}, AllOrNone: !s.kiosk}
 	if !s.kiosk && len(q.topics) == 0 {
 		return r, port.Refuse(port.Invalid, "name a subscription in the URL, as in ?topic=orders")
 	}
 	for _, t := range q.topics {
-		why := q.badSince
-		if why == nil {
-			why = t.check()
+		sub := &session.Subscription{Filter: t.filter()}
+		if s.kiosk {
+			sub.Name = nameOf(q.identifier(t))
 		}
-		switch {
+		switch why := cmp.Or(q.badSince, t.check()); {
 		case why != nil && !s.kiosk:
 			return r, why
 		case why != nil:
-			s.reject(q.identifier(t), why)
-		case s.kiosk:
-			r.Filters = append(r.Filters, s.commands.hold(q.identifier(t), t))
+			s.session.Refuse(sub, why)
 		default:
-			r.Filters = append(r.Filters, &port.Label{Topic: t.topic, Subject: t.subject})
+			if s.kiosk {
+				s.commands.expectAnswer(sub)
+			}
+			r.Subs = append(r.Subs, sub)
 		}
 	}
 	return r, nil

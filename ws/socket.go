@@ -12,7 +12,9 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
 // linger is how long a client has to answer a close frame. Closing at once could
@@ -22,7 +24,8 @@ const linger = 2 * time.Second
 var (
 	// errClientClosed ends a session whose client has sent a close frame.
 	errClientClosed = port.Refuse(port.Unavailable, "the client closed the socket")
-	errReplaced     = port.Refuse(port.Unavailable, "the stream was replaced, so its epoch has changed")
+	// endedByReplacement closes a socket whose client keeps the epoch.
+	endedByReplacement = session.Item{Kind: session.Ended, Why: port.Refuse(port.Unavailable, "the stream was replaced, so its epoch has changed")}
 )
 
 // socket is one connection. While idle it has one goroutine, which reads.
@@ -42,12 +45,14 @@ type socket struct {
 	// wakes counts the calls of wake since the session was last found empty. Whoever
 	// raises it from 0 gives the socket a turn, so there is only ever one.
 	wakes atomic.Int32
+	// pong is the payload of the client's latest ping, until it is answered.
+	pong atomic.Pointer[string]
 
 	mu       sync.Mutex
-	session  port.Session  // set once, before anything but end can run
-	endEarly *port.Refusal // what end was given before there was a session
+	session  *session.Session // set once, before anything but end can run
+	endEarly *port.Refusal    // what end was given before there was a session
 	pings    *time.Timer
-	stalled  chan struct{} // not nil during a write that has to wait; closed after it
+	blocked  chan struct{} // not nil during a write that has to wait; closed after it
 	halves   int           // of reading and writing, how many have finished
 }
 
@@ -67,17 +72,17 @@ func newSocket(h *Handler, conn *websocket.Conn, kiosk bool) *socket {
 // open admits the caller and starts the socket, or says why not.
 func (s *socket) open(r *http.Request, asked time.Time) {
 	if !s.handler.add(s) {
-		s.turnAway(errRestarting)
+		s.refuse(session.ErrRestarting)
 		return
 	}
-	q, session, err := s.admit(r)
+	q, opened, err := s.admit(r)
 	if err != nil {
-		s.turnAway(port.AsRefusal(err))
+		s.refuse(port.AsRefusal(err))
 		return
 	}
 	s.hasEpoch = q.hasEpoch
 	s.mu.Lock()
-	s.session = session
+	s.session = opened
 	every := q.ping
 	s.pings = time.AfterFunc(every, func() { s.ping(every) })
 	early := s.endEarly
@@ -86,7 +91,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	if s.kiosk {
 		epoch := ""
 		if q.hasEpoch {
-			epoch = session.Epoch()
+			epoch = opened.Epoch()
 		}
 		// The writers have not had the socket yet, so nothing can come before this.
 		if s.write(welcomeFrame(epoch)) != nil {
@@ -96,14 +101,14 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	if early != nil {
 		s.end(early)
 	}
-	// Before the reader starts, so that it knows a repeat of one of these for what it is.
+	// Before the reader starts, so that it recognises a command that repeats one of these.
 	request, err := s.requestOf(q, asked)
 	// A fresh goroutine has a small stack, and lets the HTTP server free its buffers.
 	go s.read()
 	s.handler.writers.add(s, false)
 
 	if err == nil {
-		err = session.Subscribe(s.ctx, request)
+		err = opened.Subscribe(s.ctx, request)
 	}
 	if err != nil {
 		s.end(port.AsRefusal(err))
@@ -113,7 +118,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	}
 }
 
-func (s *socket) admit(r *http.Request) (q query, _ port.Session, err error) {
+func (s *socket) admit(r *http.Request) (q query, _ *session.Session, err error) {
 	opts := s.handler.opts
 	if !opts.CheckOrigin(r) {
 		return q, nil, port.Refuse(port.BadOrigin, "this origin is not allowed")
@@ -126,8 +131,8 @@ func (s *socket) admit(r *http.Request) (q query, _ port.Session, err error) {
 	if why != nil {
 		return q, nil, why
 	}
-	session, err := s.handler.hub.Open(s.ctx, port.Caller(caller), s.wake)
-	return q, session, err
+	opened, err := s.handler.hub.Open(s.ctx, "", access.Caller(caller), s.wake)
+	return q, opened, err
 }
 
 // requestContext ends with the socket, and has the values that middleware gave the request.
@@ -143,14 +148,14 @@ func (c requestContext) Value(key any) any {
 	return c.values.Value(key)
 }
 
-// turnAway closes a socket that never had a session.
-func (s *socket) turnAway(why *port.Refusal) {
+// refuse closes a socket that never had a session.
+func (s *socket) refuse(why *port.Refusal) {
 	s.mu.Lock()
 	if s.endEarly != nil {
 		why = s.endEarly
 	}
 	s.mu.Unlock()
-	if s.write(s.appendFarewell(nil, why)) == nil {
+	if s.write(s.appendLastFrames(nil, &session.Item{Kind: session.Ended, Why: why})) == nil {
 		_ = s.net.SetReadDeadline(time.Now().Add(linger))
 		s.discard()
 	}
@@ -161,13 +166,13 @@ func (s *socket) turnAway(why *port.Refusal) {
 // end closes the socket with a reason, after what is already being written.
 func (s *socket) end(why *port.Refusal) {
 	s.mu.Lock()
-	session := s.session
-	if session == nil && s.endEarly == nil {
+	opened := s.session
+	if opened == nil && s.endEarly == nil {
 		s.endEarly = why
 	}
 	s.mu.Unlock()
-	if session != nil {
-		session.End(why)
+	if opened != nil {
+		opened.End(why)
 	}
 	s.cancel()
 }
@@ -191,8 +196,8 @@ func (s *socket) ping(every time.Duration) {
 // read takes the client's frames until the connection ends.
 func (s *socket) read() {
 	s.conn.SetPingHandler(func(data string) error {
-		s.awaitFlow()
-		s.session.Send(nil, appendFrame(nil, websocket.PongMessage, []byte(data)))
+		s.pong.Store(&data)
+		s.wake()
 		return nil
 	})
 	for {
@@ -229,7 +234,7 @@ func (s *socket) receive(frame io.Reader) {
 func (s *socket) readEnded(err error) {
 	switch {
 	case websocket.IsUnexpectedCloseError(err, websocket.CloseAbnormalClosure): // a close frame
-	case s.conn.NetConn().(*libraryConn).objected:
+	case s.conn.NetConn().(*libraryConn).sawProtocolError:
 		s.end(port.Refuse(port.Invalid, "a frame breaks the WebSocket protocol"))
 	default:
 		s.cut() // nobody is left to answer

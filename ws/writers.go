@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/gorilla/websocket"
+
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
 const (
@@ -52,7 +54,7 @@ func (f *fifo) pop() *socket {
 
 // scratch is a writer's memory. Sockets have none of their own.
 type scratch struct {
-	items []port.Item
+	items []session.Item
 	buf   []byte
 }
 
@@ -100,7 +102,7 @@ func (w *writers) next() *socket {
 	return nil
 }
 
-// wake is called by the bridge, under its lock, when the session has something new.
+// wake gives the socket a turn to write. The session calls it under a lock.
 func (s *socket) wake() {
 	if s.wakes.Add(1) == 1 {
 		s.handler.writers.add(s, false)
@@ -111,29 +113,33 @@ func (s *socket) wake() {
 func (s *socket) takeTurn(mem *scratch) {
 	wakes := s.wakes.Load()
 	items, more := s.session.Next(mem.items[:0])
-	var why *port.Refusal
+	mem.buf = mem.buf[:0]
+	if s.pong.Load() != nil {
+		mem.buf = appendFrame(mem.buf, websocket.PongMessage, []byte(*s.pong.Swap(nil)))
+	}
+	var last *session.Item
 	if s.kiosk {
-		mem.buf, why = s.encodeKiosk(mem.buf[:0], items)
+		mem.buf, last = s.encodeKiosk(mem.buf, items)
 	} else {
-		mem.buf, why = s.encodePlain(mem.buf[:0], items)
+		mem.buf, last = s.encodePlain(mem.buf, items)
+	}
+	if last != nil {
+		mem.buf = s.appendLastFrames(mem.buf, last)
 	}
 	clear(items)
 	mem.items = items
-	if why != nil {
-		mem.buf = s.appendFarewell(mem.buf, why)
-	}
-	t := turn{wakes: wakes, more: more, last: why != nil}
+	t := turn{wakes: wakes, more: more, last: last != nil}
 
 	rest := mem.buf[s.direct.write(mem.buf):]
 	if len(rest) == 0 {
 		s.endTurn(t, nil)
 		return
 	}
-	stalled := make(chan struct{})
+	blocked := make(chan struct{})
 	s.mu.Lock()
-	s.stalled = stalled
+	s.blocked = blocked
 	s.mu.Unlock()
-	go s.finishTurn(t, bytes.Clone(rest), stalled)
+	go s.finishTurn(t, bytes.Clone(rest), blocked)
 }
 
 type turn struct {
@@ -141,12 +147,12 @@ type turn struct {
 	more, last bool
 }
 
-func (s *socket) finishTurn(t turn, rest []byte, stalled chan struct{}) {
+func (s *socket) finishTurn(t turn, rest []byte, blocked chan struct{}) {
 	err := s.write(rest)
 	s.mu.Lock()
-	s.stalled = nil
+	s.blocked = nil
 	s.mu.Unlock()
-	close(stalled)
+	close(blocked)
 	s.endTurn(t, err)
 }
 
@@ -161,13 +167,13 @@ func (s *socket) endTurn(t turn, err error) {
 	}
 }
 
-// awaitFlow waits until the write that the client is holding up, if any, has ended.
-func (s *socket) awaitFlow() {
+// awaitBlockedWrite waits until the write that the client is holding up, if any, has ended.
+func (s *socket) awaitBlockedWrite() {
 	s.mu.Lock()
-	stalled := s.stalled
+	blocked := s.blocked
 	s.mu.Unlock()
-	if stalled != nil {
-		<-stalled
+	if blocked != nil {
+		<-blocked
 	}
 }
 

@@ -6,25 +6,16 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/grants"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
-	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// access decides who may read.
-type access struct {
-	// readers guards the socket and the readers' routes.
-	readers    httpapi.Access
-	authorizer *auth.Gate
-	// store is nil if every reader is anonymous, as nothing can then be revoked.
-	store *grants.Store
-}
-
-// newAccess runs before the bridge exists, as the bridge takes its authorizer.
-func (a *app) newAccess() (*access, error) {
+// newGuard sets up authentication and the store of grants, and returns the access rule.
+func (a *app) newGuard(topics *catalog.Catalog) (*access.Guard, error) {
 	cfg := a.cfg.Auth
 	opts := auth.Options{
 		Anonymous:      cfg.Anonymous,
@@ -38,16 +29,20 @@ func (a *app) newAccess() (*access, error) {
 	if opts.JWT, err = jwtOptions(cfg.JWT); err != nil {
 		return nil, err
 	}
-	var store *grants.Store
+	rule := access.Options{Catalog: topics, RecheckEvery: cfg.RecheckEvery}
 	if opts.JWT != nil || opts.Callback != nil {
-		store = grants.New(a.js, grants.Options{Stream: a.cfg.Stream.Name, Replicas: a.cfg.Stream.Replicas, Logger: a.logger})
-		opts.Store = store
+		a.grants = grants.New(a.js, grants.Options{Stream: a.cfg.Stream.Name, Replicas: a.cfg.Stream.Replicas, Logger: a.logger})
+		opts.Store, rule.Store = a.grants, a.grants
 	}
-	gate, err := auth.New(opts)
-	if err != nil {
+	if a.gate, err = auth.New(opts); err != nil {
 		return nil, err
 	}
-	return &access{readers: httpapi.Access{Authenticate: gate.Authenticate, CORS: gate.CORS}, authorizer: gate, store: store}, nil
+	rule.App = a.gate.App()
+	return access.NewGuard(rule), nil
+}
+
+func (a *app) readers() httpapi.Readers {
+	return httpapi.Readers{Authenticate: a.gate.Authenticate, CORS: a.gate.CORS}
 }
 
 func jwtOptions(cfg config.JWT) (_ *auth.JWTOptions, err error) {
@@ -73,35 +68,15 @@ func (a *app) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
 	return &auth.CallbackOptions{URL: cfg.URL, Timeout: cfg.Timeout, Observe: func(d time.Duration) { seconds.Observe(d.Seconds()) }}
 }
 
-// mountAccess runs once the hub and the router exist.
-func (a *app) mountAccess() error {
-	routes := httpapi.Grants{Reaches: map[string]bridge.Reach{}, CheckIdentity: auth.CheckIdentity}
-	for _, t := range a.cfg.Topics {
-		routes.Reaches[t.Name] = bridge.Reach(t.Reach)
-	}
-	if store, gate := a.access.store, a.access.authorizer; store != nil {
-		routes.Store = store
-		a.hooks.Resume, a.hooks.AwaitsTurn = store.Sync, true
+// mountAccess wires the routes that grant and revoke, and has revocations enforced.
+func (a *app) mountAccess() {
+	routes := httpapi.Grants{CheckIdentity: auth.CheckIdentity}
+	if a.grants != nil {
+		routes.Store = a.grants
 		a.tasks = append(a.tasks, func(ctx context.Context) error {
-			defer gate.Close()
-			return store.Run(ctx, grants.Listener{
-				Revoked: func(identity, topic, subject string) {
-					a.hub.Revoke(identity, topic, subject, func(c port.Caller) bool {
-						return gate.Spares(bridge.Caller(c), topic, subject)
-					})
-				},
-				Lost: a.hub.Dismiss,
-			})
+			defer a.gate.Close()
+			return a.grants.Run(ctx, grants.Listener{Revoked: a.hub.Guard().Enforce, Lost: a.hub.Guard().EndAll})
 		})
 	}
 	a.router.MountGrants(routes)
-	return nil
-}
-
-// ready returns nil unless callers with a credential would be turned away.
-func (ac *access) ready() error {
-	if ac.store == nil {
-		return nil
-	}
-	return ac.store.Ready()
 }

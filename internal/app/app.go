@@ -15,11 +15,15 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/console"
+	"github.com/jetbridge/jetbridge/internal/grants"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
 	"github.com/jetbridge/jetbridge/internal/metrics"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/jetstream"
 	"github.com/jetbridge/jetbridge/ws"
 )
@@ -53,10 +57,10 @@ type app struct {
 	js       natsjs.JetStream
 	registry *prometheus.Registry
 
-	access  *access
-	bridge  *bridge.Bridge
-	hub     port.Hub
-	hooks   port.Hooks // installed once everything is mounted
+	gate *auth.Gate
+	// grants is nil if every reader is anonymous, as nothing can then be revoked.
+	grants  *grants.Store
+	hub     *session.Hub
 	router  *httpapi.Router
 	sockets *ws.Handler
 
@@ -68,37 +72,30 @@ type app struct {
 }
 
 // assemble wires the parts. Check runs it too, so it may read files, but starts
-// nothing and asks nothing of the network: that is for tasks and hooks.
+// nothing and asks nothing of the network: that is for tasks.
 func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
 	a := &app{cfg: cfg, opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), nc: nc, registry: prometheus.NewRegistry()}
 	var err error
 	if a.js, err = natsio.JetStream(nc, cfg.NATS.Domain); err != nil {
 		return nil, fmt.Errorf("nats.domain: %w", err)
 	}
-	if a.access, err = a.newAccess(); err != nil {
+	if a.hub, err = a.newHub(); err != nil {
 		return nil, err
 	}
-	if a.bridge, err = a.newBridge(); err != nil {
-		return nil, err
-	}
-	a.hub = a.bridge.Port(port.Key{})
-	a.tasks = append(a.tasks, a.bridge.Run)
-	a.hooks.Lag = metrics.Register(a.registry, opts.Version, a.hub.Stats, a.ready)
+	a.tasks = append(a.tasks, a.hub.Run)
+	metrics.Register(a.registry, opts.Version, a.hub.Stats, a.ready)
 
 	if err := a.mountRoutes(); err != nil {
 		return nil, err
 	}
-	if err := a.mountAccess(); err != nil {
-		return nil, err
-	}
+	a.mountAccess()
 	if err := a.mountState(); err != nil {
 		return nil, err
 	}
-	a.hub.Install(a.hooks)
 	return a, nil
 }
 
-func (a *app) newBridge() (*bridge.Bridge, error) {
+func (a *app) newHub() (*session.Hub, error) {
 	stream := a.cfg.Stream
 	log, err := jetstream.New(a.nc, jetstream.Options{
 		Name:             stream.Name,
@@ -116,37 +113,53 @@ func (a *app) newBridge() (*bridge.Bridge, error) {
 	if err != nil {
 		return nil, err
 	}
-	var topics []bridge.Topic
+	topics, err := a.newCatalog()
+	if err != nil {
+		return nil, err
+	}
+	guard, err := a.newGuard(topics)
+	if err != nil {
+		return nil, err
+	}
+	limits := a.cfg.Limits
+	return session.NewHub(session.Options{
+		Catalog:                   topics,
+		Guard:                     guard,
+		Streams:                   []session.Source{{Name: stream.Name, Log: log.Port(port.Key{})}},
+		CacheBytes:                limits.CacheBytes,
+		MaxSubscriptions:          limits.MaxSubscriptions,
+		MaxConnections:            limits.MaxConnections,
+		MaxConnectionsPerIdentity: limits.MaxConnectionsPerIdentity,
+		Lag:                       metrics.RegisterLag(a.registry),
+		Logger:                    a.logger,
+	}), nil
+}
+
+func (a *app) newCatalog() (*catalog.Catalog, error) {
+	var topics []catalog.Topic
 	for _, t := range a.cfg.Topics {
-		topics = append(topics, bridge.Topic{
+		topics = append(topics, catalog.Topic{
 			Name:           t.Name,
 			Description:    t.Description,
-			Reach:          bridge.Reach(t.Reach),
+			Stream:         a.cfg.Stream.Name,
+			Reach:          catalog.Reach(cmp.Or(t.Reach, "principal")),
 			OwnedBySubject: t.Owner == "subject",
 			Roles:          t.Roles,
 			Types:          t.Types,
 			PayloadSchema:  t.PayloadSchema,
+			State:          t.State,
 		})
 	}
-	limits := a.cfg.Limits
-	return bridge.New(log, bridge.Options{
-		Topics:                    topics,
-		Authorizer:                a.access.authorizer,
-		RecheckEvery:              a.cfg.Auth.RecheckEvery,
-		CacheBytes:                limits.CacheBytes,
-		MaxEventBytes:             limits.MaxEventBytes,
-		MaxEventDepth:             limits.MaxEventDepth,
-		MaxSubscriptions:          limits.MaxSubscriptions,
-		MaxConnections:            limits.MaxConnections,
-		MaxConnectionsPerIdentity: limits.MaxConnectionsPerIdentity,
-		Logger:                    a.logger,
-	})
+	return catalog.New(topics, catalog.Limits{MaxEventBytes: a.cfg.Limits.MaxEventBytes, MaxEventDepth: a.cfg.Limits.MaxEventDepth})
 }
 
 func (a *app) mountRoutes() (err error) {
-	a.sockets, err = ws.New(a.bridge, ws.Options{
-		Authenticate: a.access.readers.Authenticate,
-		// Whether Origin matters depends on the credential, so Authenticate judges it.
+	a.sockets, err = ws.New((*bridge.Bridge)(a.hub), ws.Options{
+		Authenticate: func(r *http.Request) (bridge.Caller, error) {
+			caller, err := a.gate.Authenticate(r)
+			return bridge.Caller(caller), err
+		},
+		// Whether Origin matters depends on the credential, so Authenticate checks it.
 		CheckOrigin:          func(*http.Request) bool { return true },
 		MaxFrameBytes:        a.cfg.Limits.MaxFrameBytes,
 		MaxCommandsPerSecond: a.cfg.Limits.MaxCommandsPerSecond,
@@ -163,7 +176,7 @@ func (a *app) mountRoutes() (err error) {
 		Logger:       a.logger,
 	})
 	a.router.Socket("/events", a.sockets)
-	a.router.MountStream(a.access.readers)
+	a.router.MountStream(a.readers())
 	a.router.MountProbes(a.ready)
 	a.router.MountClient(a.opts.ClientJS)
 	a.router.MountMetrics(metrics.Handler(a.registry))
@@ -178,8 +191,8 @@ func (a *app) ready() error {
 	if cause := a.unready.Load(); cause != nil {
 		return cause
 	}
-	if err := a.bridge.Ready(); err != nil {
+	if err := a.hub.Feed("").Ready(); err != nil || a.grants == nil {
 		return err
 	}
-	return a.access.ready()
+	return a.grants.Ready()
 }

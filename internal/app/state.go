@@ -7,40 +7,41 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/jetbridge/jetbridge/internal/httpapi"
+	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/publish"
 	"github.com/jetbridge/jetbridge/internal/state"
 )
 
 // mountState wires the state fold and publishing over HTTP.
 func (a *app) mountState() error {
+	var topics []string
 	for _, t := range a.cfg.Topics {
 		if t.State {
-			a.hooks.StateTopics = append(a.hooks.StateTopics, t.Name)
+			topics = append(topics, t.Name)
 		}
 	}
-	keeper := state.New(a.js, a.hub, state.Options{
+	keeper := state.New(a.js, a.hub.Feed(""), state.Options{
 		Stream:        a.cfg.Stream.Name,
 		Replicas:      a.cfg.Stream.Replicas,
 		SubjectPrefix: a.cfg.Stream.SubjectPrefix,
 		Managed:       a.cfg.Stream.Manage,
-		Topics:        a.hooks.StateTopics,
+		Topics:        topics,
 		MaxBytes:      a.cfg.Limits.MaxStateBytes,
 		Logger:        a.logger,
 	})
-	a.router.MountState(a.access.readers, httpapi.State{
+	a.router.MountState(a.readers(), httpapi.State{
 		Keeps: keeper.Keeps,
-		Read: func(ctx context.Context, topic, subject string) (httpapi.StateView, error) {
-			return keeper.Read(ctx, topic, subject)
+		Read: func(ctx context.Context, f port.Filter) (httpapi.StateView, error) {
+			return keeper.Read(ctx, f.Topic, f.Subject)
 		},
 		MarkComplete: keeper.MarkComplete,
-		Confirm:      a.access.authorizer.Confirm,
 	})
 
 	publisher := publish.New(a.js, publish.Options{
 		Stream:        a.cfg.Stream.Name,
 		SubjectPrefix: a.cfg.Stream.SubjectPrefix,
 		MaxBatch:      a.cfg.Limits.MaxPublishBatch,
-		Check:         a.hub.Check,
+		Check:         a.hub.Catalog().Check,
 	})
 	a.router.MountPublish(httpapi.Publishing{
 		MaxBytes: a.cfg.Limits.MaxPublishBytes,

@@ -1,6 +1,5 @@
-// Package auth says who is calling and what they have been granted: it judges
-// tokens, DPoP proofs, origins and the app's callback, and weighs each
-// credential against the revocations in force.
+// Package auth says who is calling: it verifies tokens, DPoP proofs and origins, and
+// asks the app's callback. What a caller may read is for package access.
 package auth
 
 import (
@@ -13,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -41,31 +40,13 @@ type Options struct {
 
 // Store is what all replicas share. Its errors are meant for the caller.
 type Store interface {
-	// Fresh returns nil if Standing reflects what was stored up to a second ago.
-	Fresh(ctx context.Context) error
-	// Standing reports whether a stored grant covers the subject of the topic (all
-	// of it, if subject is empty), and the revocations that touch it and that no
-	// later grant has lifted. With no topic it gives the revocation of the identity
-	// itself. It answers from memory.
-	Standing(identity, topic, subject string) (granted bool, revoked []Revocation)
+	access.Store
 	// Spend reports whether this is the first use, on any replica, of a DPoP proof.
 	// It remembers a proof for at least three minutes.
 	Spend(ctx context.Context, identity, proof string) (bool, error)
 }
 
-// Revocation is a withdrawal of access. It is an alias so that a Store need not
-// import this package.
-type Revocation = struct {
-	// Subject is the part of the topic in question, or empty for all of it.
-	Subject string
-	// At is when it was made, by the clock of the replica that made it.
-	At time.Time
-	// Learned is when this process first knew of it.
-	Learned time.Time
-}
-
-// Gate authenticates requests, and is the bridge's Authorizer for the callers
-// it accepted. It is safe for concurrent use.
+// Gate authenticates requests. It is safe for concurrent use.
 type Gate struct {
 	anonymous bool
 	site      site
@@ -73,8 +54,6 @@ type Gate struct {
 	callback  *callback // nil without Callback
 	store     Store
 }
-
-var _ bridge.Authorizer = (*Gate)(nil)
 
 // New checks the options. It does no I/O.
 func New(opts Options) (*Gate, error) {
@@ -126,11 +105,11 @@ func CheckIdentity(s string) error {
 
 // Authenticate says who is calling, and applies the origin rules. The zero Caller
 // is anonymous. Every error is a *port.Refusal.
-func (g *Gate) Authenticate(r *http.Request) (bridge.Caller, error) {
+func (g *Gate) Authenticate(r *http.Request) (access.Caller, error) {
 	token, err := presented(r)
 	switch {
 	case err != nil:
-		return bridge.Caller{}, err
+		return access.Caller{}, err
 	case token.scheme != "" && g.tokens != nil:
 		return g.byToken(r, token)
 	}
@@ -146,17 +125,17 @@ func (g *Gate) Authenticate(r *http.Request) (bridge.Caller, error) {
 	switch {
 	case g.callback != nil && (login.cookie != "" || login.authorization != ""):
 		if !g.site.trusts(r) {
-			return bridge.Caller{}, errOrigin
+			return access.Caller{}, errOrigin
 		}
 		return g.byCallback(r.Context(), login)
 	case login.authorization != "":
-		return bridge.Caller{}, unauthorized("this bridge does not accept that kind of credential")
+		return access.Caller{}, unauthorized("this bridge does not accept that kind of credential")
 	case !g.anonymous:
-		return bridge.Caller{}, errNoCredential
+		return access.Caller{}, errNoCredential
 	case !g.site.open() && !g.site.trusts(r):
-		return bridge.Caller{}, errOrigin
+		return access.Caller{}, errOrigin
 	}
-	return bridge.Caller{}, nil
+	return access.Caller{}, nil
 }
 
 var (
@@ -169,55 +148,56 @@ func unauthorized(format string, args ...any) error {
 	return port.Refuse(port.Unauthorized, format, args...)
 }
 
-func (g *Gate) byToken(r *http.Request, token token) (bridge.Caller, error) {
+func (g *Gate) byToken(r *http.Request, token token) (access.Caller, error) {
 	ctx := r.Context()
 	claims, err := g.tokens.verify(ctx, token.text)
 	if err != nil {
-		return bridge.Caller{}, err
+		return access.Caller{}, err
 	}
 	proof, err := g.checkBinding(r, token, claims)
 	if err != nil {
-		return bridge.Caller{}, err
+		return access.Caller{}, err
 	}
-	if err := g.store.Fresh(ctx); err != nil {
-		return bridge.Caller{}, port.AsRefusal(err)
+	if err := g.store.AwaitCurrent(ctx); err != nil {
+		return access.Caller{}, port.AsRefusal(err)
 	}
-	cred := &credential{grants: claims.Grants, opened: time.Now(), issued: claims.issued()}
-	if err := g.checkRevoked(claims.Subject, cred); err != nil {
-		return bridge.Caller{}, err
+	caller := access.Caller{Identity: claims.Subject, Role: claims.Role, Expires: claims.Expires.time(), Credential: &access.Credential{
+		Grants: claims.Grants, Presented: time.Now(), IsToken: true, IssuedAt: claims.issued(),
+	}}
+	if err := access.CheckRevoked(g.store, caller); err != nil {
+		return access.Caller{}, err
 	}
 	if proof != "" {
 		switch first, err := g.store.Spend(ctx, claims.Subject, proof); {
 		case err != nil:
-			return bridge.Caller{}, port.AsRefusal(err)
+			return access.Caller{}, port.AsRefusal(err)
 		case !first:
-			return bridge.Caller{}, unauthorized("the DPoP proof was used before; make one for each request")
+			return access.Caller{}, unauthorized("the DPoP proof was used before; make one for each request")
 		}
 	}
-	return bridge.Caller{Identity: claims.Subject, Role: claims.Role, Expires: claims.Expires.time(), Credential: cred}, nil
+	return caller, nil
 }
 
-func (g *Gate) byCallback(ctx context.Context, l login) (bridge.Caller, error) {
+func (g *Gate) byCallback(ctx context.Context, l login) (access.Caller, error) {
 	// The store comes first: what it still had to load would otherwise count as
 	// newer than the app's answer, and an outage would cost the app requests.
-	if err := g.store.Fresh(ctx); err != nil {
-		return bridge.Caller{}, port.AsRefusal(err)
+	if err := g.store.AwaitCurrent(ctx); err != nil {
+		return access.Caller{}, port.AsRefusal(err)
 	}
 	who, asked, err := g.callback.connect(ctx, l)
 	switch {
 	case err != nil:
-		return bridge.Caller{}, err
+		return access.Caller{}, err
 	case who == nil && g.anonymous:
-		return bridge.Caller{}, nil
+		return access.Caller{}, nil
 	case who == nil:
-		return bridge.Caller{}, errNotSignedIn
+		return access.Caller{}, errNotSignedIn
 	}
-	cred := &credential{grants: who.Grants, opened: asked, session: &session{login: l, asked: asked}}
-	cred.session.unconfirmed.Store(true)
-	if err := g.checkRevoked(who.Identity, cred); err != nil {
-		return bridge.Caller{}, err
+	caller := who.caller(l, asked, asked)
+	if err := access.CheckRevoked(g.store, caller); err != nil {
+		return access.Caller{}, err
 	}
-	return bridge.Caller{Identity: who.Identity, Role: who.Role, Credential: cred}, nil
+	return caller, nil
 }
 
 // The schemes under which a token comes.

@@ -6,11 +6,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-func wantAllowed(t *testing.T, g *Gate, c bridge.Caller, subject string, want bool) {
+func wantAllowed(t *testing.T, g *guardedGate, c access.Caller, subject string, want bool) {
 	t.Helper()
 	if got, err := g.Allow(t.Context(), c, "orders", subject); got != want || err != nil {
 		t.Errorf("orders:%s: want %v, got %v, %v", subject, want, got, err)
@@ -55,7 +55,7 @@ func TestATokenLiftsTheRevocationsWhoseGrantItCarries(t *testing.T) {
 		at := time.Now()
 		l.revoke("orders", "42", at)
 		time.Sleep(5 * time.Second)
-		holding := func(iat any, grants ...string) bridge.Caller {
+		holding := func(iat any, grants ...string) access.Caller {
 			return judge(t, g, bearing(annasToken(object{"iat": iat, "grants": grants})), accepted, "")
 		}
 		wantAllowed(t, g, holding(at.Unix(), "orders:42", "orders"), "42", false)
@@ -91,7 +91,7 @@ func TestOnlyAnAnswerAskedForAfterARevocationLiftsIt(t *testing.T) {
 		const granted, allow = `{"identity":"anna","grants":["orders"]}`, `{"allow":true}`
 
 		a.connect = during("orders", "42", granted)
-		c := must(g.Confirm(t.Context(), judge(t, g, withCookie(), accepted, "")))
+		c := judge(t, g, withCookie(), accepted, "")
 		wantAllowed(t, g, c, "42", false)
 		a.subscribe = during("orders", "42", allow)
 		wantAllowed(t, g, c, "42", false)

@@ -83,22 +83,22 @@ func (c *callback) connect(ctx context.Context, l login) (*user, time.Time, erro
 }
 
 // subscribe reports whether the app grants the subject, or the whole topic.
-func (c *callback) subscribe(ctx context.Context, l login, identity, topic, subject string) (bool, time.Time, error) {
-	question := map[string]any{"action": "subscribe", "identity": identity, "topic": topic, "subject": nil}
-	if subject != "" {
-		question["subject"] = subject
+func (c *callback) subscribe(ctx context.Context, l login, identity string, f port.Filter) (bool, error) {
+	question := map[string]any{"action": "subscribe", "identity": identity, "topic": f.Topic, "subject": nil}
+	if !f.WholeTopic() {
+		question["subject"] = f.Subject
 	}
 	answer, err := c.ask(ctx, l, question)
 	if err != nil || answer.status != http.StatusOK {
-		return false, time.Time{}, err
+		return false, err
 	}
 	var verdict struct {
 		Allow bool `json:"allow"`
 	}
 	if err := json.Unmarshal(answer.body, &verdict); err != nil {
-		return false, time.Time{}, c.unavailable(fmt.Errorf("it answered 200, but %s", jsonFault(err)))
+		return false, c.unavailable(fmt.Errorf("it answered 200, but %s", jsonFault(err)))
 	}
-	return verdict.Allow, answer.asked, nil
+	return verdict.Allow, nil
 }
 
 // answer has one of the statuses that mean something: 200, 204, 401 or 403.
@@ -109,9 +109,6 @@ type answer struct {
 }
 
 func (c *callback) ask(ctx context.Context, l login, question map[string]any) (answer, error) {
-	if err := port.AwaitTurn(ctx); err != nil {
-		return answer{}, port.AsRefusal(err)
-	}
 	queued, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	if err := c.calls.Acquire(queued, 1); err != nil {

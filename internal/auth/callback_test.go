@@ -80,7 +80,7 @@ type app struct {
 	asked              []string
 }
 
-func appGate(t *testing.T, opts Options) (*Gate, *ledger, *app) {
+func appGate(t *testing.T, opts Options) (*guardedGate, *ledger, *app) {
 	a := &app{connect: answering(200, annaSignedIn), subscribe: answering(200, `{"allow":false}`)}
 	opts.Callback = &CallbackOptions{URL: "http://app.test/auth"}
 	g, l := newGate(t, opts)
@@ -107,7 +107,6 @@ func (a *app) wantAsked(t *testing.T, want ...string) {
 func TestWhatTheCallbackIsAsked(t *testing.T) {
 	g, _, a := appGate(t, Options{Anonymous: true})
 	c := judge(t, g, request("Cookie", "a=1", "Cookie", "b=2", "Authorization", "Basic eDp5"), accepted, "")
-	c = must(g.Confirm(t.Context(), c))
 	a.wantAsked(t, `{"action":"connect"}|a=1; b=2|Basic eDp5`)
 	must(g.Allow(t.Context(), c, "orders", ""))
 	a.wantAsked(t, `{"action":"subscribe","identity":"anna","subject":null,"topic":"orders"}|a=1; b=2|Basic eDp5`)

@@ -20,7 +20,8 @@ import (
 	"github.com/lestrrat-go/jwx/v3/jws"
 	"go.uber.org/goleak"
 
-	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -39,23 +40,31 @@ type ledger struct {
 	mu       sync.Mutex
 	down     bool
 	granted  bool
-	revoked  map[string][]Revocation // by topic
+	lagging  bool                           // it grants everything, and has not heard of any revocation
+	revoked  map[string][]access.Revocation // by topic
 	spent    map[string]bool
 	spendErr error
 }
 
-func (l *ledger) Fresh(context.Context) error {
+func (l *ledger) AwaitCurrent(context.Context) error {
 	if l.down {
 		return errors.New("nats://user:password@host is down")
 	}
 	return nil
 }
 
-func (l *ledger) Standing(_, topic, _ string) (bool, []Revocation) {
+func (l *ledger) Lookup(_ string, f port.Filter) (bool, []access.Revocation) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.granted, l.revoked[topic]
+	if l.lagging {
+		return true, nil
+	}
+	return l.granted, l.revoked[f.Topic]
 }
+
+func (l *ledger) Current() bool { return !l.down }
+
+func (*ledger) Revoke(context.Context, string, port.Filter) error { return errors.ErrUnsupported }
 
 func (l *ledger) Spend(_ context.Context, _, proof string) (bool, error) {
 	first := !l.spent[proof]
@@ -66,12 +75,12 @@ func (l *ledger) Spend(_ context.Context, _, proof string) (bool, error) {
 func (l *ledger) revoke(topic, subject string, at time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.revoked[topic] = append(l.revoked[topic], Revocation{subject, at, time.Now()})
+	l.revoked[topic] = append(l.revoked[topic], access.Revocation{Filter: port.Filter{Topic: topic, Subject: subject}, At: at, Learned: time.Now()})
 }
 
-func newGate(t *testing.T, opts Options) (*Gate, *ledger) {
+func newGate(t *testing.T, opts Options) (*guardedGate, *ledger) {
 	t.Helper()
-	l := &ledger{revoked: map[string][]Revocation{}, spent: map[string]bool{}}
+	l := &ledger{revoked: map[string][]access.Revocation{}, spent: map[string]bool{}}
 	opts.Store = l
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
@@ -81,7 +90,51 @@ func newGate(t *testing.T, opts Options) (*Gate, *ledger) {
 		t.Fatal(err)
 	}
 	t.Cleanup(g.Close)
-	return g, l
+	topics := must(catalog.New([]catalog.Topic{{Name: "orders", Reach: catalog.Consented}, {Name: "chat", Reach: catalog.Consented}}, catalog.Limits{}))
+	return &guardedGate{g, access.NewGuard(access.Options{Catalog: topics, App: g.App(), Store: l}), l}, l
+}
+
+// guardedGate is a gate joined to the access rule, as in the sidecar.
+type guardedGate struct {
+	*Gate
+	guard  *access.Guard
+	ledger *ledger
+}
+
+type stopRecorder struct{ stopped bool }
+
+func (*stopRecorder) DropWithdrawn()      {}
+func (h *stopRecorder) End(*port.Refusal) { h.stopped = true }
+
+// Confirm asks about a caller as a recheck does.
+func (g *guardedGate) Confirm(ctx context.Context, c access.Caller) (access.Caller, error) {
+	return g.guard.Confirm(ctx, c)
+}
+
+// Allow reports whether a caller gets a permit. The refusal for a missing grant is not an error.
+func (g *guardedGate) Allow(ctx context.Context, c access.Caller, topic, subject string) (bool, error) {
+	lease, err := g.guard.Open(ctx, c, new(stopRecorder))
+	if err != nil {
+		return false, err
+	}
+	defer lease.Close()
+	_, err = lease.Authorize(ctx, port.Filter{Topic: topic, Subject: subject})
+	if err != nil && strings.Contains(err.Error(), "needs a grant") {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Spares reports whether a caller's read goes on when a revocation of it arrives late.
+func (g *guardedGate) Spares(c access.Caller, topic, subject string) bool {
+	var h stopRecorder
+	g.ledger.lagging = true
+	lease := must(g.guard.Open(context.Background(), c, &h))
+	defer lease.Close()
+	permit := must(lease.Authorize(context.Background(), port.Filter{Topic: "orders", Subject: subject}))
+	g.ledger.lagging = false
+	g.guard.Enforce(c.Identity, port.Filter{Topic: topic, Subject: subject})
+	return !h.stopped && !permit.Withdrawn()
 }
 
 func must[T any](v T, err error) T {
@@ -143,7 +196,7 @@ func wantCode(t *testing.T, err error, code port.Code, reason string) {
 	}
 }
 
-func judge(t *testing.T, g *Gate, r *http.Request, code port.Code, reason string) bridge.Caller {
+func judge(t *testing.T, g *guardedGate, r *http.Request, code port.Code, reason string) access.Caller {
 	t.Helper()
 	c, err := g.Authenticate(r)
 	wantCode(t, err, code, reason)

@@ -48,7 +48,7 @@ func (p *identityProvider) publish(raw any, members object) {
 	p.keys = append(p.keys, key)
 }
 
-func providedGate(t *testing.T) (*Gate, *identityProvider) {
+func providedGate(t *testing.T) (*guardedGate, *identityProvider) {
 	g, _ := newGate(t, Options{JWT: &JWTOptions{JWKSURL: "https://id.test/keys", Issuer: "id", Audience: "bridge"}})
 	p := &identityProvider{status: http.StatusOK}
 	g.tokens.provider.client.Transport = p

@@ -162,7 +162,7 @@ func TestBadOptionsNameTheSetting(t *testing.T) {
 }
 
 func TestMintedTokensAreAcceptedAndAlteredOnesAreNot(t *testing.T) {
-	gates := map[*JWTOptions]*Gate{}
+	gates := map[*JWTOptions]*guardedGate{}
 	all := []*JWTOptions{{Secret: secret}, {Secret: secret, Issuer: "app", Audience: "bridge"}}
 	for _, opts := range all {
 		gates[opts], _ = newGate(t, Options{Anonymous: true, JWT: opts})

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/natsio"
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // maxLogged bounds the log lines about single records in one round.
@@ -20,7 +21,7 @@ const maxLogged = 1000
 // that is silent looks the same as one that has nothing to say. It belongs to Run.
 type follower struct {
 	*Store
-	revoked func(identity, topic, subject string)
+	revoked func(identity string, f port.Filter)
 
 	// matched is the last state of the stream that the mirror was shown to equal.
 	matched summary
@@ -91,7 +92,7 @@ func (f *follower) extend(ctx context.Context, info *jetstream.StreamInfo) (bool
 	unknown := f.apply(f.mirror, messages)
 	f.mu.Unlock()
 	for _, k := range unknown {
-		f.revoked(k.identity, k.topic, k.subject)
+		f.revoked(k.identity, port.Filter{Topic: k.topic, Subject: k.subject})
 	}
 	return f.match(info), nil
 }
@@ -122,7 +123,7 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	f.mu.Unlock()
 
 	for _, k := range unknown {
-		f.revoked(k.identity, k.topic, k.subject)
+		f.revoked(k.identity, port.Filter{Topic: k.topic, Subject: k.subject})
 	}
 	f.report(vanished)
 	if !f.match(info) {

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -18,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/time/rate"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -46,7 +48,7 @@ type Options struct {
 // Listener hears what must end open sockets. It is never called under a lock.
 type Listener struct {
 	// Revoked is called for each revocation as it comes into force.
-	Revoked func(identity, topic, subject string)
+	Revoked func(identity string, f port.Filter)
 	// Lost is called when the store has been out of reach for a minute.
 	Lost func(why *port.Refusal)
 }
@@ -64,12 +66,14 @@ type Store struct {
 	wake          chan struct{}
 	writeFailures rate.Sometimes
 
+	// confirmed is when the last round that succeeded started.
+	confirmed atomic.Pointer[time.Time]
+
 	mu       sync.RWMutex
 	mirror   *mirror // only Run changes it
 	capacity int
-	next     *round    // the round that has yet to start
-	proven   time.Time // when the last good round started
-	failure  error     // of the last round
+	next     *round // the round that has yet to start
+	failure  error  // of the last round
 }
 
 // round is one comparison of the mirror with the stream.
@@ -150,7 +154,7 @@ func (s *Store) conclude(started time.Time, err error) {
 	was := s.failure
 	s.failure = err
 	if err == nil {
-		s.proven = started
+		s.confirmed.Store(&started)
 	}
 	records := s.mirror.records
 	s.mu.Unlock()
@@ -200,16 +204,18 @@ func (s *Store) unreadable(cause error) error {
 
 var errUnavailable = port.Refuse(port.Unavailable, "grants and revocations are out of reach; try again")
 
-// Fresh returns nil if the mirror holds what was stored up to a second ago. It
-// waits for a store that is merely slow, but not for one that is known to be down.
-func (s *Store) Fresh(ctx context.Context) error {
-	s.mu.RLock()
-	proven, failure := s.proven, s.failure
-	s.mu.RUnlock()
-	if failure != nil || !s.nc.IsConnected() {
+// Current implements [access.Store].
+func (s *Store) Current() bool {
+	confirmed := s.confirmed.Load()
+	return confirmed != nil && time.Since(*confirmed) <= freshFor
+}
+
+// AwaitCurrent implements [access.Store].
+func (s *Store) AwaitCurrent(ctx context.Context) error {
+	switch {
+	case s.Ready() != nil || !s.nc.IsConnected():
 		return errUnavailable
-	}
-	if time.Since(proven) <= freshFor {
+	case s.Current():
 		return nil
 	}
 	return s.await(ctx)
@@ -225,19 +231,17 @@ func (s *Store) await(ctx context.Context) error {
 	return nil
 }
 
-// Standing reports whether a grant covers the subject of the topic (all of it, if
-// subject is empty), and the revocations that touch it and that no later grant has
-// lifted. With no topic it gives the revocation of the identity itself.
-func (s *Store) Standing(identity, topic, subject string) (granted bool, revoked []Revocation) {
+// Lookup implements [access.Store].
+func (s *Store) Lookup(identity string, f port.Filter) (granted bool, revoked []access.Revocation) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.mirror.standing(key{scope{identity, topic}, subject})
+	return s.mirror.standing(key{scope{identity, f.Topic}, f.Subject})
 }
 
 // Grant stores a grant of a valid topic, or of a valid subject of it. When it returns
 // nil the grant is in force here. Every error is a *port.Refusal.
-func (s *Store) Grant(ctx context.Context, identity, topic, subject string) error {
-	k := key{scope{identity, topic}, subject}
+func (s *Store) Grant(ctx context.Context, identity string, f port.Filter) error {
+	k := key{scope{identity, f.Topic}, f.Subject}
 	s.mu.RLock()
 	replaced, _ := s.mirror.latest(k)
 	records, capacity := s.mirror.records, s.capacity
@@ -250,14 +254,14 @@ func (s *Store) Grant(ctx context.Context, identity, topic, subject string) erro
 }
 
 // Revoke is like Grant. With no topic it revokes the identity itself.
-func (s *Store) Revoke(ctx context.Context, identity, topic, subject string) error {
-	return s.write(ctx, opRevoke, key{scope{identity, topic}, subject})
+func (s *Store) Revoke(ctx context.Context, identity string, f port.Filter) error {
+	return s.write(ctx, opRevoke, key{scope{identity, f.Topic}, f.Subject})
 }
 
 func (s *Store) write(ctx context.Context, op string, k key) error {
 	// A write made during an outage could be stored long after its caller was told
 	// that it failed, and be dated by a stale mirror.
-	if err := s.Fresh(ctx); err != nil {
+	if err := s.AwaitCurrent(ctx); err != nil {
 		return err
 	}
 	s.mu.RLock()

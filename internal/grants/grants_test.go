@@ -52,10 +52,10 @@ func start(t *testing.T, server *natstest.Server, tune ...func(*Store)) *replica
 	t.Cleanup(running.Wait)
 	running.Go(func() {
 		err := r.Run(t.Context(), Listener{
-			Revoked: func(identity, topic, subject string) {
+			Revoked: func(identity string, f port.Filter) {
 				r.noted.Lock()
 				defer r.noted.Unlock()
-				r.revoked = append(r.revoked, identity+"/"+topic+"/"+subject)
+				r.revoked = append(r.revoked, identity+"/"+f.Topic+"/"+f.Subject)
 			},
 			Lost: func(*port.Refusal) { r.lost.Add(1) },
 		})
@@ -66,6 +66,8 @@ func start(t *testing.T, server *natstest.Server, tune ...func(*Store)) *replica
 	r.settle()
 	return r
 }
+
+func filter(topic, subject string) port.Filter { return port.Filter{Topic: topic, Subject: subject} }
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -96,7 +98,7 @@ func (r *replica) settle() {
 }
 
 func (r *replica) says(identity, topic, subject string) string {
-	switch granted, revoked := r.Standing(identity, topic, subject); {
+	switch granted, revoked := r.Lookup(identity, filter(topic, subject)); {
 	case len(revoked) > 0:
 		return opRevoke
 	case granted:
@@ -134,9 +136,9 @@ func TestAWriteIsInForceHereAtOnceAndElsewhereUnasked(t *testing.T) {
 	server := natstest.Start(t)
 	a := start(t, server)
 	deaf := start(t, server, func(s *Store) { s.changed = "nudges.are.lost" })
-	check(t, a.Grant(t.Context(), "anna", "orders", ""))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	a.want("anna", "orders", "42", opGrant)
-	check(t, a.Revoke(t.Context(), "anna", "orders", "42"))
+	check(t, a.Revoke(t.Context(), "anna", filter("orders", "42")))
 	a.wantHeard("anna/orders/42")
 	a.want("anna", "orders", "", opRevoke)
 	eventually(t, "the poll", func() bool { return deaf.says("anna", "orders", "42") == opRevoke })
@@ -159,7 +161,7 @@ func TestAnyTextIsAnIdentityOrASubject(t *testing.T) {
 	subject := strings.Repeat(`"`, port.MaxSubjectBytes)
 	for _, identity := range identities {
 		a.want(identity, "orders", subject, "nothing")
-		check(t, a.Grant(t.Context(), identity, "orders", subject))
+		check(t, a.Grant(t.Context(), identity, filter("orders", subject)))
 	}
 	b := start(t, server)
 	for _, identity := range identities {
@@ -177,19 +179,19 @@ func TestVersion1OfTheStoredFormat(t *testing.T) {
 	must(a.js.Publish(t.Context(), "_JETBRIDGE.EVENTS.access.junk", []byte("junk")))
 	must(a.js.Publish(t.Context(), "_JETBRIDGE.EVENTS.access.misfiled", []byte(strings.Replace(stored, "anna", "ben", 1))))
 	a.settle()
-	if _, revoked := a.Standing("anna", "orders", "42"); len(revoked) != 1 || revoked[0].At.UnixMilli() != 1798230600500 {
+	if _, revoked := a.Lookup("anna", filter("orders", "42")); len(revoked) != 1 || revoked[0].At.UnixMilli() != 1798230600500 {
 		t.Fatalf("got %v", revoked)
 	}
 	if a.want("ben", "orders", "42", "nothing"); !a.logs("not a JSON record") || !a.logs("another record's subject") {
 		t.Error("the junk was not logged")
 	}
 
-	check(t, a.Grant(t.Context(), "anna", "orders", "42"))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "42")))
 	if got := string(must(a.stream().GetLastMsgForSubject(t.Context(), subject)).Data); !strings.HasPrefix(got, `{"v":1,"op":"grant","identity":"anna","topic":"orders","subject":"42","at":"20`) {
 		t.Errorf("got %s", got)
 	}
 
-	check(t, a.Grant(t.Context(), "anna", "orders", ""))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	const longAgo = `{"v":1,"op":"revoke","identity":"anna","topic":"orders","subject":"42","at":"2001-01-01T00:00:00Z"`
 	for _, c := range [][2]string{{`,"restored":true}`, opGrant}, {`,"unknown":true}`, opRevoke}} {
 		must(a.js.Publish(t.Context(), subject, []byte(longAgo+c[0])))
@@ -198,7 +200,7 @@ func TestVersion1OfTheStoredFormat(t *testing.T) {
 	}
 
 	must(a.js.Publish(t.Context(), subject, []byte(`{"v":2,"identity":["anna"]}`)))
-	if err := a.Sync(t.Context()); !errors.Is(err, errNewerFormat) || a.Fresh(t.Context()) == nil {
+	if err := a.Sync(t.Context()); !errors.Is(err, errNewerFormat) || a.AwaitCurrent(t.Context()) == nil {
 		t.Errorf("a record of a later format may be a revocation, but got %v", err)
 	}
 }
@@ -213,22 +215,22 @@ func TestAFullStoreRefusesAndForgetsNothing(t *testing.T) {
 			t.Fatalf("want a full store, got %v", err)
 		}
 	}
-	check(t, a.Revoke(t.Context(), "first", "", ""))
+	check(t, a.Revoke(t.Context(), "first", filter("", "")))
 	for i := range 8 {
-		check(t, a.Grant(t.Context(), "anna", "orders", strconv.Itoa(i)))
+		check(t, a.Grant(t.Context(), "anna", filter("orders", strconv.Itoa(i))))
 	}
-	wantFull(a.Grant(t.Context(), "ben", "orders", ""))
-	check(t, a.Revoke(t.Context(), "last", "", ""))
-	wantFull(a.Revoke(t.Context(), "one too many", "", ""))
-	check(t, a.Revoke(t.Context(), "anna", "orders", "0"))
-	check(t, a.Grant(t.Context(), "anna", "orders", "0"))
+	wantFull(a.Grant(t.Context(), "ben", filter("orders", "")))
+	check(t, a.Revoke(t.Context(), "last", filter("", "")))
+	wantFull(a.Revoke(t.Context(), "one too many", filter("", "")))
+	check(t, a.Revoke(t.Context(), "anna", filter("orders", "0")))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "0")))
 	start(t, server).want("first", "", "", opRevoke)
 
 	larger := a.stream().CachedInfo().Config
 	larger.MaxMsgs = 20
 	must(a.js.UpdateStream(t.Context(), larger))
 	a.settle()
-	check(t, a.Grant(t.Context(), "ben", "orders", ""))
+	check(t, a.Grant(t.Context(), "ben", filter("orders", "")))
 }
 
 func TestWhatVanishesIsLoggedAndRevocationsStillHold(t *testing.T) {
@@ -252,9 +254,9 @@ func TestWhatVanishesIsLoggedAndRevocationsStillHold(t *testing.T) {
 			t.Parallel()
 			server := natstest.Start(t)
 			a := start(t, server)
-			check(t, a.Grant(t.Context(), "anna", "orders", ""))
-			check(t, a.Revoke(t.Context(), "ben", "orders", "42"))
-			check(t, a.Grant(t.Context(), "cleo", "orders", ""))
+			check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
+			check(t, a.Revoke(t.Context(), "ben", filter("orders", "42")))
+			check(t, a.Grant(t.Context(), "cleo", filter("orders", "")))
 			lose(t, server, a)
 			a.settle()
 			a.want("anna", "orders", "", "nothing")
@@ -269,7 +271,7 @@ func TestWhatVanishesIsLoggedAndRevocationsStillHold(t *testing.T) {
 			}
 			a.awaitWriteBack()
 			start(t, server).want("ben", "orders", "42", opRevoke)
-			check(t, a.Grant(t.Context(), "ben", "orders", ""))
+			check(t, a.Grant(t.Context(), "ben", filter("orders", "")))
 			a.want("ben", "orders", "42", opGrant)
 		})
 	}
@@ -281,19 +283,19 @@ func TestARollbackThatReusesSequenceNumbersIsNoticed(t *testing.T) {
 	t.Parallel()
 	server, backup := natstest.Start(t), t.TempDir()
 	a := start(t, server)
-	check(t, a.Grant(t.Context(), "anna", "orders", ""))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	server.Stop()
 	check(t, os.CopyFS(backup, os.DirFS(server.Dir())))
 	server.Restart()
 	a.settle()
-	check(t, a.Revoke(t.Context(), "anna", "orders", "42"))
+	check(t, a.Revoke(t.Context(), "anna", filter("orders", "42")))
 
 	server.Stop()
 	check(t, os.RemoveAll(server.Dir()))
 	check(t, os.CopyFS(server.Dir(), os.DirFS(backup)))
 	t.Run("elsewhere", func(t *testing.T) {
 		other := natstest.Start(t, func(o *natsserver.Options) { o.StoreDir = server.Dir() })
-		check(t, start(t, other).Revoke(t.Context(), "ben", "", ""))
+		check(t, start(t, other).Revoke(t.Context(), "ben", filter("", "")))
 	})
 	server.Restart()
 	a.settle()
@@ -311,11 +313,11 @@ func TestAnOutageRefusesNewCallersAndAtLastDismissesTheRest(t *testing.T) {
 	const patience = 2 * time.Second
 	a := start(t, server, func(s *Store) { s.patience = patience })
 	before := time.Now()
-	check(t, a.Grant(t.Context(), "anna", "orders", ""))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	earlier := a.lost.Load()
 	server.Stop()
 	eventually(t, "the outage to show", func() bool { return a.Ready() != nil })
-	if a.Fresh(t.Context()) == nil || a.Grant(t.Context(), "ben", "orders", "") == nil {
+	if a.AwaitCurrent(t.Context()) == nil || a.Grant(t.Context(), "ben", filter("orders", "")) == nil {
 		t.Error("the store answered during an outage")
 	}
 	a.want("anna", "orders", "", opGrant)
@@ -325,7 +327,7 @@ func TestAnOutageRefusesNewCallersAndAtLastDismissesTheRest(t *testing.T) {
 	}
 	server.Restart()
 	a.settle()
-	check(t, a.Fresh(t.Context()))
+	check(t, a.AwaitCurrent(t.Context()))
 	a.want("ben", "orders", "", "nothing")
 }
 
@@ -348,8 +350,8 @@ func TestReplicasThatWriteAtOnceAgree(t *testing.T) {
 		writers.Go(func() {
 			for i := range 40 {
 				r := replicas[w%2]
-				write := []func(context.Context, string, string, string) error{r.Grant, r.Revoke}[(i/4+w/2)%2]
-				if err := write(t.Context(), "anna", "orders", []string{"", "a", "b", "c"}[i%4]); err != nil {
+				write := []func(context.Context, string, port.Filter) error{r.Grant, r.Revoke}[(i/4+w/2)%2]
+				if err := write(t.Context(), "anna", filter("orders", []string{"", "a", "b", "c"}[i%4])); err != nil {
 					t.Error(err)
 				}
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -34,8 +35,8 @@ func TestASlowClockDoesNotShortenARevocation(t *testing.T) {
 	a := start(t, natstest.Start(t))
 	first := time.Now().Add(time.Hour)
 	a.plant(opRevoke, "", "", first)
-	check(t, a.Revoke(t.Context(), "anna", "", ""))
-	if _, revoked := a.Standing("anna", "", ""); len(revoked) != 1 || revoked[0].At.Before(first) {
+	check(t, a.Revoke(t.Context(), "anna", filter("", "")))
+	if _, revoked := a.Lookup("anna", filter("", "")); len(revoked) != 1 || revoked[0].At.Before(first) {
 		t.Errorf("tokens issued up to %v were void, and now: %v", first, revoked)
 	}
 }
@@ -44,11 +45,11 @@ func TestVanishedRevocationsAreWrittenBackAsTheyWere(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)
 	a, b := start(t, server), start(t, server)
-	check(t, a.Revoke(t.Context(), "ben", "", ""))
+	check(t, a.Revoke(t.Context(), "ben", filter("", "")))
 	a.plant(opRevoke, "orders", "", time.Now().Add(time.Hour))
-	check(t, a.Grant(t.Context(), "anna", "orders", "42"))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "42")))
 	b.settle()
-	_, before := a.Standing("ben", "", "")
+	_, before := a.Lookup("ben", filter("", ""))
 
 	check(t, a.stream().Purge(t.Context(), jetstream.WithPurgeSequence(3)))
 	for _, r := range []*replica{a, b} {
@@ -56,7 +57,7 @@ func TestVanishedRevocationsAreWrittenBackAsTheyWere(t *testing.T) {
 		// A second announcement would end the subscriptions that were allowed since the first.
 		r.wantHeard("ben//", "anna/orders/")
 	}
-	if _, after := a.Standing("ben", "", ""); len(after) != 1 || after[0] != before[0] {
+	if _, after := a.Lookup("ben", filter("", "")); len(after) != 1 || after[0] != before[0] {
 		t.Errorf("%v became %v", before, after)
 	}
 	if last := a.stream().CachedInfo().State.LastSeq; last != 5 {
@@ -66,15 +67,15 @@ func TestVanishedRevocationsAreWrittenBackAsTheyWere(t *testing.T) {
 	late.want("ben", "", "", opRevoke)
 	late.want("anna", "orders", "7", opRevoke)
 	late.want("anna", "orders", "42", opGrant)
-	check(t, late.Grant(t.Context(), "anna", "orders", "7"))
+	check(t, late.Grant(t.Context(), "anna", filter("orders", "7")))
 	late.want("anna", "orders", "7", opGrant)
 }
 
 func TestALossDoesNotReviveALiftedRevocation(t *testing.T) {
 	t.Parallel()
 	a := start(t, natstest.Start(t))
-	check(t, a.Revoke(t.Context(), "anna", "orders", "42"))
-	check(t, a.Grant(t.Context(), "anna", "orders", ""))
+	check(t, a.Revoke(t.Context(), "anna", filter("orders", "42")))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	check(t, a.stream().Purge(t.Context()))
 	a.settle()
 	a.want("anna", "orders", "42", "nothing")
@@ -83,8 +84,8 @@ func TestALossDoesNotReviveALiftedRevocation(t *testing.T) {
 func TestAWriteBackNeverReplacesALaterGrant(t *testing.T) {
 	t.Parallel()
 	a := start(t, natstest.Start(t))
-	behind := follower{Store: New(a.js, Options{Stream: "EVENTS", Logger: a.log}), revoked: func(_, _, _ string) {}}
-	check(t, a.Revoke(t.Context(), "anna", "orders", ""))
+	behind := follower{Store: New(a.js, Options{Stream: "EVENTS", Logger: a.log}), revoked: func(string, port.Filter) {}}
+	check(t, a.Revoke(t.Context(), "anna", filter("orders", "")))
 	check(t, behind.catchUp(t.Context()))
 	check(t, a.stream().Purge(t.Context()))
 	a.awaitWriteBack()
@@ -92,7 +93,7 @@ func TestAWriteBackNeverReplacesALaterGrant(t *testing.T) {
 	emptied := newMirror()
 	emptied.succeed(behind.mirror)
 	behind.mirror = emptied
-	check(t, a.Grant(t.Context(), "anna", "orders", ""))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	behind.writeBack(t.Context())
 	a.settle()
 	a.want("anna", "orders", "", opGrant)

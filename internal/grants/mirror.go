@@ -4,18 +4,10 @@ import (
 	"cmp"
 	"math"
 	"time"
-)
 
-// Revocation is a withdrawal of access. It is an alias so that package auth can
-// name the same type without importing this one.
-type Revocation = struct {
-	// Subject is the part of the topic in question, or empty for all of it.
-	Subject string
-	// At is when it was made, by the clock of the replica that made it.
-	At time.Time
-	// Learned is when this process first knew of it.
-	Learned time.Time
-}
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
 
 type grant struct {
 	seq uint64
@@ -155,11 +147,11 @@ func (m *mirror) lifted(k key, r revocation) bool {
 	return later(m.grants[k]) || later(m.grants[key{k.scope, ""}])
 }
 
-func (m *mirror) standing(k key) (granted bool, revoked []Revocation) {
+func (m *mirror) standing(k key) (granted bool, revoked []access.Revocation) {
 	for _, rs := range []revocations{m.revoked, m.orphans} {
 		rs.touching(k, func(shared string, r revocation) {
 			if !m.lifted(key{k.scope, shared}, r) {
-				revoked = append(revoked, Revocation{shared, r.at, r.learned})
+				revoked = append(revoked, access.Revocation{Filter: port.Filter{Topic: k.topic, Subject: shared}, At: r.at, Learned: r.learned})
 			}
 		})
 	}

@@ -52,7 +52,7 @@ type rejectedMessage struct {
 
 func (rt *Router) listRejected(w http.ResponseWriter, _ *http.Request) error {
 	list := []rejectedMessage{}
-	for _, r := range rt.hub.Rejected() {
+	for _, r := range rt.hub.Feed("").Rejected() {
 		m := rejectedMessage{ID: r.ID, NATSSubject: r.NATSSubject, Reason: r.Reason}
 		if utf8.Valid(r.Body) {
 			m.Body = new(string(r.Body))

@@ -9,7 +9,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -18,24 +17,22 @@ const maxGrantBytes = 16 << 10
 // GrantStore keeps grants and revocations. Each method returns nil only once its
 // change is stored, and in force on this replica.
 type GrantStore interface {
-	Grant(ctx context.Context, identity, topic, subject string) error
-	Revoke(ctx context.Context, identity, topic, subject string) error
+	Grant(ctx context.Context, identity string, f port.Filter) error
+	Revoke(ctx context.Context, identity string, f port.Filter) error
 }
 
 // Grants is what /admin/grant and /admin/revoke need.
 type Grants struct {
 	// Store is nil on a bridge that has only anonymous readers.
 	Store GrantStore
-	// Reaches holds the reach of each topic.
-	Reaches map[string]bridge.Reach
 	// CheckIdentity reports why a text cannot be an identity.
 	CheckIdentity func(string) error
 }
 
 // MountGrants mounts /admin/grant and /admin/revoke.
 func (rt *Router) MountGrants(g Grants) {
-	rt.Keyed("POST /admin/grant", g.handler(GrantStore.Grant, true))
-	rt.Keyed("POST /admin/revoke", g.handler(GrantStore.Revoke, false))
+	rt.Keyed("POST /admin/grant", rt.changeAccess(g, GrantStore.Grant, true))
+	rt.Keyed("POST /admin/revoke", rt.changeAccess(g, GrantStore.Revoke, false))
 }
 
 // grantRequest tells an empty member from an absent one. An absent one widens the
@@ -46,7 +43,7 @@ type grantRequest struct {
 	Subject  *string `json:"subject"`
 }
 
-func (g Grants) handler(change func(GrantStore, context.Context, string, string, string) error, needsTopic bool) HandlerFunc {
+func (rt *Router) changeAccess(g Grants, change func(GrantStore, context.Context, string, port.Filter) error, needsTopic bool) HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		req, err := readGrantRequest(w, r)
 		if err != nil {
@@ -55,14 +52,14 @@ func (g Grants) handler(change func(GrantStore, context.Context, string, string,
 		if err := g.CheckIdentity(req.Identity); err != nil {
 			return port.Refuse(port.Invalid, "%v", err)
 		}
-		topic, subject, err := g.target(req, needsTopic)
+		filter, err := rt.filterOf(req, needsTopic)
 		if err != nil {
 			return err
 		}
 		if g.Store == nil {
 			return port.Refuse(port.Invalid, "this bridge has only anonymous readers; set auth.jwt or auth.callback")
 		}
-		if err := change(g.Store, r.Context(), req.Identity, topic, subject); err != nil {
+		if err := change(g.Store, r.Context(), req.Identity, filter); err != nil {
 			return err
 		}
 		w.WriteHeader(http.StatusNoContent)
@@ -89,26 +86,20 @@ func readGrantRequest(w http.ResponseWriter, r *http.Request) (req grantRequest,
 	return req, nil
 }
 
-func (g Grants) target(req grantRequest, needsTopic bool) (topic, subject string, err error) {
-	if req.Topic == nil {
-		if needsTopic || req.Subject != nil {
-			return "", "", port.Refuse(port.Invalid, "the topic is missing")
-		}
-		return "", "", nil
+// filterOf returns the zero filter for a request about the identity itself.
+func (rt *Router) filterOf(req grantRequest, needsTopic bool) (f port.Filter, err error) {
+	switch {
+	case req.Topic == nil && (needsTopic || req.Subject != nil):
+		return f, port.Refuse(port.Invalid, "the topic is missing")
+	case req.Topic == nil:
+		return f, nil
+	case *req.Topic == "":
+		return f, port.Refuse(port.Invalid, "the topic is empty")
+	case req.Subject != nil && *req.Subject == "":
+		return f, port.Refuse(port.Invalid, "the subject is empty")
+	case req.Subject != nil:
+		f.Subject = *req.Subject
 	}
-	topic = *req.Topic
-	switch reach, known := g.Reaches[topic]; {
-	case topic == "":
-		return "", "", port.Refuse(port.Invalid, "the topic is empty")
-	case !known:
-		return "", "", port.Refuse(port.UnknownTopic, "there is no topic %.60q", topic)
-	case reach != bridge.Consented:
-		return "", "", port.Refuse(port.Invalid, "the topic %s has the reach %s, and only a consented one has grants", topic, reach)
-	case req.Subject == nil:
-		return topic, "", nil
-	}
-	if err := port.CheckSubject(*req.Subject); err != nil {
-		return "", "", port.Refuse(port.Invalid, "%v", err)
-	}
-	return topic, *req.Subject, nil
+	f.Topic = *req.Topic
+	return f, rt.hub.Guard().CheckGrantable(f)
 }

@@ -5,17 +5,17 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // private is the Cache-Control of every answer that needed a credential.
 const private = "private, no-store"
 
-// Access says who may call the routes for readers.
-type Access struct {
+// Readers says who may call the routes for readers.
+type Readers struct {
 	// Authenticate says who is calling, exactly as for a socket. It also refuses a bad Origin.
-	Authenticate func(*http.Request) (bridge.Caller, error)
+	Authenticate func(*http.Request) (access.Caller, error)
 	// CORS reports whether a page of the request's Origin may read the answer, and
 	// whether it may do so with its visitor's cookies. It is asked only if there is
 	// an Origin, and for preflights too, which carry no credential.
@@ -23,35 +23,35 @@ type Access struct {
 }
 
 // ReaderFunc is a [HandlerFunc] for an accepted caller.
-type ReaderFunc func(http.ResponseWriter, *http.Request, port.Caller) error
+type ReaderFunc func(http.ResponseWriter, *http.Request, access.Caller) error
 
 // Reader mounts a route for whoever may open a socket, with CORS.
-func (rt *Router) Reader(pattern string, access Access, h ReaderFunc) {
-	rt.crossOrigin(pattern, access, func(w http.ResponseWriter, r *http.Request) error {
+func (rt *Router) Reader(pattern string, readers Readers, h ReaderFunc) {
+	rt.crossOrigin(pattern, readers, func(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Cache-Control", private)
-		caller, err := access.Authenticate(r)
+		caller, err := readers.Authenticate(r)
 		if err != nil {
 			return err
 		}
 		if caller.Identity == "" {
 			w.Header().Set("Cache-Control", "no-store")
 		}
-		return h(w, r, port.Caller(caller))
+		return h(w, r, caller)
 	})
 }
 
 // crossOrigin mounts a route and its preflight. Refusals carry the CORS headers
 // too, or a page could not tell an expired token from a network fault.
-func (rt *Router) crossOrigin(pattern string, access Access, h HandlerFunc) {
+func (rt *Router) crossOrigin(pattern string, readers Readers, h HandlerFunc) {
 	rt.Open(pattern, func(w http.ResponseWriter, r *http.Request) error {
-		if allowOrigin(w, r, access) {
+		if allowOrigin(w, r, readers) {
 			w.Header().Set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate")
 		}
 		return h(w, r)
 	})
 	method, route, _ := strings.Cut(pattern, " ")
 	rt.Open("OPTIONS "+route, func(w http.ResponseWriter, r *http.Request) error {
-		if allowOrigin(w, r, access) {
+		if allowOrigin(w, r, readers) {
 			allowRequest(w, r, method)
 		} else if r.Header.Get("Origin") != "" {
 			return port.Refuse(port.BadOrigin, "the page's origin is not in auth.allowed_origins")
@@ -73,13 +73,13 @@ func allowRequest(w http.ResponseWriter, r *http.Request, method string) {
 }
 
 // allowOrigin sets the CORS headers, if the request has an Origin that may read the answer.
-func allowOrigin(w http.ResponseWriter, r *http.Request, access Access) bool {
+func allowOrigin(w http.ResponseWriter, r *http.Request, readers Readers) bool {
 	w.Header().Add("Vary", "Origin")
 	origin := r.Header.Get("Origin")
 	if origin == "" {
 		return false
 	}
-	allowed, credentials := access.CORS(r)
+	allowed, credentials := readers.CORS(r)
 	if !allowed {
 		return false
 	}

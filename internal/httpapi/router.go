@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
 // Options configure a [Router].
@@ -42,7 +43,7 @@ type HandlerFunc func(http.ResponseWriter, *http.Request) error
 // A pattern is "METHOD /path" in the syntax of [http.ServeMux], without the base
 // path. Handlers see the request's whole path, base included.
 type Router struct {
-	hub      port.Hub
+	hub      *session.Hub
 	opts     Options
 	base     string // escaped, with no slash at its end
 	mux      *http.ServeMux
@@ -51,7 +52,7 @@ type Router struct {
 }
 
 // New returns a router with no routes, which counts its refusals in hub.
-func New(hub port.Hub, opts Options) *Router {
+func New(hub *session.Hub, opts Options) *Router {
 	opts.BasePath = strings.TrimRight(opts.BasePath, "/")
 	opts.WriteTimeout = cmp.Or(opts.WriteTimeout, 30*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())

@@ -14,16 +14,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
-// countingHub is as much of a hub as the router itself needs.
-type countingHub struct {
-	port.Hub
-	refused []port.Code
-}
-
-func (h *countingHub) CountRefusal(code port.Code) { h.refused = append(h.refused, code) }
+// newHub has no stream: it is as much of a hub as the router itself needs.
+func newHub() *session.Hub { return session.NewHub(session.Options{}) }
 
 func routerCall(rt *Router, method, target string, header ...string) *httptest.ResponseRecorder {
 	r := httptest.NewRequest(method, target, nil)
@@ -40,7 +37,7 @@ func TestEachRefusalHasItsStatusAndIsCounted(t *testing.T) {
 		port.Invalid: 422, port.Unauthorized: 401, port.Revoked: 401, port.Expired: 401, port.BadOrigin: 403, port.Forbidden: 403,
 		port.UnknownTopic: 404, port.TooLarge: 413, port.Restarting: 503, port.Full: 503, port.Unavailable: 503,
 	} {
-		hub := new(countingHub)
+		hub := newHub()
 		rt := New(hub, Options{})
 		rt.Open("GET /x", func(http.ResponseWriter, *http.Request) error { return port.Refuse(code, "the \"reason\"\n") })
 		w := routerCall(rt, "GET", "/x")
@@ -56,15 +53,15 @@ func TestEachRefusalHasItsStatusAndIsCounted(t *testing.T) {
 		if (w.Header().Get("Retry-After") != "") != (status == 503) || (w.Header().Get("WWW-Authenticate") != "") != (status == 401) {
 			t.Errorf("%s: headers %v", code, w.Header())
 		}
-		if len(hub.refused) != 1 || hub.refused[0] != code {
-			t.Errorf("%s: counted %v", code, hub.refused)
+		if counted := hub.Stats().Refusals; len(counted) != 1 || counted[code] != 1 {
+			t.Errorf("%s: counted %v", code, counted)
 		}
 	}
 }
 
 func TestAnInternalErrorIsLoggedAndNotSent(t *testing.T) {
 	var log bytes.Buffer
-	rt := New(new(countingHub), Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	rt := New(newHub(), Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	rt.Open("GET /x", func(http.ResponseWriter, *http.Request) error { return errors.New("inner-detail") })
 	if w := routerCall(rt, "GET", "/x"); w.Code != 503 || strings.Contains(w.Body.String(), "inner-detail") || !strings.Contains(log.String(), "inner-detail") {
 		t.Errorf("sent %d %s and logged %s", w.Code, w.Body, &log)
@@ -75,7 +72,7 @@ func TestAPathReachesItsHandlerUnchangedOrNotAtAll(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		base := rapid.SampledFrom([]string{"", "/rt", "/a/b"}).Draw(t, "base")
 		rest := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", ".", "/", "%2F"}), 1, 6).Draw(t, "rest"), "")
-		rt := New(new(countingHub), Options{BasePath: base})
+		rt := New(newHub(), Options{BasePath: base})
 		rt.Open("POST /p/{subject...}", func(w http.ResponseWriter, r *http.Request) error {
 			_, err := io.WriteString(w, r.PathValue("subject"))
 			return err
@@ -89,18 +86,18 @@ func TestAPathReachesItsHandlerUnchangedOrNotAtAll(t *testing.T) {
 }
 
 func TestReaderRoutesAnswerCORSAndKeepPrivateThingsUncached(t *testing.T) {
-	rt := New(new(countingHub), Options{})
-	rt.Reader("GET /x", Access{
-		Authenticate: func(r *http.Request) (bridge.Caller, error) {
+	rt := New(newHub(), Options{})
+	rt.Reader("GET /x", Readers{
+		Authenticate: func(r *http.Request) (access.Caller, error) {
 			if r.Header.Get("Authorization") == "old" {
-				return bridge.Caller{}, bridge.ErrExpired
+				return access.Caller{}, bridge.ErrExpired
 			}
-			return bridge.Caller{Identity: r.Header.Get("Authorization")}, nil
+			return access.Caller{Identity: r.Header.Get("Authorization")}, nil
 		},
 		CORS: func(r *http.Request) (bool, bool) {
 			return r.Header.Get("Origin") != "https://foreign", r.Header.Get("Origin") == "https://app"
 		},
-	}, func(w http.ResponseWriter, _ *http.Request, c port.Caller) error { return writeJSON(w, c.Identity) })
+	}, func(w http.ResponseWriter, _ *http.Request, c access.Caller) error { return writeJSON(w, c.Identity) })
 
 	for _, c := range []struct {
 		method, origin, credential      string

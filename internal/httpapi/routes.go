@@ -8,13 +8,14 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // MountStream mounts /head and /schema.
-func (rt *Router) MountStream(access Access) {
-	rt.Reader("GET /head", access, func(w http.ResponseWriter, r *http.Request, _ port.Caller) error {
-		head, err := rt.hub.Head(r.Context())
+func (rt *Router) MountStream(readers Readers) {
+	rt.Reader("GET /head", readers, func(w http.ResponseWriter, r *http.Request, _ access.Caller) error {
+		head, err := rt.hub.Feed("").Head(r.Context())
 		if err != nil {
 			return err
 		}
@@ -23,7 +24,7 @@ func (rt *Router) MountStream(access Access) {
 			Epoch string `json:"epoch"`
 		}{head.ID, head.Epoch})
 	})
-	rt.crossOrigin("GET /schema", access, document("application/json", rt.hub.Catalog()))
+	rt.crossOrigin("GET /schema", readers, document("application/json", rt.hub.Catalog().Document()))
 }
 
 // MountProbes mounts /healthz and /readyz. The text of ready's error is shown to anyone.

@@ -7,15 +7,10 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
-	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
-
-// admissionLasts is how long a read may wait before access is checked again. Its
-// cursor moves on meanwhile, and could take in events from after a revocation.
-const admissionLasts = 250 * time.Millisecond
 
 // StateView is a state as of a cursor.
 type StateView interface {
@@ -30,47 +25,40 @@ type StateView interface {
 type State struct {
 	// Keeps refuses a topic that keeps no state.
 	Keeps        func(topic string) error
-	Read         func(ctx context.Context, topic, subject string) (StateView, error)
+	Read         func(context.Context, port.Filter) (StateView, error)
 	MarkComplete func(ctx context.Context, topic string) error
-	// Confirm refuses a caller whose credential no longer holds. See [bridge.Authorizer].
-	Confirm func(context.Context, bridge.Caller) (bridge.Caller, error)
 }
 
 // MountState mounts /state and /admin/state.
-func (rt *Router) MountState(access Access, state State) {
-	read := func(w http.ResponseWriter, r *http.Request, caller port.Caller) error {
+func (rt *Router) MountState(readers Readers, state State) {
+	read := func(w http.ResponseWriter, r *http.Request, caller access.Caller) error {
 		topic := r.PathValue("topic")
 		if err := state.Keeps(topic); err != nil {
 			return err
 		}
-		asked, err := pathSubject(r)
+		subject, err := pathSubject(r)
 		if err != nil {
 			return err
 		}
-		subject, err := rt.hub.Admit(r.Context(), caller, topic, asked)
-		if err != nil {
-			return err
-		}
-		admitted := time.Now()
-		view, err := state.Read(r.Context(), topic, subject)
-		if err != nil {
-			return err
-		}
-		defer view.Close()
-		if caller.Identity != "" && time.Since(admitted) > admissionLasts {
-			confirmed, err := state.Confirm(r.Context(), bridge.Caller(caller))
-			if err != nil {
-				return err
+		var view StateView
+		err = rt.hub.Guard().WithPermit(r.Context(), caller, port.Filter{Topic: topic, Subject: subject}, func(p *access.Permit) error {
+			read, err := state.Read(r.Context(), p.Filter)
+			if err == nil {
+				view = read
 			}
-			if _, err := rt.hub.Admit(r.Context(), port.Caller(confirmed), topic, asked); err != nil {
-				return err
-			}
+			return err
+		})
+		if view != nil {
+			defer view.Close()
+		}
+		if err != nil {
+			return err
 		}
 		writeState(w, view)
 		return nil
 	}
-	rt.Reader("GET /state/{topic}", access, read)
-	rt.Reader("GET /state/{topic}/{subject...}", access, read)
+	rt.Reader("GET /state/{topic}", readers, read)
+	rt.Reader("GET /state/{topic}/{subject...}", readers, read)
 
 	rt.Keyed("POST /admin/state/{topic}/complete", func(w http.ResponseWriter, r *http.Request) error {
 		if err := state.MarkComplete(r.Context(), r.PathValue("topic")); err != nil {

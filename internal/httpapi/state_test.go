@@ -8,18 +8,17 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
 )
 
-type admittingHub struct {
-	countingHub
-	refusal error
-}
+// allowingApp confirms every caller, and allows every read.
+type allowingApp struct{}
 
-func (h *admittingHub) Admit(_ context.Context, _ port.Caller, _, subject string) (string, error) {
-	return subject, h.refusal
-}
+func (allowingApp) Confirm(_ context.Context, c access.Caller) (access.Caller, error) { return c, nil }
+func (allowingApp) Allow(context.Context, access.Caller, port.Filter) (bool, error)   { return true, nil }
 
 type oneEventView struct{ closed bool }
 
@@ -29,33 +28,35 @@ func (*oneEventView) Events(yield func(string) bool) { yield(`"newest"`) }
 func (v *oneEventView) Close()                       { v.closed = true }
 
 func TestAReadThatWaitsDoesNotOutliveARevocation(t *testing.T) {
+	topics, err := catalog.New([]catalog.Topic{{Name: "orders", Reach: catalog.Consented}, {Name: "news", Reach: catalog.Published}}, catalog.Limits{})
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, c := range map[string]struct {
-		identity          string
-		grant, credential error
-		status            int
+		identity, topic string
+		revoked         port.Filter
+		status          int
 	}{
-		"nothing revoked":  {"ann", nil, nil, 200},
-		"grant revoked":    {"ann", port.Refuse(port.Forbidden, "no grant"), nil, 403},
-		"identity revoked": {"ann", nil, port.Refuse(port.Revoked, "revoked"), 401},
-		"anonymous":        {"", nil, port.Refuse(port.Unauthorized, "no credential"), 200},
+		"another subject revoked": {"ann", "orders", port.Filter{Topic: "orders", Subject: "43"}, 200},
+		"grant revoked":           {"ann", "orders", port.Filter{Topic: "orders"}, 403},
+		"identity revoked":        {"ann", "orders", port.Filter{}, 401},
+		"anonymous":               {"", "news", port.Filter{}, 200},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				hub, view := new(admittingHub), new(oneEventView)
-				var credential error
-				rt := New(hub, Options{})
-				rt.MountState(Access{
-					Authenticate: func(*http.Request) (bridge.Caller, error) { return bridge.Caller{Identity: c.identity}, nil },
+				guard, view := access.NewGuard(access.Options{Catalog: topics, App: allowingApp{}}), new(oneEventView)
+				rt := New(session.NewHub(session.Options{Catalog: topics, Guard: guard}), Options{})
+				rt.MountState(Readers{
+					Authenticate: func(*http.Request) (access.Caller, error) { return access.Caller{Identity: c.identity}, nil },
 				}, State{
 					Keeps: func(string) error { return nil },
-					Read: func(context.Context, string, string) (StateView, error) {
-						hub.refusal, credential = c.grant, c.credential
+					Read: func(context.Context, port.Filter) (StateView, error) {
+						guard.Enforce("ann", c.revoked)
 						time.Sleep(time.Second)
 						return view, nil
 					},
-					Confirm: func(_ context.Context, c bridge.Caller) (bridge.Caller, error) { return c, credential },
 				})
-				w := routerCall(rt, "GET", "/state/orders/42")
+				w := routerCall(rt, "GET", "/state/"+c.topic+"/42")
 				if w.Code != c.status || strings.Contains(w.Body.String(), "newest") != (c.status == 200) || !view.closed {
 					t.Errorf("got %d %s, closed %v; want %d", w.Code, w.Body, view.closed, c.status)
 				}

@@ -20,19 +20,22 @@ var codes = []port.Code{
 }
 
 // Register adds the bridge's metrics, and those of the Go runtime and the process.
-// It returns the function that records delivery lag.
-func Register(registry prometheus.Registerer, version string, stats func() port.Stats, ready func() error) func(time.Duration) {
+func Register(registry prometheus.Registerer, version string, stats func() port.Stats, ready func() error) {
+	registry.MustRegister(
+		collector{version, stats, ready},
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+}
+
+// RegisterLag adds the histogram of delivery lag, and returns the function that records into it.
+func RegisterLag(registry prometheus.Registerer) func(time.Duration) {
 	lag := prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name:    "jetbridge_delivery_lag_seconds",
 		Help:    "Time from the stream storing a live event to its write to a socket, for the oldest event of each write.",
 		Buckets: []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10},
 	})
-	registry.MustRegister(
-		lag,
-		collector{version, stats, ready},
-		collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-	)
+	registry.MustRegister(lag)
 	// The stream's clock may be ahead of ours, and a histogram's sum must not fall.
 	return func(d time.Duration) { lag.Observe(max(d, 0).Seconds()) }
 }

@@ -23,6 +23,9 @@ var layers = [][]string{
 	},
 	{"internal/natsio"},
 	{"bridge"},
+	{"internal/session"},
+	{"internal/feed", "internal/access"},
+	{"internal/catalog"},
 	{"internal/schema", "internal/port"},
 	{"internal/charset"},
 }

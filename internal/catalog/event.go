@@ -1,4 +1,4 @@
-package bridge
+package catalog
 
 import (
 	"cmp"
@@ -22,95 +22,49 @@ const (
 	occurredAtHeader = "Jetbridge-Occurred-At"
 )
 
-// entry is an event, or a gap: a run of removed ids that ends at ID.
-type entry struct {
-	port.Event
-	topic    *topic   // nil for a gap
-	audience []string // sorted; nil if the event is not narrowed
-	gapAfter uint64   // the id before the gap
-	hole     bool     // the gap lies inside the stream, not at its front
+// Route returns the topic and the subject that a stored message was published to.
+// The topic is nil if the catalog has none of that name on the stream.
+func (c *Catalog) Route(stream string, m port.Message) (_ *Topic, subject string) {
+	name, subject, _ := strings.Cut(m.Subject, ".")
+	if t := c.topics[name]; t != nil && t.Stream == stream {
+		return t, subject
+	}
+	return nil, ""
 }
 
-// before is the highest cursor that has yet to meet all of the entry.
-func (e *entry) before() uint64 {
-	if e.isGap() {
-		return e.gapAfter
-	}
-	return e.ID - 1
-}
-
-func (e *entry) isGap() bool { return e.topic == nil }
-
-// size estimates the memory that the entry keeps alive.
-func (e *entry) size() int64 {
-	const overhead = 192 // the entry, and the page's pointer to it
-	n := overhead + cap(e.JSON) + len(e.Topic) + len(e.Subject)
-	for _, identity := range e.audience {
-		n += 16 + len(identity)
-	}
-	if e.Change != nil {
-		n += 48 + len(e.Change.Type) + len(e.Change.Key)
-	}
-	return int64(n)
-}
-
-// decodePage validates and encodes the messages that follow after. It passes
-// those that break a rule to reject, and skips those of undeclared topics.
-func (c *catalog) decodePage(after uint64, p port.Page, reject func(port.Message, error)) []*entry {
-	entries := make([]*entry, 0, len(p.Messages))
-	gapThrough := func(id uint64) {
-		if id > after {
-			entries = append(entries, &entry{Event: port.Event{ID: id}, gapAfter: after, hole: id >= p.First})
-		}
-	}
-	for _, m := range p.Messages {
-		gapThrough(m.ID - 1)
-		after = m.ID
-		e, err := c.decode(m)
-		if err != nil {
-			reject(m, err)
-		} else if e != nil {
-			entries = append(entries, e)
-		}
-	}
-	gapThrough(p.Through)
-	return entries
-}
-
-func (c *catalog) decode(m port.Message) (*entry, error) {
-	name, subject, hasSubject := strings.Cut(m.Subject, ".")
-	t := c.topics[name]
+// Decode validates a stored message of a topic, and encodes it for its readers.
+// The error is the reason for which the message is rejected.
+func (c *Catalog) Decode(t *Topic, subject string, m port.Message) (e port.Event, err error) {
 	switch {
-	case t == nil:
-		return nil, nil
 	case m.ID > port.MaxID:
-		return nil, errors.New("the id is above 2^53 - 1, which a JavaScript number cannot hold")
+		return e, errors.New("the id is above 2^53 - 1, which a JavaScript number cannot hold")
 	case m.BadHeader:
-		return nil, errors.New("the NATS headers are malformed")
-	}
-	if hasSubject {
+		return e, errors.New("the NATS headers are malformed")
+	case m.Subject != t.Name:
 		if err := port.CheckSubject(subject); err != nil {
-			return nil, err
+			return e, err
 		}
 	}
-	msg, audience, err := c.judge(t, subject, m.Header, m.Body)
+	msg, audience, err := c.validate(t, subject, m.Header, m.Body)
 	if err != nil {
-		return nil, err
+		return e, err
 	}
-	e := &entry{Event: port.Event{ID: m.ID, Topic: t.Name, Subject: subject, Stored: m.Stored}, topic: t, audience: audience}
-	e.JSON = encode(&e.Event, msg)
-	if t.keepsState {
+	e = port.Event{ID: m.ID, Topic: t.Name, Subject: subject, Stored: m.Stored, Audience: audience}
+	e.JSON = encode(&e, msg)
+	if t.State {
 		e.Change = &port.Change{Op: msg.Op, Type: msg.Type, Key: msg.Key}
 	}
 	return e, nil
 }
 
-func (h *hub) Check(name, subject string, header map[string][]string, body []byte) error {
-	t, err := h.catalog.find(name, subject)
+// Check validates a message exactly as Decode will once it is stored. The error is a
+// *port.Refusal: UnknownTopic, TooLarge, or Invalid with the reason in one sentence.
+func (c *Catalog) Check(topic, subject string, header map[string][]string, body []byte) error {
+	t, err := c.Find(port.Filter{Topic: topic, Subject: subject})
 	if err != nil {
 		return err
 	}
-	if _, _, err = h.catalog.judge(t, subject, header, body); err == nil {
+	if _, _, err = c.validate(t, subject, header, body); err == nil {
 		return nil
 	}
 	if refusal, ok := errors.AsType[*port.Refusal](err); ok {
@@ -119,22 +73,22 @@ func (h *hub) Check(name, subject string, header map[string][]string, body []byt
 	return port.Refuse(port.Invalid, "%s", err)
 }
 
-// judge applies every rule for a message of a topic.
-func (c *catalog) judge(t *topic, subject string, header map[string][]string, body []byte) (msg schema.Message, audience []string, err error) {
-	if size := headerSize(header) + len(body); size > c.maxBytes {
-		return msg, nil, port.Refuse(port.TooLarge, "the message is %d bytes with its headers, over limits.max_event_bytes (%d)", size, c.maxBytes)
+// validate applies every rule for a message of a topic.
+func (c *Catalog) validate(t *Topic, subject string, header map[string][]string, body []byte) (msg schema.Message, audience []string, err error) {
+	if size := headerSize(header) + len(body); size > c.limits.MaxEventBytes {
+		return msg, nil, port.Refuse(port.TooLarge, "the message is %d bytes with its headers, over limits.max_event_bytes (%d)", size, c.limits.MaxEventBytes)
 	}
 	occurredAt, audience, err := readHeaders(header)
 	switch {
 	case err != nil:
-	case audience != nil && t.keepsState:
+	case audience != nil && t.State:
 		err = fmt.Errorf("the %s header is not allowed on a topic with state, which all readers of a subject share", audienceHeader)
-	case audience == nil && t.needsAudience():
+	case audience == nil && t.NeedsAudience():
 		err = fmt.Errorf("the %s header is missing, so nobody could read this message of a principal topic", audienceHeader)
 	case subject == "" && t.OwnedBySubject:
 		err = errors.New("the subject is missing, so nobody could read this message of a topic owned by subject")
 	default:
-		msg, err = t.rule.Check(body, c.maxDepth)
+		msg, err = t.rule.Check(body, c.limits.MaxEventDepth)
 		msg.OccurredAt = cmp.Or(msg.OccurredAt, occurredAt)
 	}
 	return msg, audience, err

@@ -1,37 +1,11 @@
 package port
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"time"
 )
 
-// Caller is an accepted reader. See bridge.Caller, which has the same fields.
-type Caller struct {
-	Identity   string
-	Role       string
-	Expires    time.Time
-	Credential any
-}
-
-type turnKey struct{}
-
-// WithTurn gives the context of a recheck the function that AwaitTurn calls.
-func WithTurn(ctx context.Context, await func() error) context.Context {
-	return context.WithValue(ctx, turnKey{}, await)
-}
-
-// AwaitTurn waits, if ctx is that of a recheck, until it is among the few that may
-// put questions to the app at once. See Hooks.AwaitsTurn.
-func AwaitTurn(ctx context.Context) error {
-	if await, ok := ctx.Value(turnKey{}).(func() error); ok {
-		return await()
-	}
-	return nil
-}
-
-// Code classifies a refusal. Each edge maps it to its own close code or status.
+// Code classifies a refusal. Each transport maps it to its own close code or status.
 type Code string
 
 // The codes. They are also the values of the refusal metric's label.
@@ -68,8 +42,8 @@ func (r *Refusal) Is(target error) bool {
 	return ok && other.Code == r.Code
 }
 
-// AsRefusal returns what a caller may be told about err. The text of any error
-// that is not a refusal is internal, so that reads as Unavailable.
+// AsRefusal returns what a caller may be told about err. The text of any other
+// error is internal, so the caller is only told Unavailable.
 func AsRefusal(err error) *Refusal {
 	if r, ok := errors.AsType[*Refusal](err); ok {
 		return r

@@ -1,4 +1,4 @@
-package bridge
+package feed
 
 import (
 	"bytes"
@@ -35,7 +35,7 @@ func newRejectedList(logger *slog.Logger) *rejectedList {
 func (r *rejectedList) add(m port.Message, why error) {
 	end := min(len(m.Body), maxRejectedBody)
 	for end < len(m.Body) && end > maxRejectedBody-utf8.UTFMax && !utf8.RuneStart(m.Body[end]) {
-		end-- // text stays text when it is cut
+		end-- // so that no character is cut in half
 	}
 	rejected := port.Rejected{ID: m.ID, NATSSubject: m.NATSSubject, Reason: why.Error(), Body: bytes.Clone(m.Body[:end])}
 

@@ -1,0 +1,48 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// Position is a place in a stream.
+type Position struct {
+	// Epoch changes when the stream is replaced. Keep it with any ID that you store.
+	Epoch string
+	// ID is an event's id, or 0 for the beginning.
+	ID uint64
+}
+
+// Head returns the newest position of the stream that holds a topic: at least every
+// id that was acknowledged before the call. Call it before you query your database
+// for a page, and let the page subscribe from there.
+func (b *Bridge) Head(ctx context.Context, topic string) (Position, error) {
+	t, err := b.hub().Catalog().Find(port.Filter{Topic: topic})
+	if err != nil {
+		return Position{}, err
+	}
+	head, err := b.hub().Feed(t.Stream).Head(ctx)
+	return Position(head), err
+}
+
+// Revoke ends an identity's subscriptions that could see a subject of a [Consented]
+// topic, and drops their queued events. An empty subject means the whole topic. With
+// an empty topic too, it closes the identity's sockets.
+//
+// Change your own records first. A bridge made by [New] stores nothing and tells no
+// other bridge, so its [Authorizer] decides about the next subscription. The bridge
+// of a sidecar stores the revocation, as POST /admin/revoke does.
+func (b *Bridge) Revoke(ctx context.Context, identity, topic, subject string) error {
+	if identity == "" {
+		return errors.New("the identity is empty")
+	}
+	guard, f := b.hub().Guard(), port.Filter{Topic: topic, Subject: subject}
+	if f != (port.Filter{}) {
+		if err := guard.CheckGrantable(f); err != nil {
+			return err
+		}
+	}
+	return guard.Revoke(ctx, identity, f)
+}

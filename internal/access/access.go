@@ -1,0 +1,116 @@
+// Package access is the whole rule of who may read what.
+//
+// Each reader holds a [Lease], and under it a [Permit] for each filter that it reads.
+// A permit is given by the topic's reach (authorize.go), for which the reader's
+// credential is weighed against the stored grants and revocations (credential.go).
+// Permits are checked again at intervals (recheck.go), and are withdrawn as soon as
+// a revocation arrives (revoke.go). [Viewer.MaySee] then applies each event's audience.
+package access
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/jetbridge/jetbridge/internal/catalog"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// MaxRecheckEvery is the longest interval between rechecks, and the default.
+const MaxRecheckEvery = 30 * time.Second
+
+// ErrExpired tells the client to come back with a new credential.
+var ErrExpired = port.Refuse(port.Expired, "the token has expired")
+
+// Caller is an authenticated reader. Package bridge describes the fields. In the
+// sidecar, Credential is a [*Credential].
+type Caller struct {
+	Identity   string
+	Role       string
+	Expires    time.Time
+	Credential any
+}
+
+// Viewer is a caller as far as an event's audience is concerned.
+type Viewer struct {
+	Identity string
+	// SeesAll is true for an operator, to whom audiences do not apply.
+	SeesAll bool
+}
+
+// Viewer returns the part of the caller that never changes under a lease.
+func (c Caller) Viewer() Viewer { return Viewer{c.Identity, c.credential().Operator} }
+
+// MaySee reports whether an event's audience admits the viewer.
+func (v Viewer) MaySee(e *port.Event) bool {
+	if e.Audience == nil || v.SeesAll {
+		return true
+	}
+	_, named := slices.BinarySearch(e.Audience, v.Identity)
+	return named
+}
+
+// App is the application that owns the logins: the sidecar's callback, or the
+// Authorizer of a Go program. See bridge.Authorizer.
+type App interface {
+	Confirm(context.Context, Caller) (Caller, error)
+	Allow(context.Context, Caller, port.Filter) (bool, error)
+}
+
+// Store holds the grants and revocations that all replicas share. Its errors are meant for the caller.
+type Store interface {
+	// Current reports whether Lookup reflects all that was stored up to a second ago,
+	// and whether those revocations have been enforced. It does not block.
+	Current() bool
+	// AwaitCurrent returns nil once that holds as of the call. It waits for a store
+	// that is slow, but not for one that is known to be down.
+	AwaitCurrent(context.Context) error
+	// Lookup reports whether a stored grant covers the filter. It also returns the
+	// revocations that overlap the filter and that no later grant has lifted. The
+	// zero filter stands for the identity itself. It answers from memory.
+	Lookup(identity string, f port.Filter) (granted bool, revoked []Revocation)
+	// Revoke stores a revocation, and returns nil once it is enforced in this process.
+	Revoke(ctx context.Context, identity string, f port.Filter) error
+}
+
+// Revocation is a withdrawal of access.
+type Revocation struct {
+	// Filter is the part of what was looked up that is revoked.
+	Filter port.Filter
+	// At is when it was made, by the clock of the replica that made it.
+	At time.Time
+	// Learned is when this process first knew of it.
+	Learned time.Time
+}
+
+// Options configure a [Guard].
+type Options struct {
+	Catalog *catalog.Catalog
+	// App and Store may be nil.
+	App          App
+	Store        Store
+	RecheckEvery time.Duration
+	// MaxRechecks bounds the requests to the app that rechecks have under way. The default is 16.
+	MaxRechecks int
+}
+
+// Guard gives out leases, and ends them. It is safe for concurrent use.
+type Guard struct {
+	opts Options
+	// recheckSlots has one slot for each request to the app. Leases get them in the
+	// order in which they ask, so one with many permits starves no other.
+	recheckSlots *semaphore.Weighted
+
+	mu     sync.Mutex
+	leases map[string]map[*Lease]struct{} // by identity; anonymous ones are not listed
+}
+
+// NewGuard returns a guard. It does no I/O.
+func NewGuard(opts Options) *Guard {
+	opts.RecheckEvery = cmp.Or(opts.RecheckEvery, MaxRecheckEvery)
+	return &Guard{opts: opts, recheckSlots: semaphore.NewWeighted(int64(cmp.Or(opts.MaxRechecks, 16))), leases: map[string]map[*Lease]struct{}{}}
+}

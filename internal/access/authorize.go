@@ -1,0 +1,91 @@
+package access
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/catalog"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// asksApp reports whether only the app can tell that the caller is still signed in.
+func (g *Guard) asksApp(c Caller) bool {
+	return c.Identity != "" && g.opts.App != nil && !c.credential().IsToken
+}
+
+// Confirm returns the caller as they are now, or refuses one whose credential no longer holds.
+func (g *Guard) Confirm(ctx context.Context, c Caller) (Caller, error) {
+	if err := CheckRevoked(g.opts.Store, c); err != nil {
+		return c, err
+	}
+	if g.asksApp(c) {
+		now, err := g.opts.App.Confirm(ctx, c)
+		if err != nil {
+			return c, err
+		}
+		if now.Identity != c.Identity {
+			return c, port.Refuse(port.Unauthorized, "the credential now belongs to another identity")
+		}
+		c = now
+	}
+	if !c.Expires.IsZero() && !c.Expires.After(time.Now()) {
+		return c, ErrExpired
+	}
+	return c, nil
+}
+
+// decide applies the topic's reach, from memory. It returns nil if the caller may
+// have the permit, unless it reports that only askApp can tell.
+func (g *Guard) decide(c Caller, p *Permit) (undecided bool, err error) {
+	t, cred := p.Topic, c.credential()
+	switch {
+	case t.Reach == catalog.Published, cred.Operator:
+	case c.Identity == "":
+		return false, forbid(t, "is not open to anonymous readers")
+	case t.OwnedBySubject:
+		if p.Filter.Subject != c.Identity {
+			return false, forbid(t, "lets each identity read only its own subject")
+		}
+	case t.Reach == catalog.Role:
+		if !slices.ContainsFunc(t.Roles, c.hasRole) {
+			return false, forbid(t, "needs another role")
+		}
+	case t.Reach == catalog.Consented:
+		granted, revoked := lookup(g.opts.Store, c.Identity, p.Filter)
+		switch {
+		case (granted || cred.carries(p.Filter)) && cred.lifts(revoked):
+		case g.opts.App != nil:
+			return true, nil
+		default:
+			return false, noGrant(cred, p, revoked)
+		}
+	}
+	return false, nil
+}
+
+// askApp asks whether a caller with no grant may read a consented topic. The app's yes
+// outweighs only the revocations that were known here before it was asked.
+func (g *Guard) askApp(ctx context.Context, c Caller, p *Permit) error {
+	asked := time.Now()
+	allowed, err := g.opts.App.Allow(ctx, c, p.Filter)
+	if err != nil {
+		return err
+	}
+	_, revoked := lookup(g.opts.Store, c.Identity, p.Filter)
+	if allowed && !slices.ContainsFunc(revoked, func(r Revocation) bool { return !asked.After(r.Learned) }) {
+		return nil
+	}
+	return noGrant(c.credential(), p, revoked)
+}
+
+func noGrant(cred *Credential, p *Permit, revoked []Revocation) error {
+	if len(revoked) > 0 && cred.IsToken && cred.IssuedAt == 0 && cred.carries(p.Filter) {
+		return port.Refuse(port.Forbidden, "the grant was revoked, and a token without iat never counts as newer")
+	}
+	return forbid(p.Topic, "needs a grant that covers this subscription")
+}
+
+func forbid(t *catalog.Topic, reason string) error {
+	return port.Refuse(port.Forbidden, "topic %s %s", t.Name, reason)
+}

@@ -1,0 +1,95 @@
+package access
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// Credential is what the sidecar keeps of a login. It holds no token text, and does not change.
+type Credential struct {
+	// Roles are those beside the caller's Role.
+	Roles []string
+	// Grants are each "topic" or "topic:subject".
+	Grants []string
+	// Operator may read every event of every topic.
+	Operator bool
+	// Presented is when the token arrived, or when the app was first asked about the login.
+	Presented time.Time
+
+	// IsToken is true for a JWT, which needs no confirmation by the app.
+	IsToken bool
+	// IssuedAt is a token's iat in seconds, or 0 if it has none.
+	IssuedAt int64
+
+	// Asked is when the app was asked for the answer that gave these roles and grants.
+	Asked time.Time
+	// Cookie and Authorization are the headers by which the app knows its user.
+	Cookie, Authorization string
+}
+
+// noCredential stands in for anonymous callers, and for those of a Go program.
+var noCredential Credential
+
+func (c Caller) credential() *Credential {
+	if cred, ok := c.Credential.(*Credential); ok {
+		return cred
+	}
+	return &noCredential
+}
+
+func (c Caller) hasRole(role string) bool {
+	return c.Role == role || slices.Contains(c.credential().Roles, role)
+}
+
+// carries reports whether one of the credential's own grants covers the filter.
+func (c *Credential) carries(f port.Filter) bool {
+	return slices.ContainsFunc(c.Grants, func(grant string) bool {
+		topic, subject, hasSubject := strings.Cut(grant, ":")
+		return (!hasSubject || subject != "") && port.Filter{Topic: topic, Subject: subject}.Covers(f)
+	})
+}
+
+// newer reports whether the credential's grants date from after the revocation.
+func (c *Credential) newer(r Revocation) bool {
+	if !c.IsToken {
+		// Both times are this process's, so no other clock can make a stale answer pass.
+		return c.Asked.After(r.Learned)
+	}
+	// A token that was here before the revocation is older, whatever its issuer's clock said.
+	return c.IssuedAt > r.At.Unix() && (c.Presented.After(r.At) || c.Presented.After(r.Learned))
+}
+
+// lifts reports whether the credential undoes all the revocations. It must be newer
+// than each, and grant again what that one took away.
+func (c *Credential) lifts(revoked []Revocation) bool {
+	return !slices.ContainsFunc(revoked, func(r Revocation) bool { return !c.newer(r) || !c.carries(r.Filter) })
+}
+
+// CheckRevoked refuses a caller whose credential is void because the whole identity was revoked.
+func CheckRevoked(store Store, c Caller) error {
+	cred := c.credential()
+	_, revoked := lookup(store, c.Identity, port.Filter{})
+	for _, r := range revoked {
+		switch {
+		case !cred.IsToken:
+			if !cred.Presented.After(r.Learned) {
+				return port.Refuse(port.Revoked, "this identity's access was revoked")
+			}
+		case cred.IssuedAt == 0:
+			return port.Refuse(port.Revoked, "this identity's tokens were revoked, and a token without iat never counts as newer")
+		case !cred.newer(r):
+			return port.Refuse(port.Revoked, "the token was revoked; only one issued in a later second is accepted")
+		}
+	}
+	return nil
+}
+
+func lookup(store Store, identity string, f port.Filter) (granted bool, revoked []Revocation) {
+	if store == nil {
+		return false, nil
+	}
+	return store.Lookup(identity, f)
+}

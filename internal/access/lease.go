@@ -1,0 +1,176 @@
+package access
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/catalog"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// Holder is the reader behind a lease. It is called from any goroutine, under no lock.
+type Holder interface {
+	// DropWithdrawn stops the reads whose permits are withdrawn.
+	DropWithdrawn()
+	// End stops all reading.
+	End(why *port.Refusal)
+}
+
+// Lease is one reader's access, for as long as a socket or a request lasts. It is
+// safe for concurrent use.
+type Lease struct {
+	guard    *Guard
+	holder   Holder
+	identity string
+
+	mu      sync.Mutex
+	caller  Caller
+	permits []*Permit
+	closed  bool
+	// These count the revocations that named the identity, and the rechecks that
+	// renewed the caller. Authorize uses them to notice one that overtakes it.
+	revocations, renewals int
+	// The deadline has a timer of its own, so that it holds while a recheck waits.
+	recheckTimer, deadlineTimer *time.Timer
+	// cancelRecheck is nil unless a recheck is under way.
+	cancelRecheck context.CancelFunc
+}
+
+// Permit allows one read.
+type Permit struct {
+	// Filter is what may be read. On a topic owned by subject it is the caller's own
+	// subject, also if the whole topic was asked for.
+	Filter    port.Filter
+	Topic     *catalog.Topic
+	withdrawn atomic.Bool
+}
+
+// Withdrawn reports whether the read must stop.
+func (p *Permit) Withdrawn() bool { return p.withdrawn.Load() }
+
+// Open confirms a caller, and arranges for expiry and rechecks. Close the lease after use.
+func (g *Guard) Open(ctx context.Context, c Caller, holder Holder) (*Lease, error) {
+	l := &Lease{guard: g, holder: holder, identity: c.Identity, caller: c}
+	if c.Identity == "" && c.Expires.IsZero() {
+		return l, nil
+	}
+	// Only a listed lease can be found by a revocation, so the caller is confirmed afterwards.
+	g.list(l)
+	asked := time.Now()
+	var err error
+	if _, fromSidecar := c.Credential.(*Credential); fromSidecar {
+		err = CheckRevoked(g.opts.Store, c) // The sidecar has only just authenticated the caller.
+	} else {
+		c, err = g.Confirm(ctx, c)
+	}
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.caller = c
+	l.startTimers(asked)
+	return l, nil
+}
+
+// Close releases the lease and its permits.
+func (l *Lease) Close() {
+	l.mu.Lock()
+	l.closed, l.permits = true, nil
+	stopTimer(l.recheckTimer)
+	stopTimer(l.deadlineTimer)
+	if l.cancelRecheck != nil {
+		l.cancelRecheck()
+	}
+	l.mu.Unlock()
+	l.guard.unlist(l)
+}
+
+// Authorize returns a permit to read what a filter selects, or the refusal.
+func (l *Lease) Authorize(ctx context.Context, f port.Filter) (*Permit, error) {
+	topic, err := l.guard.opts.Catalog.Find(f)
+	if err != nil {
+		return nil, err
+	}
+	// The app is asked without the lock. If a revocation arrives meanwhile, the answer
+	// may be stale, so the app is asked again. The same goes for a recheck, but only
+	// once: with a slow app, every try would be overtaken by the next recheck.
+	for retried := false; ; retried = true {
+		l.mu.Lock()
+		caller, revocations, renewals := l.caller, l.revocations, l.renewals
+		l.mu.Unlock()
+
+		permit := &Permit{Filter: f, Topic: topic}
+		if topic.OwnedBySubject && f.WholeTopic() {
+			permit.Filter.Subject = caller.Identity
+		}
+		undecided, err := l.guard.decide(caller, permit)
+		if undecided {
+			err = l.guard.askApp(ctx, caller, permit)
+		}
+		if err != nil {
+			return nil, err
+		}
+
+		l.mu.Lock()
+		fresh := l.revocations == revocations && (retried || l.renewals == renewals)
+		if fresh && l.identity != "" {
+			l.permits = append(l.permits, permit)
+		}
+		l.mu.Unlock()
+		if fresh {
+			return permit, nil
+		}
+	}
+}
+
+// Release gives back a permit that is no longer used. It does not block.
+func (l *Lease) Release(p *Permit) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if i := slices.Index(l.permits, p); i >= 0 {
+		l.permits = slices.Delete(l.permits, i, i+1)
+	}
+}
+
+// WithPermit is for a read that is answered once, such as that of the state. It calls
+// read with a permit for the filter. It returns nil only if the permit still held when
+// read had finished; otherwise what was read must not be sent.
+func (g *Guard) WithPermit(ctx context.Context, c Caller, f port.Filter, read func(*Permit) error) error {
+	var holder oneRead
+	lease, err := g.Open(ctx, c, &holder)
+	if err != nil {
+		return err
+	}
+	defer lease.Close()
+	permit, err := lease.Authorize(ctx, f)
+	if err == nil {
+		err = read(permit)
+	}
+	if err == nil && c.Identity != "" {
+		err = g.AwaitCurrent(ctx)
+	}
+	switch why := holder.ended.Load(); {
+	case err != nil:
+		return err
+	case why != nil:
+		return why
+	case permit.Withdrawn():
+		return permit.Refusal()
+	}
+	return nil
+}
+
+// Refusal says that the permit was withdrawn.
+func (p *Permit) Refusal() *port.Refusal {
+	return port.Refuse(port.Forbidden, "access to topic %s was withdrawn", p.Topic.Name)
+}
+
+type oneRead struct{ ended atomic.Pointer[port.Refusal] }
+
+func (*oneRead) DropWithdrawn()          {}
+func (r *oneRead) End(why *port.Refusal) { r.ended.CompareAndSwap(nil, why) }

@@ -1,0 +1,148 @@
+package access
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	// maxUnconfirmed is how long access lasts without a recheck that succeeded.
+	maxUnconfirmed = 60 * time.Second
+	// recheckRetry is the longest wait after a recheck that got no answer.
+	recheckRetry = 5 * time.Second
+)
+
+var errUnconfirmed = port.Refuse(port.Unavailable, "access could not be confirmed for 60 s")
+
+// startTimers takes the time at which the caller was confirmed. The caller holds the lease's lock.
+func (l *Lease) startTimers(confirmed time.Time) {
+	if opts := l.guard.opts; l.identity != "" && (opts.App != nil || opts.Store != nil) {
+		// Sockets that open together, as after a restart, are not rechecked together.
+		l.recheckTimer = time.AfterFunc(opts.RecheckEvery-rand.N(opts.RecheckEvery*3/4+1), l.recheck)
+	}
+	l.setDeadline(confirmed)
+}
+
+// setDeadline ends the lease when the caller expires, or has gone unconfirmed for too long.
+func (l *Lease) setDeadline(confirmed time.Time) {
+	at, why := l.caller.Expires, ErrExpired
+	if limit := confirmed.Add(maxUnconfirmed); l.recheckTimer != nil && (at.IsZero() || limit.Before(at)) {
+		at, why = limit, errUnconfirmed
+	}
+	stopTimer(l.deadlineTimer)
+	if !at.IsZero() {
+		l.deadlineTimer = time.AfterFunc(time.Until(at), func() { l.holder.End(why) })
+	}
+}
+
+func stopTimer(t *time.Timer) {
+	if t != nil {
+		t.Stop()
+	}
+}
+
+// recheck confirms the caller, and withdraws the permits that they may no longer have.
+func (l *Lease) recheck() {
+	ctx, cancel := context.WithTimeout(context.Background(), maxUnconfirmed)
+	defer cancel()
+	l.mu.Lock()
+	caller, closed := l.caller, l.closed
+	l.cancelRecheck = cancel
+	l.mu.Unlock()
+	if closed {
+		return
+	}
+
+	began, err := l.renewCaller(ctx, caller)
+	if err == nil {
+		err = l.recheckPermits(ctx)
+	}
+	every := l.guard.opts.RecheckEvery
+	next := began.Add(every - rand.N(every/8+1))
+	if err != nil {
+		if why := port.AsRefusal(err); why.Code != port.Unavailable && why.Code != port.Full {
+			l.holder.End(why)
+			return
+		}
+		next = time.Now().Add(min(every, recheckRetry))
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.cancelRecheck = nil; l.closed {
+		return
+	}
+	if err == nil {
+		l.setDeadline(began)
+	}
+	l.recheckTimer.Reset(time.Until(next))
+}
+
+// renewCaller confirms the caller, and returns the time as of which that holds.
+func (l *Lease) renewCaller(ctx context.Context, caller Caller) (time.Time, error) {
+	// A token is confirmed from memory, so it never queues behind a slow app.
+	if l.guard.asksApp(caller) {
+		if err := l.guard.recheckSlots.Acquire(ctx, 1); err != nil {
+			return time.Time{}, err
+		}
+		defer l.guard.recheckSlots.Release(1)
+	}
+	asked := time.Now()
+	caller, err := l.guard.Confirm(ctx, caller)
+	if err == nil {
+		l.mu.Lock()
+		l.caller = caller
+		l.renewals++
+		l.mu.Unlock()
+	}
+	return asked, err
+}
+
+// recheckPermits first settles what needs no request. It then asks the app about the
+// rest, as many at once as there are free slots, and stops at the first failure.
+func (l *Lease) recheckPermits(ctx context.Context) error {
+	l.mu.Lock()
+	caller, permits := l.caller, slices.Clone(l.permits)
+	l.mu.Unlock()
+	var undecided []*Permit
+	var withdrew bool
+	for _, p := range permits {
+		if ask, err := l.guard.decide(caller, p); ask {
+			undecided = append(undecided, p)
+		} else if err != nil {
+			p.withdrawn.Store(true)
+			withdrew = true
+		}
+	}
+	if withdrew {
+		l.holder.DropWithdrawn()
+	}
+
+	asking, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var requests sync.WaitGroup
+	for _, p := range undecided {
+		if err := l.guard.recheckSlots.Acquire(asking, 1); err != nil {
+			fail(err)
+			break
+		}
+		requests.Go(func() {
+			defer l.guard.recheckSlots.Release(1)
+			switch err := l.guard.askApp(ctx, caller, p); {
+			case err == nil:
+			case port.AsRefusal(err).Code == port.Forbidden:
+				p.withdrawn.Store(true)
+				l.holder.DropWithdrawn()
+			default:
+				fail(err)
+			}
+		})
+	}
+	requests.Wait()
+	return context.Cause(asking)
+}

@@ -1,0 +1,103 @@
+// Package catalog holds the declared topics, and turns their messages into events.
+package catalog
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/schema"
+)
+
+// Catalog does not change once it is made, so it is safe for concurrent use.
+type Catalog struct {
+	topics   map[string]*Topic
+	limits   Limits
+	document []byte
+}
+
+// Limits bound one message.
+type Limits struct{ MaxEventBytes, MaxEventDepth int }
+
+// New validates the topics and compiles their schemas.
+func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
+	if len(topics) == 0 {
+		return nil, errors.New("a bridge needs at least one topic")
+	}
+	c := &Catalog{topics: map[string]*Topic{}, limits: limits}
+	for _, t := range topics {
+		if c.topics[t.Name] != nil {
+			return nil, fmt.Errorf("topic %s is declared twice", t.Name)
+		}
+		for key, problem := range t.Problems {
+			return nil, fmt.Errorf("topic %s: %s %s", t.Name, key, problem)
+		}
+		if t.rule, err = schema.Compile(t.Types, t.PayloadSchema); err != nil {
+			return nil, fmt.Errorf("topic %s: %w", t.Name, err)
+		}
+		c.topics[t.Name] = &t
+	}
+	c.document, err = c.describe()
+	return c, err
+}
+
+// Spec says what a stream must hold for its topics.
+func (c *Catalog) Spec(stream string) port.Spec {
+	spec := port.Spec{MaxEventBytes: c.limits.MaxEventBytes}
+	for _, name := range slices.Sorted(maps.Keys(c.topics)) {
+		if c.topics[name].Stream == stream {
+			spec.Topics = append(spec.Topics, name)
+		}
+	}
+	return spec
+}
+
+// Find returns the topic of a filter that a client or a producer wrote. It refuses
+// an unknown topic and an invalid subject.
+func (c *Catalog) Find(f port.Filter) (*Topic, error) {
+	t := c.topics[f.Topic]
+	if t == nil {
+		hint := ""
+		if i := strings.IndexAny(f.Topic, ".:/"); i > 0 && c.topics[f.Topic[:i]] != nil {
+			hint = "; a subject follows / in a path and : in ?topic="
+		}
+		return nil, port.Refuse(port.UnknownTopic, "there is no topic %.60q%s", f.Topic, hint)
+	}
+	if !f.WholeTopic() {
+		if err := port.CheckSubject(f.Subject); err != nil {
+			return nil, port.Refuse(port.Invalid, "%s", err)
+		}
+	}
+	return t, nil
+}
+
+// Document is the JSON of GET /schema.
+func (c *Catalog) Document() []byte { return c.document }
+
+// describe renders the catalog in the form that the Kiosk protocol gives it.
+func (c *Catalog) describe() ([]byte, error) {
+	type described struct {
+		Name          string          `json:"name"`
+		Description   *string         `json:"description"`
+		Reach         Reach           `json:"reach"`
+		PayloadSchema json.RawMessage `json:"payload_schema"`
+	}
+	doc := struct {
+		Queries [0]any      `json:"queries"`
+		Actions [0]any      `json:"actions"`
+		Events  []described `json:"events"`
+	}{}
+	for _, name := range slices.Sorted(maps.Keys(c.topics)) {
+		t := c.topics[name]
+		d := described{Name: name, Reach: t.Reach, PayloadSchema: t.rule.Document()}
+		if t.Description != "" {
+			d.Description = &t.Description
+		}
+		doc.Events = append(doc.Events, d)
+	}
+	return json.Marshal(doc)
+}

@@ -1,0 +1,70 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/schema"
+)
+
+// Reach says who may read a topic. Package access applies it.
+type Reach string
+
+// The reaches. Package bridge describes them.
+const (
+	Principal Reach = "principal"
+	Published Reach = "published"
+	Consented Reach = "consented"
+	Role      Reach = "role"
+)
+
+// Topic is a declared topic. Package bridge describes the fields that its own Topic shares.
+type Topic struct {
+	Name, Description string
+	// Stream names the stream that holds the topic's messages.
+	Stream         string
+	Reach          Reach
+	OwnedBySubject bool
+	Roles          []string
+	Types          map[string][]byte
+	PayloadSchema  []byte
+	// State is true if the bridge keeps the topic's state.
+	State bool
+
+	rule *schema.Rule
+}
+
+// NeedsAudience reports whether only the identities that an event names may read it.
+func (t *Topic) NeedsAudience() bool { return t.Reach == Principal && !t.OwnedBySubject }
+
+// Problems ranges over the rules that the declaration breaks. Each comes as the key
+// of the setting at fault, and the rest of a sentence about that key.
+func (t *Topic) Problems(yield func(key, problem string) bool) {
+	const replaces = "does not go with payload_schema, which replaces the State Protocol; remove one of them"
+	nameErr := port.CheckTopic(t.Name)
+	for _, rule := range []struct {
+		broken       bool
+		key, problem string
+	}{
+		{nameErr != nil, "name", fmt.Sprintf("is not valid: %v", nameErr)},
+		{
+			!slices.Contains([]Reach{Principal, Published, Consented, Role}, t.Reach), "reach",
+			fmt.Sprintf("must be principal, published, consented or role, not %.60q", t.Reach),
+		},
+		{t.OwnedBySubject && t.Reach != Principal, "owner", "goes only with reach: principal; remove one of them, as no other topic is owned by subject"},
+		{t.Reach == Role && len(t.Roles) == 0, "reach", "is role, which needs roles, such as [staff]"},
+		{t.Reach != Role && len(t.Roles) > 0, "roles", "goes only with reach: role; set that, or remove roles"},
+		{slices.Contains(t.Roles, ""), "roles", "has an empty role; remove it"},
+		{len(t.PayloadSchema) > 0 && len(t.Types) > 0, "types", replaces},
+		{len(t.PayloadSchema) > 0 && t.State, "state", replaces},
+		{
+			t.State && t.NeedsAudience(), "state",
+			"does not go with owner: header (the default), as all readers of a subject share its state; set owner: subject, or another reach",
+		},
+	} {
+		if rule.broken && !yield(rule.key, rule.problem) {
+			return
+		}
+	}
+}

@@ -1,0 +1,156 @@
+package feed
+
+import (
+	"container/list"
+	"slices"
+	"sort"
+)
+
+const (
+	ringPageEntries = 256
+	ringPageBytes   = 128 << 10
+	// olderPageIDs is how many ids one read of the log asks for.
+	olderPageIDs = 1024
+	// pageOverhead is charged for each older page, so that empty ones are bounded too.
+	pageOverhead = 256
+)
+
+// page accounts for the ids in (after, through]. An id with no entry was a message
+// that is not an event.
+type page struct {
+	after, through uint64
+	entries        []*Entry
+	bytes          int64
+	loaded         bool
+
+	// For pages older than the ring:
+	history *history
+	listed  bool          // the page is in cache.older
+	use     *list.Element // its place in cache.byUse, once it is loaded
+	waiters []func()      // called under the lock when loading has ended, well or not
+}
+
+func (p *page) covers(id uint64) bool { return p.after <= id && id < p.through }
+
+// from returns the entries after an id.
+func (p *page) from(id uint64) []*Entry {
+	return p.entries[sort.Search(len(p.entries), func(i int) bool { return p.entries[i].ID > id }):]
+}
+
+// cache is the part of a history that is in memory: a ring of the newest events, and
+// older pages that all who are catching up share. The feed's lock guards it.
+type cache struct {
+	ring      []*page // contiguous; the last one is open and ends at the position
+	ringBytes int64
+	ringLimit int64
+
+	older      []*page   // in id order, without overlap; some are not loaded yet
+	byUse      list.List // those that are loaded, least recently used first
+	olderBytes int64
+	olderLimit int64
+}
+
+func newCache(limit int64, position uint64) *cache {
+	c := &cache{ringLimit: limit - limit/4, olderLimit: limit / 4}
+	c.clear(position)
+	return c
+}
+
+func (c *cache) bytes() int64 { return c.ringBytes + c.olderBytes }
+
+// ringStart is the id that the ring's first entry follows.
+func (c *cache) ringStart() uint64 { return c.ring[0].after }
+
+// clear forgets every entry, and begins the ring after position. A page that is being
+// loaded still serves those who asked for it, who could otherwise starve.
+func (c *cache) clear(position uint64) {
+	c.ring, c.ringBytes = []*page{{after: position, through: position, loaded: true}}, 0
+	for _, p := range c.older {
+		p.listed, p.use = false, nil
+	}
+	c.older, c.olderBytes = nil, 0
+	c.byUse.Init()
+}
+
+// append extends the ring through an id.
+func (c *cache) append(entries []*Entry, through uint64) {
+	open := c.ring[len(c.ring)-1]
+	for _, e := range entries {
+		if len(open.entries) == ringPageEntries || open.bytes > min(ringPageBytes, c.ringLimit/8) {
+			open = &page{after: open.through, loaded: true}
+			c.ring = append(c.ring, open)
+		}
+		size := e.size()
+		open.entries = append(open.entries, e)
+		open.through = e.ID
+		open.bytes += size
+		c.ringBytes += size
+	}
+	open.through = through
+	for c.ringBytes > c.ringLimit && len(c.ring) > 1 {
+		c.ringBytes -= c.ring[0].bytes
+		c.ring[0] = nil
+		c.ring = c.ring[1:]
+	}
+}
+
+func search(pages []*page, id uint64) int {
+	return sort.Search(len(pages), func(i int) bool { return pages[i].through > id })
+}
+
+// find returns the page that follows an id below the position, or nil. The page may
+// not be loaded yet.
+func (c *cache) find(id uint64) *page {
+	if id >= c.ringStart() {
+		return c.ring[search(c.ring, id)]
+	}
+	i := search(c.older, id)
+	if i == len(c.older) || !c.older[i].covers(id) {
+		return nil
+	}
+	p := c.older[i]
+	if p.use != nil {
+		c.byUse.MoveToBack(p.use)
+	}
+	return p
+}
+
+// reserve lists an empty page that follows an id, for which find has none.
+func (c *cache) reserve(id uint64) *page {
+	p := &page{after: id, through: min(id+olderPageIDs, c.ringStart()), listed: true}
+	i := search(c.older, id)
+	if i < len(c.older) {
+		p.through = min(p.through, c.older[i].after)
+	}
+	c.older = slices.Insert(c.older, i, p)
+	return p
+}
+
+// fill completes a reserved page, which may end earlier than was asked.
+func (c *cache) fill(p *page, entries []*Entry, through uint64) {
+	p.entries, p.through, p.loaded, p.bytes = entries, through, true, pageOverhead
+	for _, e := range entries {
+		p.bytes += e.size()
+	}
+	if !p.listed {
+		return
+	}
+	p.use = c.byUse.PushBack(p)
+	c.olderBytes += p.bytes
+	for c.olderBytes > c.olderLimit && c.byUse.Len() > 1 {
+		c.evict(c.byUse.Front().Value.(*page))
+	}
+}
+
+// evict takes an older page out of the cache.
+func (c *cache) evict(p *page) {
+	if p.listed {
+		i := search(c.older, p.after)
+		c.older, p.listed = slices.Delete(c.older, i, i+1), false
+	}
+	if p.use != nil {
+		c.byUse.Remove(p.use)
+		c.olderBytes -= p.bytes
+		p.use = nil
+	}
+}

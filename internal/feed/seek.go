@@ -1,0 +1,146 @@
+package feed
+
+import (
+	"context"
+	"time"
+)
+
+// Cause says why a subscriber is told truncated. It is a label of the metric.
+type Cause string
+
+// The causes.
+const (
+	Removed    Cause = "removed"     // events were removed before the subscription began
+	Ahead      Cause = "ahead"       // since is above the head
+	OtherEpoch Cause = "epoch"       // since belongs to another stream
+	Overtaken  Cause = "overtaken"   // events were removed during the subscription
+	Replaced   Cause = "replaced"    // the stream was replaced
+	RolledBack Cause = "rolled_back" // the stream lost its newest messages
+)
+
+// Causes lists them all.
+var Causes = []Cause{Removed, Ahead, OtherEpoch, Overtaken, Replaced, RolledBack}
+
+// Resume says where a subscriber wants to start.
+type Resume struct {
+	// Since is the last id that the subscriber has. Nil means from now.
+	Since *uint64
+	// Epoch, unless empty, is the epoch that Since belongs to.
+	Epoch string
+	// Asked is when the request arrived. Any answer of the log from after it is fresh enough.
+	Asked time.Time
+}
+
+// Start is where a subscription starts.
+type Start struct {
+	// Cursor is where the replay begins. Without Replay, only its history counts.
+	Cursor
+	Replay bool
+	// Truncated is empty if nothing was lost.
+	Truncated Cause
+	// CoversHoles is true if that notice stands for the stream's holes too.
+	CoversHoles bool
+}
+
+// Seek decides where a subscription starts, and whether it is truncated. The stream
+// decides that, not the cache, so that every replica gives the same answer. The
+// caller must check under the lock that the start is still current.
+func (f *Feed) Seek(ctx context.Context, r Resume) (Start, error) {
+	f.Lock()
+	start := Start{Cursor: f.Now()}
+	f.Unlock()
+	h := start.history
+	if r.Asked.Before(h.began) {
+		r.Asked = h.began // An earlier answer is about another history.
+	}
+	var since uint64
+	if r.Since != nil && (r.Epoch == "" || r.Epoch == h.epoch) {
+		since = *r.Since
+	}
+	bounds, ahead, err := f.bounds.compare(ctx, r.Asked, since)
+	if err != nil {
+		return start, err
+	}
+	if err := f.awaitPosition(ctx, h, bounds.Last); err != nil {
+		return start, err
+	}
+	if since == 0 {
+		since = bounds.Origin - 1
+	}
+	switch {
+	case r.Since == nil:
+	case r.Epoch != "" && r.Epoch != bounds.Epoch:
+		start.Truncated = OtherEpoch
+	case ahead:
+		start.Truncated = Ahead
+	default:
+		start.Replay, start.ID = true, max(since, bounds.First-1)
+		removed := since < bounds.First-1
+		f.dropDeleted(h, bounds)
+		if !removed && bounds.Holes > 0 {
+			removed, err = f.hasHole(ctx, start.Cursor, bounds.Last)
+		}
+		if removed {
+			start.Truncated, start.CoversHoles = Removed, bounds.Holes > 0
+		}
+	}
+	return start, err
+}
+
+// awaitPosition waits until the feed has followed the stream to an id, or the history
+// has ended. So no cursor is ever ahead of the position, and a bridge that lags only waits.
+func (f *Feed) awaitPosition(ctx context.Context, h *history, id uint64) error {
+	for {
+		var detached bool
+		err := f.await(ctx, func() bool {
+			detached = f.detached != nil
+			return detached || f.history != h || h.position >= id
+		})
+		if err != nil || !detached {
+			return err
+		}
+		brief, cancel := context.WithTimeout(ctx, logTimeout)
+		err = f.await(brief, func() bool { return f.detached == nil })
+		cancel()
+		if err != nil {
+			return ErrUnavailable
+		}
+	}
+}
+
+// dropDeleted clears the cache if messages may have been removed from inside the
+// stream, as a deleted message must not be replayed. The log gives only the number of
+// holes, which stays the same when one expires as another is made.
+func (f *Feed) dropDeleted(h *history, bounds datedBounds) {
+	f.Lock()
+	defer f.Unlock()
+	checked := h.holesChecked
+	if !bounds.asked.After(checked.asked) {
+		return
+	}
+	if bounds.Holes > 0 && (bounds.Holes != checked.Holes || bounds.First != checked.First) {
+		h.cache.clear(h.position)
+	}
+	h.holesChecked = bounds
+}
+
+// hasHole reports whether an id above the cursor was removed. It looks as far as
+// through, in the pages that the replay is about to need anyway.
+func (f *Feed) hasHole(ctx context.Context, c Cursor, through uint64) (bool, error) {
+	for since := c.ID; ; {
+		f.Lock()
+		found := c.history.lastGap > since
+		// lastGap already accounts for everything in the ring.
+		done := found || !f.Current(c) || c.ID >= min(through, c.history.cache.ringStart())
+		f.Unlock()
+		if done {
+			return found, nil
+		}
+		brief, cancel := context.WithTimeout(ctx, logTimeout)
+		err := f.readWaiting(brief, &c, through, func(*Entry) bool { return true })
+		cancel()
+		if err != nil {
+			return false, ErrUnavailable
+		}
+	}
+}

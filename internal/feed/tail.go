@@ -1,0 +1,107 @@
+package feed
+
+import (
+	"context"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// tail reads every entry for the state fold. It pulls from the cache, so it cannot
+// hold up delivery.
+type tail struct {
+	feed *Feed
+	// from is the position that was asked for, until the cursor has been placed.
+	from      port.Position
+	cursor    Cursor
+	restarted bool
+}
+
+// Tail reads the events of every topic after a position, with no access check. The
+// zero Position starts at the stream's beginning.
+func (f *Feed) Tail(after port.Position) port.Tail { return &tail{feed: f, from: after} }
+
+func (t *tail) position() port.Position {
+	return port.Position{Epoch: t.cursor.history.epoch, ID: t.cursor.ID}
+}
+
+func (t *tail) Next(ctx context.Context) (span port.Span, err error) {
+	for t.cursor.history == nil {
+		if err := t.place(ctx); err != nil {
+			return span, err
+		}
+		if t.cursor.history != nil && t.position() != t.from && !t.restarted {
+			return port.Span{Through: t.position()}, nil // The reader learns the epoch of an empty stream too.
+		}
+	}
+	for before := t.cursor; t.cursor == before; {
+		var through uint64
+		err := t.feed.await(ctx, func() bool {
+			t.followRestart()
+			through = t.cursor.history.position
+			return t.restarted || t.cursor.ID < through
+		})
+		if err != nil {
+			return span, err
+		}
+		if t.restarted {
+			t.restarted = false
+			return port.Span{Restarted: true, Missed: true, Through: t.position()}, nil
+		}
+		if err := t.feed.readWaiting(ctx, &t.cursor, through, func(e *Entry) bool { return addToSpan(&span, e) }); err != nil {
+			return span, err
+		}
+	}
+	span.Through = t.position()
+	return span, nil
+}
+
+// addToSpan declines a gap that would lie inside the span.
+func addToSpan(span *port.Span, e *Entry) bool {
+	switch {
+	case e.Kind == Valid:
+		span.Events = append(span.Events, &e.Event)
+	case e.Kind == Rejected:
+		span.Rejected = append(span.Rejected, port.RejectedAt{ID: e.ID, Topic: e.Topic, Subject: e.Subject})
+	case len(span.Events)+len(span.Rejected) > 0:
+		return false
+	default:
+		span.Missed = true
+	}
+	return true
+}
+
+// place tries once to find the starting position in the current history.
+func (t *tail) place(ctx context.Context) error {
+	f, id := t.feed, t.from.ID
+	var h *history
+	var head uint64
+	if err := f.await(ctx, func() bool { h, head = f.history, f.history.last; return f.detached == nil }); err != nil {
+		return err
+	}
+	if t.from.Epoch != h.epoch {
+		t.restarted, id = t.from.Epoch != "", 0
+	} else if id > head {
+		bounds, ahead, err := f.bounds.compare(ctx, time.Now(), id)
+		if err != nil {
+			return ctx.Err()
+		}
+		if ahead {
+			t.restarted, id = true, min(id, bounds.Last)
+		}
+	}
+	t.cursor = Cursor{h, max(id, h.origin-1)}
+	return nil
+}
+
+// followRestart moves the cursor into the current history. The caller holds the lock.
+func (t *tail) followRestart() {
+	was, now := t.cursor, t.feed.history
+	if was.history == now {
+		return
+	}
+	t.restarted, t.cursor = true, Cursor{now, now.origin - 1}
+	if was.history.epoch == now.epoch {
+		t.cursor.ID = min(was.ID, now.from)
+	}
+}

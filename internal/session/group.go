@@ -1,0 +1,166 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/jetbridge/jetbridge/internal/feed"
+)
+
+// group is the subscriptions of one request. They share a cursor, so their events
+// are merged in id order. The feed's lock guards it.
+//
+// A live group is handed its events as they are appended. A group that is behind
+// reads them with its cursor whenever its reader has room. A resume starts behind,
+// and a slow reader falls behind.
+type group struct {
+	session *Session
+	subs    []*Subscription
+	// While the group is live, the cursor is at the last entry that it accepted.
+	cursor feed.Cursor
+	live   bool
+	// holesReported is the head of the last notice that covered holes. Holes up to it
+	// need no notice of their own, or a purge by subject would cause thousands.
+	holesReported uint64
+	// lastLoad numbers the session's latest page load that was for this group. The
+	// group that has gone longest without one gets the next.
+	lastLoad int
+}
+
+// accepts reports whether the group takes an entry that is being appended. It falls
+// behind instead if the session's queue is full, or its events are held.
+func (g *group) accepts(e *feed.Entry) bool {
+	if !g.live {
+		return false
+	}
+	// An event that one of the group's subscriptions has taken must reach the others.
+	if s := g.session; (s.queuedBytes >= batchBytes || s.signedIn() && e.ID > s.stream.cleared) && g.cursor.ID != e.ID {
+		g.cursor.ID = e.Before()
+		g.fallBehind()
+		return false
+	}
+	g.cursor.ID = e.ID
+	return true
+}
+
+func (g *group) fallBehind() {
+	s := g.session
+	g.live = false
+	s.behind = append(s.behind, g)
+	s.stream.catchingUp++
+	s.signal()
+}
+
+// stopCatchingUp takes the group off its session's list of those that are behind.
+func (g *group) stopCatchingUp() {
+	s := g.session
+	if i := slices.Index(s.behind, g); i >= 0 {
+		s.behind = slices.Delete(s.behind, i, i+1)
+		s.stream.catchingUp--
+	}
+}
+
+// announce sends Subscribed for each subscription. It is truncated unless cause is empty.
+func (g *group) announce(head uint64, cause feed.Cause, send func(Item)) {
+	for _, sub := range g.subs {
+		sub.announce(head, cause, send)
+	}
+}
+
+func (sub *Subscription) announce(head uint64, cause feed.Cause, send func(Item)) {
+	send(Item{Kind: Subscribed, Sub: sub, ID: head, Truncated: cause != ""})
+	if cause != "" {
+		sub.group.session.stream.truncated[cause]++
+	}
+}
+
+// reportGap tells the subscribers of a gap that the cursor has reached.
+func (g *group) reportGap(gap *feed.Entry, send func(Item)) {
+	head := g.session.stream.feed.KnownHead()
+	if gap.Kind == feed.Hole {
+		if gap.ID <= g.holesReported {
+			return
+		}
+		g.holesReported = head
+	}
+	g.announce(head, feed.Overtaken, send)
+}
+
+// replay adds the group's entries up to an id to the batch. It reports false if it
+// stopped at a page that has to be loaded.
+func (g *group) replay(through uint64, b *batch) bool {
+	s := g.session
+	take := func(e *feed.Entry) bool {
+		if b.full() {
+			return false
+		}
+		b.comparisons += len(g.subs)
+		if e.IsGap() {
+			g.reportGap(e, b.add)
+		} else if e.Kind == feed.Valid {
+			for _, sub := range g.subs {
+				if sub.matches(&e.Event) {
+					b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: &e.Event})
+					b.bytes += sub.size(&e.Event)
+					s.stream.eventsOut++
+				}
+			}
+		}
+		return true
+	}
+	for g.cursor.ID < through && !b.full() {
+		if !g.cursor.Read(through, &s.loan, take) {
+			return false
+		}
+		b.comparisons += 16 // for finding the page
+	}
+	return true
+}
+
+// catchUp serves the groups that are behind, in turn. It reports whether one of
+// them can go on at once.
+func (s *Session) catchUp(b *batch) (more bool) {
+	if len(s.behind) == 0 {
+		s.loan.Return()
+		return false
+	}
+	st := s.stream
+	position := st.feed.Position().ID
+	through := position
+	if s.signedIn() {
+		st.advanceCleared()
+		through = st.cleared
+	}
+	var lacksPage *group
+	for range len(s.behind) {
+		g, before := s.behind[0], len(b.items)
+		loaded := g.replay(through, b)
+		if g.cursor.ID == position {
+			// Appends hold the same lock, so the next event is the first one queued live.
+			g.live = true
+			g.stopCatchingUp()
+		} else {
+			s.behind = append(s.behind[1:], g)
+			switch {
+			case b.full() || len(b.items) > before:
+				more = true
+			case loaded:
+				st.hold(s)
+			case lacksPage == nil || g.lastLoad < lacksPage.lastLoad:
+				lacksPage = g
+			}
+		}
+		if b.full() {
+			more = len(s.behind) > 0
+			break
+		}
+	}
+	// A page is loaded only for a group that had nothing to write, so a reader that
+	// stalls in a write keeps no page alive.
+	s.loan.Return()
+	if lacksPage != nil && !s.loan.Pending() {
+		s.loads++
+		lacksPage.lastLoad = s.loads
+		st.feed.Load(lacksPage.cursor, &s.loan, s.signal)
+	}
+	return more
+}

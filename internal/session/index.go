@@ -1,0 +1,92 @@
+package session
+
+import (
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/feed"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// index finds the subscriptions that an event goes to, without looking at any other.
+// It gives the same result as [Subscription.matches], which a replay uses.
+type index struct {
+	lists map[indexKey][]*Subscription
+	// operators counts the subscriptions to which audiences do not apply.
+	operators int
+}
+
+// indexKey leads to the subscriptions with one filter. An event with an audience
+// looks under each viewer that it admits. Any other looks under the zero viewer.
+type indexKey struct {
+	filter port.Filter
+	viewer access.Viewer
+}
+
+var operator = access.Viewer{SeesAll: true}
+
+func newIndex() index { return index{lists: map[indexKey][]*Subscription{}} }
+
+// keys ranges over the subscription's keys: slot 0 for events with no audience, and slot 1 for the others.
+func (sub *Subscription) keys(yield func(slot int, key indexKey) bool) {
+	filter, viewer := sub.permit.Filter, sub.group.session.viewer
+	if !sub.permit.Topic.NeedsAudience() && !yield(0, indexKey{filter: filter}) {
+		return
+	}
+	if viewer.SeesAll {
+		yield(1, indexKey{filter, operator})
+	} else if viewer.Identity != "" {
+		yield(1, indexKey{filter, viewer})
+	}
+}
+
+func (x *index) add(sub *Subscription) {
+	for slot, key := range sub.keys {
+		sub.places[slot] = len(x.lists[key])
+		x.lists[key] = append(x.lists[key], sub)
+		if key.viewer.SeesAll {
+			x.operators++
+		}
+	}
+}
+
+func (x *index) remove(sub *Subscription) {
+	for slot, key := range sub.keys {
+		list := x.lists[key]
+		last := len(list) - 1
+		moved := list[last]
+		moved.places[slot] = sub.places[slot]
+		list[sub.places[slot]] = moved
+		list[last] = nil
+		if last == 0 {
+			delete(x.lists, key)
+		} else {
+			x.lists[key] = list[:last]
+		}
+		if key.viewer.SeesAll {
+			x.operators--
+		}
+	}
+}
+
+// fanOut queues an event for the live subscriptions that match it.
+func (x *index) fanOut(e *feed.Entry) {
+	for filter := range (port.Filter{Topic: e.Topic, Subject: e.Subject}).Covering {
+		if e.Audience == nil {
+			x.offer(e, indexKey{filter: filter})
+			continue
+		}
+		for _, identity := range e.Audience {
+			x.offer(e, indexKey{filter, access.Viewer{Identity: identity}})
+		}
+		if x.operators > 0 {
+			x.offer(e, indexKey{filter, operator})
+		}
+	}
+}
+
+func (x *index) offer(e *feed.Entry, key indexKey) {
+	for _, sub := range x.lists[key] {
+		if sub.group.accepts(e) {
+			sub.group.session.enqueue(queued{sub: sub, event: &e.Event}, sub.size(&e.Event))
+		}
+	}
+}

@@ -1,0 +1,156 @@
+package session
+
+import (
+	"sync"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	// batchBytes is about how much a session queues before its groups fall behind,
+	// and how much one step of catching up gathers. It is what a stalled reader holds.
+	batchBytes = 32 << 10
+	// noticeBytes is what anything but an event counts for.
+	noticeBytes = 128
+	// maxComparisons bounds the work that one step of catching up does under the lock.
+	maxComparisons = 4096
+)
+
+// Kind says what an [Item] is.
+type Kind uint8
+
+// The kinds of item, with the fields that they set.
+const (
+	Delivered    Kind = iota // Sub, Event
+	Subscribed               // Sub, ID (the head), Truncated
+	Confirmed                // Sub: the request for a named subscription has succeeded
+	Refused                  // Sub, Why: the request has failed
+	Unsubscribed             // Sub: access was withdrawn
+	Ping                     // ID (a safe cursor)
+	Replaced                 // Epoch (the new one); it follows the Subscribed items that say truncated
+	Ended                    // Why, ID (a safe cursor)
+)
+
+// Item is one thing to tell the reader.
+type Item struct {
+	Kind      Kind
+	Truncated bool
+	Sub       *Subscription
+	Event     *port.Event
+	ID        uint64
+	Why       *port.Refusal
+	Epoch     string
+}
+
+// queued is an event for a subscription, or any other item.
+type queued struct {
+	sub    *Subscription
+	event  *port.Event
+	notice *Item
+}
+
+// queues are pooled so that an idle session has none.
+var queues = sync.Pool{New: func() any { return new([]queued) }}
+
+// batch is what one call of Next has gathered.
+type batch struct {
+	items       []Item
+	bytes       int
+	comparisons int
+}
+
+func (b *batch) full() bool { return b.bytes >= batchBytes || b.comparisons >= maxComparisons }
+
+func (b *batch) add(notice Item) {
+	b.items = append(b.items, notice)
+	b.bytes += noticeBytes
+}
+
+func (s *Session) push(notice Item) {
+	if s.ended == nil {
+		s.enqueue(queued{notice: &notice}, noticeBytes)
+	}
+}
+
+func (s *Session) enqueue(q queued, size int) {
+	if s.queue == nil {
+		s.queue = queues.Get().(*[]queued)
+		s.signal()
+	}
+	*s.queue = append(*s.queue, q)
+	s.queuedBytes += size
+}
+
+func (s *Session) signal() {
+	if !s.signalled {
+		s.signalled = true
+		s.wake()
+	}
+}
+
+// Next appends to items about one write's worth of what is waiting. It never blocks.
+// If more is true it must be called again; otherwise wake is called when there is more.
+func (s *Session) Next(items []Item) (_ []Item, more bool) {
+	b := batch{items: items}
+
+	s.stream.feed.Lock()
+	oldest := s.drain(&b)
+	if s.ended != nil {
+		b.add(Item{Kind: Ended, Why: s.ended, ID: s.endCursor})
+	} else {
+		more = s.catchUp(&b)
+		if s.pingDue {
+			s.pingDue = false
+			b.add(Item{Kind: Ping, ID: s.safeCursor()})
+		}
+	}
+	s.signalled = more
+	s.stream.feed.Unlock()
+
+	if lag := s.stream.hub.opts.Lag; oldest != nil && lag != nil {
+		lag(time.Since(oldest.Stored))
+	}
+	return b.items, more
+}
+
+// drain moves the whole queue into the batch, and returns its first event. It leaves
+// out the events of subscriptions that have ended.
+func (s *Session) drain(b *batch) (oldest *port.Event) {
+	if s.queue == nil {
+		return nil
+	}
+	for _, q := range *s.queue {
+		switch {
+		case q.notice != nil:
+			b.items = append(b.items, *q.notice)
+		case !q.sub.ended:
+			b.items = append(b.items, Item{Kind: Delivered, Sub: q.sub, Event: q.event})
+			s.stream.eventsOut++
+			if oldest == nil {
+				oldest = q.event
+			}
+		}
+	}
+	clear(*s.queue)
+	*s.queue = (*s.queue)[:0]
+	queues.Put(s.queue)
+	s.queue, s.queuedBytes = nil, 0
+	return oldest
+}
+
+// safeCursor is the id up to which Next has returned every event of every subscription.
+func (s *Session) safeCursor() uint64 {
+	id := s.stream.feed.Position().ID
+	for _, g := range s.behind {
+		id = min(id, g.cursor.ID)
+	}
+	if s.queue != nil {
+		for _, q := range *s.queue {
+			if q.event != nil {
+				id = min(id, q.event.ID-1)
+			}
+		}
+	}
+	return id
+}

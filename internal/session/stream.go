@@ -1,0 +1,131 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/feed"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// holdRetry is the wait before asking again whether revocations are current.
+const holdRetry = 50 * time.Millisecond
+
+// stream is one feed with the sessions that read it. The feed's lock guards all of it.
+type stream struct {
+	hub      *Hub
+	name     string
+	feed     *feed.Feed
+	index    index
+	sessions map[*Session]struct{}
+
+	// Signed-in readers get no event above cleared. It stays behind the position while
+	// the bridge cannot confirm that it knows every revocation.
+	cleared uint64
+	// held are the sessions that wait for cleared to move. anyHeld says that there are some.
+	held    map[*Session]struct{}
+	anyHeld chan struct{}
+
+	subscriptions, catchingUp int
+	eventsOut                 uint64
+	truncated                 map[feed.Cause]uint64
+}
+
+func newStream(h *Hub, source Source) *stream {
+	st := &stream{
+		hub: h, name: source.Name, index: newIndex(), sessions: map[*Session]struct{}{},
+		held: map[*Session]struct{}{}, anyHeld: make(chan struct{}, 1), truncated: map[feed.Cause]uint64{},
+	}
+	st.feed = feed.New(feed.Options{
+		Stream: source.Name, Log: source.Log, Catalog: h.opts.Catalog,
+		CacheBytes: h.opts.CacheBytes / int64(len(h.opts.Streams)), Logger: h.opts.Logger,
+	}, st)
+	return st
+}
+
+// Appended implements [feed.Listener]. It queues the entries for the live subscriptions that they concern.
+func (st *stream) Appended(entries []*feed.Entry) {
+	st.advanceCleared()
+	for _, e := range entries {
+		switch {
+		case e.Kind == feed.Valid:
+			st.index.fanOut(e)
+		case e.IsGap():
+			// A gap concerns everyone, as nobody can know whose events were removed.
+			for s := range st.sessions {
+				for _, g := range s.groups {
+					if g.accepts(e) {
+						g.reportGap(e, s.push)
+					}
+				}
+			}
+		}
+	}
+}
+
+// Restarted implements [feed.Listener]. It tells every subscriber, who goes on live in the new history.
+func (st *stream) Restarted(cause feed.Cause) {
+	st.cleared, st.catchingUp = 0, 0
+	for s := range st.sessions {
+		s.behind = nil
+		for _, g := range s.groups {
+			g.cursor, g.live, g.holesReported = st.feed.Now(), true, 0
+			g.announce(st.feed.KnownHead(), cause, s.push)
+		}
+		if cause == feed.Replaced {
+			s.push(Item{Kind: Replaced, Epoch: st.feed.Position().Epoch})
+		}
+	}
+}
+
+// advanceCleared clears all that has been appended, if revocations are current.
+func (st *stream) advanceCleared() {
+	if position := st.feed.Position().ID; st.cleared != position && st.hub.opts.Guard.Current() {
+		st.cleared = position
+	}
+}
+
+// hold has the session woken once cleared has moved.
+func (st *stream) hold(s *Session) {
+	st.held[s] = struct{}{}
+	select {
+	case st.anyHeld <- struct{}{}:
+	default:
+	}
+}
+
+// releaseHeld confirms revocations for the sessions that are held, until ctx ends.
+func (st *stream) releaseHeld(ctx context.Context) {
+	for {
+		select {
+		case <-st.anyHeld:
+		case <-ctx.Done():
+			return
+		}
+		st.feed.Lock()
+		received := st.feed.Now()
+		st.feed.Unlock()
+		for st.hub.opts.Guard.AwaitCurrent(ctx) != nil {
+			if port.Sleep(ctx, holdRetry) != nil {
+				return
+			}
+		}
+		st.feed.Lock()
+		if st.feed.Current(received) {
+			st.cleared = max(st.cleared, received.ID)
+		}
+		for s := range st.held {
+			s.signal()
+		}
+		clear(st.held)
+		st.feed.Unlock()
+	}
+}
+
+func (st *stream) endAll(why *port.Refusal) {
+	st.feed.Lock()
+	defer st.feed.Unlock()
+	for s := range st.sessions {
+		s.end(why)
+	}
+}

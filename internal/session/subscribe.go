@@ -1,0 +1,181 @@
+package session
+
+import (
+	"context"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/feed"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// Subscription is a filter that a reader has asked for. Each is for one request.
+type Subscription struct {
+	port.Filter
+	// Name, unless empty, is how the reader refers to the subscription. It is sent
+	// with each event, so it counts towards the size of a batch.
+	Name string
+
+	permit *access.Permit
+	group  *group
+	ended  bool
+	places [2]int // in the index's lists, by slot
+}
+
+func (sub *Subscription) matches(e *port.Event) bool {
+	return sub.permit.Filter.Matches(e.Topic, e.Subject) && sub.group.session.viewer.MaySee(e)
+}
+
+func (sub *Subscription) size(e *port.Event) int { return len(e.JSON) + len(sub.Name) }
+
+// Request asks for subscriptions that share one cursor, so that their events are merged in id order.
+type Request struct {
+	Subs []*Subscription
+	feed.Resume
+	// AllOrNone makes the refusal of one subscription the error of the whole request.
+	// Otherwise it is queued as a Refused item, and the others go on.
+	AllOrNone bool
+}
+
+// Subscribe authorizes the subscriptions, finds where they start, and queues their
+// Subscribed items. An error concerns them all.
+func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
+	defer func() {
+		for _, sub := range r.Subs {
+			if sub.permit != nil && sub.group == nil {
+				s.lease.Release(sub.permit)
+			}
+		}
+	}()
+	f := s.stream.feed
+	f.Lock()
+	arrived, room := f.Now(), s.stream.hub.opts.MaxSubscriptions-s.count
+	f.Unlock()
+
+	allowed, err := s.authorize(ctx, r, room)
+	if err != nil || len(allowed) == 0 {
+		return err
+	}
+	// The log is consulted without the lock, so the stream may restart meanwhile.
+	for {
+		start, err := f.Seek(ctx, r.Resume)
+		if err != nil {
+			return err
+		}
+		f.Lock()
+		if f.Current(start.Cursor) {
+			defer f.Unlock()
+			if r.Since != nil && !f.Current(arrived) {
+				start = feed.Start{Truncated: feed.OtherEpoch}
+			}
+			return s.add(allowed, start, r.AllOrNone)
+		}
+		f.Unlock()
+	}
+}
+
+// authorize gets a permit for each subscription that may be served, and returns those.
+func (s *Session) authorize(ctx context.Context, r Request, room int) (allowed []*Subscription, err error) {
+	for _, sub := range r.Subs {
+		if len(allowed) < room {
+			sub.permit, err = s.lease.Authorize(ctx, sub.Filter)
+		} else {
+			err = port.Refuse(port.TooLarge, "limits.max_subscriptions (%d) is reached", s.stream.hub.opts.MaxSubscriptions)
+		}
+		if err == nil {
+			allowed = append(allowed, sub)
+			continue
+		}
+		switch why := port.AsRefusal(err); why.Code {
+		case port.Invalid, port.UnknownTopic, port.Forbidden, port.TooLarge:
+			if !r.AllOrNone {
+				s.Refuse(sub, why)
+				continue
+			}
+		}
+		return nil, err
+	}
+	return allowed, nil
+}
+
+// add starts a group. A permit may have been withdrawn since it was given. The caller holds the lock.
+func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) error {
+	st := s.stream
+	g := &group{session: s, cursor: st.feed.Now(), live: true}
+	for _, sub := range subs {
+		switch {
+		case !sub.permit.Withdrawn():
+			g.subs = append(g.subs, sub)
+		case allOrNone:
+			return sub.permit.Refusal()
+		default:
+			s.push(Item{Kind: Refused, Sub: sub, Why: sub.permit.Refusal()})
+		}
+	}
+	if len(g.subs) == 0 || s.ended != nil {
+		return nil
+	}
+	s.groups = append(s.groups, g)
+	s.count += len(g.subs)
+	st.subscriptions += len(g.subs)
+
+	// The position has reached the head that the log gave. A higher id may have been
+	// heard of since, but live events below that one are still to come.
+	head := g.cursor.ID
+	for _, sub := range g.subs {
+		sub.group = g
+		st.index.add(sub)
+		sub.announce(head, start.Truncated, s.push)
+		if sub.Name != "" {
+			s.push(Item{Kind: Confirmed, Sub: sub})
+		}
+	}
+	if start.CoversHoles {
+		g.holesReported = head
+	}
+	if start.Replay && start.ID < head {
+		g.cursor = start.Cursor
+		g.fallBehind()
+	}
+	return nil
+}
+
+// Refuse queues the refusal of a subscription behind what is waiting.
+func (s *Session) Refuse(sub *Subscription, why *port.Refusal) {
+	s.stream.feed.Lock()
+	defer s.stream.feed.Unlock()
+	s.push(Item{Kind: Refused, Sub: sub, Why: why})
+}
+
+// ConfirmRepeat reports whether the session has a subscription with sub's name. If
+// so, it queues a Confirmed item for sub.
+func (s *Session) ConfirmRepeat(sub *Subscription) bool {
+	s.stream.feed.Lock()
+	defer s.stream.feed.Unlock()
+	held := s.named(sub.Name) != nil
+	if held {
+		s.push(Item{Kind: Confirmed, Sub: sub})
+	}
+	return held
+}
+
+// Unsubscribe ends the subscription with a name, and drops its queued events. It reports whether there was one.
+func (s *Session) Unsubscribe(name string) bool {
+	s.stream.feed.Lock()
+	defer s.stream.feed.Unlock()
+	sub := s.named(name)
+	if sub != nil {
+		s.drop(sub)
+	}
+	return sub != nil
+}
+
+func (s *Session) named(name string) *Subscription {
+	for _, g := range s.groups {
+		for _, sub := range g.subs {
+			if sub.Name == name {
+				return sub
+			}
+		}
+	}
+	return nil
+}
