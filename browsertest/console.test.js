@@ -2,26 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { API_KEY, JWT, ORDERS, change, dev, insert, mint, serve } from "./support/bridge.js";
 import { becomes, open, shows } from "./support/browser.js";
+import { keys, openConsole, publish, says, signIn, tab } from "./support/console.js";
 import { eventually } from "./support/wait.js";
 
 const MARKUP = '<img src=x onerror="window.ran=true">';
-
-const says = (page, selector, pattern) => eventually(async () => assert.match(await page.locator(selector).innerText(), pattern));
-const tab = (page, name) => page.getByRole("tab", { name }).click();
-
-async function publish(page, message) {
-  await page.getByLabel("Message, or an array").fill(typeof message === "string" ? message : JSON.stringify(message));
-  await page.getByRole("button", { name: "Publish" }).click();
-}
-
-async function openConsole(t, bridge, hash = "") {
-  const page = await open(t, "about:blank");
-  page.requests = [];
-  page.on("request", (request) => page.requests.push(request.url()));
-  page.on("console", (message) => /Content.Security|Trusted/.test(message.text()) && page.errors.push(message.text()));
-  await page.goto(`${bridge.url}/console${hash}`);
-  return page;
-}
 
 test("publishing shows the event and changes the state; a bad message shows its reason; markup stays text", async (t) => {
   const bridge = await dev(t);
@@ -30,7 +14,7 @@ test("publishing shows the event and changes the state; a bad message shows its 
 
   await page.getByRole("button", { name: "Publish" }).click();
   await says(page, "#publish-result", /Published as id \d+/);
-  await says(page, "#tail-rows", /insert\s+42 order\/1001.*espresso/s);
+  await says(page, "#tail-rows", /insert42order\/1001.*espresso/);
   await tab(page, "State");
   await says(page, "#state-rows", /1001.*"status":"new"/s);
   await page.getByRole("button", { name: "update" }).click();
@@ -38,9 +22,9 @@ test("publishing shows the event and changes the state; a bad message shows its 
   await says(page, "#state-rows", /1001.*"status":"ready"/s);
 
   await publish(page, [change("delete", "1001"), insert(MARKUP, MARKUP)]);
-  await shows(page, "#state-rows td:not(:last-child)", ["42", "order", MARKUP, JSON.stringify(MARKUP)]);
+  await shows(page, "#state-rows :is(.subject, .type, .key, .preview)", ["42", "order", MARKUP, JSON.stringify(MARKUP)]);
   await tab(page, "Live tail");
-  await page.locator("summary").filter({ hasText: MARKUP }).click();
+  await page.locator("#tail-rows summary").filter({ hasText: MARKUP }).click();
   await says(page, "#tail-rows pre", /"key": "<img src=x/);
 
   await publish(page, { type: "order", key: "1", headers: { operation: "insert" } });
@@ -50,16 +34,17 @@ test("publishing shows the event and changes the state; a bad message shows its 
   await says(page, "#publish-result", /JSON/);
 
   await bridge.nats("orders.42", JSON.stringify({ ...insert("1"), [MARKUP]: 1 }));
-  await says(page, "#rejected-count", /^1$/);
+  await says(page, "#rejected-total", /^1$/);
   await tab(page, "Rejected");
   const { rejected: [{ reason, body }] } = await bridge.call("/admin/rejected", { key: "" });
   assert.match(reason, /<img/);
-  await shows(page, "#rejected-rows :is(strong, pre)", [reason, body]);
-  await says(page, "#stats", /5 messages.*connections\s+1\s+1 subscription/is);
+  await shows(page, "#rejected-rows :is(.reason, .preview)", [reason, body]);
+  await says(page, "#stats", /5 messages.*Connections11 subscription/s);
 
   assert.deepEqual([await page.locator("main img").count(), await page.evaluate("window.ran"), page.errors], [0, undefined, []]);
   assert.deepEqual(page.requests.filter((url) => !url.startsWith(bridge.url)), []);
   await assert.rejects(page.evaluate("document.body.innerHTML = '<b>markup</b>'"), /TrustedHTML/);
+  await eventually(() => assert.match(page.errors.pop(), /TrustedHTML/));
 });
 
 test("the tail filters by subject, replays from since, says truncated, and works by keyboard", async (t) => {
@@ -68,43 +53,37 @@ test("the tail filters by subject, replays from since, says truncated, and works
   await bridge.publish("orders/b", insert("other"));
   await bridge.publish("stock/a", insert("beans"));
   const page = await openConsole(t, bridge);
-  await says(page, "#tail-empty", /Waiting/);
+  await shows(page, "#tail-rows .key", ["other", "kept", "gone"]);
 
-  const press = async (...keys) => {
-    for (const key of keys) await page.keyboard.press(key);
-  };
-  await press("Tab", "Tab", "Tab", "Tab", "a", "Tab", "0", "Enter");
-  await shows(page, "#tail-rows summary > :nth-child(4)", ["a order/kept", "a order/gone"]);
-  await press("Shift+Tab", "Shift+Tab", "ArrowRight");
-  await shows(page, "#state-rows td:nth-child(3)", ["kept", "gone"]);
-  await press("Shift+Tab", "ArrowDown");
-  await shows(page, "#state-rows td:nth-child(3)", ["beans"]);
+  await keys(page, "Tab", "Tab", "Tab", "Tab", "a", "Tab", "0", "Enter");
+  await shows(page, "#tail-rows .key", ["kept", "gone"]);
+  await keys(page, "Shift+Tab", "Shift+Tab", "ArrowRight");
+  await shows(page, "#state-rows .key", ["kept", "gone"]);
+  await keys(page, "Shift+Tab", "ArrowDown");
+  await shows(page, "#state-rows .key", ["beans"]);
   await page.locator("#message").press("Control+Enter");
-  await shows(page, "#state-rows td:nth-child(3)", ["1001", "beans"]);
+  await shows(page, "#state-rows .key", ["1001", "beans"]);
   await page.reload();
-  await shows(page, "#state-rows td:nth-child(3)", ["1001", "beans"]);
+  await shows(page, "#state-rows .key", ["1001", "beans"]);
 
   await bridge.nats("$JS.API.STREAM.PURGE.JETBRIDGE", JSON.stringify({ seq: ids[1] }));
   await bridge.kill();
   await bridge.start();
   await page.goto(`${bridge.url}/console#topic=orders&subject=a&since=0`);
   await says(page, "#tail-notice", /Truncated/);
-  await shows(page, "#tail-rows summary > :nth-child(4)", ["a order/kept"]);
+  await shows(page, "#tail-rows .key", ["kept"]);
 });
 
 test("under a base path, the console shows nothing until it is given credentials", async (t) => {
   const bridge = await serve(t, { base_path: "/realtime", console: true, auth: { jwt: JWT }, topics: [{ ...ORDERS, reach: "role", roles: ["staff"] }] });
   const page = await openConsole(t, bridge, "/");
-  await says(page, "#connection", /Not admitted/);
+  await says(page, "#connection", /Not signed in/);
   await says(page, "#trouble", /needs the API key/);
   await says(page, "#tail-empty", /Cannot follow orders/);
   await page.getByRole("button", { name: "Publish" }).click();
   await says(page, "#publish-result", /needs the API key/);
 
-  await page.getByRole("button", { name: "Credentials" }).click();
-  await page.getByLabel("API key").fill(API_KEY);
-  await page.getByLabel("Reader's token").fill(` ${mint({ sub: "operator", role: "staff" })} `);
-  await page.keyboard.press("Enter");
+  await signIn(page, { key: API_KEY, token: ` ${mint({ sub: "operator", role: "staff" })} ` });
   await says(page, "#tail-empty", /Waiting for events/);
   await page.getByRole("button", { name: "Publish" }).click();
   await says(page, "#tail-rows", /espresso/);
@@ -113,7 +92,6 @@ test("under a base path, the console shows nothing until it is given credentials
 
   await page.setViewportSize({ width: 320, height: 640 });
   await becomes(page, "document.documentElement.scrollWidth", 320);
-  assert.deepEqual(page.errors, []);
 });
 
 test("at 5,000 events a second the console takes them all, answers a click, and draws a bounded number of rows", async (t) => {
@@ -127,13 +105,13 @@ test("at 5,000 events a second the console takes them all, answers a click, and 
   });
 
   const sending = bridge.flood(10_000, 5000);
-  await says(page, "#tail-count", /100 shown/);
+  await says(page, "#tail-count", /^[\d,]{3,} events/);
   await tab(page, "State");
   await sending;
-  await shows(page, "#tail-count", ["10,000 events received, 100 shown"]);
+  await shows(page, "#tail-count", ["10,000 events received"]);
   await says(page, "#state-count", /^10,000 entities/);
 
   const { added, seconds } = await page.evaluate("({ added, seconds: performance.now() / 1000 })");
   assert.ok(added <= 200 + 400 * seconds, `${added} rows were drawn in ${seconds} s`);
-  assert.deepEqual([await page.locator("#tail-rows li").count(), await page.locator("#state-rows tr").count(), page.errors], [100, 100, []]);
+  assert.deepEqual([await page.locator("#tail-rows li").count(), await page.locator("#state-rows li").count(), page.errors], [100, 100, []]);
 });

@@ -50,6 +50,10 @@ class Bridge {
     return this.#process.kill();
   }
 
+  signal(name) {
+    this.#process.signal(name);
+  }
+
   async call(path, { body, key = API_KEY, headers } = {}) {
     const response = await fetch(this.url + path, {
       method: body ? "POST" : "GET",

@@ -27,6 +27,7 @@ export function launch(command, args, options) {
   leftovers.push(() => send("SIGKILL"));
   return {
     output: () => output,
+    signal: send,
     /** Waits until the output matches, and returns the first group. */
     printed: (pattern) => new Promise((resolve, reject) => {
       const look = () => pattern.test(output) && resolve(output.match(pattern)[1]);

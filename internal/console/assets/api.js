@@ -6,7 +6,7 @@ export const base = new URL("..", import.meta.url);
 /** Held in memory only: the console may share its origin, and so its storage, with an app. */
 export const credentials = { key: "", token: "" };
 
-const TIMEOUT_MS = 15_000;
+const TIMEOUT_MS = 10_000;
 
 /** An answer of the bridge other than success. */
 export class Problem extends Error {
@@ -27,12 +27,15 @@ export class Problem extends Error {
 export async function call(path, request = {}) {
   const headers = new Headers(request.headers);
   if (credentials.key) headers.set("Authorization", `Bearer ${credentials.key}`);
-  const response = await fetch(new URL(path, base), { ...request, headers, cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) })
-    .catch((cause) => Promise.reject(new Error("the bridge does not answer", { cause })));
-  if (response.ok) return response.json();
+  /** @param {unknown} cause */
+  const noAnswer = (cause) => Promise.reject(new Error("the bridge does not answer", { cause }));
+  const response = await fetch(new URL(path, base), { ...request, headers, cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(noAnswer);
+  if (response.ok) return response.json().catch(noAnswer);
+  if (response.status === 401 && headers.has("Authorization")) throw new Problem(401, "the bridge does not know this API key; check it under Credentials");
+  if (response.status === 401) throw new Problem(401, "this needs the API key; enter it under Credentials");
   // A proxy in front of the bridge does not answer with problem documents.
   const { detail = `the answer was ${response.status}` } = await response.json().catch(() => ({}));
-  throw new Problem(response.status, response.status === 401 ? "this needs the API key; enter it under Credentials" : detail);
+  throw new Problem(response.status, detail);
 }
 
 /**

@@ -2,7 +2,7 @@
 
 /** @typedef {"good" | "info" | "warn" | "bad" | ""} Tone */
 
-/** The most rows a view shows, whatever the rate or the size of the state. */
+/** The rows on one page of a list, whatever the rate or the size of the state. */
 export const MAX_ROWS = 100;
 
 const REDRAW_MS = 250;
@@ -26,9 +26,25 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
+/** @type {(className: string, ...children: (Node | string)[]) => HTMLElement} */
+export const span = (className, ...children) => element("span", { className }, ...children);
+
+/**
+ * Marks a button as having nothing to do. Unlike `disabled`, this lets it keep the keyboard focus.
+ * @type {(id: string, enabled: boolean) => void}
+ */
+export function enable(id, enabled) {
+  byId(id).ariaDisabled = String(!enabled);
+}
+
+/** @type {(id: string, action: () => void, signal: AbortSignal) => void} */
+export function onPress(id, action, signal) {
+  byId(id).addEventListener("click", () => byId(id).ariaDisabled === "true" || action(), { signal });
+}
+
 /** @type {(text: string, tone?: Tone) => HTMLElement} */
 export function badge(text, tone = "") {
-  const made = element("span", { className: "badge" }, text);
+  const made = span("badge", text);
   made.dataset.tone = tone;
   return made;
 }

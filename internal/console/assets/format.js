@@ -1,7 +1,10 @@
 // Numbers, times and errors as people read them.
 
 const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
-const clock = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+/** @type {Intl.DateTimeFormatOptions} */
+const TIME = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+const clock = new Intl.DateTimeFormat(undefined, TIME);
+const calendar = new Intl.DateTimeFormat(undefined, { ...TIME, year: "numeric", month: "short", day: "numeric" });
 
 /** @param {number} n */
 export const number = (n) => numbers.format(n);
@@ -19,14 +22,19 @@ export function bytes(n) {
 export function duration(seconds) {
   if (seconds >= 86_400) return count(seconds / 86_400, "day");
   if (seconds >= 3600) return count(seconds / 3600, "hour");
+  if (seconds < 1) return `${number(seconds * 1000)} ms`;
   return seconds >= 60 ? count(seconds / 60, "minute") : count(seconds, "second");
 }
 
-/** @param {string} timestamp */
+/**
+ * Gives the local time, and also the date unless that is today.
+ * @param {string} timestamp
+ */
 export function time(timestamp) {
   const date = new Date(timestamp);
   // RFC 3339 allows a leap second, which Date refuses.
-  return Number.isNaN(date.getTime()) ? timestamp.slice(11, 19) : clock.format(date);
+  if (Number.isNaN(date.getTime())) return timestamp;
+  return (date.toDateString() === new Date().toDateString() ? clock : calendar).format(date);
 }
 
 /** @type {(text: string, length?: number) => string} */

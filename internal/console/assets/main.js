@@ -1,127 +1,102 @@
-// Joins the console's parts: who is reading, which topic, and which view.
+// Joins the console's parts, and keeps them in step with the URL, the credentials and the bridge.
 
-/** @import { Client } from "../client.js" */
-
-import { connect } from "../client.js";
-import { base, call, credentials, poll } from "./api.js";
-import { badge, byId, element, field, say } from "./dom.js";
-import { sentence } from "./format.js";
+import { choose, chosen, onNavigate } from "./address.js";
+import { poll } from "./api.js";
+import { byId, explain, field } from "./dom.js";
+import { clip } from "./format.js";
 import { aimPublish } from "./publish.js";
+import { advise, identity, reader, signIn } from "./reader.js";
 import { showRejected } from "./rejected.js";
 import { showState } from "./state.js";
-import { showStats } from "./stats.js";
+import { firstTopic, showStats } from "./stats.js";
 import { showTail } from "./tail.js";
-
-/** @typedef {{ name: string, description: string | null, reach: string }} Topic */
+import { loadTopics, markTopic, topics } from "./topics.js";
 
 const VIEWS = ["tail", "state", "rejected"];
-const CATALOG_RETRY_MS = 2000;
+const TOPICS_POLL_MS = 5000;
 
-const linked = new URLSearchParams(location.hash.slice(1));
-const chosen = {
-  topic: linked.get("topic") ?? "",
-  subject: linked.get("subject") ?? "",
-  since: linked.get("since") ?? "",
-  view: VIEWS.find((view) => view === linked.get("view")) ?? "tail",
-};
-
-/** @type {Topic[]} */
-let topics = [];
-/** @type {Client} */
-let client;
-
-/** @type {Map<string, AbortController>} */
+/** @type {Map<string, { inputs: string, controller: AbortController }>} */
 const running = new Map();
+let signIns = 0;
 
 /**
- * Stops the part of the page with this name, and returns the signal for its successor.
- * @param {string} name
+ * Starts the part of the page with this name again if its inputs have changed.
+ * @type {(name: string, inputs: unknown[], start: (signal: AbortSignal) => void) => void}
  */
-function restart(name) {
-  running.get(name)?.abort();
-  const controller = new AbortController();
-  running.set(name, controller);
-  return controller.signal;
+function run(name, inputs, start) {
+  const part = { inputs: JSON.stringify(inputs), controller: new AbortController() };
+  if (running.get(name)?.inputs === part.inputs) return;
+  stop(name);
+  running.set(name, part);
+  start(part.controller.signal);
 }
 
-function showConnection() {
-  const { phase, error } = client.getStatus();
-  if (phase === "open") say("connection", "Connected", "good");
-  else if (phase === "closed") say("connection", "Not admitted", "bad");
-  else if (error?.code === "token_expired") say("connection", "Token expired", "bad");
-  else say("connection", error ? "Reconnecting" : "Connecting", "warn");
-  byId("connection").title = error ? sentence(error) : "";
+/** @param {string[]} names */
+function stop(...names) {
+  for (const name of names) {
+    running.get(name)?.controller.abort();
+    running.delete(name);
+  }
 }
 
-function showView() {
-  const { topic, subject, view } = chosen;
-  history.replaceState(null, "", `#${new URLSearchParams(Object.entries(chosen).filter(([, value]) => value))}`);
+function render() {
+  if (!VIEWS.includes(chosen.view)) choose({ view: VIEWS[0] });
+  const { subject, since, view } = chosen;
+  const topic = topics.find(({ name }) => name === chosen.topic);
+  const ofTopic = view === "tail" || view === "state";
   for (const name of VIEWS) {
     Object.assign(byId(`tab-${name}`), { ariaSelected: String(name === view), tabIndex: name === view ? 0 : -1 });
-    byId(name).hidden = name !== view;
+    byId(name).hidden = name !== view || (ofTopic && !topic);
   }
-  byId("filter").hidden = view === "rejected";
-  byId("since-field").hidden = view !== "tail";
-  const signal = restart("view");
-  if (view === "rejected") showRejected(signal);
-  if (view === "state" && topic) showState(client, { topic, subject: subject || null }, signal);
-}
-
-function showTopic() {
-  const topic = topics.find(({ name }) => name === chosen.topic);
-  if (topic) {
-    aimPublish(topic, chosen.subject);
-    // The tail runs behind the other views too, so that a look at them misses nothing.
-    showTail(client, { topic: topic.name, subject: chosen.subject || null, since: chosen.since }, restart("tail"));
+  for (const control of byId("filter").querySelectorAll("label, button")) {
+    control.toggleAttribute("hidden", !control.getAttribute("data-views")?.includes(view));
   }
-  showView();
-}
+  const unknown = ofTopic && !topic && chosen.topic && topics.length;
+  explain("no-topic", unknown ? `This bridge has no topic “${clip(chosen.topic, 60)}”` : "", "Choose one from the list of topics.");
+  markTopic(chosen.topic);
 
-function signIn() {
-  const signal = restart("reader");
-  const mine = (client = connect(base, { token: () => credentials.token }));
-  const unwatch = mine.watchStatus(showConnection);
-  signal.addEventListener("abort", () => {
-    unwatch();
-    mine.close();
+  const filter = { topic: chosen.topic, subject: subject || null };
+  run("stats", [signIns], showStats);
+  run("publish", [topic, subject], () => aimPublish(topic, subject));
+  // The tail runs behind the other views too, so that a look at them misses nothing.
+  run("tail", [topic, subject, since, identity()], (signal) => topic && showTail(filter, since, signal));
+  run("view", [view, ofTopic && [topic, subject], signIns], (signal) => {
+    if (view === "rejected") showRejected(signal);
+    try {
+      if (view === "state" && topic) showState(filter, signal);
+    } catch (error) {
+      byId("state-rows").replaceChildren();
+      explain("state-empty", "No state to show", advise(error));
+    }
   });
-  showConnection();
-  showStats(signal);
-  showTopic();
 }
 
-/** @param {Topic} topic */
-function topicChoice({ name, description, reach }) {
-  const onchange = () => {
-    chosen.topic = name;
-    showTopic();
-  };
-  const choice = element("label", {},
-    element("input", { type: "radio", name: "topic", checked: name === chosen.topic, onchange }),
-    element("span", { className: "name" }, element("strong", {}, name), badge(reach)),
-  );
-  if (description) choice.append(element("p", {}, description));
-  return choice;
+/** @param {Partial<typeof chosen>} changes */
+function go(changes) {
+  choose({ open: "", ...changes }, { step: true });
+  field("search").value = chosen.search;
+  render();
 }
 
-async function loadTopics() {
-  try {
-    topics = (await call("schema")).events;
-    restart("catalog");
-    if (!topics.some(({ name }) => name === chosen.topic)) chosen.topic = topics[0].name;
-    byId("topics").replaceChildren(...topics.map(topicChoice));
-    showTopic();
-  } catch (error) {
-    byId("topics").replaceChildren(element("p", { className: "notice" }, sentence(error)));
+async function refreshTopics() {
+  await loadTopics();
+  if (!chosen.topic && topics.length) {
+    const topic = (await firstTopic()) ?? topics[0].name;
+    if (!chosen.topic) choose({ topic });
   }
+  render();
+}
+
+function followLink() {
+  for (const name of /** @type {const} */ (["subject", "since", "search"])) field(name).value = chosen[name];
+  stop("tail", "view");
+  render();
+  refreshTopics();
 }
 
 for (const [index, view] of VIEWS.entries()) {
   const tab = byId(`tab-${view}`);
-  tab.addEventListener("click", () => {
-    chosen.view = view;
-    showView();
-  });
+  tab.addEventListener("click", () => view === chosen.view || go({ view, search: "" }));
   tab.addEventListener("keydown", (event) => {
     const target = { ArrowLeft: index - 1, ArrowRight: (index + 1) % VIEWS.length, Home: 0, End: -1 }[event.key];
     if (target === undefined) return;
@@ -132,23 +107,21 @@ for (const [index, view] of VIEWS.entries()) {
   });
 }
 
-field("subject").value = chosen.subject;
-field("since").value = chosen.since;
+byId("topics").addEventListener("change", ({ target }) => go({ topic: /** @type {HTMLInputElement} */ (target).value }));
 byId("filter").addEventListener("submit", (event) => {
   event.preventDefault();
-  chosen.subject = field("subject").value.trim();
-  chosen.since = field("since").value;
-  showTopic();
-});
-
-const dialog = /** @type {HTMLDialogElement} */ (byId("credentials"));
-byId("open-credentials").addEventListener("click", () => dialog.showModal());
-byId("cancel-credentials").addEventListener("click", () => dialog.close());
-byId("credentials-form").addEventListener("submit", () => {
-  credentials.key = field("key").value.trim();
-  credentials.token = field("token").value.trim();
-  signIn();
+  if (chosen.view === "rejected") return;
+  stop(chosen.view === "tail" ? "tail" : "view");
+  go({ subject: field("subject").value.trim(), since: field("since").value.trim() });
 });
 
 signIn();
-poll(loadTopics, CATALOG_RETRY_MS, restart("catalog"));
+reader.addEventListener("signin", () => {
+  signIns++;
+  render();
+});
+// A bridge that has restarted may have other topics.
+reader.addEventListener("open", refreshTopics);
+onNavigate(followLink);
+followLink();
+setTimeout(() => poll(refreshTopics, TOPICS_POLL_MS, new AbortController().signal), TOPICS_POLL_MS);

@@ -1,5 +1,7 @@
 // The publish form.
 
+/** @import { Topic } from "./topics.js" */
+
 import { Problem, call } from "./api.js";
 import { byId, element, field, say } from "./dom.js";
 import { sentence } from "./format.js";
@@ -10,61 +12,98 @@ const SAMPLES = {
   delete: { type: "order", key: "1001", headers: { operation: "delete" } },
 };
 
+const RETRY_ADVICE = "The message may have been stored. Retry does not store it twice within the stream's duplicate window, usually 2 minutes.";
+
 const form = /** @type {HTMLFormElement} */ (byId("publish"));
 const message = field("message");
 let topic = "";
 let sending = false;
+let draft = "";
+/** @type {{ request: string, key: string } | undefined} The last request, while nobody knows whether it was stored. */
+let unsettled;
 
 /** @param {object} sample */
-function offer(sample) {
-  message.value = JSON.stringify(sample, null, 2);
+const layOut = (sample) => JSON.stringify(sample, null, 2);
+
+/** @param {string} text */
+function offer(text) {
+  if (message.value.trim() && !Object.values(SAMPLES).map(layOut).includes(message.value)) draft = message.value;
+  byId("restore-draft").hidden = !draft || text === draft;
+  message.focus();
+  message.select();
+  // Setting the value would empty the browser's undo history.
+  document.execCommand("insertText", false, text);
   message.ariaInvalid = null;
 }
 
-async function publish() {
+function readForm() {
   const subject = field("publish-subject").value.trim();
   const audience = byId("audience-field").hidden ? "" : field("audience").value.trim();
+  return { topic, subject, audience, body: message.value };
+}
+
+function labelButton() {
+  byId("publish-label").textContent = unsettled?.request === JSON.stringify(readForm()) ? "Retry" : "Publish";
+}
+
+/** @param {string} key */
+async function send(key) {
+  const { subject, audience, body } = readForm();
   // A URL would take these as steps in the path, and so publish somewhere else.
-  if (subject === "." || subject === "..") throw new Error("the subject has an empty part between its dots");
-  const { ids } = await call(`publish/${topic}${subject && `/${encodeURIComponent(subject)}`}`, {
+  if (subject === "." || subject === "..") throw new Problem(422, "the subject has an empty part between its dots");
+  const { ids, duplicate } = await call(`publish/${topic}${subject && `/${encodeURIComponent(subject.toWellFormed())}`}`, {
     method: "POST",
-    body: message.value,
+    body,
     // fetch takes a header as bytes, one to a character.
-    headers: audience ? { "Jetbridge-Audience": String.fromCharCode(...new TextEncoder().encode(audience)) } : {},
+    headers: { "Idempotency-Key": key, ...(audience && { "Jetbridge-Audience": String.fromCharCode(...new TextEncoder().encode(audience)) }) },
   });
-  return ids.length === 1 ? `Published as id ${ids[0]}.` : `Published as ids ${ids[0]} to ${ids.at(-1)}.`;
+  return `${duplicate ? "Already published" : "Published"} as ${ids.length === 1 ? `id ${ids[0]}` : `ids ${ids[0]} to ${ids.at(-1)}`}.`;
 }
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (sending || !topic) return;
+  if (sending) return;
+  if (!topic) return say("publish-result", "Choose a topic first.", "bad");
   sending = true;
+  const request = JSON.stringify(readForm());
+  // crypto.randomUUID is missing from pages served over plain HTTP.
+  const attempt = unsettled?.request === request ? unsettled : { request, key: `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}` };
   say("publish-result", "Publishing…");
+  message.ariaInvalid = null;
   try {
-    say("publish-result", await publish(), "good");
-    message.ariaInvalid = null;
+    say("publish-result", await send(attempt.key), "good");
+    unsettled = undefined;
   } catch (error) {
-    say("publish-result", sentence(error), "bad");
-    message.ariaInvalid = String(error instanceof Problem && [400, 413, 422].includes(error.status));
+    const refused = error instanceof Problem && error.status < 500;
+    if (!refused) unsettled = attempt;
+    say("publish-result", refused ? sentence(error) : `${sentence(error)} ${RETRY_ADVICE}`, refused ? "bad" : "warn");
+    message.ariaInvalid = String(refused && [400, 413, 422].includes(error.status));
   }
   sending = false;
+  labelButton();
   byId("publish-result").scrollIntoView({ block: "nearest" });
 });
 
+// The bridge answers before the second click of a double click, or the first repeat of a held key.
+byId("publish-button").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
 form.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
-  event.preventDefault();
-  form.requestSubmit();
+  const shortcut = event.ctrlKey || event.metaKey;
+  if (event.key !== "Enter" || (event.target === message && !shortcut)) return;
+  if (shortcut || event.repeat) event.preventDefault();
+  if (shortcut && !event.repeat) form.requestSubmit();
 });
+form.addEventListener("input", labelButton);
 
-byId("samples").append(...Object.entries(SAMPLES).map(([name, sample]) => element("button", { type: "button", onclick: () => offer(sample) }, name)));
-offer(SAMPLES.insert);
+byId("samples").prepend(...Object.entries(SAMPLES).map(([name, sample]) => element("button", { type: "button", onclick: () => offer(layOut(sample)) }, name)));
+byId("restore-draft").addEventListener("click", () => offer(draft));
+message.value = layOut(SAMPLES.insert);
 
-/** @type {(to: { name: string, reach: string }, subject: string) => void} */
-export function aimPublish({ name, reach }, subject) {
-  if (name !== topic) say("publish-result", "");
-  topic = name;
-  byId("publish-topic").textContent = name;
-  byId("audience-field").hidden = reach !== "principal";
-  if (subject) field("publish-subject").value = subject;
+/** @type {(to: Topic | undefined, subject: string) => void} */
+export function aimPublish(to, subject) {
+  if (to?.name !== topic) say("publish-result", "");
+  topic = to?.name ?? "";
+  byId("publish-topic").textContent = topic || "…";
+  byId("audience-field").hidden = to?.reach !== "principal";
+  if (subject && !/[*>]/.test(subject)) field("publish-subject").value = subject;
+  labelButton();
 }

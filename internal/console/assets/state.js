@@ -1,50 +1,39 @@
-// The current state, as a table.
+// The current state.
 
-/** @import { Client, Entity, Filter, StateStatus } from "../client.js" */
+/** @import { Filter, State, StateStatus } from "../client.js" */
 /** @import { Tone } from "./dom.js" */
+/** @import { Data } from "./json.js" */
 
-import { MAX_ROWS, byId, element, explain, paced, say } from "./dom.js";
-import { clip, count, sentence } from "./format.js";
+import { browse } from "./browse.js";
+import { say } from "./dom.js";
+import { ENTITY_ROW } from "./event.js";
+import { advise, client } from "./reader.js";
 
 /** @type {Record<StateStatus["phase"], Tone>} */
 const TONES = { loading: "", live: "good", incomplete: "warn", stale: "warn", failed: "bad" };
 
-const INCOMPLETE = "The bridge may have missed events of this state. A reset or a whole snapshot completes a subject.";
+const INCOMPLETE = "The bridge may have missed events of this state. A reset or a finished snapshot makes a subject complete again.";
 
-/** @param {Entity} entity */
-function row({ subject, type, key, value, id }) {
-  return element("tr", {},
-    ...[subject ?? "–", type, key].map((text) => element("td", {}, element("span", {}, clip(text)))),
-    element("td", {}, clip(JSON.stringify(value))),
-    element("td", { className: "quiet" }, String(id)),
-  );
-}
-
-/** @type {(client: Client, filter: Filter, signal: AbortSignal) => void} */
-export function showState(client, filter, signal) {
+/** @type {(filter: Filter, signal: AbortSignal) => void} */
+export function showState(filter, signal) {
+  /** @type {State<Data["value"]>} */
   const state = client.state(filter);
-  /** @type {WeakMap<Entity, HTMLElement>} */
-  const drawn = new WeakMap();
-
-  function draw() {
-    const entities = state.getSnapshot();
-    const { phase, error } = state.getStatus();
-    const rows = entities.slice(-MAX_ROWS).reverse().map((entity) => {
-      const made = drawn.get(entity) ?? row(entity);
-      drawn.set(entity, made);
-      return made;
-    });
-    byId("state-rows").replaceChildren(...rows);
-    byId("state-table").hidden = !rows.length;
-    byId("state-count").textContent = count(entities.length, "entity", "entities") + (entities.length > MAX_ROWS ? `, the ${MAX_ROWS} last written shown` : "");
-    say("state-phase", phase, TONES[phase]);
-    say("state-notice", phase === "incomplete" ? INCOMPLETE : error && rows.length ? sentence(error) : "", "warn");
-    if (rows.length) explain("state-empty");
-    else if (error) explain("state-empty", "No state to show", sentence(error));
-    else if (phase === "loading") explain("state-empty", "Reading the state");
-    else explain("state-empty", "No entities yet", "An insert or an update adds one here, and a delete takes it away.");
-  }
-
-  signal.addEventListener("abort", state.subscribe(paced(draw, signal)));
-  draw();
+  const redraw = browse("state", {
+    ...ENTITY_ROW,
+    nouns: ["entity", "entities"],
+    items: state.getSnapshot,
+    text: ({ subject, type, key, value }) => `${subject ?? ""} ${type}/${key} ${value()}`,
+    onDraw(paused) {
+      const { phase, error } = state.getStatus();
+      say("state-phase", paused ? "paused while a row is open" : phase, paused ? "warn" : TONES[phase]);
+      say("state-notice", phase === "incomplete" ? INCOMPLETE : error && state.getSnapshot().length ? advise(error) : "", "warn");
+    },
+    whyEmpty() {
+      const { phase, error } = state.getStatus();
+      if (error?.message.includes("with state: true")) return [`${filter.topic} keeps no state`, "Its events are under Live tail. To keep state, set state: true on the topic."];
+      if (error) return ["No state to show", advise(error)];
+      return phase === "loading" ? ["Reading the state"] : ["No entities yet", "An insert or an update adds one here, and a delete takes it away."];
+    },
+  }, signal);
+  signal.addEventListener("abort", state.subscribe(redraw));
 }

@@ -32,9 +32,12 @@ function draw(status, rate) {
     subscriptions: count(status.subscriptions, "subscription"),
   });
   say("version", status.version);
-  say("rejected-count", status.rejected ? number(status.rejected) : "");
+  say("rejected-total", status.rejected ? number(status.rejected) : "");
   say("trouble", status.ready ? "" : "The bridge is not ready: it has lost the stream, or is shutting down.", "warn");
 }
+
+/** Returns the first topic of the settings, if the API key allows. /schema has them only sorted by name. */
+export const firstTopic = () => call("admin/status").then(({ topics }) => /** @type {string} */ (topics[0].name), () => undefined);
 
 /** @param {AbortSignal} signal */
 export function showStats(signal) {

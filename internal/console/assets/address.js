@@ -1,0 +1,34 @@
+// What the page shows is kept in its URL, so that a link shows the same to someone else.
+
+const EMPTY = { topic: "", subject: "", since: "", view: "", search: "", open: "" };
+
+/** `open` is the key of the view's open row. */
+export const chosen = { ...EMPTY };
+
+function read() {
+  const linked = new URLSearchParams(location.hash.slice(1));
+  Object.assign(chosen, Object.fromEntries(Object.keys(EMPTY).map((name) => [name, linked.get(name) ?? ""])));
+}
+
+/**
+ * Changes the URL. With `step`, the Back button undoes the change.
+ * @type {(changes: Partial<typeof EMPTY>, options?: { step?: boolean }) => void}
+ */
+export function choose(changes, { step = false } = {}) {
+  Object.assign(chosen, changes);
+  const hash = `#${new URLSearchParams(Object.entries(chosen).filter(([, value]) => value))}`;
+  if (hash !== location.hash) history[step ? "pushState" : "replaceState"](null, "", hash);
+}
+
+/**
+ * Calls `listener` after the user has pasted a link or gone back.
+ * @param {() => void} listener
+ */
+export function onNavigate(listener) {
+  addEventListener("hashchange", () => {
+    read();
+    listener();
+  });
+}
+
+read();

@@ -1,0 +1,85 @@
+// Search and paging over a list that the page holds whole: the state, or the rejected messages.
+
+/** @import { RowKind } from "./rows.js" */
+
+import { choose, chosen } from "./address.js";
+import { MAX_ROWS, byId, enable, explain, field, onPress, paced } from "./dom.js";
+import { count, number } from "./format.js";
+import { Rows } from "./rows.js";
+
+/**
+ * @template Item
+ * @typedef {object} Listing
+ * @property {() => readonly Item[]} items Oldest first.
+ * @property {(item: Item) => string} text What a search looks through.
+ * @property {[string, string]} nouns The singular and the plural.
+ * @property {(paused: boolean) => void} [onDraw]
+ * @property {() => [string, string?]} whyEmpty A title and some help, for when there are no items.
+ */
+
+/**
+ * Draws the view with this name, and returns the function that asks for a redraw.
+ * @template Item
+ * @param {string} view
+ * @param {RowKind<Item> & Listing<Item>} listing
+ * @param {AbortSignal} signal
+ */
+export function browse(view, listing, signal) {
+  const rows = new Rows(`${view}-rows`, listing, () => draw(), signal);
+  let linked = chosen.open;
+  let skipped = 0;
+
+  /** @param {boolean} asked Whether the user asked for other rows, which ends a pause. */
+  function draw(asked = false) {
+    const all = listing.items();
+    // Changes would move an open row away. But an emptied list is always drawn, as access may have been revoked.
+    const paused = Boolean(rows.openKey) && all.length > 0;
+    if (asked || !paused) drawPage(all);
+    listing.onDraw?.(Boolean(rows.openKey));
+  }
+
+  /** @param {readonly Item[]} all */
+  function drawPage(all) {
+    const words = chosen.search.toLowerCase().split(/\s+/).filter(Boolean);
+    /** @param {string} text */
+    const matches = (text) => words.every((word) => text.includes(word));
+    const found = (words.length ? all.filter((item) => matches(listing.text(item).toLowerCase())) : all).toReversed();
+    const target = linked ? found.findIndex((item) => listing.key(item) === linked) : -1;
+    if (target >= 0 || skipped >= found.length) skipped = Math.floor(Math.max(0, target >= 0 ? target : found.length - 1) / MAX_ROWS) * MAX_ROWS;
+    const page = found.slice(skipped, skipped + MAX_ROWS);
+    rows.show(page);
+    if (target >= 0) {
+      rows.open(found[target]);
+      linked = "";
+    }
+
+    const total = count(all.length, ...listing.nouns);
+    const parts = [words.length ? `${number(found.length)} of ${total}` : total];
+    if (found.length > MAX_ROWS) parts.push(`showing ${number(skipped + 1)}–${number(skipped + page.length)}`);
+    if (linked && all.length) parts.push("but not the linked one");
+    byId(`${view}-count`).textContent = parts.join(", ");
+    enable(`${view}-newer`, skipped > 0);
+    enable(`${view}-older`, skipped + MAX_ROWS < found.length);
+    if (page.length) explain(`${view}-empty`);
+    else if (all.length) explain(`${view}-empty`, "Nothing matches the search", "A row must contain every word.");
+    else explain(`${view}-empty`, ...listing.whyEmpty());
+  }
+
+  /** @param {number} to */
+  function turn(to) {
+    skipped = to;
+    linked = "";
+    draw(true);
+    rows.scrollToTop();
+  }
+
+  onPress(`${view}-newer`, () => turn(skipped - MAX_ROWS), signal);
+  onPress(`${view}-older`, () => turn(skipped + MAX_ROWS), signal);
+  const search = paced(() => turn(0), signal);
+  field("search").addEventListener("input", () => {
+    choose({ search: field("search").value });
+    search();
+  }, { signal });
+  draw();
+  return paced(() => draw(), signal);
+}

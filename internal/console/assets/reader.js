@@ -1,0 +1,88 @@
+// The credentials dialog, and the client that reads events with what was entered there.
+
+/** @import { Client, ClientError } from "../client.js" */
+
+import { connect } from "../client.js";
+import { base, credentials } from "./api.js";
+import { byId, field, say } from "./dom.js";
+import { sentence } from "./format.js";
+import { parse } from "./json.js";
+
+/** Short, so that a bridge that has stopped answering shows within six seconds. */
+const PING_SECONDS = 2;
+
+/** Sends "signin" when `client` has been replaced, and "open" whenever its socket has connected. */
+export const reader = new EventTarget();
+
+/** @type {Client} */
+export let client;
+
+/** Names whose events the client gets. A renewed token keeps the name. */
+export function identity() {
+  try {
+    return `sub ${JSON.parse(atob(credentials.token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))).sub}`;
+  } catch {
+    return credentials.token;
+  }
+}
+
+/**
+ * Says why events or state cannot be read, and what to do about that cause.
+ * @param {unknown} error
+ */
+export function advise(error) {
+  const { code, message } = /** @type {ClientError} */ (error);
+  /** @type {[boolean, string][]} */
+  const advice = [
+    [/: since must/.test(message), "Correct Since, or leave it empty."],
+    [/: the (topic or )?subject /.test(message), "Correct the subject, or leave it empty for the whole topic."],
+    [/: (limits\.|there is no topic)/.test(message), ""],
+    [["unauthorized", "revoked", "token_expired"].includes(code), "Enter a valid token under Credentials."],
+    [["rejected", "reach_revoked"].includes(code), "To read as someone else, enter a token under Credentials."],
+  ];
+  return `${sentence(error)} ${advice.find(([fits]) => fits)?.[1] ?? ""}`.trim();
+}
+
+function showConnection() {
+  const { phase, error } = client.getStatus();
+  if (phase === "open") say("connection", "Connected", "good");
+  else if (phase === "closed") say("connection", "Not signed in", "bad");
+  else if (error?.code === "token_expired") say("connection", "Token expired", "bad");
+  else say("connection", error ? "Reconnecting" : "Connecting", "warn");
+  byId("connection").title = error ? sentence(error) : "";
+  if (phase === "open") reader.dispatchEvent(new Event("open"));
+}
+
+export function signIn() {
+  client?.close();
+  client = connect(base, { token: () => credentials.token, parse, pingSeconds: PING_SECONDS });
+  client.watchStatus(showConnection);
+  showConnection();
+  reader.dispatchEvent(new Event("signin"));
+}
+
+/**
+ * Keeps the dialog from accepting a character that a browser cannot send in this credential.
+ * @type {(id: string, what: string, forbidden: RegExp) => void}
+ */
+function restrict(id, what, forbidden) {
+  field(id).addEventListener("input", () => {
+    const [character] = field(id).value.trim().match(forbidden) ?? [];
+    const code = character?.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0");
+    const problem = character ? `${what} cannot contain ${character === " " ? "a space" : `${character} (U+${code})`}. Paste only the value, with no quotes or other words.` : "";
+    field(id).setCustomValidity(problem);
+    say(`${id}-problem`, problem, "bad");
+  });
+}
+
+restrict("key", "An API key", /[^ -~]/u);
+restrict("token", "A token", /[^\w!#$%&*+.^`|~-]/u);
+
+const dialog = /** @type {HTMLDialogElement} */ (byId("credentials"));
+byId("open-credentials").addEventListener("click", () => dialog.showModal());
+byId("cancel-credentials").addEventListener("click", () => dialog.close());
+byId("credentials-form").addEventListener("submit", () => {
+  credentials.key = field("key").value.trim();
+  credentials.token = field("token").value.trim();
+  signIn();
+});
