@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { API_KEY, JWT, ORDERS, change, dev, insert, mint, serve } from "./support/bridge.js";
-import { becomes, open, shows } from "./support/browser.js";
+import { becomes, shows } from "./support/browser.js";
 import { keys, openConsole, publish, says, signIn, tab } from "./support/console.js";
 import { eventually } from "./support/wait.js";
 
