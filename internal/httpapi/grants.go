@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/jetbridge/jetbridge/internal/charset"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -72,7 +72,7 @@ func readGrantRequest(w http.ResponseWriter, r *http.Request) (req grantRequest,
 	if err != nil {
 		return req, err
 	}
-	text := jsontext.Value(strings.TrimPrefix(string(body), "\uFEFF"))
+	text := jsontext.Value(charset.ToUTF8(body))
 	if !text.IsValid() {
 		return req, badRequest("the body is not JSON, or repeats a member")
 	}
