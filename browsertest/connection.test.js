@@ -3,35 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { WebSocket } from "ws";
 import { connect } from "../client/jetbridge.js";
-import { scripted } from "./support/script.js";
-
-function start(t, options) {
-  const script = scripted(options);
-  t.after(script.end);
-  return {
-    ...script,
-    async welcome(epoch = "one") {
-      const socket = await script.socket();
-      socket.say({ type: "welcome", epoch });
-      return socket;
-    },
-    /** Subscribes, and returns the list of what the handlers are told. */
-    follow(from, handlers) {
-      const told = [];
-      script.client.subscribe({ topic: "orders", ...from }, {
-        onEvent: ({ id }) => told.push(id),
-        onTruncated: ({ head }) => told.push(`truncated ${head}`),
-        onError: ({ code }) => told.push(code),
-        ...handlers,
-      });
-      return told;
-    },
-  };
-}
-
-const tell = (socket, index, ...messages) => messages.forEach((message) => socket.say({ identifier: socket.commands[index].identifier, message }));
-const subscribed = (head, truncated = false) => ({ type: "subscribed", head, truncated });
-const sinces = (socket) => socket.commands.map(({ since }) => since);
+import { EMPTY, answer, sinces, start, subscribed, tell } from "./support/script.js";
 
 test("a ping moves only the cursors of subscriptions that were accepted before it", async (t) => {
   const { welcome, follow } = start(t);
@@ -102,15 +74,15 @@ test("the back-off grows to a bound while sockets are accepted and sent away, an
   assert.deepEqual(waits, [250, 500, 1000, 2000, 4000, 5000, 5000, 250]);
 });
 
-test("a late timer does not end a socket, but three silent intervals do", async (t) => {
+test("a late timer does not end a socket, but two silent intervals do", async (t) => {
   const { client, welcome, clock } = start(t);
   const socket = await welcome();
   clock.jump(600_000);
   assert.equal(socket.closed, false);
   socket.say({ type: "ping", cursor: 0 });
-  clock.tick(30_000);
+  clock.tick(26_000);
   assert.equal(socket.closed, false);
-  clock.tick(15_000);
+  clock.tick(4000);
   assert.equal(socket.closed, true);
   assert.match(client.getStatus().error.message, /silent/);
 });
@@ -121,7 +93,7 @@ test("a token function that fails or hangs is asked again, and each socket gets 
   (await welcome()).say({ type: "disconnect", reason: "token_expired", reconnect: true });
   await welcome();
   assert.deepEqual(sockets.map(({ protocols }) => protocols[1]), ["bearer.first", "bearer.second"]);
-  assert.equal(sockets[0].url, "ws://bridge.test/realtime/events?ping=15&epoch=");
+  assert.equal(sockets[0].url, "ws://bridge.test/realtime/events?ping=15&epoch=&renew=1");
 });
 
 test("told not to come back, the client ends every subscription, later ones too", async (t) => {
@@ -157,9 +129,6 @@ test("a subscription that waits out the command limit leaves no timer once it is
   client.close();
   assert.equal(clock.countTimers(), 0);
 });
-
-const answer = (status, body) => ({ status, ok: status === 200, text: async () => JSON.stringify(body) });
-const EMPTY = { cursor: 7, epoch: "one", complete: true, events: [] };
 
 test("a state that takes longer than the deadline to arrive is loaded in the end", async (t) => {
   t.mock.method(globalThis, "fetch", () => new Promise((resolve) => setTimeout(resolve, 150_000, answer(200, EMPTY))));

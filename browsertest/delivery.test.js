@@ -13,7 +13,7 @@ async function follow(t, url, from, token) {
   if (token) await page.exposeFunction("token", token);
   await page.evaluate(async ([base, filter]) => {
     const { connect } = await import(`${base}/client.js`);
-    const client = connect(base, { pingSeconds: 1, token: window.token });
+    const client = connect(base, { transport: window.transport, pingSeconds: 1, token: window.token });
     const seen = (window.seen = { ids: [], truncated: 0, subscribed: 0, losses: [] });
     client.watchStatus(() => {
       const { error } = client.getStatus();
@@ -39,8 +39,8 @@ const many = (count, value) => Array.from({ length: count }, (_, key) => insert(
 test("every event comes exactly once across kill -9, a cut in mid-replay, silence and token expiry", async (t) => {
   const bridge = await serve(t, { auth: { jwt: JWT } });
   const network = await relay(t, bridge);
-  let lifetime = 3600;
-  const page = await follow(t, network.url, { topic: "orders" }, () => mint({ sub: "reader" }, lifetime));
+  let token = () => mint({ sub: "reader" });
+  const page = await follow(t, network.url, { topic: "orders" }, () => token());
 
   const acknowledged = [];
   let publishing = true;
@@ -69,11 +69,13 @@ test("every event comes exactly once across kill -9, a cut in mid-replay, silenc
   await lost(page, ({ after }) => after > ids.indexOf(backlog[0]) && after < ids.indexOf(backlog.at(-1)));
 
   await page.evaluate("seen.losses = []");
-  lifetime = 3;
+  // An app that cannot get a new token for a while.
+  let last;
+  token = () => (last ??= mint({ sub: "reader" }, 3));
   network.silence();
   await lost(page, ({ message }) => message.includes("silent"));
   await lost(page, ({ code }) => code === "token_expired");
-  lifetime = 3600;
+  token = () => mint({ sub: "reader" });
   await catchesUp();
 
   publishing = false;

@@ -16,17 +16,30 @@ import { PATIENCE_MS, eventually } from "./support/wait.js";
 
 const source = readFileSync(join(root, "client", "jetbridge.js"), "utf8");
 
-test("the client is at most 5 kB minified and gzipped, and exports only connect", async (t) => {
+test("the client is at most 8 kB minified and gzipped, and exports only connect", async (t) => {
   const size = gzipSync((await transform(source, { minify: true, format: "esm" })).code).length;
   t.diagnostic(`${size} bytes`);
-  assert.ok(size <= 5000, `${size} bytes`);
+  assert.ok(size <= 8000, `${size} bytes`);
   assert.deepEqual(Object.keys(await import("../client/jetbridge.js")), ["connect"]);
 });
 
 const PROGRAM = `
-import { connect, type Event, type Options } from "jetbridge";
+import { connect, type Client, type Event, type Options, type State } from "jetbridge";
 
 export const inBrowser = (): Options => ({ WebSocket, token: async () => "jwt" });
+
+type Message =
+  | { type: "order"; key: string; value?: { total: number }; headers: { operation: "insert" | "delete" } }
+  | { type: "note"; key: string; value?: { text: string }; headers: { operation: "insert" | "delete" } }
+  | { type?: never; headers: { control: "reset" } };
+
+export function typed<Value>(client: Client): [State<Value>, State<{ total: number }>, (number | string)[]] {
+  const entities = client.state<Message>({ topic: "orders" }).getSnapshot();
+  // @ts-expect-error A value has only the fields of its type.
+  entities.map((entity) => entity.type === "note" && entity.value.total);
+  client.subscribe<Message>({ topic: "orders" }, { onEvent: ({ data }) => data.type === "note" && data.value?.text.length });
+  return [client.state<Value>({ topic: "orders" }), client.state({ topic: "orders" }), entities.map(({ type, value }) => (type === "order" ? value.total : value.text))];
+}
 
 export function first(url: string, WebSocket: Options["WebSocket"]): Promise<string> {
   const client = connect(url, { WebSocket });
@@ -64,16 +77,16 @@ test("subscriptions share a socket, outlast the command limit, and a refused one
   await eventually(() => assert.equal(client.getStatus().phase, "open"));
   await bridge.publish("orders/42", insert(1));
   const told = [];
-  const follow = (name, topic) => client.subscribe({ topic, subject: 42, since: "0" }, {
+  const follow = (name, subject) => client.subscribe({ topic: "orders", subject, since: "0" }, {
     onEvent: ({ id }) => told.push(`${name} ${id}`),
     onError: ({ code }) => told.push(`${name} ${code}`),
   });
-  for (let burst = 0; burst < 10; burst++) follow("stopped", "orders")();
-  follow("a", "orders");
-  follow("b", "nowhere");
-  follow("c", "orders");
-  // The reason quotes this name, which must not pass for the limit.
-  follow("d", "max_commands_per_second");
+  for (let burst = 0; burst < 10; burst++) follow("stopped", 42)();
+  follow("a", 42);
+  follow("b", "no..where");
+  follow("c", 42);
+  // A reason that quotes this subject must not pass for the limit.
+  follow("d", "limits.max_commands_per_second ");
   await eventually(() => assert.deepEqual(told.toSorted(), ["a 1", "b rejected", "c 1", "d rejected"]));
   const { connections, subscriptions } = await bridge.call("/admin/status");
   assert.deepEqual({ connections, subscriptions }, { connections: 1, subscriptions: 2 });

@@ -59,6 +59,17 @@ test("the React recipe follows a change of subject in strict mode, and lets go w
   assert.deepEqual(page.errors, []);
 });
 
+test("the parser recipe keeps the digits of a large integer", async (t) => {
+  const bridge = await dev(t);
+  await bridge.nats("orders.42", JSON.stringify(insert(1, [0, 1.5, "7"])).replace("[0", "[9007199254740993"));
+  const page = await open(t, await site(t));
+  await page.addScriptTag({ type: "module", content: `${recipe("const parse", bridge.url)}
+    import { connect } from "${bridge.url}/client.js";
+    const state = connect("${bridge.url}", { parse }).state({ topic: "orders" });
+    state.subscribe(() => (window.value = state.getSnapshot()[0]?.value));` });
+  await becomes(page, "window.value", [9007199254740993n, 1.5, "7"]);
+});
+
 test("the plain WebSocket recipe resumes after a cut in mid-replay", async (t) => {
   const bridge = await dev(t);
   const network = await relay(t, bridge);

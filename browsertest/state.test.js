@@ -14,7 +14,7 @@ async function watch(t, url, filter) {
   page.on("request", (request) => request.url().includes("/state/") && page.reads++);
   await page.evaluate(async ([base, of]) => {
     const { connect } = await import(`${base}/client.js`);
-    window.client = connect(base, { pingSeconds: 1 });
+    window.client = connect(base, { transport: window.transport, pingSeconds: 1 });
     const state = (window.state = window.client.state(of));
     window.shown = state.getSnapshot();
     window.phase = state.getStatus().phase;
@@ -139,7 +139,9 @@ test("the snapshot is one array until it changes, a burst is drawn in few steps,
 test("a topic that keeps no state fails with the bridge's reason", async (t) => {
   const bridge = await serve(t, { topics: [{ name: "orders", reach: "published" }] });
   const page = await watch(t, bridge.url, { topic: "orders" });
+  await becomes(page, "[phase, state.getStatus().error?.code]", ["loading", "rejected"]);
+  // The client allows half a minute for a deploy.
+  await page.evaluate("{ const { now } = Date; Date.now = () => now() + 30_000; }");
   await becomes(page, "[phase, state.getStatus().error?.code]", ["failed", "rejected"]);
   assert.match(await page.evaluate("state.getStatus().error.message"), /cannot read the state of orders: .*state/);
-  assert.equal(page.reads, 1);
 });

@@ -1,15 +1,18 @@
 /**
- * Opens a socket to the bridge at `url`, its HTTP base address, and keeps it open until `close`.
+ * Connects to the bridge at `url`, its HTTP base address, and stays connected until `close`.
  * In a page the address may be relative.
  */
 export function connect(url: string | URL, options?: Options): Client;
 
 export interface Options {
-  /** Returns the reader's JWT. It is called for every connection and every read of state. Leave it out to use cookies. */
-  token?: () => string | null | undefined | Promise<string | null | undefined>;
+  /**
+   * Returns the reader's JWT. It is called for every connection and every read. When the last token was refused or is
+   * about to expire it is given `{ refresh: true }`, and should pass over its cache. Leave it out to use cookies.
+   */
+  token?: (need?: { refresh: boolean }) => string | null | undefined | Promise<string | null | undefined>;
   /** Stands in for `JSON.parse`, as to keep the digits of large integers. It is given whole frames and answers, and only each event's `data` is taken from its result. */
   parse?: (text: string) => any;
-  /** How often the bridge pings, from 1 to 60; 15 by default. Two or three missed pings mean a dead socket. */
+  /** How often the bridge pings, from 1 to 60; 15 by default. Two silent intervals mean a dead connection. */
   pingSeconds?: number;
   /** A WebSocket class, such as that of the `ws` package, where there is no global one. */
   WebSocket?: new (url: string, protocols: string[]) => object;
@@ -19,13 +22,18 @@ export interface Options {
 export interface Client {
   /** Delivers each event once and in order, across reconnects, until the returned function is called. */
   subscribe<Data = any>(from: Filter & Start, handlers: Handlers<Data>): () => void;
-  /** The entities of a topic that keeps state. Nothing is read until it has a listener. */
+  /**
+   * The entities of a topic that keeps state. Nothing is read until it has a listener, and stores of one filter share
+   * their read and their subscription. Given the type of the topic's messages, the entities are a union by `type`.
+   */
+  state<Message extends StateMessage = any>(filter: Filter): Store<EntityOf<Message>>;
+  /** The same, given the type of the entities' values. */
   state<Value = any>(filter: Filter): State<Value>;
   /** The same object until the status changes. */
   getStatus(): ClientStatus;
   /** Calls `listener` whenever the status changes, until the returned function is called. */
   watchStatus(listener: () => void): () => void;
-  /** Ends the socket and every subscription, for good. */
+  /** Ends the connections and every subscription, for good. */
   close(): void;
 }
 
@@ -68,14 +76,30 @@ export interface Position {
 }
 
 /** The shape that React's `useSyncExternalStore` takes. No method uses `this`. */
-export interface State<Value = any> {
+export interface Store<Item> {
   /** Calls `listener` after the entities or the status have changed. The state is kept current while it has one. */
   subscribe(listener: () => void): () => void;
   /** The entities in id order: the same array until something changes. */
-  getSnapshot(): readonly Entity<Value>[];
+  getSnapshot(): readonly Item[];
   /** The same object until the status changes. */
   getStatus(): StateStatus;
+  /** Starts again if the store has failed, and otherwise does nothing. */
+  retry(): void;
 }
+
+export interface State<Value = any> extends Store<Entity<Value>> {}
+
+/** A change or a control message of the State Protocol. */
+export type StateMessage = { headers: { operation: string } | { control: string } };
+
+/** The entities that such messages make. */
+export type EntityOf<Message> = 0 extends 1 & Message
+  ? Entity
+  : Message extends { type: infer Type extends string; value?: infer Value; headers: { operation: infer Operation } }
+    ? [Operation] extends ["delete"]
+      ? never
+      : Entity<Exclude<Value, undefined>> & { type: Type }
+    : never;
 
 export interface Entity<Value = any> {
   subject: string | null;
@@ -100,7 +124,7 @@ export interface StateStatus {
 
 export interface ClientStatus {
   phase: "connecting" | "open" | "closed";
-  /** Why the last socket ended. Absent while open, and after `close`. */
+  /** Why the last connection ended. Absent while open, and after `close`. */
   error?: ClientError;
 }
 
@@ -113,6 +137,7 @@ export interface ClientError extends Error {
     | "closed"
     | "unauthorized"
     | "revoked"
+    | "identity_changed"
     | "invalid_request"
     | "token_expired"
     | "server_restart"

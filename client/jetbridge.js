@@ -1,20 +1,60 @@
 // The jetbridge client. jetbridge.d.ts describes the API.
+//
+// From the top down: requests, the socket, a link (the connection to one stream, with its
+// subscriptions), stores, and `connect`, which joins them.
 
-/** @import { Client, ClientError, ClientStatus, Entity, Event, Filter, Handlers, State, StateStatus } from "./jetbridge.js" */
+/** @import { Client, ClientError, ClientStatus, Entity, Event, Filter, Handlers, Options, State, StateStatus } from "./jetbridge.js" */
+
+/** @typedef {ReturnType<typeof setTimeout> | undefined} Timer */
+/** @typedef {string | null | undefined} Token */
 
 /**
  * @typedef {object} Subscription
  * @property {Filter} filter
  * @property {Handlers} handlers
+ * @property {(error?: ClientError) => void} [onInterrupted] Tells a store that events have stopped for now.
+ * @property {Link} [link]
  * @property {number} [cursor] Everything up to this id was handled, or reported as missed.
  * @property {string} [epoch] The stream that `cursor` belongs to.
- * @property {string} [identifier] Its name on the current socket.
+ * @property {boolean} [epochAssumed] Whether `epoch` is only that of the link on which it asked.
+ * @property {string} [identifier] Its name on the current connection.
  * @property {boolean} [accepted] Whether `subscribed` has come for that name.
- * @property {ReturnType<typeof setTimeout>} [timer] The wait before it asks again, past the command limit.
+ * @property {boolean} [following] Whether the handlers were told of `subscribed`, with no interruption since.
+ * @property {{ renewed?: boolean, deadline?: number }} tried What was done about rejections since it was last accepted.
+ * @property {Timer} [timer] The wait before it asks again.
+ */
+
+/**
+ * @typedef {object} Link
+ * @property {() => ClientStatus} getStatus
+ * @property {(sub: Subscription) => void} add
+ * @property {(sub: Subscription) => void} remove
+ * @property {(event: globalThis.Event) => void} onPageEvent
+ * @property {() => void} close
+ */
+
+/**
+ * What links and stores need of their client.
+ * @typedef {object} Context
+ * @property {string} base
+ * @property {Options & Required<Pick<Options, "pingSeconds">>} options
+ * @property {ReturnType<typeof createRequests>} requests
+ * @property {Client} client
+ * @property {(sub: Subscription) => () => void} follow Starts a subscription, and returns the function that stops it.
+ * @property {(sub: Subscription, error: ClientError) => void} end
+ * @property {(stream: string) => boolean} release Closes a link that is not in use, unless it is the last.
+ * @property {(who?: string) => void} checkIdentity
+ * @property {() => void} updateStatus
+ * @property {(error: ClientError) => void} stop
  */
 
 const STATE_TIMEOUT_MS = 60_000;
 const FRAME_MS = 16;
+/** How long an unknown topic is asked for, as an old replica may have answered during a deploy. */
+const UNKNOWN_TOPIC_MS = 30_000;
+const RENEW_AHEAD_MS = 60_000;
+const TICKS_PER_PING = 4;
+const PAGE_EVENTS = ["online", "offline", "pagehide", "pageshow"];
 
 /** @type {(code: ClientError["code"], message: string, cause?: unknown) => ClientError} */
 const failure = (code, message, cause) => Object.assign(new Error(`jetbridge: ${message}`, { cause }), { code });
@@ -56,106 +96,344 @@ const checkFilter = ({ topic, subject }) => {
   return filter;
 };
 
-/** @type {typeof import("./jetbridge.js").connect} */
-export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globalThis.WebSocket } = {}) => {
-  if (!WebSocket) throw new TypeError("jetbridge: there is no global WebSocket; pass one as the WebSocket option");
-  if (token && typeof token !== "function") throw new TypeError("jetbridge: token must be a function that returns the token");
-  if (!Number.isInteger(pingSeconds) || pingSeconds < 1 || pingSeconds > 60) throw new TypeError("jetbridge: pingSeconds must be from 1 to 60");
-  const { origin, pathname } = new URL(url, globalThis.location?.href);
-  const base = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
-  if (!base.startsWith("http")) throw new TypeError("jetbridge: the address must start with http:// or https://");
+/** @type {(name: string, value: unknown) => number | undefined} */
+const checkId = (name, value) => {
+  const text = String(value ?? "");
+  if (!/^\d*$/.test(text) || !Number.isSafeInteger(+text)) throw new TypeError(`jetbridge: ${name} must be an event's id, not ${text}`);
+  return text ? +text : undefined;
+};
+
+/** @type {(parameters: object) => string} Leaves out those that are null or undefined. */
+const toQuery = (parameters) => {
+  const query = String(new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null)));
+  return query && `?${query}`;
+};
+
+/** @type {(jwt: Token) => number} In milliseconds, or NaN for a token that does not say. */
+const expiryOf = (jwt) => {
+  try {
+    return JSON.parse(atob(String(jwt).split(".")[1].replace(/-/g, "+").replace(/_/g, "/"))).exp * 1000;
+  } catch {
+    return NaN;
+  }
+};
+
+// Requests
+
+/**
+ * @param {string} base
+ * @param {Options} options
+ */
+const createRequests = (base, { token, parse }) => {
+  let needsCookies = false;
+
+  /** @param {boolean} [refresh] Whether a cached token will not do. */
+  const getToken = async (refresh) => (refresh ? token?.({ refresh }) : token?.());
+
+  /**
+   * Fetches with the reader's credential. `personal` says that an anonymous caller might get
+   * another answer instead of a refusal, so cookies are tried first.
+   * @type {(path: string, jwt: Token, init: RequestInit, personal?: boolean) => Promise<Response>}
+   */
+  const send = async (path, jwt, init, personal) => {
+    const headers = { ...init.headers, ...(jwt && { Authorization: `Bearer ${jwt}` }) };
+    /** @param {RequestCredentials} credentials */
+    const attempt = (credentials) => fetch(base + path, { ...init, headers, credentials, cache: "no-store" });
+    const withCookies = async () => {
+      const response = await attempt("include").catch(() => undefined);
+      if (response?.ok) needsCookies = true;
+      return response;
+    };
+    if (jwt) return attempt("same-origin");
+    if (needsCookies) return attempt("include");
+    const answered = personal && (await withCookies());
+    if (answered) return answered;
+    const first = await attempt("same-origin");
+    if (![401, 403].includes(first.status)) return first;
+    // Cookies cannot go to another origin unasked: a bridge that is open to all origins grants
+    // none of them CORS with credentials, and the browser would withhold its answer. That looks
+    // like a bridge that has gone away, so the refusal counts only if it is given again.
+    return (await withCookies()) ?? attempt("same-origin");
+  };
+
+  /**
+   * Reads /state. The cause of a refusal is the bridge's problem document.
+   * @type {(route: "state", filter: Filter, parameters: object, signal?: AbortSignal) => Promise<any>}
+   */
+  const read = async (route, { topic, subject }, parameters, signal) => {
+    const cannot = `cannot read the ${route} of ${topic}`;
+    let response, text, body;
+    try {
+      const path = `/${[route, topic, ...(subject == null ? [] : [subject])].map(encodeURIComponent).join("/")}${toQuery(parameters)}`;
+      const jwt = await getToken();
+      response = await send(path, jwt, { signal });
+      if (jwt && response.status === 401) response = await send(path, await getToken(true), { signal });
+      text = await response.text();
+      body = JSON.parse(text);
+    } catch (cause) {
+      throw failure("unavailable", cannot, cause);
+    }
+    if (!response.ok) throw failure([400, 403, 404, 422].includes(response.status) ? "rejected" : "unavailable", `${cannot}: ${body.detail}`, body);
+    /** @type {Event[]} */
+    const events = body.events;
+    if (subject && !/[*>]/.test(subject) && events.some((event) => event.subject !== subject)) {
+      throw failure("unavailable", `${cannot}: the answer is for another subject, so a proxy has rewritten the path`);
+    }
+    try {
+      // Only the data is taken from the user's parser, so that it cannot change an id.
+      const parsed = parse?.(text);
+      if (parse) events.forEach((event, index) => (event.data = parsed.events[index].data));
+    } catch (cause) {
+      throw failure("parse_failed", `cannot parse the ${route} of ${topic}`, cause);
+    }
+    return body;
+  };
+
+  return { getToken, send, read };
+};
+
+// Transports
+
+/**
+ * @typedef {object} Receiver
+ * @property {AbortSignal} signal Ends the connection.
+ * @property {(text: string) => void} onFrame
+ * @property {() => void} onBytes
+ * @property {() => void} onClose
+ */
+
+/**
+ * Opens a socket, and returns the function that sends a command.
+ * @type {(context: Context, path: string, jwt: Token, receiver: Receiver) => (command: object) => void}
+ */
+const openSocket = ({ base, options }, path, jwt, { signal, onFrame, onBytes, onClose }) => {
+  const Socket = /** @type {typeof WebSocket} */ (options.WebSocket);
+  const socket = new Socket(`ws${base.slice(4)}${path}`, ["actioncable-v1-json", ...(jwt ? [`bearer.${jwt}`] : [])]);
+  socket.onclose = socket.onerror = onClose;
+  socket.onmessage = ({ data }) => {
+    onBytes();
+    onFrame(data);
+  };
+  signal.addEventListener("abort", () => socket.close());
+  return (command) => socket.send(JSON.stringify(command));
+};
+
+// Links
+
+/**
+ * Keeps a connection to one stream, and the cursors of the subscriptions on it.
+ * @param {Context} context
+ * @param {string} stream Empty for the default stream.
+ * @returns {Link}
+ */
+const createLink = (context, stream) => {
+  const { base, requests, end, options: { token, parse, pingSeconds } } = context;
+  const path = `/events${toQuery({ ping: pingSeconds, epoch: "", renew: 1 })}`;
+  const tickMs = (pingSeconds * 1000) / TICKS_PER_PING;
 
   /** @type {Set<Subscription>} */
   const subscriptions = new Set();
-  /** @type {Map<string | undefined, Subscription>} */
+  /** @type {Map<string | undefined, Subscription>} Those that the current connection has asked for. */
   const named = new Map();
-  /** @type {Set<() => void>} */
-  const watchers = new Set();
   /** @type {ClientStatus} */
   let status = { phase: "connecting" };
-  /** @type {globalThis.WebSocket | undefined} */
-  let socket;
-  /** @type {ReturnType<typeof setTimeout> | undefined} The wait before an attempt, or the watchdog during one. */
+  let connection = new AbortController();
+  /** @type {((command: object) => void) | undefined} */
+  let send;
+  /** @type {Timer} The wait before the next connection. */
   let timer;
-  let needsCookies = false;
+  /** @type {Timer} */
+  let watchdog;
+  /** @type {Timer} */
+  let renewalTimer;
+  /** @type {Promise<void> | undefined} */
+  let renewal;
+  /** @type {Token} */
+  let jwt;
+  /** @type {string | undefined} Why the bridge refused the last token, until it accepts one. */
+  let refusal;
+  let welcomed = false;
+  let canAuthenticate = false;
   let epoch = "";
-  let generation = 0;
   let attempts = 0;
   let serial = 0;
+  let silentTicks = 0;
   let heardAt = 0;
+  /** How far the bridge's clock is ahead of ours. */
+  let skew = 0;
+  let renewAhead = 0;
 
-  /** @type {(phase: ClientStatus["phase"], error?: ClientError) => void} */
-  const setStatus = (phase, error) => {
-    status = { phase, error };
-    notify(watchers);
+  /** @param {ClientStatus} next */
+  const setStatus = (next) => {
+    status = next;
+    context.updateStatus();
   };
 
-  /** @type {(command: string, identifier: string) => void} */
-  const send = (command, identifier) => socket?.send(JSON.stringify({ command, identifier }));
+  /** @type {(sub: Subscription, error?: ClientError) => void} */
+  const interrupt = (sub, error) => {
+    sub.following = false;
+    sub.onInterrupted?.(error);
+  };
+
+  /** @param {Subscription} sub */
+  const assumeEpoch = (sub) => {
+    if (sub.cursor === undefined || !sub.epoch) Object.assign(sub, { epoch, epochAssumed: true });
+  };
+
+  /** @param {Subscription} sub A cursor into another stream is not sent; `accept` then reports the loss. */
+  const sinceOf = (sub) => (epoch && sub.epoch && sub.epoch !== epoch ? undefined : sub.cursor);
+
+  /** @param {Subscription} sub */
+  const name = (sub) => {
+    // The serial keeps late frames of an earlier, equal subscription from reaching this one.
+    sub.identifier = JSON.stringify({ channel: "KioskEvents", ...sub.filter, since: sinceOf(sub), serial: ++serial });
+    sub.accepted = false;
+    named.set(sub.identifier, sub);
+    return sub.identifier;
+  };
 
   /** @param {Subscription} sub */
   const request = (sub) => {
-    if (sub.cursor === undefined || !sub.epoch) sub.epoch = epoch;
-    const since = sub.epoch === epoch ? sub.cursor : undefined;
-    // The serial keeps late frames of an earlier, equal subscription from reaching this one.
-    sub.identifier = JSON.stringify({ channel: "KioskEvents", ...sub.filter, since, serial: ++serial });
-    sub.accepted = false;
-    named.set(sub.identifier, sub);
-    send("subscribe", sub.identifier);
-  };
-
-  /** @type {(sub: Subscription, error: ClientError) => void} */
-  const end = (sub, error) => {
-    named.delete(sub.identifier);
-    if (subscriptions.delete(sub)) call(sub.handlers.onError ?? report, error);
+    clearTimeout(sub.timer);
+    if (!welcomed) return;
+    assumeEpoch(sub);
+    send?.({ command: "subscribe", identifier: name(sub) });
   };
 
   /** @type {(sub: Subscription, head: number, truncated: boolean) => void} */
   const accept = (sub, head, truncated) => {
     const { onTruncated, onSubscribed, onError } = sub.handlers;
+    const { following } = sub;
     const replaced = sub.epoch !== epoch;
     // A replay may follow, after truncated too, so head must not move the cursor up. It moves
     // it down when the stream has gone back, as the ids in between will be used again.
     if (replaced || sub.cursor === undefined || (truncated && head < sub.cursor)) sub.cursor = head;
-    sub.epoch = epoch;
-    sub.accepted = true;
+    Object.assign(sub, { epoch, epochAssumed: false, accepted: true, following: true, tried: {} });
     if (truncated || replaced) {
       if (onTruncated) call(onTruncated, { head, epoch });
       else call(onError ?? report, failure("truncated", `events of ${sub.filter.topic} were missed; read your state again in onTruncated`));
+    } else if (following) {
+      return;
     }
     if (subscriptions.has(sub)) call(onSubscribed, { head, epoch });
+  };
+
+  /** @type {(sub: Subscription, rejection: { reason: string }) => void} */
+  const reject = (sub, { reason }) => {
+    const { tried } = sub;
+    const message = `cannot subscribe to ${sub.filter.topic}: ${reason}`;
+    /** @type {(action: () => void, delay: number) => void} */
+    const later = (action, delay) => {
+      sub.timer = setTimeout(action, delay);
+      if (sub.following) interrupt(sub, failure("unavailable", message));
+    };
+    named.delete(sub.identifier);
+    if (sub.epochAssumed) sub.epoch = undefined;
+
+    // Only the start of a reason is the bridge's own: the rest may quote a topic or a subject.
+    if (reason.startsWith("limits.max_commands_per_second ")) {
+      later(() => request(sub), 1000 + backoff(2));
+    } else if (reason.startsWith("there is no topic ")) {
+      if (!tried.deadline) console.warn(`jetbridge: ${message}; trying again, in case a deploy is under way`);
+      // Only a new connection can reach another replica.
+      if (Date.now() < (tried.deadline ??= Date.now() + UNKNOWN_TOPIC_MS)) later(reopen, 1000 + backoff(3));
+      else end(sub, failure("rejected", message));
+    } else if (!tried.renewed && (token || sub.onInterrupted)) {
+      // The socket's credential may be older than the grant: a store has just read with a newer one.
+      tried.renewed = true;
+      const { signal } = connection;
+      const askAgain = () => signal.aborted || !subscriptions.has(sub) || named.has(sub.identifier) || request(sub);
+      renew().then(askAgain);
+      later(askAgain, pingSeconds * 2000);
+    } else {
+      end(sub, failure("rejected", message));
+    }
+  };
+
+  /** Gives the connection the current token: in place where the bridge can do that, and else by a new connection. */
+  const renew = (refresh = false) => (renewal ??= replaceToken(refresh));
+
+  /** @param {boolean} refresh */
+  const replaceToken = async (refresh) => {
+    const { signal } = connection;
+    // After a failure the old token serves on, and the next try comes at half its remaining time.
+    const next = await requests.getToken(refresh).catch(() => jwt);
+    if (signal.aborted) return;
+    renewal = undefined;
+    if (!next || next !== jwt) {
+      if (!next || !jwt || !canAuthenticate) return reopen(next);
+      jwt = next;
+      send?.({ command: "authenticate", token: jwt });
+    }
+    renewAhead = 0;
+    planRenewal();
+  };
+
+  const planRenewal = () => {
+    clearTimeout(renewalTimer);
+    const left = expiryOf(jwt) - Date.now() - skew;
+    if (!(left > 500)) return;
+    renewAhead ||= Math.min(left / 2, RENEW_AHEAD_MS);
+    renewalTimer = setTimeout(renew, Math.min(left - renewAhead, 2 ** 31 - 1), true);
+  };
+
+  /** @param {{ epoch: string, renew?: boolean, who?: string }} frame */
+  const welcome = (frame) => {
+    const { signal } = connection;
+    // An older bridge names nobody, and would close for good on `authenticate`.
+    if (frame.renew) context.checkIdentity(frame.who);
+    if (signal.aborted) return;
+    canAuthenticate = Boolean(frame.renew);
+    epoch = frame.epoch;
+    refusal = undefined;
+    welcomed = true;
+    subscriptions.forEach(request);
+    renewAhead = 0;
+    planRenewal();
+    if (status.phase !== "open") setStatus({ phase: "open" });
+  };
+
+  /** @param {{ reason: ClientError["code"], detail?: string, reconnect: boolean }} frame */
+  const disconnect = ({ reason, detail, reconnect }) => {
+    const error = failure(reason, detail ?? reason);
+    // The signing key may have been rotated under a cached token, so a fresh one gets one try.
+    const tryFreshToken = reason === "unauthorized" && jwt && refusal !== reason;
+    if (tryFreshToken || reason === "token_expired") refusal = reason;
+    if (reconnect || tryFreshToken) return retry(error);
+    context.stop(error);
   };
 
   /** @param {string} text */
   const receive = (text) => {
     const frame = JSON.parse(text);
-    const { type, identifier, message, reason } = frame;
-    const sub = named.get(identifier);
-    if (type === "welcome") {
-      epoch = frame.epoch;
-      subscriptions.forEach(request);
-      setStatus("open");
-    } else if (type === "ping") {
+    const { type, message, cursor } = frame;
+    const sub = named.get(frame.identifier);
+    if (type === "ping") {
       // The cursor says nothing of subscriptions that the bridge had not yet accepted.
-      for (const each of named.values()) if (each.accepted && frame.cursor > Number(each.cursor)) each.cursor = frame.cursor;
+      for (const each of named.values()) if (each.accepted && cursor > Number(each.cursor)) each.cursor = cursor;
+    }
+    if (type === "welcome") {
+      welcome(frame);
+    } else if (type === "ping") {
+      // A ping has the time in whole seconds, so only a larger difference means a wrong clock.
+      const ahead = message * 1000 - Date.now();
+      skew = Math.abs(ahead) > 5000 ? ahead : 0;
+      planRenewal();
     } else if (type === "disconnect") {
-      (frame.reconnect ? retry : stop)(failure(reason, frame.detail ?? reason));
+      disconnect(frame);
     } else if (!sub) {
-      // A late frame of a subscription that has ended.
+      // A late frame of a subscription that has ended, or one that needs no action.
     } else if (type === "reject_subscription") {
-      // Only the start of a reason is the bridge's own: the rest may quote a topic or a subject.
-      if (/^limits\.max_commands_per_second /.test(reason)) sub.timer = setTimeout(() => named.delete(identifier) && request(sub), 1000 + backoff(2));
-      else end(sub, failure("rejected", `cannot subscribe to ${sub.filter.topic}: ${reason}`));
+      reject(sub, frame);
     } else if (message?.type === "subscribed") {
       accept(sub, message.head, message.truncated);
     } else if (message?.type === "unsubscribed") {
+      named.delete(sub.identifier);
       end(sub, failure("reach_revoked", `access to ${sub.filter.topic} was withdrawn`));
     } else if (message?.id) {
       try {
-        // Only the data is taken from the user's parser, so that it cannot change an id.
         if (parse) message.data = parse(text).message.data;
       } catch (cause) {
-        send("unsubscribe", identifier);
         return end(sub, failure("parse_failed", `cannot parse event ${message.id}`, cause));
       }
       sub.cursor = message.id;
@@ -164,117 +442,121 @@ export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globa
   };
 
   const hangUp = () => {
-    generation++;
-    clearTimeout(timer);
-    for (const sub of named.values()) clearTimeout(sub.timer);
+    connection.abort();
+    for (const each of [timer, watchdog, renewalTimer]) clearTimeout(each);
+    for (const sub of subscriptions) clearTimeout(sub.timer);
     named.clear();
-    socket?.close();
-    socket = undefined;
-  };
-
-  /** @type {(error?: ClientError, delay?: number) => void} */
-  const retry = (error, delay = backoff(attempts++)) => {
-    hangUp();
-    timer = setTimeout(open, delay);
-    setStatus("connecting", error);
+    welcomed = false;
+    timer = send = renewal = undefined;
   };
 
   /** @param {ClientError} [error] */
-  const stop = (error) => {
-    if (status.phase === "closed") return;
-    hangUp();
-    globalThis.removeEventListener?.("online", wake);
-    globalThis.document?.removeEventListener("visibilitychange", wake);
-    setStatus("closed", error);
-    if (error) for (const sub of [...subscriptions]) end(sub, error);
-    else subscriptions.clear();
+  const announceLoss = (error) => {
+    silentTicks = 0;
+    status = { phase: "connecting", error };
+    for (const sub of subscriptions) interrupt(sub, error);
+    context.updateStatus();
   };
 
-  const open = async () => {
-    const mine = generation;
+  /** @type {(error?: ClientError, delay?: number, next?: () => void) => void} */
+  const retry = (error, delay = backoff(attempts++), next = () => open()) => {
+    hangUp();
+    if (!subscriptions.size && context.release(stream)) return;
+    timer = setTimeout(next, delay);
+    announceLoss(error);
+  };
+
+  /**
+   * Replaces a working connection. The cursors carry over, so nobody is told unless that fails.
+   * @param {Token} [known] A token that was fetched just now.
+   */
+  const reopen = (known) => void open(known);
+
+  /** @type {(known?: Token) => Promise<void>} */
+  const open = async (known) => {
+    hangUp();
+    const { signal } = (connection = new AbortController());
+    let openTicks = 0;
+
     /** @type {(message: string, cause?: unknown) => void} */
-    const lost = (message, cause) => void (mine === generation && retry(failure("unavailable", message, cause)));
+    const lost = (message, cause) => {
+      if (!signal.aborted) retry(failure("unavailable", message, cause));
+    };
+
     // Silence is counted in ticks, not in time: a hidden or busy page runs its timers late,
-    // and a late timer says nothing about the socket.
-    let silentTicks = 0;
-    timer = setInterval(() => {
-      if (++silentTicks > 2) lost(`${base} has gone silent`);
-      // Not at welcome: a bridge that accepts and then sends away must see the back-off grow.
-      else if (status.phase === "open") attempts = 0;
-    }, pingSeconds * 1000);
-    try {
-      const jwt = await token?.();
-      if (mine !== generation) return;
-      const protocols = ["actioncable-v1-json", ...(jwt ? [`bearer.${jwt}`] : [])];
-      socket = /** @type {globalThis.WebSocket} */ (new WebSocket(`ws${base.slice(4)}/events?ping=${pingSeconds}&epoch=`, protocols));
-      socket.onclose = socket.onerror = () => lost(`no connection to ${base}`);
-      socket.onmessage = ({ data }) => {
-        if (mine !== generation) return;
+    // and a late timer says nothing about the connection.
+    watchdog = setInterval(() => {
+      if (++silentTicks >= 2 * TICKS_PER_PING) {
+        lost(`${base} has gone silent`);
+      } else if (welcomed && ++openTicks % TICKS_PER_PING === 0) {
+        // Not at welcome: a bridge that accepts and then sends away must see the back-off grow.
+        attempts = 0;
+        if (!subscriptions.size) context.release(stream);
+      }
+    }, tickMs);
+
+    /** @type {Receiver} */
+    const receiver = {
+      signal,
+      onFrame: (text) => void (signal.aborted || receive(text)),
+      onClose: () => lost(`no connection to ${base}`),
+      onBytes() {
+        if (signal.aborted) return;
         silentTicks = 0;
         heardAt = Date.now();
-        receive(data);
-      };
+      },
+    };
+    try {
+      const next = await (known ?? requests.getToken(Boolean(refusal)));
+      if (signal.aborted) return;
+      jwt = next;
+      send = openSocket(context, path, jwt, receiver);
     } catch (cause) {
       lost(`cannot get a token or open a socket to ${base}`, cause);
     }
   };
 
-  /** @param {globalThis.Event} event */
-  const wake = ({ type }) => {
-    if (type !== "online" && document.hidden) return;
-    if (status.phase !== "open") retry(status.error, 0);
-    // A machine that slept ran no ticks, so here the clock decides.
-    else if (Date.now() - heardAt > pingSeconds * 2000) retry(failure("unavailable", `${base} has gone silent`), 0);
-  };
-
-  /** @type {(filter: Filter, signal: AbortSignal) => Promise<Response>} */
-  const read = async ({ topic, subject }, signal) => {
-    const jwt = await token?.();
-    const path = (subject == null ? [topic] : [topic, subject]).map(encodeURIComponent).join("/");
-    /** @param {RequestCredentials} credentials */
-    const get = (credentials) => fetch(`${base}/state/${path}`, { signal, credentials, cache: "no-store", headers: jwt ? { Authorization: `Bearer ${jwt}` } : {} });
-    if (needsCookies) return get("include");
-    const first = await get("same-origin");
-    if (jwt || ![401, 403].includes(first.status)) return first;
-    // Cookies cannot go to another origin unasked: a bridge that is open to all origins grants
-    // none of them CORS with credentials, and the browser would withhold its answer. That looks
-    // like a bridge that has gone away, so the refusal counts only if it is given again.
-    const response = await get("include").catch(() => undefined);
-    if (response?.ok) needsCookies = true;
-    return response ?? get("same-origin");
-  };
-
-  /** @type {Client} */
-  const client = {
-    subscribe(from, handlers) {
-      const since = String(from.since ?? "");
-      if (!/^\d*$/.test(since) || !Number.isSafeInteger(+since)) throw new TypeError(`jetbridge: since must be an event's id, not ${since}`);
-      if (typeof handlers?.onEvent !== "function") throw new TypeError("jetbridge: subscribe needs { onEvent } as its second argument");
-      /** @type {Subscription} */
-      const sub = { filter: checkFilter(from), handlers, cursor: since ? +since : undefined, epoch: from.epoch };
-      subscriptions.add(sub);
-      if (status.phase === "open") request(sub);
-      if (status.phase === "closed") queueMicrotask(() => end(sub, status.error ?? failure("closed", "the client is closed")));
-      return () => {
-        subscriptions.delete(sub);
-        clearTimeout(sub.timer);
-        if (named.delete(sub.identifier)) send("unsubscribe", String(sub.identifier));
-      };
-    },
-    state: (filter) => followState(client, checkFilter(filter), read, parse),
-    getStatus: () => status,
-    watchStatus: (listener) => listen(watchers, listener),
-    close: () => stop(),
-  };
-
-  globalThis.addEventListener?.("online", wake);
-  globalThis.document?.addEventListener("visibilitychange", wake);
   open();
-  return client;
+  return {
+    getStatus: () => status,
+    add(sub) {
+      subscriptions.add(sub);
+      request(sub);
+    },
+    remove(sub) {
+      if (!subscriptions.delete(sub)) return;
+      clearTimeout(sub.timer);
+      if (!named.delete(sub.identifier)) return;
+      send?.({ command: "unsubscribe", identifier: sub.identifier });
+    },
+    onPageEvent(event) {
+      const { type } = event;
+      if (type === "offline") {
+        retry(failure("unavailable", "the browser is offline"));
+      } else if (type === "pagehide") {
+        // The page may come back from the back/forward cache after a logout, so it must not wake up live.
+        hangUp();
+        announceLoss(failure("unavailable", "the page was left"));
+      } else if (type === "pageshow" ? !(/** @type {PageTransitionEvent} */ (event).persisted) : type !== "online" && document.hidden) {
+        // The first showing, or a page that became hidden.
+      } else if (status.phase !== "open") {
+        retry(status.error, 0);
+      } else if (Date.now() - heardAt > pingSeconds * 2000) {
+        // A machine that slept ran no ticks, so here the clock decides.
+        retry(failure("unavailable", `${base} has gone silent`), 0);
+      }
+    },
+    close: hangUp,
+  };
 };
 
-/** @type {(client: Client, filter: Filter, read: (filter: Filter, signal: AbortSignal) => Promise<Response>, parse?: (text: string) => any) => State<any>} */
-const followState = (client, filter, read, parse) => {
+// Stores
+
+/**
+ * Keeps a copy of a state current while it has listeners.
+ * @type {(context: Context, filter: Filter) => State<any> & { isShared(): boolean }}
+ */
+const createStore = ({ client, requests, follow }, filter) => {
   /** @type {Set<() => void>} */
   const listeners = new Set();
   /** @type {Map<string | null, Set<string>>} The names of each subject's entities. */
@@ -293,8 +575,10 @@ const followState = (client, filter, read, parse) => {
   let unwatch;
   /** @type {AbortController | undefined} */
   let reading;
-  /** @type {ReturnType<typeof setTimeout> | undefined} The wait before a read, or its deadline. */
+  /** @type {Timer} The wait before a read, or its deadline. */
   let timer;
+  /** @type {number | undefined} When an unknown topic is given up. */
+  let deadline;
   let loaded = false;
   let complete = true;
   let due = false;
@@ -363,7 +647,8 @@ const followState = (client, filter, read, parse) => {
       if (!keepFrom) return reload();
       for (const name of names) if (Number(entities.get(name)?.id) < keepFrom) remove(name);
       if (headers.control !== "reset") starts.delete(subject);
-      if (filter.subject) {
+      // One subject says nothing of the others that a pattern or a whole topic has.
+      if (subject === filter.subject) {
         complete = true;
         if (status.phase === "incomplete") status = { phase: "live" };
       }
@@ -372,16 +657,33 @@ const followState = (client, filter, read, parse) => {
     else subjects.delete(subject);
   };
 
-  /** @param {Event} event */
-  const onEvent = (event) => {
-    apply(event);
-    // Each listener copies all entities, so a burst must not call them once per event.
-    if (due) return;
-    due = true;
-    setTimeout(() => {
-      due = false;
-      notify(listeners);
-    }, FRAME_MS);
+  /** @type {Handlers} */
+  const handlers = {
+    onEvent(event) {
+      apply(event);
+      // Each listener copies all entities, so a burst must not call them once per event.
+      if (due) return;
+      due = true;
+      setTimeout(() => {
+        due = false;
+        notify(listeners);
+      }, FRAME_MS);
+    },
+    onError: fail,
+    onTruncated: () => reload(),
+    onSubscribed() {
+      attempts = 0;
+      setStatus(complete ? "live" : "incomplete");
+    },
+  };
+
+  /** @param {ClientError} error */
+  const onReadError = (error) => {
+    const problem = /** @type {{ code?: string } | undefined} */ (error.cause);
+    const mayAppear = problem?.code === "unknown_topic" && Date.now() < (deadline ??= Date.now() + UNKNOWN_TOPIC_MS);
+    // A 401 counts as unavailable: it may only be a token that has just expired. If it is more, the link ends us.
+    if (mayAppear || !["rejected", "parse_failed"].includes(error.code)) reload(error);
+    else fail(error);
   };
 
   const load = async () => {
@@ -392,65 +694,57 @@ const followState = (client, filter, read, parse) => {
       reload(failure("unavailable", `reading the state of ${filter.topic} timed out`));
     }, patience);
     try {
-      const response = await read(filter, signal);
-      const text = await response.text();
-      const body = JSON.parse(text);
+      const body = await requests.read("state", filter, {}, signal);
       if (signal.aborted) return;
-      if (!response.ok) {
-        const message = `cannot read the state of ${filter.topic}: ${body.detail}`;
-        // 401 may only be a token that has just expired. If it is more, the socket ends us.
-        return [400, 403, 404, 422].includes(response.status) ? fail(failure("rejected", message)) : reload(failure("unavailable", message));
-      }
-      try {
-        parse?.(text).events.forEach((/** @type {Event} */ { data }, /** @type {number} */ index) => (body.events[index].data = data));
-      } catch (cause) {
-        return fail(failure("parse_failed", `cannot parse the state of ${filter.topic}`, cause));
-      }
       clearTimeout(timer);
       clear();
       body.events.forEach(apply);
       complete = body.complete;
       loaded = true;
-      unsubscribe = client.subscribe({ ...filter, since: body.cursor, epoch: body.epoch }, {
-        onEvent,
-        onError: fail,
-        onTruncated: () => reload(),
-        onSubscribed() {
-          attempts = 0;
-          setStatus(complete ? "live" : "incomplete");
-        },
-      });
-      const { error } = client.getStatus();
+      deadline = undefined;
+      /** @type {Subscription} */
+      const sub = { filter, handlers, cursor: body.cursor, epoch: body.epoch, onInterrupted: setBehind, tried: {} };
+      unsubscribe = follow(sub);
+      const error = sub.link?.getStatus().error;
       setStatus(error ? "stale" : status.phase, error);
-    } catch (cause) {
-      if (!signal.aborted) reload(failure("unavailable", `cannot read the state of ${filter.topic}`, cause));
+    } catch (error) {
+      if (!signal.aborted) onReadError(/** @type {ClientError} */ (error));
     }
   };
 
-  const onConnection = () => {
+  const onClientStatus = () => {
     const { phase, error } = client.getStatus();
     if (phase === "open") {
       // The bridge is back, so a read that failed or hangs need not wait out its timer.
       if (!unsubscribe && status.error) reload(undefined, 0);
-    } else if (phase === "closed" && error) {
+    } else if (phase === "connecting") {
+      if (!unsubscribe && error) setBehind(error);
+    } else if (error) {
       fail(error);
     } else {
-      if (phase === "closed") pause();
-      setBehind(error);
+      pause();
+      setBehind();
     }
+  };
+
+  const start = () => {
+    unwatch = client.watchStatus(onClientStatus);
+    status = { phase: loaded ? "stale" : "loading" };
+    deadline = undefined;
+    const { phase, error = failure("closed", "the client is closed") } = client.getStatus();
+    if (phase === "closed") timer = setTimeout(() => fail(error));
+    else load();
   };
 
   return {
     subscribe(listener) {
-      if (!listeners.size) {
-        unwatch = client.watchStatus(onConnection);
-        status = { phase: loaded ? "stale" : "loading" };
-        const { phase, error = failure("closed", "the client is closed") } = client.getStatus();
-        if (phase === "closed") timer = setTimeout(() => fail(error));
-        else load();
-      }
+      let listening = true;
+      if (!listeners.size) start();
+      // A listener that comes after the read would otherwise wait for the next change.
+      else if (loaded) queueMicrotask(() => listening && call(listener, undefined));
       const remove = listen(listeners, listener);
       return () => {
+        listening = false;
         if (!remove() || listeners.size) return;
         pause();
         unwatch?.();
@@ -459,5 +753,167 @@ const followState = (client, filter, read, parse) => {
     },
     getSnapshot: () => (snapshot ??= [...entities.values()]),
     getStatus: () => status,
+    retry() {
+      if (status.phase !== "failed" || !listeners.size) return;
+      start();
+      notify(listeners);
+    },
+    isShared: () => listeners.size > 0 && status.phase !== "failed",
   };
+};
+
+/**
+ * Returns a view that uses the store which others already follow for the same filter, and else one of its own.
+ * @type {(context: Context, stores: Map<string, ReturnType<typeof createStore>>, filter: Filter) => State<any>}
+ */
+const shareStore = (context, stores, filter) => {
+  const key = JSON.stringify(filter);
+  const shared = () => (stores.get(key)?.isShared() ? stores.get(key) : undefined);
+  let store = shared() ?? createStore(context, filter);
+  /** @type {Set<object>} */
+  const listening = new Set();
+  const offer = () => void (shared() || (store.isShared() ? stores.set(key, store) : stores.delete(key)));
+  return {
+    subscribe(listener) {
+      // Components make their views before any of them listens, so the choice is made again here.
+      if (!listening.size) store = shared() ?? (store.getStatus().phase === "failed" ? createStore(context, filter) : store);
+      const remove = store.subscribe(listener);
+      listening.add(remove);
+      offer();
+      return () => {
+        listening.delete(remove);
+        remove();
+        offer();
+      };
+    },
+    getSnapshot: () => store.getSnapshot(),
+    getStatus: () => store.getStatus(),
+    retry() {
+      store.retry();
+      offer();
+    },
+  };
+};
+
+// The client
+
+/** @type {typeof import("./jetbridge.js").connect} */
+export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globalThis.WebSocket } = {}) => {
+  if (!WebSocket) throw new TypeError('jetbridge: there is no global WebSocket; pass one as the WebSocket option');
+  if (token && typeof token !== "function") throw new TypeError("jetbridge: token must be a function that returns the token");
+  if (parse && typeof parse !== "function") throw new TypeError("jetbridge: parse must be a function, as JSON.parse is");
+  if (!Number.isInteger(pingSeconds) || pingSeconds < 1 || pingSeconds > 60) throw new TypeError("jetbridge: pingSeconds must be from 1 to 60");
+  const { origin, pathname } = new URL(url, globalThis.location?.href);
+  const base = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
+  if (!base.startsWith("http")) throw new TypeError("jetbridge: the address must start with http:// or https://");
+
+  const options = { token, parse, pingSeconds, WebSocket };
+  const requests = createRequests(base, options);
+  /** @type {Set<Subscription>} */
+  const subscriptions = new Set();
+  /** @type {Map<string, Link>} By stream. */
+  const links = new Map();
+  /** @type {Map<string, ReturnType<typeof createStore>>} */
+  const stores = new Map();
+  /** @type {Set<() => void>} */
+  const watchers = new Set();
+  /** @type {ClientStatus} */
+  let status = { phase: "connecting" };
+  /** @type {string | undefined} */
+  let identity;
+
+  const closedError = () => status.error ?? failure("closed", "the client is closed");
+
+  /** The client is as well as its worst link. */
+  const updateStatus = () => {
+    const all = [...links.values()].map((link) => link.getStatus());
+    const worst = all.find(({ error }) => error) ?? all.find(({ phase }) => phase !== "open") ?? all[0];
+    if (status.phase === "closed" || (worst.phase === status.phase && worst.error === status.error)) return;
+    status = worst;
+    notify(watchers);
+  };
+
+  /** @param {Subscription} sub */
+  const place = (sub) => {
+    const stream = "";
+    sub.link = links.get(stream) ?? createLink(context, stream);
+    links.set(stream, sub.link);
+    sub.link.add(sub);
+    // Later, as watchers must not run inside the caller's `subscribe`.
+    queueMicrotask(updateStatus);
+  };
+
+  /** @param {Subscription} sub */
+  const drop = (sub) => {
+    sub.link?.remove(sub);
+    return subscriptions.delete(sub);
+  };
+
+  /** @type {Context["end"]} */
+  const end = (sub, error) => void (drop(sub) && call(sub.handlers.onError ?? report, error));
+
+  /** @param {globalThis.Event} event */
+  const onPageEvent = (event) => links.forEach((link) => link.onPageEvent(event));
+
+  /** @param {ClientError} [error] */
+  const stop = (error) => {
+    if (status.phase === "closed") return;
+    for (const link of links.values()) link.close();
+    links.clear();
+    for (const type of PAGE_EVENTS) globalThis.removeEventListener?.(type, onPageEvent);
+    globalThis.document?.removeEventListener("visibilitychange", onPageEvent);
+    status = { phase: "closed", error };
+    notify(watchers);
+    for (const sub of [...subscriptions]) {
+      if (error) end(sub, error);
+      else drop(sub);
+    }
+  };
+
+  /** @type {Client} */
+  const client = {
+    subscribe(from, handlers) {
+      const cursor = checkId("since", from.since);
+      if (typeof handlers?.onEvent !== "function") throw new TypeError("jetbridge: subscribe needs { onEvent } as its second argument");
+      return context.follow({ filter: checkFilter(from), handlers, cursor, epoch: from.epoch, tried: {} });
+    },
+    state: (/** @type {Filter} */ filter) => shareStore(context, stores, checkFilter(filter)),
+    getStatus: () => status,
+    watchStatus: (listener) => listen(watchers, listener),
+    close: () => stop(),
+  };
+
+  /** @type {Context} */
+  const context = {
+    base,
+    options,
+    requests,
+    client,
+    end,
+    stop,
+    updateStatus,
+    follow(sub) {
+      subscriptions.add(sub);
+      if (status.phase === "closed") queueMicrotask(() => end(sub, closedError()));
+      else place(sub);
+      return () => void drop(sub);
+    },
+    release(stream) {
+      if (links.size < 2) return false;
+      links.get(stream)?.close();
+      links.delete(stream);
+      updateStatus();
+      return true;
+    },
+    checkIdentity(who) {
+      // What one user was sent must not be continued with another's events.
+      if (identity && who !== identity) stop(failure("identity_changed", "someone else has logged in, or nobody is"));
+      else identity = who;
+    },
+  };
+
+  for (const type of PAGE_EVENTS) globalThis.addEventListener?.(type, onPageEvent);
+  globalThis.document?.addEventListener("visibilitychange", onPageEvent);
+  links.set("", createLink(context, ""));
+  return client;
 };

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { createHmac, randomUUID } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "@nats-io/transport-node";
@@ -16,11 +16,11 @@ export const change = (operation, key, value, type = "order") => ({ type, key, v
 export const insert = (key, value = {}) => change("insert", String(key), value);
 export const control = (name) => ({ headers: { control: name } });
 
-export function mint(claims, seconds = 3600) {
+export function mint(claims, seconds = 3600, secret = JWT.secret) {
   const now = Math.floor(Date.now() / 1000);
   const body = [{ alg: "HS256", typ: "JWT" }, { iat: now, exp: now + seconds, ...claims }]
     .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
-  return `${body}.${createHmac("sha256", JWT.secret).update(body).digest("base64url")}`;
+  return `${body}.${createHmac("sha256", secret).update(body).digest("base64url")}`;
 }
 
 /** A jetbridge process with embedded NATS. Each start takes free ports, on the same data. */
@@ -46,8 +46,16 @@ class Bridge {
     return this;
   }
 
-  kill() {
-    return this.#process.kill();
+  kill(signal) {
+    return this.#process.kill(signal);
+  }
+
+  /** Stops the bridge as a deploy would, and starts it with these settings changed. */
+  async redeploy(settings) {
+    await this.kill("SIGTERM");
+    const file = join(this.#dir, "jetbridge.json");
+    writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, "utf8")), ...settings }));
+    await this.start();
   }
 
   signal(name) {

@@ -6,7 +6,7 @@ import { chromium } from "playwright-core";
 import { findChromium } from "./paths.js";
 import { PATIENCE_MS, eventually } from "./wait.js";
 
-const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
+const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"], ignoreDefaultArgs: ["--disable-back-forward-cache"] });
 after(() => browser.close());
 
 /** Opens a page with cookies of its own. `page.errors` lists what it left uncaught. */

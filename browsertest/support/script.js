@@ -1,7 +1,14 @@
+import { setImmediate as turn } from "node:timers/promises";
 import { install } from "@sinonjs/fake-timers";
 import { connect } from "../../client/jetbridge.js";
 
-/** A client on a fake clock whose sockets the test plays by hand, for orderings that a real bridge makes only by chance. */
+const parseCommand = ({ identifier = "{}", ...rest }) => ({ ...rest, identifier, ...JSON.parse(identifier) });
+
+/**
+ * A client on a fake clock whose connections the test plays by hand, for orderings that a real bridge makes only
+ * by chance. A request for Server-Sent Events looks like a socket that has sent its subscriptions, except that the
+ * client hears what it says only after `turn`.
+ */
 export function scripted(options) {
   const clock = install({ toFake: ["setTimeout", "clearTimeout", "setInterval", "clearInterval", "Date"] });
   const sockets = [];
@@ -16,8 +23,7 @@ export function scripted(options) {
     }
 
     send(text) {
-      const { command, identifier } = JSON.parse(text);
-      this.commands.push({ command, identifier, ...JSON.parse(identifier) });
+      this.commands.push(parseCommand(JSON.parse(text)));
     }
 
     close() {
@@ -29,25 +35,76 @@ export function scripted(options) {
     }
   }
 
-  const client = connect("http://bridge.test/realtime", { WebSocket: Socket, ...options });
+  const realFetch = globalThis.fetch;
+  const streaming = options?.transport && options.transport !== "websocket";
+  if (streaming) {
+    globalThis.fetch = async (url, { body, headers, signal }) => {
+      const socket = { url, headers, closed: false, commands: JSON.parse(body).map((identifier) => parseCommand({ command: "subscribe", identifier })) };
+      signal.addEventListener("abort", () => (socket.closed = true));
+      sockets.push(socket);
+      const attach = (controller) => {
+        socket.write = (bytes) => controller.enqueue(bytes);
+        socket.say = (frame) => socket.write(Buffer.from(`data: ${JSON.stringify(frame)}\n\n`));
+        socket.onclose = () => controller.close();
+      };
+      return { ok: true, status: 200, body: new ReadableStream({ start: attach }) };
+    };
+  }
+
+  const client = connect("http://bridge.test/realtime", { WebSocket: Socket, transport: "websocket", ...options });
   return {
     client,
     clock,
     sockets,
+    /** Lets every pending promise settle. */
+    turn,
     /** Lets time pass until the client has a socket that it has not closed, and returns that. */
     async socket() {
-      // The first socket opens after a promise, not a timer.
-      for (let turn = 0; turn < 3; turn++) await undefined;
+      await turn();
       while (!sockets.length || sockets.at(-1).closed) {
         if (!clock.countTimers()) throw new Error("the client is not going to connect");
         clock.next();
-        for (let turn = 0; turn < 3; turn++) await undefined;
+        await turn();
       }
       return sockets.at(-1);
     },
     end() {
       client.close();
       clock.uninstall();
+      if (streaming) globalThis.fetch = realFetch;
     },
   };
 }
+
+/** Starts a scripted client for one test, with shorthands for the bridge's side. */
+export function start(t, options) {
+  const script = scripted(options);
+  t.after(script.end);
+  return {
+    ...script,
+    async welcome(epoch = "one", more = {}) {
+      const socket = await script.socket();
+      socket.say({ type: "welcome", epoch, ...more });
+      await turn();
+      return socket;
+    },
+    /** Subscribes, and returns the list of what the handlers are told. */
+    follow(from, handlers) {
+      const told = [];
+      script.client.subscribe({ topic: "orders", ...from }, {
+        onEvent: ({ id }) => told.push(id),
+        onTruncated: ({ head }) => told.push(`truncated ${head}`),
+        onError: ({ code }) => told.push(code),
+        ...handlers,
+      });
+      return told;
+    },
+  };
+}
+
+export const tell = (socket, index, ...messages) => messages.forEach((message) => socket.say({ identifier: socket.commands.at(index).identifier, message }));
+export const refuse = (socket, index, reason, more) => socket.say({ identifier: socket.commands.at(index).identifier, type: "reject_subscription", reason, ...more });
+export const subscribed = (head, truncated = false) => ({ type: "subscribed", head, truncated });
+export const sinces = (socket) => socket.commands.map(({ since }) => since);
+export const answer = (status, body) => ({ status, ok: status === 200, text: async () => JSON.stringify(body) });
+export const EMPTY = { cursor: 7, epoch: "one", complete: true, events: [] };
