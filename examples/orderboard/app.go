@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"embed"
 	"encoding/json"
@@ -20,6 +21,7 @@ const maxBodyBytes = 4 << 10
 
 type app struct {
 	staff  *staff
+	orders *orders
 	bridge *sidecar
 }
 
@@ -30,8 +32,7 @@ func (a *app) routes() http.Handler {
 	mux.HandleFunc("POST /login", a.login)
 	mux.HandleFunc("POST /logout", a.logout)
 	mux.HandleFunc("POST /access", a.changeAccess)
-	mux.HandleFunc("PUT /orders/{key}", a.changeOrder)
-	mux.HandleFunc("DELETE /orders/{key}", a.changeOrder)
+	mux.HandleFunc("PUT /shops/{shop}/orders/{key}", a.saveOrder)
 	for _, path := range []string{"client.js", "events", "state/"} {
 		mux.Handle("GET /realtime/"+path, a.bridge.proxy())
 	}
@@ -61,6 +62,8 @@ func (a *app) answerBridge(w http.ResponseWriter, r *http.Request) {
 func (a *app) home(w http.ResponseWriter, r *http.Request) {
 	me, ok := a.staff.byCookie(r)
 	others := slices.DeleteFunc(a.staff.all(), func(m member) bool { return ok && !manages(me, m) })
+	// Back must not show a board from the cache after a logout.
+	w.Header().Set("Cache-Control", "no-store")
 	if err := page.Execute(w, map[string]any{"Me": me, "Others": others}); err != nil {
 		log.Print(err)
 	}
@@ -77,22 +80,34 @@ func (a *app) login(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "there is no such account", http.StatusUnauthorized)
 		return
 	}
+	// This browser may have other tabs, open as whoever it was before.
+	if before, ok := a.staff.byCookie(r); ok && before.ID != m.ID {
+		a.endSession(r.Context(), before)
+	}
 	http.SetCookie(w, &http.Cookie{Name: cookieName, Value: m.session, HttpOnly: true, SameSite: http.SameSiteLaxMode})
 	http.Redirect(w, r, "/", http.StatusSeeOther)
 }
 
-// logout ends the session here, not only in the browser: the bridge keeps the cookie
-// of an open board, and would be told at each recheck that it is still good.
 func (a *app) logout(w http.ResponseWriter, r *http.Request) {
-	http.SetCookie(w, &http.Cookie{Name: cookieName, MaxAge: -1})
 	if me, ok := a.staff.byCookie(r); ok {
-		a.staff.change(me.ID, func(m *member) { m.session = rand.Text() })
-		if err := a.bridge.post(r.Context(), "/admin/revoke", map[string]string{"identity": me.ID}); err != nil {
-			fail(w, err)
-			return
-		}
+		a.endSession(r.Context(), me)
 	}
+	http.SetCookie(w, &http.Cookie{Name: cookieName, MaxAge: -1})
 	http.Redirect(w, r, "/", http.StatusSeeOther)
+}
+
+// endSession ends the session here, not only in the browser: the bridge keeps the cookie
+// of an open board, and would be told at each recheck that it is still good.
+func (a *app) endSession(ctx context.Context, m member) {
+	a.staff.change(m.ID, func(m *member) { m.session = rand.Text() })
+	a.revoke(ctx, map[string]string{"identity": m.ID})
+}
+
+// revoke takes effect at once. If it fails, the bridge finds out at its next recheck, within 30 s.
+func (a *app) revoke(ctx context.Context, what map[string]string) {
+	if err := a.bridge.post(ctx, "/admin/revoke", nil, what); err != nil {
+		log.Print(err)
+	}
 }
 
 func (a *app) changeAccess(w http.ResponseWriter, r *http.Request) {
@@ -106,45 +121,31 @@ func (a *app) changeAccess(w http.ResponseWriter, r *http.Request) {
 	// The app's own record changes first, or the bridge could ask and be told yes again.
 	a.staff.change(m.ID, func(m *member) { m.Removed = remove })
 	if remove {
-		// Without this the bridge would find out at its next recheck, within 30 s.
-		err := a.bridge.post(r.Context(), "/admin/revoke", map[string]string{"identity": m.ID, "topic": "orders", "subject": m.Shop})
-		if err != nil {
-			fail(w, err)
-			return
-		}
+		a.revoke(r.Context(), map[string]string{"identity": m.ID, "topic": "orders", "subject": m.Shop})
 	}
 	http.Redirect(w, r, "/", http.StatusSeeOther)
 }
 
-// changeOrder stores nothing itself: the bridge checks the order against
-// sidecar/order.json, and its state is the board.
-func (a *app) changeOrder(w http.ResponseWriter, r *http.Request) {
-	me, ok := a.staff.byCookie(r)
-	if !ok || me.Removed {
+// saveOrder takes the shop from the page, not from the cookie, which another tab may have replaced.
+func (a *app) saveOrder(w http.ResponseWriter, r *http.Request) {
+	id := orderID{r.PathValue("shop"), r.PathValue("key")}
+	if me, ok := a.staff.byCookie(r); !ok || me.Removed || me.Shop != id.shop {
 		http.Error(w, "you have no access to this shop", http.StatusForbidden)
 		return
 	}
-	change := map[string]any{"type": "order", "key": r.PathValue("key"), "headers": map[string]string{"operation": "delete"}}
-	if r.Method == http.MethodPut {
-		var order json.RawMessage
-		if err := json.NewDecoder(r.Body).Decode(&order); err != nil {
-			http.Error(w, "the order is not JSON: "+err.Error(), http.StatusBadRequest)
-			return
-		}
-		change["value"], change["headers"] = order, map[string]string{"operation": "update"}
-	}
-	if err := a.bridge.post(r.Context(), "/publish/orders/"+me.Shop, change); err != nil {
-		fail(w, err)
+	var next order
+	if err := json.NewDecoder(r.Body).Decode(&next); err != nil || len(id.key) > 64 {
+		http.Error(w, "that is not an order", http.StatusBadRequest)
 		return
 	}
-	w.WriteHeader(http.StatusNoContent)
-}
-
-func fail(w http.ResponseWriter, err error) {
-	if r, ok := errors.AsType[*refusal](err); ok && r.Status == http.StatusUnprocessableEntity {
-		http.Error(w, r.Detail, r.Status)
-		return
+	switch err := a.orders.save(id, next); {
+	case err == nil:
+		w.WriteHeader(http.StatusNoContent)
+	case errors.Is(err, errInvalid):
+		http.Error(w, err.Error(), http.StatusUnprocessableEntity)
+	case errors.Is(err, errOutdated):
+		http.Error(w, err.Error(), http.StatusConflict)
+	default:
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	}
-	log.Print(err)
-	http.Error(w, "the board is out of reach; try again", http.StatusBadGateway)
 }

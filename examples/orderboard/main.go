@@ -50,10 +50,11 @@ func run(ctx context.Context, listen, binary string) error {
 	if err != nil {
 		return err
 	}
-	a := &app{staff: newStaff(), bridge: bridge}
+	a := &app{staff: newStaff(), orders: newOrders(), bridge: bridge}
 
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return bridge.run(ctx) })
+	g.Go(func() error { return a.orders.relay(ctx, bridge) })
 	g.Go(func() error { return serve(ctx, private, http.HandlerFunc(a.answerBridge)) })
 	g.Go(func() error {
 		if err := bridge.waitReady(ctx); err != nil {

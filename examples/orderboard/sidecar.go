@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -76,7 +78,7 @@ func (s *sidecar) run(ctx context.Context) error {
 
 func (s *sidecar) waitReady(ctx context.Context) error {
 	for {
-		if s.call(ctx, http.MethodGet, "/readyz", nil) == nil {
+		if s.call(ctx, http.MethodGet, "/readyz", nil, nil) == nil {
 			return nil
 		}
 		select {
@@ -93,30 +95,23 @@ func (s *sidecar) proxy() http.Handler {
 	return httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.addr})
 }
 
-// refusal is the bridge's problem document.
-type refusal struct {
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-}
-
-func (r *refusal) Error() string { return r.Detail }
-
-// post sends a value to a keyed route.
-func (s *sidecar) post(ctx context.Context, path string, value any) error {
+// post sends a value to a route that needs the API key.
+func (s *sidecar) post(ctx context.Context, path string, header http.Header, value any) error {
 	body, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return s.call(ctx, http.MethodPost, path, body)
+	return s.call(ctx, http.MethodPost, path, header, body)
 }
 
-func (s *sidecar) call(ctx context.Context, method, path string, body []byte) error {
+func (s *sidecar) call(ctx context.Context, method, path string, header http.Header, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, "http://"+s.addr+"/realtime"+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
+	maps.Copy(req.Header, header)
 	req.Header.Set("Authorization", "Bearer "+s.apiKey)
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
@@ -126,9 +121,6 @@ func (s *sidecar) call(ctx context.Context, method, path string, body []byte) er
 	if resp.StatusCode < http.StatusMultipleChoices {
 		return nil
 	}
-	var problem refusal
-	if err := json.NewDecoder(resp.Body).Decode(&problem); err != nil {
-		return fmt.Errorf("jetbridge answered %s", resp.Status)
-	}
-	return &problem
+	problem, _ := io.ReadAll(resp.Body) // The status says enough if this fails.
+	return fmt.Errorf("jetbridge answered %s: %s", resp.Status, problem)
 }

@@ -1,56 +1,142 @@
 /** @import { Entity, State } from "/realtime/client.js" */
-/** @typedef {{ item: string, stage: keyof typeof STEPS }} Order */
+/** @typedef {{ item: string, stage: keyof typeof STAGES, number: number, version: number }} Order */
 
 import { connect } from "/realtime/client.js";
 
-const STEPS = {
-  new: { label: "Start", next: "preparing" },
-  preparing: { label: "Done", next: "ready" },
-  ready: { label: "Serve", next: undefined },
+const STAGES = {
+  new: { label: "Start", forward: "preparing", back: "new" },
+  preparing: { label: "Done", forward: "ready", back: "new" },
+  ready: { label: "Serve", forward: "gone", back: "preparing" },
 };
 
-/** @param {string} id */
-const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+/** @type {(id: string) => any} */
+const byId = (id) => document.getElementById(id);
+
+const { shop } = document.body.dataset;
+const client = connect("/realtime");
+/** @type {State<Order>} */
+const orders = client.state({ topic: "orders", subject: shop });
+
+// Writing. The board itself changes only when the event comes back, as it does for everyone else.
+
+let troubleTimer = 0;
+
+/** @param {string} text */
+function showTrouble(text) {
+  byId("trouble").textContent = text;
+  clearTimeout(troubleTimer);
+  troubleTimer = setTimeout(() => (byId("trouble").textContent = ""), 15_000);
+}
 
 /**
- * Asks the app to write an order, or with none to delete it. The board itself changes only
- * when the event comes back, as it does for everyone else.
- * @type {(key: string, order?: { item: string, stage: string }) => Promise<boolean>}
+ * `version` is that of the order as this page showed it. The app refuses a change to an older one.
+ * @type {(key: string, order: { item: string, stage: string, version: number }) => Promise<boolean>}
  */
 async function save(key, order) {
-  const trouble = await fetch(`/orders/${encodeURIComponent(key)}`, { method: order ? "PUT" : "DELETE", body: JSON.stringify(order) })
-    .then((response) => (response.ok ? "" : response.text()), () => "The app does not answer; try again.");
-  byId("trouble").textContent = trouble;
+  showTrouble("");
+  const request = { method: "PUT", body: JSON.stringify(order), signal: AbortSignal.timeout(10_000) };
+  const trouble = await fetch(`/shops/${shop}/orders/${encodeURIComponent(key)}`, request)
+    .then((response) => (response.ok ? "" : response.text()))
+    .catch(() => "the app does not answer; try again");
+  if (trouble) showTrouble(`${order.item}: ${trouble}`);
   return !trouble;
 }
 
-/** @param {Entity<Order>} order */
-function card({ key, value: { item, stage } }) {
-  const { label, next } = STEPS[stage];
-  const onclick = () => save(key, next ? { item, stage: next } : undefined);
-  const li = document.createElement("li");
-  li.append(
-    Object.assign(document.createElement("span"), { textContent: item }),
-    Object.assign(document.createElement("button"), { textContent: label, onclick }),
-  );
-  return li;
+/** @type {Map<string, string>} The key of each item that may or may not have been added. */
+const unconfirmed = new Map();
+
+byId("add").onsubmit = async (/** @type {SubmitEvent} */ event) => {
+  event.preventDefault();
+  const field = byId("item");
+  const item = field.value;
+  field.value = "";
+  // The key is an idempotency key: a retry has the same one, so the app adds the order once.
+  const key = unconfirmed.get(item) ?? crypto.getRandomValues(new Uint32Array(3)).join("-");
+  unconfirmed.delete(item);
+  if (await save(key, { item, stage: "new", version: 0 })) return;
+  unconfirmed.set(item, key);
+  field.value ||= item;
+};
+
+/** @type {(action: string, order: Entity<Order>) => void} */
+function press(action, { key, value }) {
+  if (action === "forward" || action === "back") {
+    save(key, { ...value, stage: STAGES[value.stage][action] });
+  } else if (action === "cancel") {
+    save(key, { ...value, stage: "gone" });
+  } else if (action === "edit") {
+    byId("edited").value = value.item;
+    byId("edit").onsubmit = () => void save(key, { ...value, item: byId("edited").value });
+    byId("editor").showModal();
+  }
 }
 
-/** @type {State<Order>} */
-const orders = connect("/realtime").state({ topic: "orders", subject: document.body.dataset.shop });
+byId("keep").onclick = () => byId("editor").close();
 
-orders.subscribe(() => {
-  for (const stage of Object.keys(STEPS)) {
-    byId(stage).replaceChildren(...orders.getSnapshot().filter(({ value }) => value.stage === stage).map(card));
+// Drawing. Each order keeps its element, so an event disturbs neither a click nor the keyboard's focus.
+
+/** @type {Map<string, HTMLElement>} */
+const cards = new Map();
+
+/** @param {Entity<Order>} order */
+function updateCard(order) {
+  const card = cards.get(order.key) ?? byId("card").content.firstElementChild.cloneNode(true);
+  cards.set(order.key, card);
+  const [text, forward] = card.children;
+  const { item, stage } = order.value;
+  if (text.textContent !== item) text.textContent = item;
+  if (forward.textContent !== STAGES[stage].label) forward.textContent = STAGES[stage].label;
+  card.onclick = (/** @type {MouseEvent} */ { target, detail }) => {
+    // The second half of a double click may land on the card that has slid under the pointer.
+    if (target instanceof HTMLButtonElement && detail < 2) press(target.name, order);
+  };
+  return card;
+}
+
+/** @param {readonly Entity<Order>[]} shown */
+function drawCards(shown) {
+  const focused = /** @type {HTMLElement | null} */ (document.activeElement);
+  const stages = new Map(shown.map(({ key, value }) => [key, value.stage]));
+  for (const [key, card] of cards) {
+    if (card.parentElement?.id !== stages.get(key)) card.remove();
+    if (!stages.has(key)) cards.delete(key);
   }
+  for (const stage of Object.keys(STAGES)) {
+    const column = byId(stage);
+    shown.filter(({ value }) => value.stage === stage).sort((a, b) => a.value.number - b.value.number).forEach((order, index) => {
+      const card = updateCard(order);
+      if (column.children[index] !== card) column.insertBefore(card, column.children[index] ?? null);
+    });
+  }
+  // A card that moved to another column has lost the focus.
+  if (focused !== document.activeElement) focused?.focus();
+}
+
+/** Whether the bridge has confirmed access since the page was last shown. */
+let confirmed = false;
+
+function draw() {
   const { phase } = orders.getStatus();
-  byId("phase").textContent = byId("phase").className = phase;
-  if (phase === "failed") byId("trouble").textContent = "You have no access to this shop. Reload once it is given back, or to log in again.";
+  const loggedOut = client.getStatus().phase === "closed";
+  const live = phase === "live" || phase === "incomplete";
+  confirmed = live || (confirmed && phase === "stale");
+  drawCards(confirmed ? orders.getSnapshot() : []);
+  // A failed board is loading again at each retry, which should not make it flicker.
+  if (phase === "loading" && document.body.dataset.phase === "failed") return;
+  if (phase !== document.body.dataset.phase) showTrouble("");
+  document.body.dataset.phase = byId("phase").textContent = phase;
+  byId("submit").disabled = !confirmed;
+  byId("no-access").hidden = phase !== "failed" || loggedOut;
+  byId("logged-out").hidden = !loggedOut;
+}
+
+orders.subscribe(draw);
+
+// Back can restore this page as it was left, also after a logout.
+addEventListener("pagehide", () => {
+  confirmed = false;
+  draw();
 });
 
-byId("add").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const item = /** @type {HTMLInputElement} */ (byId("item"));
-  const key = crypto.getRandomValues(new Uint32Array(3)).join("-");
-  if (await save(key, { item: item.value, stage: "new" })) item.value = "";
-});
+// Nobody is told when access returns, so a failed board asks again. Any other ignores this.
+setInterval(() => client.getStatus().phase === "closed" || orders.retry(), 3000);
