@@ -53,6 +53,11 @@ type Topic struct {
 	Types map[string][]byte
 	// PayloadSchema, if set, is a JSON Schema that replaces the State Protocol.
 	PayloadSchema []byte
+	// Lenient also accepts the operation upsert, and further fields in a message's headers,
+	// which the helpers of @durable-streams/state make. It does not go with PayloadSchema.
+	Lenient bool
+	// IgnoreFormats turns off the validation of "format" in Types and PayloadSchema.
+	IgnoreFormats bool
 }
 
 // Reach says who may read a topic.

@@ -135,6 +135,10 @@ type Topic struct {
 	// PayloadSchema, if set, is a JSON Schema that replaces the State Protocol.
 	PayloadSchema []byte `setting:"payload_schema"`
 	State         bool   `setting:"state"`
+	// Lenient also accepts the operation upsert, and further fields in a message's headers.
+	Lenient bool `setting:"lenient"`
+	// Formats says whether "format" in the topic's schemas is validated. Nil means true.
+	Formats *bool `setting:"formats"`
 }
 
 // Limits bound what callers and producers can ask of the bridge. All are above zero.

@@ -119,6 +119,7 @@ func TestRefusals(t *testing.T) {
 		{topic("state: true"), 3, "state does not go with owner: header"},
 		{topic("reach: published\nstate: true\npayload_schema: {}"), 4, "state does not go with payload_schema"},
 		{topic("types: {a: {}}\npayload_schema: {}"), 3, "types does not go with payload_schema"},
+		{topic("lenient: true\npayload_schema: {}"), 3, "lenient does not go with payload_schema"},
 		{topic("types: {}"), 3, "leave it out"},
 		{topic("types: [a]"), 3, "its schema"},
 		{topic("types:\n  order:"), 4, "topics[0].types.order has no schema"},

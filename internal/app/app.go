@@ -147,6 +147,8 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 			Roles:          t.Roles,
 			Types:          t.Types,
 			PayloadSchema:  t.PayloadSchema,
+			Lenient:        t.Lenient,
+			IgnoreFormats:  t.Formats != nil && !*t.Formats,
 			State:          t.State,
 		})
 	}

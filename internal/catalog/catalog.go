@@ -36,7 +36,7 @@ func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
 		for key, problem := range t.Problems {
 			return nil, fmt.Errorf("topic %s: %s %s", t.Name, key, problem)
 		}
-		if t.rule, err = schema.Compile(t.Types, t.PayloadSchema); err != nil {
+		if t.rule, err = schema.Compile(t.Types, t.PayloadSchema, schema.Lenient(t.Lenient), schema.IgnoreFormats(t.IgnoreFormats)); err != nil {
 			return nil, fmt.Errorf("topic %s: %w", t.Name, err)
 		}
 		c.topics[t.Name] = &t

@@ -29,6 +29,8 @@ type Topic struct {
 	Roles          []string
 	Types          map[string][]byte
 	PayloadSchema  []byte
+	Lenient        bool
+	IgnoreFormats  bool
 	// State is true if the bridge keeps the topic's state.
 	State bool
 
@@ -58,6 +60,7 @@ func (t *Topic) Problems(yield func(key, problem string) bool) {
 		{slices.Contains(t.Roles, ""), "roles", "has an empty role; remove it"},
 		{len(t.PayloadSchema) > 0 && len(t.Types) > 0, "types", replaces},
 		{len(t.PayloadSchema) > 0 && t.State, "state", replaces},
+		{len(t.PayloadSchema) > 0 && t.Lenient, "lenient", replaces},
 		{
 			t.State && t.NeedsAudience(), "state",
 			"does not go with owner: header (the default), as all readers of a subject share its state; set owner: subject, or another reach",

@@ -30,6 +30,7 @@ type pubCmd struct {
 	Creds         string   `placeholder:"FILE" env:"JETBRIDGE_NATS_CREDS_FILE" help:"A NATS credentials file."`
 	SubjectPrefix string   `placeholder:"PREFIX" env:"JETBRIDGE_STREAM_SUBJECT_PREFIX" help:"The bridge's stream.subject_prefix."`
 	Header        []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A NATS header for every message. Repeat it for more."`
+	Lenient       bool     `help:"Also take upsert and further headers: for a topic with lenient: true."`
 	Raw           bool     `help:"Do not ask for State Protocol messages: for a topic with a payload_schema."`
 }
 
@@ -138,14 +139,14 @@ func (c *pubCmd) messages(ctx context.Context, p Process) (messages []message, e
 	if err != nil || c.Raw {
 		return messages, err
 	}
-	rule, err := schema.Compile(nil, nil)
+	rule, err := schema.Compile(nil, nil, schema.Lenient(c.Lenient))
 	if err != nil {
 		return nil, err
 	}
 	depth := config.Default().Limits.MaxEventDepth
 	for _, m := range messages {
 		if _, err := rule.Check(m.body, depth); err != nil {
-			return nil, fmt.Errorf("%s: not a State Protocol message: %w; nothing was published (--raw skips this check)", m.place, err)
+			return nil, fmt.Errorf("%s: not a State Protocol message: %w; nothing was published (--lenient checks as a lenient topic does, and --raw skips this check)", m.place, err)
 		}
 	}
 	return messages, nil

@@ -97,6 +97,14 @@ func TestPubNamesTheBadLineAndPublishesNothing(t *testing.T) {
 	b.pub("", "orders", insert).want(t, "1\n")
 }
 
+func TestPubTakesAnUpsertOnlyWhenLenient(t *testing.T) {
+	b := newBroker(t)
+	const upsert = `{"type":"order","key":"1","value":{},"headers":{"operation":"upsert"}}`
+	b.pub("", "orders", upsert).wantError(t, "--lenient")
+	b.pub("", "orders", "--lenient", "{}").wantError(t, "not a State Protocol message")
+	b.pub("", "orders", "--lenient", upsert).want(t, "1\n")
+}
+
 func TestPubFlags(t *testing.T) {
 	b := newBroker(t)
 	b.pub("", "orders:eu.1", "--raw", "not JSON", "--subject-prefix", "app", "-H", "Jetbridge-Audience: a,b", "-H", "Jetbridge-Audience:c").want(t, "1\n")

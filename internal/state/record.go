@@ -67,6 +67,7 @@ const (
 var opOf = map[string]op{
 	schema.OpInsert:        opPut,
 	schema.OpUpdate:        opPut,
+	schema.OpUpsert:        opPut,
 	schema.OpDelete:        opDelete,
 	schema.OpReset:         opReset,
 	schema.OpSnapshotStart: opSnapshotStart,
