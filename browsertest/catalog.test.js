@@ -69,15 +69,19 @@ export const messages: StateProtocolMessage[] = [
 ];
 `;
 
-test("the manual's command gives a union by type, which the client takes and tsc --strict checks", async (t) => {
-  const bridge = await serve(t, { topics: [{ ...ORDERS, types }] });
-  const cwd = scratch();
-  const env = { ...process.env, PATH: join(tests, "node_modules", ".bin") + delimiter + process.env.PATH };
-  const run = (script) => promisify(execFile)("sh", ["-c", script], { cwd, env }).catch((error) => assert.fail(`${error}${error.stdout}`));
+const UPSERT = `messages.push({ type: "count", key: "1", value: 1, headers: { operation: "upsert", from: "ann" } });`;
 
-  await run(command.replace("http://127.0.0.1:8080", bridge.url).replace("npx json2ts", "json2ts"));
-  writeFileSync(join(cwd, "package.json"), JSON.stringify({ type: "module" }));
-  writeFileSync(join(cwd, "program.ts"), PROGRAM);
-  writeFileSync(join(cwd, "sample.ts"), sample.replace('"jetbridge"', JSON.stringify(join(root, "client", "jetbridge.js"))));
-  await run("tsc --strict --noEmit --module nodenext --target es2022 program.ts sample.ts");
-});
+for (const lenient of [false, true]) {
+  test(`the manual's command gives a union by type, which the client takes and tsc --strict checks (lenient: ${lenient})`, async (t) => {
+    const bridge = await serve(t, { topics: [{ ...ORDERS, types, lenient }] });
+    const cwd = scratch();
+    const env = { ...process.env, PATH: join(tests, "node_modules", ".bin") + delimiter + process.env.PATH };
+    const run = (script) => promisify(execFile)("sh", ["-c", script], { cwd, env }).catch((error) => assert.fail(`${error}${error.stdout}`));
+
+    await run(command.replace("http://127.0.0.1:8080", bridge.url).replace("npx json2ts", "json2ts"));
+    writeFileSync(join(cwd, "package.json"), JSON.stringify({ type: "module" }));
+    writeFileSync(join(cwd, "program.ts"), PROGRAM + (lenient ? UPSERT : `// @ts-expect-error The topic is strict.\n${UPSERT}`));
+    writeFileSync(join(cwd, "sample.ts"), sample.replace('"jetbridge"', JSON.stringify(join(root, "client", "jetbridge.js"))));
+    await run("tsc --strict --noEmit --module nodenext --target es2022 program.ts sample.ts");
+  });
+}
