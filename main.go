@@ -4,17 +4,14 @@ package main
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
+	"github.com/jetbridge/jetbridge/client"
 	"github.com/jetbridge/jetbridge/internal/cli"
 )
-
-//go:embed client/jetbridge.js
-var clientJS []byte
 
 // version is set by the linker in a release or an image.
 var version string
@@ -25,7 +22,7 @@ func main() {
 	context.AfterFunc(ctx, stop)
 
 	err := cli.Run(ctx, os.Args[1:], cli.Process{
-		Name: os.Args[0], Version: version, ClientJS: clientJS,
+		Name: os.Args[0], Version: version, ClientJS: client.Script(),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 	})
 	if err != nil {

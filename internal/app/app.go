@@ -21,6 +21,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/grants"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
 	"github.com/jetbridge/jetbridge/internal/metrics"
+	"github.com/jetbridge/jetbridge/internal/natsd"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
@@ -54,6 +55,7 @@ type app struct {
 	opts     Options
 	logger   *slog.Logger
 	nc       *nats.Conn
+	embedded *natsd.Server // nil if NATS is external
 	js       natsjs.JetStream
 	registry *prometheus.Registry
 

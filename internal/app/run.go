@@ -53,8 +53,35 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		return err
 	}
 	defer ln.Close()
+	a, err := start(cfg, opts)
+	if err != nil {
+		return err
+	}
 	addresses := Addresses{HTTP: ln.Addr().String()}
+	if a.embedded != nil {
+		addresses.NATS = a.embedded.Addr()
+	}
+	server := newServer(a.router, a.logger)
+	a.tasks = append(a.tasks,
+		func(context.Context) error {
+			if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
+				return fmt.Errorf("serve HTTP: %w", err)
+			}
+			return nil
+		},
+		func(ctx context.Context) error { return a.announce(ctx, addresses) },
+	)
+	a.logger.Info("listening", "version", opts.Version, "http", addresses.HTTP, "embedded_nats", cmp.Or(addresses.NATS, "off"))
+	return a.run(ctx, func(ctx context.Context) error {
+		defer server.Close()
+		return server.Shutdown(ctx)
+	})
+}
 
+// start connects to NATS, which it first starts if that is embedded, and wires the
+// parts. The app's run releases what start has opened.
+func start(cfg *config.Config, opts Options) (_ *app, err error) {
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	closed := make(chan struct{})
 	natsOpts := []nats.Option{nats.ClosedHandler(func(*nats.Conn) { close(closed) })}
 	var embedded *natsd.Server
@@ -67,43 +94,38 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 			Logger:     opts.Logger,
 		})
 		if err != nil {
-			return err
+			return nil, err
 		}
-		defer embedded.Close()
-		addresses.NATS = embedded.Addr()
+		defer func() {
+			if err != nil {
+				embedded.Close()
+			}
+		}()
 		natsOpts = append(natsOpts, embedded.InProcess())
 	}
 	nc, err := connect(cfg.NATS, opts.Logger, natsOpts...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer nc.Close()
-
 	a, err := assemble(cfg, opts, nc)
 	if err != nil {
-		return err
+		nc.Close()
+		return nil, err
 	}
-	server := newServer(a.router, a.logger)
-	a.tasks = append(a.tasks,
-		func(context.Context) error {
-			if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
-				return fmt.Errorf("serve HTTP: %w", err)
-			}
-			return nil
-		},
-		func(ctx context.Context) error { return a.watchConnection(ctx, closed) },
-		func(ctx context.Context) error { return a.announce(ctx, addresses) },
-	)
-	if embedded != nil {
+	a.tasks = append(a.tasks, func(ctx context.Context) error { return a.watchConnection(ctx, closed) })
+	if a.embedded = embedded; embedded != nil {
 		a.tasks = append(a.tasks, func(ctx context.Context) error { return a.watchStore(ctx, embedded) })
 	}
-	a.logger.Info("listening", "version", opts.Version, "http", addresses.HTTP, "embedded_nats", cmp.Or(addresses.NATS, "off"))
-	return a.run(ctx, server)
+	return a, nil
 }
 
-// run gives the tasks a context that outlives ctx, as sockets and requests need
-// them until they have drained.
-func (a *app) run(ctx context.Context, server *http.Server) error {
+// run gives the tasks a context that outlives ctx, as sockets and requests need them
+// until they have drained. endRequests waits for the HTTP requests under way.
+func (a *app) run(ctx context.Context, endRequests func(context.Context) error) error {
+	if a.embedded != nil {
+		defer a.embedded.Close()
+	}
+	defer a.nc.Close()
 	working, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	group, working := errgroup.WithContext(working)
@@ -115,14 +137,14 @@ func (a *app) run(ctx context.Context, server *http.Server) error {
 		a.logger.Info("draining", "connections", a.hub.Stats().Connections)
 	case <-working.Done():
 	}
-	a.drain(server)
+	a.drain(endRequests)
 	stop()
 	return group.Wait()
 }
 
 // drain keeps the listener open while the sockets leave, so that a load balancer
 // reads "unready" and a late client hears "restarting" instead of a refused connection.
-func (a *app) drain(server *http.Server) {
+func (a *app) drain(endRequests func(context.Context) error) {
 	a.unready.Store(port.Refuse(port.Restarting, "the bridge is draining before it stops"))
 	requests, cancel := context.WithTimeout(context.Background(), requestsDone)
 	defer cancel()
@@ -132,9 +154,8 @@ func (a *app) drain(server *http.Server) {
 	if err := a.sockets.Shutdown(sockets); err != nil {
 		a.logger.Warn("cut the sockets that did not close in time")
 	}
-	if err := server.Shutdown(requests); err != nil {
+	if err := endRequests(requests); err != nil {
 		a.logger.Warn("cut the requests that did not finish in time")
-		_ = server.Close() // Its error is the listener's, which Shutdown has closed.
 	}
 }
 

@@ -14,7 +14,7 @@ const module = "github.com/jetbridge/jetbridge"
 // layers lists the product's packages. Each imports only from the layers below its own.
 var layers = [][]string{
 	{""},
-	{"internal/cli"},
+	{"internal/cli", "sidecar"},
 	{"internal/app"},
 	{"config"},
 	{
@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/feed", "internal/access"},
 	{"internal/catalog"},
 	{"internal/schema", "internal/port"},
-	{"internal/charset"},
+	{"client", "internal/charset"},
 }
 
 // outside are the packages that the binary does not link.

@@ -1,0 +1,46 @@
+// Package sidecar runs all of jetbridge inside a Go program, as an [http.Handler].
+//
+// It has every route that "jetbridge serve" has, under the setting base_path. The
+// program's own server listens, so the settings listen, tls and log are not used.
+package sidecar
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/client"
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/app"
+)
+
+// Sidecar is a bridge with all its routes and stores. It is safe for concurrent use.
+type Sidecar struct{ mounted *app.Mounted }
+
+// New checks the settings, starts the embedded NATS server if they ask for it, and
+// begins to connect to NATS. Get cfg from [config.Load], or change [config.Default].
+// A nil logger means [slog.Default].
+//
+// Unless New fails, call [Sidecar.Run] once: it releases all of this when it returns.
+func New(cfg *config.Config, logger *slog.Logger) (*Sidecar, error) {
+	mounted, err := app.Mount(cfg, app.Options{ClientJS: client.Script(), Logger: logger})
+	if err != nil {
+		return nil, err
+	}
+	return &Sidecar{mounted}, nil
+}
+
+// Run works until ctx ends. It then tells the sockets to reconnect, waits a few seconds
+// for them and for requests under way, and returns nil. It waits for a NATS that is out
+// of reach; an error means that a person must change something.
+func (s *Sidecar) Run(ctx context.Context) error { return s.mounted.Run(ctx) }
+
+// Ready returns nil when GET /readyz would answer 200, and otherwise the cause.
+func (s *Sidecar) Ready() error { return s.mounted.Ready() }
+
+// ServeHTTP serves the routes. Give it whole paths, base_path included.
+func (s *Sidecar) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mounted.ServeHTTP(w, r) }
+
+// Bridge returns the sidecar's bridge, for Head, Revoke and Subscribe. The sidecar runs it.
+func (s *Sidecar) Bridge() *bridge.Bridge { return s.mounted.Bridge() }

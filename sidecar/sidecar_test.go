@@ -1,0 +1,75 @@
+package sidecar_test
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/sidecar"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const settings = `
+auth: {jwt: {secret: a-secret-of-exactly-32-bytes-...}}
+nats: {embedded: {listen: "127.0.0.1:0"}}
+topics: [{name: orders, reach: consented, state: true}]
+`
+
+func TestARevocationFromGoOutlivesARestart(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "jetbridge.yaml")
+	if err := os.WriteFile(file, []byte(settings), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg := must(config.Load(file))
+	token := must(auth.Mint(auth.JWTOptions{Secret: cfg.Auth.JWT.Secret}, auth.Claims{Subject: "ann", Grants: []string{"orders"}, TTL: time.Hour}))
+
+	for _, want := range []int{http.StatusOK, http.StatusForbidden} {
+		s := must(sidecar.New(cfg, slog.New(slog.DiscardHandler)))
+		ctx, stop := context.WithCancel(t.Context())
+		stopped := make(chan error)
+		go func() { stopped <- s.Run(ctx) }()
+		rig.Eventually(t, "the sidecar", func() bool { return s.Ready() == nil })
+		get := func(path string) *httptest.ResponseRecorder {
+			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil)
+			r.Header.Set("Authorization", "Bearer "+token)
+			s.ServeHTTP(w, r)
+			return w
+		}
+		if w := get("/state/orders/42"); w.Code != want {
+			t.Errorf("got %d %s, want %d", w.Code, w.Body, want)
+		}
+		if w := get("/client.js"); !strings.Contains(w.Body.String(), "export function connect") {
+			t.Errorf("the client is not served: %d %.80s", w.Code, w.Body)
+		}
+		if err := s.Bridge().Revoke(ctx, "ann", "orders", "42"); err != nil {
+			t.Error(err)
+		}
+		stop()
+		if err := <-stopped; err != nil || s.Ready() == nil {
+			t.Fatalf("stopped with %v, and Ready says %v", err, s.Ready())
+		}
+	}
+}
+
+func TestSettingsThatCannotServeAreRefused(t *testing.T) {
+	cfg := config.Default()
+	cfg.NATS.Embedded.DataDir = filepath.Join(t.TempDir(), "data")
+	if _, err := sidecar.New(cfg, nil); err == nil || !strings.Contains(err.Error(), "at least one topic") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := os.Stat(cfg.NATS.Embedded.DataDir); err == nil {
+		t.Error("a data directory was left behind")
+	}
+}
