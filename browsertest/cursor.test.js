@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { ModelBridge } from "./support/model.js";
 import { scripted } from "./support/script.js";
 
-const weights = { publish: 8, obey: 6, advance: 10, deliver: 12, ping: 3, drop: 2, connect: 4, subscribe: 2, unsubscribe: 1, settle: 1 };
+const weights = { publish: 8, obey: 6, advance: 10, deliver: 12, ping: 3, drop: 2, dismiss: 1, connect: 4, subscribe: 2, unsubscribe: 1, settle: 1 };
 
 function histories(faults) {
   const steps = Object.entries({ ...weights, ...faults }).flatMap(([name, weight]) => Array(weight).fill(name));
@@ -26,6 +26,7 @@ async function play(history) {
     deliver: () => bridge.deliver(),
     ping: () => bridge.ping(),
     drop: () => bridge.drop(),
+    dismiss: () => bridge.dismiss(),
     replace: () => bridge.replace(),
     connect: async () => bridge.socket || bridge.attach(await script.socket()),
     async settle() {

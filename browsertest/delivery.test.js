@@ -8,12 +8,12 @@ import { relay } from "./support/network.js";
 import { eventually } from "./support/wait.js";
 
 /** Opens a page that follows a filter, and waits until it is subscribed. */
-async function follow(t, url, from, token) {
+async function follow(t, url, from, { token, pingSeconds = 1 } = {}) {
   const page = await open(t, await site(t));
   if (token) await page.exposeFunction("token", token);
-  await page.evaluate(async ([base, filter]) => {
+  await page.evaluate(async ([base, filter, seconds]) => {
     const { connect } = await import(`${base}/client.js`);
-    const client = connect(base, { transport: window.transport, pingSeconds: 1, token: window.token });
+    const client = connect(base, { transport: window.transport, pingSeconds: seconds, token: window.token });
     const seen = (window.seen = { ids: [], truncated: 0, subscribed: 0, losses: [] });
     client.watchStatus(() => {
       const { error } = client.getStatus();
@@ -26,7 +26,7 @@ async function follow(t, url, from, token) {
       onError: reject,
     }));
     window.client = client;
-  }, [url, from]);
+  }, [url, from, pingSeconds]);
   return page;
 }
 
@@ -40,7 +40,7 @@ test("every event comes exactly once across kill -9, a cut in mid-replay, silenc
   const bridge = await serve(t, { auth: { jwt: JWT } });
   const network = await relay(t, bridge);
   let token = () => mint({ sub: "reader" });
-  const page = await follow(t, network.url, { topic: "orders" }, () => token());
+  const page = await follow(t, network.url, { topic: "orders" }, { token: () => token() });
 
   const acknowledged = [];
   let publishing = true;
@@ -110,6 +110,20 @@ test("a quiet subscription on a busy stream reconnects with no false truncated",
   assert.equal(await page.evaluate("seen.truncated"), 0);
 });
 
+test("a quiet subscription that has had no ping is not told truncated after a deploy", async (t) => {
+  const bridge = await serve(t, { stream: { max_msgs: 100 } });
+  const network = await relay(t, bridge);
+  const page = await follow(t, network.url, { topic: "orders", subject: "quiet" }, { pingSeconds: 60 });
+  for (let batch = 0; batch < 3; batch++) {
+    await bridge.publish("orders/busy", ...many(80));
+    // The answer waits until the bridge has read the batch, so retention never overtakes it.
+    await bridge.entities("orders/quiet");
+  }
+  await bridge.redeploy();
+  const ids = await bridge.publish("orders/quiet", insert(1));
+  await becomes(page, "[seen.ids, seen.truncated, seen.losses[0].code]", [ids, 0, "server_restart"]);
+});
+
 test("after truncated, a cut in mid-replay loses nothing that remains", async (t) => {
   const bridge = await serve(t, { stream: { max_msgs: 500 } });
   const network = await relay(t, bridge);
@@ -141,5 +155,5 @@ for (const [target, type] of [["window", "online"], ["document", "visibilitychan
 
 test("a page with a bad token is told so and stops", async (t) => {
   const bridge = await serve(t, { auth: { jwt: JWT } });
-  await assert.rejects(follow(t, bridge.url, { topic: "orders" }, () => `${mint({ sub: "reader" })}x`), /jetbridge: .*token/);
+  await assert.rejects(follow(t, bridge.url, { topic: "orders" }, { token: () => `${mint({ sub: "reader" })}x` }), /jetbridge: .*token/);
 });

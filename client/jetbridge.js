@@ -408,7 +408,7 @@ const createLink = (context, stream) => {
     const frame = JSON.parse(text);
     const { type, message, cursor } = frame;
     const sub = named.get(frame.identifier);
-    if (type === "ping") {
+    if (type === "ping" || type === "disconnect") {
       // The cursor says nothing of subscriptions that the bridge had not yet accepted.
       for (const each of named.values()) if (each.accepted && cursor > Number(each.cursor)) each.cursor = cursor;
     }

@@ -86,13 +86,24 @@ export class ModelBridge {
   }
 
   ping() {
-    if (this.socket && !this.ending) this.outbox.push({ type: "ping", cursor: Math.min(this.head, ...this.subs.map((sub) => sub.cursor)) });
+    if (this.socket && !this.ending) this.outbox.push({ type: "ping", cursor: this.#cursor() });
+  }
+
+  /** Sends the client away as a deploy does, with a last cursor. */
+  dismiss() {
+    if (!this.socket || this.ending) return;
+    this.outbox.push({ type: "disconnect", reason: "server_restart", reconnect: true, cursor: this.#cursor() });
+    this.ending = true;
   }
 
   /** Loses the socket, with all that is on the wire. */
   drop() {
     this.socket?.onclose();
     this.socket = undefined;
+  }
+
+  #cursor() {
+    return Math.min(this.head, ...this.subs.map((sub) => sub.cursor));
   }
 
   #subscribed({ identifier }, truncated) {
