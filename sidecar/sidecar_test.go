@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/jetbridge/jetbridge/client"
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/auth"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
@@ -50,7 +51,7 @@ func TestARevocationFromGoOutlivesARestart(t *testing.T) {
 		if w := get("/state/orders/42"); w.Code != want {
 			t.Errorf("got %d %s, want %d", w.Code, w.Body, want)
 		}
-		if w := get("/client.js"); !strings.Contains(w.Body.String(), "export function connect") {
+		if w := get("/client.js"); w.Body.Len() == 0 || w.Body.String() != string(client.Script()) {
 			t.Errorf("the client is not served: %d %.80s", w.Code, w.Body)
 		}
 		if err := s.Bridge().Revoke(ctx, "ann", "orders", "42"); err != nil {
