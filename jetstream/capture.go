@@ -24,7 +24,7 @@ func (l *log) recordNewTopics(ctx context.Context, cfg *jetstream.StreamConfig, 
 		}
 		// Another bridge may have added the topic since cfg was read.
 		if !l.captures(info.Config, topic) {
-			natsio.RecordCapture(cfg, info, l.prefix+topic)
+			natsio.RecordCapture(cfg, info, l.natsSubject(topic, ""))
 		}
 	}
 	return nil

@@ -42,6 +42,7 @@ type follower struct {
 }
 
 func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) error {
+	l.mapSubjects(spec.Roots)
 	f := &follower{log: l, spec: spec, to: to}
 	defer l.followed.Store(nil)
 	var lostAt, warnedAt, switchedAt time.Time // all zero while the stream is in reach

@@ -55,6 +55,8 @@ type log struct {
 	opts   Options
 	stream *natsio.Stream
 	prefix string // of the stream's subjects, with its dot
+	// subjects is final once Follow has been called.
+	subjects atomic.Pointer[port.SubjectMap]
 
 	// followed is the follower's position, which every answer must agree with.
 	followed atomic.Pointer[port.Position]
@@ -86,6 +88,7 @@ func New(nc *nats.Conn, opts Options) (*Stream, error) {
 		}
 		l.prefix = opts.SubjectPrefix + "."
 	}
+	l.mapSubjects(nil)
 	var err error
 	l.js, err = natsio.JetStream(nc, opts.Domain)
 	l.stream = natsio.NewStream(l.js, opts.Name, requestTimeout)

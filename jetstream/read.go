@@ -84,8 +84,6 @@ func (l *log) confirmedNext(ctx context.Context, id, through uint64) (natsio.Mes
 
 func (l *log) message(stored natsio.Message) port.Message {
 	m := port.Message{ID: stored.Seq, NATSSubject: stored.Subject, Stored: stored.Stored, Header: stored.Header, BadHeader: stored.BadHeader, Body: stored.Body}
-	if rest, ok := strings.CutPrefix(stored.Subject, l.prefix); ok {
-		m.Subject = rest
-	}
+	m.Subject = l.topicSubject(stored.Subject)
 	return m
 }

@@ -19,7 +19,9 @@ type Log interface {
 
 // Spec is what the bridge needs the stream to hold.
 type Spec struct {
-	Topics        []string
+	Topics []string
+	// Roots has the NATS subject of each topic that declares one.
+	Roots         map[string]string
 	MaxEventBytes int
 }
 
@@ -83,7 +85,7 @@ type Page struct {
 type Message struct {
 	ID          uint64
 	NATSSubject string
-	// Subject is NATSSubject less the stream's prefix, or empty if it lacks the prefix.
+	// Subject is NATSSubject as "topic" or "topic.subject", or empty if it cannot be a topic's.
 	Subject string
 	Stored  time.Time
 	Header  map[string][]string

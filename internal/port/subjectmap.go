@@ -1,0 +1,55 @@
+package port
+
+import "strings"
+
+// SubjectMap translates between the topics of one stream and its NATS subjects.
+// A topic's root is the NATS subject of an event that has no subject of its own.
+type SubjectMap struct {
+	prefix string            // with its dot
+	roots  map[string]string // by topic
+	topics map[string]string // by root
+}
+
+// NewSubjectMap returns the map of a stream. A topic's root is the one in roots, or else
+// its name after the prefix. No root may equal another or be a prefix of it.
+func NewSubjectMap(prefix string, roots map[string]string) *SubjectMap {
+	m := &SubjectMap{roots: roots, topics: map[string]string{}}
+	if prefix != "" {
+		m.prefix = prefix + "."
+	}
+	for topic, root := range roots {
+		m.topics[root] = topic
+	}
+	return m
+}
+
+// ToNATS returns the NATS subject of a topic's subject, which may be a pattern.
+// For an empty subject it returns the topic's root.
+func (m *SubjectMap) ToNATS(topic, subject string) string {
+	root, ok := m.roots[topic]
+	if !ok {
+		root = m.prefix + topic
+	}
+	if subject == "" {
+		return root
+	}
+	return root + "." + subject
+}
+
+// FromNATS returns a NATS subject as "topic" or "topic.subject". The topic may be an
+// undeclared one. The result is empty if the NATS subject cannot belong to any topic.
+func (m *SubjectMap) FromNATS(natsSubject string) string {
+	for end := 0; len(m.topics) > 0 && end <= len(natsSubject); end++ {
+		if end == len(natsSubject) || natsSubject[end] == '.' {
+			if topic, ok := m.topics[natsSubject[:end]]; ok {
+				return topic + natsSubject[end:]
+			}
+		}
+	}
+	rest, ok := strings.CutPrefix(natsSubject, m.prefix)
+	topic, _, _ := strings.Cut(rest, ".")
+	if _, hasOwnRoot := m.roots[topic]; !ok || hasOwnRoot {
+		return ""
+	}
+	return rest
+}
