@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
 import { findChromium } from "./paths.js";
 import { PATIENCE_MS, eventually } from "./wait.js";
+
+export { html, site } from "./site.js";
 
 const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"], ignoreDefaultArgs: ["--disable-back-forward-cache"] });
 after(() => browser.close());
@@ -20,16 +20,6 @@ export async function open(t, url) {
   await page.goto(url);
   return page;
 }
-
-/** Serves an app's origin, by default a blank page, and returns its address. */
-export async function site(t, handler = html("")) {
-  const server = createServer(handler);
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  t.after(() => server.close().closeAllConnections());
-  return `http://127.0.0.1:${server.address().port}`;
-}
-
-export const html = (body) => (_, response) => response.setHeader("Content-Type", "text/html; charset=utf-8").end(`<!doctype html>${body}`);
 
 /** Waits until an expression in the page has the value. */
 export const becomes = (page, expression, want) => eventually(async () => assert.deepEqual(await page.evaluate(expression), want));
