@@ -2,7 +2,9 @@ package natsio
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -23,6 +25,12 @@ func NeedsMaxBytes(err error) bool { return ErrorCode(err) == codeNeedsMaxBytes 
 // HasNoRoom reports whether the account or the server refused a stream for its max_bytes.
 func HasNoRoom(err error) bool {
 	return ErrorCode(err) == codeNoStorage || ErrorCode(err) == codeStreamTooLarge
+}
+
+// IsFull reports whether a stream refused a message because of one of its own limits.
+func IsFull(err error) bool {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && strings.HasPrefix(api.Description, "maximum ")
 }
 
 // EnsureLimited is [Stream.Ensure] for an account that requires max_bytes. It asks for

@@ -20,25 +20,29 @@ const (
 	maxPartBytes = 512 << 10
 	// reopenEvery is how often a stream with one replica is checked, as it may be given more.
 	reopenEvery = time.Second
+	// minStreamBytes is the least that the stream asks for, in an account that requires max_bytes.
+	minStreamBytes = 24 << 20
 )
 
 var errFenced = errors.New("another bridge wrote first")
 
 // store is the stream that holds the journals, one subject for each topic. It reads
-// only from the stream's leader: a follower's "no such message" proves nothing.
+// only from the stream's leader, because a follower may lack the newest messages.
 type store struct {
-	js     jetstream.JetStream
-	config jetstream.StreamConfig
-	prefix string
-	stream *natsio.Stream
+	js             jetstream.JetStream
+	config         jetstream.StreamConfig
+	prefix         string
+	stream, events *natsio.Stream
 	// reopenAt is when the stream must next be checked, in Unix nanoseconds.
 	reopenAt atomic.Int64
+	lifetime lifetimeRecorder
 }
 
 func newStore(js jetstream.JetStream, eventStream string, replicas int) *store {
 	prefix := "_JETBRIDGE." + eventStream + ".state."
 	name := eventStream + "_STATE"
-	return &store{js: js, prefix: prefix, stream: natsio.NewStream(js, name, callTimeout), config: jetstream.StreamConfig{
+	stream, events := natsio.NewStream(js, name, callTimeout), natsio.NewStream(js, eventStream, callTimeout)
+	return &store{js: js, prefix: prefix, stream: stream, events: events, config: jetstream.StreamConfig{
 		Name:        name,
 		Description: "The state that jetbridge folded from the stream " + eventStream,
 		Subjects:    []string{prefix + "*"},
@@ -57,6 +61,11 @@ func (s *store) open(ctx context.Context) error {
 		return nil
 	}
 	info, err := s.stream.Ensure(ctx, s.config, s.adjust)
+	if natsio.NeedsMaxBytes(err) {
+		if info, err = s.events.Info(ctx); err == nil {
+			info, err = s.stream.EnsureLimited(ctx, s.config, max(info.Config.MaxBytes/2, minStreamBytes), s.adjust)
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("open the stream %s: %w", s.config.Name, err)
 	}
@@ -77,6 +86,7 @@ func (s *store) adjust(found *jetstream.StreamConfig) error {
 		return errors.New("its retention policy would remove state; create it with limits retention")
 	}
 	found.Replicas = max(found.Replicas, s.config.Replicas)
+	found.AllowDirect = false // With it, a read behind a leaf node would begin with a Direct Get.
 	return nil
 }
 
@@ -85,6 +95,7 @@ func (s *store) last(ctx context.Context, topic string) (message, error) {
 	if err := s.open(ctx); err != nil {
 		return message{}, err
 	}
+	s.recordLifetime(ctx, false)
 	return s.decode(s.stream.Last(ctx, s.prefix+topic))
 }
 
@@ -132,6 +143,8 @@ func (s *store) append(ctx context.Context, topic string, m message, after uint6
 	switch {
 	case natsio.IsConflict(err):
 		return 0, errFenced
+	case natsio.IsFull(err):
+		return 0, fmt.Errorf("the stream %s is full; raise its max_bytes: %w", s.config.Name, err)
 	case err != nil:
 		return 0, err
 	}

@@ -77,6 +77,10 @@ func (t *topic) write(ctx context.Context) (err error) {
 		return t.startCompaction(ctx, t.last.Base)
 	}
 
+	if adopted, err := t.adoptEpoch(ctx); adopted || err != nil {
+		return err
+	}
+
 	next := t.last.header
 	var entries []entry
 	var compacted bool
@@ -229,6 +233,7 @@ func (t *topic) releaseLease(ctx context.Context) error {
 	if !t.isWriter() {
 		return nil
 	}
+	t.store.recordLifetime(ctx, true)
 	m := message{header: t.last.header}
 	m.Part, m.More, m.Writer, m.LoadCost = 0, false, "", m.LoadCost+minLoadCost
 	if _, err := t.appendMessage(ctx, m, t.last.seq); !errors.Is(err, errFenced) {

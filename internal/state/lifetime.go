@@ -1,0 +1,105 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/natsio"
+)
+
+// An older NATS server can give the event stream a new epoch though nothing was replaced.
+// The state would then drop its entities. So on such a server, the state stream's
+// metadata holds the event stream's [natsio.Lifetime].
+
+const (
+	lifetimeKey = "jetbridge.events-lifetime"
+	// recordLifetimeEvery is for a bridge behind a leaf node, which does not notice the
+	// server's restart. Any other records the lifetime when it reconnects.
+	recordLifetimeEvery = 5 * time.Minute
+	// quietAfter is how long the event stream must be idle before its newest message is
+	// recorded as seen. That message's timestamp outlives the message.
+	quietAfter = time.Second
+)
+
+// lifetimeRecorder keeps the stored lifetime recent, with few writes.
+type lifetimeRecorder struct {
+	sync.Mutex
+	// needed is false if the server was found not to need a lifetime.
+	needed                bool
+	checkedAt, recordedAt time.Time
+	// reconnects and seen are the connection's count and the server's time at recordedAt.
+	reconnects uint64
+	seen       time.Time
+}
+
+// recordLifetime extends the stored lifetime if that is due, or if the bridge is stopping.
+// After a failure it stays due.
+func (s *store) recordLifetime(ctx context.Context, stopping bool) {
+	r := &s.lifetime
+	r.Lock()
+	defer r.Unlock()
+	reconnects := s.js.Conn().Stats().Reconnects
+	due := reconnects != r.reconnects || time.Since(r.recordedAt) > recordLifetimeEvery || stopping && r.needed
+	if !due && (!r.needed || time.Since(r.checkedAt) < quietAfter) {
+		return
+	}
+	r.checkedAt = time.Now()
+	events, err := s.events.Info(ctx)
+	if err != nil {
+		return
+	}
+	if last := events.State.LastTime; !due && (!last.After(r.seen) || events.TimeStamp.Sub(last) < quietAfter) {
+		return
+	}
+	if r.needed = natsio.VersionOf(events.Config).ForgetsCreated() && events.Config.Replicas <= 1; r.needed {
+		_, err = s.stream.Update(ctx, func(config *jetstream.StreamConfig) error {
+			if config.Metadata == nil {
+				config.Metadata = map[string]string{}
+			}
+			config.Metadata[lifetimeKey] = natsio.ParseLifetime(config.Metadata[lifetimeKey]).Extend(events).String()
+			return nil
+		})
+	}
+	if err == nil || natsio.ErrorCode(err) != 0 { // A refusal would only be repeated.
+		r.recordedAt, r.reconnects, r.seen = time.Now(), reconnects, events.TimeStamp
+	}
+}
+
+// isSameStream reports whether the event stream has the epoch now, and had the epoch before.
+func (s *store) isSameStream(ctx context.Context, before, now string) (bool, error) {
+	state, err := s.stream.Info(ctx)
+	if err != nil || state.Config.Metadata[lifetimeKey] == "" {
+		return false, err
+	}
+	events, err := s.events.Info(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return natsio.Epoch(events) == now && natsio.ParseLifetime(state.Config.Metadata[lifetimeKey]).Extend(events).HadEpoch(before), nil
+}
+
+// adoptEpoch moves the journal to the epoch that the backlog begins with, if that is only
+// a new name for the same stream. It keeps the cursor, and reports whether it moved.
+func (t *topic) adoptEpoch(ctx context.Context) (bool, error) {
+	s := t.backlog.first()
+	if s == nil || !s.restarted || s.through.Epoch == t.last.Epoch {
+		return false, nil
+	}
+	if same, err := t.store.isSameStream(ctx, t.last.Epoch, s.through.Epoch); !same {
+		return false, err
+	}
+	next := t.last.header
+	next.Epoch = s.through.Epoch
+	if err := t.appendRecord(ctx, nil, next); err != nil {
+		return false, err
+	}
+	t.logger.Info("NATS gave the stream a new creation time without replacing it; the state is kept", "epoch", next.Epoch)
+	t.restartTail(ctx)
+	return true, nil
+}
