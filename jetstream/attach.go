@@ -27,7 +27,7 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := f.newPuller(ctx, a.From+1)
+	p, err := f.newPuller(ctx, a.From+1, info.Config.ConsumerLimits)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ var errChanged = errors.New("the stream was replaced or has lost messages")
 func boundsOf(info *jetstream.StreamInfo) port.Bounds {
 	b := port.Bounds{
 		Epoch:  natsio.Epoch(info),
-		Origin: max(info.Config.FirstSeq, 1),
+		Origin: originOf(info),
 		First:  info.State.FirstSeq,
 		Last:   natsio.Head(info),
 		Settle: natsio.SettleTime(info),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -22,8 +23,6 @@ const (
 	errCodeSubjectOverlap jetstream.ErrorCode = 10065
 	errCodeInvalidConfig  jetstream.ErrorCode = 10052
 	errCodeNotClustered   jetstream.ErrorCode = 10074
-	errCodeNoStorage      jetstream.ErrorCode = 10047
-	errCodeNeedsMaxBytes  jetstream.ErrorCode = 10113
 )
 
 // setupError is a fault that only an operator can fix. At start-up it ends the bridge.
@@ -35,9 +34,6 @@ func setupErrorf(format string, args ...any) error { return setupError{fmt.Error
 // it first. Only the first call applies the limits, so that bridges with different
 // settings do not keep undoing each other's.
 func (l *log) ensure(ctx context.Context, spec port.Spec, highestID uint64, first bool) (*jetstream.StreamInfo, error) {
-	if l.nc.IsConnected() && !l.serverIsAtLeast(2, 11) {
-		return nil, setupErrorf("NATS %s is too old: catching up needs batched Direct Get, from 2.11", l.nc.ConnectedServerVersion())
-	}
 	if l.opts.Adopt {
 		info, err := l.stream.Info(ctx)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -45,9 +41,12 @@ func (l *log) ensure(ctx context.Context, spec port.Spec, highestID uint64, firs
 		} else if err != nil {
 			return nil, err
 		}
-		return info, checkAdopted(info.Config)
+		return info, cmp.Or(checkVersion(info.Config), checkAdopted(info.Config))
 	}
-	info, err := l.stream.Ensure(ctx, l.newConfig(spec, highestID), func(cfg *jetstream.StreamConfig) error {
+	edit := func(cfg *jetstream.StreamConfig) error {
+		if err := checkVersion(*cfg); err != nil {
+			return err
+		}
 		if cfg.Metadata[ownerKey] != ownerValue {
 			return setupErrorf("stream %s was not made by jetbridge; set stream.manage to false to use it as it is, or choose another stream.name", l.opts.Name)
 		}
@@ -59,9 +58,22 @@ func (l *log) ensure(ctx context.Context, spec port.Spec, highestID uint64, firs
 			return err
 		}
 		cfg.Subjects = append(cfg.Subjects, l.missingSubjects(*cfg, spec)...)
-		return nil
-	})
+		return l.preventPurge(ctx, cfg)
+	}
+	info, err := l.stream.Update(ctx, edit)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		// Only a stream shows which server runs JetStream, so edit adds what depends on its version.
+		first = true
+		info, err = l.stream.Ensure(ctx, l.newConfig(spec, highestID), edit)
+	}
 	return info, l.explain(err)
+}
+
+func checkVersion(cfg jetstream.StreamConfig) error {
+	if natsio.VersionOf(cfg).Before(11, 0) {
+		return setupErrorf("the NATS server that holds stream %s is too old: catching up needs batched Direct Get, from 2.11", cfg.Name)
+	}
+	return nil
 }
 
 // newConfig describes a new stream, whose ids start above highestID.
@@ -91,20 +103,22 @@ func (l *log) newConfig(spec port.Spec, highestID uint64) jetstream.StreamConfig
 }
 
 func (l *log) applyLimits(cfg *jetstream.StreamConfig, spec port.Spec) {
+	if cfg.MaxAge != l.opts.MaxAge && cfg.Duplicates < duplicateWindow {
+		cfg.Duplicates = 0 // The server picks two minutes, or less if max_age or its own limit is less.
+	}
 	cfg.MaxAge = l.opts.MaxAge
 	cfg.MaxBytes = cmp.Or(l.opts.MaxBytes, -1)
 	cfg.MaxMsgs = cmp.Or(l.opts.MaxMsgs, -1)
 	cfg.MaxMsgSize = int32(min(spec.MaxEventBytes, 1<<31-1))
 	cfg.Replicas = l.opts.Replicas
-	cfg.AllowAtomicPublish = l.serverIsAtLeast(2, 12)
-	cfg.Duplicates = max(cfg.Duplicates, duplicateWindow)
+	cfg.AllowAtomicPublish = natsio.VersionOf(*cfg).HasAtomicBatches()
 	if cfg.MaxAge > 0 {
 		cfg.Duplicates = min(cfg.Duplicates, cfg.MaxAge)
 	}
 }
 
 // missingSubjects lists what a managed stream lacks. None is ever taken away, as an
-// older replica may still serve its topic.
+// older bridge may still serve its topic.
 func (l *log) missingSubjects(cfg jetstream.StreamConfig, spec port.Spec) (missing []string) {
 	for _, topic := range spec.Topics {
 		for _, subject := range []string{l.prefix + topic, l.prefix + topic + ".>"} {
@@ -123,14 +137,14 @@ func (l *log) explain(err error) error {
 		return err
 	}
 	var fix string
-	switch api.ErrorCode {
-	case errCodeSubjectOverlap:
+	switch code := api.ErrorCode; {
+	case code == errCodeSubjectOverlap:
 		fix = "set stream.subject_prefix, or adopt that stream with stream.name and stream.manage: false"
-	case errCodeNotClustered:
+	case code == errCodeNotClustered:
 		fix = "set stream.replicas to 1, or use a NATS cluster"
-	case errCodeNoStorage, errCodeNeedsMaxBytes:
-		fix = "set stream.max_bytes to what the account may store"
-	case errCodeInvalidConfig:
+	case natsio.HasNoRoom(err), natsio.NeedsMaxBytes(err):
+		fix = "set stream.max_bytes to at most half of what the account may store; the state and the grants need the rest"
+	case code == errCodeInvalidConfig:
 		fix = "check the settings under stream"
 	default:
 		return err
@@ -158,12 +172,10 @@ func (l *log) logStream(info *jetstream.StreamInfo, spec port.Spec) {
 	if limit := l.nc.MaxPayload(); limit < int64(spec.MaxEventBytes) {
 		logger.Warn("the NATS server's max_payload is below limits.max_event_bytes", "max_payload", limit)
 	}
-	if !l.serverIsAtLeast(2, 15) {
-		// An epoch kept in the stream's metadata would be worse: a stream made anew
-		// from a copy of the configuration would pass for the old one.
-		logger.Warn("before 2.15, NATS can forget when a stream was created, if it is updated between two restarts; subscribers are then told truncated though nothing was lost",
-			"version", l.nc.ConnectedServerVersion())
+	if cfg.Duplicates > 0 && cfg.Duplicates < min(duplicateWindow, cmp.Or(cfg.MaxAge, duplicateWindow)) {
+		logger.Warn("the stream's duplicate window is under 2m, so a later retry of a publish is stored again", "duplicate_window", cfg.Duplicates)
 	}
+	l.logVersion(info)
 	if cfg.Mirror != nil || len(cfg.Sources) > 0 || cfg.SubjectTransform != nil {
 		return
 	}
@@ -179,6 +191,26 @@ func (l *log) captures(cfg jetstream.StreamConfig, topic string) bool {
 	return slices.ContainsFunc(cfg.Subjects, func(pattern string) bool { return reaches(pattern, l.prefix+topic) })
 }
 
+// logVersion warns of what the server that holds the stream lacks or gets wrong.
+func (l *log) logVersion(info *jetstream.StreamInfo) {
+	version := natsio.VersionOf(info.Config)
+	logger := l.opts.Logger.With("version", version)
+	if !version.HasAtomicBatches() {
+		logger.Warn("POST /publish will refuse arrays, which need NATS 2.12")
+	}
+	if version.DeadlocksOnBatch() {
+		logger.Warn("catching up is slower, because a batched read could hang this NATS server; upgrade it to 2.12.3 or later")
+	}
+	if version.PurgesAtRestart() && beginsAtFirstSeq(info.Config, info.State) {
+		logger.Error("this NATS server will delete the stream's messages when it restarts, because the stream has first_seq; upgrade it to 2.11.2 or later")
+	}
+	if version.ForgetsCreated() && info.Config.Replicas <= 1 {
+		// An epoch kept in the stream's metadata would be worse: a stream created from a
+		// copy of the configuration would pass for the old one.
+		logger.Warn("before 2.14.10, a single NATS server can forget when a stream was created, if it is updated between two restarts; subscribers are then told truncated though nothing was lost")
+	}
+}
+
 // reaches reports whether a NATS pattern matches root or any subject below it.
 func reaches(pattern, root string) bool {
 	tokens := strings.Split(pattern, ".")
@@ -188,12 +220,4 @@ func reaches(pattern, root string) bool {
 		}
 	}
 	return true
-}
-
-func (l *log) serverIsAtLeast(major, minor int) bool {
-	var have [2]int
-	if _, err := fmt.Sscanf(l.nc.ConnectedServerVersion(), "%d.%d", &have[0], &have[1]); err != nil {
-		return true // disconnected just now; the next request says so
-	}
-	return slices.Compare(have[:], []int{major, minor}) >= 0
 }

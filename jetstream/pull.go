@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -31,11 +32,11 @@ type puller struct {
 	sub     *nats.Subscription
 	replies chan *nats.Msg
 
-	maxBytes      int
-	got, gotBytes int // of the current request
+	maxMessages, maxBytes int
+	got, gotBytes         int // of the current request
 }
 
-func (l *log) newPuller(ctx context.Context, from uint64) (*puller, error) {
+func (l *log) newPuller(ctx context.Context, from uint64, limits jetstream.StreamConsumerLimits) (*puller, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	consumer, err := l.js.CreateConsumer(ctx, l.opts.Name, jetstream.ConsumerConfig{
@@ -45,12 +46,14 @@ func (l *log) newPuller(ctx context.Context, from uint64) (*puller, error) {
 		AckPolicy:         jetstream.AckNonePolicy,
 		MemoryStorage:     true,
 		Replicas:          1,
-		InactiveThreshold: consumerLifetime,
+		InactiveThreshold: min(consumerLifetime, cmp.Or(limits.InactiveThreshold, consumerLifetime)),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("create a consumer on stream %s: %w", l.opts.Name, err)
 	}
 	p := &puller{log: l, name: consumer.CachedInfo().Name, maxBytes: pullBytes}
+	// The server puts its max_request_batch into the consumer's configuration.
+	p.maxMessages = min(pullMessages, cmp.Or(consumer.CachedInfo().Config.MaxRequestBatch, pullMessages))
 	p.replies = make(chan *nats.Msg, pullMessages+64) // and statuses
 	p.sub, err = l.nc.ChanSubscribe(l.nc.NewInbox(), p.replies)
 	return p, err
@@ -58,7 +61,7 @@ func (l *log) newPuller(ctx context.Context, from uint64) (*puller, error) {
 
 func (p *puller) request() error {
 	p.got, p.gotBytes = 0, 0
-	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, pullMessages, p.maxBytes, pullExpiry, heartbeat)
+	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, p.maxMessages, p.maxBytes, pullExpiry, heartbeat)
 	return p.log.nc.PublishRequest(p.log.stream.API("CONSUMER.MSG.NEXT")+"."+p.name, p.sub.Subject, body)
 }
 
@@ -79,7 +82,7 @@ func (p *puller) handle(reply *nats.Msg) (port.Message, error) {
 	})
 	m.BadHeader = reply.Header == nil && reply.Size() > len(reply.Subject)+len(reply.Reply)+len(reply.Data)
 	p.got++
-	if p.gotBytes += reply.Size(); p.got == pullMessages || p.gotBytes == p.maxBytes {
+	if p.gotBytes += reply.Size(); p.got == p.maxMessages || p.gotBytes == p.maxBytes {
 		err = p.request()
 	}
 	return m, err

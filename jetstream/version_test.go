@@ -11,10 +11,10 @@ import (
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
-// olderServer is a connection whose server greets as version 2.12.
+// olderServer is a connection whose streams say that they are on version 2.12.
 type olderServer struct{ net.Conn }
 
-var versionMember = regexp.MustCompile(`"version":"2\.\d\d`)
+var versionMember = regexp.MustCompile(`"_nats.ver":"2\.\d\d`)
 
 func (olderServer) Dial(network, address string) (net.Conn, error) {
 	conn, err := net.Dial(network, address)
@@ -23,7 +23,7 @@ func (olderServer) Dial(network, address string) (net.Conn, error) {
 
 func (c olderServer) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	return copy(p, versionMember.ReplaceAll(p[:n], []byte(`"version":"2.12`))), err
+	return copy(p, versionMember.ReplaceAll(p[:n], []byte(`"_nats.ver":"2.12`))), err
 }
 
 func TestAServerThatCanForgetTheEpochIsNamed(t *testing.T) {

@@ -43,7 +43,7 @@ func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 	}
 	// During a rolling upgrade, the connected server may hold a replica and differ from the leader.
 	connected := Version(s.js.Conn().ConnectedServerVersion())
-	if !VersionOf(info.Config).deadlocksOnBatch() && (!connected.deadlocksOnBatch() || s.isRemote(info)) {
+	if !VersionOf(info.Config).DeadlocksOnBatch() && (!connected.DeadlocksOnBatch() || s.isRemote(info)) {
 		messages, mirrored, err := s.direct(ctx, getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes})
 		if !mirrored {
 			return messages, err

@@ -94,7 +94,7 @@ func TestVersionsAreComparedByNumber(t *testing.T) {
 		"2.12.0-RC.1": {true, false, true, true}, "2.12.2": {true, false, true, true}, "2.12.15": {true, false, true, false},
 		"2.14.10": {true, false, false, false}, "3.0.0": {true, false, false, false},
 	} {
-		if got := [4]bool{version.HasAtomicBatches(), version.PurgesAtRestart(), version.ForgetsCreated(), version.deadlocksOnBatch()}; got != want {
+		if got := [4]bool{version.HasAtomicBatches(), version.PurgesAtRestart(), version.ForgetsCreated(), version.DeadlocksOnBatch()}; got != want {
 			t.Errorf("%q: got %v", version, got)
 		}
 	}

@@ -36,5 +36,5 @@ func (v Version) PurgesAtRestart() bool { return v.Before(11, 2) }
 // cluster keeps that time elsewhere, and is not affected.
 func (v Version) ForgetsCreated() bool { return v.Before(14, 10) }
 
-// deadlocksOnBatch reports whether a batched Direct Get beside a publish can hang the server.
-func (v Version) deadlocksOnBatch() bool { return !v.Before(12, 0) && v.Before(12, 3) }
+// DeadlocksOnBatch reports whether a batched Direct Get beside a publish can hang the server.
+func (v Version) DeadlocksOnBatch() bool { return !v.Before(12, 0) && v.Before(12, 3) }

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +30,7 @@ func busy(cause string) error {
 
 // CheckServer refuses a version of nats-server that has no atomic batches.
 func CheckServer(version string) error {
-	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 2 || major == 2 && minor < 12) {
+	if version != "" && !natsio.Version(version).HasAtomicBatches() {
 		return port.Refuse(port.Invalid, "nats-server %s cannot store an array all or nothing; upgrade it to 2.12 or later, or send one message at a time", version)
 	}
 	return nil
@@ -67,15 +67,20 @@ func (p *Publisher) store(ctx context.Context, msgs []*nats.Msg) (Receipt, error
 }
 
 func (p *Publisher) storeBatch(ctx context.Context, msgs []*nats.Msg) (*jetstreamext.BatchAck, error) {
-	// An older server would ignore the batch's headers and store its messages one by one.
-	if err := CheckServer(p.js.Conn().ConnectedServerVersion()); err != nil {
-		return nil, err
-	}
 	select {
 	case p.batches <- struct{}{}:
 		defer func() { <-p.batches }()
 	case <-ctx.Done():
 		return nil, busy("too many batches are waiting")
+	}
+	info, err := p.stream.RecentInfo(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, jetstream.ErrNoStreamResponse
+	} else if err != nil {
+		return nil, busy("the stream is out of reach")
+	}
+	if err := CheckServer(cmp.Or(string(natsio.VersionOf(info.Config)), "2.10")); err != nil {
+		return nil, err
 	}
 	return jetstreamext.PublishMsgBatch(ctx, p.js, msgs)
 }

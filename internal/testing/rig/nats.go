@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -28,6 +29,17 @@ func NewNATS(t testing.TB, conf ...string) *NATS {
 	n.URL, n.StoreDir = "nats://"+n.Address, filepath.Join(n.Dir, "store")
 	n.WriteFile("nats.conf", fmt.Sprintf("listen: %q\njetstream { store_dir: %q }\n%s\n", n.Address, n.StoreDir, strings.Join(conf, "\n")))
 	return n
+}
+
+// UseVersion makes the server run another release of nats-server. It skips the test unless
+// JETBRIDGE_NATS_RELEASES names the directory that .ci/nats-releases fills.
+func (n *NATS) UseVersion(version string) {
+	n.t.Helper()
+	dir := os.Getenv("JETBRIDGE_NATS_RELEASES")
+	if dir == "" {
+		n.t.Skip("set JETBRIDGE_NATS_RELEASES=$(.ci/nats-releases) to run against other releases of nats-server")
+	}
+	n.Args[0] = filepath.Join(dir, "nats-server-"+version, "nats-server"+programSuffix)
 }
 
 // StartNATS returns a server that accepts connections.
