@@ -54,7 +54,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 		return err
 	}
 	f.mu.Lock()
-	f.capacity = int(info.Config.MaxMsgs)
+	f.capacity = capacityOf(info)
 	f.mu.Unlock()
 	if summarize(info) == f.matched {
 		return nil

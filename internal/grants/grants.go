@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -55,11 +55,13 @@ type Listener struct {
 
 // Store is safe for concurrent use.
 type Store struct {
-	nc      *nats.Conn
-	js      jetstream.JetStream
-	log     *slog.Logger
-	access  jetstream.StreamConfig
-	proofs  jetstream.StreamConfig
+	nc     *nats.Conn
+	js     jetstream.JetStream
+	log    *slog.Logger
+	access jetstream.StreamConfig
+	proofs jetstream.StreamConfig
+	// streams holds the two above, by name.
+	streams map[string]*natsio.Stream
 	changed string // the subject of the nudge
 	// patience is how long open sockets are trusted on memory alone.
 	patience      time.Duration
@@ -89,7 +91,7 @@ func New(js jetstream.JetStream, opts Options) *Store {
 	// No topic starts with an underscore, so these subjects are nobody else's.
 	root := "_JETBRIDGE." + opts.Stream
 	replicas := max(opts.Replicas, 1)
-	return &Store{
+	s := &Store{
 		nc: js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
 		access:        accessStream(opts.Stream, root, replicas),
 		proofs:        proofStream(opts.Stream, root, replicas),
@@ -101,6 +103,8 @@ func New(js jetstream.JetStream, opts Options) *Store {
 		next:          &round{done: make(chan struct{})},
 		failure:       errNotLoaded,
 	}
+	s.streams = openStreams(js, s.access, s.proofs)
+	return s
 }
 
 // Run keeps the mirror current, through any outage, until ctx ends.
@@ -248,7 +252,7 @@ func (s *Store) Grant(ctx context.Context, identity string, f port.Filter) error
 	s.mu.RUnlock()
 	// Grants must never be the reason that access cannot be taken away.
 	if replaced == 0 && capacity > 0 && records >= capacity-capacity/10 {
-		return port.Refuse(port.Full, "the stream %s is nine tenths full, and the rest is kept for revocations; raise its max_msgs", s.access.Name)
+		return port.Refuse(port.Full, "the stream %s is nine tenths full, and the rest is kept for revocations; raise its max_msgs or max_bytes", s.access.Name)
 	}
 	return s.write(ctx, opGrant, k)
 }
@@ -287,7 +291,7 @@ func (s *Store) publish(ctx context.Context, subject string, body []byte, opts .
 
 // refusal says what a caller may know of a failed write.
 func (s *Store) refusal(stream jetstream.StreamConfig, err error) error {
-	if e, ok := errors.AsType[*jetstream.APIError](err); ok && strings.HasPrefix(e.Description, "maximum ") {
+	if e, ok := errors.AsType[*jetstream.APIError](err); ok && natsio.IsFull(e) {
 		return port.Refuse(port.Full, "the stream %s is full (%s), and forgets nothing to make room", stream.Name, e.Description)
 	}
 	s.writeFailures.Do(func() { s.log.Warn("cannot write to JetStream", "stream", stream.Name, "error", err) })

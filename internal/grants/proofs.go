@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/natsio"
 )
 
 // proofMemory outlasts the time for which a DPoP proof is in date, with a minute
@@ -34,16 +36,36 @@ func proofStream(name, root string, replicas int) jetstream.StreamConfig {
 // Spend reports whether this is the first use, on any replica, of a DPoP proof.
 // Every error is a *port.Refusal.
 func (s *Store) Spend(ctx context.Context, identity, proof string) (bool, error) {
-	subject, id := subjectIn(s.proofs, digest(identity)), jetstream.WithMsgID(digest(proof))
-	ack, err := s.publish(ctx, subject, nil, id, jetstream.WithRetryAttempts(0))
-	if errors.Is(err, jetstream.ErrNoStreamResponse) {
-		// Most bridges never see a proof, so the first one makes the stream.
+	first, err := s.spend(ctx, identity, proof)
+	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+		// Most bridges never see a proof, so the first one creates the stream.
 		if _, err = s.ensure(ctx, s.proofs); err == nil {
-			ack, err = s.publish(ctx, subject, nil, id)
+			first, err = s.spend(ctx, identity, proof)
 		}
 	}
 	if err != nil {
 		return false, s.refusal(s.proofs, err)
 	}
-	return !ack.Duplicate, nil
+	return first, nil
+}
+
+func (s *Store) spend(ctx context.Context, identity, proof string) (first bool, _ error) {
+	info, err := s.streams[s.proofs.Name].RecentInfo(ctx)
+	if err != nil {
+		return false, err
+	}
+	ack, err := s.publish(ctx, subjectIn(s.proofs, digest(identity)), nil, jetstream.WithMsgID(digest(proof)))
+	if err != nil || ack.Duplicate {
+		return false, err
+	}
+	if info.Config.Duplicates >= proofMemory {
+		return true, nil
+	}
+	// The server limits the duplicate window, and would forget the proof while it is still in
+	// date. So the proof also takes a subject of its own, which it holds until it expires.
+	_, err = s.publish(ctx, subjectIn(s.proofs, "used-"+digest(proof)), nil, jetstream.WithExpectLastSequencePerSubject(0))
+	if natsio.IsConflict(err) {
+		return false, nil
+	}
+	return err == nil, err
 }

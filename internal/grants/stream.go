@@ -18,6 +18,12 @@ const (
 	batchBytes = 4 << 20
 )
 
+// The sizes of the streams, in an account that requires one.
+const (
+	accessBytes = 16 << 20
+	proofBytes  = 4 << 20
+)
+
 func accessStream(name, root string, replicas int) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name:              name + "_ACCESS",
@@ -40,16 +46,41 @@ func subjectIn(stream jetstream.StreamConfig, token string) string {
 // ensure returns the stream's state, and creates the stream if there is none. It leaves
 // one that exists as it is, so that an operator can raise its limits.
 func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
-	return s.open(want).Ensure(ctx, want, func(found *jetstream.StreamConfig) error {
+	stream, maxBytes := s.streams[want.Name], int64(accessBytes)
+	if want.Name == s.proofs.Name {
+		maxBytes = proofBytes
+	}
+	check := func(found *jetstream.StreamConfig) error {
 		if !slices.Equal(found.Subjects, want.Subjects) {
 			return fmt.Errorf("it does not capture exactly %s, so it is not this bridge's; choose another stream.name", want.Subjects[0])
 		}
 		return nil
-	})
+	}
+	info, err := stream.Ensure(ctx, want, check)
+	if natsio.NeedsMaxBytes(err) {
+		return stream.EnsureLimited(ctx, want, maxBytes, check)
+	}
+	return info, err
 }
 
-func (s *Store) open(config jetstream.StreamConfig) *natsio.Stream {
-	return natsio.NewStream(s.js, config.Name, requestTimeout)
+func openStreams(js jetstream.JetStream, configs ...jetstream.StreamConfig) map[string]*natsio.Stream {
+	streams := map[string]*natsio.Stream{}
+	for _, config := range configs {
+		streams[config.Name] = natsio.NewStream(js, config.Name, requestTimeout)
+	}
+	return streams
+}
+
+// capacityOf is how many records the stream can hold, at their average size so far.
+// It is not positive if there is no limit.
+func capacityOf(info *jetstream.StreamInfo) int {
+	capacity := info.Config.MaxMsgs
+	if info.Config.MaxBytes > 0 && info.State.Msgs > 0 {
+		if fit := info.Config.MaxBytes / int64(info.State.Bytes/info.State.Msgs+1); capacity <= 0 || fit < capacity {
+			capacity = fit
+		}
+	}
+	return int(capacity)
 }
 
 // checkLimits refuses a stream of records that was edited so that it would forget
@@ -74,7 +105,7 @@ func checkLimits(c jetstream.StreamConfig) error {
 // scale gives the streams the replicas that the settings now ask for.
 func (s *Store) scale(ctx context.Context) {
 	for _, want := range []jetstream.StreamConfig{s.access, s.proofs} {
-		_, err := s.open(want).Update(ctx, func(found *jetstream.StreamConfig) error {
+		_, err := s.streams[want.Name].Update(ctx, func(found *jetstream.StreamConfig) error {
 			if slices.Equal(found.Subjects, want.Subjects) {
 				found.Replicas = want.Replicas
 			}
@@ -90,7 +121,7 @@ func (s *Store) scale(ctx context.Context) {
 // last, or else to the stream's end. Gaps are normal here, because a record replaces
 // the one before it.
 func (s *Store) read(ctx context.Context, from, last uint64) ([]message, error) {
-	stream := s.open(s.access)
+	stream := s.streams[s.access.Name]
 	var all []message
 	for {
 		batch, err := stream.Batch(ctx, natsio.Query{From: from, Count: batchSize, MaxBytes: batchBytes})
