@@ -62,6 +62,7 @@ type Store struct {
 	proofs jetstream.StreamConfig
 	// streams holds the two above, by name.
 	streams map[string]*natsio.Stream
+	events  *natsio.Stream
 	changed string // the subject of the nudge
 	// patience is how long open sockets are trusted on memory alone.
 	patience      time.Duration
@@ -103,7 +104,7 @@ func New(js jetstream.JetStream, opts Options) *Store {
 		next:          &round{done: make(chan struct{})},
 		failure:       errNotLoaded,
 	}
-	s.streams = openStreams(js, s.access, s.proofs)
+	s.streams, s.events = openStreams(js, s.access, s.proofs), natsio.NewStream(js, opts.Stream, requestTimeout)
 	return s
 }
 

@@ -18,12 +18,6 @@ const (
 	batchBytes = 4 << 20
 )
 
-// The sizes of the streams, in an account that requires one.
-const (
-	accessBytes = 16 << 20
-	proofBytes  = 4 << 20
-)
-
 func accessStream(name, root string, replicas int) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name:              name + "_ACCESS",
@@ -46,21 +40,16 @@ func subjectIn(stream jetstream.StreamConfig, token string) string {
 // ensure returns the stream's state, and creates the stream if there is none. It leaves
 // one that exists as it is, so that an operator can raise its limits.
 func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
-	stream, maxBytes := s.streams[want.Name], int64(accessBytes)
+	share := natsio.Share{Events: s.events, Divisor: 8, MinBytes: 4 << 20}
 	if want.Name == s.proofs.Name {
-		maxBytes = proofBytes
+		share.Divisor, share.MinBytes = 32, 1<<20
 	}
-	check := func(found *jetstream.StreamConfig) error {
+	return s.streams[want.Name].EnsureShare(ctx, want, share, func(found *jetstream.StreamConfig) error {
 		if !slices.Equal(found.Subjects, want.Subjects) {
 			return fmt.Errorf("it does not capture exactly %s, so it is not this bridge's; choose another stream.name", want.Subjects[0])
 		}
 		return nil
-	}
-	info, err := stream.Ensure(ctx, want, check)
-	if natsio.NeedsMaxBytes(err) {
-		return stream.EnsureLimited(ctx, want, maxBytes, check)
-	}
-	return info, err
+	})
 }
 
 func openStreams(js jetstream.JetStream, configs ...jetstream.StreamConfig) map[string]*natsio.Stream {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -16,7 +17,8 @@ const (
 	codeNeedsMaxBytes  jetstream.ErrorCode = 10113
 	codeStreamTooLarge jetstream.ErrorCode = 10122
 
-	minStreamBytes = 1 << 20
+	minStreamBytes  = 256 << 10
+	eventStreamWait = 3 * time.Second
 )
 
 // NeedsMaxBytes reports whether the account refused a stream for having no max_bytes.
@@ -33,12 +35,25 @@ func IsFull(err error) bool {
 	return ok && strings.HasPrefix(api.Description, "maximum ")
 }
 
-// EnsureLimited is [Stream.Ensure] for an account that requires max_bytes. It asks for
-// maxBytes, and settles for less if there is no room. A full stream refuses new
-// messages, and keeps the old ones.
-func (s *Stream) EnsureLimited(ctx context.Context, config jetstream.StreamConfig, maxBytes int64, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
-	config.Discard = jetstream.DiscardNew
-	for config.MaxBytes = maxBytes; ; config.MaxBytes /= 3 {
+// Share sizes a stream that serves an event stream, in an account that requires max_bytes.
+type Share struct {
+	Events *Stream
+	// The stream asks for the event stream's max_bytes over Divisor, and for at least MinBytes.
+	Divisor, MinBytes int64
+}
+
+// EnsureShare is [Stream.Ensure], but gives a new stream its share if the account requires
+// max_bytes. It settles for less if there is no room. Once such a stream is full, it
+// refuses new messages and keeps the old ones.
+func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig, share Share, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
+	info, err := s.Ensure(ctx, config, edit)
+	if !NeedsMaxBytes(err) {
+		return info, err
+	}
+	if config.MaxBytes, err = share.bytes(ctx); err != nil {
+		return nil, err
+	}
+	for config.Discard = jetstream.DiscardNew; ; config.MaxBytes /= 3 {
 		info, err := s.Ensure(ctx, config, edit)
 		if !HasNoRoom(err) && ErrorCode(err) != codeNoPeerWithRoom {
 			return info, err
@@ -47,4 +62,22 @@ func (s *Stream) EnsureLimited(ctx context.Context, config jetstream.StreamConfi
 			return nil, fmt.Errorf("%w; lower stream.max_bytes, or raise the account's storage", err)
 		}
 	}
+}
+
+// bytes waits for the event stream, so that a new bridge reserves room for the events
+// first. It gives up after a while, because a stream that no topic uses is never created.
+func (s Share) bytes(ctx context.Context) (int64, error) {
+	for giveUp := time.Now().Add(eventStreamWait); time.Now().Before(giveUp); {
+		info, err := s.Events.Info(ctx)
+		if err == nil {
+			return max(info.Config.MaxBytes/s.Divisor, s.MinBytes), nil
+		}
+		if !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return 0, err
+		}
+		if err := Sleep(ctx, 50*time.Millisecond); err != nil {
+			return 0, err
+		}
+	}
+	return s.MinBytes, nil
 }

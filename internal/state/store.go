@@ -60,12 +60,7 @@ func (s *store) open(ctx context.Context) error {
 	if time.Now().UnixNano() < s.reopenAt.Load() {
 		return nil
 	}
-	info, err := s.stream.Ensure(ctx, s.config, s.adjust)
-	if natsio.NeedsMaxBytes(err) {
-		if info, err = s.events.Info(ctx); err == nil {
-			info, err = s.stream.EnsureLimited(ctx, s.config, max(info.Config.MaxBytes/2, minStreamBytes), s.adjust)
-		}
-	}
+	info, err := s.stream.EnsureShare(ctx, s.config, natsio.Share{Events: s.events, Divisor: 2, MinBytes: minStreamBytes}, s.adjust)
 	if err != nil {
 		return fmt.Errorf("open the stream %s: %w", s.config.Name, err)
 	}
