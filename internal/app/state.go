@@ -15,9 +15,11 @@ import (
 // mountState wires the state fold and publishing over HTTP.
 func (a *app) mountState() error {
 	var topics []string
+	rules := map[string]string{}
 	for _, t := range a.cfg.Topics {
 		if t.State {
 			topics = append(topics, t.Name)
+			rules[t.Name] = a.hub.Catalog().Fingerprint(t.Name)
 		}
 	}
 	keeper := state.New(a.js, a.hub.Feed(""), state.Options{
@@ -26,6 +28,7 @@ func (a *app) mountState() error {
 		SubjectPrefix: a.cfg.Stream.SubjectPrefix,
 		Managed:       a.cfg.Stream.Manage,
 		Topics:        topics,
+		Rules:         rules,
 		MaxBytes:      a.cfg.Limits.MaxStateBytes,
 		Logger:        a.logger,
 	})

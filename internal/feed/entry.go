@@ -8,7 +8,7 @@ type Kind uint8
 // The kinds of entry.
 const (
 	Valid    Kind = iota // an event
-	Rejected             // a rejected message of a state topic; it has only an ID, a Topic and a Subject
+	Rejected             // a rejected message of a state topic; it has only an ID, a Topic, a Subject and a Change
 	Trimmed              // a gap at the front of the stream, made by retention or a purge
 	Hole                 // a gap between messages that are still retained
 )
@@ -70,8 +70,8 @@ func (f *Feed) decode(after uint64, p port.Page, reject func(port.Message, error
 			continue
 		}
 		reject(m, err)
-		if topic.State {
-			entries = append(entries, &Entry{Event: port.Event{ID: m.ID, Topic: topic.Name, Subject: subject}, Kind: Rejected})
+		if change := topic.RejectedChange(subject, m); change != nil {
+			entries = append(entries, &Entry{Event: port.Event{ID: m.ID, Topic: topic.Name, Subject: subject, Change: change}, Kind: Rejected})
 		}
 	}
 	gapThrough(p.Through)

@@ -62,7 +62,7 @@ func addToSpan(span *port.Span, e *Entry) bool {
 	case e.Kind == Valid:
 		span.Events = append(span.Events, &e.Event)
 	case e.Kind == Rejected:
-		span.Rejected = append(span.Rejected, port.RejectedAt{ID: e.ID, Topic: e.Topic, Subject: e.Subject})
+		span.Rejected = append(span.Rejected, port.RejectedAt{ID: e.ID, Topic: e.Topic, Subject: e.Subject, Change: e.Change})
 	case len(span.Events)+len(span.Rejected) > 0:
 		return false
 	default:

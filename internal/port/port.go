@@ -74,7 +74,7 @@ type Span struct {
 	Missed bool
 	// Events may be empty: rejected and foreign messages move the cursor too.
 	Events []*Event
-	// Rejected lists the messages of state topics that were rejected.
+	// Rejected lists the rejected messages of state topics that other settings could make valid.
 	Rejected []RejectedAt
 	// Through is the cursor after this span.
 	Through Position
@@ -84,6 +84,8 @@ type Span struct {
 type RejectedAt struct {
 	ID             uint64
 	Topic, Subject string
+	// Change is what the message would do if it were valid.
+	Change *Change
 }
 
 // Stats are the bridge's gauges, and its counters since it started.

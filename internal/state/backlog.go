@@ -88,12 +88,10 @@ func (t *topic) readSegments(ctx context.Context, from port.Position, out chan<-
 			return
 		}
 		s := segment{from: from, through: span.Through, missed: span.Missed, restarted: span.Restarted, firstID: span.Through.ID + 1, arrived: time.Now()}
-		for _, ev := range span.Events {
-			s.firstID = min(s.firstID, ev.ID)
-			if ev.Topic == t.topic {
-				s.entries = append(s.entries, entryOf(ev))
-			}
+		if len(span.Events) > 0 {
+			s.firstID = span.Events[0].ID
 		}
+		s.entries = t.entriesOf(span)
 		select {
 		case out <- s:
 			from = span.Through
@@ -101,6 +99,25 @@ func (t *topic) readSegments(ctx context.Context, from port.Position, out chan<-
 			return
 		}
 	}
+}
+
+// entriesOf returns the topic's changes and rejections in a span, in id order.
+func (t *topic) entriesOf(span port.Span) (entries []entry) {
+	for _, ev := range span.Events {
+		if ev.Topic == t.topic {
+			entries = append(entries, entryOf(ev))
+		}
+	}
+	valid := len(entries)
+	for _, r := range span.Rejected {
+		if r.Topic == t.topic {
+			entries = append(entries, entry{Op: opRejected, Subject: r.Subject, Key: keyOf(r.Change), ID: r.ID, Rules: t.rules[t.topic]})
+		}
+	}
+	if len(entries) > valid {
+		slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.ID, b.ID) })
+	}
+	return entries
 }
 
 // backlog is what this process has read of the log beyond the journal's cursor.

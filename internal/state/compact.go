@@ -23,7 +23,7 @@ type compaction struct {
 
 // needsCompaction keeps the journal within about twice the state's size, so compaction costs a constant per change.
 func (t *topic) needsCompaction() bool {
-	return t.isWriter() && t.last.LoadCost > 2*t.fold.bytes()+compactionSlack
+	return t.isWriter() && t.last.LoadCost > 2*(t.fold.bytes()+t.fold.rejections.bytes)+compactionSlack
 }
 
 // startCompaction starts a compaction that reads any evicted events from the journal, from the given sequence on.
@@ -70,6 +70,11 @@ func (t *topic) liveEntries(ctx context.Context, from, through uint64) iter.Seq2
 		// Statuses go first, so that a loader knows of an open snapshot before it loads the entities that its end drops.
 		for name, s := range f.subjects {
 			if (s.snapshotStart != 0 || s.complete) && !yield(entry{Op: opSubjectStatus, Subject: name, ID: s.snapshotStart, Whole: s.complete}, nil) {
+				return
+			}
+		}
+		for e := range f.rejections.entries {
+			if !yield(e, nil) {
 				return
 			}
 		}

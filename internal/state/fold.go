@@ -13,7 +13,8 @@ const (
 
 // fold is the state of one topic. It does no I/O and is not safe for concurrent use.
 type fold struct {
-	subjects map[string]*subject
+	subjects   map[string]*subject
+	rejections rejections
 	// incomplete is true from a gap until the operator marks the topic complete.
 	incomplete bool
 	// evicted is true while the events' JSON is dropped from memory, to stay within the limit.
@@ -49,7 +50,9 @@ type entity struct {
 	scan uint32
 }
 
-func newFold() *fold { return &fold{subjects: map[string]*subject{}} }
+func newFold(rules string) *fold {
+	return &fold{subjects: map[string]*subject{}, rejections: newRejections(rules)}
+}
 
 func (f *fold) bytes() int64 { return f.eventBytes + f.indexBytes }
 
@@ -59,12 +62,22 @@ func (f *fold) apply(e *entry) {
 		// Open snapshots are abandoned, because their end would drop entities that were written in the gap.
 		f.incomplete = true
 		f.eachSubject(func(s *subject) { s.snapshotStart, s.complete = 0, false })
+		clear(f.rejections.overflow) // The gap covers them.
 	case opRestart:
 		// These ids now belong to other events. Keeping them would put entities beyond the cursor.
-		f.eachSubject(func(s *subject) { f.drop(s, func(id uint64) bool { return id >= e.ID }) })
+		reused := func(id uint64) bool { return id >= e.ID }
+		f.eachSubject(func(s *subject) { f.drop(s, reused) })
+		f.rejections.forgetInTopic(reused)
 	case opComplete:
 		f.incomplete = false
 		f.eachSubject(func(s *subject) { s.complete = false })
+		// What the current rules reject is not missing now, but a later schema may accept it, so it stays tracked.
+		f.rejections.forgetInTopic(func(id uint64) bool { return f.rejections.byID[id].rules != e.Rules })
+		clear(f.rejections.overflow)
+	case opRejected:
+		f.rejections.add(e)
+	case opRejectedMore:
+		f.rejections.overflow[e.Rules] = true
 	case opIncomplete:
 		f.incomplete = true
 	default:
@@ -74,8 +87,21 @@ func (f *fold) apply(e *entry) {
 			f.subjects[strings.Clone(e.Subject)] = s
 			f.indexBytes += subjectOverhead + int64(len(e.Subject))
 		}
+		f.supersede(s, e)
 		f.applyTo(s, e)
 		f.removeIfEmpty(e.Subject, s)
+	}
+}
+
+// supersede forgets the rejections that no longer matter once e is applied.
+func (f *fold) supersede(s *subject, e *entry) {
+	switch e.Op {
+	case opPut, opDelete:
+		f.rejections.forget(e.Subject, e.key(), func(id uint64) bool { return id <= e.ID })
+	case opReset:
+		f.rejections.forgetInSubject(e.Subject, func(uint64) bool { return true })
+	case opSnapshotEnd:
+		f.rejections.forgetInSubject(e.Subject, func(id uint64) bool { return id < s.snapshotStart })
 	}
 }
 

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 
@@ -42,7 +43,7 @@ func TestFoldWithItsBacklogEqualsTheModel(t *testing.T) {
 			history = append(history, anyChange(t, id+1))
 			entries = append(entries, entryOf(history[id].event()))
 		}
-		f, stored := newFold(), rapid.IntRange(0, len(entries)).Draw(t, "stored")
+		f, stored := newFold(""), rapid.IntRange(0, len(entries)).Draw(t, "stored")
 		for i := range stored {
 			f.apply(&entries[i])
 		}
@@ -69,13 +70,17 @@ func TestFoldWithItsBacklogEqualsTheModel(t *testing.T) {
 // opComplete, mixed in any way with the live entries.
 func TestLoadingFromACompactionGivesTheSameFold(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		writer, loader, id := newFold(), newFold(), uint64(0)
+		writer, loader, id := newFold(""), newFold(""), uint64(0)
 		next := func() entry {
 			id++
 			if op := rapid.SampledFrom([]op{18: opGap, 19: opComplete}).Draw(t, "rare"); op != 0 {
-				return entry{Op: op}
+				return entry{Op: op, Rules: "new"}
 			}
-			return entryOf(anyChange(t, id).event())
+			e := entryOf(anyChange(t, id).event())
+			if rules := rapid.SampledFrom([]string{4: "old", 5: "new"}).Draw(t, "rejected by"); rules != "" {
+				return entry{Op: opRejected, Subject: e.Subject, Key: e.Key, ID: id, Rules: rules}
+			}
+			return e
 		}
 		for range rapid.IntRange(0, 60).Draw(t, "before") {
 			writer.apply(new(next()))
@@ -91,6 +96,9 @@ func TestLoadingFromACompactionGivesTheSameFold(t *testing.T) {
 		}
 		for range rapid.IntRange(0, 10).Draw(t, "after") {
 			both(next())
+		}
+		if !reflect.DeepEqual(loader.rejections.byID, writer.rejections.byID) || loader.rejections.counts != writer.rejections.counts {
+			t.Fatalf("loaded the rejections %v, want %v", slices.Collect(loader.rejections.entries), slices.Collect(writer.rejections.entries))
 		}
 		for _, only := range subjects {
 			got, gotComplete := listed(loader, only, nil)

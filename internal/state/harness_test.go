@@ -220,6 +220,15 @@ func (r *replica) run() {
 // crash ends the replica with no last flush.
 func (r *replica) crash() { r.conn.Close(); r.stop() }
 
+// accepts stands for a schema: the replica's rules list the texts that it rejects.
+func (r *replica) accepts(c change) bool {
+	return !slices.Contains(strings.Fields(r.rules[c.topic]), c.text)
+}
+
+func rejecting(texts string) func(*Options) {
+	return func(o *Options) { o.Rules = map[string]string{"orders": texts} }
+}
+
 func (r *replica) stall(on bool) { r.w.change(func() { r.stalled.Store(on) }) }
 
 type result struct {
@@ -329,7 +338,11 @@ func (t *tail) next(w *world) (span port.Span, ok bool) {
 		from := max(t.at.ID, w.expired)
 		span.Missed, span.Through.ID = from > t.at.ID, min(from+500, w.last())
 		for _, c := range w.log[from+1-w.origin : span.Through.ID+1-w.origin] {
-			span.Events = append(span.Events, c.event())
+			if ev := c.event(); t.r.accepts(c) {
+				span.Events = append(span.Events, ev)
+			} else {
+				span.Rejected = append(span.Rejected, port.RejectedAt{ID: ev.ID, Topic: ev.Topic, Subject: ev.Subject, Change: ev.Change})
+			}
 		}
 	}
 	span.Missed = span.Missed || span.Restarted

@@ -50,9 +50,10 @@ func (t *topic) reloadEvents(ctx context.Context) error {
 func (t *topic) halt(ctx context.Context) {
 	t.logger.Error("stopped keeping the state; raise the limit and restart before retention passes the cursor", "error", errIndexTooLarge, "cursor", t.last.Cursor)
 	t.stopTail()
+	t.stopRevalidation()
 	t.stopCompaction()
 	t.fold.finishScan()
-	t.fold, t.backlog, t.loaded, t.last.Writer = newFold(), backlog{}, false, ""
+	t.fold, t.backlog, t.loaded, t.last.Writer = newFold(""), backlog{}, false, ""
 	t.publishStats()
 	for _, r := range t.waiting {
 		r.finish(t.overLimit())

@@ -49,13 +49,18 @@ func (t *topic) covers(r *request, at port.Position) bool {
 
 // journalCovers reports whether the fold alone, without the backlog, is recent enough for a request.
 func (t *topic) journalCovers(r *request) bool {
-	return t.usable() && !t.backlog.restarts() && t.covers(r, t.last.position())
+	return t.usable() && !t.backlog.restarts() && t.fold.rejections.worst("") != undecided && t.covers(r, t.last.position())
 }
 
 func (t *topic) subjectList() response {
 	a := response{subjects: make(map[string]bool, len(t.fold.subjects)), complete: !t.fold.incomplete}
 	for name, s := range t.fold.subjects {
 		a.subjects[name] = a.complete || s.complete
+	}
+	for _, r := range t.fold.rejections.byID {
+		if r.verdict == lost {
+			a.subjects[r.subject], a.complete = false, false
+		}
 	}
 	return a
 }
@@ -70,19 +75,24 @@ func (t *topic) read(r *request) (*View, error) {
 	if s := t.backlog.first(); s != nil && !s.missed && t.bytes.Load()+int64(t.backlog.bytes+len(s.entries)*(entityOverhead+subjectOverhead)) <= t.maxBytes {
 		at, pending = s.through, s
 	}
+	changes, rejected := pending.changes(r.subject), t.fold.rejections.worst(r.subject)
+	if rejected == lost && changes.count > 0 {
+		// These changes may make the state complete again, which shows only once they are in the journal.
+		at, changes = t.last.position(), new(segment).changes("")
+	}
 	switch {
-	case !t.covers(r, at):
+	case !t.covers(r, at), rejected == undecided:
 		return nil, nil
 	case t.bytes.Load() > t.maxBytes:
 		return nil, t.overLimit()
 	case t.fold.evicted:
 		return nil, nil
 	}
-	result, err := t.openResult(r.subject, pending.changes(r.subject))
+	result, err := t.openResult(r.subject, changes)
 	if result == nil {
 		return nil, err
 	}
-	return &View{cursor: at, complete: result.complete, result: result, keeper: t.Keeper}, nil
+	return &View{cursor: at, complete: result.complete && rejected == invalid, result: result, keeper: t.Keeper}, nil
 }
 
 // openResult returns an acquired result set, or nil if it needs a scan while another is running.

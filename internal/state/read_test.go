@@ -16,7 +16,7 @@ import (
 
 func TestAScanGivesTheStateAtItsStartWhileTheFoldChanges(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		f := newFold()
+		f := newFold("")
 		var history []change
 		var pending []entry
 		publish := func(most int) {

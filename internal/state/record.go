@@ -14,7 +14,8 @@ import (
 )
 
 // This file is the stored format, which docs/formats.md describes. Every later release
-// must read it: never renumber an op or rename a field.
+// must read it: never renumber an op or rename a field. Readers ignore ops and fields
+// that they do not know, so one that is safe to ignore needs no new version.
 
 const formatVersion = 1
 
@@ -59,9 +60,11 @@ const (
 	opSnapshotEnd   op = 5  // Subject, ID
 	opGap           op = 6  // events were missed here
 	opRestart       op = 7  // ID: the stream's history began anew at this id
-	opComplete      op = 8  // the operator marked the topic complete
+	opComplete      op = 8  // Rules: the operator marked the topic complete
 	opIncomplete    op = 9  // in a compaction: the topic is incomplete
 	opSubjectStatus op = 10 // in a compaction: Subject, ID (of an open snapshot's start), Whole (the subject is complete)
+	opRejected      op = 11 // Subject, Key, ID, Rules: these rules rejected a message
+	opRejectedMore  op = 12 // in a compaction: Rules, which rejected messages that are not tracked
 )
 
 var opOf = map[string]op{
@@ -83,6 +86,8 @@ type entry struct {
 	ID    uint64
 	Event string
 	Whole bool
+	// Rules identify the schemas and limits that a bridge applies to the topic.
+	Rules string
 }
 
 type key [16]byte
@@ -93,19 +98,24 @@ func (e *entry) key() (k key) {
 }
 
 // size is about what the entry takes in a record, and a little under what it takes in memory.
-func (e *entry) size() int { return len(e.Subject) + len(e.Event) + 32 }
+func (e *entry) size() int { return len(e.Subject) + len(e.Event) + len(e.Rules) + 32 }
 
 func entryOf(ev *port.Event) entry {
-	e := entry{Op: opOf[ev.Change.Op], Subject: ev.Subject, ID: ev.ID}
-	if e.Op == opPut || e.Op == opDelete {
-		name := binary.BigEndian.AppendUint32(make([]byte, 0, 128), uint32(len(ev.Change.Type)))
-		digest := sha256.Sum256(append(append(name, ev.Change.Type...), ev.Change.Key...))
-		e.Key = string(digest[:len(key{})])
-	}
+	e := entry{Op: opOf[ev.Change.Op], Subject: ev.Subject, Key: keyOf(ev.Change), ID: ev.ID}
 	if e.Op == opPut {
 		e.Event = string(ev.JSON)
 	}
 	return e
+}
+
+// keyOf returns the digest of the entity that a change names. It is empty for a control message.
+func keyOf(c *port.Change) string {
+	if op := opOf[c.Op]; op != opPut && op != opDelete {
+		return ""
+	}
+	name := binary.BigEndian.AppendUint32(make([]byte, 0, 128), uint32(len(c.Type)))
+	digest := sha256.Sum256(append(append(name, c.Type...), c.Key...))
+	return string(digest[:len(key{})])
 }
 
 // message is a message of a journal. The zero message stands for none.

@@ -67,9 +67,10 @@ func (t *topic) follow(ctx context.Context, last message) error {
 // the second attempt, load marks the fold as damaged and loads what is left.
 func (t *topic) load(ctx context.Context, last message) error {
 	t.stopTail()
+	t.stopRevalidation()
 	t.fold.finishScan()
 	t.loaded, t.partial, t.damaged = false, last.Restoring, false
-	t.fold, t.last, t.parts, t.backlog, t.segments = newFold(), message{}, assembler{}, backlog{}, nil
+	t.fold, t.last, t.parts, t.backlog, t.segments = newFold(t.rules[t.topic]), message{}, assembler{}, backlog{}, nil
 	t.oldBase, t.purged, t.resultCache = 0, 0, nil
 	if err := t.account(); err != nil {
 		return err
@@ -107,6 +108,9 @@ func (t *topic) load(ctx context.Context, last message) error {
 func (t *topic) commit(m message, entries []entry) error {
 	for i := range entries {
 		t.fold.apply(&entries[i])
+		if entries[i].Op == opRestart {
+			t.stopRevalidation() // Its ids may now belong to other messages.
+		}
 	}
 	if len(entries) > 0 {
 		t.resultCache = nil

@@ -51,6 +51,9 @@ type Options struct {
 	Managed bool
 	// Topics are the topics that keep state.
 	Topics []string
+	// Rules has a short string for each topic that changes whenever the schemas or limits
+	// that validate its messages change.
+	Rules map[string]string
 	// MaxBytes bounds the memory that all topics' state takes. The default is 512 MiB.
 	MaxBytes int64
 	// Logger defaults to [slog.Default].
@@ -69,6 +72,7 @@ type Keeper struct {
 	// name identifies this process in the records that it writes.
 	name   string
 	topics map[string]*topic
+	rules  map[string]string
 
 	maxBytes, maxIndexBytes, maxResultBytes int64
 	// bytes and indexBytes total the folds of all topics. resultBytes totals the result sets being sent.
@@ -81,6 +85,7 @@ func New(js jetstream.JetStream, source Source, opts Options) *Keeper {
 		source:   source,
 		store:    newStore(js, opts.Stream, opts.Replicas),
 		events:   natsio.NewStream(js, opts.Stream, callTimeout),
+		rules:    opts.Rules,
 		managed:  opts.Managed,
 		logger:   cmp.Or(opts.Logger, slog.Default()),
 		name:     rand.Text()[:12],

@@ -56,6 +56,8 @@ type topic struct {
 	stopTail context.CancelFunc
 	tails    sync.WaitGroup
 
+	revalidation revalidation
+
 	compaction *compaction
 	// oldBase is the base at the last journal check. Messages below purged have been purged.
 	oldBase, purged uint64
@@ -75,7 +77,7 @@ func newTopic(k *Keeper, name string) *topic {
 		topic:    name,
 		logger:   k.logger.With("topic", name),
 		requests: make(chan *request),
-		fold:     newFold(),
+		fold:     newFold(k.rules[name]),
 		stopTail: func() {},
 		warnings: rate.Sometimes{Interval: 30 * time.Second},
 	}
@@ -103,6 +105,8 @@ func (t *topic) run(ctx context.Context) {
 			t.backlog.add(s)
 		case r := <-t.requests:
 			t.waiting = append(t.waiting, r)
+		case entries := <-t.revalidation.done:
+			t.takeVerdicts(entries)
 		case <-timer.C:
 		case <-ctx.Done():
 		}
@@ -114,6 +118,7 @@ func (t *topic) run(ctx context.Context) {
 		} else if err != nil {
 			t.retryLater(err)
 		}
+		t.startRevalidation(work)
 		// A scan gets as much time as all other work, so neither can starve the other.
 		t.fold.continueScan(time.Now().Add(time.Since(began)))
 		t.respond()
@@ -229,7 +234,8 @@ func (t *topic) warn(err error) {
 }
 
 func (t *topic) publishStats() {
-	t.stats.Store(&Stats{Bytes: t.counted, Writer: t.isWriter(), Complete: t.usable() && !t.fold.incomplete, cursor: t.last.position()})
+	complete := t.usable() && !t.fold.incomplete && t.fold.rejections.counts[lost] == 0
+	t.stats.Store(&Stats{Bytes: t.counted, Writer: t.isWriter(), Complete: complete, cursor: t.last.position()})
 }
 
 // shutDown stores what the bridge has read, and releases the lease.

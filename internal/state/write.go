@@ -27,7 +27,7 @@ func (t *topic) writeAt() time.Time {
 		return never
 	case !t.usable():
 		return t.progressAt.Add(gapAfter)
-	case t.last.Restoring, t.markDue(), !t.stopping && (t.compaction != nil || t.needsCompaction()):
+	case t.last.Restoring, t.markDue(), t.revalidationDue(), !t.stopping && (t.compaction != nil || t.needsCompaction()):
 		return now
 	}
 	return t.backlogDueAt()
@@ -71,6 +71,8 @@ func (t *topic) write(ctx context.Context) (err error) {
 	switch {
 	case !t.usable():
 		return t.repair(ctx)
+	case t.revalidationDue():
+		return t.writeRevalidated(ctx)
 	case t.markDue():
 		return t.writeMark(ctx)
 	case t.compaction == nil && (t.last.Restoring || t.needsCompaction() && !t.stopping):
@@ -175,7 +177,7 @@ func (t *topic) restore(ctx context.Context, after uint64) error {
 	t.stopCompaction()
 	m := message{header: t.last.header}
 	m.Part, m.More, m.Writer, m.Base, m.LoadCost = 0, false, t.name, 0, 0
-	m.Restoring = len(t.fold.subjects) > 0 || t.fold.incomplete
+	m.Restoring = len(t.fold.subjects) > 0 || t.fold.incomplete || !t.fold.rejections.empty()
 	m, err := t.appendMessage(ctx, m, after)
 	if err != nil {
 		return err
@@ -217,7 +219,7 @@ func (t *topic) writeMark(ctx context.Context) error {
 		return nil
 	}
 	r := t.waiting[i]
-	if err := t.appendRecord(ctx, []entry{{Op: r.mark}}, t.last.header); err != nil {
+	if err := t.appendRecord(ctx, []entry{{Op: r.mark, Rules: t.rules[t.topic]}}, t.last.header); err != nil {
 		return err
 	}
 	if r.mark == opComplete {
