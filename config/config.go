@@ -21,14 +21,16 @@ type Config struct {
 	PublicURL string `setting:"public_url"`
 	TLS       TLS    `setting:"tls"`
 	// APIKey opens /publish, /admin and /metrics. Empty keeps them shut.
-	APIKey  string  `setting:"api_key"`
-	Console bool    `setting:"console"`
-	Log     Log     `setting:"log"`
-	NATS    NATS    `setting:"nats"`
-	Stream  Stream  `setting:"stream"`
-	Auth    Auth    `setting:"auth"`
-	Topics  []Topic `setting:"topics"`
-	Limits  Limits  `setting:"limits"`
+	APIKey string `setting:"api_key"`
+	// APIKeys are further keys, each with its own rights.
+	APIKeys []APIKey `setting:"api_keys"`
+	Console bool     `setting:"console"`
+	Log     Log      `setting:"log"`
+	NATS    NATS     `setting:"nats"`
+	Stream  Stream   `setting:"stream"`
+	Auth    Auth     `setting:"auth"`
+	Topics  []Topic  `setting:"topics"`
+	Limits  Limits   `setting:"limits"`
 
 	// Warnings name the settings that are valid, but unlikely to do what was meant.
 	Warnings []string
@@ -98,7 +100,7 @@ type Stream struct {
 type Auth struct {
 	Anonymous bool `setting:"anonymous"`
 	// AllowedOrigins are in the form that browsers send: lower case, with no path
-	// and no default port.
+	// and no default port. The first label of a host may be *.
 	AllowedOrigins []string      `setting:"allowed_origins"`
 	RecheckEvery   time.Duration `setting:"recheck_every"`
 	JWT            JWT           `setting:"jwt"`
@@ -113,12 +115,17 @@ type JWT struct {
 	Issuer        string `setting:"issuer"`
 	Audience      string `setting:"audience"`
 	RequireDPoP   bool   `setting:"require_dpop"`
+	// PreviousSecrets, if not nil, are accepted beside Secret. The pointer keeps JWT comparable.
+	PreviousSecrets *[]string `setting:"previous_secrets,verbatim"`
+	Claims          Claims    `setting:"claims"`
 }
 
 // Callback is on if it has a URL.
 type Callback struct {
 	URL     string        `setting:"url"`
 	Timeout time.Duration `setting:"timeout"`
+	// Concurrency limits the requests in progress.
+	Concurrency int `setting:"concurrency"`
 }
 
 // Topic declares a topic.
@@ -130,6 +137,8 @@ type Topic struct {
 	// Owner is "header" or "subject" for a principal topic, and otherwise empty.
 	Owner string   `setting:"owner,word"`
 	Roles []string `setting:"roles"`
+	// GrantFromClaims are subjects in which {/pointer} stands for a claim of the token.
+	GrantFromClaims []string `setting:"grant_from_claims"`
 	// Types holds the JSON Schema of each allowed entity type.
 	Types map[string][]byte `setting:"types"`
 	// PayloadSchema, if set, is a JSON Schema that replaces the State Protocol.
@@ -165,7 +174,7 @@ func Default() *Config {
 		Log:    Log{Format: "text", Level: slog.LevelInfo},
 		NATS:   NATS{Embedded: Embedded{Listen: "127.0.0.1:4222", DataDir: "jetbridge-data"}},
 		Stream: Stream{Name: "JETBRIDGE", Manage: true, MaxAge: 72 * time.Hour, Replicas: 1, FirstID: 1},
-		Auth:   Auth{RecheckEvery: 30 * time.Second, Callback: Callback{Timeout: 2 * time.Second}},
+		Auth:   Auth{RecheckEvery: 30 * time.Second, Callback: Callback{Timeout: 2 * time.Second, Concurrency: 32}},
 		Limits: Limits{
 			MaxEventBytes:             512 << 10,
 			MaxEventDepth:             128,

@@ -50,8 +50,7 @@ func (l *loader) checkServer() {
 			"public_url", "must be an address such as https://app.example/realtime, with no query or password")
 	}
 	l.requirePair("tls", c.TLS.CertFile, c.TLS.KeyFile)
-	l.require(c.APIKey == "" || len(c.APIKey) >= 16, "api_key", "must be at least 16 bytes; make one with: openssl rand -hex 32")
-	l.require(headerText.MatchString(c.APIKey), "api_key", "must be ASCII on one line, as it travels in an HTTP header")
+	l.checkAPIKeys()
 	l.require(c.Log.Format == "text" || c.Log.Format == "json", "log.format", "must be text or json")
 }
 

@@ -3,8 +3,6 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/auth"
@@ -15,16 +13,20 @@ func (l *loader) checkAuth() {
 	a := &l.cfg.Auth
 	for i, origin := range a.AllowedOrigins {
 		var ok bool
-		a.AllowedOrigins[i], ok = canonicalOrigin(origin)
-		l.require(ok, "auth.allowed_origins", "must list origins such as https://app.example, with no path or wildcard; number %d is not one", i+1)
+		a.AllowedOrigins[i], ok = auth.ParseAllowedOrigin(origin)
+		l.require(ok, "auth.allowed_origins", "must list origins such as https://app.example, with no path, or https://*.app.example; number %d is not one", i+1)
 	}
 	l.require(a.RecheckEvery > 0 && a.RecheckEvery <= 30*time.Second, "auth.recheck_every", "must be above zero and at most 30s")
 
 	l.require(a.Callback.URL == "" || isHTTP(a.Callback.URL), "auth.callback.url", "must be an address such as http://127.0.0.1:3000/realtime/auth")
 	l.require(a.Callback.URL != "" || !l.has("auth.callback.timeout"), "auth.callback.timeout", "needs auth.callback.url")
 	l.require(a.Callback.Timeout > 0, "auth.callback.timeout", "must be above zero")
+	l.require(a.Callback.URL != "" || !l.has("auth.callback.concurrency"), "auth.callback.concurrency", "needs auth.callback.url")
+	l.require(a.Callback.Concurrency > 0 && a.Callback.Concurrency <= 10_000, "auth.callback.concurrency", "must be from 1 to 10000")
 	l.checkJWT()
 }
+
+const needsJWTKey = "needs one of auth.jwt.secret, auth.jwt.public_key_file and auth.jwt.jwks_url"
 
 func (l *loader) checkJWT() {
 	j := l.cfg.Auth.JWT
@@ -37,35 +39,28 @@ func (l *loader) checkJWT() {
 			source = s.key
 		}
 	}
-	const needsKey = "needs one of auth.jwt.secret, auth.jwt.public_key_file and auth.jwt.jwks_url"
-	l.require(source != "" || j.Issuer == "", "auth.jwt.issuer", needsKey)
-	l.require(source != "" || j.Audience == "", "auth.jwt.audience", needsKey)
-	l.require(source != "" || !j.RequireDPoP, "auth.jwt.require_dpop", needsKey)
+	l.require(source != "" || j.Issuer == "", "auth.jwt.issuer", needsJWTKey)
+	l.require(source != "" || j.Audience == "", "auth.jwt.audience", needsJWTKey)
+	l.require(source != "" || !j.RequireDPoP, "auth.jwt.require_dpop", needsJWTKey)
 
 	if j.Secret != "" {
 		err := auth.CheckSecret(j.Secret)
 		l.require(err == nil, "auth.jwt.secret", "%v", err)
 	}
+	if j.PreviousSecrets != nil {
+		for i, secret := range *j.PreviousSecrets {
+			err := auth.CheckSecret(secret)
+			l.require(j.Secret != "", "auth.jwt.previous_secrets", "needs auth.jwt.secret")
+			l.require(err == nil, "auth.jwt.previous_secrets", "has a bad secret; number %d %v", i+1, err)
+		}
+	}
+	l.checkClaims(source != "")
 	l.requireFile("auth.jwt.public_key_file", j.PublicKeyFile)
 	if j.JWKSURL != "" {
 		l.require(isHTTP(j.JWKSURL), "auth.jwt.jwks_url", "must be an address such as https://login.example/.well-known/jwks.json")
 		l.require(j.Issuer != "" && j.Audience != "", "auth.jwt.jwks_url",
 			"needs auth.jwt.issuer and auth.jwt.audience, as a provider signs tokens for other apps too")
 	}
-}
-
-// canonicalOrigin returns an origin in the form that browsers send. Any scheme is allowed,
-// because the web views of mobile apps have their own.
-func canonicalOrigin(origin string) (string, bool) {
-	origin = strings.ToLower(strings.TrimSuffix(origin, "/"))
-	u, err := url.Parse(origin)
-	if err != nil || u.Hostname() == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*") {
-		return "", false
-	}
-	if u.Scheme == "http" && u.Port() == "80" || u.Scheme == "https" && u.Port() == "443" {
-		origin = strings.TrimSuffix(origin, ":"+u.Port())
-	}
-	return origin, true
 }
 
 func (l *loader) checkTopics() {

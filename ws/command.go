@@ -11,7 +11,8 @@ const channel = "KioskEvents"
 
 // command is a frame from a Kiosk client.
 type command struct {
-	subscribe  bool // otherwise unsubscribe
+	token      string // of authenticate, and empty for the other commands
+	subscribe  bool   // otherwise unsubscribe
 	identifier string
 }
 
@@ -21,13 +22,20 @@ func parseCommand(frame []byte) (command, *port.Refusal) {
 	if json.Unmarshal(frame, &members) != nil || members == nil {
 		return command{}, port.Refuse(port.Invalid, "a frame must be a JSON object")
 	}
+	name, _ := stringOf(members["command"])
+	if name == "authenticate" {
+		token, _ := stringOf(members["token"])
+		if !tokenText.MatchString(token) {
+			return command{}, port.Refuse(port.Invalid, "authenticate needs a token that is a string of printable ASCII")
+		}
+		return command{token: token}, nil
+	}
 	identifier, ok := stringOf(members["identifier"])
 	if !ok {
 		return command{}, port.Refuse(port.Invalid, "a frame needs an identifier that is a string")
 	}
-	name, _ := stringOf(members["command"])
 	if name != "subscribe" && name != "unsubscribe" {
-		return command{}, port.Refuse(port.Invalid, "the command must be subscribe or unsubscribe")
+		return command{}, port.Refuse(port.Invalid, "the command must be subscribe, unsubscribe or authenticate")
 	}
 	return command{subscribe: name == "subscribe", identifier: identifier}, nil
 }

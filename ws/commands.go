@@ -56,7 +56,7 @@ func (c *commands) receive(cmd command) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !cmd.subscribe {
+	if !cmd.subscribe && cmd.token == "" {
 		delete(c.unanswered, next.sub.Name)
 	}
 	if c.limiter == nil {
@@ -64,7 +64,7 @@ func (c *commands) receive(cmd command) {
 	}
 	next.overRate = !c.limiter.Allow()
 	c.pending = append(c.pending, next)
-	c.pendingBytes += commandOverhead + len(cmd.identifier)
+	c.pendingBytes += commandOverhead + len(cmd.identifier) + len(cmd.token)
 	if !c.busy {
 		c.busy = true
 		go c.work()
@@ -85,7 +85,7 @@ func (c *commands) work() {
 		}
 		cmd := c.pending[0]
 		c.pending = c.pending[1:]
-		c.pendingBytes -= commandOverhead + len(cmd.identifier)
+		c.pendingBytes -= commandOverhead + len(cmd.identifier) + len(cmd.token)
 		c.room.Signal()
 		c.mu.Unlock()
 
@@ -99,6 +99,12 @@ func (c *commands) work() {
 
 func (c *commands) perform(cmd pendingCommand) {
 	s := c.socket
+	if cmd.token != "" {
+		if err := c.authenticate(cmd); err != nil {
+			s.end(port.AsRefusal(err))
+		}
+		return
+	}
 	if !cmd.subscribe && s.session.Unsubscribe(cmd.sub.Name) {
 		return
 	}

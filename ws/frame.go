@@ -86,6 +86,10 @@ func (s *socket) appendLastFrames(b []byte, last *session.Item) []byte {
 	if why == errClientClosed {
 		return appendClose(b, websocket.CloseNormalClosure, "")
 	}
+	if s.renew {
+		last = &session.Item{Kind: last.Kind, ID: last.ID, Why: why.ForRenewingClient()}
+		why = last.Why
+	}
 	if why.Code != port.Restarting {
 		s.handler.hub.CountRefusal(why.Code)
 	}

@@ -27,6 +27,10 @@ type Options struct {
 	// to admit an anonymous reader, and [bridge.ErrUnauthorized] or
 	// [bridge.ErrExpired] to refuse. Any other error tells the client to try again.
 	Authenticate func(*http.Request) (bridge.Caller, error)
+	// Reauthenticate, if set, lets a client replace its token without reconnecting.
+	// It returns the caller for the new token, and refuses as Authenticate does. The
+	// socket is closed unless the identity is that of the current caller.
+	Reauthenticate func(ctx context.Context, current bridge.Caller, token string) (bridge.Caller, error)
 	// CheckOrigin reports whether the request's Origin is acceptable. By default it
 	// must be absent or name the request's Host, as a foreign page could otherwise
 	// read with its visitor's cookies.
@@ -105,25 +109,16 @@ func sameOrigin(r *http.Request) bool {
 // have begun. The socket lives on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	asked := time.Now()
-	// Other subprotocols may be tokens, which must never be echoed.
-	var offered []string
-	for _, line := range r.Header.Values("Sec-WebSocket-Protocol") {
-		for name := range strings.SplitSeq(line, ",") {
-			offered = append(offered, strings.TrimSpace(name))
-		}
-	}
-	kiosk := slices.Contains(offered, kioskProtocol)
+	protocol := chooseProtocol(r)
 	var header http.Header
-	if kiosk {
-		header = http.Header{"Sec-Websocket-Protocol": {kioskProtocol}}
-	} else if slices.Contains(offered, plainProtocol) {
-		header = http.Header{"Sec-Websocket-Protocol": {plainProtocol}}
+	if protocol != "" {
+		header = http.Header{"Sec-Websocket-Protocol": {protocol}}
 	}
 	conn, err := h.upgrader.Upgrade(hijacker{w}, r, header)
 	if err != nil {
 		return // the upgrader has answered
 	}
-	newSocket(h, conn, kiosk).open(r, asked)
+	newSocket(h, conn, protocol == kioskProtocol).open(r, asked)
 }
 
 // add registers a socket, unless the handler is shutting down.

@@ -28,6 +28,8 @@ func (s *socket) encodeKiosk(b []byte, items []session.Item) (_ []byte, last *se
 			s.commands.answered(item.Sub)
 			s.handler.hub.CountRefusal(item.Why.Code)
 			b = appendAbout(b, item.Sub, `,"type":"reject_subscription","reason":`, appendString(nil, item.Why.Reason))
+		case session.Authenticated:
+			b = appendText(b, []byte(`{"type":"authenticated"}`))
 		case session.Ping:
 			b = appendText(b, fmt.Appendf(nil, `{"type":"ping","message":%d,"cursor":%d}`, time.Now().Unix(), item.ID))
 		case session.Replaced:
@@ -53,12 +55,19 @@ func appendAbout(b []byte, sub *session.Subscription, field string, value []byte
 	return append(append(b, value...), '}')
 }
 
-// welcomeFrame names the epoch unless it is empty.
-func welcomeFrame(epoch string) []byte {
-	if epoch == "" {
-		return appendText(nil, []byte(`{"type":"welcome"}`))
+// welcomeFrame has only the fields that the URL asked for.
+func (s *socket) welcomeFrame() []byte {
+	frame := []byte(`{"type":"welcome"`)
+	if epoch := s.session.Epoch(); s.hasEpoch && epoch != "" {
+		frame = appendString(append(frame, `,"epoch":`...), epoch)
 	}
-	return appendText(nil, append(appendString([]byte(`{"type":"welcome","epoch":`), epoch), '}'))
+	if s.renew && s.handler.opts.Reauthenticate != nil {
+		frame = append(frame, `,"renew":true`...)
+	}
+	if s.renew && s.session.Who() != "" {
+		frame = appendString(append(frame, `,"who":`...), s.session.Who())
+	}
+	return appendText(nil, append(frame, '}'))
 }
 
 // appendDisconnect gives a last cursor, like a ping's, if the close is an orderly one.

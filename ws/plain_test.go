@@ -1,6 +1,7 @@
 package ws_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,13 +101,17 @@ func TestCloseCodes(t *testing.T) {
 	}
 }
 
-func TestATokenIsNeverTheSelectedSubprotocol(t *testing.T) {
+func TestATokenIsSelectedOnlyForABrowserThatOffersNothingElse(t *testing.T) {
 	f := start(t, options{})
 	for offered, want := range map[string]string{
 		"bearer.x": "", "bearer.x, jetbridge": "jetbridge", "jetbridge,actioncable-v1-json, bearer.x": rig.Kiosk,
 	} {
 		if got := f.Dial("topic=orders", "Sec-WebSocket-Protocol", offered).Conn.Subprotocol(); got != want {
 			t.Errorf("offered %s, got %q", offered, got)
+		}
+		fromPage := f.Dial("topic=orders", "Sec-WebSocket-Protocol", offered, "Origin", f.URL)
+		if got := fromPage.Conn.Subprotocol(); got != cmp.Or(want, offered) {
+			t.Errorf("a page offered %s, and got %q", offered, got)
 		}
 	}
 }

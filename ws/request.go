@@ -24,6 +24,7 @@ type query struct {
 	epoch    string
 	hasEpoch bool
 	ping     time.Duration
+	renew    bool // the client can renew its credential
 }
 
 // target is one subscription of the URL.
@@ -46,6 +47,7 @@ func parseQuery(raw string) (query, *port.Refusal) {
 		}
 	}
 	q.epoch, q.hasEpoch = strings.Clone(values.Get("epoch")), values.Has("epoch")
+	q.renew = values.Get("renew") == "1"
 	q.since, q.badSince = parseSince(values.Get("since"))
 	if values.Has("ping") {
 		seconds, err := strconv.ParseUint(values.Get("ping"), 10, 8)

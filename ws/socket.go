@@ -35,6 +35,7 @@ type socket struct {
 	net      net.Conn
 	kiosk    bool
 	hasEpoch bool
+	renew    bool
 	ctx      context.Context // ends when the socket is closing
 	cancel   context.CancelFunc
 	commands *commands // for Kiosk framing
@@ -80,7 +81,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 		s.refuse(port.AsRefusal(err))
 		return
 	}
-	s.hasEpoch = q.hasEpoch
+	s.hasEpoch, s.renew = q.hasEpoch, q.renew
 	s.mu.Lock()
 	s.session = opened
 	every := q.ping
@@ -89,12 +90,8 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	s.mu.Unlock()
 
 	if s.kiosk {
-		epoch := ""
-		if q.hasEpoch {
-			epoch = opened.Epoch()
-		}
 		// The writers have not had the socket yet, so nothing can come before this.
-		if s.write(welcomeFrame(epoch)) != nil {
+		if s.write(s.welcomeFrame()) != nil {
 			s.cut()
 		}
 	}

@@ -26,8 +26,14 @@ type Credential struct {
 
 	// Asked is when the app was asked for the answer that gave these roles and grants.
 	Asked time.Time
-	// Cookie and Authorization are the headers by which the app knows its user.
-	Cookie, Authorization string
+	// Login is what the app is asked about. It is nil for a JWT.
+	Login *Login
+}
+
+// Login is what the app needs of a request to know its user.
+type Login struct {
+	Cookie, Authorization       string
+	Host, Origin, RemoteAddress string
 }
 
 // noCredential stands in for anonymous callers, and for those of a Go program.

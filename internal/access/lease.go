@@ -26,6 +26,10 @@ type Lease struct {
 	holder   Holder
 	identity string
 
+	// checking is held during a recheck and during Replace, so that an answer about an
+	// old credential is never applied to a new one.
+	checking sync.Mutex
+
 	mu      sync.Mutex
 	caller  Caller
 	permits []*Permit
@@ -33,6 +37,8 @@ type Lease struct {
 	// These count the revocations that named the identity, and the rechecks that
 	// renewed the caller. Authorize uses them to notice one that overtakes it.
 	revocations, renewals int
+	// confirmed is when the last check that succeeded began.
+	confirmed time.Time
 	// The deadline has a timer of its own, so that it holds while a recheck waits.
 	recheckTimer, deadlineTimer *time.Timer
 	// cancelRecheck is nil unless a recheck is under way.

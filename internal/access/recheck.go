@@ -30,12 +30,13 @@ func (l *Lease) startTimers(confirmed time.Time) {
 
 // setDeadline ends the lease when the caller expires, or has gone unconfirmed for too long.
 func (l *Lease) setDeadline(confirmed time.Time) {
+	l.confirmed = confirmed
 	at, why := l.caller.Expires, ErrExpired
 	if limit := confirmed.Add(maxUnconfirmed); l.recheckTimer != nil && (at.IsZero() || limit.Before(at)) {
 		at, why = limit, errUnconfirmed
 	}
 	stopTimer(l.deadlineTimer)
-	if !at.IsZero() {
+	if !at.IsZero() && !l.closed {
 		l.deadlineTimer = time.AfterFunc(time.Until(at), func() { l.holder.End(why) })
 	}
 }
@@ -48,6 +49,8 @@ func stopTimer(t *time.Timer) {
 
 // recheck confirms the caller, and withdraws the permits that they may no longer have.
 func (l *Lease) recheck() {
+	l.checking.Lock()
+	defer l.checking.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), maxUnconfirmed)
 	defer cancel()
 	l.mu.Lock()
@@ -65,8 +68,10 @@ func (l *Lease) recheck() {
 	every := l.guard.opts.RecheckEvery
 	next := began.Add(every - rand.N(every/8+1))
 	if err != nil {
-		if why := port.AsRefusal(err); why.Code != port.Unavailable && why.Code != port.Full {
-			l.holder.End(why)
+		if !passing(err) {
+			why := *port.AsRefusal(err)
+			why.AtRecheck = true
+			l.holder.End(&why)
 			return
 		}
 		next = time.Now().Add(min(every, recheckRetry))
@@ -81,6 +86,12 @@ func (l *Lease) recheck() {
 		l.setDeadline(began)
 	}
 	l.recheckTimer.Reset(time.Until(next))
+}
+
+// passing reports whether a check failed without an answer, so that it is worth repeating.
+func passing(err error) bool {
+	code := port.AsRefusal(err).Code
+	return code == port.Unavailable || code == port.Full
 }
 
 // renewCaller confirms the caller, and returns the time as of which that holds.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/auth"
@@ -25,8 +26,13 @@ func (a *app) newGuard(topics *catalog.Catalog) (*access.Guard, error) {
 		Callback:       a.callbackOptions(cfg.Callback),
 		Logger:         a.logger,
 	}
+	// With only api_key, no key may read. A client's token then goes to the JWT check
+	// or the callback, even if it is that key.
+	if len(a.cfg.APIKeys) > 0 {
+		opts.Keys = apiKeys(a.cfg)
+	}
 	var err error
-	if opts.JWT, err = jwtOptions(cfg.JWT); err != nil {
+	if opts.JWT, err = jwtOptions(a.cfg); err != nil {
 		return nil, err
 	}
 	rule := access.Options{Catalog: topics, RecheckEvery: cfg.RecheckEvery}
@@ -37,7 +43,7 @@ func (a *app) newGuard(topics *catalog.Catalog) (*access.Guard, error) {
 	if a.gate, err = auth.New(opts); err != nil {
 		return nil, err
 	}
-	rule.App = a.gate.App()
+	rule.App, rule.MaxRechecks = a.gate.App(), a.gate.MaxRechecks()
 	return access.NewGuard(rule), nil
 }
 
@@ -45,15 +51,10 @@ func (a *app) readers() httpapi.Readers {
 	return httpapi.Readers{Authenticate: a.gate.Authenticate, CORS: a.gate.CORS}
 }
 
-func jwtOptions(cfg config.JWT) (_ *auth.JWTOptions, err error) {
-	if cfg == (config.JWT{}) {
-		return nil, nil
-	}
-	opts := &auth.JWTOptions{Secret: cfg.Secret, JWKSURL: cfg.JWKSURL, Issuer: cfg.Issuer, Audience: cfg.Audience, RequireDPoP: cfg.RequireDPoP}
-	if cfg.PublicKeyFile != "" {
-		opts.PublicKey, err = readText("auth.jwt.public_key_file", cfg.PublicKeyFile)
-	}
-	return opts, err
+// reauthenticate checks the token of a socket's authenticate command.
+func (a *app) reauthenticate(ctx context.Context, current bridge.Caller, token string) (bridge.Caller, error) {
+	caller, err := a.gate.Reauthenticate(ctx, access.Caller(current), token)
+	return bridge.Caller(caller), err
 }
 
 func (a *app) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
@@ -65,7 +66,10 @@ func (a *app) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
 	if cfg.URL == "" {
 		return nil
 	}
-	return &auth.CallbackOptions{URL: cfg.URL, Timeout: cfg.Timeout, Observe: func(d time.Duration) { seconds.Observe(d.Seconds()) }}
+	return &auth.CallbackOptions{
+		URL: cfg.URL, Timeout: cfg.Timeout, Concurrency: cfg.Concurrency,
+		Observe: func(d time.Duration) { seconds.Observe(d.Seconds()) },
+	}
 }
 
 // mountAccess wires the routes that grant and revoke, and has revocations enforced.

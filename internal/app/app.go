@@ -163,6 +163,7 @@ func (a *app) mountRoutes() (err error) {
 			caller, err := a.gate.Authenticate(r)
 			return bridge.Caller(caller), err
 		},
+		Reauthenticate: a.reauthenticate,
 		// Whether Origin matters depends on the credential, so Authenticate checks it.
 		CheckOrigin:          func(*http.Request) bool { return true },
 		MaxFrameBytes:        a.cfg.Limits.MaxFrameBytes,
@@ -174,7 +175,7 @@ func (a *app) mountRoutes() (err error) {
 	}
 	a.router = httpapi.New(a.hub, httpapi.Options{
 		BasePath:     a.cfg.BasePath,
-		APIKey:       a.cfg.APIKey,
+		Keys:         apiKeys(a.cfg),
 		Dev:          a.opts.Dev,
 		WriteTimeout: a.cfg.Limits.WriteTimeout,
 		Logger:       a.logger,

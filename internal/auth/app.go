@@ -16,29 +16,38 @@ func (g *Gate) App() access.App {
 	return g.callback
 }
 
+// MaxRechecks returns how many of the callback's requests in progress may be rechecks.
+// The rest are kept for new clients.
+func (g *Gate) MaxRechecks() int {
+	if g.callback == nil {
+		return 0
+	}
+	all := g.callback.Concurrency
+	return max(1, all/2, all-16)
+}
+
 // Confirm implements [access.App].
 func (c *callback) Confirm(ctx context.Context, caller access.Caller) (access.Caller, error) {
 	was := caller.Credential.(*access.Credential)
-	l := login{was.Cookie, was.Authorization}
-	who, asked, err := c.connect(ctx, l)
+	who, asked, err := c.connect(ctx, was.Login)
 	switch {
 	case err != nil:
 		return caller, err
 	case who == nil:
 		return caller, errNotSignedIn
 	}
-	return who.caller(l, was.Presented, asked), nil
+	return who.caller(was.Login, was.Presented, asked), nil
 }
 
 // Allow implements [access.App]. The holder of a token may come from any origin, so
 // its credential has no cookie to pass on.
 func (c *callback) Allow(ctx context.Context, caller access.Caller, f port.Filter) (bool, error) {
 	cred := caller.Credential.(*access.Credential)
-	return c.subscribe(ctx, login{cred.Cookie, cred.Authorization}, caller.Identity, f)
+	return c.subscribe(ctx, cred.Login, caller.Identity, f)
 }
 
-func (u *user) caller(l login, presented, asked time.Time) access.Caller {
-	return access.Caller{Identity: u.Identity, Role: u.Role, Credential: &access.Credential{
-		Grants: u.Grants, Presented: presented, Asked: asked, Cookie: l.cookie, Authorization: l.authorization,
+func (u *user) caller(l *access.Login, presented, asked time.Time) access.Caller {
+	return access.Caller{Identity: u.Identity, Credential: &access.Credential{
+		Roles: u.Roles, Grants: u.Grants, Presented: presented, Asked: asked, Login: l,
 	}}
 }

@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -29,6 +29,8 @@ type Options struct {
 	PublicURL string
 	BasePath  string
 
+	// Keys are the API keys that are recognized. One with the right to read may read every topic.
+	Keys     apikey.Set
 	JWT      *JWTOptions
 	Callback *CallbackOptions
 	// Store is required with JWT or Callback.
@@ -50,6 +52,7 @@ type Store interface {
 type Gate struct {
 	anonymous bool
 	site      site
+	keys      apikey.Set
 	tokens    *tokens   // nil without JWT
 	callback  *callback // nil without Callback
 	store     Store
@@ -58,7 +61,7 @@ type Gate struct {
 // New checks the options. It does no I/O.
 func New(opts Options) (*Gate, error) {
 	log := cmp.Or(opts.Logger, slog.Default())
-	g := &Gate{anonymous: opts.Anonymous, store: opts.Store}
+	g := &Gate{anonymous: opts.Anonymous, keys: opts.Keys, store: opts.Store}
 	var err error
 	if g.site, err = newSite(opts); err != nil {
 		return nil, err
@@ -104,32 +107,38 @@ func CheckIdentity(s string) error {
 }
 
 // Authenticate says who is calling, and applies the origin rules. The zero Caller
-// is anonymous. Every error is a *port.Refusal.
+// is anonymous. Every error is, or wraps, a *port.Refusal.
 func (g *Gate) Authenticate(r *http.Request) (access.Caller, error) {
-	token, err := presented(r)
-	switch {
-	case err != nil:
+	token, err := findToken(r)
+	if err != nil {
 		return access.Caller{}, err
-	case token.scheme != "" && g.tokens != nil:
+	}
+	caller, err := g.authenticate(r, token)
+	switch {
+	case g.tokens == nil || token.scheme != dpop && !g.tokens.RequireDPoP:
+		return caller, err
+	case token.scheme == "":
+		return caller, challenge(noToken, err)
+	}
+	return caller, challenge(invalidToken, err)
+}
+
+func (g *Gate) authenticate(r *http.Request, token token) (access.Caller, error) {
+	if key, known := g.keys.Find(token.text); known && token.scheme == bearer {
+		return byKey(key)
+	}
+	if token.scheme != "" && g.tokens != nil {
 		return g.byToken(r, token)
 	}
-
-	login := login{
-		cookie:        strings.Join(r.Header.Values("Cookie"), "; "),
-		authorization: r.Header.Get("Authorization"),
-	}
-	if token.scheme == bearer {
-		// A browser can only send the app's own token as a subprotocol.
-		login.authorization = "Bearer " + token.text
-	}
+	login := loginOf(r, token)
 	switch {
-	case g.callback != nil && (login.cookie != "" || login.authorization != ""):
+	case g.callback != nil && (login.Cookie != "" || login.Authorization != ""):
 		if !g.site.trusts(r) {
 			return access.Caller{}, errOrigin
 		}
 		return g.byCallback(r.Context(), login)
-	case login.authorization != "":
-		return access.Caller{}, unauthorized("this bridge does not accept that kind of credential")
+	case login.Authorization != "" && !addedByBrowser(login.Authorization):
+		return access.Caller{}, errWrongKind
 	case !g.anonymous:
 		return access.Caller{}, errNoCredential
 	case !g.site.open() && !g.site.trusts(r):
@@ -138,8 +147,34 @@ func (g *Gate) Authenticate(r *http.Request) (access.Caller, error) {
 	return access.Caller{}, nil
 }
 
+// Reauthenticate authenticates a bearer token that the current caller sent on an open socket.
+func (g *Gate) Reauthenticate(ctx context.Context, current access.Caller, text string) (access.Caller, error) {
+	if key, known := g.keys.Find(text); known {
+		return byKey(key)
+	}
+	if g.tokens != nil {
+		// A frame has no DPoP header, so a token that is bound to a key is refused.
+		return g.byToken(new(http.Request).WithContext(ctx), token{bearer, text})
+	}
+	// Only a socket that the callback accepted has passed the check of its origin.
+	if cred, ok := current.Credential.(*access.Credential); ok && cred.Login != nil {
+		login := *cred.Login
+		login.Authorization = "Bearer " + text
+		return g.byCallback(ctx, &login)
+	}
+	return access.Caller{}, errWrongKind
+}
+
+func byKey(key apikey.Key) (access.Caller, error) {
+	if err := key.Require(apikey.Read); err != nil {
+		return access.Caller{}, err
+	}
+	return access.Caller{Credential: &access.Credential{Operator: true}}, nil
+}
+
 var (
 	errOrigin       = port.Refuse(port.BadOrigin, "this page's origin is not in auth.allowed_origins")
+	errWrongKind    = unauthorized("this bridge does not accept that kind of credential")
 	errNoCredential = unauthorized("no credential was presented")
 )
 
@@ -161,24 +196,24 @@ func (g *Gate) byToken(r *http.Request, token token) (access.Caller, error) {
 	if err := g.store.AwaitCurrent(ctx); err != nil {
 		return access.Caller{}, port.AsRefusal(err)
 	}
-	caller := access.Caller{Identity: claims.Subject, Role: claims.Role, Expires: claims.Expires.time(), Credential: &access.Credential{
-		Grants: claims.Grants, Presented: time.Now(), IsToken: true, IssuedAt: claims.issued(),
+	caller := access.Caller{Identity: claims.identity, Expires: claims.expires.time(), Credential: &access.Credential{
+		Roles: claims.roles, Grants: claims.grants, Presented: time.Now(), IsToken: true, IssuedAt: claims.issuedAt.time().Unix(),
 	}}
 	if err := access.CheckRevoked(g.store, caller); err != nil {
 		return access.Caller{}, err
 	}
 	if proof != "" {
-		switch first, err := g.store.Spend(ctx, claims.Subject, proof); {
+		switch first, err := g.store.Spend(ctx, claims.identity, proof); {
 		case err != nil:
 			return access.Caller{}, port.AsRefusal(err)
 		case !first:
-			return access.Caller{}, unauthorized("the DPoP proof was used before; make one for each request")
+			return access.Caller{}, challenge(invalidProof, unauthorized("the DPoP proof was used before; make one for each request"))
 		}
 	}
 	return caller, nil
 }
 
-func (g *Gate) byCallback(ctx context.Context, l login) (access.Caller, error) {
+func (g *Gate) byCallback(ctx context.Context, l *access.Login) (access.Caller, error) {
 	// The store comes first: what it still had to load would otherwise count as
 	// newer than the app's answer, and an outage would cost the app requests.
 	if err := g.store.AwaitCurrent(ctx); err != nil {
@@ -198,40 +233,4 @@ func (g *Gate) byCallback(ctx context.Context, l login) (access.Caller, error) {
 		return access.Caller{}, err
 	}
 	return caller, nil
-}
-
-// The schemes under which a token comes.
-const (
-	bearer = "bearer"
-	dpop   = "dpop"
-)
-
-// token is a token as presented. The zero token is none.
-type token struct{ scheme, text string }
-
-// presented finds the request's token. It never looks at the URL, which proxies log.
-func presented(r *http.Request) (token, error) {
-	var found []token
-	for _, value := range r.Header.Values("Authorization") {
-		scheme, text, _ := strings.Cut(value, " ")
-		if scheme = strings.ToLower(scheme); scheme == bearer || scheme == dpop {
-			found = append(found, token{scheme, strings.TrimSpace(text)})
-		}
-	}
-	for protocol := range strings.SplitSeq(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ","), ",") {
-		for _, prefix := range []string{"bearer.", "anycable-token."} {
-			if text, ok := strings.CutPrefix(strings.TrimSpace(protocol), prefix); ok {
-				found = append(found, token{bearer, text})
-			}
-		}
-	}
-	if len(found) == 0 {
-		return token{}, nil
-	}
-	for _, other := range found[1:] {
-		if other != found[0] {
-			return token{}, unauthorized("the request carries two different tokens; send one")
-		}
-	}
-	return found[0], nil
 }

@@ -11,21 +11,25 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// maxCalls bounds the requests that the app has to answer at once, so that a
-// reconnect storm queues here.
-const maxCalls = 32
+// defaultConcurrency is the default of CallbackOptions.Concurrency.
+const defaultConcurrency = 32
 
-// CallbackOptions say where the app judges its own cookies and headers.
+// CallbackOptions say where the app authenticates its own cookies and headers.
 type CallbackOptions struct {
 	URL string
-	// Timeout bounds a request, and separately the wait for its turn. The default is 2 s.
+	// Timeout limits a request, and separately the wait for a free slot. The default is 2 s.
 	Timeout time.Duration
+	// Concurrency limits the requests that the app has to answer at once, so that a
+	// reconnect storm queues in the bridge. The default is 32.
+	Concurrency int
 	// Observe, if set, receives the duration of each request.
 	Observe func(time.Duration)
 }
@@ -38,14 +42,23 @@ type callback struct {
 	logging rate.Sometimes
 }
 
-// login is the headers by which the app knows its user.
-type login struct{ cookie, authorization string }
-
 // user is the app's answer to connect.
 type user struct {
 	Identity string   `json:"identity"`
-	Role     string   `json:"role"`
+	Roles    roles    `json:"role"`
 	Grants   []string `json:"grants"`
+}
+
+// roles is a string or an array of strings in JSON.
+type roles []string
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (r *roles) UnmarshalJSON(text []byte) error {
+	if jsontext.Value(text).Kind() == '"' {
+		*r = roles{""}
+		return json.Unmarshal(text, &(*r)[0])
+	}
+	return json.Unmarshal(text, (*[]string)(r))
 }
 
 var errNotSignedIn = unauthorized("the app does not accept this session")
@@ -54,16 +67,21 @@ func newCallback(opts CallbackOptions, log *slog.Logger) (*callback, error) {
 	if _, ok := httpURL(opts.URL); !ok {
 		return nil, errors.New("auth.callback.url must be an http or https address")
 	}
+	opts.Concurrency = cmp.Or(opts.Concurrency, defaultConcurrency)
 	opts.Timeout = cmp.Or(opts.Timeout, 2*time.Second)
 	return &callback{
-		CallbackOptions: opts, client: newClient(maxCalls), calls: semaphore.NewWeighted(maxCalls),
+		CallbackOptions: opts, client: newClient(opts.Concurrency), calls: semaphore.NewWeighted(int64(opts.Concurrency)),
 		log: log, logging: rate.Sometimes{Interval: 10 * time.Second},
 	}, nil
 }
 
 // connect returns the user, or nil for a visitor who is not signed in.
-func (c *callback) connect(ctx context.Context, l login) (*user, time.Time, error) {
-	answer, err := c.ask(ctx, l, map[string]any{"action": "connect"})
+func (c *callback) connect(ctx context.Context, l *access.Login) (*user, time.Time, error) {
+	request := map[string]any{"action": "connect", "host": l.Host, "origin": nil, "remote_address": l.RemoteAddress}
+	if l.Origin != "" {
+		request["origin"] = l.Origin
+	}
+	answer, err := c.ask(ctx, l, request)
 	switch {
 	case err != nil:
 		return nil, time.Time{}, err
@@ -74,7 +92,7 @@ func (c *callback) connect(ctx context.Context, l login) (*user, time.Time, erro
 	}
 	var u user
 	if err := json.Unmarshal(answer.body, &u); err != nil {
-		return nil, time.Time{}, c.unavailable(fmt.Errorf("it answered 200, but %s", jsonFault(err)))
+		return nil, time.Time{}, c.unavailable(fmt.Errorf("it answered 200, but %s", describeJSONError(err)))
 	}
 	if err := CheckIdentity(u.Identity); err != nil {
 		return nil, time.Time{}, c.unavailable(fmt.Errorf("it answered 200, but %w", err))
@@ -83,22 +101,22 @@ func (c *callback) connect(ctx context.Context, l login) (*user, time.Time, erro
 }
 
 // subscribe reports whether the app grants the subject, or the whole topic.
-func (c *callback) subscribe(ctx context.Context, l login, identity string, f port.Filter) (bool, error) {
-	question := map[string]any{"action": "subscribe", "identity": identity, "topic": f.Topic, "subject": nil}
+func (c *callback) subscribe(ctx context.Context, l *access.Login, identity string, f port.Filter) (bool, error) {
+	request := map[string]any{"action": "subscribe", "identity": identity, "topic": f.Topic, "subject": nil}
 	if !f.WholeTopic() {
-		question["subject"] = f.Subject
+		request["subject"] = f.Subject
 	}
-	answer, err := c.ask(ctx, l, question)
+	answer, err := c.ask(ctx, l, request)
 	if err != nil || answer.status != http.StatusOK {
 		return false, err
 	}
-	var verdict struct {
+	var decision struct {
 		Allow bool `json:"allow"`
 	}
-	if err := json.Unmarshal(answer.body, &verdict); err != nil {
-		return false, c.unavailable(fmt.Errorf("it answered 200, but %s", jsonFault(err)))
+	if err := json.Unmarshal(answer.body, &decision); err != nil {
+		return false, c.unavailable(fmt.Errorf("it answered 200, but %s", describeJSONError(err)))
 	}
-	return verdict.Allow, nil
+	return decision.Allow, nil
 }
 
 // answer has one of the statuses that mean something: 200, 204, 401 or 403.
@@ -108,17 +126,17 @@ type answer struct {
 	asked  time.Time
 }
 
-func (c *callback) ask(ctx context.Context, l login, question map[string]any) (answer, error) {
+func (c *callback) ask(ctx context.Context, l *access.Login, request map[string]any) (answer, error) {
 	queued, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	if err := c.calls.Acquire(queued, 1); err != nil {
-		return answer{}, c.gaveUp(ctx, fmt.Errorf("it is still busy with %d other requests", maxCalls))
+		return answer{}, c.failed(ctx, fmt.Errorf("it is still busy with %d other requests; see auth.callback.concurrency", c.Concurrency))
 	}
 	defer c.calls.Release(1)
 
-	a, err := c.post(ctx, l, question)
+	a, err := c.post(ctx, l, request)
 	if err != nil {
-		return answer{}, c.gaveUp(ctx, err)
+		return answer{}, c.failed(ctx, err)
 	}
 	switch a.status {
 	case http.StatusOK, http.StatusNoContent, http.StatusUnauthorized, http.StatusForbidden:
@@ -127,13 +145,13 @@ func (c *callback) ask(ctx context.Context, l login, question map[string]any) (a
 	return answer{}, c.unavailable(fmt.Errorf("it answered %d, not 200, 204, 401 or 403", a.status))
 }
 
-func (c *callback) post(ctx context.Context, l login, question map[string]any) (answer, error) {
-	body, err := json.Marshal(question, json.Deterministic(true))
+func (c *callback) post(ctx context.Context, l *access.Login, request map[string]any) (answer, error) {
+	body, err := json.Marshal(request, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return answer{}, err
 	}
-	// The app goes on working on a request whose caller hung up, so the request
-	// keeps its turn: otherwise hanging up would be a way around maxCalls.
+	// The app keeps working on a request whose caller has disconnected, so the request
+	// keeps its slot. Otherwise disconnecting would be a way around the limit.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Timeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, bytes.NewReader(body))
@@ -144,11 +162,11 @@ func (c *callback) post(ctx context.Context, l login, question map[string]any) (
 	// An empty key is not sent. It lets net/http ask again when the app had just
 	// closed the idle connection.
 	req.Header["Idempotency-Key"] = nil
-	if l.cookie != "" {
-		req.Header.Set("Cookie", l.cookie)
+	if l != nil && l.Cookie != "" {
+		req.Header.Set("Cookie", l.Cookie)
 	}
-	if l.authorization != "" {
-		req.Header.Set("Authorization", l.authorization)
+	if l != nil && l.Authorization != "" {
+		req.Header.Set("Authorization", l.Authorization)
 	}
 	a := answer{asked: time.Now()}
 	a.status, a.body, err = exchange(c.client, req)
@@ -160,15 +178,15 @@ func (c *callback) post(ctx context.Context, l login, question map[string]any) (
 
 var errCallback = port.Refuse(port.Unavailable, "the app's auth callback gave no usable answer; try again")
 
-// gaveUp does not blame the app in the log for a caller who left.
-func (c *callback) gaveUp(ctx context.Context, cause error) error {
+// failed is unavailable, but logs nothing if the caller has disconnected.
+func (c *callback) failed(ctx context.Context, cause error) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return errCallback
 	}
 	return c.unavailable(cause)
 }
 
-// unavailable tells the operator why, and the caller only to come back.
+// unavailable logs the cause, and tells the caller only to retry.
 func (c *callback) unavailable(cause error) error {
 	c.logging.Do(func() { c.log.Warn("auth.callback failed, so callers are told to try again", "error", cause) })
 	return errCallback

@@ -46,6 +46,7 @@ func TestWhatTheCallbacksAnswersMean(t *testing.T) {
 		"a login page":      {answering(200, "<html>s3cr3t</html>"), port.Unavailable, "not a JSON object"},
 		"no identity":       {answering(200, `{"identity":""}`), port.Unavailable, "missing or empty"},
 		"a number":          {answering(200, `{"identity":42}`), port.Unavailable, "wrong JSON type"},
+		"a number as role":  {answering(200, `{"identity":"anna","role":7}`), port.Unavailable, "wrong JSON type"},
 		"too long":          {answering(200, annaSignedIn+strings.Repeat(" ", maxAnswerBytes)), port.Unavailable, "longer than"},
 		"a cut connection":  {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, port.Unavailable, "EOF"},
 		"an unfinished one": {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9") }, port.Unavailable, "EOF"},
@@ -105,14 +106,15 @@ func (a *app) wantAsked(t *testing.T, want ...string) {
 }
 
 func TestWhatTheCallbackIsAsked(t *testing.T) {
+	const connect = `{"action":"connect","host":"bridge.test","origin":null,"remote_address":"192.0.2.1"}`
 	g, _, a := appGate(t, Options{Anonymous: true})
 	c := judge(t, g, request("Cookie", "a=1", "Cookie", "b=2", "Authorization", "Basic eDp5"), accepted, "")
-	a.wantAsked(t, `{"action":"connect"}|a=1; b=2|Basic eDp5`)
+	a.wantAsked(t, connect+`|a=1; b=2|Basic eDp5`)
 	must(g.Allow(t.Context(), c, "orders", ""))
 	a.wantAsked(t, `{"action":"subscribe","identity":"anna","subject":null,"topic":"orders"}|a=1; b=2|Basic eDp5`)
 
 	judge(t, g, request("Sec-WebSocket-Protocol", "jetbridge, bearer.opaque"), accepted, "")
-	a.wantAsked(t, `{"action":"connect"}||Bearer opaque`)
+	a.wantAsked(t, connect+`||Bearer opaque`)
 
 	if c := judge(t, g, request(), accepted, ""); c.Identity != "" {
 		t.Errorf("got %+v", c)
@@ -143,7 +145,7 @@ func TestARecheckTakesTheAppsLatestWord(t *testing.T) {
 	g, _, a := appGate(t, Options{Anonymous: true})
 	c := must(g.Confirm(t.Context(), judge(t, g, withCookie(), accepted, "")))
 	a.connect = answering(200, `{"identity":"anna","role":"staff","grants":["orders"]}`)
-	if c = must(g.Confirm(t.Context(), c)); c.Role != "staff" || !must(g.Allow(t.Context(), c, "orders", "42")) {
+	if c = must(g.Confirm(t.Context(), c)); !slices.Equal(rolesOf(c), []string{"staff"}) || !must(g.Allow(t.Context(), c, "orders", "42")) {
 		t.Errorf("got %+v", c)
 	}
 	for _, step := range []struct {
@@ -208,7 +210,7 @@ func TestAStormQueuesAtTheBridgeEvenIfCallersHangUp(t *testing.T) {
 			})
 		}
 		crowd.Wait()
-		if took := time.Since(start); most != maxCalls || admitted.Load() != 7*maxCalls || took != 2100*time.Millisecond {
+		if took := time.Since(start); most != defaultConcurrency || admitted.Load() != 7*defaultConcurrency || took != 2100*time.Millisecond {
 			t.Errorf("the app saw %d requests at once, and %d callers were admitted in %v", most, admitted.Load(), took)
 		}
 	})

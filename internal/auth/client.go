@@ -17,7 +17,7 @@ const maxAnswerBytes = 1 << 20
 // credential to, or fetch keys from, an address that nobody configured.
 func newClient(connections int) *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = connections
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = connections, connections
 	transport.MaxResponseHeaderBytes = maxAnswerBytes
 	return &http.Client{
 		Transport:     transport,

@@ -4,6 +4,7 @@ import (
 	"crypto"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -16,26 +17,30 @@ import (
 // must remember a proof for longer than both sides together.
 const proofWindow = time.Minute
 
-// checkBinding holds a token to the way it must be presented (RFC 9449). For a
-// bound token it returns the name of its proof, which has yet to be spent.
+// checkBinding checks that a token is presented as RFC 9449 requires. For a bound
+// token it returns the id of its proof, which the caller must record as used.
 func (g *Gate) checkBinding(r *http.Request, token token, c *claims) (string, error) {
-	bound := c.Confirmation != nil
 	switch {
-	case bound && c.Confirmation.Thumbprint == "":
+	case c.bound && c.thumbprint == "":
 		return "", unauthorized("the token's cnf has no jkt, the only binding that the bridge can check")
-	case bound && token.scheme != dpop:
-		return "", unauthorized("the token is bound to a key; send it as Authorization: DPoP with a proof")
-	case !bound && (token.scheme == dpop || g.tokens.RequireDPoP):
+	case c.bound && token.scheme != dpop:
+		return "", challenge(invalidToken, unauthorized("the token is bound to a key; send it as Authorization: DPoP with a proof"))
+	case !c.bound && (token.scheme == dpop || g.tokens.RequireDPoP):
 		return "", unauthorized("DPoP needs a token that is bound to a key by cnf.jkt")
-	case !bound:
+	case !c.bound:
 		return "", nil
 	}
+	id, err := g.checkProof(r, token, c.thumbprint)
+	return id, challenge(invalidProof, err)
+}
 
+// checkProof checks the request's DPoP header, and returns the proof's id.
+func (g *Gate) checkProof(r *http.Request, token token, thumbprint string) (string, error) {
 	proofs := r.Header.Values("DPoP")
 	if len(proofs) != 1 {
 		return "", unauthorized("the request needs exactly one DPoP header")
 	}
-	p, err := verifyProof(proofs[0], c.Confirmation.Thumbprint)
+	p, err := verifyProof(proofs[0], thumbprint)
 	if err != nil {
 		return "", err
 	}
@@ -45,14 +50,14 @@ func (g *Gate) checkBinding(r *http.Request, token token, c *claims) (string, er
 		return "", unauthorized("the DPoP proof has no jti")
 	case p.Method != r.Method:
 		return "", unauthorized("the DPoP proof's htm is not the request's method")
-	case !p.addresses(at, path):
+	case !p.isFor(at, path):
 		return "", unauthorized("the DPoP proof's htu is not this address; behind a proxy, set public_url")
 	case time.Since(p.IssuedAt.time()).Abs() > proofWindow:
 		return "", unauthorized("the DPoP proof's iat is more than a minute from now")
 	case p.TokenHash != base64.RawURLEncoding.EncodeToString(hash[:]):
 		return "", unauthorized("the DPoP proof's ath is not the token's hash")
 	}
-	return c.Confirmation.Thumbprint + "." + p.ID, nil
+	return thumbprint + "." + p.ID, nil
 }
 
 // proof is the claims of a DPoP proof.
@@ -64,7 +69,8 @@ type proof struct {
 	TokenHash string      `json:"ath"`
 }
 
-func (p *proof) addresses(at origin, path string) bool {
+// isFor reports whether the proof's htu is the address.
+func (p *proof) isFor(at origin, path string) bool {
 	u, err := url.Parse(p.URL)
 	if err != nil {
 		return false
@@ -99,7 +105,35 @@ func verifyProof(text, thumbprint string) (*proof, error) {
 	}
 	var p proof
 	if err := json.Unmarshal(payload, &p); err != nil {
-		return nil, unauthorized("the DPoP proof's claims are not valid: %s", jsonFault(err))
+		return nil, unauthorized("the DPoP proof's claims are not valid: %s", describeJSONError(err))
 	}
 	return &p, nil
+}
+
+// The error parameters of a DPoP challenge. A request with no token gets none.
+const (
+	noToken      = ""
+	invalidToken = `error="invalid_token", `
+	invalidProof = `error="invalid_dpop_proof", `
+)
+
+// dpopRefusal is a refusal whose 401 asks for DPoP.
+type dpopRefusal struct {
+	error
+	parameter string
+}
+
+func (r dpopRefusal) Unwrap() error { return r.error }
+
+// Challenge returns the WWW-Authenticate header.
+func (r dpopRefusal) Challenge() string {
+	return "DPoP " + r.parameter + `algs="ES256 ES384 ES512 RS256 RS384 RS512 PS256 PS384 PS512 EdDSA"`
+}
+
+// challenge adds a DPoP challenge to a refusal, unless it is nil or has one.
+func challenge(parameter string, refusal error) error {
+	if _, has := errors.AsType[dpopRefusal](refusal); has || refusal == nil {
+		return refusal
+	}
+	return dpopRefusal{refusal, parameter}
 }

@@ -208,3 +208,5 @@ func serve(t *testing.T, h http.HandlerFunc) string {
 	t.Cleanup(server.Close)
 	return server.URL
 }
+
+func rolesOf(c access.Caller) []string { return c.Credential.(*access.Credential).Roles }

@@ -38,14 +38,15 @@ func (o origin) String() string {
 // normalizeOrigin writes an origin as a browser does. It accepts any scheme, as
 // apps in a web view have origins such as capacitor://localhost.
 func normalizeOrigin(text string) (string, bool) {
-	u, err := url.Parse(strings.TrimSuffix(text, "/"))
-	if err != nil || u.Scheme == "" || u.Hostname() == "" || u.User != nil || u.Path != "" || u.RawQuery != "" || u.Fragment != "" {
+	text = strings.ToLower(strings.TrimSuffix(text, "/"))
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || text != u.Scheme+"://"+u.Host {
 		return "", false
 	}
 	if o, ok := originOf(u); ok {
 		return o.String(), true
 	}
-	return u.Scheme + "://" + strings.ToLower(u.Host), true
+	return text, true
 }
 
 // ParseAllowedOrigin normalizes an entry of auth.allowed_origins. Its host may begin
@@ -149,7 +150,7 @@ func (g *Gate) CORS(r *http.Request) (read, credentials bool) {
 	if g.site.trusts(r) {
 		return true, true
 	}
-	token, _ := presented(r)
+	token, _ := findToken(r)
 	byToken := g.tokens != nil && (token.scheme != "" || r.Method == http.MethodOptions)
 	return byToken || g.anonymous && g.site.open(), false
 }

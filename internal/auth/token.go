@@ -1,16 +1,14 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/lestrrat-go/jwx/v3/jwa"
 	"github.com/lestrrat-go/jwx/v3/jws"
 
 	"github.com/jetbridge/jetbridge/internal/port"
@@ -19,7 +17,7 @@ import (
 const (
 	minSecretBytes = 32
 	// clockSkew is how far ahead of ours an issuer's clock may run. It is short
-	// because a token dated in the future outlives a revocation.
+	// because a token dated in the future counts as newer than a revocation.
 	clockSkew = 30 * time.Second
 )
 
@@ -27,6 +25,8 @@ const (
 // JWKSURL is set.
 type JWTOptions struct {
 	Secret string
+	// PreviousSecrets are still accepted, so that a rotation refuses nobody.
+	PreviousSecrets []string
 	// PublicKey is a public key or a certificate in PEM.
 	PublicKey []byte
 	JWKSURL   string
@@ -34,22 +34,26 @@ type JWTOptions struct {
 	Issuer, Audience string
 	// RequireDPoP refuses tokens that are not bound to a key.
 	RequireDPoP bool
+	Claims      ClaimPointers
+	// GrantTemplates make further grants from a token's claims.
+	GrantTemplates []GrantTemplate
 }
 
 // tokens verifies JWTs.
 type tokens struct {
 	JWTOptions
 	fixed    []key
-	provider *provider // instead of fixed
+	provider *provider // with a JWKS URL, instead of fixed
 }
 
 func newTokens(opts JWTOptions, log *slog.Logger) (*tokens, error) {
+	opts.Claims = opts.Claims.withDefaults()
 	t := &tokens{JWTOptions: opts}
 	var err error
 	switch secret, public, jwks := opts.Secret != "", opts.PublicKey != nil, opts.JWKSURL != ""; {
 	case secret && !public && !jwks:
 		t.fixed = []key{secretKey(opts.Secret)}
-		err = checkSecret(opts.Secret)
+		err = checkSecret("auth.jwt.secret", opts.Secret)
 	case public && !secret && !jwks:
 		t.fixed, err = pemKeys(opts.PublicKey)
 	case jwks && !secret && !public:
@@ -57,49 +61,34 @@ func newTokens(opts JWTOptions, log *slog.Logger) (*tokens, error) {
 	default:
 		err = errors.New("auth.jwt needs exactly one of secret, public_key_file and jwks_url")
 	}
+	for _, secret := range opts.PreviousSecrets {
+		t.fixed = append(t.fixed, secretKey(secret))
+		err = cmp.Or(err, checkSecret("each of auth.jwt.previous_secrets", secret))
+	}
 	return t, err
 }
 
-func checkSecret(secret string) error {
+func checkSecret(setting, secret string) error {
 	if err := CheckSecret(secret); err != nil {
-		return fmt.Errorf("auth.jwt.secret %w", err)
+		return fmt.Errorf("%s %w", setting, err)
 	}
 	return nil
 }
 
-// numericDate is seconds since 1970, or 0 if absent.
-type numericDate float64
-
-func (d numericDate) time() time.Time {
-	// A century is as good as for ever, and keeps a timer's arithmetic from overflowing.
-	const century = 100 * 365 * 24 * 3600
-	return time.UnixMilli(int64(1000 * max(0, min(float64(d), float64(time.Now().Unix()+century)))))
-}
-
-// claims are the members of a token that the bridge reads.
+// claims are what the bridge takes from a verified token.
 type claims struct {
-	Subject   string      `json:"sub"`
-	Issuer    string      `json:"iss,omitzero"`
-	Audience  any         `json:"aud,omitempty"`
-	IssuedAt  numericDate `json:"iat,omitzero"`
-	NotBefore numericDate `json:"nbf,omitzero"`
-	Expires   numericDate `json:"exp"`
-	Role      string      `json:"role,omitzero"`
-	Grants    []string    `json:"grants,omitempty"`
-	// Confirmation binds the token to a key of its holder.
-	Confirmation *struct {
-		Thumbprint string `json:"jkt"`
-	} `json:"cnf,omitzero"`
+	identity      string
+	roles, grants []string
+	issuedAt      numericDate
+	expires       numericDate
+	// bound is set if the token has a cnf claim, which binds it to a key of its
+	// holder. thumbprint is that key's, if the binding is DPoP's.
+	bound      bool
+	thumbprint string
 }
 
-func (c *claims) issued() int64 { return c.IssuedAt.time().Unix() }
-
-func (c *claims) addressedTo(audience string) bool {
-	list, _ := c.Audience.([]any)
-	return c.Audience == any(audience) || slices.Contains(list, any(audience))
-}
-
-// verify returns the claims of a token that is genuine, ours and in date.
+// verify returns the claims of a token that has a valid signature, is meant for
+// this bridge and has not expired.
 func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
 	header, ok := protectedHeader(text)
 	if !ok {
@@ -109,29 +98,24 @@ func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
 	if err != nil {
 		return nil, err
 	}
-	var c claims
-	if err := json.Unmarshal(payload, &c); err != nil {
-		return nil, unauthorized("the token's claims are not valid: %s", jsonFault(err))
+	set, ok := parseClaimSet(payload)
+	if !ok {
+		return nil, unauthorized("the token's claims are not a JSON object")
 	}
-	if err := CheckIdentity(c.Subject); err != nil {
-		return nil, unauthorized("the token's sub is not valid: %v", err)
+	c, err := t.validate(set)
+	if err != nil {
+		return nil, err
 	}
-	now := time.Now()
-	switch soon := now.Add(clockSkew); {
-	case t.Issuer != "" && c.Issuer != t.Issuer:
-		return nil, unauthorized("the token's iss is not auth.jwt.issuer")
-	case t.Audience != "" && !c.addressedTo(t.Audience):
-		return nil, unauthorized("the token's aud does not name auth.jwt.audience")
-	case c.Expires == 0:
-		return nil, unauthorized("the token has no exp")
-	case c.NotBefore.time().After(soon):
-		return nil, unauthorized("the token is not valid yet (nbf)")
-	case c.IssuedAt.time().After(soon):
-		return nil, unauthorized("the token's iat is in the future; it counts seconds")
-	case !c.Expires.time().After(now):
-		return nil, port.Refuse(port.Expired, "the token has expired")
+	if c.grants, err = grantsFromClaims(t.GrantTemplates, set); err != nil {
+		return nil, err
 	}
-	return &c, nil
+	if grants := set.at(t.Claims.Grants); grants.kind() == '[' {
+		c.grants = append(c.grants, grants.asStrings()...)
+	}
+	c.roles = set.at(t.Claims.Roles).asStrings()
+	c.bound = !set.at("/cnf").absent()
+	c.thumbprint, _ = set.at("/cnf/jkt").asString()
+	return c, nil
 }
 
 func (t *tokens) verifiedPayload(ctx context.Context, text string, header jws.Headers) ([]byte, error) {
@@ -145,65 +129,34 @@ func (t *tokens) verifiedPayload(ctx context.Context, text string, header jws.He
 	return payload, nil
 }
 
-// jsonFault names the member at fault but not its value, which the library's own
-// message may quote.
-func jsonFault(err error) string {
-	if e, ok := errors.AsType[*json.SemanticError](err); ok && e.JSONPointer != "" {
-		return fmt.Sprintf("%.40q has the wrong JSON type", e.JSONPointer[1:])
+// validate reads and checks the claims that can refuse a token.
+func (t *tokens) validate(set claimSet) (*claims, error) {
+	var c claims
+	var notBefore numericDate
+	if err := cmp.Or(
+		set.decode(t.Claims.Identity, &c.identity), set.decode("/exp", &c.expires),
+		set.decode("/iat", &c.issuedAt), set.decode("/nbf", &notBefore),
+	); err != nil {
+		return nil, unauthorized("the token's claims are not valid: %v", err)
 	}
-	return "it is not a JSON object"
-}
-
-// Claims are what [Mint] puts in a token.
-type Claims struct {
-	Subject string
-	Role    string
-	// Grants are each topic or topic:subject.
-	Grants []string
-	TTL    time.Duration
-}
-
-// Mint signs a token that a Gate with the same options accepts.
-func Mint(opts JWTOptions, c Claims) (string, error) {
-	switch {
-	case opts.Secret == "":
-		return "", errors.New("minting a token needs auth.jwt.secret")
-	case opts.RequireDPoP:
-		return "", errors.New("auth.jwt.require_dpop is on, so the bridge would refuse a token that is bound to no key")
-	case c.TTL < time.Second:
-		return "", errors.New("the token's lifetime must be at least 1s")
+	if err := CheckIdentity(c.identity); err != nil {
+		return nil, unauthorized("the token's %.40s is not valid: %v", claimName(t.Claims.Identity), err)
 	}
-	for _, err := range []error{checkSecret(opts.Secret), CheckIdentity(c.Subject), checkGrants(c.Grants)} {
-		if err != nil {
-			return "", err
-		}
-	}
+	issuer, _ := set.at("/iss").asString()
 	now := time.Now()
-	payload, err := json.Marshal(claims{
-		Subject: c.Subject, Role: c.Role, Grants: c.Grants, Issuer: opts.Issuer, Audience: opts.Audience,
-		IssuedAt: numericDate(now.Unix()), Expires: numericDate(now.Add(c.TTL).Unix()),
-	})
-	if err != nil {
-		return "", fmt.Errorf("encode the claims: %w", err)
+	switch soon := now.Add(clockSkew); {
+	case t.Issuer != "" && issuer != t.Issuer:
+		return nil, unauthorized("the token's iss is not auth.jwt.issuer")
+	case t.Audience != "" && !slices.Contains(set.at(t.Claims.Audience).asStrings(), t.Audience):
+		return nil, unauthorized("the token's %.40s does not name auth.jwt.audience", claimName(t.Claims.Audience))
+	case c.expires == 0:
+		return nil, unauthorized("the token has no exp")
+	case notBefore.time().After(soon):
+		return nil, unauthorized("the token is not valid yet (nbf)")
+	case c.issuedAt.time().After(soon):
+		return nil, unauthorized("the token's iat is in the future; it counts seconds")
+	case !c.expires.time().After(now):
+		return nil, port.Refuse(port.Expired, "the token has expired")
 	}
-	header := jws.NewHeaders()
-	if err := header.Set(jws.TypeKey, "JWT"); err != nil {
-		return "", err
-	}
-	signed, err := jws.Sign(payload, jws.WithKey(jwa.HS256(), []byte(opts.Secret), jws.WithProtectedHeaders(header)))
-	return string(signed), err
-}
-
-func checkGrants(grants []string) error {
-	for _, grant := range grants {
-		topic, subject, narrowed := strings.Cut(grant, ":")
-		err := port.CheckTopic(topic)
-		if err == nil && narrowed {
-			err = port.CheckSubject(subject)
-		}
-		if err != nil {
-			return fmt.Errorf("the grant %.60q is not topic or topic:subject: %w", grant, err)
-		}
-	}
-	return nil
+	return &c, nil
 }

@@ -13,6 +13,7 @@ import (
 	"encoding/pem"
 	"math/big"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,7 +50,7 @@ func TestClaims(t *testing.T) {
 		"iat in milliseconds":      {object{"iat": time.Now().UnixMilli()}, port.Unauthorized, "iat"},
 		"no sub":                   {object{"sub": nil}, port.Unauthorized, "sub"},
 		"a number as sub":          {object{"sub": 42}, port.Unauthorized, `"sub" has the wrong JSON type`},
-		"one string as grants":     {object{"grants": "orders"}, port.Unauthorized, `"grants" has the wrong JSON type`},
+		"one string as grants":     {changes: object{"grants": "orders"}},
 		"bound to a certificate":   {object{"cnf": object{"x5t#S256": "x"}}, port.Unauthorized, "jkt"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -163,16 +164,18 @@ func TestBadOptionsNameTheSetting(t *testing.T) {
 
 func TestMintedTokensAreAcceptedAndAlteredOnesAreNot(t *testing.T) {
 	gates := map[*JWTOptions]*guardedGate{}
-	all := []*JWTOptions{{Secret: secret}, {Secret: secret, Issuer: "app", Audience: "bridge"}}
+	all := []*JWTOptions{{Secret: secret}, {Secret: secret, Issuer: "app", Audience: "bridge"}, {
+		Secret: secret, Audience: "bridge", Claims: ClaimPointers{Identity: "/user/id", Roles: "/user/roles", Grants: "/a~1b", Audience: "/azp"},
+	}}
 	for _, opts := range all {
 		gates[opts], _ = newGate(t, Options{Anonymous: true, JWT: opts})
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		opts := rapid.SampledFrom(all).Draw(t, "options")
-		want := Claims{Subject: rapid.StringN(1, -1, 100).Draw(t, "sub"), Role: rapid.String().Draw(t, "role"), Grants: []string{"orders:a:b"}, TTL: time.Hour}
+		want := Claims{Identity: rapid.StringN(1, -1, 100).Draw(t, "sub"), Roles: rapid.SliceOf(rapid.String()).Draw(t, "roles"), Grants: []string{"orders:a:b"}, TTL: time.Hour}
 		token, g := must(Mint(*opts, want)), gates[opts]
 		c, err := g.Authenticate(bearing(token))
-		if err != nil || c.Identity != want.Subject || c.Role != want.Role || !must(g.Allow(t.Context(), c, "orders", "a:b")) {
+		if err != nil || c.Identity != want.Identity || !slices.Equal(rolesOf(c), want.Roles) || !must(g.Allow(t.Context(), c, "orders", "a:b")) {
 			t.Fatalf("got %+v, %v", c, err)
 		}
 		altered := []byte(token)
@@ -188,11 +191,13 @@ func TestMintRefusesWhatTheBridgeWould(t *testing.T) {
 		opts   JWTOptions
 		claims Claims
 	}{
-		"auth.jwt.secret": {JWTOptions{}, Claims{Subject: "anna", TTL: time.Hour}},
-		"require_dpop":    {JWTOptions{Secret: secret, RequireDPoP: true}, Claims{Subject: "anna", TTL: time.Hour}},
-		"lifetime":        {JWTOptions{Secret: secret}, Claims{Subject: "anna"}},
+		"auth.jwt.secret": {JWTOptions{}, Claims{Identity: "anna", TTL: time.Hour}},
+		"require_dpop":    {JWTOptions{Secret: secret, RequireDPoP: true}, Claims{Identity: "anna", TTL: time.Hour}},
+		"lifetime":        {JWTOptions{Secret: secret}, Claims{Identity: "anna"}},
 		"identity":        {JWTOptions{Secret: secret}, Claims{TTL: time.Hour}},
-		"topic:subject":   {JWTOptions{Secret: secret}, Claims{Subject: "anna", TTL: time.Hour, Grants: []string{"orders:*"}}},
+		"JSON object":     {JWTOptions{Secret: secret}, Claims{Identity: "anna", TTL: time.Hour, Extra: "org=1"}},
+		"claim /sub":      {JWTOptions{Secret: secret}, Claims{Identity: "anna", TTL: time.Hour, Extra: `{"sub":"ben"}`}},
+		"topic:subject":   {JWTOptions{Secret: secret}, Claims{Identity: "anna", TTL: time.Hour, Grants: []string{"orders:*"}}},
 	} {
 		if _, err := Mint(c.opts, c.claims); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error with %q, got %v", want, err)

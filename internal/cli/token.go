@@ -11,14 +11,15 @@ import (
 
 type tokenCmd struct {
 	settingsFlag
-	Sub   string         `required:"" placeholder:"IDENTITY" help:"Who the token is for."`
-	Role  string         `help:"The caller's role."`
-	Grant []string       `sep:"none" placeholder:"TOPIC[:SUBJECT]" help:"A consented topic, or one subject of it, that the caller may read. Repeat it for more."`
-	TTL   model.Duration `default:"1h" help:"How long the token lasts, such as 15m or 7d."`
+	Sub    string         `required:"" placeholder:"IDENTITY" help:"Who the token is for."`
+	Role   []string       `sep:"none" help:"A role of the caller. Repeat it for more."`
+	Grant  []string       `sep:"none" placeholder:"TOPIC[:SUBJECT]" help:"A consented topic, or one subject of it, that the caller may read. Repeat it for more."`
+	Claims string         `placeholder:"JSON" help:"Further claims as a JSON object, such as those that grant_from_claims reads."`
+	TTL    model.Duration `default:"1h" help:"How long the token lasts, such as 15m or 7d."`
 }
 
 func (*tokenCmd) Help() string {
-	return `Signs with auth.jwt.secret, and adds the issuer and audience of the settings. In production, your app signs its own.
+	return `Signs with auth.jwt.secret, and adds the issuer and audience of the settings. Each claim goes where auth.jwt.claims says. In production, your app signs its own.
 
 Example:
 
@@ -35,8 +36,8 @@ func (c *tokenCmd) Run(p Process) error {
 		return fmt.Errorf("%s has no auth.jwt.secret to sign with; name the bridge's settings with --config, or set JETBRIDGE_AUTH_JWT_SECRET", c.source())
 	}
 	token, err := auth.Mint(
-		auth.JWTOptions{Secret: jwt.Secret, Issuer: jwt.Issuer, Audience: jwt.Audience, RequireDPoP: jwt.RequireDPoP},
-		auth.Claims{Subject: c.Sub, Role: c.Role, Grants: c.Grant, TTL: time.Duration(c.TTL)},
+		auth.JWTOptions{Secret: jwt.Secret, Issuer: jwt.Issuer, Audience: jwt.Audience, RequireDPoP: jwt.RequireDPoP, Claims: auth.ClaimPointers(jwt.Claims)},
+		auth.Claims{Identity: c.Sub, Roles: c.Role, Extra: c.Claims, Grants: c.Grant, TTL: time.Duration(c.TTL)},
 	)
 	if err != nil {
 		return err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"unicode/utf8"
+
+	"github.com/jetbridge/jetbridge/internal/apikey"
 )
 
 // Status is the answer of GET /admin/status.
@@ -36,10 +38,10 @@ type TopicStatus struct {
 
 // MountAdmin mounts /admin/status and /admin/rejected.
 func (rt *Router) MountAdmin(status func(context.Context) Status) {
-	rt.Keyed("GET /admin/status", func(w http.ResponseWriter, r *http.Request) error {
+	rt.Keyed("GET /admin/status", apikey.Inspect, func(w http.ResponseWriter, r *http.Request) error {
 		return writeJSON(w, status(r.Context()))
 	})
-	rt.Keyed("GET /admin/rejected", rt.listRejected)
+	rt.Keyed("GET /admin/rejected", apikey.Inspect, rt.listRejected)
 }
 
 type rejectedMessage struct {

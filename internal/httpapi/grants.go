@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/charset"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -31,8 +32,8 @@ type Grants struct {
 
 // MountGrants mounts /admin/grant and /admin/revoke.
 func (rt *Router) MountGrants(g Grants) {
-	rt.Keyed("POST /admin/grant", rt.changeAccess(g, GrantStore.Grant, true))
-	rt.Keyed("POST /admin/revoke", rt.changeAccess(g, GrantStore.Revoke, false))
+	rt.Keyed("POST /admin/grant", apikey.Access, rt.changeAccess(g, GrantStore.Grant, true))
+	rt.Keyed("POST /admin/revoke", apikey.Access, rt.changeAccess(g, GrantStore.Revoke, false))
 }
 
 // grantRequest tells an empty member from an absent one. An absent one widens the

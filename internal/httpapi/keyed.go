@@ -1,49 +1,48 @@
 package httpapi
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
 
+	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// Keyed mounts a route for the operator and the app's own servers. It never answers CORS.
-func (rt *Router) Keyed(pattern string, h HandlerFunc) {
-	guard := rt.checkKey
+// Keyed mounts a route that needs an API key with the right. It is for the operator
+// and the app's own servers, so it never answers CORS.
+func (rt *Router) Keyed(pattern string, right apikey.Right, h HandlerFunc) {
+	authorize := func(r *http.Request) error { return rt.checkKey(r, right) }
 	if rt.opts.Dev {
-		guard = checkLocal
+		authorize = checkLocal
 	}
 	rt.Open(pattern, func(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Cache-Control", private)
-		if err := guard(r); err != nil {
+		if err := authorize(r); err != nil {
 			return err
 		}
 		return h(w, r)
 	})
 }
 
-func (rt *Router) checkKey(r *http.Request) error {
-	if rt.opts.APIKey == "" {
+func (rt *Router) checkKey(r *http.Request, right apikey.Right) error {
+	if len(rt.opts.Keys) == 0 {
 		return port.Refuse(port.Forbidden, "this route is closed; set api_key to open it")
 	}
-	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return port.Refuse(port.Unauthorized, "this route needs the header Authorization: Bearer <api_key>")
 	}
-	// Digests have one length, so the time taken does not give away the key's.
-	got, want := sha256.Sum256([]byte(strings.TrimLeft(key, " "))), sha256.Sum256([]byte(rt.opts.APIKey))
-	if subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+	key, known := rt.opts.Keys.Find(strings.TrimLeft(secret, " "))
+	if !known {
 		return port.Refuse(port.Unauthorized, "the bearer token is not this bridge's api_key")
 	}
-	return nil
+	return key.Require(right)
 }
 
-// checkLocal keeps out the pages that a developer's browser has open: by Origin
-// those that call loopback, and by Host those whose own name was pointed at it.
+// checkLocal refuses the other pages that a developer's browser has open. The Origin
+// check stops a page that calls loopback, and the Host check stops DNS rebinding.
 func checkLocal(r *http.Request) error {
 	host := (&url.URL{Host: r.Host}).Hostname()
 	addr, _ := netip.ParseAddr(host)

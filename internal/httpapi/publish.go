@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -61,6 +62,6 @@ func (rt *Router) MountPublish(p Publishing) {
 		}
 		return writeJSON(w, receipt)
 	}
-	rt.Keyed("POST /publish/{topic}", publish)
-	rt.Keyed("POST /publish/{topic}/{subject...}", publish)
+	rt.Keyed("POST /publish/{topic}", apikey.Publish, publish)
+	rt.Keyed("POST /publish/{topic}/{subject...}", apikey.Publish, publish)
 }

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
 )
@@ -23,8 +24,8 @@ import (
 type Options struct {
 	// BasePath, unless empty, is the path that every route lives under.
 	BasePath string
-	// APIKey opens the keyed routes. While it is empty they are closed.
-	APIKey string
+	// Keys open the keyed routes. With no key they are closed.
+	Keys apikey.Set
 	// Dev opens the keyed routes, with no key, to programs on this machine and to the bridge's own pages.
 	Dev bool
 	// WriteTimeout ends an answer whose reader takes no bytes for so long. The default is 30 s.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -57,6 +58,12 @@ func (rt *Router) MountClient(source []byte) {
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 		return serve(w, r)
 	})
+	rt.Open("OPTIONS /client.js", func(w http.ResponseWriter, r *http.Request) error {
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+		allowRequest(w, r, http.MethodGet)
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	})
 }
 
 // MountConsole mounts /console and all below it. The handler sees paths without the base path.
@@ -68,7 +75,7 @@ func (rt *Router) MountConsole(console http.Handler) {
 
 // MountMetrics mounts /metrics.
 func (rt *Router) MountMetrics(metrics http.Handler) {
-	rt.Keyed("GET /metrics", adapt(metrics))
+	rt.Keyed("GET /metrics", apikey.Metrics, adapt(metrics))
 }
 
 func adapt(h http.Handler) HandlerFunc {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -60,7 +61,7 @@ func (rt *Router) MountState(readers Readers, state State) {
 	rt.Reader("GET /state/{topic}", readers, read)
 	rt.Reader("GET /state/{topic}/{subject...}", readers, read)
 
-	rt.Keyed("POST /admin/state/{topic}/complete", func(w http.ResponseWriter, r *http.Request) error {
+	rt.Keyed("POST /admin/state/{topic}/complete", apikey.Publish, func(w http.ResponseWriter, r *http.Request) error {
 		if err := state.MarkComplete(r.Context(), r.PathValue("topic")); err != nil {
 			return err
 		}

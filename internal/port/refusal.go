@@ -27,6 +27,18 @@ const (
 type Refusal struct {
 	Code   Code
 	Reason string
+	// AtRecheck is set if the credential had been accepted, and a recheck refused it.
+	AtRecheck bool
+}
+
+// ForRenewingClient returns the refusal as it is told to a client that asked for renew=1.
+// The browser may hold a newer cookie than the one that a recheck sent, so such a
+// client is told to reconnect, as for an expired token.
+func (r *Refusal) ForRenewingClient() *Refusal {
+	if r.AtRecheck && r.Code == Unauthorized {
+		return Refuse(Expired, "%s", r.Reason)
+	}
+	return r
 }
 
 // Refuse returns a refusal with a formatted reason.

@@ -22,14 +22,15 @@ type Kind uint8
 
 // The kinds of item, with the fields that they set.
 const (
-	Delivered    Kind = iota // Sub, Event
-	Subscribed               // Sub, ID (the head), Truncated
-	Confirmed                // Sub: the request for a named subscription has succeeded
-	Refused                  // Sub, Why: the request has failed
-	Unsubscribed             // Sub: access was withdrawn
-	Ping                     // ID (a safe cursor)
-	Replaced                 // Epoch (the new one); it follows the Subscribed items that say truncated
-	Ended                    // Why, ID (a safe cursor)
+	Delivered     Kind = iota // Sub, Event
+	Subscribed                // Sub, ID (the head), Truncated
+	Confirmed                 // Sub: the request for a named subscription has succeeded
+	Refused                   // Sub, Why: the request has failed
+	Unsubscribed              // Sub: access was withdrawn
+	Authenticated             // the credential was replaced
+	Ping                      // ID (a safe cursor)
+	Replaced                  // Epoch (the new one); it follows the Subscribed items that say truncated
+	Ended                     // Why, ID (a safe cursor)
 )
 
 // Item is one thing to tell the reader.

@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"bridge"},
 	{"internal/session"},
 	{"internal/feed", "internal/access"},
-	{"internal/catalog"},
+	{"internal/catalog", "internal/apikey"},
 	{"internal/schema", "internal/port"},
 	{"client", "internal/charset"},
 }
