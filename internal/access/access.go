@@ -3,6 +3,7 @@
 // Each reader holds a [Lease], and under it a [Permit] for each filter that it reads.
 // A permit is given by the topic's reach (authorize.go), for which the reader's
 // credential is weighed against the stored grants and revocations (credential.go).
+// The [Table] holds those records, and decides which revocations a later grant has lifted.
 // Permits are checked again at intervals (recheck.go), and are withdrawn as soon as
 // a revocation arrives (revoke.go). [Viewer.MaySee] then applies each event's audience.
 package access

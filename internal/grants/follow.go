@@ -7,23 +7,23 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// maxLogged bounds the log lines about single records in one round.
+// maxLogged limits the log lines about single records in one poll.
 const maxLogged = 1000
 
-// follower brings the mirror up to the stream. It uses no consumer, as a consumer
-// that is silent looks the same as one that has nothing to say. It belongs to Run.
+// follower keeps the table equal to the stream. It polls, because a consumer that has
+// stalled looks the same as one with no new messages. Only Run's goroutine uses it.
 type follower struct {
 	*Store
 	revoked func(identity string, f port.Filter)
 
-	// matched is the last state of the stream that the mirror was shown to equal.
+	// matched is the last state of the stream that the table was found to equal.
 	matched summary
 	epoch   string
 	// newest is the last message read. While the stream holds it, or a record that
@@ -44,7 +44,7 @@ func summarize(info *jetstream.StreamInfo) summary {
 	return summary{natsio.Epoch(info), info.State.LastTime.UnixNano(), info.State.LastSeq, info.State.Msgs}
 }
 
-// catchUp returns nil if the mirror holds all that was stored before the call.
+// catchUp returns nil if the table holds all that was stored before the call.
 func (f *follower) catchUp(ctx context.Context) error {
 	info, err := f.ensure(ctx, f.access)
 	if err != nil {
@@ -60,7 +60,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 		return nil
 	}
 	if natsio.Epoch(info) == f.epoch {
-		if ok, err := f.extend(ctx, info); ok || err != nil {
+		if ok, err := f.readNew(ctx, info); ok || err != nil {
 			return err
 		}
 	} else {
@@ -69,8 +69,9 @@ func (f *follower) catchUp(ctx context.Context) error {
 	return f.reload(ctx, info)
 }
 
-// extend applies what follows the newest message read, and reports whether that explains the stream.
-func (f *follower) extend(ctx context.Context, info *jetstream.StreamInfo) (bool, error) {
+// readNew applies the messages after the newest one read. It reports false if the table
+// still differs from the stream, which then has lost messages or was rolled back.
+func (f *follower) readNew(ctx context.Context, info *jetstream.StreamInfo) (bool, error) {
 	messages, err := f.read(ctx, max(f.newest.Seq, 1), info.State.LastSeq)
 	if err != nil {
 		return false, err
@@ -89,15 +90,13 @@ func (f *follower) extend(ctx context.Context, info *jetstream.StreamInfo) (bool
 		return false, err
 	}
 	f.mu.Lock()
-	unknown := f.apply(f.mirror, messages)
+	revoked := f.apply(f.table, messages)
 	f.mu.Unlock()
-	for _, k := range unknown {
-		f.revoked(k.identity, port.Filter{Topic: k.topic, Subject: k.subject})
-	}
-	return f.match(info), nil
+	f.enforce(revoked)
+	return f.countsMatch(info), nil
 }
 
-// reload reads the stream from its start, and deals with whatever is missing from it.
+// reload reads the whole stream into a new table, and logs the records that the stream has lost.
 func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error {
 	messages, err := f.read(ctx, 1, info.State.LastSeq)
 	if err != nil {
@@ -107,27 +106,20 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 		return err
 	}
 	f.epoch, f.newest, f.skipped = natsio.Epoch(info), message{}, map[string]bool{}
-	fresh := newMirror()
-	f.apply(fresh, messages)
-	unknown, vanished := fresh.succeed(f.mirror)
+	loaded := access.NewTable()
+	f.apply(loaded, messages)
+	revoked, lost := loaded.CarryOver(f.table)
 
 	f.mu.Lock()
-	f.mirror = fresh
+	f.table = loaded
 	// The revocations take effect only now. An answer that the app gave during the load must count as older.
-	now := time.Now()
-	for _, k := range unknown {
-		r, _ := fresh.revoked.get(k)
-		r.learned = now
-		fresh.revoked.put(k, r)
-	}
+	loaded.SetLearned(revoked, time.Now())
 	f.mu.Unlock()
 
-	for _, k := range unknown {
-		f.revoked(k.identity, port.Filter{Topic: k.topic, Subject: k.subject})
-	}
-	f.report(vanished)
-	if !f.match(info) {
-		return errors.New("what was read from it does not add up to what it holds")
+	f.enforce(revoked)
+	f.logLost(lost)
+	if !f.countsMatch(info) {
+		return errors.New("it holds another number of messages than were read from it")
 	}
 	return nil
 }
@@ -148,8 +140,14 @@ func (f *follower) checkFormats(messages []message) error {
 	return nil
 }
 
-// apply adds messages to a mirror, and returns the revocations that were new to it.
-func (f *follower) apply(into *mirror, messages []message) (unknown []key) {
+func (f *follower) enforce(revoked []access.Key) {
+	for _, k := range revoked {
+		f.revoked(k.Identity, k.Filter)
+	}
+}
+
+// apply adds messages to a table, and returns the revocations that have yet to be enforced.
+func (f *follower) apply(into *access.Table, messages []message) (revoked []access.Key) {
 	now := time.Now()
 	for _, m := range messages {
 		f.newest = m
@@ -158,42 +156,41 @@ func (f *follower) apply(into *mirror, messages []message) (unknown []key) {
 			continue
 		}
 		delete(f.skipped, m.token)
-		if into.apply(m.Seq, m.record, now) {
-			unknown = append(unknown, m.record.key())
+		if into.Apply(m.record, now) {
+			revoked = append(revoked, m.record.Key)
 		}
 	}
-	return unknown
+	return revoked
 }
 
-// match counts the mirror against the stream, which finds records removed before
-// the newest one read. If more was written since info, the next round counts instead.
-func (f *follower) match(info *jetstream.StreamInfo) bool {
+// countsMatch compares the number of messages read with the number in the stream, which
+// shows whether older records were removed. If the stream has grown since info was
+// taken, the numbers cannot be compared, and that is left to the next poll.
+func (f *follower) countsMatch(info *jetstream.StreamInfo) bool {
 	f.matched = summary{}
 	if f.newest.Seq > info.State.LastSeq {
 		return true
 	}
-	if uint64(f.mirror.records+len(f.skipped)) != info.State.Msgs {
+	if uint64(f.table.Len()+len(f.skipped)) != info.State.Msgs {
 		return false
 	}
 	f.matched = summarize(info)
 	return true
 }
 
-// writeBack stores orphans again, so that they outlive this process and reach the
-// replicas that never knew them. It gives way to the next round after a moment.
+// writeBack stores the unstored revocations, so that they outlive this process and reach
+// the bridges that lack them. It stops in time for the next poll.
 func (f *follower) writeBack(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, pollEvery/2)
 	defer cancel()
-	for k, orphan := range f.mirror.orphans.all {
-		r := k.record(opRevoke, orphan.at)
-		r.Restored = true
-		body, _ := json.Marshal(r) // It was decoded from JSON.
-		// What another replica has stored since, be it the same or a grant, must stay.
-		seq, _ := f.mirror.latest(k)
-		_, err := f.publish(ctx, subjectIn(f.access, k.token()), body, jetstream.WithExpectLastSequencePerSubject(seq))
+	for r := range f.table.Unstored {
+		body, _ := encode(r) // It was decoded from JSON.
+		// The write must not replace a record that another bridge has stored since the last poll.
+		seq, _ := f.table.Latest(r.Key)
+		_, err := f.publish(ctx, subjectIn(f.access, tokenOf(r.Key)), body, jetstream.WithExpectLastSequencePerSubject(seq))
 		switch {
 		case err == nil:
-			f.poke()
+			f.pollSoon()
 		case ctx.Err() != nil:
 			return
 		case !natsio.IsConflict(err):
@@ -205,18 +202,18 @@ func (f *follower) writeBack(ctx context.Context) {
 	}
 }
 
-// report gives the operator what they need to post the records again.
-func (f *follower) report(vanished []record) {
-	if len(vanished) == 0 {
+// logLost gives the operator what they need to post the records again.
+func (f *follower) logLost(lost []access.Record) {
+	if len(lost) == 0 {
 		return
 	}
 	count := map[string]int{}
-	for _, r := range vanished {
-		count[r.Op]++
+	for _, r := range lost {
+		count[opOf(r)]++
 	}
 	f.log.Error("grants and revocations vanished from JetStream; the revocations are being written back, but the grants are void until they are posted again",
 		"stream", f.access.Name, "grants", count[opGrant], "revocations", count[opRevoke])
-	for _, r := range vanished[:min(len(vanished), maxLogged)] {
-		f.log.Error("vanished from JetStream", "op", r.Op, "identity", r.Identity, "topic", r.Topic, "subject", r.Subject, "at", r.At)
+	for _, r := range lost[:min(len(lost), maxLogged)] {
+		f.log.Error("vanished from JetStream", "op", opOf(r), "identity", r.Identity, "topic", r.Filter.Topic, "subject", r.Filter.Subject, "at", r.At)
 	}
 }

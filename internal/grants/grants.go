@@ -1,6 +1,6 @@
-// Package grants keeps grants and revocations in JetStream, and a mirror of them
-// in memory that knows whether it is current. It also remembers DPoP proofs, the
-// other fact about access that all replicas must share.
+// Package grants stores grants and revocations in JetStream, and follows that stream
+// into an [access.Table]. What the records mean is decided in package access. This package
+// also remembers DPoP proofs, the other fact about access that all bridges must share.
 package grants
 
 import (
@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/time/rate"
@@ -24,14 +23,14 @@ import (
 )
 
 const (
-	// pollEvery is how often the mirror is held against the stream. A writer's nudge
-	// usually comes first; the poll is the proof.
+	// pollEvery is how often the table is compared with the stream. A bridge that writes
+	// also notifies the others, which is faster, but a notification can be lost.
 	pollEvery = 400 * time.Millisecond
-	// freshFor is the oldest proof on which a new caller is let in.
-	freshFor = time.Second
-	// requestTimeout bounds one request to NATS.
+	// currentFor is how long the table counts as current after the start of a poll that succeeded.
+	currentFor = time.Second
+	// requestTimeout limits one request to NATS.
 	requestTimeout = 3 * time.Second
-	// waitTimeout bounds a caller's wait for the mirror.
+	// waitTimeout limits a caller's wait for a poll.
 	waitTimeout = 5 * time.Second
 )
 
@@ -45,7 +44,7 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Listener hears what must end open sockets. It is never called under a lock.
+// Listener is told of whatever must end open reads. It is never called under a lock.
 type Listener struct {
 	// Revoked is called for each revocation as it comes into force.
 	Revoked func(identity string, f port.Filter)
@@ -63,24 +62,24 @@ type Store struct {
 	// streams holds the two above, by name.
 	streams map[string]*natsio.Stream
 	events  *natsio.Stream
-	changed string // the subject of the nudge
-	// patience is how long open sockets are trusted on memory alone.
-	patience      time.Duration
+	changed string // the NATS subject on which bridges notify each other of a write
+	// maxOutage is how long open sockets last while the stream cannot be read.
+	maxOutage     time.Duration
 	wake          chan struct{}
 	writeFailures rate.Sometimes
 
-	// confirmed is when the last round that succeeded started.
+	// confirmed is when the last successful poll started.
 	confirmed atomic.Pointer[time.Time]
 
 	mu       sync.RWMutex
-	mirror   *mirror // only Run changes it
+	table    *access.Table // only Run changes it
 	capacity int
-	next     *round // the round that has yet to start
-	failure  error  // of the last round
+	next     *poll // the poll that has yet to start
+	failure  error // of the last poll
 }
 
-// round is one comparison of the mirror with the stream.
-type round struct {
+// poll is one comparison of the table with the stream.
+type poll struct {
 	done chan struct{}
 	err  error
 }
@@ -97,47 +96,47 @@ func New(js jetstream.JetStream, opts Options) *Store {
 		access:        accessStream(opts.Stream, root, replicas),
 		proofs:        proofStream(opts.Stream, root, replicas),
 		changed:       root + ".access-changed",
-		patience:      time.Minute,
+		maxOutage:     time.Minute,
 		wake:          make(chan struct{}, 1),
 		writeFailures: rate.Sometimes{Interval: 10 * time.Second},
-		mirror:        newMirror(),
-		next:          &round{done: make(chan struct{})},
+		table:         access.NewTable(),
+		next:          &poll{done: make(chan struct{})},
 		failure:       errNotLoaded,
 	}
 	s.streams, s.events = openStreams(js, s.access, s.proofs), natsio.NewStream(js, opts.Stream, requestTimeout)
 	return s
 }
 
-// Run keeps the mirror current, through any outage, until ctx ends.
+// Run keeps the table current, through any outage, until ctx ends.
 func (s *Store) Run(ctx context.Context, l Listener) error {
-	nudges, err := s.nc.Subscribe(s.changed, func(*nats.Msg) { s.poke() })
+	notifications, err := s.nc.Subscribe(s.changed, func(*nats.Msg) { s.pollSoon() })
 	if err != nil {
 		return fmt.Errorf("subscribe to %s: %w", s.changed, err)
 	}
-	defer nudges.Unsubscribe() //nolint:errcheck // It fails only once the connection is closed.
+	defer notifications.Unsubscribe() //nolint:errcheck // It fails only once the connection is closed.
 
-	// A timer of its own, since a round may hang for as long as NATS is silent.
-	lost := time.AfterFunc(s.patience, func() {
-		l.Lost(port.Refuse(port.Unavailable, "access could not be confirmed for %.0f s; try again", s.patience.Seconds()))
+	// This needs a timer of its own, because a poll may hang for as long as NATS is silent.
+	lost := time.AfterFunc(s.maxOutage, func() {
+		l.Lost(port.Refuse(port.Unavailable, "access could not be confirmed for %.0f s; try again", s.maxOutage.Seconds()))
 	})
 	defer lost.Stop()
-	poll := time.NewTicker(pollEvery)
-	defer poll.Stop()
+	ticker := time.NewTicker(pollEvery)
+	defer ticker.Stop()
 
 	f := follower{Store: s, revoked: l.Revoked}
 	for {
 		s.mu.Lock()
 		r := s.next
-		s.next = &round{done: make(chan struct{})}
+		s.next = &poll{done: make(chan struct{})}
 		s.mu.Unlock()
 
 		started := time.Now()
 		r.err = f.catchUp(ctx)
 		if ctx.Err() == nil {
-			s.conclude(started, r.err)
+			s.finishPoll(started, r.err)
 		}
 		if r.err == nil {
-			lost.Reset(s.patience)
+			lost.Reset(s.maxOutage)
 		}
 		close(r.done)
 		if r.err == nil {
@@ -147,21 +146,21 @@ func (s *Store) Run(ctx context.Context, l Listener) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-poll.C:
+		case <-ticker.C:
 		case <-s.wake:
 		}
 	}
 }
 
-// conclude records a round's outcome, and logs it if it differs from the last.
-func (s *Store) conclude(started time.Time, err error) {
+// finishPoll records a poll's outcome, and logs it if it differs from the last.
+func (s *Store) finishPoll(started time.Time, err error) {
 	s.mu.Lock()
 	was := s.failure
 	s.failure = err
 	if err == nil {
 		s.confirmed.Store(&started)
 	}
-	records := s.mirror.records
+	records := s.table.Len()
 	s.mu.Unlock()
 	switch {
 	case err == nil && was != nil:
@@ -171,7 +170,7 @@ func (s *Store) conclude(started time.Time, err error) {
 	}
 }
 
-func (s *Store) poke() {
+func (s *Store) pollSoon() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
@@ -179,12 +178,12 @@ func (s *Store) poke() {
 }
 
 // Sync returns nil once everything stored before the call is in force here, and
-// the Listener has heard of it. It needs Run.
+// the Listener has been told of it. It needs Run.
 func (s *Store) Sync(ctx context.Context) error {
 	s.mu.RLock()
 	r := s.next
 	s.mu.RUnlock()
-	s.poke()
+	s.pollSoon()
 	select {
 	case <-ctx.Done():
 		return s.unreadable(ctx.Err())
@@ -212,7 +211,7 @@ var errUnavailable = port.Refuse(port.Unavailable, "grants and revocations are o
 // Current implements [access.Store].
 func (s *Store) Current() bool {
 	confirmed := s.confirmed.Load()
-	return confirmed != nil && time.Since(*confirmed) <= freshFor
+	return confirmed != nil && time.Since(*confirmed) <= currentFor
 }
 
 // AwaitCurrent implements [access.Store].
@@ -240,46 +239,46 @@ func (s *Store) await(ctx context.Context) error {
 func (s *Store) Lookup(identity string, f port.Filter) (granted bool, revoked []access.Revocation) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.mirror.standing(key{scope{identity, f.Topic}, f.Subject})
+	return s.table.Lookup(identity, f)
 }
 
 // Grant stores a grant of a valid topic, or of a valid subject of it. When it returns
 // nil the grant is in force here. Every error is a *port.Refusal.
 func (s *Store) Grant(ctx context.Context, identity string, f port.Filter) error {
-	k := key{scope{identity, f.Topic}, f.Subject}
+	k := access.Key{Identity: identity, Filter: f}
 	s.mu.RLock()
-	replaced, _ := s.mirror.latest(k)
-	records, capacity := s.mirror.records, s.capacity
+	replaced, _ := s.table.Latest(k)
+	records, capacity := s.table.Len(), s.capacity
 	s.mu.RUnlock()
 	// Grants must never be the reason that access cannot be taken away.
 	if replaced == 0 && capacity > 0 && records >= capacity-capacity/10 {
 		return port.Refuse(port.Full, "the stream %s is nine tenths full, and the rest is kept for revocations; raise its max_msgs or max_bytes", s.access.Name)
 	}
-	return s.write(ctx, opGrant, k)
+	return s.write(ctx, access.Record{Key: k})
 }
 
 // Revoke is like Grant. With no topic it revokes the identity itself.
 func (s *Store) Revoke(ctx context.Context, identity string, f port.Filter) error {
-	return s.write(ctx, opRevoke, key{scope{identity, f.Topic}, f.Subject})
+	return s.write(ctx, access.Record{Key: access.Key{Identity: identity, Filter: f}, Revokes: true})
 }
 
-func (s *Store) write(ctx context.Context, op string, k key) error {
+func (s *Store) write(ctx context.Context, r access.Record) error {
 	// A write made during an outage could be stored long after its caller was told
-	// that it failed, and be dated by a stale mirror.
+	// that it failed, and its time would be chosen from a stale table.
 	if err := s.AwaitCurrent(ctx); err != nil {
 		return err
 	}
 	s.mu.RLock()
-	r := k.record(op, s.mirror.date(k, time.Now()))
+	r.At = s.table.NextTime(r.Key, time.Now())
 	s.mu.RUnlock()
-	body, err := json.Marshal(r)
+	body, err := encode(r)
 	if err != nil {
 		return port.Refuse(port.Invalid, "the identity is not UTF-8")
 	}
-	if _, err := s.publish(ctx, subjectIn(s.access, k.token()), body); err != nil {
+	if _, err := s.publish(ctx, subjectIn(s.access, tokenOf(r.Key)), body); err != nil {
 		return s.refusal(s.access, err)
 	}
-	// If this is lost, the other replicas' polls find the record.
+	// If this is lost, the other bridges' polls find the record.
 	_ = s.nc.Publish(s.changed, nil)
 	return s.await(ctx)
 }

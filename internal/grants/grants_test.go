@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
@@ -94,7 +95,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func (r *replica) settle() {
 	r.t.Helper()
-	eventually(r.t, "the mirror", func() bool { return r.Sync(r.t.Context()) == nil })
+	eventually(r.t, "the table", func() bool { return r.Sync(r.t.Context()) == nil })
 }
 
 func (r *replica) says(identity, topic, subject string) string {
@@ -135,7 +136,7 @@ func TestAWriteIsInForceHereAtOnceAndElsewhereUnasked(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)
 	a := start(t, server)
-	deaf := start(t, server, func(s *Store) { s.changed = "nudges.are.lost" })
+	deaf := start(t, server, func(s *Store) { s.changed = "notifications.are.lost" })
 	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	a.want("anna", "orders", "42", opGrant)
 	check(t, a.Revoke(t.Context(), "anna", filter("orders", "42")))
@@ -311,7 +312,7 @@ func TestAnOutageRefusesNewCallersAndAtLastDismissesTheRest(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)
 	const patience = 2 * time.Second
-	a := start(t, server, func(s *Store) { s.patience = patience })
+	a := start(t, server, func(s *Store) { s.maxOutage = patience })
 	before := time.Now()
 	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	earlier := a.lost.Load()
@@ -381,9 +382,9 @@ func TestALargeStoreLoadsWhole(t *testing.T) {
 	s := New(js, Options{Stream: "EVENTS"})
 	must(s.ensure(t.Context(), s.access))
 	for i := range n {
-		k := key{scope{"user" + strconv.Itoa(i), "orders"}, "42"}
-		must(js.PublishAsync(subjectIn(s.access, k.token()),
-			fmt.Appendf(nil, `{"v":1,"op":"grant","identity":%q,"topic":"orders","subject":"42","at":"2026-01-01T00:00:00Z"}`, k.identity)))
+		k := access.Key{Identity: "user" + strconv.Itoa(i), Filter: filter("orders", "42")}
+		must(js.PublishAsync(subjectIn(s.access, tokenOf(k)),
+			fmt.Appendf(nil, `{"v":1,"op":"grant","identity":%q,"topic":"orders","subject":"42","at":"2026-01-01T00:00:00Z"}`, k.Identity)))
 		if i%batchSize == 0 {
 			<-js.PublishAsyncComplete()
 		}

@@ -2,12 +2,14 @@ package grants
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
@@ -16,7 +18,7 @@ import (
 func (r *replica) plant(op, topic, subject string, at time.Time) {
 	r.t.Helper()
 	body := fmt.Appendf(nil, `{"v":1,"op":%q,"identity":"anna","topic":%q,"subject":%q,"at":%q}`, op, topic, subject, at.Format(time.RFC3339Nano))
-	must(r.js.Publish(r.t.Context(), subjectIn(r.access, key{scope{"anna", topic}, subject}.token()), body))
+	must(r.js.Publish(r.t.Context(), subjectIn(r.access, tokenOf(access.Key{Identity: "anna", Filter: filter(topic, subject)})), body))
 	r.settle()
 }
 
@@ -26,7 +28,7 @@ func (r *replica) awaitWriteBack() {
 	eventually(r.t, "the write-back", func() bool {
 		r.mu.RLock()
 		defer r.mu.RUnlock()
-		return len(r.mirror.orphans) == 0
+		return len(slices.Collect(r.table.Unstored)) == 0
 	})
 }
 
@@ -90,9 +92,9 @@ func TestAWriteBackNeverReplacesALaterGrant(t *testing.T) {
 	check(t, a.stream().Purge(t.Context()))
 	a.awaitWriteBack()
 	// It saw the empty stream, and nothing since.
-	emptied := newMirror()
-	emptied.succeed(behind.mirror)
-	behind.mirror = emptied
+	emptied := access.NewTable()
+	emptied.CarryOver(behind.table)
+	behind.table = emptied
 	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	behind.writeBack(t.Context())
 	a.settle()

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // version is that of the stored format, which docs/formats.md describes. Every
@@ -28,29 +31,29 @@ type record struct {
 	Topic    string    `json:"topic,omitzero"`
 	Subject  string    `json:"subject,omitzero"`
 	At       time.Time `json:"at"`
-	// Restored marks a revocation that vanished and was written back, so that grants
-	// made after it may be stored before it.
+	// Restored is described at [access.Record].
 	Restored bool `json:"restored,omitzero"`
 }
 
-// scope is an identity's access to one topic, or with no topic the identity itself.
-type scope struct{ identity, topic string }
-
-// key is what a record is about. The store holds the latest record of each key.
-type key struct {
-	scope
-	subject string
+// encode returns the body of a record's message.
+func encode(r access.Record) ([]byte, error) {
+	return json.Marshal(record{
+		Version: version, Op: opOf(r), Identity: r.Identity, Topic: r.Filter.Topic, Subject: r.Filter.Subject, At: r.At, Restored: r.Restored,
+	})
 }
 
-func (r record) key() key { return key{scope{r.Identity, r.Topic}, r.Subject} }
-
-func (k key) record(op string, at time.Time) record {
-	return record{Version: version, Op: op, Identity: k.identity, Topic: k.topic, Subject: k.subject, At: at}
+func opOf(r access.Record) string {
+	if r.Revokes {
+		return opRevoke
+	}
+	return opGrant
 }
 
-// token names the key in a NATS subject. Neither a topic nor a subject can hold a
-// line feed, so no two keys share their text.
-func (k key) token() string { return digest(k.topic + "\n" + k.subject + "\n" + k.identity) }
+// tokenOf returns the last token of the NATS subject that holds the key's latest record.
+// Neither a topic nor a subject can hold a line feed, so no two keys share their text.
+func tokenOf(k access.Key) string {
+	return digest(k.Filter.Topic + "\n" + k.Filter.Subject + "\n" + k.Identity)
+}
 
 // digest turns any text into a single literal token of a NATS subject.
 func digest(text string) string {
@@ -60,23 +63,22 @@ func digest(text string) string {
 
 var errNewerFormat = errors.New("it was written by a newer jetbridge; upgrade this one")
 
-// decode reads the record stored under a subject's last token.
-func decode(token string, body []byte) (record, error) {
-	// The version is read alone, as a later one may change any other member.
+// decode reads the body of a record's message.
+func decode(body []byte) (access.Record, error) {
+	// The version is read alone, as a later one may change any other field.
 	var head struct {
 		Version int `json:"v"`
 	}
 	if json.Unmarshal(body, &head) == nil && head.Version > version {
-		return record{}, errNewerFormat
+		return access.Record{}, errNewerFormat
 	}
 	var r record
 	switch err := json.Unmarshal(body, &r); {
 	case err != nil:
-		return record{}, errors.New("it is not a JSON record")
+		return access.Record{}, errors.New("it is not a JSON record")
 	case r.Version != version || r.At.IsZero() || r.Op != opRevoke && (r.Op != opGrant || r.Topic == ""):
-		return record{}, fmt.Errorf("it is not a grant or a revocation of version %d", version)
-	case r.key().token() != token:
-		return record{}, errors.New("it is stored under another record's subject")
+		return access.Record{}, fmt.Errorf("it is not a grant or a revocation of version %d", version)
 	}
-	return r, nil
+	k := access.Key{Identity: r.Identity, Filter: port.Filter{Topic: r.Topic, Subject: r.Subject}}
+	return access.Record{Key: k, Revokes: r.Op == opRevoke, At: r.At, Restored: r.Restored}, nil
 }

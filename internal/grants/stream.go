@@ -9,10 +9,11 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 )
 
-// The bounds of one read.
+// The limits of one read.
 const (
 	batchSize  = 2000
 	batchBytes = 4 << 20
@@ -138,12 +139,15 @@ func (s *Store) read(ctx context.Context, from, last uint64) ([]message, error) 
 type message struct {
 	natsio.Checkpoint
 	token  string
-	record record
+	record access.Record
 	err    error // why the message is not a record
 }
 
 func newMessage(stored natsio.Message) message {
 	m := message{Checkpoint: stored.Checkpoint, token: stored.Subject[strings.LastIndexByte(stored.Subject, '.')+1:]}
-	m.record, m.err = decode(m.token, stored.Body)
+	if m.record, m.err = decode(stored.Body); m.err == nil && tokenOf(m.record.Key) != m.token {
+		m.err = errors.New("it is stored under another record's subject")
+	}
+	m.record.Seq = m.Seq
 	return m
 }

@@ -1,4 +1,4 @@
-package grants
+package access
 
 import (
 	"slices"
@@ -6,30 +6,31 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// The mirror keeps one record of each key. That must decide as the whole history would.
+// The table keeps one record of each key. That must decide as the whole history would.
 func TestTheLatestRecordsDecideAsTheWholeHistory(t *testing.T) {
 	subjects := []string{"", "a", "b"}
 	rapid.Check(t, func(t *rapid.T) {
-		m := newMirror()
+		m := NewTable()
 		// The model marks each subject as the last record that covered it left it. "c"
 		// stands for all those that no record names.
 		last := map[string]string{}
 		for seq := range uint64(rapid.IntRange(1, 12).Draw(t, "records")) {
-			r := record{
-				Op: rapid.SampledFrom([]string{opGrant, opRevoke}).Draw(t, "op"), Identity: "anna", Topic: "orders",
-				Subject: rapid.SampledFrom(subjects).Draw(t, "subject"), At: time.Unix(int64(seq+1), 0),
-			}
-			m.apply(seq+1, r, r.At)
+			op := rapid.SampledFrom([]string{"grant", "revoke"}).Draw(t, "op")
+			f := port.Filter{Topic: "orders", Subject: rapid.SampledFrom(subjects).Draw(t, "subject")}
+			r := Record{Key: Key{"anna", f}, Revokes: op == "revoke", Seq: seq + 1, At: time.Unix(int64(seq+1), 0)}
+			m.Apply(r, r.At)
 			for _, s := range []string{"a", "b", "c"} {
-				if r.Subject == "" || r.Subject == s {
-					last[s] = r.Op
+				if f.Subject == "" || f.Subject == s {
+					last[s] = op
 				}
 			}
 			for read, parts := range map[string][]string{"a": {last["a"]}, "c": {last["c"]}, "": {last["a"], last["b"], last["c"]}} {
-				granted, revoked := m.standing(key{scope{"anna", "orders"}, read})
-				wantRevoked := slices.Contains(parts, opRevoke)
+				granted, revoked := m.Lookup("anna", port.Filter{Topic: "orders", Subject: read})
+				wantRevoked := slices.Contains(parts, "revoke")
 				wantReadable := !wantRevoked && !slices.Contains(parts, "")
 				if (len(revoked) > 0) != wantRevoked || (granted && len(revoked) == 0) != wantReadable {
 					t.Fatalf("reading %q with %v: granted %v, revoked %v", read, last, granted, revoked)
@@ -37,7 +38,7 @@ func TestTheLatestRecordsDecideAsTheWholeHistory(t *testing.T) {
 			}
 		}
 		for _, other := range []scope{{"ben", "orders"}, {"anna", "chat"}, {"anna", ""}} {
-			if granted, revoked := m.standing(key{other, ""}); granted || revoked != nil {
+			if granted, revoked := m.Lookup(other.identity, port.Filter{Topic: other.topic}); granted || revoked != nil {
 				t.Fatalf("%v is affected", other)
 			}
 		}

@@ -1,0 +1,146 @@
+package access
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// Key is what a grant or a revocation is about. The zero filter stands for the identity itself.
+type Key struct {
+	Identity string
+	Filter   port.Filter
+}
+
+// Record is a grant or a revocation.
+type Record struct {
+	Key
+	Revokes bool
+	// Seq is the record's place in the store. It decides which of two records is the later one.
+	Seq uint64
+	// At is when the record was made, by the clock of the bridge that made it.
+	At time.Time
+	// Restored marks a revocation that was stored some time after it was made. Grants that
+	// were made after it may therefore have a lower Seq.
+	Restored bool
+}
+
+// Table holds the latest record of each key, and decides which revocations a later
+// grant has lifted. It does no I/O, and its user does the locking.
+type Table struct {
+	grants  map[Key]grant
+	revoked revocations
+	// stored counts the keys of grants and revoked.
+	stored int
+	// unstored holds the revocations that apply although the store lacks them. See unstored.go.
+	unstored revocations
+}
+
+type grant struct {
+	seq uint64
+	at  time.Time
+}
+
+type revocation struct {
+	seq         uint64
+	at, learned time.Time
+	restored    bool
+}
+
+// NewTable returns an empty table.
+func NewTable() *Table {
+	return &Table{grants: map[Key]grant{}, revoked: revocations{}, unstored: revocations{}}
+}
+
+// Lookup answers [Store.Lookup].
+func (t *Table) Lookup(identity string, f port.Filter) (granted bool, revoked []Revocation) {
+	k := Key{identity, f}
+	t.eachOverlapping(k, func(overlap Key, r revocation) {
+		if !t.lifted(overlap, r) {
+			revoked = append(revoked, Revocation{Filter: overlap.Filter, At: r.at, Learned: r.learned})
+		}
+	})
+	t.eachCovering(k, func(port.Filter, grant) { granted = true })
+	return granted, revoked
+}
+
+// lifted reports whether one grant covers k and is later than the revocation.
+func (t *Table) lifted(k Key, r revocation) (lifted bool) {
+	t.eachCovering(k, func(_ port.Filter, g grant) {
+		lifted = lifted || g.seq > r.seq || r.restored && g.at.After(r.at)
+	})
+	return lifted
+}
+
+// eachCovering visits the grants that cover k.
+func (t *Table) eachCovering(k Key, visit func(port.Filter, grant)) {
+	for f := range k.Filter.Covering {
+		if g, ok := t.grants[Key{k.Identity, f}]; ok {
+			visit(f, g)
+		}
+	}
+}
+
+// eachOverlapping visits the revocations that overlap k, each with the part of k that it names.
+func (t *Table) eachOverlapping(k Key, visit func(overlap Key, r revocation)) {
+	t.revoked.eachOverlapping(k, visit)
+	t.unstored.eachOverlapping(k, visit)
+}
+
+// Apply adds the record that follows, in the store, all those applied so far. It reports
+// whether the record is a revocation that has yet to be enforced.
+func (t *Table) Apply(r Record, now time.Time) (enforce bool) {
+	if seq, _ := t.Latest(r.Key); seq == 0 {
+		t.stored++
+	}
+	was, known := t.find(r.Key, r.At)
+	if known = known && r.Restored; known {
+		now = was.learned
+	}
+	if waiting, _ := t.unstored.get(r.Key); !r.Revokes || !r.At.Before(waiting.at) {
+		t.unstored.remove(r.Key)
+	}
+	if !r.Revokes {
+		t.revoked.remove(r.Key)
+		t.grants[r.Key] = grant{r.Seq, r.At}
+		return false
+	}
+	delete(t.grants, r.Key)
+	t.revoked.put(r.Key, revocation{seq: r.Seq, at: r.At, learned: now, restored: r.Restored})
+	return !known
+}
+
+// find returns the key's revocation that was made at a given time, stored or not.
+func (t *Table) find(k Key, at time.Time) (revocation, bool) {
+	for _, rs := range []revocations{t.revoked, t.unstored} {
+		if r, ok := rs.get(k); ok && r.at.Equal(at) {
+			return r, true
+		}
+	}
+	return revocation{}, false
+}
+
+// Len counts the stored records.
+func (t *Table) Len() int { return t.stored }
+
+// Latest returns the place and the time of the key's stored record, or zeros if it has none.
+func (t *Table) Latest(k Key) (seq uint64, at time.Time) {
+	g := t.grants[k]
+	r, _ := t.revoked.get(k)
+	return cmp.Or(g.seq, r.seq), cmp.Or(g.at, r.at)
+}
+
+// NextTime returns the time to give a new record. That is now, unless the record overrides
+// one from a bridge with a faster clock. If a revocation had an earlier time than the one
+// that it replaces, tokens from between the two times would become valid again.
+func (t *Table) NextTime(k Key, now time.Time) time.Time {
+	after := func(at time.Time) {
+		if !now.After(at) {
+			now = at.Add(time.Nanosecond)
+		}
+	}
+	t.eachCovering(k, func(_ port.Filter, g grant) { after(g.at) })
+	t.eachOverlapping(k, func(_ Key, r revocation) { after(r.at) })
+	return now.UTC()
+}

@@ -1,0 +1,72 @@
+package access
+
+import (
+	"math"
+	"time"
+)
+
+// A revocation that the store has lost goes on applying until it is stored again. It counts
+// as restored at the very end of the store, so only a grant with a later time lifts it.
+
+// Unstored ranges over the revocations that apply although the store lacks them.
+func (t *Table) Unstored(yield func(Record) bool) {
+	for k, r := range t.unstored.all {
+		if !yield(Record{Key: k, Revokes: true, At: r.at, Restored: true}) {
+			return
+		}
+	}
+}
+
+// lacks reports whether the store has neither the key's record from a given time, nor a later one.
+func (t *Table) lacks(k Key, at time.Time) bool {
+	_, latest := t.Latest(k)
+	return latest.Before(at)
+}
+
+// keepUnstored makes a revocation apply, unless a later one of its key already does.
+func (t *Table) keepUnstored(k Key, r revocation) {
+	if waiting, _ := t.unstored.get(k); r.at.After(waiting.at) {
+		r.seq, r.restored = math.MaxUint64, true
+		t.unstored.put(k, r)
+	}
+}
+
+// CarryOver prepares a table that was just loaded to replace old. Revocations that only
+// old has are kept as unstored. It returns the revocations that old did not have, which
+// have yet to be enforced, and the records that the store has lost, revocations first.
+func (t *Table) CarryOver(old *Table) (enforce []Key, lost []Record) {
+	for k, r := range t.revoked.all {
+		if was, ok := old.find(k, r.at); ok {
+			r.learned = was.learned
+			t.revoked.put(k, r)
+		} else {
+			enforce = append(enforce, k)
+		}
+	}
+	for k, r := range old.unstored.all {
+		if t.lacks(k, r.at) && !old.lifted(k, r) {
+			t.keepUnstored(k, r)
+		}
+	}
+	for k, r := range old.revoked.all {
+		if t.lacks(k, r.at) && !old.lifted(k, r) {
+			t.keepUnstored(k, r)
+			lost = append(lost, Record{Key: k, Revokes: true, At: r.at})
+		}
+	}
+	for k, g := range old.grants {
+		if t.lacks(k, g.at) {
+			lost = append(lost, Record{Key: k, At: g.at})
+		}
+	}
+	return enforce, lost
+}
+
+// SetLearned sets the time at which this process learned of some stored revocations.
+func (t *Table) SetLearned(keys []Key, now time.Time) {
+	for _, k := range keys {
+		r, _ := t.revoked.get(k)
+		r.learned = now
+		t.revoked.put(k, r)
+	}
+}
