@@ -32,6 +32,8 @@ type Config struct {
 	Topics  []Topic  `setting:"topics"`
 	Limits  Limits   `setting:"limits"`
 
+	Postgres Postgres `setting:"postgres"`
+
 	// Warnings name the settings that are valid, but unlikely to do what was meant.
 	Warnings []string
 }
@@ -144,6 +146,8 @@ type Topic struct {
 	// PayloadSchema, if set, is a JSON Schema that replaces the State Protocol.
 	PayloadSchema []byte `setting:"payload_schema"`
 	State         bool   `setting:"state"`
+	// Table, unless nil, is the Postgres table whose changes the topic carries.
+	Table *Table `setting:"table"`
 	// Lenient also accepts the operation upsert, and further fields in a message's headers.
 	Lenient bool `setting:"lenient"`
 	// Formats says whether "format" in the topic's schemas is validated. Nil means true.

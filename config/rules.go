@@ -34,6 +34,7 @@ func (l *loader) check() {
 	l.checkStream()
 	l.checkAuth()
 	l.checkTopics()
+	l.checkPostgres()
 	l.checkLimits()
 }
 

@@ -55,6 +55,9 @@ func (a *app) mountState() error {
 		ErrNotJSON: publish.ErrNotJSON,
 	})
 
+	if err := a.mountRelay(keeper); err != nil {
+		return err
+	}
 	a.tasks = append(a.tasks, keeper.Run, a.nameOldServer)
 	return a.registry.Register(stateCollector{keeper})
 }

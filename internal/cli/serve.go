@@ -27,19 +27,27 @@ func (f *settingsFlag) load() (*config.Config, error) {
 	return config.Load(f.Config)
 }
 
-// loadForServing also requires a topic and an auth method.
-func (f *settingsFlag) loadForServing() (*config.Config, error) {
+// loadTopics also requires a topic.
+func (f *settingsFlag) loadTopics() (*config.Config, error) {
 	cfg, err := f.load()
-	if err != nil {
-		return nil, err
-	}
-	auth := cfg.Auth
 	switch {
+	case err != nil:
+		return nil, err
 	case len(cfg.Topics) == 0 && f.Config == "":
 		return nil, fmt.Errorf("no topics are declared, and there is no %s here; name any other file, also a .yml or .json, with --config, or try jetbridge dev", defaultFile)
 	case len(cfg.Topics) == 0:
 		return nil, fmt.Errorf("%s: topics is missing; declare at least one, such as topics: [{name: orders, reach: published}]", f.Config)
-	case !auth.Anonymous && cmp.Or(auth.JWT.Secret, auth.JWT.PublicKeyFile, auth.JWT.JWKSURL, auth.Callback.URL) == "":
+	}
+	return cfg, nil
+}
+
+// loadForServing also requires a topic and an auth method.
+func (f *settingsFlag) loadForServing() (*config.Config, error) {
+	cfg, err := f.loadTopics()
+	if err != nil {
+		return nil, err
+	}
+	if auth := cfg.Auth; !auth.Anonymous && cmp.Or(auth.JWT.Secret, auth.JWT.PublicKeyFile, auth.JWT.JWKSURL, auth.Callback.URL) == "" {
 		return nil, fmt.Errorf("%s: auth has no method; set auth.jwt or auth.callback, or auth.anonymous: true to let anyone read published topics", f.source())
 	}
 	return cfg, nil

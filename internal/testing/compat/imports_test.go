@@ -19,9 +19,9 @@ var layers = [][]string{
 	{"config"},
 	{
 		"jetstream", "ws", "internal/auth", "internal/grants", "internal/state", "internal/publish",
-		"internal/httpapi", "internal/console", "internal/metrics", "internal/natsd",
+		"internal/httpapi", "internal/console", "internal/metrics", "internal/natsd", "internal/relay",
 	},
-	{"internal/natsio"},
+	{"internal/natsio", "internal/outbox"},
 	{"bridge"},
 	{"internal/session"},
 	{"internal/feed", "internal/access"},
@@ -31,13 +31,14 @@ var layers = [][]string{
 }
 
 // outside are the packages that the binary does not link.
-var outside = []string{"internal/testing/compat", "internal/testing/e2e", "internal/testing/faults", "internal/testing/natstest", "internal/testing/rig", "examples/orderboard"}
+var outside = []string{"internal/testing/compat", "internal/testing/e2e", "internal/testing/faults", "internal/testing/natstest", "internal/testing/pgtest", "internal/testing/postgres", "internal/testing/rig", "examples/orderboard"}
 
 // confined names the only packages that may import a library.
 var confined = map[string][]string{
 	"github.com/nats-io/nats-server": {"internal/natsd"},
+	"github.com/jackc/pgx":           {"internal/outbox"},
 	"github.com/gorilla/websocket":   {"ws", "internal/cli"},
-	"github.com/nats-io/nats.go":     {"jetstream", "internal/natsio", "internal/grants", "internal/state", "internal/publish", "internal/natsd", "internal/app", "internal/cli"},
+	"github.com/nats-io/nats.go":     {"jetstream", "internal/natsio", "internal/grants", "internal/state", "internal/publish", "internal/relay", "internal/natsd", "internal/app", "internal/cli"},
 }
 
 func goList(t *testing.T, args ...string) []string {

@@ -95,6 +95,7 @@ func TestTheManualHasEveryMetricAndNoOther(t *testing.T) {
 	t.Parallel()
 	b := rig.StartBridge(t, "", `
 auth: {callback: {url: "http://`+rig.FreeAddress(t)+`/"}}
+postgres: {url: "postgres://`+rig.FreeAddress(t)+`/"}
 topics: [{name: orders, reach: published, state: true}]
 `)
 	b.Get("/head", "Cookie", "a=b") // a histogram with labels shows only after its first use

@@ -196,6 +196,14 @@ func TestAsPrintedInTheREADME(t *testing.T) {
 	r.run(r.next("curl"), `"ids":[2]`)
 	r.start(r.next("go run . tail"), `{"id":1,`, `"total":42`, `{"id":2,`, `"total":7`)
 	r.run("curl -f http://127.0.0.1:8080/console http://127.0.0.1:8080/client.js", "<title>", "export const connect")
+
+	// The lines about Postgres are from the guide, which has a test of its own.
+	guide := filesText(t, "docs/postgres.md")
+	for line := range strings.Lines(r.next("postgres:") + r.next("jetbridge sql") + r.next("jetbridge serve") + r.next("jetbridge backfill")) {
+		if line, _, _ = strings.Cut(line, "#"); !strings.Contains(guide, strings.TrimSpace(line)+"\n") {
+			t.Errorf("docs/postgres.md lacks the line %q", line)
+		}
+	}
 }
 
 func TestAsPrintedInTheQuickStart(t *testing.T) {

@@ -1,0 +1,67 @@
+package app
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/outbox"
+	"github.com/jetbridge/jetbridge/internal/relay"
+)
+
+// OutboxTopic returns what Postgres knows of a topic.
+func OutboxTopic(t config.Topic) outbox.Topic {
+	return outbox.Topic{Name: t.Name, Table: (*outbox.Table)(t.Table)}
+}
+
+// mountRelay wires the relay from Postgres, if there is one.
+func (a *app) mountRelay(state relay.State) error {
+	if a.cfg.Postgres.URL == "" {
+		if slices.ContainsFunc(a.cfg.Topics, func(t config.Topic) bool { return t.Table != nil }) {
+			a.logger.Warn("a topic has a table, but postgres.url is not set, so this bridge does not relay its changes")
+		}
+		return nil
+	}
+	database, err := outbox.ParseURL(a.cfg.Postgres.URL)
+	if err != nil {
+		return err
+	}
+	stream := relay.Stream{Name: a.cfg.Stream.Name, Ready: a.hub.Feed("").Ready, Check: a.hub.Catalog().Check, State: state}
+	for _, t := range a.cfg.Topics {
+		stream.Topics = append(stream.Topics, relay.Topic{
+			Topic:          OutboxTopic(t),
+			NATSSubject:    strings.TrimPrefix(a.cfg.Stream.SubjectPrefix+"."+t.Name, "."),
+			OwnedBySubject: t.Owner == "subject",
+			KeepsState:     t.State,
+		})
+	}
+	r := relay.New(a.js, relay.Options{
+		Database:      database,
+		Streams:       []relay.Stream{stream},
+		MaxEventBytes: a.cfg.Limits.MaxEventBytes,
+		Logger:        a.logger,
+	})
+	a.tasks = append(a.tasks, r.Run)
+	return a.registry.Register(relayCollector{r})
+}
+
+type relayCollector struct{ relay *relay.Relay }
+
+// Describe declares nothing, which makes this an unchecked collector.
+func (relayCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c relayCollector) Collect(out chan<- prometheus.Metric) {
+	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+	metric := func(kind prometheus.ValueType, name, help string, value float64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), kind, value)
+	}
+	s, truth := c.relay.Stats(), map[bool]float64{true: 1}
+	metric(gauge, "jetbridge_postgres_ready", "1 while Postgres answers and its migration matches the settings.", truth[s.Ready])
+	metric(gauge, "jetbridge_outbox_age_seconds", "How long the oldest row of the outbox has waited.", s.Backlog.Age.Seconds())
+	metric(gauge, "jetbridge_outbox_parked", "Rows in jetbridge.parked.", float64(s.Backlog.Parked))
+	metric(gauge, "jetbridge_relay_active", "1 while this bridge relays the outbox.", truth[s.Active])
+	metric(counter, "jetbridge_relay_published_total", "Messages that this bridge has published from the outbox.", float64(s.Published))
+	metric(counter, "jetbridge_relay_parked_total", "Rows that this bridge has parked.", float64(s.Parked))
+}

@@ -1,0 +1,48 @@
+//go:build linux
+
+package e2e
+
+import (
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/jetbridge/jetbridge/internal/testing/pgtest"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
+)
+
+func TestAsPrintedInThePostgresGuide(t *testing.T) {
+	psql, err := pgtest.Program("psql")
+	if err != nil {
+		t.Skip(err)
+	}
+	r := newReader(t, "docs/postgres.md")
+	r.install()
+	server, err := pgtest.New(rig.FreeAddress(t), rig.Spawn, "fsync=off")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Close)
+	if err := errors.Join(server.Start(), server.Exec("postgres", "create role ann login createdb")); err != nil {
+		t.Fatal(err)
+	}
+	host, port, _ := net.SplitHostPort(server.Address)
+	t.Setenv("PGHOST", host)
+	t.Setenv("PGPORT", port)
+	t.Setenv("PGUSER", "ann")
+	t.Setenv("PATH", filepath.Dir(psql)+":"+os.Getenv("PATH"))
+
+	r.run(r.next("createdb"))
+	r.run(r.next("psql"), "CREATE TABLE")
+	r.run(r.next("psql"), "INSERT 0 1")
+	r.save("jetbridge.yaml", r.next("postgres:"))
+	r.run(r.next("jetbridge sql"), "DO")
+	r.start(r.next("jetbridge serve"), "msg=ready", "now relays the outbox")
+	r.run(r.next("jetbridge backfill"), "the topic is complete")
+	r.run(r.next("psql"), "UPDATE 1")
+	const updated = `{"type":"issues","key":"1","value":{"id":1,"title":"Fix the login","status":"done"},"headers":{"operation":"update","txid":"`
+	r.start(r.next("jetbridge tail"), `"status":"open"`, updated).ctrlC()
+	r.run("curl http://127.0.0.1:8080/state/issues/acme", `"complete":true`, updated)
+}
