@@ -119,6 +119,10 @@ func (unreadableLog) Read(context.Context, uint64, uint64) (port.Page, error) {
 	return port.Page{}, errors.New("no answer")
 }
 
+func (unreadableLog) ListHoles(context.Context) (port.Bounds, []uint64, error) {
+	return port.Bounds{}, nil, errors.New("no answer")
+}
+
 func (l unreadableLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) error {
 	bounds, _ := l.Bounds(ctx)
 	err := f.Attach(ctx, port.Attachment{Bounds: bounds, From: bounds.Last})

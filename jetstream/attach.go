@@ -72,7 +72,7 @@ func (f *follower) everAttached() bool { return f.at.Epoch != "" }
 
 // resumePoint decides after which id following goes on, and whether the history has changed.
 func (f *follower) resumePoint(ctx context.Context, info *jetstream.StreamInfo) (port.Attachment, error) {
-	a := port.Attachment{Bounds: boundsOf(info), From: f.at.ID}
+	a := port.Attachment{Bounds: boundsOf(info), From: f.at.ID, Managed: !f.opts.Adopt}
 	state := info.State
 	switch {
 	case !f.everAttached():

@@ -45,9 +45,8 @@ func (l *log) Read(ctx context.Context, after, through uint64) (port.Page, error
 			page.Through = min(batch[0].Seq-1, through)
 		case next.Seq > through:
 			page.Through = through
-		case strings.ContainsRune(next.Subject, utf8.RuneError) && !next.BadHeader:
-			// The leader answers in JSON, which has hidden whether the subject is UTF-8.
-			return port.Page{}, errors.New("the replica that answered is behind")
+		case subjectIsUncertain(next):
+			return port.Page{}, errReplicaBehind
 		default:
 			page.Messages = append(page.Messages, l.message(next))
 			page.Through, batch = next.Seq, nil
@@ -57,6 +56,14 @@ func (l *log) Read(ctx context.Context, after, through uint64) (port.Page, error
 	bounds, err := l.Bounds(ctx)
 	page.First, page.Last = bounds.First, bounds.Last
 	return page, err
+}
+
+var errReplicaBehind = errors.New("the replica that answered is behind")
+
+// subjectIsUncertain reports whether a message from the leader has to be read from a
+// replica instead. The leader answers in JSON, which hides whether the subject is UTF-8.
+func subjectIsUncertain(m natsio.Message) bool {
+	return strings.ContainsRune(m.Subject, utf8.RuneError) && !m.BadHeader
 }
 
 // confirmedNext returns the first message at or after an id. If there is none up to

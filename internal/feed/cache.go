@@ -4,6 +4,8 @@ import (
 	"container/list"
 	"slices"
 	"sort"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 const (
@@ -15,19 +17,24 @@ const (
 	pageOverhead = 256
 )
 
-// page accounts for the ids in (after, through]. An id with no entry was a message
-// that is not an event.
+// everything is the filter of the shared pages, which hold the entries of all topics.
+var everything port.Filter
+
+// page holds the entries in (after, through] that its filter selects. A shared page also
+// has the gaps, so an id with no entry there was a message that is not an event.
 type page struct {
+	filter         port.Filter
 	after, through uint64
 	entries        []*Entry
 	bytes          int64
 	loaded         bool
 
 	// For pages older than the ring:
-	history *history
-	listed  bool          // the page is in cache.older
-	use     *list.Element // its place in cache.byUse, once it is loaded
-	waiters []func()      // called under the lock when loading has ended, well or not
+	generation *generation
+	maxBytes   int           // to read for a filtered page
+	listed     bool          // the page is in cache.older
+	use        *list.Element // its place in cache.byUse, once it is loaded
+	waiters    []func()      // called under the lock when loading has ended, well or not
 }
 
 func (p *page) covers(id uint64) bool { return p.after <= id && id < p.through }
@@ -37,15 +44,15 @@ func (p *page) from(id uint64) []*Entry {
 	return p.entries[sort.Search(len(p.entries), func(i int) bool { return p.entries[i].ID > id }):]
 }
 
-// cache is the part of a history that is in memory: a ring of the newest events, and
+// cache is the part of a generation that is in memory: a ring of the newest events, and
 // older pages that all who are catching up share. The feed's lock guards it.
 type cache struct {
 	ring      []*page // contiguous; the last one is open and ends at the position
 	ringBytes int64
 	ringLimit int64
 
-	older      []*page   // in id order, without overlap; some are not loaded yet
-	byUse      list.List // those that are loaded, least recently used first
+	older      map[port.Filter][]*page // each in id order, without overlap; some are not loaded yet
+	byUse      list.List               // those that are loaded, least recently used first
 	olderBytes int64
 	olderLimit int64
 }
@@ -65,10 +72,10 @@ func (c *cache) ringStart() uint64 { return c.ring[0].after }
 // loaded still serves those who asked for it, who could otherwise starve.
 func (c *cache) clear(position uint64) {
 	c.ring, c.ringBytes = []*page{{after: position, through: position, loaded: true}}, 0
-	for _, p := range c.older {
+	for p := range c.olderPages {
 		p.listed, p.use = false, nil
 	}
-	c.older, c.olderBytes = nil, 0
+	c.older, c.olderBytes = map[port.Filter][]*page{}, 0
 	c.byUse.Init()
 }
 
@@ -98,17 +105,18 @@ func search(pages []*page, id uint64) int {
 	return sort.Search(len(pages), func(i int) bool { return pages[i].through > id })
 }
 
-// find returns the page that follows an id below the position, or nil. The page may
-// not be loaded yet.
-func (c *cache) find(id uint64) *page {
+// find returns a filter's page that follows an id below the position, or nil. The page
+// may not be loaded yet.
+func (c *cache) find(filter port.Filter, id uint64) *page {
 	if id >= c.ringStart() {
 		return c.ring[search(c.ring, id)]
 	}
-	i := search(c.older, id)
-	if i == len(c.older) || !c.older[i].covers(id) {
+	pages := c.older[filter]
+	i := search(pages, id)
+	if i == len(pages) || !pages[i].covers(id) {
 		return nil
 	}
-	p := c.older[i]
+	p := pages[i]
 	if p.use != nil {
 		c.byUse.MoveToBack(p.use)
 	}
@@ -116,19 +124,23 @@ func (c *cache) find(id uint64) *page {
 }
 
 // reserve lists an empty page that follows an id, for which find has none.
-func (c *cache) reserve(id uint64) *page {
-	p := &page{after: id, through: min(id+olderPageIDs, c.ringStart()), listed: true}
-	i := search(c.older, id)
-	if i < len(c.older) {
-		p.through = min(p.through, c.older[i].after)
+func (c *cache) reserve(filter port.Filter, id uint64) *page {
+	p := &page{filter: filter, after: id, through: c.ringStart(), listed: true}
+	if filter == everything {
+		p.through = min(p.through, id+olderPageIDs)
 	}
-	c.older = slices.Insert(c.older, i, p)
+	pages := c.older[filter]
+	i := search(pages, id)
+	if i < len(pages) {
+		p.through = min(p.through, pages[i].after)
+	}
+	c.older[filter] = slices.Insert(pages, i, p)
 	return p
 }
 
 // fill completes a reserved page, which may end earlier than was asked.
 func (c *cache) fill(p *page, entries []*Entry, through uint64) {
-	p.entries, p.through, p.loaded, p.bytes = entries, through, true, pageOverhead
+	p.entries, p.through, p.loaded, p.bytes = entries, through, true, int64(pageOverhead+len(p.filter.Subject))
 	for _, e := range entries {
 		p.bytes += e.size()
 	}
@@ -145,12 +157,57 @@ func (c *cache) fill(p *page, entries []*Entry, through uint64) {
 // evict takes an older page out of the cache.
 func (c *cache) evict(p *page) {
 	if p.listed {
-		i := search(c.older, p.after)
-		c.older, p.listed = slices.Delete(c.older, i, i+1), false
+		i := search(c.older[p.filter], p.after)
+		c.older[p.filter], p.listed = slices.Delete(c.older[p.filter], i, i+1), false
+		if len(c.older[p.filter]) == 0 {
+			delete(c.older, p.filter)
+		}
 	}
 	if p.use != nil {
 		c.byUse.Remove(p.use)
 		c.olderBytes -= p.bytes
 		p.use = nil
+	}
+}
+
+func (c *cache) olderPages(yield func(*page) bool) {
+	for _, pages := range c.older {
+		for _, p := range pages {
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// blank replaces the cached messages that lie in holes by gaps, and leaves the rest.
+func (c *cache) blank(holes *holeList) {
+	for _, p := range c.ring {
+		freed := holes.blank(p.entries)
+		p.bytes, c.ringBytes = p.bytes-freed, c.ringBytes-freed
+	}
+	for p := range c.olderPages {
+		freed := holes.blank(p.entries)
+		p.bytes, c.olderBytes = p.bytes-freed, c.olderBytes-freed
+	}
+}
+
+// dropThrough forgets the entries up to an id, which is at most the position.
+func (c *cache) dropThrough(id uint64) {
+	for _, p := range slices.Collect(c.olderPages) {
+		if p.after < id {
+			c.evict(p)
+		}
+	}
+	for c.ringStart() < id {
+		p := c.ring[0]
+		dropped := len(p.entries) - len(p.from(id))
+		for _, e := range p.entries[:dropped] {
+			p.bytes, c.ringBytes = p.bytes-e.size(), c.ringBytes-e.size()
+		}
+		p.entries, p.after = slices.Delete(p.entries, 0, dropped), min(id, p.through)
+		if p.after == p.through && len(c.ring) > 1 {
+			c.ring = slices.Delete(c.ring, 0, 1)
+		}
 	}
 }

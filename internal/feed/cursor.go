@@ -1,84 +1,237 @@
 package feed
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"slices"
 
-// Cursor is a place in a feed's history. Sessions and tails both read with one. It
-// has no goroutine and holds nothing in NATS. The feed's lock guards it.
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// maxLoanBytes bounds the pages that one reader keeps alive. A cursor whose filters
+// need more reads the shared pages instead.
+const maxLoanBytes = 1 << 20
+
+// Cursor is a place in a feed. Sessions, tails and history all read with one. It has
+// no goroutine and holds nothing in NATS. The feed's lock guards it.
 type Cursor struct {
-	history *history
+	generation *generation
 	// ID is the last id that the cursor has passed.
 	ID uint64
+	// Filters, unless empty, cover every event that the reader wants. Beyond the ring,
+	// the cursor may then read only those.
+	Filters []port.Filter
+	// HolesReported is the id up to which the reader needs to hear of no hole.
+	HolesReported uint64
+	// alone is true if other readers are unlikely to want the same pages.
+	alone bool
 }
 
-// Loan is the page that a reader last asked for. It serves that reader even if the
-// cache has evicted it meanwhile, so that each reader moves on however small the
+// Loan is the pages that a reader last asked for. They serve that reader even if the
+// cache has evicted them meanwhile, so that each reader moves on however small the
 // cache is. A reader has one loan for all its cursors.
 type Loan struct {
-	page    *page
+	pages   map[port.Filter]*page
 	pending bool
 }
 
-// Pending reports whether the page is still being loaded.
+// Pending reports whether a page is still being loaded.
 func (l *Loan) Pending() bool { return l.pending }
 
-// Return gives back a page that has been loaded.
+// Return gives the pages back, unless one is still being loaded.
 func (l *Loan) Return() {
 	if !l.pending {
-		l.page = nil
+		l.pages = nil
 	}
 }
 
 // Now returns a cursor at the position. The caller holds the lock.
-func (f *Feed) Now() Cursor { return Cursor{f.history, f.history.position} }
+func (f *Feed) Now() Cursor { return Cursor{generation: f.generation, ID: f.generation.position} }
 
-// Current reports whether the stream still has the cursor's history. The caller holds the lock.
-func (f *Feed) Current(c Cursor) bool { return c.history == f.history }
+// Current reports whether the cursor is of the stream's present generation. The caller holds the lock.
+func (f *Feed) Current(c Cursor) bool { return c.generation == f.generation }
 
-// Read moves a current cursor through one page, and no further than through, which is
-// above the cursor and at most the position. It offers each entry to take, and stops
-// before the first that is declined. It reports false, and does nothing, if the page
-// has to be loaded first.
+// Read moves a current cursor through about one page, and no further than through, which
+// is above the cursor and at most the position. It offers each entry to take, and stops
+// before the first that is declined. take must not keep a gap. Read reports false, and
+// does nothing, if [Feed.Load] has to be called first.
 func (c *Cursor) Read(through uint64, loan *Loan, take func(*Entry) bool) (loaded bool) {
-	h := c.history
-	p := h.cache.find(c.ID)
-	if p == nil || !p.loaded {
-		if p = loan.page; p == nil || !p.loaded || p.history != h || !p.covers(c.ID) {
+	g := c.generation
+	if g.unchecked() {
+		return false
+	}
+	if p := c.loadedPage(everything, loan); p != nil {
+		c.pass(p.from(c.ID), min(p.through, through), take)
+		return true
+	}
+	if !c.mayFilter() {
+		return false
+	}
+	// A filtered page has no entry for what was removed before it was read.
+	if c.ID < g.trimmedThrough() {
+		c.pass([]*Entry{{Event: port.Event{ID: g.trimmedThrough()}, Kind: Trimmed, gapAfter: c.ID}}, min(g.trimmedThrough(), through), take)
+		return true
+	}
+	if g.holes.tooMany {
+		through = min(through, c.HolesReported)
+	}
+	pages := make([]*page, len(c.Filters))
+	for i, filter := range c.Filters {
+		if pages[i] = c.loadedPage(filter, loan); pages[i] == nil {
 			return false
 		}
 	}
-	for _, e := range p.from(c.ID) {
-		if e.Before() >= through || !take(e) {
-			c.ID = max(c.ID, min(e.Before(), through))
-			return true
-		}
-		c.ID = e.ID
-		// Retention may have removed far more than the one page that showed it.
-		if e.Kind == Trimmed && h.first > e.ID+1 && h.cache.ringStart() > e.ID {
-			c.ID = min(h.first-1, h.cache.ringStart())
-			return true
-		}
-	}
-	c.ID = max(c.ID, min(p.through, through))
+	entries, through := merge(pages, c.ID, through)
+	c.pass(entries, through, take)
 	return true
 }
 
-// Load asks for the page that Read lacked. It calls done, under the lock, when that
-// has been loaded or has failed. The loan must not be pending. The caller holds the lock.
-func (f *Feed) Load(c Cursor, loan *Loan, done func()) {
-	p := c.history.cache.find(c.ID)
-	if p == nil {
-		p = c.history.cache.reserve(c.ID)
-		p.history = c.history
-		f.loads.push(p)
+// loadedPage returns the page of a filter that follows the cursor, if it is in memory.
+func (c *Cursor) loadedPage(filter port.Filter, loan *Loan) *page {
+	if p := c.generation.cache.find(filter, c.ID); p != nil && p.loaded {
+		return p
 	}
-	*loan = Loan{page: p, pending: true}
-	p.waiters = append(p.waiters, func() {
+	if p := loan.pages[filter]; p != nil && p.loaded && p.generation == c.generation && p.covers(c.ID) {
+		return p
+	}
+	return nil
+}
+
+// mayFilter reports whether filtered pages would tell the cursor all that it must hear.
+// They show no holes, so those must be listed, or already reported.
+func (c *Cursor) mayFilter() bool {
+	g := c.generation
+	return len(c.Filters) > 0 && (!g.holes.tooMany || c.HolesReported > c.ID)
+}
+
+// merge returns the entries of several pages that follow an id, in order and once. It
+// also returns the id up to which they are complete, which is at most through.
+func merge(pages []*page, after, through uint64) ([]*Entry, uint64) {
+	share := 1 + olderPageIDs/len(pages)
+	for _, p := range pages {
+		through = min(through, p.through)
+		if rest := p.from(after); len(rest) > share {
+			through = min(through, rest[share-1].ID)
+		}
+	}
+	if len(pages) == 1 {
+		return pages[0].from(after), through
+	}
+	var entries []*Entry
+	for _, p := range pages {
+		rest := p.from(after)
+		entries = append(entries, rest[:len(rest)-len(p.from(through))]...)
+	}
+	slices.SortFunc(entries, func(a, b *Entry) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(entries, func(a, b *Entry) bool { return a.ID == b.ID }), through
+}
+
+// pass moves the cursor over entries that are complete up to through, and over the listed holes among them.
+func (c *Cursor) pass(entries []*Entry, through uint64, take func(*Entry) bool) {
+	g := c.generation
+	offer := func(e *Entry) bool {
+		if (e.Kind != Hole || e.ID > c.HolesReported) && !take(e) {
+			c.ID = max(c.ID, e.Before())
+			return false
+		}
+		c.ID = e.ID
+		return true
+	}
+	holes := g.holes.after(c.ID)
+	offerHoles := func(upTo uint64) bool {
+		for ; len(holes) > 0 && holes[0].after < upTo; holes = holes[1:] {
+			// A hole may reach beyond the position, where the follower has yet to meet it.
+			g.scratch = Entry{Event: port.Event{ID: min(holes[0].through, g.position)}, Kind: Hole, gapAfter: holes[0].after}
+			if g.scratch.ID > c.ID && !offer(&g.scratch) {
+				return false
+			}
+		}
+		return true
+	}
+	for _, e := range entries {
+		if e.Before() >= through {
+			break
+		}
+		if !offerHoles(e.Before()+1) || e.ID > c.ID && !offer(e) {
+			return
+		}
+		// Retention may have removed far more than the one page that showed it.
+		if e.Kind == Trimmed && g.trimmedThrough() > c.ID {
+			c.ID = g.trimmedThrough()
+			return
+		}
+	}
+	if offerHoles(through) {
+		c.ID = max(c.ID, through)
+	}
+}
+
+// trimmedThrough is the id up to which neither the stream nor the ring has any message.
+func (g *generation) trimmedThrough() uint64 { return min(max(g.first, 1)-1, g.cache.ringStart()) }
+
+// Load asks for what Read lacked. It calls done, under the lock, when Read is worth
+// trying again. The loan must not be pending. The caller holds the lock.
+func (f *Feed) Load(c *Cursor, loan *Loan, done func()) {
+	g := c.generation
+	waiters := &g.holes.waiters
+	if !g.unchecked() {
+		filter, kept := f.choosePage(c, loan)
+		p := g.cache.find(filter, c.ID)
+		if p == nil {
+			p = g.cache.reserve(filter, c.ID)
+			p.generation, p.maxBytes = g, max(filteredPageBytes/max(len(c.Filters), 1), minFilteredPageBytes)
+			f.lanes.of(p, g.cache.ringStart()).push(p)
+		}
+		kept[filter] = p
+		loan.pages, waiters = kept, &p.waiters
+	}
+	loan.pending = true
+	*waiters = append(*waiters, func() {
 		loan.pending = false
 		done()
 	})
 }
 
-// readWaiting is Read for a caller who does not hold the lock and can wait for the
+// choosePage returns the filter of the page to load next, and the cursor's other pages.
+func (f *Feed) choosePage(c *Cursor, loan *Loan) (missing port.Filter, kept map[port.Filter]*page) {
+	kept = map[port.Filter]*page{}
+	if !c.mayFilter() || !f.filteringPays(c) {
+		return everything, kept
+	}
+	var bytes int64
+	for _, filter := range c.Filters {
+		if p := c.loadedPage(filter, loan); p == nil {
+			missing = filter
+		} else {
+			kept[filter] = p
+			bytes += p.bytes
+		}
+	}
+	if bytes > maxLoanBytes {
+		c.Filters = nil
+		clear(kept)
+		return everything, kept
+	}
+	return missing, kept
+}
+
+// filteringPays reports whether the cursor should read by subject. Shared pages are
+// cheaper for a short way, as one read serves everyone who is that far behind. The more
+// filtered reads there would be, the longer that way is.
+func (f *Feed) filteringPays(c *Cursor) bool {
+	g := c.generation
+	for _, filter := range c.Filters {
+		if filter.WholeTopic() && g.eventsByTopic[filter.Topic] > (g.position-g.from)/4 {
+			return false // The topic is so much of the stream that a filter would save little.
+		}
+	}
+	// At about 1 KiB an event, so many fit into the cache.
+	short := uint64(min(g.cache.olderLimit>>10, 16<<10))
+	reads := uint64(len(c.Filters) + len(f.lanes[nearLane].pages) + len(f.lanes[filteredLane].pages))
+	return c.alone || g.cache.ringStart()-c.ID > short+short*reads/64
+}
+
+// readWaiting is Read for a caller who does not hold the lock and can wait for a
 // page. It does nothing if the cursor is no longer current.
 func (f *Feed) readWaiting(ctx context.Context, c *Cursor, through uint64, take func(*Entry) bool) error {
 	var loan Loan
@@ -89,7 +242,7 @@ func (f *Feed) readWaiting(ctx context.Context, c *Cursor, through uint64, take 
 			return nil
 		}
 		done := make(chan struct{})
-		f.Load(*c, &loan, func() { close(done) })
+		f.Load(c, &loan, func() { close(done) })
 		f.Unlock()
 		select {
 		case <-done:

@@ -44,8 +44,7 @@ func (e *Entry) size() int64 {
 	return int64(n)
 }
 
-// decode turns a page of the log that follows an id into entries. It passes the
-// messages that break a rule to reject, and skips those of undeclared topics.
+// decode turns a page of the log that follows an id into entries, with a gap wherever ids are absent.
 func (f *Feed) decode(after uint64, p port.Page, reject func(port.Message, error)) []*Entry {
 	entries := make([]*Entry, 0, len(p.Messages))
 	gapThrough := func(id uint64) {
@@ -60,20 +59,30 @@ func (f *Feed) decode(after uint64, p port.Page, reject func(port.Message, error
 	for _, m := range p.Messages {
 		gapThrough(m.ID - 1)
 		after = m.ID
-		topic, subject := f.opts.Catalog.Route(f.opts.Stream, m)
-		if topic == nil {
-			continue
-		}
-		event, err := f.opts.Catalog.Decode(topic, subject, m)
-		if err == nil {
-			entries = append(entries, &Entry{Event: event})
-			continue
-		}
-		reject(m, err)
-		if change := topic.RejectedChange(subject, m); change != nil {
-			entries = append(entries, &Entry{Event: port.Event{ID: m.ID, Topic: topic.Name, Subject: subject, Change: change}, Kind: Rejected})
+		if e := f.entryOf(m, reject); e != nil {
+			entries = append(entries, e)
 		}
 	}
 	gapThrough(p.Through)
 	return entries
+}
+
+// entryOf returns nil for a message of an undeclared topic, and for most that break a
+// rule. It passes the latter to reject, unless that is nil.
+func (f *Feed) entryOf(m port.Message, reject func(port.Message, error)) *Entry {
+	topic, subject := f.opts.Catalog.Route(f.opts.Stream, m)
+	if topic == nil {
+		return nil
+	}
+	event, err := f.opts.Catalog.Decode(topic, subject, m)
+	if err == nil {
+		return &Entry{Event: event}
+	}
+	if reject != nil {
+		reject(m, err)
+	}
+	if change := topic.RejectedChange(subject, m); change != nil {
+		return &Entry{Event: port.Event{ID: m.ID, Topic: topic.Name, Subject: subject, Change: change}, Kind: Rejected}
+	}
+	return nil
 }

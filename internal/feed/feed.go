@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -54,18 +56,19 @@ type Feed struct {
 	listener Listener
 	bounds   *sharedBounds
 	rejected *rejectedList
-	loads    *loadQueue
+	lanes    lanes
+	listing  *semaphore.Weighted // held while the log is asked for its holes
 
 	sync.Mutex
-	detached error // why the log is not being followed, or nil
-	history  *history
-	changed  chan struct{} // if not nil, closed when the position or detached changes
-	stats    port.Stats
+	detached   error // why the log is not being followed, or nil
+	generation *generation
+	changed    chan struct{} // if not nil, closed when the position or detached changes
+	stats      port.Stats
 }
 
-// history is what is known of the stream since it was last replaced or rolled back.
+// generation is what is known of the stream since it was last replaced or rolled back.
 // Cursors and pages point to theirs, and are out of date once the feed has another.
-type history struct {
+type generation struct {
 	began    time.Time
 	epoch    string
 	origin   uint64 // the stream's first id
@@ -73,22 +76,26 @@ type history struct {
 	position uint64 // every id up to here has been appended
 	first    uint64 // the oldest id retained, when last heard of
 	last     uint64 // the highest id heard of, which may be past the position
-	lastGap  uint64 // the highest id known to have been removed
+	managed  bool   // the bridge owns the stream
 
 	cache *cache
-	// holesChecked are the bounds against which the cache was last checked for holes.
-	holesChecked datedBounds
+	holes holeList
+	// eventsByTopic counts the events that have been appended.
+	eventsByTopic map[string]uint64
+	// scratch is the entry by which a cursor offers a listed hole.
+	scratch Entry
 }
 
 // New returns a feed. It does no I/O.
 func New(opts Options, listener Listener) *Feed {
 	return &Feed{
 		opts: opts, listener: listener,
-		bounds:   newSharedBounds(opts.Log),
-		rejected: newRejectedList(opts.Logger),
-		loads:    newLoadQueue(),
-		detached: errNotStarted,
-		history:  &history{cache: newCache(opts.CacheBytes, 0)},
+		bounds:     newSharedBounds(opts.Log),
+		rejected:   newRejectedList(opts.Logger),
+		lanes:      newLanes(),
+		listing:    semaphore.NewWeighted(1),
+		detached:   errNotStarted,
+		generation: &generation{cache: newCache(opts.CacheBytes, 0)},
 	}
 }
 
@@ -100,8 +107,11 @@ func (f *Feed) Run(ctx context.Context) error {
 	working, stop := context.WithCancel(ctx)
 	defer stop()
 	workers.Go(func() { f.bounds.run(working) })
-	for range pageLoaders {
-		workers.Go(func() { f.loadPages(working) })
+	workers.Go(func() { f.watchHoles(working) })
+	for _, l := range f.lanes {
+		for range loadersPerLane {
+			workers.Go(func() { f.loadPages(working, l) })
+		}
 	}
 	err := f.opts.Log.Follow(ctx, f.opts.Catalog.Spec(f.opts.Stream), f)
 	f.Detach(errStopped)
@@ -132,11 +142,11 @@ func (f *Feed) Following() bool { return f.detached == nil }
 
 // Position is how far the stream has been followed. The caller holds the lock.
 func (f *Feed) Position() port.Position {
-	return port.Position{Epoch: f.history.epoch, ID: f.history.position}
+	return port.Position{Epoch: f.generation.epoch, ID: f.generation.position}
 }
 
 // KnownHead is the highest id heard of. The caller holds the lock.
-func (f *Feed) KnownHead() uint64 { return f.history.last }
+func (f *Feed) KnownHead() uint64 { return f.generation.last }
 
 // Rejected lists the latest rejected messages, newest first.
 func (f *Feed) Rejected() []port.Rejected { return f.rejected.newestFirst() }
@@ -146,7 +156,7 @@ func (f *Feed) Stats() port.Stats {
 	f.Lock()
 	defer f.Unlock()
 	stats := f.stats
-	stats.Position, stats.CacheBytes = f.Position(), f.history.cache.bytes()
+	stats.Position, stats.CacheBytes = f.Position(), f.generation.cache.bytes()
 	return stats
 }
 

@@ -11,20 +11,22 @@ import (
 func (f *Feed) Attach(_ context.Context, a port.Attachment) error {
 	f.Lock()
 	defer f.Unlock()
-	if f.history.began.IsZero() || a.Break != port.Unbroken {
-		f.history.cache.clear(0)
-		f.history = &history{
+	if f.generation.began.IsZero() || a.Break != port.Unbroken {
+		f.generation.cache.clear(0)
+		notify(&f.generation.holes.waiters)
+		f.generation = &generation{
 			began: time.Now(), epoch: a.Epoch, origin: a.Origin, from: a.From, position: a.From, last: a.Last,
-			cache: newCache(f.opts.CacheBytes, a.From),
+			managed: a.Managed, cache: newCache(f.opts.CacheBytes, a.From), holes: holeList{checked: time.Now()},
+			eventsByTopic: map[string]uint64{},
 		}
-		f.rejected.forgetAfter(a.From)
+		f.rejected.forget(func(id uint64) bool { return id > a.From }) // The log may use these ids again.
 		if a.Break == port.StreamReplaced {
 			f.listener.Restarted(Replaced)
 		} else {
 			f.listener.Restarted(RolledBack)
 		}
 	}
-	f.history.last = max(f.history.last, a.Last)
+	f.generation.last = max(f.generation.last, a.Last)
 	f.detached = nil
 	f.signalChange()
 	return nil
@@ -41,9 +43,9 @@ func (f *Feed) Detach(cause error) {
 // Append implements [port.Follower].
 func (f *Feed) Append(p port.Page) {
 	var rejected uint64
-	// Only this goroutine changes the history and its position, so it reads them without the lock.
-	h := f.history
-	entries := f.decode(h.position, p, func(m port.Message, why error) {
+	// Only this goroutine changes the generation and its position, so it reads them without the lock.
+	g := f.generation
+	entries := f.decode(g.position, p, func(m port.Message, why error) {
 		rejected++
 		f.rejected.add(m, why)
 	})
@@ -51,25 +53,27 @@ func (f *Feed) Append(p port.Page) {
 	f.Lock()
 	defer f.Unlock()
 	f.stats.Rejected += rejected
+	g.holes.blank(entries) // They may have been removed since the consumer sent them.
 	for _, e := range entries {
 		if e.Kind == Valid {
 			f.stats.EventsIn++
+			g.eventsByTopic[e.Topic]++
 		}
 	}
-	h.learn(p, entries)
-	h.cache.append(entries, p.Through)
-	h.position = p.Through
+	g.learn(p, entries)
+	g.cache.append(entries, p.Through)
+	g.position = p.Through
 	f.listener.Appended(entries)
 	f.signalChange()
 }
 
 // learn notes what a page shows about the log.
-func (h *history) learn(p port.Page, entries []*Entry) {
-	h.first = max(h.first, p.First)
-	h.last = max(h.last, p.Last, p.Through)
+func (g *generation) learn(p port.Page, entries []*Entry) {
+	g.first = max(g.first, p.First)
+	g.last = max(g.last, p.Last, p.Through)
 	for _, e := range entries {
 		if e.IsGap() {
-			h.lastGap = max(h.lastGap, e.ID)
+			g.holes.highest = max(g.holes.highest, e.ID)
 		}
 	}
 }

@@ -6,48 +6,78 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// pageLoaders bounds the reads of the log in flight, however many are catching up.
-const pageLoaders = 4
+// Pages are loaded in lanes, each with its own loaders, so that a crowd in one lane
+// delays nobody in another. Within a lane, readers take turns page by page.
+const (
+	nearLane     = iota // pages within nearIDs of the ring: short resumes, slow readers, the state fold
+	sharedLane          // shared pages further back
+	filteredLane        // filtered pages further back
+	laneCount
 
-// loadQueue holds the pages that wait for a loader: at most one for each reader.
-// The feed's lock guards it.
-type loadQueue struct {
+	nearIDs        = 64 << 10
+	loadersPerLane = 2
+
+	// A filtered page has its share of filteredPageBytes, among those of its cursor.
+	filteredPageBytes    = 256 << 10
+	minFilteredPageBytes = 4 << 10
+)
+
+type lanes [laneCount]*lane
+
+// lane holds the pages that wait for a loader: at most one for each reader. The feed's
+// lock guards it.
+type lane struct {
 	pages    []*page
 	notEmpty chan struct{}
 }
 
-func newLoadQueue() *loadQueue { return &loadQueue{notEmpty: make(chan struct{}, 1)} }
+func newLanes() (l lanes) {
+	for i := range l {
+		l[i] = &lane{notEmpty: make(chan struct{}, 1)}
+	}
+	return l
+}
 
-func (q *loadQueue) push(p *page) {
-	q.pages = append(q.pages, p)
-	q.signal()
+func (l *lanes) of(p *page, ringStart uint64) *lane {
+	switch {
+	case ringStart-p.after <= nearIDs:
+		return l[nearLane]
+	case p.filter == everything:
+		return l[sharedLane]
+	}
+	return l[filteredLane]
+}
+
+func (l *lane) push(p *page) {
+	l.pages = append(l.pages, p)
+	l.signal()
 }
 
 // pop returns the page that has waited longest, or nil.
-func (q *loadQueue) pop() *page {
-	if len(q.pages) == 0 {
+func (l *lane) pop() *page {
+	if len(l.pages) == 0 {
 		return nil
 	}
-	p := q.pages[0]
-	q.pages[0] = nil
-	if q.pages = q.pages[1:]; len(q.pages) > 0 {
-		q.signal()
+	p := l.pages[0]
+	l.pages[0] = nil
+	if l.pages = l.pages[1:]; len(l.pages) > 0 {
+		l.signal()
 	}
 	return p
 }
 
-func (q *loadQueue) signal() {
+func (l *lane) signal() {
 	select {
-	case q.notEmpty <- struct{}{}:
+	case l.notEmpty <- struct{}{}:
 	default:
 	}
 }
 
-// loadPages loads the pages that cursors ask for, until ctx ends.
-func (f *Feed) loadPages(ctx context.Context) {
+// loadPages loads the pages of a lane, until ctx ends.
+func (f *Feed) loadPages(ctx context.Context, l *lane) {
 	for {
 		select {
-		case <-f.loads.notEmpty:
+		case <-l.notEmpty:
 		case <-ctx.Done():
 			return
 		}
@@ -55,52 +85,76 @@ func (f *Feed) loadPages(ctx context.Context) {
 		var current bool
 		_ = f.await(ctx, func() bool {
 			if f.detached == nil {
-				p = f.loads.pop()
-				current = p != nil && p.history == f.history
+				p = l.pop()
+				current = p != nil && p.generation == f.generation
 			}
 			return f.detached == nil
 		})
+		if p == nil {
+			continue
+		}
 		if current {
-			f.loadPage(ctx, p)
+			if err := f.loadPage(ctx, p); err != nil {
+				f.opts.Logger.Debug("could not read a page of the stream", "after", p.after, "error", err)
+				_ = port.Sleep(ctx, retryDelay) // Those who wait will ask again at once.
+			}
 		}
-		if p != nil {
-			f.finishLoad(p)
+		f.Lock()
+		if !p.loaded {
+			p.generation.cache.evict(p)
+			notify(&p.waiters)
 		}
+		f.Unlock()
 	}
 }
 
-func (f *Feed) loadPage(ctx context.Context, p *page) {
-	read, err := f.opts.Log.Read(ctx, p.after, p.through)
+func (f *Feed) loadPage(ctx context.Context, p *page) error {
+	read, entries, err := f.readPage(ctx, p)
 	if err != nil {
-		f.opts.Logger.Debug("could not read a page of the stream", "after", p.after, "error", err)
-		_ = port.Sleep(ctx, retryDelay) // Those who wait will ask again at once.
-		return
+		return err
 	}
-	entries := f.decode(p.after, read, func(port.Message, error) {})
-
 	f.Lock()
 	defer f.Unlock()
-	if f.detached == nil && p.history == f.history {
+	if g := f.generation; f.detached == nil && p.generation == g {
 		f.stats.LogReads++
-		f.history.learn(read, entries)
-		f.history.cache.fill(p, entries, read.Through)
-		p.notify()
+		g.learn(read, entries)
+		g.holes.blank(entries) // The replica that answered may not have removed them yet.
+		g.cache.fill(p, entries, read.Through)
+		notify(&p.waiters)
 	}
+	return nil
 }
 
-// finishLoad drops a page that could not be loaded, so that its waiters ask again.
-func (f *Feed) finishLoad(p *page) {
+func (f *Feed) readPage(ctx context.Context, p *page) (read port.Page, entries []*Entry, err error) {
+	if p.filter == everything {
+		if read, err = f.opts.Log.Read(ctx, p.after, p.through); err == nil {
+			entries = f.decode(p.after, read, nil)
+		}
+		return read, entries, err
+	}
+	if read, err = f.opts.Log.ReadMatching(ctx, p.filter, p.after, p.through, p.maxBytes); err != nil {
+		return read, nil, err
+	}
+	for _, m := range read.Messages {
+		if e := f.entryOf(m, nil); e != nil {
+			entries = append(entries, e)
+		}
+	}
+	// The page may lack a message that was removed. Before anyone reads it, the list of
+	// holes must have that. If there are too many to list, its readers have been told.
 	f.Lock()
-	defer f.Unlock()
-	if !p.loaded {
-		p.history.cache.evict(p)
-		p.notify()
+	tooMany := p.generation.holes.tooMany
+	f.Unlock()
+	if !tooMany {
+		err = f.learnHoles(ctx, p.generation, port.Bounds{First: read.First, Holes: read.Holes})
 	}
+	return read, entries, err
 }
 
-func (p *page) notify() {
-	for _, done := range p.waiters {
+// notify calls the functions that wait for something, and forgets them.
+func notify(waiters *[]func()) {
+	for _, done := range *waiters {
 		done()
 	}
-	p.waiters = nil
+	*waiters = nil
 }

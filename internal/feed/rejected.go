@@ -59,11 +59,11 @@ func (r *rejectedList) add(m port.Message, why error) {
 	r.logger.Warn("rejected a message", args...)
 }
 
-// forgetAfter drops the entries whose ids the log may use again.
-func (r *rejectedList) forgetAfter(id uint64) {
+// forget drops the messages with certain ids.
+func (r *rejectedList) forget(has func(id uint64) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.list = slices.DeleteFunc(r.list, func(m port.Rejected) bool { return m.ID > id })
+	r.list = slices.DeleteFunc(r.list, func(m port.Rejected) bool { return has(m.ID) })
 }
 
 func (r *rejectedList) newestFirst() []port.Rejected {

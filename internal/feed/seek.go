@@ -3,6 +3,8 @@ package feed
 import (
 	"context"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // Cause says why a subscriber is told truncated. It is a label of the metric.
@@ -29,17 +31,22 @@ type Resume struct {
 	Epoch string
 	// Asked is when the request arrived. Any answer of the log from after it is fresh enough.
 	Asked time.Time
+
+	// ignoreHoles leaves it to the caller to look for holes in the range that it reads.
+	ignoreHoles bool
 }
 
 // Start is where a subscription starts.
 type Start struct {
-	// Cursor is where the replay begins. Without Replay, only its history counts.
+	// Cursor is where the replay begins. Without Replay, only its generation counts.
 	Cursor
 	Replay bool
 	// Truncated is empty if nothing was lost.
 	Truncated Cause
 	// CoversHoles is true if that notice stands for the stream's holes too.
 	CoversHoles bool
+
+	bounds port.Bounds
 }
 
 // Seek decides where a subscription starts, and whether it is truncated. The stream
@@ -49,22 +56,22 @@ func (f *Feed) Seek(ctx context.Context, r Resume) (Start, error) {
 	f.Lock()
 	start := Start{Cursor: f.Now()}
 	f.Unlock()
-	h := start.history
-	if r.Asked.Before(h.began) {
-		r.Asked = h.began // An earlier answer is about another history.
+	g := start.generation
+	if r.Asked.Before(g.began) {
+		r.Asked = g.began // An earlier answer is about another generation.
 	}
 	var since uint64
-	if r.Since != nil && (r.Epoch == "" || r.Epoch == h.epoch) {
+	if r.Since != nil && (r.Epoch == "" || r.Epoch == g.epoch) {
 		since = *r.Since
 	}
 	bounds, ahead, err := f.bounds.compare(ctx, r.Asked, since)
 	if err != nil {
 		return start, err
 	}
-	if err := f.awaitPosition(ctx, h, bounds.Last); err != nil {
+	if err := f.awaitPosition(ctx, g, bounds.Last); err != nil {
 		return start, err
 	}
-	if since == 0 {
+	if start.bounds = bounds.Bounds; since == 0 {
 		since = bounds.Origin - 1
 	}
 	switch {
@@ -76,8 +83,10 @@ func (f *Feed) Seek(ctx context.Context, r Resume) (Start, error) {
 	default:
 		start.Replay, start.ID = true, max(since, bounds.First-1)
 		removed := since < bounds.First-1
-		f.dropDeleted(h, bounds)
-		if !removed && bounds.Holes > 0 {
+		if err := f.awaitHoles(ctx, g, bounds.Bounds); err != nil {
+			return start, err
+		}
+		if !removed && bounds.Holes > 0 && !r.ignoreHoles {
 			removed, err = f.hasHole(ctx, start.Cursor, bounds.Last)
 		}
 		if removed {
@@ -87,14 +96,14 @@ func (f *Feed) Seek(ctx context.Context, r Resume) (Start, error) {
 	return start, err
 }
 
-// awaitPosition waits until the feed has followed the stream to an id, or the history
+// awaitPosition waits until the feed has followed the stream to an id, or the generation
 // has ended. So no cursor is ever ahead of the position, and a bridge that lags only waits.
-func (f *Feed) awaitPosition(ctx context.Context, h *history, id uint64) error {
+func (f *Feed) awaitPosition(ctx context.Context, g *generation, id uint64) error {
 	for {
 		var detached bool
 		err := f.await(ctx, func() bool {
 			detached = f.detached != nil
-			return detached || f.history != h || h.position >= id
+			return detached || f.generation != g || g.position >= id
 		})
 		if err != nil || !detached {
 			return err
@@ -108,30 +117,14 @@ func (f *Feed) awaitPosition(ctx context.Context, h *history, id uint64) error {
 	}
 }
 
-// dropDeleted clears the cache if messages may have been removed from inside the
-// stream, as a deleted message must not be replayed. The log gives only the number of
-// holes, which stays the same when one expires as another is made.
-func (f *Feed) dropDeleted(h *history, bounds datedBounds) {
-	f.Lock()
-	defer f.Unlock()
-	checked := h.holesChecked
-	if !bounds.asked.After(checked.asked) {
-		return
-	}
-	if bounds.Holes > 0 && (bounds.Holes != checked.Holes || bounds.First != checked.First) {
-		h.cache.clear(h.position)
-	}
-	h.holesChecked = bounds
-}
-
-// hasHole reports whether an id above the cursor was removed. It looks as far as
-// through, in the pages that the replay is about to need anyway.
+// hasHole reports whether an id above the cursor was removed. The list of holes tells. If
+// there are too many for that, it reads the pages that the replay will need, up to through.
 func (f *Feed) hasHole(ctx context.Context, c Cursor, through uint64) (bool, error) {
 	for since := c.ID; ; {
 		f.Lock()
-		found := c.history.lastGap > since
-		// lastGap already accounts for everything in the ring.
-		done := found || !f.Current(c) || c.ID >= min(through, c.history.cache.ringStart())
+		found := c.generation.holes.highest > since
+		// Any gap in the ring has already raised highest.
+		done := found || !c.generation.holes.tooMany || !f.Current(c) || c.ID >= min(through, c.generation.cache.ringStart())
 		f.Unlock()
 		if done {
 			return found, nil

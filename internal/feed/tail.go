@@ -22,23 +22,23 @@ type tail struct {
 func (f *Feed) Tail(after port.Position) port.Tail { return &tail{feed: f, from: after} }
 
 func (t *tail) position() port.Position {
-	return port.Position{Epoch: t.cursor.history.epoch, ID: t.cursor.ID}
+	return port.Position{Epoch: t.cursor.generation.epoch, ID: t.cursor.ID}
 }
 
 func (t *tail) Next(ctx context.Context) (span port.Span, err error) {
-	for t.cursor.history == nil {
+	for t.cursor.generation == nil {
 		if err := t.place(ctx); err != nil {
 			return span, err
 		}
-		if t.cursor.history != nil && t.position() != t.from && !t.restarted {
+		if t.cursor.generation != nil && t.position() != t.from && !t.restarted {
 			return port.Span{Through: t.position()}, nil // The reader learns the epoch of an empty stream too.
 		}
 	}
-	for before := t.cursor; t.cursor == before; {
+	for before := t.cursor.ID; t.cursor.ID == before; {
 		var through uint64
 		err := t.feed.await(ctx, func() bool {
 			t.followRestart()
-			through = t.cursor.history.position
+			through = t.cursor.generation.position
 			return t.restarted || t.cursor.ID < through
 		})
 		if err != nil {
@@ -71,15 +71,15 @@ func addToSpan(span *port.Span, e *Entry) bool {
 	return true
 }
 
-// place tries once to find the starting position in the current history.
+// place tries once to find the starting position in the current generation.
 func (t *tail) place(ctx context.Context) error {
 	f, id := t.feed, t.from.ID
-	var h *history
+	var g *generation
 	var head uint64
-	if err := f.await(ctx, func() bool { h, head = f.history, f.history.last; return f.detached == nil }); err != nil {
+	if err := f.await(ctx, func() bool { g, head = f.generation, f.generation.last; return f.detached == nil }); err != nil {
 		return err
 	}
-	if t.from.Epoch != h.epoch {
+	if t.from.Epoch != g.epoch {
 		t.restarted, id = t.from.Epoch != "", 0
 	} else if id > head {
 		bounds, ahead, err := f.bounds.compare(ctx, time.Now(), id)
@@ -90,18 +90,18 @@ func (t *tail) place(ctx context.Context) error {
 			t.restarted, id = true, min(id, bounds.Last)
 		}
 	}
-	t.cursor = Cursor{h, max(id, h.origin-1)}
+	t.cursor = Cursor{generation: g, ID: max(id, g.origin-1)}
 	return nil
 }
 
-// followRestart moves the cursor into the current history. The caller holds the lock.
+// followRestart moves the cursor into the current generation. The caller holds the lock.
 func (t *tail) followRestart() {
-	was, now := t.cursor, t.feed.history
-	if was.history == now {
+	was, now := t.cursor, t.feed.generation
+	if was.generation == now {
 		return
 	}
-	t.restarted, t.cursor = true, Cursor{now, now.origin - 1}
-	if was.history.epoch == now.epoch {
+	t.restarted, t.cursor = true, Cursor{generation: now, ID: now.origin - 1}
+	if was.generation.epoch == now.epoch {
 		t.cursor.ID = min(was.ID, now.from)
 	}
 }

@@ -84,23 +84,44 @@ func (s *Stream) API(request string) string {
 
 // Info returns the stream's configuration and state, as a trusted leader gave them.
 func (s *Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	_, info, err := s.lookUp(ctx)
+	return info, err
+}
+
+// InfoWithHoles is [Stream.Info] with State.Deleted, which lists every sequence that was
+// removed from between retained messages. That can be megabytes.
+func (s *Stream) InfoWithHoles(ctx context.Context) (*jetstream.StreamInfo, error) {
+	stream, _, err := s.lookUp(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	info, err := stream.Info(ctx, jetstream.WithDeletedDetails(true))
+	if err == nil && !hasMajority(info) {
+		err = ErrNoLeader
+	}
+	return info, err
+}
+
+func (s *Stream) lookUp(ctx context.Context) (jetstream.Stream, *jetstream.StreamInfo, error) {
 	if !s.js.Conn().IsConnected() {
-		return nil, ErrDisconnected
+		return nil, nil, ErrDisconnected
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	stream, err := s.js.Stream(ctx, s.name)
 	if errors.Is(err, nats.ErrNoResponders) {
-		return nil, errors.New("JetStream does not answer; start nats-server with -js, or check nats.domain")
+		return nil, nil, errors.New("JetStream does not answer; start nats-server with -js, or check nats.domain")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("ask for stream %s: %w", s.name, err)
+		return nil, nil, fmt.Errorf("ask for stream %s: %w", s.name, err)
 	}
 	if !hasMajority(stream.CachedInfo()) {
-		return nil, ErrNoLeader
+		return nil, nil, ErrNoLeader
 	}
 	s.recent.Store(&datedInfo{stream.CachedInfo(), time.Now()})
-	return stream.CachedInfo(), nil
+	return stream, stream.CachedInfo(), nil
 }
 
 // RecentInfo is [Stream.Info], but may repeat an answer of the last two seconds. That is

@@ -15,7 +15,16 @@ type Log interface {
 	// Read returns a page that starts right after after and ends at or before
 	// through, which must be an id that has been written. It is never empty of ids.
 	Read(ctx context.Context, after, through uint64) (Page, error)
+	// ReadMatching is like Read, but the page has only the messages that a filter selects,
+	// and ends at about maxBytes. It does not show which messages were removed.
+	ReadMatching(ctx context.Context, f Filter, after, through uint64, maxBytes int) (Page, error)
+	// ListHoles returns the bounds, with the ids that they count as Holes, in order. It
+	// returns no ids if there are too many.
+	ListHoles(ctx context.Context) (Bounds, []uint64, error)
 }
+
+// MaxListedHoles is the most ids that [Log.ListHoles] returns.
+const MaxListedHoles = 50_000
 
 // Spec is what the bridge needs the stream to hold.
 type Spec struct {
@@ -43,6 +52,8 @@ type Attachment struct {
 	From uint64
 	// Break says how the history differs from the one followed so far.
 	Break Break
+	// Managed is true if the stream is the bridge's own, and not an adopted one.
+	Managed bool
 }
 
 // Break is a discontinuity in the log's history.
@@ -77,8 +88,8 @@ type Bounds struct {
 type Page struct {
 	Messages []Message
 	Through  uint64
-	// First and Last are those of the log's Bounds. A page with a gap has them.
-	First, Last uint64
+	// These are the log's Bounds after the read. A page from the follower has them only if it has a gap.
+	First, Last, Holes uint64
 }
 
 // Message is what a producer stored.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/feed"
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // group is the subscriptions of one request. They share a cursor, so their events
@@ -18,12 +19,18 @@ type group struct {
 	// While the group is live, the cursor is at the last entry that it accepted.
 	cursor feed.Cursor
 	live   bool
-	// holesReported is the head of the last notice that covered holes. Holes up to it
-	// need no notice of their own, or a purge by subject would cause thousands.
-	holesReported uint64
-	// lastLoad numbers the session's latest page load that was for this group. The
-	// group that has gone longest without one gets the next.
-	lastLoad int
+	// lastMoved is the session's count of moves when this group's cursor last moved. Of
+	// the groups that lack a page, the one that has stood still longest gets it.
+	lastMoved int
+}
+
+// filters lists what the group's subscriptions read.
+func (g *group) filters() []port.Filter {
+	filters := make([]port.Filter, len(g.subs))
+	for i, sub := range g.subs {
+		filters[i] = sub.permit.Filter
+	}
+	return filters
 }
 
 // accepts reports whether the group takes an entry that is being appended. It falls
@@ -77,10 +84,11 @@ func (sub *Subscription) announce(head uint64, cause feed.Cause, send func(Item)
 func (g *group) reportGap(gap *feed.Entry, send func(Item)) {
 	head := g.session.stream.feed.KnownHead()
 	if gap.Kind == feed.Hole {
-		if gap.ID <= g.holesReported {
+		// One notice covers all holes up to its head, or a purge by subject would cause thousands.
+		if gap.ID <= g.cursor.HolesReported {
 			return
 		}
-		g.holesReported = head
+		g.cursor.HolesReported = head
 	}
 	g.announce(head, feed.Overtaken, send)
 }
@@ -111,7 +119,7 @@ func (g *group) replay(through uint64, b *batch) bool {
 		if !g.cursor.Read(through, &s.loan, take) {
 			return false
 		}
-		b.comparisons += 16 // for finding the page
+		b.comparisons += 16 + 4*len(g.cursor.Filters) // for finding the pages
 	}
 	return true
 }
@@ -133,7 +141,12 @@ func (s *Session) catchUp(b *batch) (more bool) {
 	var lacksPage *group
 	for range len(s.behind) {
 		g, before := s.behind[0], len(b.items)
+		from := g.cursor.ID
 		loaded := g.replay(through, b)
+		if g.cursor.ID > from {
+			s.moves++
+			g.lastMoved = s.moves
+		}
 		if g.cursor.ID == position {
 			// Appends hold the same lock, so the next event is the first one queued live.
 			g.live = true
@@ -145,7 +158,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 				more = true
 			case loaded:
 				st.hold(s)
-			case lacksPage == nil || g.lastLoad < lacksPage.lastLoad:
+			case lacksPage == nil || g.lastMoved < lacksPage.lastMoved:
 				lacksPage = g
 			}
 		}
@@ -156,11 +169,10 @@ func (s *Session) catchUp(b *batch) (more bool) {
 	}
 	// A page is loaded only for a group that had nothing to write, so a reader that
 	// stalls in a write keeps no page alive.
-	s.loan.Return()
-	if lacksPage != nil && !s.loan.Pending() {
-		s.loads++
-		lacksPage.lastLoad = s.loads
-		st.feed.Load(lacksPage.cursor, &s.loan, s.signal)
+	if lacksPage == nil {
+		s.loan.Return()
+	} else if !s.loan.Pending() {
+		st.feed.Load(&lacksPage.cursor, &s.loan, s.signal)
 	}
 	return more
 }

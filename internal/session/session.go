@@ -23,7 +23,7 @@ type Session struct {
 	behind []*group // the groups that are not live, next to be served first
 	count  int      // of subscriptions
 	loan   feed.Loan
-	loads  int // counts the pages asked for
+	moves  int // counts the steps of catching up in which a cursor moved
 
 	queue       *[]queued // nil while nothing waits
 	queuedBytes int

@@ -63,13 +63,14 @@ func (st *stream) Appended(entries []*feed.Entry) {
 	}
 }
 
-// Restarted implements [feed.Listener]. It tells every subscriber, who goes on live in the new history.
+// Restarted implements [feed.Listener]. It tells every subscriber, who goes on live in the new generation.
 func (st *stream) Restarted(cause feed.Cause) {
 	st.cleared, st.catchingUp = 0, 0
 	for s := range st.sessions {
 		s.behind = nil
 		for _, g := range s.groups {
-			g.cursor, g.live, g.holesReported = st.feed.Now(), true, 0
+			g.cursor, g.live = st.feed.Now(), true
+			g.cursor.Filters = g.filters()
 			g.announce(st.feed.KnownHead(), cause, s.push)
 		}
 		if cause == feed.Replaced {

@@ -129,11 +129,12 @@ func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) er
 			s.push(Item{Kind: Confirmed, Sub: sub})
 		}
 	}
+	g.cursor.Filters = g.filters()
 	if start.CoversHoles {
-		g.holesReported = head
+		g.cursor.HolesReported = head
 	}
 	if start.Replay && start.ID < head {
-		g.cursor = start.Cursor
+		g.cursor.ID = start.ID
 		g.fallBehind()
 	}
 	return nil

@@ -1,0 +1,212 @@
+package feed
+
+import (
+	"context"
+	"sort"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// A hole is a run of messages that were removed from between retained ones. The cache
+// may still hold them, and a read by subject does not show them. So the feed keeps a
+// list of the stream's holes, and cursors consult it as they read.
+
+const (
+	// holeCheckEvery is how often a managed stream is checked for new holes.
+	holeCheckEvery = time.Second
+	// holeCheckLasts is how long the cache of a managed stream is served without such a
+	// check. So a bridge that was stalled does not replay what was erased meanwhile.
+	holeCheckLasts = 3 * time.Second
+)
+
+// hole is the ids in (after, through].
+type hole struct{ after, through uint64 }
+
+// holeList is what a generation knows of the stream's holes. The feed's lock guards it.
+type holeList struct {
+	holes []hole // in id order
+	// listed is when the log was last asked for the holes.
+	listed time.Time
+	// tooMany is true while the stream has more holes than the log can list. The cache is
+	// then cleared whenever they may have changed, and clearedAt are the bounds of that time.
+	tooMany   bool
+	clearedAt port.Bounds
+	// highest is the highest id known to have been removed, by the list or by a page.
+	highest uint64
+
+	// For a managed stream: when it was last checked, and who waits for the next check.
+	checked time.Time
+	waiters []func()
+}
+
+// after returns the holes that end above an id.
+func (l *holeList) after(id uint64) []hole {
+	return l.holes[sort.Search(len(l.holes), func(i int) bool { return l.holes[i].through > id }):]
+}
+
+// explains reports whether the list has as many removed ids as the bounds. Holes never
+// fill, so the list then has them all.
+func (l *holeList) explains(b port.Bounds) bool {
+	var count uint64
+	for _, h := range l.after(max(b.First, 1) - 1) {
+		count += h.through - max(h.after, max(b.First, 1)-1)
+	}
+	return count >= b.Holes && (!l.tooMany || b.Holes == 0)
+}
+
+func (l *holeList) has(id uint64) bool {
+	rest := l.after(id - 1)
+	return len(rest) > 0 && rest[0].after < id
+}
+
+// blank replaces the entries of removed messages by gaps, which frees their text.
+func (l *holeList) blank(entries []*Entry) (freed int64) {
+	if len(entries) == 0 {
+		return 0
+	}
+	if rest := l.after(entries[0].Before()); len(rest) == 0 || rest[0].after >= entries[len(entries)-1].ID {
+		return 0
+	}
+	for i, e := range entries {
+		if !e.IsGap() && l.has(e.ID) {
+			entries[i] = &Entry{Event: port.Event{ID: e.ID}, Kind: Hole, gapAfter: e.ID - 1}
+			freed += e.size() - entries[i].size()
+		}
+	}
+	return freed
+}
+
+// learnHoles brings the generation's list of holes up to some bounds, and takes the
+// removed messages out of the cache. It asks the log only if there are new holes.
+func (f *Feed) learnHoles(ctx context.Context, g *generation, b port.Bounds) error {
+	began := time.Now()
+	settled := func() bool {
+		f.Lock()
+		defer f.Unlock()
+		g.first = max(g.first, b.First)
+		if b.Holes > port.MaxListedHoles {
+			g.giveUpListing(b)
+			return true
+		}
+		return f.generation != g || g.holes.listed.After(began) || g.holes.explains(b)
+	}
+	if settled() {
+		return nil
+	}
+	// One caller asks at a time. The answer usually settles those who waited.
+	if err := f.listing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer f.listing.Release(1)
+	if settled() {
+		return nil
+	}
+	asked := time.Now()
+	now, ids, err := f.opts.Log.ListHoles(ctx)
+	if err != nil {
+		return err
+	}
+	var holes []hole
+	for _, id := range ids {
+		if n := len(holes); n > 0 && holes[n-1].through == id-1 {
+			holes[n-1].through = id
+		} else {
+			holes = append(holes, hole{id - 1, id})
+		}
+	}
+
+	f.Lock()
+	defer f.Unlock()
+	g.first, g.holes.listed = max(g.first, now.First), asked
+	if uint64(len(ids)) != now.Holes {
+		g.giveUpListing(now)
+		return nil
+	}
+	g.holes.holes, g.holes.tooMany = holes, false
+	if len(ids) > 0 {
+		g.holes.highest = max(g.holes.highest, ids[len(ids)-1])
+	}
+	g.cache.blank(&g.holes)
+	return nil
+}
+
+// giveUpListing clears the cache, unless the holes are the same as when that was last
+// done. Their number alone does not show that: one may expire as another is made.
+func (g *generation) giveUpListing(b port.Bounds) {
+	if was := g.holes.clearedAt; !g.holes.tooMany || b.Holes != was.Holes || b.First != was.First {
+		g.cache.clear(g.position)
+	}
+	g.holes.holes, g.holes.tooMany, g.holes.clearedAt = nil, true, b
+}
+
+// awaitHoles is learnHoles for a reader. It tries again through a short outage.
+func (f *Feed) awaitHoles(ctx context.Context, g *generation, b port.Bounds) error {
+	ctx, cancel := context.WithTimeout(ctx, logTimeout)
+	defer cancel()
+	for f.learnHoles(ctx, g, b) != nil {
+		if port.Sleep(ctx, retryDelay) != nil {
+			return ErrUnavailable
+		}
+	}
+	return nil
+}
+
+// DropRemoved takes every message that the stream no longer holds out of the cache and
+// out of the list of rejected messages. A reader that had yet to get one is told truncated.
+func (f *Feed) DropRemoved(ctx context.Context) error { return f.checkHoles(ctx, true) }
+
+// watchHoles checks a managed stream for new holes, until ctx ends. An adopted stream may
+// make holes all the time, and its cache is more useful with those messages in it.
+func (f *Feed) watchHoles(ctx context.Context) {
+	for port.Sleep(ctx, holeCheckEvery) == nil {
+		f.Lock()
+		due, stalled := f.detached == nil && f.generation.managed, f.generation.unchecked()
+		f.Unlock()
+		if due {
+			_ = f.checkHoles(ctx, stalled) // The follower reports an outage.
+		}
+	}
+}
+
+// checkHoles asks the log about holes. With all, it also drops what retention or a purge
+// took from the front, which the cache otherwise goes on serving to slow readers.
+func (f *Feed) checkHoles(ctx context.Context, all bool) error {
+	f.Lock()
+	g := f.generation
+	f.Unlock()
+	b, err := f.bounds.after(ctx, time.Now())
+	if err != nil {
+		return err
+	}
+	f.Lock()
+	// Clearing at each step of retention would leave the cache always empty.
+	noMore := !all && g.holes.tooMany && b.Holes > port.MaxListedHoles && b.Holes <= g.holes.clearedAt.Holes
+	if noMore {
+		g.holes.clearedAt.Holes = b.Holes
+	}
+	f.Unlock()
+	if !noMore {
+		if err := f.awaitHoles(ctx, g, b.Bounds); err != nil {
+			return err
+		}
+	}
+
+	f.Lock()
+	defer f.Unlock()
+	if f.generation != g {
+		return nil
+	}
+	if all {
+		g.cache.dropThrough(min(b.First-1, g.position))
+	}
+	f.rejected.forget(func(id uint64) bool { return all && id < b.First || g.holes.has(id) || g.holes.tooMany && !noMore })
+	g.holes.checked = b.asked
+	notify(&g.holes.waiters)
+	return nil
+}
+
+// unchecked reports whether the cache must not be served until the next check for holes.
+func (g *generation) unchecked() bool {
+	return g.managed && time.Since(g.holes.checked) > holeCheckLasts
+}

@@ -1,0 +1,141 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/jetbridge/jetbridge/internal/natsio"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// NATS stores nothing in a stream while it answers a batched Direct Get, and a filtered
+// one loads every block that holds a match. So a batch is kept to a few blocks: the
+// first has few messages, and a second follows only if they lay close together.
+const (
+	firstBatchMessages = 64
+	secondBatchIDs     = 128 << 10
+)
+
+// ReadMatching implements [port.Log].
+func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through uint64, maxBytes int) (port.Page, error) {
+	var subjects []string
+	switch {
+	case f.WholeTopic():
+		subjects = []string{l.natsSubject(f.Topic, ">"), l.natsSubject(f.Topic, "")}
+	case isNATSFilter(f.Subject):
+		subjects = []string{l.natsSubject(f.Topic, f.Subject)}
+	}
+	before, err := l.Bounds(ctx)
+	if err != nil {
+		return port.Page{}, err
+	}
+	page := port.Page{Through: through}
+	for _, subject := range subjects {
+		var messages []natsio.Message
+		if messages, page.Through, err = l.readSubject(ctx, subject, after, page.Through, maxBytes); err != nil {
+			return port.Page{}, err
+		}
+		// Each replica expires its own messages, perhaps sooner than the leader. So the
+		// leader confirms that none came before the first.
+		if before.Term != "" {
+			first, found, err := l.stream.Next(ctx, after+1, subject)
+			if err != nil {
+				return port.Page{}, err
+			}
+			if found && first.Seq <= page.Through && (len(messages) == 0 || first.Seq < messages[0].Seq) {
+				if subjectIsUncertain(first) {
+					return port.Page{}, errReplicaBehind
+				}
+				messages, page.Through = []natsio.Message{first}, first.Seq
+			}
+		}
+		for _, m := range messages {
+			page.Messages = append(page.Messages, l.message(m))
+		}
+	}
+	page.Messages = slices.DeleteFunc(page.Messages, func(m port.Message) bool { return m.ID > page.Through })
+	slices.SortFunc(page.Messages, func(a, b port.Message) int { return cmp.Compare(a.ID, b.ID) })
+
+	// A deposed leader also says "no more" of messages that it never got.
+	now, err := l.Bounds(ctx)
+	if err == nil && (before.Last < through || now.Term != before.Term) {
+		err = natsio.ErrNoLeader
+	}
+	page.First, page.Last, page.Holes = now.First, now.Last, now.Holes
+	return page, err
+}
+
+// isNATSFilter reports whether NATS can match a subject or a pattern. On a topic owned by
+// subject, the subject is an identity, which may be any text.
+func isNATSFilter(subject string) bool {
+	tokens := strings.Split(subject, ".")
+	for i, token := range tokens {
+		if token == "*" || token == ">" && i == len(tokens)-1 {
+			tokens[i] = "x"
+		}
+	}
+	return port.CheckSubject(strings.Join(tokens, ".")) == nil
+}
+
+// readSubject returns the messages of a NATS subject or pattern that follow an id, and
+// the id up to which it has them all, which is at most through.
+//
+// A replica holds a prefix of the log, so nothing is missing between the messages that it
+// gives. Only the leader can say that no more follow them.
+func (l *log) readSubject(ctx context.Context, subject string, after, through uint64, maxBytes int) ([]natsio.Message, uint64, error) {
+	var messages []natsio.Message
+	at := after
+	for count := firstBatchMessages; ; {
+		batch, err := l.stream.Batch(ctx, natsio.Query{From: at + 1, Filter: subject, Count: count, MaxBytes: maxBytes})
+		if err != nil {
+			return nil, 0, err
+		}
+		for _, m := range batch {
+			if m.Seq > through {
+				return messages, through, nil
+			}
+			messages, at, maxBytes = append(messages, m), m.Seq, maxBytes-len(m.Subject)-len(m.Body)
+		}
+		if at == through || maxBytes <= 0 {
+			return messages, at, nil
+		}
+		if len(batch) < count {
+			break
+		}
+		count = int(min(secondBatchIDs*firstBatchMessages/(at-messages[0].Seq), pageMessages))
+		if len(messages) > firstBatchMessages || count < firstBatchMessages {
+			return messages, at, nil
+		}
+	}
+	next, found, err := l.stream.Next(ctx, at+1, subject)
+	switch {
+	case err != nil:
+		return nil, 0, err
+	case !found || next.Seq > through:
+		return messages, through, nil
+	case at > after:
+		return messages, next.Seq - 1, nil
+	case subjectIsUncertain(next):
+		return nil, 0, errReplicaBehind
+	}
+	return []natsio.Message{next}, next.Seq, nil
+}
+
+// ListHoles implements [port.Log].
+func (l *log) ListHoles(ctx context.Context) (port.Bounds, []uint64, error) {
+	b, err := l.Bounds(ctx)
+	// An id takes up to 17 bytes, and a leaf node drops a reply that is over max_payload.
+	if err != nil || b.Holes > min(port.MaxListedHoles, uint64(l.nc.MaxPayload()/20)) {
+		return b, nil, err
+	}
+	info, err := l.stream.InfoWithHoles(ctx)
+	if err != nil {
+		return b, nil, err
+	}
+	if natsio.Epoch(info) != b.Epoch {
+		return b, nil, errChanged
+	}
+	return boundsOf(info), info.State.Deleted, nil
+}
