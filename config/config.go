@@ -55,15 +55,17 @@ type Log struct {
 type NATS struct {
 	// URL is a comma-separated list of servers, and may hold passwords. If it is
 	// empty, the Embedded server runs.
-	URL       string   `setting:"url"`
-	CredsFile string   `setting:"creds_file,path"`
-	NKeyFile  string   `setting:"nkey_file,path"`
-	Token     string   `setting:"token,verbatim"`
-	User      string   `setting:"user"`
-	Password  string   `setting:"password,verbatim"`
-	TLS       NATSTLS  `setting:"tls"`
-	Domain    string   `setting:"domain"`
-	Embedded  Embedded `setting:"embedded"`
+	URL       string  `setting:"url"`
+	CredsFile string  `setting:"creds_file,path"`
+	NKeyFile  string  `setting:"nkey_file,path"`
+	Token     string  `setting:"token,verbatim"`
+	User      string  `setting:"user"`
+	Password  string  `setting:"password,verbatim"`
+	TLS       NATSTLS `setting:"tls"`
+	Domain    string  `setting:"domain"`
+	// InboxPrefix begins the subjects of the replies to the bridge. Empty means _INBOX.
+	InboxPrefix string   `setting:"inbox_prefix"`
+	Embedded    Embedded `setting:"embedded"`
 }
 
 // NATSTLS secures the connection to NATS. CertFile and KeyFile go together.

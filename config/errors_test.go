@@ -66,6 +66,7 @@ func TestRefusals(t *testing.T) {
 		{"log: {format: xml}", 1, "text or json"},
 		{"log: {level: loud}", 1, "debug, info"},
 		{"nats: {token: t}", 1, "nats.token is for an external server"},
+		{"nats: {url: \"nats://a\", inbox_prefix: orders}", 1, "must start with _INBOX"},
 		{"nats: {domain: hub}", 1, "nats.domain is for an external server"},
 		{"nats: {url: 'http://a'}", 1, "nats.url must be"},
 		{"nats: {url: 'a,'}", 1, "nats.url must be"},

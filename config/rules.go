@@ -59,7 +59,7 @@ func (l *loader) checkNATS() {
 	n := &l.cfg.NATS
 	external := []struct{ key, value string }{
 		{"nats.creds_file", n.CredsFile}, {"nats.nkey_file", n.NKeyFile}, {"nats.token", n.Token}, {"nats.user", n.User},
-		{"nats.password", n.Password}, {"nats.domain", n.Domain},
+		{"nats.password", n.Password}, {"nats.domain", n.Domain}, {"nats.inbox_prefix", n.InboxPrefix},
 		{"nats.tls.ca_file", n.TLS.CAFile}, {"nats.tls.cert_file", n.TLS.CertFile}, {"nats.tls.key_file", n.TLS.KeyFile},
 	}
 	if n.URL == "" {
@@ -81,6 +81,9 @@ func (l *loader) checkNATS() {
 	}
 	l.require(n.Password == "" || n.User != "", "nats.password", "needs nats.user")
 	l.require(n.Domain == "" || streamName.MatchString(n.Domain), "nats.domain", "may hold only letters, digits, _ and -")
+	// Under any other prefix, a stream could capture the replies.
+	l.require(n.InboxPrefix == "" || strings.HasPrefix(n.InboxPrefix, "_INBOX") && streamName.MatchString(n.InboxPrefix),
+		"nats.inbox_prefix", "must start with _INBOX and hold only letters, digits, _ and -, such as _INBOX_jetbridge")
 	l.requireFile("nats.creds_file", n.CredsFile)
 	l.requireFile("nats.nkey_file", n.NKeyFile)
 	l.requireFile("nats.tls.ca_file", n.TLS.CAFile)

@@ -31,6 +31,9 @@ func connect(cfg config.NATS, logger *slog.Logger, extra ...nats.Option) (*nats.
 		// A publish that was answered with 503 must not be stored minutes later.
 		nats.ReconnectBufSize(-1),
 	}
+	if cfg.InboxPrefix != "" {
+		opts = append(opts, nats.CustomInboxPrefix(cfg.InboxPrefix))
+	}
 	if cfg.URL != "" {
 		secure, err := securityOptions(cfg)
 		if err != nil {

@@ -28,6 +28,7 @@ type pubCmd struct {
 
 	NATS          string   `name:"nats" placeholder:"URL" default:"nats://127.0.0.1:4222" env:"JETBRIDGE_NATS_URL" help:"The NATS server, with user:password@ or token@ if it asks. The default is ${default}."`
 	Creds         string   `placeholder:"FILE" env:"JETBRIDGE_NATS_CREDS_FILE" help:"A NATS credentials file."`
+	InboxPrefix   string   `placeholder:"PREFIX" help:"The prefix of the subjects on which the NATS user may receive replies, if it is not _INBOX."`
 	SubjectPrefix string   `placeholder:"PREFIX" env:"JETBRIDGE_STREAM_SUBJECT_PREFIX" help:"The bridge's stream.subject_prefix."`
 	Header        []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A NATS header for every message. Repeat it for more."`
 	Lenient       bool     `help:"Also take upsert and further headers: for a topic with lenient: true."`
@@ -159,6 +160,9 @@ func (c *pubCmd) connect() (*nats.Conn, error) {
 		return nil, errAddress
 	}
 	opts := []nats.Option{nats.Name("jetbridge pub"), nats.NoReconnect(), nats.Timeout(natsTimeout)}
+	if c.InboxPrefix != "" {
+		opts = append(opts, nats.CustomInboxPrefix(c.InboxPrefix))
+	}
 	if c.Creds != "" {
 		opts = append(opts, nats.UserCredentials(c.Creds))
 	}
