@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -58,23 +57,8 @@ func (a *app) mountState() error {
 	if err := a.mountRelay(keeper); err != nil {
 		return err
 	}
-	a.tasks = append(a.tasks, keeper.Run, a.nameOldServer)
+	a.tasks = append(a.tasks, keeper.Run)
 	return a.registry.Register(stateCollector{keeper})
-}
-
-// nameOldServer warns at the first connection, so that the first array does not have to.
-func (a *app) nameOldServer(ctx context.Context) error {
-	for ctx.Err() == nil && !a.nc.IsConnected() {
-		select {
-		case <-ctx.Done():
-		case <-time.After(250 * time.Millisecond):
-		}
-	}
-	if err := publish.CheckServer(a.nc.ConnectedServerVersion()); err != nil {
-		a.logger.Warn("POST /publish will refuse arrays", "error", err)
-	}
-	<-ctx.Done()
-	return nil
 }
 
 type stateCollector struct{ keeper *state.Keeper }

@@ -99,3 +99,31 @@ func TestVersionsAreComparedByNumber(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkBatch compares the ways to read a page of 1,024 messages of 220 bytes.
+func BenchmarkBatch(b *testing.B) {
+	js := must(jetstream.New(natstest.Start(b).Connect(b)))
+	must(js.CreateStream(b.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}, AllowDirect: true, MaxMsgSize: 512 << 10}))
+	q := Query{From: 1, Count: 1024}
+	for range q.Count {
+		must(js.Publish(b.Context(), "s", make([]byte, 220)))
+	}
+	s := NewStream(js, "S", time.Minute)
+	run := func(name string, read func() ([]Message, error)) {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if n := len(must(read())); n != q.Count {
+					b.Fatalf("read %d messages", n)
+				}
+			}
+		})
+	}
+	run("direct", func() ([]Message, error) { return s.Batch(b.Context(), q) })
+	run("leader", func() ([]Message, error) { return s.leaderBatch(b.Context(), q, windowReads) })
+	run("leader, one at a time", func() ([]Message, error) { return s.leaderBatch(b.Context(), q, 1) })
+	mirror := must(js.CreateStream(b.Context(), jetstream.StreamConfig{Name: "M", Mirror: &jetstream.StreamSource{Name: "S"}}))
+	for must(mirror.Info(b.Context())).State.Msgs < uint64(q.Count) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	run("beside a mirror", func() ([]Message, error) { return s.Batch(b.Context(), q) })
+}

@@ -222,11 +222,3 @@ func TestAMissingStreamIsUnavailable(t *testing.T) {
 		}
 	}
 }
-
-func TestOldServersAreNamed(t *testing.T) {
-	for version, old := range map[string]bool{"2.9.25": true, "2.11.9": true, "2.12.0-RC.1": false, "2.15.3": false, "3.0.0": false, "": false} {
-		if err := CheckServer(version); (err != nil) != old || old && !strings.Contains(err.Error(), version) {
-			t.Errorf("%q gave %v", version, err)
-		}
-	}
-}

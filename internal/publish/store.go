@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,14 +25,6 @@ var errBusy = errors.New("busy")
 
 func busy(cause string) error {
 	return errors.Join(errBusy, port.Refuse(port.Unavailable, "%s, so nothing was stored; try again", cause))
-}
-
-// CheckServer refuses a version of nats-server that has no atomic batches.
-func CheckServer(version string) error {
-	if version != "" && !natsio.Version(version).HasAtomicBatches() {
-		return port.Refuse(port.Invalid, "nats-server %s cannot store an array all or nothing; upgrade it to 2.12 or later, or send one message at a time", version)
-	}
-	return nil
 }
 
 // store makes one try.
@@ -79,8 +70,8 @@ func (p *Publisher) storeBatch(ctx context.Context, msgs []*nats.Msg) (*jetstrea
 	} else if err != nil {
 		return nil, busy("the stream is out of reach")
 	}
-	if err := CheckServer(cmp.Or(string(natsio.VersionOf(info.Config)), "2.10")); err != nil {
-		return nil, err
+	if version := natsio.VersionOf(info.Config); !version.HasAtomicBatches() {
+		return nil, port.Refuse(port.Invalid, "nats-server %s cannot store an array all or nothing; upgrade it to 2.12 or later, or send one message at a time", version)
 	}
 	return jetstreamext.PublishMsgBatch(ctx, p.js, msgs)
 }

@@ -159,14 +159,8 @@ func TestEveryWayToReachNATS(t *testing.T) {
 
 func TestAJetStreamDomainIsReachedThroughALeafNode(t *testing.T) {
 	t.Parallel()
-	leafs := rig.FreeAddress(t)
-	hub, leaf := rig.NewNATS(t), rig.NewNATS(t)
-	hub.WriteFile("nats.conf", fmt.Sprintf("listen: %q\njetstream { store_dir: store, domain: hub }\nleafnodes { listen: %q }", hub.Address, leafs))
-	leaf.WriteFile("nats.conf", fmt.Sprintf("listen: %q\njetstream { store_dir: store, domain: leaf }\nleafnodes { remotes: [{url: \"nats://%s\"}] }", leaf.Address, leafs))
-	hub.Start()
-	leaf.Start()
-
-	b := rig.StartBridge(t, leaf.URL, everyFeature+"nats: {domain: hub}")
+	hub, leaf := hubAndLeaf(t)
+	b := startBehindLeaf(t, hub, leaf, everyFeature)
 	useEveryFeature(t, b)
 	if info, err := rig.Connect(t, leaf.URL).JS.AccountInfo(t.Context()); err != nil || info.Streams != 0 {
 		t.Errorf("the leaf's own JetStream was used: %+v (%v)", info, err)
