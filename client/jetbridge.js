@@ -254,6 +254,7 @@ const createLink = (context, stream) => {
   let refusal;
   let welcomed = false;
   let canAuthenticate = false;
+  let authenticating = false;
   let epoch = "";
   let attempts = 0;
   let serial = 0;
@@ -363,6 +364,7 @@ const createLink = (context, stream) => {
     if (!next || next !== jwt) {
       if (!next || !jwt || !canAuthenticate) return reopen(next);
       jwt = next;
+      authenticating = true;
       send?.({ command: "authenticate", token: jwt });
     }
     renewAhead = 0;
@@ -399,7 +401,8 @@ const createLink = (context, stream) => {
     // The signing key may have been rotated under a cached token, so a fresh one gets one try.
     const tryFreshToken = reason === "unauthorized" && jwt && refusal !== reason;
     if (tryFreshToken || reason === "token_expired") refusal = reason;
-    if (reconnect || tryFreshToken) return retry(error);
+    // A token that is too large for a frame may still fit in a handshake.
+    if (reconnect || tryFreshToken || (authenticating && reason === "invalid_request")) return retry(error);
     context.stop(error);
   };
 
@@ -421,6 +424,8 @@ const createLink = (context, stream) => {
       planRenewal();
     } else if (type === "disconnect") {
       disconnect(frame);
+    } else if (type === "authenticated") {
+      authenticating = false;
     } else if (!sub) {
       // A late frame of a subscription that has ended, or one that needs no action.
     } else if (type === "reject_subscription") {
@@ -446,7 +451,7 @@ const createLink = (context, stream) => {
     for (const each of [timer, watchdog, renewalTimer]) clearTimeout(each);
     for (const sub of subscriptions) clearTimeout(sub.timer);
     named.clear();
-    welcomed = false;
+    welcomed = authenticating = false;
     timer = send = renewal = undefined;
   };
 
