@@ -25,6 +25,7 @@ type setup struct {
 	types      bool // check each value against orderSchema
 	cacheBytes int
 	fsync      string
+	table      tableUse
 }
 
 const orderSchema = `{"type": "object", "required": ["n", "t", "pad"], "additionalProperties": false, "properties": {
@@ -35,6 +36,7 @@ const orderSchema = `{"type": "object", "required": ["n", "t", "pad"], "addition
 type jetbridge struct {
 	setup
 	addr, secret string
+	postgresURL  string
 	js           jetstream.JetStream
 }
 
@@ -57,6 +59,12 @@ func (t *jetbridge) config(natsAddr string) ([]byte, error) {
 	}
 	if t.cacheBytes > 0 {
 		config["limits"] = object{"cache_bytes": t.cacheBytes}
+	}
+	if t.table != noTable {
+		topic["state"] = true
+		topic["table"] = object{"name": "bench", "subject": []string{"channel"}, "columns": []string{"n", "t", "pad"}}
+		config["postgres"] = object{"url": t.postgresURL}
+		config["limits"] = object{"max_state_bytes": "1GiB"}
 	}
 	return json.Marshal(config)
 }

@@ -8,6 +8,7 @@
 //	go install github.com/centrifugal/centrifugo/v6@v6.9.1
 //	go run -C bench .
 //	go run -C bench . -scaling
+//	go run -C bench . -rows relay,commits,backfill,triggers
 //	go run -C bench . -rows burst -alone -runs 1 -perf profiles
 //
 // It exits 1 if a run fails, or if a "must" is missed at the scenarios' own sizes.
@@ -59,7 +60,7 @@ func main() {
 	flag.IntVar(&o.subs, "subs", 0, "subscribers (default: each scenario's own number)")
 	flag.IntVar(&o.events, "events", 0, "events (default: each scenario's own number)")
 	flag.StringVar(&o.perf, "perf", "", "`directory` for a perf record of jetbridge in each scenario's measured phase")
-	flag.DurationVar(&o.timeout, "timeout", 2*time.Minute, "give up on a run after this long")
+	flag.DurationVar(&o.timeout, "timeout", 5*time.Minute, "give up on a run after this long")
 	flag.Func("env", "`KEY=VALUE` for jetbridge, whose environment is otherwise empty (repeatable)", func(s string) error {
 		o.env = append(o.env, s)
 		return nil

@@ -48,6 +48,15 @@ var goals = []goal{
 	{scenario: "cold", figure: cpuSeconds, own: "storm"},
 	{scenario: "quiet", figure: wallSeconds},
 	{scenario: "durable", figure: perSecond},
+	{scenario: "relay", figure: perSecond, must: 10_000, absolute: true},
+	{scenario: "commits", figure: p99, must: 100, absolute: true},
+	{scenario: "commits", figure: perSecond, must: 490, absolute: true},
+	{scenario: "backfill", figure: wallSeconds, own: "backfill-100k", must: 12},
+	{scenario: "backfill", figure: cpuSeconds, own: "backfill-100k", must: 12},
+	{scenario: "backfill", figure: backfillMemory, own: "backfill-100k", must: 1.5},
+	{scenario: "triggers", figure: commitCost, own: "no-triggers"},
+	{scenario: "triggers", figure: contendedCost, own: "no-triggers"},
+	{scenario: "triggers", figure: bulkCost, own: "no-triggers"},
 }
 
 // scaled are the scenarios whose cost, at the full size, may be maxGrowth times

@@ -27,6 +27,13 @@ var scenarios = map[string]scenario{
 	"cold":      {cold, 5000, 100, setup{cacheBytes: coldCache}},
 	"quiet":     {quiet, 1, 1_000_000, setup{}},
 	"durable":   {sparse, 100, 10_000, setup{fsync: "always"}},
+
+	"relay":         {sparse, 100, 200_000, setup{fsync: "always", table: relayedTable}},
+	"commits":       {commits, 100, 5000, setup{fsync: "always", table: relayedTable}},
+	"backfill":      {backfill, 0, 1_000_000, setup{fsync: "always", table: relayedTable}},
+	"backfill-100k": {backfill, 0, 100_000, setup{fsync: "always", table: relayedTable}},
+	"triggers":      {writes, 0, 5000, setup{table: queuedTable}},
+	"no-triggers":   {writes, 0, 5000, setup{table: plainTable}},
 }
 
 // burst publishes to one channel as fast as the server accepts.
@@ -50,14 +57,16 @@ func flood(r *run, deliveries int) error {
 }
 
 // paced publishes 20 events a second to one channel and times each delivery.
-func paced(r *run) error {
-	const interval = time.Second / 20
+func paced(r *run) error { return pace(r, time.Second/20, r.subs*r.events) }
+
+// pace publishes one event at each interval, which makes so many deliveries, and times each.
+func pace(r *run, interval time.Duration, deliveries int) error {
 	r.timed = true
 	cr, err := r.join(1, r.events, nil)
 	if err != nil {
 		return err
 	}
-	err = r.meter(r.subs*r.events, func() error {
+	err = r.meter(deliveries, func() error {
 		start := time.Now()
 		for n := 1; n <= r.events; n++ {
 			if err := sleep(r.ctx, time.Until(start.Add(time.Duration(n)*interval))); err != nil {

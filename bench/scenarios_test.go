@@ -3,8 +3,11 @@
 package main
 
 import (
+	"errors"
 	"testing"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/testing/pgtest"
 )
 
 // Small, and with no bound on speed: this keeps the scenarios in step with the product.
@@ -13,15 +16,19 @@ func TestEveryScenarioDelivers(t *testing.T) {
 	if err := o.prepare(t.Context(), t.TempDir()); err != nil {
 		t.Fatal(err)
 	}
-	for _, g := range goals {
-		t.Run(g.scenario, func(t *testing.T) {
+	for name := range scenarios {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			res, err := o.measure(t.Context(), o.trial(ours, g.scenario))
-			if err != nil {
+			res, err := o.measure(t.Context(), o.trial(ours, name))
+			if errors.Is(err, pgtest.ErrNotInstalled) {
+				t.Skip(err)
+			} else if err != nil {
 				t.Fatal(err)
 			}
-			if _, ok := res[g.figure.key]; !ok {
-				t.Errorf("no %s in %v", g.figure.key, res)
+			for _, g := range goals {
+				if _, ok := res[g.figure.key]; g.scenario == name && !ok {
+					t.Errorf("no %s in %v", g.figure.key, res)
+				}
 			}
 		})
 	}

@@ -86,6 +86,9 @@ func (o *options) measure(ctx context.Context, t trial) (result, error) {
 	r := &run{ctx: ctx, fail: fail, res: result{}, subs: t.subs, events: t.events, channels: 1}
 	if t.server == ours {
 		r.target, r.server = &jetbridge{setup: sc.setup}, &server{bin: o.jetbridge, dir: dir, env: o.env, fail: fail}
+		if sc.setup.table != noTable {
+			r.target = &postgres{jetbridge: &jetbridge{setup: sc.setup}}
+		}
 		if o.perf != "" {
 			r.perf = filepath.Join(o.perf, t.String()+".data")
 		}

@@ -1,0 +1,215 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/jetbridge/jetbridge/internal/testing/pgtest"
+)
+
+// tableUse is what a scenario does with a Postgres table.
+type tableUse int
+
+const (
+	noTable tableUse = iota
+	// plainTable has no triggers, queuedTable has them, and relayedTable has a relay too.
+	plainTable
+	queuedTable
+	relayedTable
+)
+
+var (
+	commitCost     = figure{"us_per_commit", "µs per one-row transaction", false}
+	contendedCost  = figure{"us_per_contended_commit", "the same, from 8 connections", false}
+	bulkCost       = figure{"us_per_bulk_row", "µs per row, 1,000 a statement", false}
+	backfillMemory = figure{"backfill_rss_mib", "peak MiB of the command", false}
+)
+
+// postgres is jetbridge with a producer that writes to a table. The database syncs every commit.
+type postgres struct {
+	*jetbridge
+	database *pgtest.Server
+	url      string
+	conn     *pgx.Conn
+}
+
+func (t *postgres) start(ctx context.Context, s *server) error {
+	ports, err := freePorts()
+	if err != nil {
+		return err
+	}
+	if t.database, err = pgtest.New(loopback(ports[0]), (*exec.Cmd).Start); err != nil {
+		return err
+	}
+	if err := t.database.Start(); err != nil {
+		return err
+	}
+	if _, t.url, err = t.database.NewDatabase(); err != nil {
+		return err
+	}
+	if t.conn, err = pgx.Connect(ctx, t.url); err != nil {
+		return err
+	}
+	if _, err := t.conn.Exec(ctx, `create table bench (n bigint primary key, channel text, t bigint, pad text)`); err != nil {
+		return err
+	}
+	if t.table == relayedTable {
+		t.postgresURL = t.url
+	}
+	if err := t.jetbridge.start(ctx, s); err != nil || t.table == plainTable {
+		return err
+	}
+	return t.migrate(ctx, s)
+}
+
+// command is a jetbridge command with the server's settings.
+func (t *postgres) command(ctx context.Context, s *server, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, s.bin, append(args, "--config", "jetbridge.json")...)
+	cmd.Dir, cmd.Env = s.dir, []string{}
+	return cmd
+}
+
+// migrate applies the migration, and waits for the relay if there is one.
+func (t *postgres) migrate(ctx context.Context, s *server) error {
+	sql, err := t.command(ctx, s, "sql").Output()
+	if err != nil {
+		return err
+	}
+	if _, err := t.conn.Exec(ctx, string(sql)); err != nil || t.table != relayedTable {
+		return err
+	}
+	return retry(ctx, func() error { return t.conn.QueryRow(ctx, `select from jetbridge.relay where holder <> ''`).Scan() })
+}
+
+// publish commits the batch as one transaction.
+func (t *postgres) publish(ctx context.Context, batch []event) error {
+	var numbers, times []int64
+	var channels []string
+	for _, e := range batch {
+		n, rest, _ := intAfter(e.payload, numberKey)
+		sent, _, _ := intAfter(rest, timeKey)
+		numbers, channels, times = append(numbers, n), append(channels, e.channel), append(times, sent)
+	}
+	_, err := t.conn.Exec(ctx, `insert into bench select *, $4 from unnest($1::bigint[], $2::text[], $3::bigint[])`, numbers, channels, times, pad)
+	return err
+}
+
+// fill inserts the rows from first to last, with 100 on each channel.
+func fill(ctx context.Context, conn *pgx.Conn, first, last int) error {
+	_, err := conn.Exec(ctx, `insert into bench select n, 'c' || n / 100, 0, $3 from generate_series($1::bigint, $2::bigint) n`, first, last, pad)
+	return err
+}
+
+func (t *postgres) close() {
+	t.jetbridge.close()
+	if t.conn != nil {
+		t.conn.Close(context.Background())
+	}
+	if t.database != nil {
+		t.database.Close()
+	}
+}
+
+// commits inserts 500 rows a second, each in its own transaction, and times each from before its commit to the socket.
+func commits(r *run) error {
+	if r.events < r.subs {
+		return errors.New("-events must be at least -subs, as each subscriber has a channel of its own")
+	}
+	r.channels = r.subs
+	return pace(r, time.Second/500, r.events)
+}
+
+// backfill measures the command on a table that was filled with its triggers off, until the topic is complete.
+func backfill(r *run) error {
+	t := r.target.(*postgres)
+	if _, err := t.conn.Exec(r.ctx, `alter table bench disable trigger user`); err != nil {
+		return err
+	}
+	if err := fill(r.ctx, t.conn, 1, r.events); err != nil {
+		return err
+	}
+	if _, err := t.conn.Exec(r.ctx, `vacuum analyze bench`); err != nil {
+		return err
+	}
+	if err := t.migrate(r.ctx, r.server); err != nil {
+		return err
+	}
+	var out bytes.Buffer
+	cmd := t.command(r.ctx, r.server, "backfill", "bench")
+	cmd.Stdout, cmd.Stderr = &out, &out
+	err := r.meter(r.events, func() error {
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		exited := make(chan error, 1)
+		go func() { exited <- cmd.Wait() }()
+		for {
+			// The peak that wait(2) reports would include this process's own, from before the exec.
+			if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)); err == nil {
+				var kib float64
+				_, peak, _ := bytes.Cut(status, []byte("VmHWM:"))
+				_, _ = fmt.Sscan(string(peak), &kib) // A process that has exited has no such line.
+				r.res[backfillMemory.key] = max(r.res[backfillMemory.key], kib/1024)
+			}
+			select {
+			case err := <-exited:
+				return err
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+	})
+	if err != nil || !contains(out.Bytes(), "the topic is complete") {
+		return fmt.Errorf("the backfill did not finish (%w): %s", err, &out)
+	}
+	state, err := request(r.ctx, "GET", "http://"+t.addr+"/state/bench", nil)
+	if got := bytes.Count(state, []byte(numberKey)); err == nil && (got != r.events || !contains(state, `"complete":true`)) {
+		err = fmt.Errorf("the state has %d of %d rows: %.100s", got, r.events, state)
+	}
+	return err
+}
+
+// writes times inserts as the app sees them. No relay competes for the processors.
+func writes(r *run) error {
+	t := r.target.(*postgres)
+	var last atomic.Int64
+	for _, load := range []struct {
+		figure                        figure
+		conns, statements, rowsInEach int
+	}{{commitCost, 1, r.events, 1}, {contendedCost, 8, r.events / 2, 1}, {bulkCost, 1, r.events/50 + 1, 1000}} {
+		conns := make([]*pgx.Conn, load.conns)
+		for i := range conns {
+			var err error
+			if conns[i], err = pgx.Connect(r.ctx, t.url); err != nil {
+				return err
+			}
+			defer conns[i].Close(r.ctx)
+		}
+		var writers sync.WaitGroup
+		began := time.Now()
+		for _, conn := range conns {
+			writers.Go(func() {
+				for range load.statements {
+					through := int(last.Add(int64(load.rowsInEach)))
+					if err := fill(r.ctx, conn, through-load.rowsInEach+1, through); err != nil {
+						r.fail(err)
+						return
+					}
+				}
+			})
+		}
+		writers.Wait()
+		r.res[load.figure.key] = time.Since(began).Seconds() * 1e6 / float64(load.conns*load.statements*load.rowsInEach)
+	}
+	return context.Cause(r.ctx)
+}
