@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { API_KEY, JWT, ORDERS, dev, insert, mint, serve } from "./support/bridge.js";
 import { shows } from "./support/browser.js";
-import { openConsole, press, says, signIn } from "./support/console.js";
+import { openConsole, press, says, signIn, tab } from "./support/console.js";
 import { relay } from "./support/network.js";
 
 test("a missing key, a wrong key and a key in curly quotes each get their own words", async (t) => {
@@ -42,6 +42,26 @@ test("a new token continues the tail where the old one expired, and another iden
   await bridge.publish("inbox/bob", insert("also for bob"));
   await signIn(page, { token: mint({ sub: "bob" }) });
   await says(page, "#tail-rows", /^(?!.*between).*also for bob/);
+});
+
+test("a key that may read shows every identity's events and state, and a token narrows that", async (t) => {
+  const [key, awkward] = ["the-key-of-the-support-desk", "a/key/that/is/no/subprotocol=="];
+  const api_keys = [{ name: "support", key, may: ["read", "inspect"] }, { name: "awkward", key: awkward, may: ["read"] }];
+  const bridge = await serve(t, { console: true, api_keys, auth: { jwt: JWT }, topics: [{ name: "inbox", owner: "subject", state: true }] });
+  for (const name of ["ann", "bob"]) await bridge.publish(`inbox/${name}`, insert(name));
+  const page = await openConsole(t, bridge);
+  await signIn(page, { key: awkward });
+  await says(page, "#tail-empty", /a browser cannot send it/);
+  await signIn(page, { key: API_KEY });
+  await says(page, "#tail-empty", /or an API key that may read/);
+
+  await signIn(page, { key });
+  await shows(page, "#tail-rows .key", ["bob", "ann"]);
+  await says(page, "#connection", /Connected by key/);
+  await tab(page, "State");
+  await shows(page, "#state-rows .key", ["bob", "ann"]);
+  await signIn(page, { token: mint({ sub: "ann" }) });
+  await shows(page, "#state-rows .key", ["ann"]);
 });
 
 test("the topics follow a restart with other settings", async (t) => {

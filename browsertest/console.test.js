@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { test } from "node:test";
+import { WebSocket } from "ws";
 import { API_KEY, JWT, ORDERS, change, dev, insert, mint, serve } from "./support/bridge.js";
 import { becomes, shows } from "./support/browser.js";
 import { keys, openConsole, publish, says, signIn, tab } from "./support/console.js";
@@ -114,4 +116,22 @@ test("at 5,000 events a second the console takes them all, answers a click, and 
   const { added, seconds } = await page.evaluate("({ added, seconds: performance.now() / 1000 })");
   assert.ok(added <= 200 + 400 * seconds, `${added} rows were drawn in ${seconds} s`);
   assert.deepEqual([await page.locator("#tail-rows li").count(), await page.locator("#state-rows li").count(), page.errors], [100, 100, []]);
+});
+
+test("the charts show the activity from before the page was opened", async (t) => {
+  const bridge = await dev(t);
+  const socket = new WebSocket(`ws://127.0.0.1:${bridge.port}/events?topic=orders`);
+  await once(socket, "message");
+  await eventually(async () => {
+    await bridge.publish("orders/a", insert(1));
+    const points = (await bridge.call("/admin/activity")).streams.JETBRIDGE ?? [];
+    assert.ok(points.some(({ rate, connections, lag_seconds }) => rate > 0 && connections === 1 && lag_seconds > 0));
+  });
+  socket.terminate();
+
+  const page = await openConsole(t, bridge);
+  await says(page, "#peak-rate", /^peak (?!0\/)[\d.]+\/s$/);
+  await says(page, "#peak-lag", /^peak [\d.]+ (ms|seconds?)$/);
+  // Each line touches the top of its chart at the peak.
+  for (const chart of ["rate", "connections", "lag"]) assert.match(await page.locator(`#chart-${chart}`).getAttribute("d"), /,0\.0/);
 });

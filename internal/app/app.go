@@ -17,7 +17,6 @@ import (
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/auth"
 	"github.com/jetbridge/jetbridge/internal/catalog"
-	"github.com/jetbridge/jetbridge/internal/console"
 	"github.com/jetbridge/jetbridge/internal/grants"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
 	"github.com/jetbridge/jetbridge/internal/metrics"
@@ -187,7 +186,7 @@ func (a *app) mountRoutes() (err error) {
 	a.router.MountMetrics(metrics.Handler(a.registry))
 	a.router.MountAdmin(a.status())
 	if a.cfg.Console {
-		a.router.MountConsole(console.Handler())
+		a.mountConsole()
 	}
 	return nil
 }

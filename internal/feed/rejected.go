@@ -22,27 +22,35 @@ const (
 type rejectedList struct {
 	logger  *slog.Logger
 	logRate *rate.Limiter
+	// searching holds a value while the stream is searched for older rejected messages.
+	searching chan struct{}
 
-	mu       sync.Mutex
-	list     []port.Rejected
-	unlogged int
+	mu         sync.Mutex
+	list       []port.Rejected
+	overflowed bool // whether entries were ever dropped to make room
+	unlogged   int
 }
 
 func newRejectedList(logger *slog.Logger) *rejectedList {
-	return &rejectedList{logger: logger, logRate: rate.NewLimiter(1, 50)}
+	return &rejectedList{logger: logger, logRate: rate.NewLimiter(1, 50), searching: make(chan struct{}, 1)}
 }
 
-func (r *rejectedList) add(m port.Message, why error) {
+// shortened describes a rejected message, with only the start of its body.
+func shortened(m port.Message, why error) port.Rejected {
 	end := min(len(m.Body), maxRejectedBody)
 	for end < len(m.Body) && end > maxRejectedBody-utf8.UTFMax && !utf8.RuneStart(m.Body[end]) {
 		end-- // so that no character is cut in half
 	}
-	rejected := port.Rejected{ID: m.ID, NATSSubject: m.NATSSubject, Reason: why.Error(), Body: bytes.Clone(m.Body[:end])}
+	return port.Rejected{ID: m.ID, NATSSubject: m.NATSSubject, Reason: why.Error(), Body: bytes.Clone(m.Body[:end]), BodyBytes: len(m.Body)}
+}
+
+func (r *rejectedList) add(m port.Message, why error) {
+	rejected := shortened(m, why)
 
 	r.mu.Lock()
 	if len(r.list) == maxRejected {
 		r.list[0] = port.Rejected{}
-		r.list = r.list[1:]
+		r.list, r.overflowed = r.list[1:], true
 	}
 	r.list = append(r.list, rejected)
 	r.mu.Unlock()
@@ -72,4 +80,14 @@ func (r *rejectedList) newestFirst() []port.Rejected {
 	list := slices.Clone(r.list)
 	slices.Reverse(list)
 	return list
+}
+
+// completeFrom returns the id from which the list lacks nothing, given the first id that the follower read.
+func (r *rejectedList) completeFrom(firstRead uint64) uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.list) > 0 && (r.overflowed || r.list[0].ID < firstRead) {
+		return r.list[0].ID
+	}
+	return firstRead
 }

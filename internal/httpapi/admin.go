@@ -3,7 +3,6 @@ package httpapi
 import (
 	"context"
 	"net/http"
-	"unicode/utf8"
 
 	"github.com/jetbridge/jetbridge/internal/apikey"
 )
@@ -42,26 +41,13 @@ func (rt *Router) MountAdmin(status func(context.Context) Status) {
 		return writeJSON(w, status(r.Context()))
 	})
 	rt.Keyed("GET /admin/rejected", apikey.Inspect, rt.listRejected)
+	rt.Keyed("GET /admin/rejected/older", apikey.Inspect, rt.searchRejected)
+	rt.Keyed("GET /admin/rejected/{id}", apikey.Inspect, rt.readRejected)
 }
 
-type rejectedMessage struct {
-	ID          uint64  `json:"id"`
-	NATSSubject string  `json:"nats_subject"`
-	Reason      string  `json:"reason"`
-	Body        *string `json:"body,omitempty"`
-	BodyBase64  []byte  `json:"body_base64,omitempty"`
-}
-
-func (rt *Router) listRejected(w http.ResponseWriter, _ *http.Request) error {
-	list := []rejectedMessage{}
-	for _, r := range rt.hub.Feed("").Rejected() {
-		m := rejectedMessage{ID: r.ID, NATSSubject: r.NATSSubject, Reason: r.Reason}
-		if utf8.Valid(r.Body) {
-			m.Body = new(string(r.Body))
-		} else {
-			m.BodyBase64 = r.Body
-		}
-		list = append(list, m)
-	}
-	return writeJSON(w, map[string]any{"rejected": list})
+// MountActivity mounts /admin/activity, which has the figures for the console's charts.
+func (rt *Router) MountActivity(streams func() any) {
+	rt.Keyed("GET /admin/activity", apikey.Inspect, func(w http.ResponseWriter, _ *http.Request) error {
+		return writeJSON(w, map[string]any{"streams": streams()})
+	})
 }

@@ -52,7 +52,8 @@ type Rejected struct {
 	ID          uint64
 	NATSSubject string
 	Reason      string
-	Body        []byte // at most the first 16 KiB
+	Body        []byte // in a list, at most the first 16 KiB
+	BodyBytes   int    // the size of the whole body
 }
 
 // Tail is a cursor over all events. It holds nothing that needs closing, never

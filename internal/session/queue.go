@@ -109,8 +109,8 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 	s.signalled = more
 	s.stream.feed.Unlock()
 
-	if lag := s.stream.hub.opts.Lag; oldest != nil && lag != nil {
-		lag(time.Since(oldest.Stored))
+	if oldest != nil {
+		s.stream.recordLag(time.Since(oldest.Stored))
 	}
 	return b.items, more
 }

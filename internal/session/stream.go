@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/feed"
@@ -29,6 +30,8 @@ type stream struct {
 	subscriptions, catchingUp int
 	eventsOut                 uint64
 	truncated                 map[feed.Cause]uint64
+	// maxLag is in nanoseconds, since the last [Hub.Sample].
+	maxLag atomic.Int64
 }
 
 func newStream(h *Hub, source Source) *stream {

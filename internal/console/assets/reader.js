@@ -3,7 +3,7 @@
 /** @import { Client, ClientError } from "../client.js" */
 
 import { connect } from "../client.js";
-import { base, credentials } from "./api.js";
+import { Problem, base, call, credentials } from "./api.js";
 import { byId, field, say } from "./dom.js";
 import { sentence } from "./format.js";
 import { parse } from "./json.js";
@@ -11,18 +11,25 @@ import { parse } from "./json.js";
 /** Short, so that a bridge that has stopped answering shows within six seconds. */
 const PING_SECONDS = 2;
 
+/** A browser sends a socket's credential as a subprotocol, which cannot contain these. */
+const NOT_IN_TOKEN = /[^\w!#$%&*+.^`|~-]/u;
+
 /** Sends "signin" when `client` has been replaced, and "open" whenever its socket has connected. */
 export const reader = new EventTarget();
 
 /** @type {Client} */
 export let client;
 
+/** What the client presents: the token, else an API key that may read, else nothing. */
+let bearer = "";
+let keyCannotBeSent = false;
+
 /** Names whose events the client gets. A renewed token keeps the name. */
 export function identity() {
   try {
-    return `sub ${JSON.parse(atob(credentials.token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))).sub}`;
+    return `sub ${JSON.parse(atob(bearer.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))).sub}`;
   } catch {
-    return credentials.token;
+    return bearer;
   }
 }
 
@@ -37,15 +44,17 @@ export function advise(error) {
     [/: since must/.test(message), "Correct Since, or leave it empty."],
     [/: the (topic or )?subject /.test(message), "Correct the subject, or leave it empty for the whole topic."],
     [/: (limits\.|there is no topic)/.test(message), ""],
-    [["unauthorized", "revoked", "token_expired"].includes(code), "Enter a valid token under Credentials."],
-    [["rejected", "reach_revoked"].includes(code), "To read as someone else, enter a token under Credentials."],
+    [code === "identity_changed", "Reload the page."],
+    [keyCannotBeSent, "The API key may read, but a browser cannot send it on a socket. Use a key of only letters and digits."],
+    [["unauthorized", "revoked", "token_expired"].includes(code), "Under Credentials, enter a valid token, or an API key that may read."],
+    [["rejected", "reach_revoked"].includes(code), "To read as someone else, enter a token under Credentials, or an API key that may read."],
   ];
   return `${sentence(error)} ${advice.find(([fits]) => fits)?.[1] ?? ""}`.trim();
 }
 
 function showConnection() {
   const { phase, error } = client.getStatus();
-  if (phase === "open") say("connection", "Connected", "good");
+  if (phase === "open") say("connection", bearer && !credentials.token ? "Connected by key" : "Connected", "good");
   else if (phase === "closed") say("connection", "Not signed in", "bad");
   else if (error?.code === "token_expired") say("connection", "Token expired", "bad");
   else say("connection", error ? "Reconnecting" : "Connecting", "warn");
@@ -55,10 +64,16 @@ function showConnection() {
 
 export function signIn() {
   client?.close();
-  client = connect(base, { token: () => credentials.token, parse, pingSeconds: PING_SECONDS });
+  client = connect(base, { token: () => bearer, parse, pingSeconds: PING_SECONDS });
   client.watchStatus(showConnection);
   showConnection();
   reader.dispatchEvent(new Event("signin"));
+}
+
+async function keyMayRead() {
+  // /head would pass an unknown key on to the app's callback, which might accept the cookie beside it.
+  const known = await call("admin/status").then(() => true, (error) => error instanceof Problem && error.status === 403);
+  return known && call("head").then(() => true, () => false);
 }
 
 /**
@@ -76,13 +91,17 @@ function restrict(id, what, forbidden) {
 }
 
 restrict("key", "An API key", /[^ -~]/u);
-restrict("token", "A token", /[^\w!#$%&*+.^`|~-]/u);
+restrict("token", "A token", NOT_IN_TOKEN);
 
 const dialog = /** @type {HTMLDialogElement} */ (byId("credentials"));
 byId("open-credentials").addEventListener("click", () => dialog.showModal());
 byId("cancel-credentials").addEventListener("click", () => dialog.close());
-byId("credentials-form").addEventListener("submit", () => {
-  credentials.key = field("key").value.trim();
-  credentials.token = field("token").value.trim();
+byId("credentials-form").addEventListener("submit", async () => {
+  const key = (credentials.key = field("key").value.trim());
+  const token = (credentials.token = field("token").value.trim());
+  const byKey = Boolean(key) && !token && (await keyMayRead());
+  if (key !== credentials.key || token !== credentials.token) return;
+  keyCannotBeSent = byKey && NOT_IN_TOKEN.test(key);
+  bearer = byKey && !keyCannotBeSent ? key : token;
   signIn();
 });

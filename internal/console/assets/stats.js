@@ -1,6 +1,8 @@
-// The stream's figures, from /admin/status.
+// The figures of the chosen topic's stream, from /admin/status.
 
+import { chosen } from "./address.js";
 import { Problem, call, poll } from "./api.js";
+import { drawCharts } from "./chart.js";
 import { byId, say } from "./dom.js";
 import { bytes, count, duration, number, sentence } from "./format.js";
 
@@ -11,26 +13,25 @@ function fill(texts) {
   for (const [name, text] of Object.entries(texts)) byId(`stat-${name}`).textContent = text;
 }
 
-/**
- * @param {any} status
- * @param {number} rate
- */
-function draw(status, rate) {
+/** @type {(status: any, activity: any) => void} */
+function draw(status, activity) {
+  const name = status.topics.find((/** @type {any} */ topic) => topic.name === chosen.topic)?.stream;
+  const stream = status.streams?.find((/** @type {any} */ each) => each.name === name) ?? status;
   const [retention = "Unlimited", ...limits] = [
-    status.max_age_seconds > 0 && duration(status.max_age_seconds),
-    status.max_bytes > 0 && bytes(status.max_bytes),
-    status.max_msgs > 0 && count(status.max_msgs, "message"),
+    stream.max_age_seconds > 0 && duration(stream.max_age_seconds),
+    stream.max_bytes > 0 && bytes(stream.max_bytes),
+    stream.max_msgs > 0 && count(stream.max_msgs, "message"),
   ].filter((limit) => limit !== false);
   fill({
-    head: String(status.head),
-    rate: `${count(rate, "message")} a second`,
-    messages: count(status.messages, "message"),
-    bytes: status.messages ? `${bytes(status.bytes)}, from id ${status.first_id}` : "the stream is empty",
+    head: String(stream.head),
+    messages: stream.messages ? `${count(stream.messages, "message")}, ${bytes(stream.bytes)}` : "the stream is empty",
+    first: stream.messages ? `from id ${stream.first_id}` : "",
     retention,
     limits: limits.length ? `or ${limits.join(", or ")}` : "no other limit",
-    connections: number(status.connections),
-    subscriptions: count(status.subscriptions, "subscription"),
+    connections: number(stream.connections),
+    subscriptions: count(stream.subscriptions, "subscription"),
   });
+  drawCharts(activity.streams[name] ?? Object.values(activity.streams)[0] ?? []);
   say("version", status.version);
   say("rejected-total", status.rejected ? number(status.rejected) : "");
   say("trouble", status.ready ? "" : "The bridge is not ready: it has lost the stream, or is shutting down.", "warn");
@@ -41,17 +42,12 @@ export const firstTopic = () => call("admin/status").then(({ topics }) => /** @t
 
 /** @param {AbortSignal} signal */
 export function showStats(signal) {
-  /** @type {{ head: number, epoch: string, at: number } | undefined} */
-  let last;
   const done = new AbortController();
   poll(async () => {
     try {
-      const status = await call("admin/status");
+      const [status, activity] = await Promise.all([call("admin/status"), call("admin/activity")]);
       if (signal.aborted) return;
-      const at = performance.now();
-      const grown = last && last.epoch === status.epoch ? ((status.head - last.head) * 1000) / (at - last.at) : 0;
-      last = { head: status.head, epoch: status.epoch, at };
-      draw(status, Math.max(0, Math.round(grown)));
+      draw(status, activity);
       byId("stats").hidden = false;
     } catch (error) {
       if (signal.aborted) return;

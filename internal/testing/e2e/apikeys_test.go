@@ -31,6 +31,7 @@ func TestAKeyOpensOnlyTheRoutesOfItsRights(t *testing.T) {
 		{"access", "POST", "/admin/revoke", `{"identity":"anna"}`},
 		{"inspect", "GET", "/admin/status", ""},
 		{"inspect", "GET", "/admin/rejected", ""},
+		{"inspect", "GET", "/admin/rejected/older", ""},
 		{"metrics", "GET", "/metrics", ""},
 		{"read", "GET", "/head", ""},
 		{"read", "GET", "/state/shops", ""},
