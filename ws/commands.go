@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/jetbridge/jetbridge/internal/feed"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
 const (
@@ -50,7 +50,7 @@ func newCommands(s *socket) *commands {
 // receive queues a command. It blocks while too many wait.
 func (c *commands) receive(cmd command) {
 	h := c.socket.handler
-	next := pendingCommand{command: cmd, sub: &session.Subscription{Name: nameOf(cmd.identifier)}, asked: time.Now()}
+	next := pendingCommand{command: cmd, sub: &session.Subscription{Name: wire.NameOf(cmd.identifier)}, asked: time.Now()}
 	if cmd.subscribe && !c.expectAnswer(next.sub) {
 		return
 	}
@@ -112,7 +112,7 @@ func (c *commands) perform(cmd pendingCommand) {
 		c.answered(cmd.sub)
 		return
 	}
-	t, since, why := parseIdentifier(cmd.identifier)
+	r, why := wire.RequestFor(cmd.sub, cmd.identifier, cmd.asked)
 	if cmd.overRate {
 		why = port.Refuse(port.Full, "limits.max_commands_per_second (%d) is reached", s.handler.opts.MaxCommandsPerSecond)
 	} else if !cmd.subscribe {
@@ -123,8 +123,6 @@ func (c *commands) perform(cmd pendingCommand) {
 		s.session.Refuse(cmd.sub, why)
 		return
 	}
-	cmd.sub.Filter = t.filter()
-	r := session.Request{Subs: []*session.Subscription{cmd.sub}, Resume: feed.Resume{Since: since, Asked: cmd.asked}}
 	if err := s.session.Subscribe(s.ctx, r); err != nil {
 		// Stock clients never ask again after a rejection, but do after a disconnect.
 		s.end(port.AsRefusal(err))

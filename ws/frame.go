@@ -2,14 +2,13 @@ package ws
 
 import (
 	"encoding/binary"
-	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
 // appendHeader begins a WebSocket frame with a payload of size bytes. The library's
@@ -38,64 +37,32 @@ func appendClose(b []byte, code int, reason string) []byte {
 	return appendFrame(b, websocket.CloseMessage, websocket.FormatCloseMessage(code, reason))
 }
 
-// appendString appends s as a JSON string. Bytes that are not UTF-8 become U+FFFD.
-func appendString(b []byte, s string) []byte {
-	b, _ = jsontext.AppendQuote(b, s)
-	return b
+func appendMessage(b []byte, m wire.Message) []byte {
+	return m.AppendTo(appendHeader(b, websocket.TextMessage, m.Len()))
 }
 
-func subscribedJSON(item *session.Item) []byte {
-	b := appendString([]byte(`{"type":"subscribed","topic":`), item.Sub.Topic)
-	if b = append(b, `,"subject":`...); item.Sub.WholeTopic() {
-		b = append(b, "null"...)
-	} else {
-		b = appendString(b, item.Sub.Subject)
-	}
-	b = strconv.AppendUint(append(b, `,"head":`...), item.ID, 10)
-	return append(strconv.AppendBool(append(b, `,"truncated":`...), item.Truncated), '}')
-}
-
-func unsubscribedJSON(sub *session.Subscription) []byte {
-	return append(appendString([]byte(`{"type":"unsubscribed","topic":`), sub.Topic), `,"reason":"reach_revoked"}`...)
-}
-
-// closing says why a socket is closed: as a close code, and in Kiosk's disconnect frame.
-type closing struct {
-	code      int
-	reason    string
-	reconnect bool
-}
-
-var closings = map[port.Code]closing{
-	port.Invalid:      {4400, "invalid_request", false},
-	port.TooLarge:     {4400, "invalid_request", false},
-	port.Unauthorized: {4401, "unauthorized", false},
-	port.BadOrigin:    {4401, "unauthorized", false},
-	port.Revoked:      {4401, "revoked", false},
-	port.Forbidden:    {4403, "unauthorized", false},
-	port.UnknownTopic: {4404, "invalid_request", false},
-	port.Expired:      {4408, "token_expired", true},
-	port.Restarting:   {websocket.CloseServiceRestart, "server_restart", true},
-	port.Full:         {websocket.CloseTryAgainLater, "unavailable", true},
-	port.Unavailable:  {websocket.CloseTryAgainLater, "unavailable", true},
+var closeCodes = map[port.Code]int{
+	port.Invalid:      4400,
+	port.TooLarge:     4400,
+	port.Unauthorized: 4401,
+	port.BadOrigin:    4401,
+	port.Revoked:      4401,
+	port.Forbidden:    4403,
+	port.UnknownTopic: 4404,
+	port.Expired:      4408,
+	port.Restarting:   websocket.CloseServiceRestart,
+	port.Full:         websocket.CloseTryAgainLater,
+	port.Unavailable:  websocket.CloseTryAgainLater,
 }
 
 // appendLastFrames appends the frames that close a socket, for the item that ends it.
 func (s *socket) appendLastFrames(b []byte, last *session.Item) []byte {
-	why := last.Why
-	if why == errClientClosed {
+	if last.Why == errClientClosed {
 		return appendClose(b, websocket.CloseNormalClosure, "")
 	}
-	if s.renew {
-		last = &session.Item{Kind: last.Kind, ID: last.ID, Why: why.ForRenewingClient()}
-		why = last.Why
-	}
-	if why.Code != port.Restarting {
-		s.handler.hub.CountRefusal(why.Code)
-	}
-	c := closings[why.Code]
+	why := s.client.TurnAway(s.handler.hub, last.Why)
 	if s.kiosk {
-		b = appendDisconnect(b, c, last)
+		b = appendText(b, wire.Disconnect(why, last.ID))
 	}
-	return appendClose(b, c.code, why.Reason)
+	return appendClose(b, closeCodes[why.Code], why.Reason)
 }

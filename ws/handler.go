@@ -7,10 +7,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
 // Options configure a [Handler]. A zero limit takes its default.
@@ -48,10 +47,6 @@ type Options struct {
 const (
 	kioskProtocol = "actioncable-v1-json"
 	plainProtocol = "jetbridge"
-
-	// Shutdown closes sockets this far apart, or closer to fit in maxSpread.
-	shutdownGap = 2 * time.Millisecond
-	maxSpread   = 3 * time.Second
 )
 
 // Handler is the WebSocket endpoint. Mount it at any path. It is safe for concurrent use.
@@ -60,11 +55,7 @@ type Handler struct {
 	opts     Options
 	upgrader websocket.Upgrader
 	writers  writers
-
-	mu       sync.Mutex
-	sockets  map[*socket]struct{}
-	draining bool
-	drained  chan struct{} // closed once draining has left no socket
+	sockets  *wire.Connections[*socket]
 }
 
 // New returns a handler for the events of b.
@@ -85,7 +76,7 @@ func New(b *bridge.Bridge, opts Options) (*Handler, error) {
 	}
 	return &Handler{
 		hub: (*session.Hub)(b), opts: opts,
-		sockets: map[*socket]struct{}{}, drained: make(chan struct{}),
+		sockets: wire.NewConnections[*socket](),
 		upgrader: websocket.Upgrader{
 			HandshakeTimeout: 10 * time.Second,
 			// An idle socket has only this small buffer: clients say little, and the
@@ -121,55 +112,20 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	newSocket(h, conn, protocol == kioskProtocol).open(r, asked)
 }
 
-// add registers a socket, unless the handler is shutting down.
-func (h *Handler) add(s *socket) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.draining {
-		h.sockets[s] = struct{}{}
-	}
-	return !h.draining
-}
-
-func (h *Handler) remove(s *socket) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if _, held := h.sockets[s]; held {
-		if delete(h.sockets, s); h.draining && len(h.sockets) == 0 {
-			close(h.drained)
-		}
-	}
-}
-
 // Shutdown closes every socket as restarting, new ones too, and waits until
 // all are closed. It spreads many sockets over up to 3 s, so that they do not
 // come back at once. When ctx ends it cuts the rest. [http.Server.Shutdown] does
 // not know upgraded sockets, so call both.
 func (h *Handler) Shutdown(ctx context.Context) error {
-	h.mu.Lock()
-	sockets := slices.Collect(maps.Keys(h.sockets))
-	if !h.draining && len(sockets) == 0 {
-		close(h.drained)
-	}
-	h.draining = true
-	h.mu.Unlock()
-
-	began := time.Now()
-	gap := min(shutdownGap, maxSpread/time.Duration(len(sockets)+1))
-	for i, s := range sockets {
-		if wait := time.Until(began.Add(gap * time.Duration(i))); wait > 0 && ctx.Err() == nil {
-			time.Sleep(wait)
-		}
-		s.end(session.ErrRestarting)
-	}
+	drained := h.sockets.Drain(ctx, func(s *socket) { s.end(session.ErrRestarting) })
 	select {
-	case <-h.drained:
+	case <-drained:
 		return nil
 	case <-ctx.Done():
-		for _, s := range sockets {
+		for _, s := range h.sockets.All() {
 			s.cut()
 		}
-		<-h.drained
+		<-drained
 		return ctx.Err()
 	}
 }

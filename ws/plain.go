@@ -4,6 +4,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
 // encodePlain is like encodeKiosk, for the plain framing.
@@ -18,20 +19,18 @@ func (s *socket) encodePlain(b []byte, items []session.Item) (_ []byte, last *se
 			}
 		case session.Subscribed:
 			s.lastID = 0 // A new history may use the id again.
-			b = appendText(b, subscribedJSON(item))
+			b = appendText(b, wire.Subscribed(item))
 		case session.Unsubscribed:
-			b = appendText(b, unsubscribedJSON(item.Sub))
+			b = appendText(b, wire.Unsubscribed(item.Sub))
 			if i+1 == len(items) || items[i+1].Kind != session.Unsubscribed {
 				return b, item
 			}
 		case session.Ping:
 			b = appendFrame(b, websocket.PingMessage, nil)
-		case session.Replaced:
-			if s.hasEpoch {
-				return b, &endedByReplacement
+		default:
+			if last := s.client.Ending(item); last != nil {
+				return b, last
 			}
-		case session.Ended:
-			return b, item
 		}
 	}
 	return b, nil

@@ -15,18 +15,15 @@ import (
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
 // linger is how long a client has to answer a close frame. Closing at once could
 // reset the connection, and lose it the frames that say why.
 const linger = 2 * time.Second
 
-var (
-	// errClientClosed ends a session whose client has sent a close frame.
-	errClientClosed = port.Refuse(port.Unavailable, "the client closed the socket")
-	// endedByReplacement closes a socket whose client keeps the epoch.
-	endedByReplacement = session.Item{Kind: session.Ended, Why: port.Refuse(port.Unavailable, "the stream was replaced, so its epoch has changed")}
-)
+// errClientClosed ends a session whose client has sent a close frame.
+var errClientClosed = port.Refuse(port.Unavailable, "the client closed the socket")
 
 // socket is one connection. While idle it has one goroutine, which reads.
 type socket struct {
@@ -34,8 +31,7 @@ type socket struct {
 	conn     *websocket.Conn
 	net      net.Conn
 	kiosk    bool
-	hasEpoch bool
-	renew    bool
+	client   wire.Client
 	ctx      context.Context // ends when the socket is closing
 	cancel   context.CancelFunc
 	commands *commands // for Kiosk framing
@@ -72,7 +68,7 @@ func newSocket(h *Handler, conn *websocket.Conn, kiosk bool) *socket {
 
 // open admits the caller and starts the socket, or says why not.
 func (s *socket) open(r *http.Request, asked time.Time) {
-	if !s.handler.add(s) {
+	if !s.handler.sockets.Add(s) {
 		s.refuse(session.ErrRestarting)
 		return
 	}
@@ -81,17 +77,17 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 		s.refuse(port.AsRefusal(err))
 		return
 	}
-	s.hasEpoch, s.renew = q.hasEpoch, q.renew
+	s.client = q.Client
 	s.mu.Lock()
 	s.session = opened
-	every := q.ping
+	every := q.Ping
 	s.pings = time.AfterFunc(every, func() { s.ping(every) })
 	early := s.endEarly
 	s.mu.Unlock()
 
 	if s.kiosk {
 		// The writers have not had the socket yet, so nothing can come before this.
-		if s.write(s.welcomeFrame()) != nil {
+		if s.write(appendText(nil, s.client.Welcome(opened, s.handler.opts.Reauthenticate != nil))) != nil {
 			s.cut()
 		}
 	}
@@ -99,7 +95,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 		s.end(early)
 	}
 	// Before the reader starts, so that it recognises a command that repeats one of these.
-	request, err := s.requestOf(q, asked)
+	request, err := s.requestOf(&q, asked)
 	// A fresh goroutine has a small stack, and lets the HTTP server free its buffers.
 	go s.read()
 	s.handler.writers.add(s, false)
@@ -115,7 +111,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	}
 }
 
-func (s *socket) admit(r *http.Request) (q query, _ *session.Session, err error) {
+func (s *socket) admit(r *http.Request) (q wire.Query, _ *session.Session, err error) {
 	opts := s.handler.opts
 	if !opts.CheckOrigin(r) {
 		return q, nil, port.Refuse(port.BadOrigin, "this origin is not allowed")
@@ -124,7 +120,7 @@ func (s *socket) admit(r *http.Request) (q query, _ *session.Session, err error)
 	if caller, err = opts.Authenticate(r.WithContext(requestContext{s.ctx, r.Context()})); err != nil {
 		return q, nil, err
 	}
-	q, why := parseQuery(r.URL.RawQuery)
+	q, why := wire.ParseQuery(r.URL.RawQuery)
 	if why != nil {
 		return q, nil, why
 	}
@@ -157,7 +153,7 @@ func (s *socket) refuse(why *port.Refusal) {
 		s.discard()
 	}
 	s.cut()
-	s.handler.remove(s)
+	s.handler.sockets.Remove(s)
 }
 
 // end closes the socket with a reason, after what is already being written.
@@ -268,6 +264,6 @@ func (s *socket) halfDone() {
 	s.mu.Unlock()
 	if done {
 		s.cut()
-		s.handler.remove(s)
+		s.handler.sockets.Remove(s)
 	}
 }

@@ -21,7 +21,7 @@ var layers = [][]string{
 		"jetstream", "ws", "internal/auth", "internal/grants", "internal/state", "internal/publish",
 		"internal/httpapi", "internal/console", "internal/metrics", "internal/natsd", "internal/relay",
 	},
-	{"internal/natsio", "internal/outbox"},
+	{"internal/natsio", "internal/wire", "internal/outbox"},
 	{"bridge"},
 	{"internal/session"},
 	{"internal/feed", "internal/access"},

@@ -1,0 +1,80 @@
+package wire
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/jetbridge/jetbridge/internal/feed"
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
+)
+
+const channel = "KioskEvents"
+
+// NameOf gives the name of the subscription with an identifier. It is the identifier
+// as a JSON string, ready to be sent.
+func NameOf(identifier string) string { return string(appendString(nil, identifier)) }
+
+// RequestFor gives sub the filter that its identifier asks for, and returns a request for it alone.
+func RequestFor(sub *session.Subscription, identifier string, asked time.Time) (session.Request, *port.Refusal) {
+	t, since, why := parseIdentifier(identifier)
+	if why != nil {
+		return session.Request{}, why
+	}
+	sub.Filter = t.filter()
+	return session.Request{Subs: []*session.Subscription{sub}, Resume: feed.Resume{Since: since, Asked: asked}}, nil
+}
+
+// identifier is the name that Kiosk framing gives a subscription of the URL.
+func (q *Query) identifier(t target) string {
+	id := appendString([]byte(`{"channel":"`+channel+`","topic":`), t.topic)
+	if t.hasSubject {
+		id = appendString(append(id, `,"subject":`...), t.subject)
+	}
+	if q.since != nil {
+		id = strconv.AppendUint(append(id, `,"since":`...), *q.since, 10)
+	}
+	return string(append(id, '}'))
+}
+
+// parseIdentifier fails for a subscription that cannot be served. It ignores members
+// that it does not know: clients add their own to tell subscriptions apart.
+func parseIdentifier(identifier string) (t target, since *uint64, why *port.Refusal) {
+	var members map[string]jsontext.Value
+	if json.Unmarshal([]byte(identifier), &members) != nil || members == nil {
+		return t, nil, port.Refuse(port.Invalid, "the identifier is not a JSON object")
+	}
+	if name, _ := StringOf(members["channel"]); name != channel {
+		return t, nil, port.Refuse(port.Invalid, "the channel must be %s", channel)
+	}
+	var ok bool
+	if t.topic, ok = StringOf(members["topic"]); !ok {
+		return t, nil, port.Refuse(port.Invalid, "the topic must be a string")
+	}
+	if subject := members["subject"]; present(subject) {
+		if t.subject, t.hasSubject = StringOf(subject); !t.hasSubject {
+			return t, nil, port.Refuse(port.Invalid, "the subject must be a string or null")
+		}
+	}
+	if value := members["since"]; present(value) {
+		text, isString := StringOf(value)
+		if !isString {
+			text = string(value)
+		}
+		if since, why = parseSince(text); why != nil {
+			return t, nil, why
+		}
+	}
+	return t, since, t.check()
+}
+
+func present(v jsontext.Value) bool { return len(v) > 0 && v.Kind() != 'n' }
+
+// StringOf returns the text of a JSON string. It reports false for any other value.
+func StringOf(v jsontext.Value) (s string, ok bool) {
+	ok = v.Kind() == '"' && json.Unmarshal(v, &s) == nil
+	return s, ok
+}

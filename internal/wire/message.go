@@ -1,0 +1,102 @@
+package wire
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/jetbridge/jetbridge/internal/session"
+)
+
+// Message is JSON in parts, so that an event is copied only into the transport's buffer.
+// One with only a Body is that text. The zero Message is none.
+type Message struct {
+	// name and field are set in a Kiosk message about a subscription. Body ends the field.
+	name, field string
+	Body        []byte
+}
+
+const opening = `{"identifier":`
+
+// Len returns the size of the JSON.
+func (m Message) Len() int {
+	if m.name == "" {
+		return len(m.Body)
+	}
+	return len(opening) + len(m.name) + len(m.field) + len(m.Body) + 1
+}
+
+// AppendTo appends the JSON, which has no line break.
+func (m Message) AppendTo(b []byte) []byte {
+	if m.name == "" {
+		return append(b, m.Body...)
+	}
+	b = append(append(append(b, opening...), m.name...), m.field...)
+	return append(append(b, m.Body...), '}')
+}
+
+// About wraps a message of the plain framing for the Kiosk framing.
+func About(sub *session.Subscription, plain []byte) Message {
+	return Message{sub.Name, `,"message":`, plain}
+}
+
+// Kiosk returns the item's message in the Kiosk framing. Replaced and Ended have none.
+func Kiosk(item *session.Item) Message {
+	switch item.Kind {
+	case session.Delivered:
+		return About(item.Sub, item.Event.JSON)
+	case session.Subscribed:
+		return About(item.Sub, Subscribed(item))
+	case session.Unsubscribed:
+		return About(item.Sub, Unsubscribed(item.Sub))
+	case session.Confirmed:
+		return Message{name: item.Sub.Name, field: `,"type":"confirm_subscription"`}
+	case session.Refused:
+		return Message{item.Sub.Name, `,"type":"reject_subscription","reason":`, appendString(nil, item.Why.Reason)}
+	case session.Authenticated:
+		return Message{Body: []byte(`{"type":"authenticated"}`)}
+	case session.Ping:
+		return Message{Body: fmt.Appendf(nil, `{"type":"ping","message":%d,"cursor":%d}`, time.Now().Unix(), item.ID)}
+	}
+	return Message{}
+}
+
+// appendString appends s as a JSON string. Bytes that are not UTF-8 become U+FFFD.
+func appendString(b []byte, s string) []byte {
+	b, _ = jsontext.AppendQuote(b, s)
+	return b
+}
+
+// Subscribed is the message for an item of that kind.
+func Subscribed(item *session.Item) []byte {
+	b := appendString([]byte(`{"type":"subscribed","topic":`), item.Sub.Topic)
+	if b = append(b, `,"subject":`...); item.Sub.WholeTopic() {
+		b = append(b, "null"...)
+	} else {
+		b = appendString(b, item.Sub.Subject)
+	}
+	b = strconv.AppendUint(append(b, `,"head":`...), item.ID, 10)
+	return append(strconv.AppendBool(append(b, `,"truncated":`...), item.Truncated), '}')
+}
+
+// Unsubscribed is the message for a subscription whose access was withdrawn.
+func Unsubscribed(sub *session.Subscription) []byte {
+	return append(appendString([]byte(`{"type":"unsubscribed","topic":`), sub.Topic), `,"reason":"reach_revoked"}`...)
+}
+
+// Welcome is the first message in the Kiosk framing. It has only the fields that the URL asked for.
+func (c Client) Welcome(s *session.Session, mayRenew bool) []byte {
+	b := []byte(`{"type":"welcome"`)
+	if c.keepsEpoch && s.Epoch() != "" {
+		b = appendString(append(b, `,"epoch":`...), s.Epoch())
+	}
+	if c.renews && mayRenew {
+		b = append(b, `,"renew":true`...)
+	}
+	if c.renews && s.Who() != "" {
+		b = appendString(append(b, `,"who":`...), s.Who())
+	}
+	return append(b, '}')
+}

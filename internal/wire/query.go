@@ -1,0 +1,139 @@
+// Package wire is the part of the protocol that the socket and Server-Sent Events
+// share: the URL's parameters, Kiosk's identifiers, the JSON of each message, and the
+// pace at which connections are closed.
+package wire
+
+import (
+	"cmp"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/feed"
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
+)
+
+const defaultPing = 30 * time.Second
+
+// Query is what a connection's URL asks for.
+type Query struct {
+	Client
+	Ping time.Duration
+	// Epoch, unless empty, is the epoch that the client's cursors belong to.
+	Epoch string
+
+	topics   []target
+	since    *uint64
+	badSince *port.Refusal
+}
+
+// Client is what the URL says about the client, and all that a connection keeps of it.
+type Client struct {
+	keepsEpoch bool // it must learn of a new epoch
+	renews     bool // it can renew its credential
+}
+
+// target is what one subscription asks for.
+type target struct {
+	topic, subject string
+	hasSubject     bool
+}
+
+// ParseQuery fails for what concerns the whole connection in either framing.
+func ParseQuery(raw string) (Query, *port.Refusal) {
+	q := Query{Ping: defaultPing}
+	// The library refuses a semicolon, which a browser leaves as it is in a subject.
+	values, err := url.ParseQuery(strings.ReplaceAll(raw, ";", "%3B"))
+	if err != nil {
+		return q, port.Refuse(port.Invalid, "the URL's query is malformed; a %% is written %%25")
+	}
+	for _, name := range []string{"since", "epoch", "ping"} {
+		if len(values[name]) > 1 {
+			return q, port.Refuse(port.Invalid, "%s is given more than once", name)
+		}
+	}
+	q.Epoch, q.keepsEpoch = strings.Clone(values.Get("epoch")), values.Has("epoch")
+	q.renews = values.Get("renew") == "1"
+	q.since, q.badSince = parseSince(values.Get("since"))
+	if values.Has("ping") {
+		seconds, err := strconv.ParseUint(values.Get("ping"), 10, 8)
+		if err != nil || seconds < 1 || seconds > 60 {
+			return q, port.Refuse(port.Invalid, "ping must be a number of seconds from 1 to 60")
+		}
+		q.Ping = time.Duration(seconds) * time.Second
+	}
+	seen := map[target]bool{}
+	for _, list := range values["topic"] {
+		// A copy, or a subscription would keep the whole request line alive.
+		for text := range strings.SplitSeq(strings.Clone(list), ",") {
+			t := target{topic: text}
+			if i := strings.IndexAny(text, ":."); i >= 0 {
+				t = target{topic: text[:i], subject: text[i+1:], hasSubject: true}
+			}
+			if !seen[t] {
+				seen[t] = true
+				q.topics = append(q.topics, t)
+			}
+		}
+	}
+	return q, nil
+}
+
+func (t target) filter() port.Filter { return port.Filter{Topic: t.topic, Subject: t.subject} }
+
+// check refuses an empty topic, and an empty subject, which in a filter would mean the
+// whole topic. The catalog validates the rest.
+func (t target) check() *port.Refusal {
+	switch {
+	case t.topic == "":
+		return port.Refuse(port.Invalid, "the topic is empty")
+	case t.hasSubject && t.subject == "":
+		return port.Refuse(port.Invalid, "the subject is empty; leave it out to read the whole topic")
+	}
+	return nil
+}
+
+func parseSince(text string) (*uint64, *port.Refusal) {
+	if text == "" {
+		return nil, nil
+	}
+	since, err := strconv.ParseUint(text, 10, 64)
+	if err != nil || since > port.MaxID {
+		return nil, port.Refuse(port.Invalid, "since must be a decimal integer from 0 to 2^53 - 1")
+	}
+	return &since, nil
+}
+
+// Resume replaces the URL's since and epoch.
+func (q *Query) Resume(from port.Position) { q.since, q.badSince, q.Epoch = &from.ID, nil, from.Epoch }
+
+// PlainRequest gathers the URL's subscriptions, which share one cursor. One that is invalid refuses them all.
+func (q *Query) PlainRequest(asked time.Time) (session.Request, error) {
+	r := session.Request{Resume: feed.Resume{Since: q.since, Epoch: q.Epoch, Asked: asked}, AllOrNone: true}
+	if len(q.topics) == 0 {
+		return r, port.Refuse(port.Invalid, "name a subscription in the URL, as in ?topic=orders")
+	}
+	for _, t := range q.topics {
+		if why := cmp.Or(q.badSince, t.check()); why != nil {
+			return r, why
+		}
+		r.Subs = append(r.Subs, &session.Subscription{Filter: t.filter()})
+	}
+	return r, nil
+}
+
+// KioskRequest is like PlainRequest, but names the subscriptions. It has s refuse those that are invalid.
+func (q *Query) KioskRequest(s *session.Session, asked time.Time) session.Request {
+	r := session.Request{Resume: feed.Resume{Since: q.since, Epoch: q.Epoch, Asked: asked}}
+	for _, t := range q.topics {
+		sub := &session.Subscription{Filter: t.filter(), Name: NameOf(q.identifier(t))}
+		if why := cmp.Or(q.badSince, t.check()); why != nil {
+			s.Refuse(sub, why)
+		} else {
+			r.Subs = append(r.Subs, sub)
+		}
+	}
+	return r
+}
