@@ -29,7 +29,8 @@ func (b *Bridge) Head(ctx context.Context, topic string) (Position, error) {
 
 // Revoke ends an identity's subscriptions that could see a subject of a [Consented]
 // topic, and drops their queued events. An empty subject means the whole topic. With
-// an empty topic too, it closes the identity's sockets.
+// an empty topic too, it closes the identity's sockets. On a topic with Wildcards, the
+// subject may be a pattern.
 //
 // Change your own records first. A bridge made by [New] stores nothing and tells no
 // other bridge, so its [Authorizer] decides about the next subscription. The bridge
@@ -40,7 +41,8 @@ func (b *Bridge) Revoke(ctx context.Context, identity, topic, subject string) er
 	}
 	guard, f := b.hub().Guard(), port.Filter{Topic: topic, Subject: subject}
 	if f != (port.Filter{}) {
-		if err := guard.CheckGrantable(f); err != nil {
+		var err error
+		if f, err = guard.Grantable(f); err != nil {
 			return err
 		}
 	}

@@ -39,7 +39,7 @@ func New(log Log, opts Options) (*Bridge, error) {
 		topics = append(topics, catalog.Topic{
 			Name: t.Name, Description: t.Description,
 			Reach: catalog.Reach(cmp.Or(t.Reach, Principal)), OwnedBySubject: t.OwnedBySubject, Roles: slices.Clone(t.Roles),
-			Types: t.Types, PayloadSchema: t.PayloadSchema, Lenient: t.Lenient, IgnoreFormats: t.IgnoreFormats,
+			Types: t.Types, PayloadSchema: t.PayloadSchema, Lenient: t.Lenient, IgnoreFormats: t.IgnoreFormats, Wildcards: t.Wildcards,
 		})
 	}
 	cat, err := catalog.New(topics, catalog.Limits{MaxEventBytes: cmp.Or(opts.MaxEventBytes, 512<<10), MaxEventDepth: cmp.Or(opts.MaxEventDepth, 128)})

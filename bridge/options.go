@@ -58,6 +58,11 @@ type Topic struct {
 	Lenient bool
 	// IgnoreFormats turns off the validation of "format" in Types and PayloadSchema.
 	IgnoreFormats bool
+	// Wildcards lets a subject that is read or revoked be a NATS pattern: * is one token,
+	// and a final > is one or more. The [Authorizer] is then asked about the pattern, and
+	// must allow it only if the caller may read all that it can match. It does not go
+	// with OwnedBySubject.
+	Wildcards bool
 }
 
 // Reach says who may read a topic.

@@ -141,6 +141,8 @@ type Topic struct {
 	// Owner is "header" or "subject" for a principal topic, and otherwise empty.
 	Owner string   `setting:"owner,word"`
 	Roles []string `setting:"roles"`
+	// Wildcards lets a subject that is read, granted or revoked be a NATS pattern.
+	Wildcards bool `setting:"wildcards"`
 	// GrantFromClaims are subjects in which {/pointer} stands for a claim of the token.
 	GrantFromClaims []string `setting:"grant_from_claims"`
 	// Types holds the JSON Schema of each allowed entity type.

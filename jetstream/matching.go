@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
@@ -24,7 +23,8 @@ func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through ui
 	switch {
 	case f.WholeTopic():
 		subjects = []string{l.natsSubject(f.Topic, ">"), l.natsSubject(f.Topic, "")}
-	case isNATSFilter(f.Subject):
+	// On a topic owned by subject, the subject is an identity. One that is no valid subject has no events.
+	case f.Pattern || port.CheckSubject(f.Subject) == nil:
 		subjects = []string{l.natsSubject(f.Topic, f.Subject)}
 	}
 	before, err := l.Bounds(ctx)
@@ -65,18 +65,6 @@ func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through ui
 	}
 	page.First, page.Last, page.Holes = now.First, now.Last, now.Holes
 	return page, err
-}
-
-// isNATSFilter reports whether NATS can match a subject or a pattern. On a topic owned by
-// subject, the subject is an identity, which may be any text.
-func isNATSFilter(subject string) bool {
-	tokens := strings.Split(subject, ".")
-	for i, token := range tokens {
-		if token == "*" || token == ">" && i == len(tokens)-1 {
-			tokens[i] = "x"
-		}
-	}
-	return port.CheckSubject(strings.Join(tokens, ".")) == nil
 }
 
 // readSubject returns the messages of a NATS subject or pattern that follow an id, and

@@ -70,10 +70,10 @@ type Store interface {
 	// AwaitCurrent returns nil once that holds as of the call. It waits for a store
 	// that is slow, but not for one that is known to be down.
 	AwaitCurrent(context.Context) error
-	// Lookup reports whether a stored grant covers the filter. It also returns the
+	// Lookup returns the stored grants that cover the filter. It also returns the
 	// revocations that overlap the filter and that no later grant has lifted. The
 	// zero filter stands for the identity itself. It answers from memory.
-	Lookup(identity string, f port.Filter) (granted bool, revoked []Revocation)
+	Lookup(identity string, f port.Filter) (granted []port.Filter, revoked []Revocation)
 	// Revoke stores a revocation, and returns nil once it is enforced in this process.
 	Revoke(ctx context.Context, identity string, f port.Filter) error
 }

@@ -52,9 +52,11 @@ func (g *Guard) decide(c Caller, p *Permit) (undecided bool, err error) {
 			return false, forbid(t, "needs another role")
 		}
 	case t.Reach == catalog.Consented:
-		granted, revoked := lookup(g.opts.Store, c.Identity, p.Filter)
+		stored, revoked := lookup(g.opts.Store, c.Identity, p.Filter)
+		// A stored pattern grants nothing once the topic's wildcards are switched off.
+		granted := slices.ContainsFunc(stored, func(f port.Filter) bool { return t.Wildcards || !f.Pattern })
 		switch {
-		case (granted || cred.carries(p.Filter)) && cred.lifts(revoked):
+		case (granted || cred.carries(t, p.Filter)) && cred.lifts(t, revoked):
 		case g.opts.App != nil:
 			return true, nil
 		default:
@@ -80,7 +82,7 @@ func (g *Guard) askApp(ctx context.Context, c Caller, p *Permit) error {
 }
 
 func noGrant(cred *Credential, p *Permit, revoked []Revocation) error {
-	if len(revoked) > 0 && cred.IsToken && cred.IssuedAt == 0 && cred.carries(p.Filter) {
+	if len(revoked) > 0 && cred.IsToken && cred.IssuedAt == 0 && cred.carries(p.Topic, p.Filter) {
 		return port.Refuse(port.Forbidden, "the grant was revoked, and a token without iat never counts as newer")
 	}
 	return forbid(p.Topic, "needs a grant that covers this subscription")

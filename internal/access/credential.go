@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -12,7 +13,7 @@ import (
 type Credential struct {
 	// Roles are those beside the caller's Role.
 	Roles []string
-	// Grants are each "topic" or "topic:subject".
+	// Grants are each "topic", "topic:subject" or "topic:pattern".
 	Grants []string
 	// Operator may read every event of every topic.
 	Operator bool
@@ -50,11 +51,11 @@ func (c Caller) hasRole(role string) bool {
 	return c.Role == role || slices.Contains(c.credential().Roles, role)
 }
 
-// carries reports whether one of the credential's own grants covers the filter.
-func (c *Credential) carries(f port.Filter) bool {
+// carries reports whether one of the credential's own grants covers a filter of a topic.
+func (c *Credential) carries(t *catalog.Topic, f port.Filter) bool {
 	return slices.ContainsFunc(c.Grants, func(grant string) bool {
 		topic, subject, hasSubject := strings.Cut(grant, ":")
-		return (!hasSubject || subject != "") && port.Filter{Topic: topic, Subject: subject}.Covers(f)
+		return topic == t.Name && (!hasSubject || subject != "") && t.Filter(subject).Covers(f)
 	})
 }
 
@@ -70,8 +71,8 @@ func (c *Credential) newer(r Revocation) bool {
 
 // lifts reports whether the credential undoes all the revocations. It must be newer
 // than each, and grant again what that one took away.
-func (c *Credential) lifts(revoked []Revocation) bool {
-	return !slices.ContainsFunc(revoked, func(r Revocation) bool { return !c.newer(r) || !c.carries(r.Filter) })
+func (c *Credential) lifts(t *catalog.Topic, revoked []Revocation) bool {
+	return !slices.ContainsFunc(revoked, func(r Revocation) bool { return !c.newer(r) || !c.carries(t, r.Filter) })
 }
 
 // CheckRevoked refuses a caller whose credential is void because the whole identity was revoked.
@@ -93,9 +94,9 @@ func CheckRevoked(store Store, c Caller) error {
 	return nil
 }
 
-func lookup(store Store, identity string, f port.Filter) (granted bool, revoked []Revocation) {
+func lookup(store Store, identity string, f port.Filter) (granted []port.Filter, revoked []Revocation) {
 	if store == nil {
-		return false, nil
+		return nil, nil
 	}
 	return store.Lookup(identity, f)
 }

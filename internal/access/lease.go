@@ -48,7 +48,8 @@ type Lease struct {
 // Permit allows one read.
 type Permit struct {
 	// Filter is what may be read. On a topic owned by subject it is the caller's own
-	// subject, also if the whole topic was asked for.
+	// subject, also if the whole topic was asked for. Unlike the filter that was asked
+	// for, it says whether it is a pattern.
 	Filter    port.Filter
 	Topic     *catalog.Topic
 	withdrawn atomic.Bool
@@ -110,7 +111,7 @@ func (l *Lease) Authorize(ctx context.Context, f port.Filter) (*Permit, error) {
 		caller, revocations, renewals := l.caller, l.revocations, l.renewals
 		l.mu.Unlock()
 
-		permit := &Permit{Filter: f, Topic: topic}
+		permit := &Permit{Filter: topic.Filter(f.Subject), Topic: topic}
 		if topic.OwnedBySubject && f.WholeTopic() {
 			permit.Filter.Subject = caller.Identity
 		}

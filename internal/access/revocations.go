@@ -6,9 +6,13 @@ import "github.com/jetbridge/jetbridge/internal/port"
 // because a read of a whole topic overlaps the revocations of all its subjects.
 type revocations map[scope]map[port.Filter]revocation
 
-type scope struct{ identity, topic string }
+// scope groups keys. Patterns are kept apart, as they cannot be looked up by a subject.
+type scope struct {
+	identity, topic string
+	patterns        bool
+}
 
-func scopeOf(k Key) scope { return scope{k.Identity, k.Filter.Topic} }
+func scopeOf(k Key) scope { return scope{k.Identity, k.Filter.Topic, k.Filter.Pattern} }
 
 func (rs revocations) get(k Key) (revocation, bool) {
 	r, ok := rs[scopeOf(k)][k.Filter]
@@ -41,15 +45,21 @@ func (rs revocations) all(yield func(Key, revocation) bool) {
 }
 
 func (rs revocations) eachOverlapping(k Key, visit func(overlap Key, r revocation)) {
-	filters := rs[scopeOf(k)]
-	if k.Filter.WholeTopic() {
+	compareAll := func(filters map[port.Filter]revocation) {
 		for f, r := range filters {
-			visit(Key{k.Identity, f}, r)
+			if overlap, ok := f.Overlap(k.Filter); ok {
+				visit(Key{k.Identity, overlap}, r)
+			}
 		}
+	}
+	compareAll(rs[scope{k.Identity, k.Filter.Topic, true}])
+	others := rs[scope{k.Identity, k.Filter.Topic, false}]
+	if !k.Filter.OneSubject() {
+		compareAll(others)
 		return
 	}
 	for f := range k.Filter.Covering {
-		if r, ok := filters[f]; ok {
+		if r, ok := others[f]; ok {
 			visit(k, r)
 		}
 	}

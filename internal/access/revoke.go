@@ -9,13 +9,16 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// CheckGrantable refuses a filter that cannot be granted or revoked.
-func (g *Guard) CheckGrantable(f port.Filter) error {
+// Grantable validates a filter that is to be granted or revoked, and returns it as the catalog reads it.
+func (g *Guard) Grantable(f port.Filter) (port.Filter, error) {
 	t, err := g.opts.Catalog.Find(f)
-	if err == nil && t.Reach != catalog.Consented {
-		err = port.Refuse(port.Invalid, "the topic %s has the reach %s, and only a consented one has grants", t.Name, t.Reach)
+	switch {
+	case err != nil:
+		return f, err
+	case t.Reach != catalog.Consented:
+		return f, port.Refuse(port.Invalid, "the topic %s has the reach %s, and only a consented one has grants", t.Name, t.Reach)
 	}
-	return err
+	return t.Filter(f.Subject), nil
 }
 
 // Revoke takes from an identity what a filter selects. The zero filter revokes the
@@ -45,31 +48,26 @@ func (l *Lease) enforce(f port.Filter) {
 	l.revocations++
 	caller, permits := l.caller, slices.Clone(l.permits)
 	l.mu.Unlock()
-	switch {
-	case l.guard.outlives(caller, f):
-	case f == port.Filter{}:
-		l.holder.End(port.Refuse(port.Revoked, "the credential was revoked"))
-	default:
-		for _, p := range permits {
-			if _, overlaps := f.Overlap(p.Filter); overlaps {
-				p.withdrawn.Store(true)
-			}
+	if f == (port.Filter{}) {
+		// A revocation can arrive late, when the caller already has a newer credential.
+		if store := l.guard.opts.Store; store == nil || CheckRevoked(store, caller) != nil {
+			l.holder.End(port.Refuse(port.Revoked, "the credential was revoked"))
 		}
-		l.holder.DropWithdrawn()
+		return
 	}
+	for _, p := range permits {
+		if overlap, ok := f.Overlap(p.Filter); ok && !l.guard.lifted(caller, p.Topic, overlap) {
+			p.withdrawn.Store(true)
+		}
+	}
+	l.holder.DropWithdrawn()
 }
 
-// outlives reports whether a revocation that arrives late has already been lifted
-// for the caller, by a newer credential or a later grant.
-func (g *Guard) outlives(c Caller, f port.Filter) bool {
-	switch {
-	case g.opts.Store == nil:
-		return false
-	case f == port.Filter{}:
-		return CheckRevoked(g.opts.Store, c) == nil
-	}
-	_, revoked := g.opts.Store.Lookup(c.Identity, f)
-	return c.credential().lifts(revoked)
+// lifted reports whether a revocation that arrives late has already been lifted for a
+// filter, by the caller's newer credential or by a later grant.
+func (g *Guard) lifted(c Caller, t *catalog.Topic, f port.Filter) bool {
+	_, revoked := lookup(g.opts.Store, c.Identity, f)
+	return g.opts.Store != nil && c.credential().lifts(t, revoked)
 }
 
 // EndAll ends the lease of every caller who is not anonymous.

@@ -2,6 +2,7 @@ package access
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/port"
@@ -29,8 +30,10 @@ type Record struct {
 // Table holds the latest record of each key, and decides which revocations a later
 // grant has lifted. It does no I/O, and its user does the locking.
 type Table struct {
-	grants  map[Key]grant
-	revoked revocations
+	grants map[Key]grant
+	// patterns lists those keys of grants that are patterns.
+	patterns map[scope][]port.Filter
+	revoked  revocations
 	// stored counts the keys of grants and revoked.
 	stored int
 	// unstored holds the revocations that apply although the store lacks them. See unstored.go.
@@ -50,18 +53,18 @@ type revocation struct {
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{grants: map[Key]grant{}, revoked: revocations{}, unstored: revocations{}}
+	return &Table{grants: map[Key]grant{}, patterns: map[scope][]port.Filter{}, revoked: revocations{}, unstored: revocations{}}
 }
 
 // Lookup answers [Store.Lookup].
-func (t *Table) Lookup(identity string, f port.Filter) (granted bool, revoked []Revocation) {
+func (t *Table) Lookup(identity string, f port.Filter) (granted []port.Filter, revoked []Revocation) {
 	k := Key{identity, f}
 	t.eachOverlapping(k, func(overlap Key, r revocation) {
 		if !t.lifted(overlap, r) {
 			revoked = append(revoked, Revocation{Filter: overlap.Filter, At: r.at, Learned: r.learned})
 		}
 	})
-	t.eachCovering(k, func(port.Filter, grant) { granted = true })
+	t.eachCovering(k, func(f port.Filter, _ grant) { granted = append(granted, f) })
 	return granted, revoked
 }
 
@@ -78,6 +81,11 @@ func (t *Table) eachCovering(k Key, visit func(port.Filter, grant)) {
 	for f := range k.Filter.Covering {
 		if g, ok := t.grants[Key{k.Identity, f}]; ok {
 			visit(f, g)
+		}
+	}
+	for _, f := range t.patterns[scope{k.Identity, k.Filter.Topic, true}] {
+		if f.Covers(k.Filter) {
+			visit(f, t.grants[Key{k.Identity, f}])
 		}
 	}
 }
@@ -103,12 +111,29 @@ func (t *Table) Apply(r Record, now time.Time) (enforce bool) {
 	}
 	if !r.Revokes {
 		t.revoked.remove(r.Key)
-		t.grants[r.Key] = grant{r.Seq, r.At}
+		t.putGrant(r.Key, grant{r.Seq, r.At})
 		return false
 	}
-	delete(t.grants, r.Key)
+	t.removeGrant(r.Key)
 	t.revoked.put(r.Key, revocation{seq: r.Seq, at: r.At, learned: now, restored: r.Restored})
 	return !known
+}
+
+func (t *Table) putGrant(k Key, g grant) {
+	if _, had := t.grants[k]; !had && k.Filter.Pattern {
+		t.patterns[scopeOf(k)] = append(t.patterns[scopeOf(k)], k.Filter)
+	}
+	t.grants[k] = g
+}
+
+func (t *Table) removeGrant(k Key) {
+	delete(t.grants, k)
+	s := scopeOf(k)
+	if rest := slices.DeleteFunc(t.patterns[s], func(f port.Filter) bool { return f == k.Filter }); len(rest) > 0 {
+		t.patterns[s] = rest
+	} else {
+		delete(t.patterns, s)
+	}
 }
 
 // find returns the key's revocation that was made at a given time, stored or not.

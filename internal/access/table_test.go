@@ -32,13 +32,13 @@ func TestTheLatestRecordsDecideAsTheWholeHistory(t *testing.T) {
 				granted, revoked := m.Lookup("anna", port.Filter{Topic: "orders", Subject: read})
 				wantRevoked := slices.Contains(parts, "revoke")
 				wantReadable := !wantRevoked && !slices.Contains(parts, "")
-				if (len(revoked) > 0) != wantRevoked || (granted && len(revoked) == 0) != wantReadable {
+				if (len(revoked) > 0) != wantRevoked || (granted != nil && len(revoked) == 0) != wantReadable {
 					t.Fatalf("reading %q with %v: granted %v, revoked %v", read, last, granted, revoked)
 				}
 			}
 		}
-		for _, other := range []scope{{"ben", "orders"}, {"anna", "chat"}, {"anna", ""}} {
-			if granted, revoked := m.Lookup(other.identity, port.Filter{Topic: other.topic}); granted || revoked != nil {
+		for _, other := range []struct{ identity, topic string }{{"ben", "orders"}, {"anna", "chat"}, {"anna", ""}} {
+			if granted, revoked := m.Lookup(other.identity, port.Filter{Topic: other.topic}); granted != nil || revoked != nil {
 				t.Fatalf("%v is affected", other)
 			}
 		}

@@ -148,6 +148,7 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 			Roles:          t.Roles,
 			Types:          t.Types,
 			PayloadSchema:  t.PayloadSchema,
+			Wildcards:      t.Wildcards,
 			Lenient:        t.Lenient,
 			IgnoreFormats:  t.Formats != nil && !*t.Formats,
 			State:          t.State,

@@ -35,6 +35,7 @@ func (a *app) mountRelay(state relay.State) error {
 			NATSSubject:    strings.TrimPrefix(a.cfg.Stream.SubjectPrefix+"."+t.Name, "."),
 			OwnedBySubject: t.Owner == "subject",
 			KeepsState:     t.State,
+			Wildcards:      t.Wildcards,
 		})
 	}
 	r := relay.New(a.js, relay.Options{

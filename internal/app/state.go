@@ -14,10 +14,12 @@ import (
 // mountState wires the state fold and publishing over HTTP.
 func (a *app) mountState() error {
 	var topics []string
+	wildcards := map[string]bool{}
 	rules := map[string]string{}
 	for _, t := range a.cfg.Topics {
 		if t.State {
 			topics = append(topics, t.Name)
+			wildcards[t.Name] = t.Wildcards
 			rules[t.Name] = a.hub.Catalog().Fingerprint(t.Name)
 		}
 	}
@@ -27,6 +29,7 @@ func (a *app) mountState() error {
 		SubjectPrefix: a.cfg.Stream.SubjectPrefix,
 		Managed:       a.cfg.Stream.Manage,
 		Topics:        topics,
+		Wildcards:     wildcards,
 		Rules:         rules,
 		MaxBytes:      a.cfg.Limits.MaxStateBytes,
 		Logger:        a.logger,
@@ -34,7 +37,7 @@ func (a *app) mountState() error {
 	a.router.MountState(a.readers(), httpapi.State{
 		Keeps: keeper.Keeps,
 		Read: func(ctx context.Context, f port.Filter) (httpapi.StateView, error) {
-			return keeper.Read(ctx, f.Topic, f.Subject)
+			return keeper.Read(ctx, f)
 		},
 		MarkComplete: keeper.MarkComplete,
 	})

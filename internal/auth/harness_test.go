@@ -53,13 +53,16 @@ func (l *ledger) AwaitCurrent(context.Context) error {
 	return nil
 }
 
-func (l *ledger) Lookup(_ string, f port.Filter) (bool, []access.Revocation) {
+func (l *ledger) Lookup(_ string, f port.Filter) (granted []port.Filter, _ []access.Revocation) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.lagging {
-		return true, nil
+	if l.granted || l.lagging {
+		granted = []port.Filter{f}
 	}
-	return l.granted, l.revoked[f.Topic]
+	if l.lagging {
+		return granted, nil
+	}
+	return granted, l.revoked[f.Topic]
 }
 
 func (l *ledger) Current() bool { return !l.down }

@@ -107,7 +107,7 @@ func checkGrants(grants []string) error {
 		topic, subject, narrowed := strings.Cut(grant, ":")
 		err := port.CheckTopic(topic)
 		if err == nil && narrowed {
-			err = port.CheckSubject(subject)
+			err = port.CheckPattern(subject)
 		}
 		if err != nil {
 			return fmt.Errorf("the grant %.60q is not topic or topic:subject: %w", grant, err)

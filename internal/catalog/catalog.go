@@ -57,7 +57,7 @@ func (c *Catalog) Spec(stream string) port.Spec {
 }
 
 // Find returns the topic of a filter that a client or a producer wrote. It refuses
-// an unknown topic and an invalid subject.
+// an unknown topic and an invalid subject. [Topic.Filter] then tells a pattern from a subject.
 func (c *Catalog) Find(f port.Filter) (*Topic, error) {
 	t := c.topics[f.Topic]
 	if t == nil {
@@ -67,10 +67,14 @@ func (c *Catalog) Find(f port.Filter) (*Topic, error) {
 		}
 		return nil, port.Refuse(port.UnknownTopic, "there is no topic %.60q%s", f.Topic, hint)
 	}
-	if !f.WholeTopic() {
-		if err := port.CheckSubject(f.Subject); err != nil {
-			return nil, port.Refuse(port.Invalid, "%s", err)
-		}
+	if f.WholeTopic() {
+		return t, nil
+	}
+	if !t.Wildcards && port.HasWildcard(f.Subject) {
+		return nil, port.Refuse(port.Invalid, "the subject holds a wildcard, but the topic does not have wildcards: true")
+	}
+	if err := port.CheckPattern(f.Subject); err != nil {
+		return nil, port.Refuse(port.Invalid, "%s", err)
 	}
 	return t, nil
 }

@@ -60,6 +60,9 @@ func (c *Catalog) Decode(t *Topic, subject string, m port.Message) (e port.Event
 // Check validates a message exactly as Decode will once it is stored. The error is a
 // *port.Refusal: UnknownTopic, TooLarge, or Invalid with the reason in one sentence.
 func (c *Catalog) Check(topic, subject string, header map[string][]string, body []byte) error {
+	if port.HasWildcard(subject) {
+		return port.Refuse(port.Invalid, "the subject holds a wildcard, and nothing is published to a pattern")
+	}
 	t, err := c.Find(port.Filter{Topic: topic, Subject: subject})
 	if err != nil {
 		return err

@@ -33,12 +33,21 @@ type Topic struct {
 	IgnoreFormats  bool
 	// State is true if the bridge keeps the topic's state.
 	State bool
+	// Wildcards is true if a subject that is read, granted or revoked may be a pattern.
+	Wildcards bool
 
 	rule *schema.Rule
 }
 
 // NeedsAudience reports whether only the identities that an event names may read it.
 func (t *Topic) NeedsAudience() bool { return t.Reach == Principal && !t.OwnedBySubject }
+
+// Filter returns the filter that a subject stands for on this topic. It is a pattern only
+// if the topic allows wildcards, and the subject is a valid pattern.
+func (t *Topic) Filter(subject string) port.Filter {
+	pattern := t.Wildcards && port.HasWildcard(subject) && port.CheckPattern(subject) == nil
+	return port.Filter{Topic: t.Name, Subject: subject, Pattern: pattern}
+}
 
 // Problems ranges over the rules that the declaration breaks. Each comes as the key
 // of the setting at fault, and the rest of a sentence about that key.
@@ -55,6 +64,7 @@ func (t *Topic) Problems(yield func(key, problem string) bool) {
 			fmt.Sprintf("must be principal, published, consented or role, not %.60q", t.Reach),
 		},
 		{t.OwnedBySubject && t.Reach != Principal, "owner", "goes only with reach: principal; remove one of them, as no other topic is owned by subject"},
+		{t.OwnedBySubject && t.Wildcards, "wildcards", "does not go with owner: subject, where each identity reads only its own subject; remove one of them"},
 		{t.Reach == Role && len(t.Roles) == 0, "reach", "is role, which needs roles, such as [staff]"},
 		{t.Reach != Role && len(t.Roles) > 0, "roles", "goes only with reach: role; set that, or remove roles"},
 		{slices.Contains(t.Roles, ""), "roles", "has an empty role; remove it"},

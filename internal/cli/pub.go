@@ -88,7 +88,7 @@ func (c *pubCmd) Run(ctx context.Context, p Process) error {
 }
 
 func (c *pubCmd) subject() (string, error) {
-	subject, err := parseTarget(c.Target)
+	subject, err := parseTarget(c.Target, port.CheckSubject)
 	if err != nil || c.SubjectPrefix == "" {
 		return subject, err
 	}

@@ -27,7 +27,7 @@ const (
 )
 
 type tailCmd struct {
-	Targets []string `arg:"" name:"topic[:subject]" help:"What to follow, such as orders or orders:42."`
+	Targets []string `arg:"" name:"topic[:subject]" help:"What to follow, such as orders, orders:42 or, with wildcards, 'orders:eu.>'."`
 
 	URL   string `default:"http://127.0.0.1:8080" env:"JETBRIDGE_URL" help:"The bridge's HTTP address, with its base_path."`
 	Since string `placeholder:"ID" help:"Start after this id; 0 is the stream's start. The default is now."`
@@ -52,7 +52,7 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 	}
 	f := &tailer{out: p.Stdout, log: p.logger(config.Default().Log)}
 	for _, text := range c.Targets {
-		target, err := parseTarget(text)
+		target, err := parseTarget(text, port.CheckPattern)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 
 // parseTarget validates "topic", "topic.subject" or "topic:subject". It returns the form
 // with a dot, which both NATS and the bridge accept.
-func parseTarget(text string) (string, error) {
+func parseTarget(text string, checkSubject func(string) error) (string, error) {
 	topic := text
 	if i := strings.IndexAny(text, ".:"); i >= 0 {
 		topic = text[:i]
@@ -21,7 +21,7 @@ func parseTarget(text string) (string, error) {
 		return topic, nil
 	}
 	subject := text[len(topic)+1:]
-	if err := port.CheckSubject(subject); err != nil {
+	if err := checkSubject(subject); err != nil {
 		return "", fmt.Errorf("%.80q: %w", text, err)
 	}
 	return topic + "." + subject, nil

@@ -236,13 +236,13 @@ func (s *Store) await(ctx context.Context) error {
 }
 
 // Lookup implements [access.Store].
-func (s *Store) Lookup(identity string, f port.Filter) (granted bool, revoked []access.Revocation) {
+func (s *Store) Lookup(identity string, f port.Filter) (granted []port.Filter, revoked []access.Revocation) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.table.Lookup(identity, f)
 }
 
-// Grant stores a grant of a valid topic, or of a valid subject of it. When it returns
+// Grant stores a grant of a filter that [access.Guard.Grantable] returned. When it returns
 // nil the grant is in force here. Every error is a *port.Refusal.
 func (s *Store) Grant(ctx context.Context, identity string, f port.Filter) error {
 	k := access.Key{Identity: identity, Filter: f}

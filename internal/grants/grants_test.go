@@ -102,7 +102,7 @@ func (r *replica) says(identity, topic, subject string) string {
 	switch granted, revoked := r.Lookup(identity, filter(topic, subject)); {
 	case len(revoked) > 0:
 		return opRevoke
-	case granted:
+	case granted != nil:
 		return opGrant
 	}
 	return "nothing"
@@ -200,7 +200,7 @@ func TestVersion1OfTheStoredFormat(t *testing.T) {
 		a.want("anna", "orders", "42", c[1])
 	}
 
-	must(a.js.Publish(t.Context(), subject, []byte(`{"v":2,"identity":["anna"]}`)))
+	must(a.js.Publish(t.Context(), subject, []byte(`{"v":3,"identity":["anna"]}`)))
 	if err := a.Sync(t.Context()); !errors.Is(err, errNewerFormat) || a.AwaitCurrent(t.Context()) == nil {
 		t.Errorf("a record of a later format may be a revocation, but got %v", err)
 	}

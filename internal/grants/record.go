@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,9 +12,13 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// version is that of the stored format, which docs/formats.md describes. Every
-// later release must go on reading it.
-const version = 1
+// The versions of the stored format, which docs/formats.md describes. Every later release
+// must go on reading them. A record has the lowest version that can hold it.
+const (
+	literalVersion = 1
+	// patternVersion stops a bridge that would take a pattern for a subject.
+	patternVersion = 2
+)
 
 // The kinds of record.
 const (
@@ -37,6 +40,10 @@ type record struct {
 
 // encode returns the body of a record's message.
 func encode(r access.Record) ([]byte, error) {
+	version := literalVersion
+	if r.Filter.Pattern {
+		version = patternVersion
+	}
 	return json.Marshal(record{
 		Version: version, Op: opOf(r), Identity: r.Identity, Topic: r.Filter.Topic, Subject: r.Filter.Subject, At: r.At, Restored: r.Restored,
 	})
@@ -69,16 +76,18 @@ func decode(body []byte) (access.Record, error) {
 	var head struct {
 		Version int `json:"v"`
 	}
-	if json.Unmarshal(body, &head) == nil && head.Version > version {
+	if json.Unmarshal(body, &head) == nil && head.Version > patternVersion {
 		return access.Record{}, errNewerFormat
 	}
 	var r record
 	switch err := json.Unmarshal(body, &r); {
 	case err != nil:
 		return access.Record{}, errors.New("it is not a JSON record")
-	case r.Version != version || r.At.IsZero() || r.Op != opRevoke && (r.Op != opGrant || r.Topic == ""):
-		return access.Record{}, fmt.Errorf("it is not a grant or a revocation of version %d", version)
+	case r.Version < literalVersion || r.At.IsZero() || r.Op != opRevoke && (r.Op != opGrant || r.Topic == ""):
+		return access.Record{}, errors.New("it is not a grant or a revocation")
+	case port.HasWildcard(r.Subject) && (r.Version < patternVersion || port.CheckPattern(r.Subject) != nil):
+		return access.Record{}, errors.New("its subject has a wildcard, but is not a valid pattern of version 2")
 	}
-	k := access.Key{Identity: r.Identity, Filter: port.Filter{Topic: r.Topic, Subject: r.Subject}}
+	k := access.Key{Identity: r.Identity, Filter: port.Filter{Topic: r.Topic, Subject: r.Subject, Pattern: port.HasWildcard(r.Subject)}}
 	return access.Record{Key: k, Revokes: r.Op == opRevoke, At: r.At, Restored: r.Restored}, nil
 }

@@ -102,5 +102,5 @@ func (rt *Router) filterOf(req grantRequest, needsTopic bool) (f port.Filter, er
 		f.Subject = *req.Subject
 	}
 	f.Topic = *req.Topic
-	return f, rt.hub.Guard().CheckGrantable(f)
+	return rt.hub.Guard().Grantable(f)
 }

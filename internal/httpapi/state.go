@@ -77,7 +77,7 @@ func pathSubject(r *http.Request) (string, error) {
 	if !strings.HasSuffix(r.Pattern, "{subject...}") {
 		return "", nil
 	}
-	if err := port.CheckSubject(subject); err != nil {
+	if err := port.CheckPattern(subject); err != nil {
 		return "", port.Refuse(port.Invalid, "%v", err)
 	}
 	return subject, nil

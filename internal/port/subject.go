@@ -40,7 +40,7 @@ func CheckSubject(s string) error {
 		case "":
 			return errors.New("the subject has an empty part between its dots")
 		case "*", ">":
-			return errors.New("the subject holds a wildcard, but subjects match exactly")
+			return errors.New("the subject holds a wildcard, where only a literal subject can be used")
 		}
 	}
 	return nil

@@ -10,6 +10,9 @@ import (
 // It gives the same result as [Subscription.matches], which a replay uses.
 type index struct {
 	lists map[indexKey][]*Subscription
+	// patterns holds each topic's patterns that have subscriptions, and uses counts those.
+	patterns map[string]*port.Tree
+	uses     map[port.Filter]int
 	// operators counts the subscriptions to which audiences do not apply.
 	operators int
 }
@@ -23,7 +26,9 @@ type indexKey struct {
 
 var operator = access.Viewer{SeesAll: true}
 
-func newIndex() index { return index{lists: map[indexKey][]*Subscription{}} }
+func newIndex() index {
+	return index{lists: map[indexKey][]*Subscription{}, patterns: map[string]*port.Tree{}, uses: map[port.Filter]int{}}
+}
 
 // keys ranges over the subscription's keys: slot 0 for events with no audience, and slot 1 for the others.
 func (sub *Subscription) keys(yield func(slot int, key indexKey) bool) {
@@ -39,6 +44,9 @@ func (sub *Subscription) keys(yield func(slot int, key indexKey) bool) {
 }
 
 func (x *index) add(sub *Subscription) {
+	if f := sub.permit.Filter; f.Pattern {
+		x.addPattern(f)
+	}
 	for slot, key := range sub.keys {
 		sub.places[slot] = len(x.lists[key])
 		x.lists[key] = append(x.lists[key], sub)
@@ -49,6 +57,9 @@ func (x *index) add(sub *Subscription) {
 }
 
 func (x *index) remove(sub *Subscription) {
+	if f := sub.permit.Filter; f.Pattern {
+		x.removePattern(f)
+	}
 	for slot, key := range sub.keys {
 		list := x.lists[key]
 		last := len(list) - 1
@@ -67,19 +78,44 @@ func (x *index) remove(sub *Subscription) {
 	}
 }
 
+func (x *index) addPattern(f port.Filter) {
+	if x.patterns[f.Topic] == nil {
+		x.patterns[f.Topic] = &port.Tree{}
+	}
+	x.patterns[f.Topic].Add(f.Subject)
+	x.uses[f]++
+}
+
+func (x *index) removePattern(f port.Filter) {
+	if x.uses[f]--; x.uses[f] == 0 {
+		delete(x.uses, f)
+		x.patterns[f.Topic].Remove(f.Subject)
+	}
+}
+
 // fanOut queues an event for the live subscriptions that match it.
 func (x *index) fanOut(e *feed.Entry) {
 	for filter := range (port.Filter{Topic: e.Topic, Subject: e.Subject}).Covering {
-		if e.Audience == nil {
-			x.offer(e, indexKey{filter: filter})
-			continue
+		x.fanOutTo(e, filter)
+	}
+	if tree := x.patterns[e.Topic]; tree != nil {
+		for pattern := range tree.Patterns(e.Subject) {
+			x.fanOutTo(e, port.Filter{Topic: e.Topic, Subject: pattern, Pattern: true})
 		}
-		for _, identity := range e.Audience {
-			x.offer(e, indexKey{filter, access.Viewer{Identity: identity}})
-		}
-		if x.operators > 0 {
-			x.offer(e, indexKey{filter, operator})
-		}
+	}
+}
+
+// fanOutTo queues an event for the subscriptions with one filter that its audience admits.
+func (x *index) fanOutTo(e *feed.Entry, filter port.Filter) {
+	if e.Audience == nil {
+		x.offer(e, indexKey{filter: filter})
+		return
+	}
+	for _, identity := range e.Audience {
+		x.offer(e, indexKey{filter, access.Viewer{Identity: identity}})
+	}
+	if x.operators > 0 {
+		x.offer(e, indexKey{filter, operator})
 	}
 }
 

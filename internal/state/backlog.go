@@ -54,11 +54,11 @@ type changes struct {
 	all         iter.Seq[*entry]
 }
 
-// changes selects one subject's entries, or all if only is empty, without looking at the others.
-func (s *segment) changes(only string) changes {
+// changes selects the entries that a filter matches, without looking at the others.
+func (s *segment) changes(only port.Filter) changes {
 	count, at := len(s.entries), func(i int) *entry { return &s.entries[i] }
-	if only != "" {
-		ids := s.ids[only]
+	if !only.WholeTopic() {
+		ids := s.idsOf(only)
 		count, at = len(ids), func(i int) *entry { return &s.entries[s.search(ids[i])] }
 	}
 	c := changes{count: count, all: func(yield func(*entry) bool) {
@@ -72,6 +72,20 @@ func (s *segment) changes(only string) changes {
 		c.first, c.last = at(0).ID, at(count-1).ID
 	}
 	return c
+}
+
+// idsOf returns, in order, the ids of the entries of one subject or of a pattern.
+func (s *segment) idsOf(only port.Filter) (ids []uint64) {
+	if !only.Pattern {
+		return s.ids[only.Subject]
+	}
+	for name, more := range s.ids {
+		if only.MatchesSubject(name) {
+			ids = append(ids, more...)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 // readSegments sends the topic's segments of the log until ctx ends.

@@ -2,7 +2,8 @@ package state
 
 import (
 	"hash/crc32"
-	"strings"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // The memory that an entity and a subject take, with their map slots but without their strings.
@@ -13,7 +14,9 @@ const (
 
 // fold is the state of one topic. It does no I/O and is not safe for concurrent use.
 type fold struct {
-	subjects   map[string]*subject
+	subjects map[string]*subject
+	// names indexes the subjects for reads of a pattern. It is nil unless the topic has wildcards.
+	names      *port.Tree
 	rejections rejections
 	// incomplete is true from a gap until the operator marks the topic complete.
 	incomplete bool
@@ -30,6 +33,7 @@ type fold struct {
 }
 
 type subject struct {
+	name     string
 	entities map[key]*entity
 	// snapshotStart is the id of the open snapshot's start, or 0.
 	snapshotStart uint64
@@ -83,9 +87,7 @@ func (f *fold) apply(e *entry) {
 	default:
 		s := f.subjects[e.Subject]
 		if s == nil {
-			s = &subject{entities: map[key]*entity{}}
-			f.subjects[strings.Clone(e.Subject)] = s
-			f.indexBytes += subjectOverhead + int64(len(e.Subject))
+			s = f.addSubject(e.Subject)
 		}
 		f.supersede(s, e)
 		f.applyTo(s, e)
@@ -164,13 +166,6 @@ func (f *fold) eachSubject(change func(*subject)) {
 	for name, s := range f.subjects {
 		change(s)
 		f.removeIfEmpty(name, s)
-	}
-}
-
-func (f *fold) removeIfEmpty(name string, s *subject) {
-	if len(s.entities) == 0 && s.snapshotStart == 0 && !s.complete {
-		delete(f.subjects, name)
-		f.indexBytes -= subjectOverhead + int64(len(name))
 	}
 }
 

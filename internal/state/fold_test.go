@@ -1,6 +1,7 @@
 package state
 
 import (
+	"math"
 	"reflect"
 	"slices"
 	"testing"
@@ -10,7 +11,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-var subjects = []string{"", "a", "b"}
+var subjects = []string{"", "a", "a.b"}
 
 func anyChange(t *rapid.T, id uint64) change {
 	c := change{id: id, topic: "orders", subject: rapid.SampledFrom(subjects).Draw(t, "subject")}
@@ -30,7 +31,9 @@ func listed(f *fold, only string, pending []entry) ([]string, bool) {
 func queryOf(f *fold, only string, pending []entry) *query {
 	s := &segment{entries: pending}
 	s.index(pending)
-	return f.newQuery(only, s.changes(only), &resultSet{})
+	filter := filterOf(only)
+	changes := s.changes(filter)
+	return f.newQuery(filter, changes, &resultSet{}, f.count(filter, math.MaxInt)+changes.count)
 }
 
 func eventsOf(q *query) []string { return slices.Collect((&View{result: q.result}).Events) }
@@ -119,4 +122,8 @@ func TestTypeAndKeyNeverRunTogether(t *testing.T) {
 	if len(seen) != 4 {
 		t.Fatalf("four entities have %d keys", len(seen))
 	}
+}
+
+func filterOf(subject string) port.Filter {
+	return port.Filter{Topic: "orders", Subject: subject, Pattern: port.HasWildcard(subject)}
 }

@@ -66,7 +66,7 @@ func model(history []change, topic, only string, cursor uint64) []string {
 	type name struct{ subject, key string }
 	live, starts := map[name]change{}, map[string]uint64{}
 	for _, c := range history {
-		if c.id > cursor || c.topic != topic || only != "" && c.subject != only {
+		if c.id > cursor || c.topic != topic || !filterOf(only).MatchesSubject(c.subject) {
 			continue
 		}
 		switch c.op {
@@ -238,7 +238,7 @@ type result struct {
 }
 
 func (r *replica) try(topic, subject string) (result, error) {
-	view, err := r.Read(r.w.t.Context(), topic, subject)
+	view, err := r.Read(r.w.t.Context(), port.Filter{Topic: topic, Subject: subject})
 	if err != nil {
 		return result{}, err
 	}

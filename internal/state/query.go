@@ -1,23 +1,22 @@
 package state
 
 import (
-	"cmp"
 	"iter"
 	"math"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // scanStep is how many entities are copied without a pause. It takes well under a millisecond.
 const scanStep = 4096
 
-// query fills a result set with the entities of one subject or of all, as they will
+// query fills a result set with the entities that a filter selects, as they will
 // be once the pending changes are applied. It does not change the fold's entities.
 type query struct {
-	result *resultSet
-	// subjects are the fold's own, or a map with the one subject that is read.
-	subjects map[string]*subject
-	// only is that one subject, or nil if the query reads all.
-	only *subject
+	result   *resultSet
+	only     port.Filter
+	subjects iter.Seq[*subject]
 	// overlays are keyed by the fold's subject that they cover.
 	overlays map[*subject]*overlay
 }
@@ -31,25 +30,14 @@ type overlay struct {
 	minID uint64
 }
 
-// count returns how many entities a subject has, or the topic if only is empty.
-func (f *fold) count(only string) int {
-	if only == "" {
-		return f.entityCount
-	}
-	if s := f.subjects[only]; s != nil {
-		return len(s.entities)
-	}
-	return 0
-}
-
-// newQuery puts the pending entities into result. The caller then adds the fold's, with run or startScan.
-func (f *fold) newQuery(only string, pending changes, result *resultSet) *query {
-	q := &query{result: result, subjects: f.subjects, overlays: map[*subject]*overlay{}}
-	result.items, result.complete = make([]item, 0, f.count(only)+pending.count), !f.incomplete
-	if only != "" {
-		q.only = cmp.Or(f.subjects[only], &subject{})
-		q.subjects = map[string]*subject{only: q.only}
-		result.complete = result.complete || q.only.complete
+// newQuery puts the pending entities into result, with room for size in all. The caller
+// then adds the fold's, with run or startScan.
+func (f *fold) newQuery(only port.Filter, pending changes, result *resultSet, size int) *query {
+	q := &query{result: result, only: only, subjects: f.selected(only), overlays: map[*subject]*overlay{}}
+	result.items, result.complete = make([]item, 0, size), !f.incomplete
+	// After a gap, only a single subject can be known to be complete: a pattern may match one that was missed.
+	if s := f.subjects[only.Subject]; s != nil && only.OneSubject() {
+		result.complete = result.complete || s.complete
 	}
 	for name, o := range f.overlays(pending) {
 		for _, e := range o.entities {
@@ -58,7 +46,7 @@ func (f *fold) newQuery(only string, pending changes, result *resultSet) *query 
 		if s := f.subjects[name]; s != nil {
 			q.overlays[s] = o
 		}
-		result.complete = result.complete || only != "" && o.complete
+		result.complete = result.complete || only.OneSubject() && o.complete
 	}
 	return q
 }
@@ -95,7 +83,7 @@ func (q *query) add(s *subject, k key, e *entity) {
 
 // run finishes the query at once.
 func (q *query) run() {
-	for _, s := range q.subjects {
+	for s := range q.subjects {
 		for k, e := range s.entities {
 			q.add(s, k, e)
 		}
@@ -117,7 +105,7 @@ func (f *fold) startScan(q *query, step int) {
 	// Every scan runs to its end, so the iterator needs no stop.
 	f.scan.next, _ = iter.Pull(func(pause func(struct{}) bool) {
 		n := 0
-		for _, s := range q.subjects {
+		for s := range q.subjects {
 			for k, e := range s.entities {
 				f.visit(s, k, e)
 				if n++; n%step == 0 {
@@ -130,7 +118,7 @@ func (f *fold) startScan(q *query, step int) {
 
 // visit gives an entity to the running scan, unless the scan has it already or started before it was put.
 func (f *fold) visit(s *subject, k key, e *entity) {
-	if f.scan != nil && e.scan != f.scans && (f.scan.only == nil || f.scan.only == s) {
+	if f.scan != nil && e.scan != f.scans && f.scan.only.MatchesSubject(s.name) {
 		e.scan = f.scans
 		f.scan.add(s, k, e)
 	}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"math"
 	"slices"
 	"time"
 	"weak"
@@ -8,8 +9,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// resultCache holds the large result sets started since the journal last changed, by subject.
-type resultCache map[string]cachedResult
+// resultCache holds the large result sets started since the journal last changed, by filter.
+type resultCache map[port.Filter]cachedResult
 
 type cachedResult struct {
 	result weak.Pointer[resultSet]
@@ -49,7 +50,7 @@ func (t *topic) covers(r *request, at port.Position) bool {
 
 // journalCovers reports whether the fold alone, without the backlog, is recent enough for a request.
 func (t *topic) journalCovers(r *request) bool {
-	return t.usable() && !t.backlog.restarts() && t.fold.rejections.worst("") != undecided && t.covers(r, t.last.position())
+	return t.usable() && !t.backlog.restarts() && t.fold.rejections.worst(port.Filter{}) != undecided && t.covers(r, t.last.position())
 }
 
 func (t *topic) subjectList() response {
@@ -75,10 +76,10 @@ func (t *topic) read(r *request) (*View, error) {
 	if s := t.backlog.first(); s != nil && !s.missed && t.bytes.Load()+int64(t.backlog.bytes+len(s.entries)*(entityOverhead+subjectOverhead)) <= t.maxBytes {
 		at, pending = s.through, s
 	}
-	changes, rejected := pending.changes(r.subject), t.fold.rejections.worst(r.subject)
+	changes, rejected := pending.changes(r.filter), t.fold.rejections.worst(r.filter)
 	if rejected == lost && changes.count > 0 {
 		// These changes may make the state complete again, which shows only once they are in the journal.
-		at, changes = t.last.position(), new(segment).changes("")
+		at, changes = t.last.position(), new(segment).changes(r.filter)
 	}
 	switch {
 	case !t.covers(r, at), rejected == undecided:
@@ -88,7 +89,7 @@ func (t *topic) read(r *request) (*View, error) {
 	case t.fold.evicted:
 		return nil, nil
 	}
-	result, err := t.openResult(r.subject, changes)
+	result, err := t.openResult(r.filter, changes)
 	if result == nil {
 		return nil, err
 	}
@@ -97,7 +98,7 @@ func (t *topic) read(r *request) (*View, error) {
 
 // openResult returns an acquired result set, or nil if it needs a scan while another is running.
 // It reserves the memory before it copies anything, so a refusal costs almost nothing.
-func (t *topic) openResult(only string, pending changes) (*resultSet, error) {
+func (t *topic) openResult(only port.Filter, pending changes) (*resultSet, error) {
 	cached := t.resultCache[only]
 	if result := cached.result.Value(); result != nil && cached.first == pending.first && cached.last == pending.last {
 		if err := t.acquire(result); err != nil {
@@ -105,7 +106,11 @@ func (t *topic) openResult(only string, pending changes) (*resultSet, error) {
 		}
 		return result, nil
 	}
-	size := t.fold.count(only) + pending.count
+	limit := math.MaxInt
+	if t.fold.scan != nil {
+		limit = scanStep // A larger read must wait, and is tried again after each step of the scan.
+	}
+	size := t.fold.count(only, limit) + pending.count
 	if size > scanStep && t.fold.scan != nil {
 		return nil, nil
 	}
@@ -122,7 +127,7 @@ func (t *topic) openResult(only string, pending changes) (*resultSet, error) {
 		}
 		t.resultCache[only] = cachedResult{weak.Make(result), pending.first, pending.last}
 	}
-	if q := t.fold.newQuery(only, pending, result); size > scanStep {
+	if q := t.fold.newQuery(only, pending, result, size); size > scanStep {
 		t.fold.startScan(q, scanStep)
 	} else {
 		q.run()

@@ -17,6 +17,7 @@ import (
 func TestAScanGivesTheStateAtItsStartWhileTheFoldChanges(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		f := newFold("")
+		f.names = &port.Tree{}
 		var history []change
 		var pending []entry
 		publish := func(most int) {
@@ -34,7 +35,7 @@ func TestAScanGivesTheStateAtItsStartWhileTheFoldChanges(t *testing.T) {
 		for range 3 {
 			publish(40)
 			store(100)
-			only := rapid.SampledFrom(subjects).Draw(t, "only")
+			only := rapid.SampledFrom(append([]string{"*", ">", "a.>", "*.b"}, subjects...)).Draw(t, "only")
 			want, q := model(history, "orders", only, uint64(len(history))), queryOf(f, only, pending)
 			reserved := cap(q.result.items)
 			for f.startScan(q, 1); f.scan != nil; f.continueScan(time.Time{}) {
@@ -75,7 +76,7 @@ func (t *loadedTopic) journal(tb testing.TB, changes ...change) {
 }
 
 func (t *loadedTopic) request(subject string) *request {
-	return &request{subject: subject, synced: true, head: t.id, arrived: time.Now(), reply: make(chan response, 1)}
+	return &request{filter: filterOf(subject), synced: true, head: t.id, arrived: time.Now(), reply: make(chan response, 1)}
 }
 
 func allocated(do func()) uint64 {
@@ -132,11 +133,11 @@ func TestBacklogFindsOneSubjectsChanges(t *testing.T) {
 	}
 	orders.backlog.advance(port.Position{ID: 1})
 	s := orders.backlog.first()
-	if c := s.changes("a"); c.count != 2 || c.first != 3 || c.last != 5 {
+	if c := s.changes(filterOf("a")); c.count != 2 || c.first != 3 || c.last != 5 {
 		t.Fatalf("got %+v", c)
 	}
 	orders.backlog.advance(port.Position{ID: 5})
-	if len(s.ids) != 1 || s.changes("a").count != 0 || s.changes("b").first != 6 {
+	if len(s.ids) != 1 || s.changes(filterOf("a")).count != 0 || s.changes(filterOf("b")).first != 6 {
 		t.Fatalf("the index holds %v", s.ids)
 	}
 }
@@ -150,7 +151,7 @@ func TestLargeReadsAreExactAndAbandonedOnesReleaseTheirMemory(t *testing.T) {
 	for i := range 20 {
 		w.publish(del("a", strconv.Itoa(i)))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*100*time.Microsecond)
-		if view, err := a.Read(ctx, "orders", ""); err == nil {
+		if view, err := a.Read(ctx, port.Filter{Topic: "orders"}); err == nil {
 			view.Close()
 		}
 		cancel()

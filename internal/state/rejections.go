@@ -1,6 +1,10 @@
 package state
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
 
 const (
 	// maxRejections bounds the rejections that a topic tracks one by one.
@@ -126,19 +130,30 @@ func (rs *rejections) overflowedElsewhere() bool {
 	return len(rs.overflow) > 1 || len(rs.overflow) == 1 && !rs.overflow[rs.rules]
 }
 
-// worst returns the worst verdict among a subject's rejections, or the topic's if only is empty.
-func (rs *rejections) worst(only string) (worst verdict) {
+// worst returns the worst verdict among the rejections that a filter selects.
+func (rs *rejections) worst(only port.Filter) (worst verdict) {
 	switch {
 	case rs.overflowedElsewhere():
 		return undecided
 	case rs.counts[invalid] == len(rs.byID):
 		return invalid
-	case only == "" && rs.counts[undecided] > 0:
+	case only.WholeTopic() && rs.counts[undecided] > 0:
 		return undecided
-	case only == "":
+	case only.WholeTopic():
 		return lost
+	case only.OneSubject():
+		return rs.worstIn(only.Subject)
 	}
-	for _, ids := range rs.bySubject[only] {
+	for subject := range rs.bySubject {
+		if only.MatchesSubject(subject) {
+			worst = max(worst, rs.worstIn(subject))
+		}
+	}
+	return worst
+}
+
+func (rs *rejections) worstIn(subject string) (worst verdict) {
+	for _, ids := range rs.bySubject[subject] {
 		for _, id := range ids {
 			worst = max(worst, rs.byID[id].verdict)
 		}

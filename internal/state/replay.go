@@ -70,7 +70,7 @@ func (t *topic) load(ctx context.Context, last message) error {
 	t.stopRevalidation()
 	t.fold.finishScan()
 	t.loaded, t.partial, t.damaged = false, last.Restoring, false
-	t.fold, t.last, t.parts, t.backlog, t.segments = newFold(t.rules[t.topic]), message{}, assembler{}, backlog{}, nil
+	t.fold, t.last, t.parts, t.backlog, t.segments = t.emptyFold(t.topic), message{}, assembler{}, backlog{}, nil
 	t.oldBase, t.purged, t.resultCache = 0, 0, nil
 	if err := t.account(); err != nil {
 		return err

@@ -307,7 +307,7 @@ func TestSlowReadersShareAResultSetAndAreBounded(t *testing.T) {
 	a.run()
 	open := func() (*View, error) {
 		eventually(t, "there is no lag", func() bool { return a.Stats()["orders"].Lag == 0 })
-		return a.Read(t.Context(), "orders", "")
+		return a.Read(t.Context(), port.Filter{Topic: "orders"})
 	}
 	cursor := w.publish(puts("a", largeResult, 1)...)
 	var held []*View

@@ -54,6 +54,8 @@ type Options struct {
 	// Rules has a short string for each topic that changes whenever the schemas or limits
 	// that validate its messages change.
 	Rules map[string]string
+	// Wildcards holds the topics that may be read by a pattern.
+	Wildcards map[string]bool
 	// MaxBytes bounds the memory that all topics' state takes. The default is 512 MiB.
 	MaxBytes int64
 	// Logger defaults to [slog.Default].
@@ -70,9 +72,10 @@ type Keeper struct {
 	subjectPrefix string
 	managed       bool
 	// name identifies this process in the records that it writes.
-	name   string
-	topics map[string]*topic
-	rules  map[string]string
+	name      string
+	topics    map[string]*topic
+	wildcards map[string]bool
+	rules     map[string]string
 
 	maxBytes, maxIndexBytes, maxResultBytes int64
 	// bytes and indexBytes total the folds of all topics. resultBytes totals the result sets being sent.
@@ -82,15 +85,16 @@ type Keeper struct {
 // New returns a keeper. It does no I/O.
 func New(js jetstream.JetStream, source Source, opts Options) *Keeper {
 	k := &Keeper{
-		source:   source,
-		store:    newStore(js, opts.Stream, opts.Replicas),
-		events:   natsio.NewStream(js, opts.Stream, callTimeout),
-		rules:    opts.Rules,
-		managed:  opts.Managed,
-		logger:   cmp.Or(opts.Logger, slog.Default()),
-		name:     rand.Text()[:12],
-		topics:   map[string]*topic{},
-		maxBytes: cmp.Or(opts.MaxBytes, 512<<20),
+		source:    source,
+		store:     newStore(js, opts.Stream, opts.Replicas),
+		events:    natsio.NewStream(js, opts.Stream, callTimeout),
+		rules:     opts.Rules,
+		managed:   opts.Managed,
+		logger:    cmp.Or(opts.Logger, slog.Default()),
+		name:      rand.Text()[:12],
+		wildcards: opts.Wildcards,
+		topics:    map[string]*topic{},
+		maxBytes:  cmp.Or(opts.MaxBytes, 512<<20),
 	}
 	if opts.SubjectPrefix != "" {
 		k.subjectPrefix = opts.SubjectPrefix + "."
@@ -122,11 +126,10 @@ func (k *Keeper) Keeps(topic string) error {
 	return nil
 }
 
-// Read returns the state of a subject, or of the whole topic if subject is empty, as
-// of a cursor that is at least every id acknowledged before the call. The caller
-// checks access, and closes the view.
-func (k *Keeper) Read(ctx context.Context, topic, subject string) (*View, error) {
-	a := k.ask(ctx, topic, request{subject: subject})
+// Read returns the state that a filter selects, as of a cursor that is at least every
+// id acknowledged before the call. The caller checks access, and closes the view.
+func (k *Keeper) Read(ctx context.Context, f port.Filter) (*View, error) {
+	a := k.ask(ctx, f.Topic, request{filter: f})
 	return a.view, a.err
 }
 
@@ -150,7 +153,7 @@ func (k *Keeper) MarkIncomplete(ctx context.Context, topic string) error {
 
 // request asks to read a state, to list the subjects, or to mark the topic.
 type request struct {
-	subject      string
+	filter       port.Filter
 	listSubjects bool
 	// mark is the op to append: opComplete, opGap, or 0 for none.
 	mark op

@@ -77,7 +77,7 @@ func newTopic(k *Keeper, name string) *topic {
 		topic:    name,
 		logger:   k.logger.With("topic", name),
 		requests: make(chan *request),
-		fold:     newFold(k.rules[name]),
+		fold:     k.emptyFold(name),
 		stopTail: func() {},
 		warnings: rate.Sometimes{Interval: 30 * time.Second},
 	}

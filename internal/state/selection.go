@@ -1,0 +1,76 @@
+package state
+
+import (
+	"iter"
+	"maps"
+	"strings"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+func (k *Keeper) emptyFold(topic string) *fold {
+	f := newFold(k.rules[topic])
+	if k.wildcards[topic] {
+		f.names = &port.Tree{}
+	}
+	return f
+}
+
+// addSubject adds a subject that the fold does not have.
+func (f *fold) addSubject(name string) *subject {
+	s := &subject{name: strings.Clone(name), entities: map[key]*entity{}}
+	f.subjects[s.name] = s
+	f.indexBytes += f.subjectBytes(name)
+	if f.names != nil && name != "" {
+		f.names.Add(s.name)
+	}
+	return s
+}
+
+func (f *fold) removeIfEmpty(name string, s *subject) {
+	if len(s.entities) > 0 || s.snapshotStart != 0 || s.complete {
+		return
+	}
+	delete(f.subjects, name)
+	f.indexBytes -= f.subjectBytes(name)
+	if f.names != nil {
+		f.names.Remove(name)
+	}
+}
+
+// subjectBytes counts a subject's tokens as if it shared none with other subjects.
+func (f *fold) subjectBytes(name string) int64 {
+	n := subjectOverhead + len(name)
+	if f.names != nil {
+		n += len(name) + port.TreeNodeBytes*len(port.TreeTokens(name))
+	}
+	return int64(n)
+}
+
+// selected ranges over the subjects that a filter selects, without looking at the others.
+// The fold may change between iterations.
+func (f *fold) selected(only port.Filter) iter.Seq[*subject] {
+	if only.WholeTopic() {
+		return maps.Values(f.subjects)
+	}
+	return func(yield func(*subject) bool) {
+		if only.Pattern {
+			f.names.Subjects(only.Subject)(func(name string) bool { return yield(f.subjects[name]) })
+		} else if s := f.subjects[only.Subject]; s != nil {
+			yield(s)
+		}
+	}
+}
+
+// count returns how many entities a filter selects. It may stop counting once that is over limit.
+func (f *fold) count(only port.Filter, limit int) (n int) {
+	if only.WholeTopic() {
+		return f.entityCount
+	}
+	for s := range f.selected(only) {
+		if n += len(s.entities); n > limit {
+			break
+		}
+	}
+	return n
+}
