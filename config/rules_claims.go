@@ -33,8 +33,9 @@ func (l *loader) checkClaims(hasKey bool) {
 		for n, text := range t.GrantFromClaims {
 			l.require(hasKey, key, needsJWTKey)
 			l.require(t.Reach == "consented", key, "goes only with reach: consented; set that, or remove it")
-			_, err := auth.ParseGrantTemplate(t.Name, text)
+			template, err := auth.ParseGrantTemplate(t.Name, text)
 			l.require(err == nil, key, "has a bad template; number %d %v", n+1, err)
+			l.require(t.Wildcards || !template.IsPattern(), key, "has a pattern, which grants nothing unless the topic has wildcards: true")
 		}
 	}
 }

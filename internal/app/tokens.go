@@ -6,6 +6,7 @@ import (
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // jwtOptions returns nil if the settings accept no tokens.
@@ -26,6 +27,9 @@ func jwtOptions(cfg *config.Config) (_ *auth.JWTOptions, err error) {
 			template, err := auth.ParseGrantTemplate(topic.Name, text)
 			if err != nil {
 				return nil, fmt.Errorf("grant_from_claims of the topic %s %w", topic.Name, err)
+			}
+			if topic.Table != nil {
+				template.Encode = port.EscapeToken
 			}
 			opts.GrantTemplates = append(opts.GrantTemplates, template)
 		}
