@@ -129,9 +129,14 @@ type reader struct {
 
 func open(t tester, hub *session.Hub, c access.Caller) *reader {
 	t.Helper()
+	return openOn(t, hub, "", c)
+}
+
+func openOn(t tester, hub *session.Hub, stream string, c access.Caller) *reader {
+	t.Helper()
 	r := &reader{t: t, woken: make(chan struct{}, 1)}
 	var err error
-	r.Session, err = hub.Open(t.Context(), "", c, func() {
+	r.Session, err = hub.Open(t.Context(), stream, c, func() {
 		select {
 		case r.woken <- struct{}{}:
 		default:

@@ -11,8 +11,8 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"pgregory.net/rapid"
 
-	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
@@ -24,45 +24,67 @@ func init() {
 	_ = flag.Set("rapid.shrinktime", "5s")
 }
 
-// TestThePromiseHoldsOnEveryHistory mixes publishing, removals and readers on a real
-// server, with a cache of a few events, and judges all that each reader is told.
+// TestThePromiseHoldsOnEveryHistory mixes publishing, removals, readers and requests for
+// history on two streams of a real server, with a cache of a few events. It judges all
+// that each reader is told, so a notice that the other stream caused would show too.
 func TestThePromiseHoldsOnEveryHistory(t *testing.T) {
 	t.Parallel()
 	nc := natstest.Start(t).Connect(t)
 	seen := map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
-		cache := rapid.SampledFrom([]int64{1, 32 << 10, 1 << 20}).Draw(t, "cache")
-		m := &model{fixture: start(t, nc, bridge.Options{CacheBytes: cache}), log: []stored{{}}, seen: seen}
+		models := startModels(t, nc, rapid.SampledFrom([]int64{1, 32 << 10, 1 << 20}).Draw(t, "cache"), seen)
+		onEither := func(action func(*model, *rapid.T)) func(*rapid.T) {
+			return func(t *rapid.T) { action(models[rapid.SampledFrom([]int{0, 0, 0, 1}).Draw(t, "stream")], t) }
+		}
 		t.Repeat(map[string]func(*rapid.T){
-			"publish":   m.publishSome,
-			"publish2":  m.publishSome,
-			"remove":    m.remove,
-			"subscribe": m.subscribe,
-			"read":      m.read,
-			"resume":    m.resume,
+			"publish":   onEither((*model).publishSome),
+			"publish2":  onEither((*model).publishSome),
+			"remove":    onEither((*model).remove),
+			"subscribe": onEither((*model).subscribe),
+			"read":      onEither((*model).read),
+			"resume":    onEither((*model).resume),
+			"history":   onEither((*model).askHistory),
 		})
-		last := m.store("a", "", change, true) // so that a removed tail needs no poll to be noticed
-		m.noteRemovals()
-		for _, c := range m.clients {
-			for c.covered() < last {
-				time.Sleep(100 * time.Microsecond)
-				m.take(c)
-			}
+		for _, m := range models {
+			m.finish()
+			seen["filtered read"] += int(m.spy.filtered.Load())
 		}
 	})
 	t.Log(seen)
-	for _, situation := range []string{"event", "whole resume", "truncated resume", "overtaken"} {
+	for _, situation := range []string{
+		"event", "whole resume", "truncated resume", "overtaken", "filtered read",
+		"history with more true, truncated false", "history with more false, truncated true",
+	} {
 		if seen[situation] == 0 {
 			t.Errorf("no history had the situation %q", situation)
 		}
 	}
 }
 
+// model is one stream, with its readers.
 type model struct {
 	*fixture
+	topics  [2]string
+	spy     *spyLog
 	log     []stored // by id
 	clients []*client
 	seen    map[string]int
+}
+
+// finish has every client read to the end.
+func (m *model) finish() {
+	last := m.store(m.topics[0], "", change, true) // so that a removed tail needs no poll to be noticed
+	m.noteRemovals()
+	for _, c := range m.clients {
+		for c.covered() < last {
+			time.Sleep(100 * time.Microsecond)
+			m.take(c)
+		}
+	}
+}
+
+func (m *model) settle() {
+	eventually(m.t, "the follower", func() bool { return m.hub.Feed(m.name).Stats().Position.ID >= m.head() })
 }
 
 type stored struct {
@@ -90,10 +112,9 @@ func (c *client) covered() uint64 {
 
 func (m *model) head() uint64 { return uint64(len(m.log) - 1) }
 
-var (
-	topics   = rapid.SampledFrom([]string{"a", "a", "b"})
-	subjects = rapid.SampledFrom([]string{"", "x", "x.y"})
-)
+func (m *model) drawSub(t *rapid.T) *session.Subscription {
+	return sub(m.topics[rapid.SampledFrom([]int{0, 0, 1}).Draw(t, "topic")], rapid.SampledFrom([]string{"", "x", "x.y"}).Draw(t, "subject"))
+}
 
 func (m *model) store(topic, subject, body string, valid bool) uint64 {
 	id := m.publish(strings.TrimSuffix(topic+"."+subject, "."), body)
@@ -108,10 +129,11 @@ func (m *model) publishSome(t *rapid.T) {
 		if size > 0 {
 			body = fmt.Sprintf(`{"type":"t","key":"k","value":"%s","headers":{"operation":"insert"}}`, strings.Repeat("v", size))
 		}
-		m.store(topics.Draw(t, "topic"), subjects.Draw(t, "subject"), body, size > 0)
+		to := m.drawSub(t)
+		m.store(to.Topic, to.Subject, body, size > 0)
 	}
 	if rapid.Bool().Draw(t, "settle") {
-		m.awaitPosition(m.head())
+		m.settle()
 	}
 	m.noteRemovals() // retention may be on
 }
@@ -130,7 +152,7 @@ func (m *model) remove(t *rapid.T) {
 	case "purge":
 		ok(t, m.stream.Purge(t.Context(), natsjs.WithPurgeSequence(id+1)))
 	case "subject":
-		ok(t, m.stream.Purge(t.Context(), natsjs.WithPurgeSubject(m.name+".b.x")))
+		ok(t, m.stream.Purge(t.Context(), natsjs.WithPurgeSubject(m.name+"."+m.topics[1]+".x")))
 	case "delete":
 		if !m.log[id].removed {
 			ok(t, m.stream.DeleteMsg(t.Context(), id))
@@ -154,7 +176,7 @@ func (m *model) removedAfter(id uint64) bool {
 func (m *model) subscribe(t *rapid.T) {
 	var subs []*session.Subscription
 	for range rapid.IntRange(1, 2).Draw(t, "filters") {
-		subs = append(subs, sub(topics.Draw(t, "topic"), subjects.Draw(t, "subject")))
+		subs = append(subs, m.drawSub(t))
 	}
 	var since *uint64
 	switch rapid.IntRange(0, 2).Draw(t, "start") {
@@ -171,7 +193,7 @@ func (m *model) subscribe(t *rapid.T) {
 }
 
 func (m *model) connect(subs []*session.Subscription, since *uint64) *client {
-	c := &client{reader: open(m.t, m.hub, access.Caller{})}
+	c := &client{reader: openOn(m.t, m.hub, m.name, access.Caller{})}
 	c.subscribe(since, subs...)
 	wantTruncated := since != nil && (*since > m.head() || m.removedAfter(*since))
 	for _, asked := range subs {
@@ -240,7 +262,7 @@ func (m *model) take(c *client) {
 			m.seen["overtaken"]++
 		case session.Delivered:
 			id := item.Event.ID
-			if id <= w.cursor || id < c.merged || !m.wants(w, id) || w.gone[id] {
+			if id <= w.cursor || id < c.merged || !m.matches(w.asked.Filter, id) || w.gone[id] {
 				m.t.Fatalf("event %d (%+v) for %+v, which is at %d", id, m.log[id], w.asked, w.cursor)
 			}
 			m.pass(w, id-1)
@@ -252,15 +274,15 @@ func (m *model) take(c *client) {
 	}
 }
 
-func (m *model) wants(w *watched, id uint64) bool {
+func (m *model) matches(f port.Filter, id uint64) bool {
 	s := m.log[id]
-	return s.valid && s.topic == w.asked.Topic && (w.asked.Subject == "" || w.asked.Subject == s.subject)
+	return s.valid && s.topic == f.Topic && (f.Subject == "" || f.Subject == s.subject)
 }
 
 // pass moves a cursor over ids that were not delivered: each must have an excuse.
 func (m *model) pass(w *watched, through uint64) {
 	for ; w.cursor < through; w.cursor++ {
-		if id := w.cursor + 1; m.wants(w, id) && (!m.log[id].removed || id > w.told) {
+		if id := w.cursor + 1; m.matches(w.asked.Filter, id) && (!m.log[id].removed || id > w.told) {
 			m.t.Fatalf("%+v missed event %d (%+v); it was told of losses up to %d", w.asked, id, m.log[id], w.told)
 		}
 	}

@@ -182,6 +182,7 @@ func (a *app) mountRoutes() (err error) {
 	})
 	a.router.Socket("/events", a.sockets)
 	a.router.MountStream(a.readers())
+	a.mountHistory()
 	a.router.MountProbes(a.ready)
 	a.router.MountClient(a.opts.ClientJS)
 	a.router.MountMetrics(metrics.Handler(a.registry))

@@ -35,6 +35,7 @@ type commands struct {
 	Backfill backfillCmd `cmd:"" help:"Publish the rows that a topic's table already has."`
 	Pub      pubCmd      `cmd:"" help:"Publish messages through NATS and print their ids."`
 	Tail     tailCmd     `cmd:"" help:"Print a bridge's events as JSON Lines."`
+	History  historyCmd  `cmd:"" help:"Print retained events, newest or from an id, as JSON Lines."`
 	Token    tokenCmd    `cmd:"" help:"Mint a JWT for trials."`
 	Health   healthCmd   `cmd:"" help:"Ask the running bridge whether it is ready."`
 	Version  versionCmd  `cmd:"" help:"Print the version."`

@@ -37,7 +37,7 @@ type Publishing struct {
 // MountPublish mounts /publish.
 func (rt *Router) MountPublish(p Publishing) {
 	publish := func(w http.ResponseWriter, r *http.Request) error {
-		subject, err := pathSubject(r)
+		subject, err := subjectOf(r)
 		if err != nil {
 			return err
 		}

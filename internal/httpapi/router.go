@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/apikey"
@@ -50,6 +51,8 @@ type Router struct {
 	mux      *http.ServeMux
 	routes   map[string]map[string]HandlerFunc // by path, then method
 	failures rate.Sometimes
+	// compressors has a slot for each answer that may be gzipped at a time.
+	compressors *semaphore.Weighted
 }
 
 // New returns a router with no routes, which counts its refusals in hub.
@@ -58,12 +61,13 @@ func New(hub *session.Hub, opts Options) *Router {
 	opts.WriteTimeout = cmp.Or(opts.WriteTimeout, 30*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	rt := &Router{
-		hub:      hub,
-		opts:     opts,
-		base:     (&url.URL{Path: opts.BasePath}).EscapedPath(),
-		mux:      http.NewServeMux(),
-		routes:   map[string]map[string]HandlerFunc{},
-		failures: rate.Sometimes{Interval: time.Second},
+		hub:         hub,
+		opts:        opts,
+		base:        (&url.URL{Path: opts.BasePath}).EscapedPath(),
+		mux:         http.NewServeMux(),
+		routes:      map[string]map[string]HandlerFunc{},
+		failures:    rate.Sometimes{Interval: time.Second},
+		compressors: semaphore.NewWeighted(maxCompressors),
 	}
 	rt.mux.HandleFunc("/", rt.notFound)
 	return rt
@@ -94,8 +98,13 @@ func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// ServeMux would redirect to the cleaned path, and a producer that follows
 	// redirects would then publish to another subject than the one it named.
 	if p := r.URL.EscapedPath(); p != path.Clean(p) && p != path.Clean(p)+"/" || p == "//" {
-		writeProblem(w, http.StatusNotFound, port.Invalid, "the path has an empty or dot segment; write a slash inside a subject as %2F")
-		return
+		// With the parameter, the subject in the path is not used, whatever a proxy made of it.
+		if query, _ := port.ParseQuery(r.URL.RawQuery); !query.Has("subject") || strings.Contains(p, "..") {
+			writeProblem(w, http.StatusNotFound, port.Invalid, "the path has an empty or dot segment; write a slash inside a subject as %2F, or use ?subject=")
+			return
+		}
+		r = r.Clone(r.Context())
+		r.URL.Path, r.URL.RawPath = path.Clean(r.URL.Path), ""
 	}
 	rt.mux.ServeHTTP(w, r)
 }

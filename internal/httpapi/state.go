@@ -1,12 +1,9 @@
 package httpapi
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/apikey"
@@ -37,7 +34,7 @@ func (rt *Router) MountState(readers Readers, state State) {
 		if err := state.Keeps(topic); err != nil {
 			return err
 		}
-		subject, err := pathSubject(r)
+		subject, err := subjectOf(r)
 		if err != nil {
 			return err
 		}
@@ -55,7 +52,8 @@ func (rt *Router) MountState(readers Readers, state State) {
 		if err != nil {
 			return err
 		}
-		writeState(w, view)
+		at := view.Cursor()
+		rt.writeEvents(w, r, fmt.Sprintf(`"cursor":%d,"epoch":%q,"complete":%t`, at.ID, at.Epoch, view.Complete()), view.Events)
 		return nil
 	}
 	rt.Reader("GET /state/{topic}", readers, read)
@@ -68,35 +66,4 @@ func (rt *Router) MountState(readers Readers, state State) {
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	})
-}
-
-// pathSubject is empty if the route has no subject. A slash with nothing after it is
-// refused: most likely a variable was empty, and the whole topic is not what was meant.
-func pathSubject(r *http.Request) (string, error) {
-	subject := r.PathValue("subject")
-	if !strings.HasSuffix(r.Pattern, "{subject...}") {
-		return "", nil
-	}
-	if err := port.CheckPattern(subject); err != nil {
-		return "", port.Refuse(port.Invalid, "%v", err)
-	}
-	return subject, nil
-}
-
-// writeState streams the answer, so that a reader holds no copy of the events.
-func writeState(w http.ResponseWriter, view StateView) {
-	w.Header().Set("Content-Type", "application/json")
-	epoch, _ := json.Marshal(view.Cursor().Epoch) // A string always encodes.
-	out := bufio.NewWriterSize(w, 16<<10)
-	fmt.Fprintf(out, `{"cursor":%d,"epoch":%s,"complete":%t,"events":[`, view.Cursor().ID, epoch, view.Complete())
-	comma := ""
-	for event := range view.Events {
-		_, _ = out.WriteString(comma) // The next write repeats its error.
-		if _, err := out.WriteString(event); err != nil {
-			return // The caller has gone.
-		}
-		comma = ","
-	}
-	_, _ = out.WriteString("]}\n")
-	out.Flush()
 }

@@ -1,0 +1,157 @@
+package bridge_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/feed"
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
+	"github.com/jetbridge/jetbridge/jetstream"
+)
+
+func TestANarrowResumeReadsOnlyItsOwnEvents(t *testing.T) {
+	t.Parallel()
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches, CacheBytes: 1 << 20})
+	var many []*session.Subscription
+	var ofMany []uint64
+	for i := range 40 {
+		many, ofMany = append(many, sub("news", strconv.Itoa(39-i))), append(ofMany, f.publish("news."+strconv.Itoa(i), change))
+	}
+	anns := f.publish("mail", change, "Jetbridge-Audience", "ann")
+	f.publish("mail.x", change, "Jetbridge-Audience", "bob")
+	annsToo := f.publish("mail.x", change, "Jetbridge-Audience", "ann")
+	own := f.publish("inbox.ann", change)
+	f.fill(20_000, "alerts")
+	head := f.hub.Stats().Position.ID
+
+	for name, c := range map[string]struct {
+		identity string
+		subs     []*session.Subscription
+		want     []uint64
+	}{
+		"one subject":                 {"", []*session.Subscription{sub("news", "7")}, ofMany[7:8]},
+		"many subjects on one cursor": {"", many, ofMany},
+		"an audience":                 {"ann", []*session.Subscription{sub("mail", "")}, []uint64{anns, annsToo}},
+		"an owner":                    {"ann", []*session.Subscription{sub("inbox", "")}, []uint64{own}},
+		"an owner named *":            {"*", []*session.Subscription{sub("inbox", "")}, nil},
+		"an owner with a space":       {"a b..c", []*session.Subscription{sub("inbox", "")}, nil},
+	} {
+		before := f.hub.Stats().LogReads
+		r := open(t, f.hub, access.Caller{Identity: c.identity})
+		r.subscribe(new(uint64(0)), c.subs...)
+		for range c.subs {
+			r.expect(session.Subscribed)
+		}
+		// Reading everything would take 18 pages.
+		if got, reads := r.eventsThrough(head), int(f.hub.Stats().LogReads-before); !slices.Equal(got, c.want) || reads > len(c.subs) {
+			t.Errorf("%s: got %v in %d reads", name, got, reads)
+		}
+	}
+}
+
+func TestADeletedMessageCostsNoScanAndEvictsOnlyItself(t *testing.T) {
+	t.Parallel()
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1 << 20})
+	f.fill(10_000, "b")
+	kept, deleted := f.publish("a.x", change), f.publish("a.x", change)
+	f.fill(10, "b")
+	ok(t, f.stream.DeleteMsg(t.Context(), 5))
+	ok(t, f.stream.DeleteMsg(t.Context(), deleted))
+	before := f.hub.Stats()
+
+	for i, since := range []uint64{20, 30, deleted} {
+		ok(t, f.stream.Purge(t.Context(), natsjs.WithPurgeSequence(uint64(2+2*i)))) // Retention moves.
+		r := open(t, f.hub, access.Caller{})
+		r.subscribe(&since, sub("a", "x"))
+		truncated := r.expect(session.Subscribed).Truncated
+		if got := r.eventsThrough(before.Position.ID); truncated != (since < deleted) || truncated != slices.Equal(got, []uint64{kept}) {
+			t.Errorf("from %d: truncated %t, then %v", since, truncated, got)
+		}
+	}
+	if now := f.hub.Stats(); now.LogReads-before.LogReads > 2 || now.CacheBytes < before.CacheBytes-1000 {
+		t.Errorf("%d reads of the log, and the cache went from %d to %d bytes", now.LogReads-before.LogReads, before.CacheBytes, now.CacheBytes)
+	}
+}
+
+// wrappedLog lets a test stand between the bridge and its stream.
+type wrappedLog struct {
+	port.Log
+	beforeFiltered func(context.Context)
+	cannotList     bool
+}
+
+func (l wrappedLog) Port(port.Key) port.Log { return l }
+
+func (l wrappedLog) ReadMatching(ctx context.Context, f port.Filter, after, through uint64, maxBytes int) (port.Page, error) {
+	if l.beforeFiltered != nil {
+		l.beforeFiltered(ctx)
+	}
+	return l.Log.ReadMatching(ctx, f, after, through, maxBytes)
+}
+
+func (l wrappedLog) ListHoles(ctx context.Context) (port.Bounds, []uint64, error) {
+	b, ids, err := l.Log.ListHoles(ctx)
+	if l.cannotList {
+		ids = nil
+	}
+	return b, ids, err
+}
+
+func startWrapped(t *testing.T, cacheBytes int64, log wrappedLog) *fixture {
+	nc := natstest.Start(t).Connect(t)
+	f := &fixture{t: t, name: "wrapped", js: must(natsjs.New(nc))}
+	log.Log = must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet})).Port(port.Key{})
+	f.hub = run(t, log, bridge.Options{CacheBytes: cacheBytes})
+	f.stream = must(f.js.Stream(t.Context(), f.name))
+	return f
+}
+
+func TestWithTooManyHolesToListAResumeIsStillTold(t *testing.T) {
+	t.Parallel()
+	f := startWrapped(t, 1, wrappedLog{cannotList: true})
+	f.fill(3000, "a.x", "b")
+	ok(t, f.stream.DeleteMsg(t.Context(), 2001))
+	for since, want := range map[uint64]int{0: 1499, 2000: 499, 2001: 499} {
+		r := open(t, f.hub, access.Caller{})
+		r.subscribe(&since, sub("a", "x"))
+		truncated := r.expect(session.Subscribed).Truncated
+		if got := r.eventsThrough(3000); truncated != (since < 2001) || len(got) != want || slices.Contains(got, 2001) {
+			t.Errorf("from %d: truncated %t, then %d events", since, truncated, len(got))
+		}
+	}
+	for limit, want := range map[int]bool{499: false, 500: true} {
+		q := feed.Query{Filter: port.Filter{Topic: "a", Subject: "x"}, MaySee: access.Viewer{}.MaySee, Limit: limit}
+		if got := must(f.hub.Feed("").History(t.Context(), q)); got.Truncated != want || len(got.Events) != limit {
+			t.Errorf("the newest %d: truncated %t, %d events", limit, got.Truncated, len(got.Events))
+		}
+	}
+}
+
+func TestACrowdFarBehindDelaysNoShortResumeNorTheState(t *testing.T) {
+	t.Parallel()
+	f := startWrapped(t, 1<<20, wrappedLog{beforeFiltered: func(ctx context.Context) { <-ctx.Done() }})
+	f.fill(72_000, "b")
+	for i := range 20 {
+		r := open(t, f.hub, access.Caller{})
+		r.subscribe(new(uint64(i)), sub("a", fmt.Sprint(i)))
+		r.expect(session.Subscribed) // Its read of the log now hangs.
+	}
+	short := open(t, f.hub, access.Caller{})
+	short.subscribe(new(uint64(67_000)), sub("b", ""))
+	short.expect(session.Subscribed)
+	if got := short.eventsThrough(72_000); len(got) != 5000 {
+		t.Errorf("got %d events", len(got))
+	}
+	if span := must(f.hub.Feed("").Tail(port.Position{Epoch: f.hub.Stats().Position.Epoch, ID: 1}).Next(t.Context())); span.Events[0].ID != 2 {
+		t.Errorf("the tail began at %d", span.Events[0].ID)
+	}
+}

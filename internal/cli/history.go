@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+type historyCmd struct {
+	Target string `arg:"" name:"topic[:subject]" help:"What to read, such as orders or orders:42."`
+
+	Limit  int    `default:"100" help:"The most events to print, up to 1000."`
+	Before string `placeholder:"ID" help:"Print the last events below this id. The default is the newest."`
+	Since  string `placeholder:"ID" help:"Print the first events above this id instead."`
+	URL    string `default:"http://127.0.0.1:8080" env:"JETBRIDGE_URL" help:"The bridge's HTTP address, with its base_path."`
+	Token  string `placeholder:"JWT" env:"JETBRIDGE_TOKEN" help:"The caller's token."`
+}
+
+func (*historyCmd) Help() string {
+	return `Prints retained events in id order, and exits. Standard error says if some were removed, and how to get more.
+
+Example:
+
+	jetbridge history orders:42 --limit 20`
+}
+
+func (c *historyCmd) Run(ctx context.Context, p Process) error {
+	answer, err := c.fetch(ctx)
+	if err != nil {
+		return err
+	}
+	for _, event := range answer.Events {
+		if err := p.println(string(event)); err != nil {
+			return err
+		}
+	}
+	if answer.Truncated {
+		fmt.Fprintln(p.Stderr, "truncated: some messages in this range are no longer retained")
+	}
+	if answer.More && len(answer.Events) > 0 {
+		flag, edge := "--before", answer.Events[0]
+		if c.Since != "" {
+			flag, edge = "--since", answer.Events[len(answer.Events)-1]
+		}
+		var event struct{ ID uint64 }
+		if err := json.Unmarshal(edge, &event); err != nil {
+			return err
+		}
+		fmt.Fprintln(p.Stderr, "for more, run it again with", flag, event.ID)
+	}
+	return nil
+}
+
+// historyAnswer is the answer of GET /history, or a problem document.
+type historyAnswer struct {
+	Events          []json.RawMessage
+	More, Truncated bool
+	Detail          string
+}
+
+func (c *historyCmd) fetch(ctx context.Context) (answer historyAnswer, err error) {
+	address, err := eventsURL(c.URL)
+	if err != nil {
+		return answer, err
+	}
+	target, err := parseTarget(c.Target, port.CheckPattern)
+	if err != nil {
+		return answer, err
+	}
+	topic, subject, hasSubject := strings.Cut(target, ".")
+	query := url.Values{"limit": {strconv.Itoa(c.Limit)}, "before": {c.Before}, "since": {c.Since}}
+	if hasSubject {
+		query.Set("subject", subject)
+	}
+	address.Scheme = strings.Replace(address.Scheme, "ws", "http", 1)
+	address.Path, address.RawQuery = strings.TrimSuffix(address.Path, "events")+"history/"+topic, query.Encode()
+
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return answer, err
+	}
+	if token := strings.TrimSpace(c.Token); token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return answer, fmt.Errorf("no bridge answers: %w; start one (jetbridge dev), or give its address and base_path with --url", err)
+	}
+	defer response.Body.Close()
+	err = json.NewDecoder(response.Body).Decode(&answer)
+	if response.StatusCode != http.StatusOK {
+		return answer, fmt.Errorf("the bridge answers %d: %s", response.StatusCode, cmp.Or(answer.Detail, "check --url"))
+	}
+	if err != nil {
+		return answer, fmt.Errorf("the answer is not a bridge's: %w; check --url", err)
+	}
+	return answer, nil
+}

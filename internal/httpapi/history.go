@@ -1,0 +1,115 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/feed"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	defaultHistoryLimit, maxHistoryLimit = 100, 1000
+	// historyTimeout bounds a request's wait for its turn, together with its reading.
+	historyTimeout = 20 * time.Second
+	// maxHistoryReads bounds the answers being gathered, of about 1 MiB each at most.
+	maxHistoryReads = 64
+	// maxUnsentHistory bounds the gathered answers that slow clients hold. An answer of
+	// up to smallHistory takes no more than its connection does, and is not counted.
+	maxUnsentHistory, smallHistory = 64 << 20, 32 << 10
+)
+
+var (
+	errHistorySlow = port.Refuse(port.Unavailable, "the history could not be read within %s; try again", historyTimeout)
+	errHistoryFull = port.Refuse(port.Full, "%d MiB of history are being sent to slow clients; try again", maxUnsentHistory>>20)
+)
+
+// MountHistory mounts /history. It calls served for each answer.
+func (rt *Router) MountHistory(readers Readers, served func()) {
+	reads, unsent := semaphore.NewWeighted(maxHistoryReads), semaphore.NewWeighted(maxUnsentHistory)
+	serve := func(w http.ResponseWriter, r *http.Request, caller access.Caller) error {
+		q, err := historyQuery(r)
+		if err != nil {
+			return err
+		}
+		var answer feed.Answer
+		err = rt.hub.Guard().WithPermit(r.Context(), caller, q.Filter, func(p *access.Permit) error {
+			ctx, cancel := context.WithTimeout(r.Context(), historyTimeout)
+			defer cancel()
+			err := reads.Acquire(ctx, 1)
+			if err == nil {
+				defer reads.Release(1)
+				q.Filter, q.MaySee = p.Filter, caller.Viewer().MaySee
+				answer, err = rt.hub.Feed(p.Topic.Stream).History(ctx, q)
+			}
+			if errors.Is(err, context.DeadlineExceeded) {
+				return errHistorySlow
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		var size int64
+		for _, e := range answer.Events {
+			size += int64(len(e.JSON))
+		}
+		if size > smallHistory {
+			if !unsent.TryAcquire(size) {
+				return errHistoryFull
+			}
+			defer unsent.Release(size)
+		}
+		served()
+		fields := fmt.Sprintf(`"more":%t,"truncated":%t,"head":%d,"epoch":%q`, answer.More, answer.Truncated, answer.Head.ID, answer.Head.Epoch)
+		rt.writeEvents(w, r, fields, func(yield func(string) bool) {
+			for _, e := range answer.Events {
+				if !yield(string(e.JSON)) {
+					return
+				}
+			}
+		})
+		return nil
+	}
+	rt.Reader("GET /history/{topic}", readers, serve)
+	rt.Reader("GET /history/{topic}/{subject...}", readers, serve)
+}
+
+func historyQuery(r *http.Request) (q feed.Query, err error) {
+	query, err := port.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return q, err
+	}
+	subject, errSubject := subjectOf(r)
+	since, _, errSince := parameter(query, "since")
+	before, _, errBefore := parameter(query, "before")
+	epoch, _, errEpoch := parameter(query, "epoch")
+	limit, hasLimit, errLimit := parameter(query, "limit")
+	if err := cmp.Or(errSubject, errSince, errBefore, errEpoch, errLimit); err != nil {
+		return q, err
+	}
+	q = feed.Query{Filter: port.Filter{Topic: r.PathValue("topic"), Subject: subject}, Epoch: epoch, Limit: defaultHistoryLimit}
+	if hasLimit {
+		if q.Limit, err = strconv.Atoi(limit); err != nil || q.Limit < 1 || q.Limit > maxHistoryLimit {
+			return q, port.Refuse(port.Invalid, "limit must be a number from 1 to %d", maxHistoryLimit)
+		}
+	}
+	var badSince, badBefore *port.Refusal
+	q.Since, badSince = port.ParseID("since", since)
+	q.Before, badBefore = port.ParseID("before", before)
+	if why := cmp.Or(badSince, badBefore); why != nil {
+		return q, why
+	}
+	if q.Since != nil && q.Before != nil {
+		return q, port.Refuse(port.Invalid, "since and before do not go together; send one of them")
+	}
+	return q, nil
+}

@@ -1,0 +1,82 @@
+package jetstream_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/jetstream"
+)
+
+// readAll follows a filter page by page.
+func (r *recorder) readAll(f port.Filter, after, through uint64, maxBytes int) (ids []uint64) {
+	r.t.Helper()
+	for after < through {
+		page, err := r.log.ReadMatching(r.t.Context(), f, after, through, maxBytes)
+		if ok(r.t, err); page.Through <= after || page.Through > through {
+			r.t.Fatalf("the page after %d ends at %d", after, page.Through)
+		}
+		for _, m := range page.Messages {
+			ids = append(ids, m.ID)
+		}
+		after = page.Through
+	}
+	return ids
+}
+
+func TestAFilteredReadHasEveryMatchInItsRange(t *testing.T) {
+	_, producer, r := following(t, jetstream.Options{})
+	var ofX []uint64
+	producer.Publish("t", "bare")
+	for range 100 {
+		ofX = append(ofX, producer.Publish("t.x", "body"))
+		producer.Publish("t.y", "body")
+	}
+	last := producer.Publish("t", "bare")
+	for _, maxBytes := range []int{1, 100, 1 << 20} {
+		if got := r.readAll(port.Filter{Topic: "t", Subject: "x"}, ofX[1], ofX[90]+1, maxBytes); !slices.Equal(got, ofX[2:91]) {
+			t.Errorf("in pages of %d bytes: %v", maxBytes, got)
+		}
+		if got := r.readAll(port.Filter{Topic: "t"}, 0, last, maxBytes); len(got) != int(last) || !slices.IsSorted(got) {
+			t.Errorf("the whole topic in pages of %d bytes: %v", maxBytes, got)
+		}
+	}
+}
+
+func TestOnlyTheLeaderEndsAFilteredRead(t *testing.T) {
+	server, producer, r := following(t, jetstream.Options{})
+	for _, subject := range []string{"t.x", "t.y", "t.x", "t.y", "t.x", "t.y"} {
+		producer.Publish(subject, "body")
+	}
+	cfg := streamOf(t, server).CachedInfo().Config
+	cfg.AllowDirect = false // so that only the stand-in below answers
+	_, err := manager(t, server).UpdateStream(t.Context(), cfg)
+	ok(t, err)
+
+	// The replica has the log up to an id, and says that no more follow.
+	for has := range 4 {
+		replica := server.Connect(t)
+		sub, err := replica.Subscribe("$JS.API.DIRECT.GET.JETBRIDGE", func(m *nats.Msg) {
+			var request struct{ Seq int }
+			_ = json.Unmarshal(m.Data, &request)
+			for id := request.Seq | 1; id <= has; id += 2 {
+				_ = m.RespondMsg(&nats.Msg{Header: nats.Header{
+					"Nats-Stream": {"JETBRIDGE"}, "Nats-Subject": {"t.x"}, "Nats-Sequence": {strconv.Itoa(id)}, "Nats-Time-Stamp": {"2026-01-01T00:00:00Z"},
+				}})
+			}
+			_ = m.RespondMsg(&nats.Msg{Header: nats.Header{"Status": {"204"}}})
+		})
+		ok(t, err)
+		ok(t, replica.Flush())
+		got := r.readAll(port.Filter{Topic: "t", Subject: "x"}, 0, 6, 1<<20)
+		if asked, _ := sub.Delivered(); asked == 0 || !slices.Equal(got, []uint64{1, 3, 5}) {
+			t.Errorf("with a replica that ends at %d and was asked %d times: %v", has, asked, got)
+		}
+		ok(t, sub.Unsubscribe())
+		ok(t, replica.Flush())
+	}
+}
