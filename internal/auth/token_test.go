@@ -197,7 +197,7 @@ func TestMintRefusesWhatTheBridgeWould(t *testing.T) {
 		"identity":        {JWTOptions{Secret: secret}, Claims{TTL: time.Hour}},
 		"JSON object":     {JWTOptions{Secret: secret}, Claims{Identity: "anna", TTL: time.Hour, Extra: "org=1"}},
 		"claim /sub":      {JWTOptions{Secret: secret}, Claims{Identity: "anna", TTL: time.Hour, Extra: `{"sub":"ben"}`}},
-		"topic:subject":   {JWTOptions{Secret: secret}, Claims{Identity: "anna", TTL: time.Hour, Grants: []string{"orders:*"}}},
+		"topic:subject":   {JWTOptions{Secret: secret}, Claims{Identity: "anna", TTL: time.Hour, Grants: []string{"orders:>.a"}}},
 	} {
 		if _, err := Mint(c.opts, c.claims); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error with %q, got %v", want, err)
