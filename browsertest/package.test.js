@@ -38,6 +38,7 @@ export function typed<Value>(client: Client): [State<Value>, State<{ total: numb
   // @ts-expect-error A value has only the fields of its type.
   entities.map((entity) => entity.type === "note" && entity.value.total);
   client.subscribe<Message>({ topic: "orders" }, { onEvent: ({ data }) => data.type === "note" && data.value?.text.length });
+  client.history<Message>({ topic: "orders", before: 9 }).then(({ events: [{ data }] }) => data.type === "note" && data.value?.text.length);
   return [client.state<Value>({ topic: "orders" }), client.state({ topic: "orders" }), entities.map(({ type, value }) => (type === "order" ? value.total : value.text))];
 }
 

@@ -107,3 +107,14 @@ test("a topic that stays unknown is given up after half a minute, and the other 
   await pass(script, 12, respond);
   assert.deepEqual([seen(state), state.getStatus().error.code, typo, other], [["failed"], "rejected", ["rejected"], ["subscribed"]]);
 });
+
+test("an answer for another subject, as from an older bridge behind a proxy that rewrites paths, is not stored", async (t) => {
+  reads(t, answer(200, { ...EMPTY, events: [event(1, "insert", "wrong", "a/b")] }));
+  const { client, turn } = start(t);
+  const state = client.state({ topic: "orders", subject: "a//b" });
+  state.subscribe(() => {});
+  await turn();
+  assert.equal(fetch.mock.calls[0].arguments[0], "http://bridge.test/realtime/state/orders/a%2F%2Fb?subject=a%2F%2Fb");
+  assert.deepEqual(seen(state), ["loading"]);
+  assert.match(state.getStatus().error.message, /another subject/);
+});

@@ -29,6 +29,8 @@ export interface Client {
   state<Message extends StateMessage = any>(filter: Filter): Store<EntityOf<Message>>;
   /** The same, given the type of the entities' values. */
   state<Value = any>(filter: Filter): State<Value>;
+  /** Reads a page of past events. It rejects with a `ClientError`, or with the reason of an aborted `signal`. */
+  history<Data = any>(range: Filter & Range): Promise<Page<Data>>;
   /** The same object until the status changes. */
   getStatus(): ClientStatus;
   /** Calls `listener` whenever the status changes, until the returned function is called. */
@@ -39,7 +41,7 @@ export interface Client {
 
 export interface Filter {
   topic: string;
-  /** Matched exactly. Without one, the whole topic. */
+  /** Matched exactly, or as a pattern on a topic with wildcards. Without one, the whole topic. */
   subject?: string | null;
 }
 
@@ -48,6 +50,27 @@ export interface Start {
   since?: number | string | null;
   /** The stream that `since` belongs to, from `/head`, `/state` or a handler. */
   epoch?: string;
+}
+
+export interface Range {
+  /** Read the last events below this id. With neither this nor `since`, the newest. */
+  before?: number | string | null;
+  /** Read the first events above this id. */
+  since?: number | string | null;
+  /** From 1 to 1,000; 100 by default. A page of large events may be shorter. */
+  limit?: number;
+  /** The stream that `before` or `since` belongs to. */
+  epoch?: string;
+  signal?: AbortSignal;
+}
+
+export interface Page<Data = any> extends Position {
+  /** In id order. */
+  events: Event<Data>[];
+  /** Whether further events lie in the direction that was read. */
+  more: boolean;
+  /** Whether something in the range was removed. */
+  truncated: boolean;
 }
 
 /** A handler that throws is reported, and its event counts as handled. Promises are not awaited. */

@@ -157,16 +157,17 @@ const createRequests = (base, { token, parse }) => {
   };
 
   /**
-   * Reads /state. The cause of a refusal is the bridge's problem document.
-   * @type {(route: "state", filter: Filter, parameters: object, signal?: AbortSignal) => Promise<any>}
+   * Reads /state or /history. The cause of a refusal is the bridge's problem document.
+   * @type {(route: "state" | "history", filter: Filter, parameters: object, signal?: AbortSignal) => Promise<any>}
    */
   const read = async (route, { topic, subject }, parameters, signal) => {
     const cannot = `cannot read the ${route} of ${topic}`;
     let response, text, body;
     try {
-      const path = `/${[route, topic, ...(subject == null ? [] : [subject])].map(encodeURIComponent).join("/")}${toQuery(parameters)}`;
+      // A proxy may rewrite the path, and an older bridge ignores the parameter, so both name the subject.
+      const path = `/${[route, topic, ...(subject == null ? [] : [subject])].map(encodeURIComponent).join("/")}${toQuery({ subject, ...parameters })}`;
       const jwt = await getToken();
-      response = await send(path, jwt, { signal });
+      response = await send(path, jwt, { signal }, route === "history");
       if (jwt && response.status === 401) response = await send(path, await getToken(true), { signal });
       text = await response.text();
       body = JSON.parse(text);
@@ -883,6 +884,15 @@ export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globa
       return context.follow({ filter: checkFilter(from), handlers, cursor, epoch: from.epoch, tried: {} });
     },
     state: (/** @type {Filter} */ filter) => shareStore(context, stores, checkFilter(filter)),
+    history(range) {
+      const filter = checkFilter(range);
+      const parameters = { before: checkId("before", range.before), since: checkId("since", range.since), limit: range.limit, epoch: range.epoch };
+      if (status.phase === "closed") return Promise.reject(closedError());
+      return requests.read("history", filter, parameters, range.signal).catch((error) => {
+        range.signal?.throwIfAborted();
+        throw error.cause?.status === 401 ? Object.assign(error, { code: "unauthorized" }) : error;
+      });
+    },
     getStatus: () => status,
     watchStatus: (listener) => listen(watchers, listener),
     close: () => stop(),
