@@ -33,15 +33,15 @@ test("a new token continues the tail where the old one expired, and another iden
   await signIn(page, { token: mint({ sub: "ann" }, 1) });
   await says(page, "#connection", /Token expired/);
 
+  // A tail that started again would now lack "before".
+  await bridge.nats("$JS.API.STREAM.PURGE.JETBRIDGE");
   await bridge.publish("inbox/ann", insert("between"));
-  // So many that a tail which started again would not look back as far as "between".
-  await bridge.publish("inbox/eve", ...Array.from({ length: 1000 }, () => insert("other")));
   await signIn(page, { token: mint({ sub: "ann" }) });
   await shows(page, "#tail-rows .key", ["between", "before"]);
 
   await bridge.publish("inbox/bob", insert("also for bob"));
   await signIn(page, { token: mint({ sub: "bob" }) });
-  await says(page, "#tail-rows", /^(?!.*between).*also for bob/);
+  await shows(page, "#tail-rows .key", ["also for bob"]);
 });
 
 test("a key that may read shows every identity's events and state, and a token narrows that", async (t) => {

@@ -64,6 +64,22 @@ test("every replayed event and every entity can be reached, and the state can be
   await says(page, "#state-empty", /Nothing matches/);
 });
 
+test("the tail finds the old events of a quiet subject, and says where retention ends them", async (t) => {
+  const bridge = await dev(t);
+  await bridge.publish("orders/quiet", ...inserts(1, 150));
+  for (let i = 0; i < 2; i++) await bridge.publish("orders/busy", ...inserts(1, 1000));
+  await bridge.nats("$JS.API.STREAM.PURGE.JETBRIDGE", JSON.stringify({ seq: 21 }));
+  const page = await openConsole(t, bridge, "#subject=quiet");
+  await shows(page, "#tail-rows .id", range(150, 51));
+  await press(page, "Older");
+  await shows(page, "#tail-rows .id", range(50, 21));
+  await says(page, "#tail-page-notice", /removed messages/);
+  assert.ok(await page.getByRole("button", { name: "Older" }).isDisabled());
+
+  await page.goto(`${bridge.url}/console#subject=quiet&open=7`);
+  await says(page, "#tail-page-notice", /linked event, id 7, is not here/);
+});
+
 test("an open row pauses the tail and says so, and closing it resumes", async (t) => {
   const bridge = await dev(t);
   await bridge.publish("orders/a", insert(1));

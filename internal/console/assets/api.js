@@ -20,22 +20,35 @@ export class Problem extends Error {
   }
 }
 
+/** @typedef {{ method?: string, body?: string, headers?: Record<string, string> }} Request */
+
 /**
- * Calls a route with the API key, if one was entered, and returns its JSON.
- * @type {(path: string, request?: { method?: string, body?: string, headers?: Record<string, string> }) => Promise<any>}
+ * Calls a route with a bearer token, unless that is empty, and returns the text of its answer.
+ * @type {(path: string, bearer: string, request?: Request) => Promise<string>}
  */
-export async function call(path, request = {}) {
-  const headers = new Headers(request.headers);
-  if (credentials.key) headers.set("Authorization", `Bearer ${credentials.key}`);
+export async function fetchText(path, bearer, request = {}) {
+  const headers = { ...request.headers, ...(bearer && { Authorization: `Bearer ${bearer}` }) };
   /** @param {unknown} cause */
   const noAnswer = (cause) => Promise.reject(new Error("the bridge does not answer", { cause }));
   const response = await fetch(new URL(path, base), { ...request, headers, cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(noAnswer);
-  if (response.ok) return response.json().catch(noAnswer);
-  if (response.status === 401 && headers.has("Authorization")) throw new Problem(401, "the bridge does not know this API key; check it under Credentials");
-  if (response.status === 401) throw new Problem(401, "this needs the API key; enter it under Credentials");
+  if (response.ok) return response.text().catch(noAnswer);
   // A proxy in front of the bridge does not answer with problem documents.
   const { detail = `the answer was ${response.status}` } = await response.json().catch(() => ({}));
   throw new Problem(response.status, detail);
+}
+
+/**
+ * Calls a route with the API key, if one was entered, and returns its JSON.
+ * @type {(path: string, request?: Request) => Promise<any>}
+ */
+export async function call(path, request) {
+  const { key } = credentials;
+  try {
+    return JSON.parse(await fetchText(path, key, request));
+  } catch (error) {
+    if (!(error instanceof Problem) || error.status !== 401) throw error;
+    throw new Problem(401, key ? "the bridge does not know this API key; check it under Credentials" : "this needs the API key; enter it under Credentials");
+  }
 }
 
 /**

@@ -9,7 +9,6 @@
  * @property {any} headers
  * @property {() => string} value The text of the data's `value`, or "" if it has none.
  * @property {() => string} source The text of the whole event.
- * @property {number} size About how many characters the event keeps in memory.
  */
 
 const STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/.source;
@@ -73,10 +72,10 @@ function once(compute) {
   return () => (result ??= compute());
 }
 
-/** @type {(event: any, source: () => string, size: number) => void} */
-function keepText(event, source, size) {
+/** @type {(event: any, source: () => string) => void} */
+function keepText(event, source) {
   const { type, key, headers } = Object(event.data);
-  event.data = { type, key, headers, source, size, value: once(() => fieldText(fieldText(source(), "data"), "value")) };
+  event.data = { type, key, headers, source, value: once(() => fieldText(fieldText(source(), "data"), "value")) };
 }
 
 /**
@@ -85,9 +84,8 @@ function keepText(event, source, size) {
  */
 export function parse(text) {
   const parsed = JSON.parse(text);
-  if (parsed.message) keepText(parsed.message, () => fieldText(text, "message"), text.length);
+  if (parsed.message) keepText(parsed.message, () => fieldText(text, "message"));
   const sources = once(() => parts(fieldText(text, "events")));
-  const events = parsed.events ?? [];
-  for (const [index, event] of events.entries()) keepText(event, () => sources()[index], text.length / events.length);
+  for (const [index, event] of (parsed.events ?? []).entries()) keepText(event, () => sources()[index]);
   return parsed;
 }

@@ -1,10 +1,11 @@
 // The credentials dialog, and the client that reads events with what was entered there.
 
-/** @import { Client, ClientError } from "../client.js" */
+/** @import { Client, ClientError, Event as BridgeEvent, Filter } from "../client.js" */
+/** @import { Data } from "./json.js" */
 
 import { connect } from "../client.js";
-import { Problem, base, call, credentials } from "./api.js";
-import { byId, field, say } from "./dom.js";
+import { Problem, base, call, credentials, fetchText } from "./api.js";
+import { MAX_ROWS, byId, field, say } from "./dom.js";
 import { sentence } from "./format.js";
 import { parse } from "./json.js";
 
@@ -31,6 +32,15 @@ export function identity() {
   } catch {
     return bearer;
   }
+}
+
+/**
+ * Reads a page of /history. Unlike the client's method, this can also go forwards.
+ * @type {(filter: Filter, where: { before: number } | { since: number }) => Promise<{ events: BridgeEvent<Data>[], more: boolean, truncated: boolean }>}
+ */
+export async function readHistory({ topic, subject }, where) {
+  const query = Object.entries({ ...where, limit: MAX_ROWS, ...(subject && { subject }) }).map(([name, value]) => [name, String(value)]);
+  return parse(await fetchText(`history/${topic}?${new URLSearchParams(query)}`, bearer));
 }
 
 /**

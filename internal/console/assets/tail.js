@@ -1,36 +1,35 @@
-// The live tail: one page of a topic's events, which is the newest unless the tail is paused.
+// The live tail: one page of a topic's events. The newest page comes from a subscription, and others from /history.
 
-/** @import { Event, Filter } from "../client.js" */
+/** @import { Event, Filter, Position } from "../client.js" */
 /** @import { Data } from "./json.js" */
 
 import { choose, chosen } from "./address.js";
 import { MAX_ROWS, byId, enable, explain, onPress, paced, say } from "./dom.js";
 import { EVENT_ROW } from "./event.js";
-import { count, number } from "./format.js";
-import { advise, client, reader } from "./reader.js";
+import { count, number, sentence } from "./format.js";
+import { advise, client, readHistory, reader } from "./reader.js";
 import { Rows } from "./rows.js";
-
-/** Without Since, the tail begins so many ids before the head. */
-const RECENT_IDS = 1000;
-const MAX_KEPT = 10_000;
-const MAX_KEPT_CHARACTERS = 32e6;
 
 /** @type {(filter: Filter, since: string, signal: AbortSignal) => void} */
 export function showTail(filter, since, signal) {
   const name = filter.subject ? `${filter.topic}:${filter.subject}` : filter.topic;
   const rows = new Rows("tail-rows", EVENT_ROW, () => draw(), signal);
   const redraw = paced(draw, signal);
-  /** @type {Event<Data>[]} The latest events, oldest first. */
-  let kept = [];
-  let keptSize = 0;
-  /** @type {Event<Data>[]} */
+  /** @type {Event<Data>[]} The newest events, oldest first. */
+  let latest = [];
+  /** @type {Event<Data>[]} The events shown. */
   let page = [];
-  let linked = chosen.view === "tail" ? Number(chosen.open) : 0;
+  /** The id of the first event that the tail can show, once that is known. */
+  let firstId = 0;
   let received = 0;
   let receivedAtPause = 0;
+  /** Whether the user has paused, or has gone to another page. */
   let stopped = false;
+  /** Counts the user's moves, so that only the answer to the last one is shown. */
+  let moves = 0;
+  const linked = chosen.view === "tail" ? Number(chosen.open) : 0;
   /** @type {{ since?: number | string, epoch?: string }} */
-  let cursor = since ? { since } : {};
+  const cursor = since ? { since } : {};
   let unsubscribe = () => {};
 
   /** @param {Event<Data>[]} events */
@@ -41,40 +40,75 @@ export function showTail(filter, since, signal) {
 
   function draw() {
     const paused = stopped || Boolean(rows.openKey);
-    if (!paused && !byId("tail").hidden) show(kept.slice(-MAX_ROWS));
+    if (!paused && !byId("tail").hidden) show(latest.slice(-MAX_ROWS));
     if (!paused) receivedAtPause = received;
     if (page.length) explain("tail-empty");
     byId("tail-count").textContent = `${count(received, "event")} received`;
     byId("pause").textContent = paused ? `Resume (${number(received - receivedAtPause)} new)` : "Pause";
     say("tail-phase", stopped ? "paused" : paused ? "paused while a row is open" : "", "warn");
-    for (const id of ["tail-oldest", "tail-older"]) enable(id, kept[0]?.id < page[0]?.id);
-    enable("tail-newer", paused && Number(kept.at(-1)?.id) > Number(page.at(-1)?.id));
+    for (const id of ["tail-oldest", "tail-older"]) enable(id, page[0]?.id > firstId);
+    enable("tail-newer", paused && Number(latest.at(-1)?.id) > Number(page.at(-1)?.id));
   }
 
-  /** @param {Event<Data>[]} events */
-  function turn(events) {
-    const dropped = received > kept.length && events[0] === kept[0];
-    if (dropped) say("tail-notice", `This page keeps only the latest ${count(kept.length, "event")}, so those before id ${kept[0].id} are left out.`, "info");
-    stopped = true;
-    show(events);
-    rows.scrollToTop();
+  /**
+   * Returns no events if they cannot be read, and then says why.
+   * @param {{ before: number } | { since: number }} where
+   */
+  async function read(where) {
+    try {
+      const answer = await readHistory(filter, where);
+      if (signal.aborted) return { events: [] };
+      const events = answer.events.filter(({ id }) => id > Number(since));
+      if ("before" in where ? !answer.more : where.since === Number(since)) firstId = events[0]?.id ?? ("before" in where ? where.before : 0);
+      say("tail-page-notice", "");
+      return { events, truncated: answer.truncated };
+    } catch (error) {
+      if (!signal.aborted) say("tail-page-notice", `Cannot read the stored events. ${sentence(error)}`, "bad");
+      return { events: [], failed: true };
+    }
+  }
+
+  /** @param {{ before: number } | { since: number }} where */
+  async function turn(where) {
+    const move = ++moves;
+    const { events, truncated } = await read(where);
+    if (signal.aborted || move !== moves) return;
+    if (truncated) say("tail-page-notice", "The stream has removed messages in or before this page, so events may be missing there.", "info");
+    if (events.length) {
+      stopped = true;
+      show(events);
+      rows.scrollToTop();
+    }
     draw();
+  }
+
+  /** @param {number} head The id after which the subscription began. */
+  async function loadFirstPage(head) {
+    const { events } = since ? { events: [] } : await read({ before: head + 1 });
+    if (signal.aborted) return;
+    latest = [...events, ...latest];
+    received += events.length;
+    if (!received) explain("tail-empty", `Waiting for events on ${name}`, "Publish a message from this page or through NATS, and it appears here.");
+    draw();
+    if (linked) openLinked();
+  }
+
+  async function openLinked() {
+    const { events, failed } = await read({ before: linked + 1 });
+    const event = events.at(-1);
+    if (signal.aborted || failed) return;
+    if (event?.id !== linked) return say("tail-page-notice", `The linked event, id ${linked}, is not here. It may have been removed, or you may not be allowed to read it.`, "info");
+    show(events);
+    rows.open(event);
   }
 
   /** @param {Event<Data>} event */
   function onEvent(event) {
+    // A replay begins with the first event. So does a topic that was found to be empty.
+    if (!received && (since || firstId)) firstId = event.id;
     cursor.since = event.id;
     received++;
-    kept.push(event);
-    keptSize += event.data.size;
-    while (kept.length > MAX_KEPT || (keptSize > MAX_KEPT_CHARACTERS && kept.length > MAX_ROWS)) keptSize -= Number(kept.shift()?.data.size);
-    if (event.id === linked) {
-      linked = 0;
-      say("tail-notice", "");
-      show(kept.slice(-MAX_ROWS));
-      rows.open(event);
-      receivedAtPause = received;
-    }
+    if (latest.push(event) >= 2 * MAX_ROWS) latest = latest.slice(-MAX_ROWS);
     redraw();
   }
 
@@ -84,7 +118,7 @@ export function showTail(filter, since, signal) {
     else explain("tail-empty", `Cannot follow ${name}`, advise(error));
   }
 
-  /** @type {(position: { head: number, epoch: string }) => void} */
+  /** @param {Position} position */
   function onTruncated({ head, epoch }) {
     const replaced = cursor.epoch !== undefined && epoch !== cursor.epoch;
     if (!replaced && head >= Number(cursor.since)) {
@@ -94,43 +128,38 @@ export function showTail(filter, since, signal) {
     const cause = cursor.epoch === undefined ? `Since is ${since}, but the newest id is ${head}` : `Truncated: the stream was ${replaced ? "replaced" : "rolled back"}`;
     say("tail-notice", `${cause}. The tail shows new events from here on.`, "warn");
     // Ids may now repeat, so the events from before cannot share a list with those to come.
-    [kept, keptSize, received, stopped] = [[], 0, 0, false];
+    [latest, received, firstId, stopped, since] = [[], 0, 0, false, String(head)];
     cursor.since = head;
+    moves++;
     show([]);
+    explain("tail-empty", `Waiting for events on ${name}`);
     draw();
   }
 
-  /** @param {boolean} lookingBack Whether the tail chose its own start, so that nobody misses events removed from there. */
-  function subscribe(lookingBack) {
+  /** @param {Position} position */
+  function onSubscribed({ head, epoch }) {
+    if (cursor.epoch === undefined) loadFirstPage(head);
+    cursor.epoch = epoch;
+    cursor.since ??= head;
+  }
+
+  function subscribe() {
     unsubscribe();
     try {
-      unsubscribe = client.subscribe({ ...filter, ...cursor }, {
-        onEvent,
-        onError,
-        onTruncated: (position) => lookingBack || onTruncated(position),
-        onSubscribed({ head, epoch }) {
-          cursor.epoch = epoch;
-          if (cursor.since === undefined) {
-            cursor = { since: Math.max(0, Math.min(head, linked || head) - RECENT_IDS), epoch };
-            return subscribe(true);
-          }
-          lookingBack = false;
-          if (linked) say("tail-notice", `The linked event, id ${linked}, has not arrived. It may have been removed, or you may not be allowed to read it.`, "info");
-          const replay = since ? "" : " To replay all that the stream retains, set Since to 0.";
-          if (!received) explain("tail-empty", `Waiting for events on ${name}`, `Publish a message from this page or through NATS, and it appears here.${replay}`);
-        },
-      });
+      unsubscribe = client.subscribe({ ...filter, ...cursor }, { onEvent, onError, onTruncated, onSubscribed });
     } catch (error) {
       onError(error);
     }
   }
 
-  onPress("tail-oldest", () => turn(kept.slice(0, MAX_ROWS)), signal);
-  onPress("tail-older", () => turn(kept.filter(({ id }) => id < page[0].id).slice(-MAX_ROWS)), signal);
-  onPress("tail-newer", () => turn(kept.filter(({ id }) => id > Number(page.at(-1)?.id)).slice(0, MAX_ROWS)), signal);
+  onPress("tail-oldest", () => turn({ since: Number(since) }), signal);
+  onPress("tail-older", () => turn({ before: page[0].id }), signal);
+  onPress("tail-newer", () => turn({ since: Number(page.at(-1)?.id) }), signal);
   onPress("pause", () => {
+    moves++;
     stopped = !stopped && !rows.openKey;
     if (!stopped) show([]);
+    say("tail-page-notice", "");
     draw();
   }, signal);
   byId("tab-tail").addEventListener("click", () => {
@@ -140,12 +169,12 @@ export function showTail(filter, since, signal) {
   // A renewed token continues from the cursor, so the events in between are replayed.
   reader.addEventListener("signin", () => {
     if (byId("tail-notice").dataset.tone === "bad") say("tail-notice", "");
-    subscribe(false);
+    subscribe();
   }, { signal });
   signal.addEventListener("abort", () => unsubscribe());
 
-  say("tail-notice", "");
+  for (const id of ["tail-notice", "tail-page-notice"]) say(id, "");
   explain("tail-empty", `Subscribing to ${name}`);
   draw();
-  subscribe(false);
+  subscribe();
 }
