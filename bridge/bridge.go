@@ -37,7 +37,7 @@ func New(log Log, opts Options) (*Bridge, error) {
 	var topics []catalog.Topic
 	for _, t := range opts.Topics {
 		topics = append(topics, catalog.Topic{
-			Name: t.Name, Description: t.Description,
+			Name: t.Name, Description: t.Description, NATSSubject: t.NATSSubject,
 			Reach: catalog.Reach(cmp.Or(t.Reach, Principal)), OwnedBySubject: t.OwnedBySubject, Roles: slices.Clone(t.Roles),
 			Types: t.Types, PayloadSchema: t.PayloadSchema, Lenient: t.Lenient, IgnoreFormats: t.IgnoreFormats, Wildcards: t.Wildcards,
 		})
@@ -80,7 +80,8 @@ func (a app) Allow(ctx context.Context, c access.Caller, f port.Filter) (bool, e
 func (b *Bridge) Run(ctx context.Context) error { return b.hub().Run(ctx) }
 
 // Ready returns nil while the bridge follows the log, and otherwise the cause.
-func (b *Bridge) Ready() error { return b.hub().Feed("").Ready() }
+// A sidecar's bridge is ready while it follows any of its streams, once it has reached them all.
+func (b *Bridge) Ready() error { return b.hub().Ready() }
 
 // Port is unsupported: what it returns may change in any release.
 func (b *Bridge) Port(port.Key) port.Hub { return b.hub() }

@@ -41,6 +41,9 @@ type Topic struct {
 	// Name matches ^[a-z][a-z0-9_]*$.
 	Name        string
 	Description string
+	// NATSSubject, if set, stands for the stream's prefix and the topic's name. With
+	// "ORDERS", a message on ORDERS.eu.42 has this topic and the subject eu.42.
+	NATSSubject string
 	// Reach says who may read. The default is [Principal].
 	Reach Reach
 	// OwnedBySubject gives each event of a [Principal] topic to the identity that

@@ -28,6 +28,8 @@ type Config struct {
 	Log     Log      `setting:"log"`
 	NATS    NATS     `setting:"nats"`
 	Stream  Stream   `setting:"stream"`
+	// Streams are further streams. Stream is the default one.
+	Streams []Stream `setting:"streams"`
 	Auth    Auth     `setting:"auth"`
 	Topics  []Topic  `setting:"topics"`
 	Limits  Limits   `setting:"limits"`
@@ -84,7 +86,7 @@ type Embedded struct {
 	Fsync time.Duration `setting:"fsync,always"`
 }
 
-// Stream describes the JetStream stream that all topics share.
+// Stream describes a JetStream stream that holds topics.
 type Stream struct {
 	Name string `setting:"name"`
 	// Manage is false to adopt an existing stream and never change it.
@@ -136,6 +138,10 @@ type Callback struct {
 type Topic struct {
 	Name        string `setting:"name"`
 	Description string `setting:"description"`
+	// Stream is the name of the topic's stream. Empty means the default one.
+	Stream string `setting:"stream"`
+	// NATSSubject, if set, stands for the stream's prefix and the topic's name in NATS subjects.
+	NATSSubject string `setting:"nats_subject"`
 	// Reach is "principal", "published", "consented" or "role".
 	Reach string `setting:"reach,word"`
 	// Owner is "header" or "subject" for a principal topic, and otherwise empty.

@@ -26,7 +26,7 @@ func TestTheManualListsEverySetting(t *testing.T) {
 	for _, s := range append(settingsOf(reflect.ValueOf(Default()).Elem(), ""), settingsOf(reflect.ValueOf(&topic).Elem(), "")...) {
 		text, listed := defaults[s.key]
 		delete(defaults, s.key)
-		if !listed && s.key != "topics" {
+		if !listed && s.key != "topics" && s.key != "streams" {
 			t.Errorf("the manual lacks %s", s.key)
 		}
 		stated := reflect.New(s.value.Type()).Elem()

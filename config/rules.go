@@ -11,10 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 var (
@@ -31,9 +29,9 @@ var (
 func (l *loader) check() {
 	l.checkServer()
 	l.checkNATS()
-	l.checkStream()
 	l.checkAuth()
 	l.checkTopics()
+	l.checkStreams()
 	l.checkPostgres()
 	l.checkLimits()
 }
@@ -116,29 +114,9 @@ func (l *loader) checkEmbedded() {
 	if info, err := os.Stat(e.DataDir); err == nil {
 		l.require(info.IsDir(), "nats.embedded.data_dir", "must name a directory, but %s is a file", e.DataDir)
 	}
-	l.require(l.cfg.Stream.Replicas <= 1, "stream.replicas", "must be 1 on the embedded server; set nats.url to a cluster for more")
 	host, _, _ := net.SplitHostPort(e.Listen)
 	if ip, _ := netip.ParseAddr(host); host != "localhost" && !ip.IsLoopback() {
 		l.warn("nats.embedded.listen", "is not loopback and asks for no password: whoever reaches it can read and publish everything")
-	}
-}
-
-func (l *loader) checkStream() {
-	s := &l.cfg.Stream
-	l.require(streamName.MatchString(s.Name), "stream.name", "must be 1 to 200 letters, digits, _ and -")
-	if s.SubjectPrefix != "" {
-		err := port.CheckSubject(s.SubjectPrefix)
-		l.require(err == nil, "stream.subject_prefix", "must be a NATS subject such as app or acme.app, but %v", err)
-		l.require(!strings.HasPrefix(s.SubjectPrefix, "$") && !strings.HasPrefix(s.SubjectPrefix, "_INBOX"),
-			"stream.subject_prefix", "may not start with $ or _INBOX, which NATS keeps for itself")
-	}
-	l.require(s.MaxAge == 0 || s.MaxAge >= 100*time.Millisecond, "stream.max_age", "must be at least 100ms, or 0 for no bound")
-	l.require(s.Replicas >= 1 && s.Replicas <= 5, "stream.replicas", "must be from 1 to 5")
-	l.require(s.FirstID <= port.MaxID, "stream.first_id", "must be at most %d, the largest id", port.MaxID)
-	for _, key := range []string{"stream.max_age", "stream.max_bytes", "stream.max_msgs", "stream.first_id"} {
-		if !s.Manage && l.has(key) {
-			l.warn(key, "is not in use, as stream.manage is false; set it on the stream itself")
-		}
 	}
 }
 

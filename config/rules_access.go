@@ -83,7 +83,7 @@ func (l *loader) checkTopics() {
 func (l *loader) checkTopic(t *Topic, key string) {
 	t.Reach = cmp.Or(t.Reach, "principal")
 	declared := catalog.Topic{
-		Name: t.Name, Reach: catalog.Reach(t.Reach), OwnedBySubject: t.Owner == "subject", Roles: t.Roles,
+		Name: t.Name, NATSSubject: t.NATSSubject, Reach: catalog.Reach(t.Reach), OwnedBySubject: t.Owner == "subject", Roles: t.Roles,
 		Types: t.Types, PayloadSchema: t.PayloadSchema, State: t.State, Lenient: t.Lenient, Wildcards: t.Wildcards,
 	}
 	if t.Reach == "principal" {

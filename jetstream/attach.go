@@ -19,6 +19,11 @@ const (
 // attach reaches the stream, tells the bridge how it continues what was followed
 // so far, and returns a consumer that starts there.
 func (f *follower) attach(ctx context.Context) (*puller, error) {
+	if !f.everAttached() {
+		if err := f.refuseMovedTopics(ctx, f.spec); err != nil {
+			return nil, err
+		}
+	}
 	info, err := f.ensure(ctx, f.spec, f.highestID, !f.everAttached())
 	if err != nil {
 		return nil, err
@@ -49,10 +54,10 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 
 	switch a.Break {
 	case port.StreamReplaced:
-		f.opts.Logger.Error("the stream was replaced; every subscriber is told that it is truncated", "stream", f.opts.Name, "was_at", f.at.ID, "head", a.Last)
+		f.opts.Logger.Error("the stream was replaced; every subscriber is told that it is truncated", "was_at", f.at.ID, "head", a.Last)
 	case port.StreamRolledBack:
 		f.opts.Logger.Error("the stream lost messages that it had acknowledged, and will reuse their ids; connected subscribers are told that they are truncated",
-			"stream", f.opts.Name, "was_at", f.at.ID, "head", a.Last)
+			"was_at", f.at.ID, "head", a.Last)
 	}
 	if a.Break != port.Unbroken {
 		f.checkpoint.Seq = 0

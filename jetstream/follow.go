@@ -42,7 +42,9 @@ type follower struct {
 }
 
 func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) error {
-	l.mapSubjects(spec.Roots)
+	if err := l.mapSubjects(spec); err != nil {
+		return err
+	}
 	f := &follower{log: l, spec: spec, to: to}
 	defer l.followed.Store(nil)
 	var lostAt, warnedAt, switchedAt time.Time // all zero while the stream is in reach
@@ -85,7 +87,7 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 			l.opts.Logger.Warn("waiting for the stream", "cause", err)
 			warnedAt = now
 		}
-		if !isPartitioned(err) {
+		if !isPartitioned(err) || l.anyPeerFollowed() {
 			switchedAt = now
 		} else if now.Sub(switchedAt) > switchServerAfter && len(l.nc.Servers()) > 1 {
 			l.opts.Logger.Warn("this NATS server cannot reach the stream; trying another", "cause", err)

@@ -54,7 +54,7 @@ type log struct {
 	js     jetstream.JetStream
 	opts   Options
 	stream *natsio.Stream
-	prefix string // of the stream's subjects, with its dot
+	peers  []port.Peer
 	// subjects is final once Follow has been called.
 	subjects atomic.Pointer[port.SubjectMap]
 
@@ -70,7 +70,7 @@ type log struct {
 func New(nc *nats.Conn, opts Options) (*Stream, error) {
 	opts.Name = cmp.Or(opts.Name, "JETBRIDGE")
 	opts.Replicas = cmp.Or(opts.Replicas, 1)
-	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	opts.Logger = cmp.Or(opts.Logger, slog.Default()).With("stream", opts.Name)
 	switch {
 	case nc == nil:
 		return nil, errors.New("a stream needs a NATS connection")
@@ -86,9 +86,8 @@ func New(nc *nats.Conn, opts Options) (*Stream, error) {
 		if err := port.CheckSubject(opts.SubjectPrefix); err != nil {
 			return nil, fmt.Errorf("the subject prefix: %w", err)
 		}
-		l.prefix = opts.SubjectPrefix + "."
 	}
-	l.mapSubjects(nil)
+	l.subjects.Store(port.NewSubjectMap(opts.SubjectPrefix, nil))
 	var err error
 	l.js, err = natsio.JetStream(nc, opts.Domain)
 	l.stream = natsio.NewStream(l.js, opts.Name, requestTimeout)

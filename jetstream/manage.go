@@ -121,7 +121,7 @@ func (l *log) applyLimits(cfg *jetstream.StreamConfig, spec port.Spec) {
 // older bridge may still serve its topic.
 func (l *log) missingSubjects(cfg jetstream.StreamConfig, spec port.Spec) (missing []string) {
 	for _, topic := range spec.Topics {
-		for _, subject := range []string{l.prefix + topic, l.prefix + topic + ".>"} {
+		for _, subject := range []string{l.natsSubject(topic, ""), l.natsSubject(topic, ">")} {
 			if !slices.Contains(cfg.Subjects, subject) {
 				missing = append(missing, subject)
 			}
@@ -139,7 +139,7 @@ func (l *log) explain(err error) error {
 	var fix string
 	switch code := api.ErrorCode; {
 	case code == errCodeSubjectOverlap:
-		fix = "set stream.subject_prefix, or adopt that stream with stream.name and stream.manage: false"
+		fix = "set stream.subject_prefix, or adopt that stream with stream.name and stream.manage: false; to move a topic here, first stop all bridges and remove its subjects from its old stream"
 	case code == errCodeNotClustered:
 		fix = "set stream.replicas to 1, or use a NATS cluster"
 	case natsio.HasNoRoom(err), natsio.NeedsMaxBytes(err):
@@ -165,8 +165,12 @@ func checkAdopted(cfg jetstream.StreamConfig) error {
 // logStream logs what the stream captures, and what is likely to surprise.
 func (l *log) logStream(info *jetstream.StreamInfo, spec port.Spec) {
 	cfg, bounds, logger := info.Config, boundsOf(info), l.opts.Logger
-	logger.Info("following the stream", "stream", cfg.Name, "subjects", strings.Join(cfg.Subjects, " "), "head", bounds.Last, "epoch", bounds.Epoch)
-	if cfg.MaxAge > 0 && cfg.MaxAge < 24*time.Hour {
+	logger.Info("following the stream", "subjects", strings.Join(cfg.Subjects, " "), "head", bounds.Last, "epoch", bounds.Epoch)
+	if l.opts.Adopt {
+		l.warnAboutAdopted(cfg)
+	}
+	// Among several streams, one with a short age is there on purpose.
+	if cfg.MaxAge > 0 && cfg.MaxAge < 24*time.Hour && len(l.peers) == 0 {
 		logger.Warn("the stream keeps events for under 24h, so subscribers who stay away longer are truncated", "max_age", cfg.MaxAge)
 	}
 	if limit := l.nc.MaxPayload(); limit < int64(spec.MaxEventBytes) {
@@ -181,14 +185,14 @@ func (l *log) logStream(info *jetstream.StreamInfo, spec port.Spec) {
 	}
 	for _, topic := range spec.Topics {
 		if !l.captures(cfg, topic) {
-			logger.Warn("the stream captures no subject of this topic; check stream.subject_prefix", "topic", topic, "needs", l.prefix+topic+".>")
+			logger.Warn("the stream captures no subject of this topic; check stream.subject_prefix, and the topic's stream and nats_subject", "topic", topic, "needs", l.natsSubject(topic, ">"))
 		}
 	}
 }
 
 // captures reports whether a stream stores any subject of a topic.
 func (l *log) captures(cfg jetstream.StreamConfig, topic string) bool {
-	return slices.ContainsFunc(cfg.Subjects, func(pattern string) bool { return reaches(pattern, l.prefix+topic) })
+	return slices.ContainsFunc(cfg.Subjects, func(pattern string) bool { return reaches(pattern, l.natsSubject(topic, "")) })
 }
 
 // logVersion warns of what the server that holds the stream lacks or gets wrong.

@@ -1,10 +1,21 @@
 package jetstream
 
-import "github.com/jetbridge/jetbridge/internal/port"
+import (
+	"fmt"
 
-// mapSubjects sets the roots of the topics that have their own.
-func (l *log) mapSubjects(roots map[string]string) {
-	l.subjects.Store(port.NewSubjectMap(l.opts.SubjectPrefix, roots))
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// mapSubjects sets the roots of the topics. It refuses roots that overlap.
+func (l *log) mapSubjects(spec port.Spec) error {
+	subjects, taken := port.NewSubjectMap(l.opts.SubjectPrefix, spec.Roots), port.Roots{}
+	for _, topic := range spec.Topics {
+		if err := taken.Add(topic, subjects.ToNATS(topic, "")); err != nil {
+			return fmt.Errorf("each topic needs NATS subjects of its own, but %w", err)
+		}
+	}
+	l.subjects.Store(subjects)
+	return nil
 }
 
 // natsSubject returns the NATS subject of a topic's subject, which may be a pattern.

@@ -124,7 +124,7 @@ func (s *socket) admit(r *http.Request) (q wire.Query, _ *session.Session, err e
 	if why != nil {
 		return q, nil, why
 	}
-	opened, err := s.handler.hub.Open(s.ctx, "", access.Caller(caller), s.wake)
+	opened, err := s.handler.hub.Open(s.ctx, q.Stream(s.handler.hub), access.Caller(caller), s.wake)
 	return q, opened, err
 }
 

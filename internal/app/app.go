@@ -24,7 +24,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/jetstream"
+	"github.com/jetbridge/jetbridge/internal/state"
 	"github.com/jetbridge/jetbridge/ws"
 )
 
@@ -37,7 +37,7 @@ type Options struct {
 	ClientJS []byte
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
-	// OnReady, if set, is called once, when the bridge first follows its stream.
+	// OnReady, if set, is called once, when the bridge is first ready.
 	OnReady func(Addresses)
 }
 
@@ -57,6 +57,10 @@ type app struct {
 	embedded *natsd.Server // nil if NATS is external
 	js       natsjs.JetStream
 	registry *prometheus.Registry
+
+	// streams are those that hold a topic. The first is the default.
+	streams []stream
+	keepers map[string]*state.Keeper // by stream
 
 	gate *auth.Gate
 	// grants is nil if every reader is anonymous, as nothing can then be revoked.
@@ -85,11 +89,13 @@ func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
 	}
 	a.tasks = append(a.tasks, a.hub.Run)
 	metrics.Register(a.registry, opts.Version, a.hub.Stats, a.ready)
+	a.registerStreamMetrics()
 
 	if err := a.mountRoutes(); err != nil {
 		return nil, err
 	}
 	a.mountAccess()
+	a.mountPublish()
 	if err := a.mountState(); err != nil {
 		return nil, err
 	}
@@ -97,20 +103,7 @@ func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
 }
 
 func (a *app) newHub() (*session.Hub, error) {
-	stream := a.cfg.Stream
-	log, err := jetstream.New(a.nc, jetstream.Options{
-		Name:             stream.Name,
-		Domain:           a.cfg.NATS.Domain,
-		SubjectPrefix:    stream.SubjectPrefix,
-		Adopt:            !stream.Manage,
-		MaxAge:           stream.MaxAge,
-		MaxBytes:         stream.MaxBytes,
-		MaxMsgs:          stream.MaxMsgs,
-		Replicas:         stream.Replicas,
-		FirstID:          stream.FirstID,
-		FirstIDFromClock: stream.FirstID == 0,
-		Logger:           a.logger,
-	})
+	sources, err := a.newSources()
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +119,7 @@ func (a *app) newHub() (*session.Hub, error) {
 	return session.NewHub(session.Options{
 		Catalog:                   topics,
 		Guard:                     guard,
-		Streams:                   []session.Source{{Name: stream.Name, Log: log.Port(port.Key{})}},
+		Streams:                   sources,
 		CacheBytes:                limits.CacheBytes,
 		MaxSubscriptions:          limits.MaxSubscriptions,
 		MaxConnections:            limits.MaxConnections,
@@ -142,7 +135,8 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 		topics = append(topics, catalog.Topic{
 			Name:           t.Name,
 			Description:    t.Description,
-			Stream:         a.cfg.Stream.Name,
+			Stream:         streamName(a.cfg, t),
+			NATSSubject:    t.NATSSubject,
 			Reach:          catalog.Reach(cmp.Or(t.Reach, "principal")),
 			OwnedBySubject: t.Owner == "subject",
 			Roles:          t.Roles,
@@ -197,7 +191,7 @@ func (a *app) ready() error {
 	if cause := a.unready.Load(); cause != nil {
 		return cause
 	}
-	if err := a.hub.Feed("").Ready(); err != nil || a.grants == nil {
+	if err := a.hub.Ready(); err != nil || a.grants == nil {
 		return err
 	}
 	return a.grants.Ready()

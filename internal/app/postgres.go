@@ -2,7 +2,6 @@ package app
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -17,7 +16,7 @@ func OutboxTopic(t config.Topic) outbox.Topic {
 }
 
 // mountRelay wires the relay from Postgres, if there is one.
-func (a *app) mountRelay(state relay.State) error {
+func (a *app) mountRelay() error {
 	if a.cfg.Postgres.URL == "" {
 		if slices.ContainsFunc(a.cfg.Topics, func(t config.Topic) bool { return t.Table != nil }) {
 			a.logger.Warn("a topic has a table, but postgres.url is not set, so this bridge does not relay its changes")
@@ -28,24 +27,32 @@ func (a *app) mountRelay(state relay.State) error {
 	if err != nil {
 		return err
 	}
-	stream := relay.Stream{Name: a.cfg.Stream.Name, Ready: a.hub.Feed("").Ready, Check: a.hub.Catalog().Check, State: state}
-	for _, t := range a.cfg.Topics {
-		stream.Topics = append(stream.Topics, relay.Topic{
-			Topic:          OutboxTopic(t),
-			NATSSubject:    strings.TrimPrefix(a.cfg.Stream.SubjectPrefix+"."+t.Name, "."),
-			OwnedBySubject: t.Owner == "subject",
-			KeepsState:     t.State,
-			Wildcards:      t.Wildcards,
-		})
+	var streams []relay.Stream
+	for _, s := range a.streams {
+		streams = append(streams, a.relayStream(s))
 	}
 	r := relay.New(a.js, relay.Options{
 		Database:      database,
-		Streams:       []relay.Stream{stream},
+		Streams:       streams,
 		MaxEventBytes: a.cfg.Limits.MaxEventBytes,
 		Logger:        a.logger,
 	})
 	a.tasks = append(a.tasks, r.Run)
 	return a.registry.Register(relayCollector{r})
+}
+
+func (a *app) relayStream(s stream) relay.Stream {
+	relayed := relay.Stream{Name: s.Name, Ready: a.hub.Feed(s.Name).Ready, Check: a.hub.Catalog().Check, State: a.keepers[s.Name]}
+	for _, t := range s.topics {
+		relayed.Topics = append(relayed.Topics, relay.Topic{
+			Topic:          OutboxTopic(t),
+			NATSSubject:    s.subjects.ToNATS(t.Name, ""),
+			OwnedBySubject: t.Owner == "subject",
+			KeepsState:     t.State,
+			Wildcards:      t.Wildcards,
+		})
+	}
+	return relayed
 }
 
 type relayCollector struct{ relay *relay.Relay }

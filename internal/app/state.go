@@ -11,57 +11,69 @@ import (
 	"github.com/jetbridge/jetbridge/internal/state"
 )
 
-// mountState wires the state fold and publishing over HTTP.
+// mountState wires the state of each stream, its routes, and the relay that repairs it.
 func (a *app) mountState() error {
-	var topics []string
-	wildcards := map[string]bool{}
-	rules := map[string]string{}
-	for _, t := range a.cfg.Topics {
-		if t.State {
-			topics = append(topics, t.Name)
-			wildcards[t.Name] = t.Wildcards
-			rules[t.Name] = a.hub.Catalog().Fingerprint(t.Name)
+	budget := state.NewBudget(a.cfg.Limits.MaxStateBytes)
+	a.keepers = map[string]*state.Keeper{}
+	for _, s := range a.streams {
+		keeper := a.newKeeper(s, budget)
+		a.keepers[s.Name] = keeper
+		a.tasks = append(a.tasks, keeper.Run)
+		if err := a.registry.Register(stateCollector{keeper}); err != nil {
+			return err
 		}
 	}
-	keeper := state.New(a.js, a.hub.Feed(""), state.Options{
-		Stream:        a.cfg.Stream.Name,
-		Replicas:      a.cfg.Stream.Replicas,
-		SubjectPrefix: a.cfg.Stream.SubjectPrefix,
-		Managed:       a.cfg.Stream.Manage,
-		Topics:        topics,
-		Wildcards:     wildcards,
-		Rules:         rules,
-		MaxBytes:      a.cfg.Limits.MaxStateBytes,
-		Logger:        a.logger,
-	})
 	a.router.MountState(a.readers(), httpapi.State{
-		Keeps: keeper.Keeps,
+		Keeps: func(topic string) error { return a.keeperOf(topic).Keeps(topic) },
 		Read: func(ctx context.Context, f port.Filter) (httpapi.StateView, error) {
-			return keeper.Read(ctx, f)
+			return a.keeperOf(f.Topic).Read(ctx, f)
 		},
-		MarkComplete: keeper.MarkComplete,
+		MarkComplete: func(ctx context.Context, topic string) error { return a.keeperOf(topic).MarkComplete(ctx, topic) },
 	})
+	return a.mountRelay()
+}
 
-	publisher := publish.New(a.js, publish.Options{
-		Stream:        a.cfg.Stream.Name,
-		SubjectPrefix: a.cfg.Stream.SubjectPrefix,
-		MaxBatch:      a.cfg.Limits.MaxPublishBatch,
-		Check:         a.hub.Catalog().Check,
+func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
+	var topics []string
+	rules, wildcards := map[string]string{}, map[string]bool{}
+	for _, t := range s.topics {
+		if t.State {
+			topics = append(topics, t.Name)
+			rules[t.Name] = a.hub.Catalog().Fingerprint(t.Name)
+			wildcards[t.Name] = t.Wildcards
+		}
+	}
+	return state.New(a.js, a.hub.Feed(s.Name), state.Options{
+		Stream:    s.Name,
+		Replicas:  s.Replicas,
+		Subjects:  s.subjects,
+		Managed:   s.Manage,
+		Topics:    topics,
+		Rules:     rules,
+		Wildcards: wildcards,
+		Budget:    budget,
+		Logger:    a.logger,
 	})
+}
+
+// keeperOf returns the keeper of a topic's stream. For an unknown topic it returns one that refuses it.
+func (a *app) keeperOf(topic string) *state.Keeper { return a.keepers[a.hub.StreamOf(topic)] }
+
+// mountPublish wires publishing over HTTP.
+func (a *app) mountPublish() {
+	var streams []publish.Options
+	for _, s := range a.streams {
+		streams = append(streams, publish.Options{Stream: s.Name, Subjects: s.subjects, MaxBatch: a.cfg.Limits.MaxPublishBatch, Check: a.hub.Catalog().Check})
+	}
+	publishers := publish.NewGroup(a.js, streams)
 	a.router.MountPublish(httpapi.Publishing{
 		MaxBytes: a.cfg.Limits.MaxPublishBytes,
 		Publish: func(ctx context.Context, p httpapi.Publication) (httpapi.Receipt, error) {
-			receipt, err := publisher.Publish(ctx, publish.Request(p))
+			receipt, err := publishers[a.hub.StreamOf(p.Topic)].Publish(ctx, publish.Request(p))
 			return httpapi.Receipt(receipt), err
 		},
 		ErrNotJSON: publish.ErrNotJSON,
 	})
-
-	if err := a.mountRelay(keeper); err != nil {
-		return err
-	}
-	a.tasks = append(a.tasks, keeper.Run)
-	return a.registry.Register(stateCollector{keeper})
 }
 
 type stateCollector struct{ keeper *state.Keeper }

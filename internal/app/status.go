@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -10,43 +11,58 @@ import (
 	"github.com/jetbridge/jetbridge/internal/httpapi"
 )
 
-// status returns the source of /admin/status. An operator needs it most during an
-// outage, so it then answers with what it last learned of the stream.
+// status returns the source of /admin/status.
 func (a *app) status() func(context.Context) httpapi.Status {
 	var topics []httpapi.TopicStatus
 	for _, t := range a.cfg.Topics {
-		topics = append(topics, httpapi.TopicStatus{Name: t.Name, Reach: t.Reach, State: t.State})
+		topics = append(topics, httpapi.TopicStatus{Name: t.Name, Reach: t.Reach, State: t.State, Stream: streamName(a.cfg, t)})
 	}
-	var last atomic.Pointer[natsjs.StreamInfo]
+	last := make([]atomic.Pointer[natsjs.StreamInfo], len(a.streams))
 	return func(ctx context.Context) httpapi.Status {
-		ready := a.ready() == nil
-		if ready {
-			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-			defer cancel()
-			if stream, err := a.js.Stream(ctx, a.cfg.Stream.Name); err == nil {
-				last.Store(stream.CachedInfo())
-			}
+		streams := make([]httpapi.StreamStatus, len(a.streams))
+		var asking sync.WaitGroup
+		for i, s := range a.streams {
+			asking.Go(func() { streams[i] = a.streamStatus(ctx, s.Name, &last[i]) })
 		}
+		asking.Wait()
 		stats := a.hub.Stats()
-		status := httpapi.Status{
+		return httpapi.Status{
 			Version:       a.opts.Version,
-			Head:          stats.Position.ID,
-			Epoch:         stats.Position.Epoch,
+			StreamFigures: streams[0].StreamFigures,
 			Connections:   stats.Connections,
 			Subscriptions: stats.Subscriptions,
 			Rejected:      stats.Rejected,
-			Ready:         ready,
+			Ready:         a.ready() == nil,
 			Topics:        topics,
+			Streams:       streams,
 		}
-		if info := last.Load(); info != nil {
-			status.Head = max(status.Head, info.State.LastSeq)
-			status.FirstID = max(info.State.FirstSeq, 1)
-			status.Messages = info.State.Msgs
-			status.Bytes = info.State.Bytes
-			status.MaxAgeSeconds = info.Config.MaxAge.Seconds()
-			status.MaxBytes = max(info.Config.MaxBytes, 0)
-			status.MaxMsgs = max(info.Config.MaxMsgs, 0)
-		}
-		return status
 	}
+}
+
+// streamStatus describes one stream. An operator needs that most during an outage, so
+// it then uses last, which holds what NATS last said of the stream.
+func (a *app) streamStatus(ctx context.Context, name string, last *atomic.Pointer[natsjs.StreamInfo]) httpapi.StreamStatus {
+	feed, status := a.hub.Feed(name), httpapi.StreamStatus{Name: name}
+	if err := feed.Ready(); err != nil {
+		status.Detail = err.Error()
+	} else {
+		status.Ready = true
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		if stream, err := a.js.Stream(ctx, name); err == nil {
+			last.Store(stream.CachedInfo())
+		}
+	}
+	position := feed.Stats().Position
+	status.Head, status.Epoch = position.ID, position.Epoch
+	if info := last.Load(); info != nil {
+		status.Head = max(status.Head, info.State.LastSeq)
+		status.FirstID = max(info.State.FirstSeq, 1)
+		status.Messages = info.State.Msgs
+		status.Bytes = info.State.Bytes
+		status.MaxAgeSeconds = info.Config.MaxAge.Seconds()
+		status.MaxBytes = max(info.Config.MaxBytes, 0)
+		status.MaxMsgs = max(info.Config.MaxMsgs, 0)
+	}
+	return status
 }

@@ -47,10 +47,15 @@ func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
 
 // Spec says what a stream must hold for its topics.
 func (c *Catalog) Spec(stream string) port.Spec {
-	spec := port.Spec{MaxEventBytes: c.limits.MaxEventBytes}
+	spec := port.Spec{Roots: port.Roots{}, MaxEventBytes: c.limits.MaxEventBytes}
 	for _, name := range slices.Sorted(maps.Keys(c.topics)) {
-		if c.topics[name].Stream == stream {
-			spec.Topics = append(spec.Topics, name)
+		t := c.topics[name]
+		if t.Stream != stream {
+			continue
+		}
+		spec.Topics = append(spec.Topics, name)
+		if t.NATSSubject != "" {
+			spec.Roots[name] = t.NATSSubject
 		}
 	}
 	return spec

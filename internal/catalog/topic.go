@@ -24,6 +24,7 @@ type Topic struct {
 	Name, Description string
 	// Stream names the stream that holds the topic's messages.
 	Stream         string
+	NATSSubject    string
 	Reach          Reach
 	OwnedBySubject bool
 	Roles          []string
@@ -53,12 +54,13 @@ func (t *Topic) Filter(subject string) port.Filter {
 // of the setting at fault, and the rest of a sentence about that key.
 func (t *Topic) Problems(yield func(key, problem string) bool) {
 	const replaces = "does not go with payload_schema, which replaces the State Protocol; remove one of them"
-	nameErr := port.CheckTopic(t.Name)
+	nameErr, rootErr := port.CheckTopic(t.Name), port.CheckRoot(t.NATSSubject)
 	for _, rule := range []struct {
 		broken       bool
 		key, problem string
 	}{
 		{nameErr != nil, "name", fmt.Sprintf("is not valid: %v", nameErr)},
+		{t.NATSSubject != "" && rootErr != nil, "nats_subject", fmt.Sprintf("must be a literal NATS subject such as ORDERS or shop.orders, but %v", rootErr)},
 		{
 			!slices.Contains([]Reach{Principal, Published, Consented, Role}, t.Reach), "reach",
 			fmt.Sprintf("must be principal, published, consented or role, not %.60q", t.Reach),

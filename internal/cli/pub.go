@@ -29,7 +29,8 @@ type pubCmd struct {
 	NATS          string   `name:"nats" placeholder:"URL" default:"nats://127.0.0.1:4222" env:"JETBRIDGE_NATS_URL" help:"The NATS server, with user:password@ or token@ if it asks. The default is ${default}."`
 	Creds         string   `placeholder:"FILE" env:"JETBRIDGE_NATS_CREDS_FILE" help:"A NATS credentials file."`
 	InboxPrefix   string   `placeholder:"PREFIX" help:"The prefix of the subjects on which the NATS user may receive replies, if it is not _INBOX."`
-	SubjectPrefix string   `placeholder:"PREFIX" env:"JETBRIDGE_STREAM_SUBJECT_PREFIX" help:"The bridge's stream.subject_prefix."`
+	SubjectPrefix string   `placeholder:"PREFIX" env:"JETBRIDGE_STREAM_SUBJECT_PREFIX" help:"The subject_prefix of the topic's stream."`
+	NATSSubject   string   `name:"nats-subject" placeholder:"SUBJECT" help:"The topic's nats_subject, if it has one. It replaces the prefix and the topic's name."`
 	Header        []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A NATS header for every message. Repeat it for more."`
 	Lenient       bool     `help:"Also take upsert and further headers: for a topic with lenient: true."`
 	Raw           bool     `help:"Do not ask for State Protocol messages: for a topic with a payload_schema."`
@@ -88,14 +89,24 @@ func (c *pubCmd) Run(ctx context.Context, p Process) error {
 }
 
 func (c *pubCmd) subject() (string, error) {
-	subject, err := parseTarget(c.Target, port.CheckSubject)
-	if err != nil || c.SubjectPrefix == "" {
-		return subject, err
+	target, err := parseTarget(c.Target, port.CheckSubject)
+	if err != nil {
+		return "", err
 	}
-	if err := port.CheckSubject(c.SubjectPrefix); err != nil {
-		return "", fmt.Errorf("--subject-prefix: %w", err)
+	topic, subject, _ := strings.Cut(target, ".")
+	roots := port.Roots{}
+	if c.NATSSubject != "" {
+		if err := port.CheckRoot(c.NATSSubject); err != nil {
+			return "", fmt.Errorf("--nats-subject: %w", err)
+		}
+		roots[topic] = c.NATSSubject
 	}
-	return c.SubjectPrefix + "." + subject, nil
+	if c.SubjectPrefix != "" {
+		if err := port.CheckSubject(c.SubjectPrefix); err != nil {
+			return "", fmt.Errorf("--subject-prefix: %w", err)
+		}
+	}
+	return port.NewSubjectMap(c.SubjectPrefix, roots).ToNATS(topic, subject), nil
 }
 
 var headerLine = regexp.MustCompile(`^([\w.-]+):[ \t]*([^\r\n]*)$`)
@@ -186,7 +197,7 @@ func explainPublish(subject string, err error) error {
 	api, _ := errors.AsType[*jetstream.APIError](err)
 	switch {
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
-		return fmt.Errorf("no stream captures %s; declare its topic (under topics, or as an argument of dev) and start the bridge, or give the bridge's --subject-prefix", subject)
+		return fmt.Errorf("no stream captures %s; declare its topic (under topics, or as an argument of dev) and start the bridge, or give its stream's --subject-prefix or its --nats-subject", subject)
 	case errors.Is(err, nats.ErrMaxPayload), api != nil && api.ErrorCode == tooLarge:
 		return errors.New("the message is too large; shrink it, or raise limits.max_event_bytes")
 	case api != nil:

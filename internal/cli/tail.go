@@ -4,15 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gorilla/websocket"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/port"
@@ -35,7 +38,7 @@ type tailCmd struct {
 }
 
 func (*tailCmd) Help() string {
-	return `Events come merged in id order. It reconnects and resumes by itself. If events were lost it prints a line with "truncated":true and goes on.
+	return `The events of one stream come merged in id order. It reconnects and resumes by itself. If events were lost it prints a line with "truncated":true and goes on.
 
 Example:
 
@@ -50,7 +53,7 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 	if err != nil {
 		return err
 	}
-	f := &tailer{out: p.Stdout, log: p.logger(config.Default().Log)}
+	f := &tailer{out: &lockedWriter{w: p.Stdout}, log: p.logger(config.Default().Log)}
 	for _, text := range c.Targets {
 		target, err := parseTarget(text, port.CheckPattern)
 		if err != nil {
@@ -70,8 +73,28 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 		f.hasCursor = true
 	}
 
+	group, ctx := errgroup.WithContext(ctx)
+	f.start = func(f *tailer) { group.Go(func() error { return c.keepFollowing(ctx, *address, f) }) }
+	f.start(f)
+	return group.Wait()
+}
+
+// lockedWriter lets the tailers of several streams write whole lines.
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(line)
+}
+
+// keepFollowing reconnects until ctx ends, or until a reconnect cannot help.
+func (c *tailCmd) keepFollowing(ctx context.Context, address url.URL, f *tailer) error {
 	for wait := firstRetry; ; wait = min(2*wait, maxRetry) {
-		err := c.follow(ctx, *address, f)
+		err := c.follow(ctx, address, f)
 		if ctx.Err() != nil {
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -17,6 +18,12 @@ type tailer struct {
 	targets []string
 	out     io.Writer
 	log     *slog.Logger
+	// start runs a tailer for the targets of other streams, as a socket serves only one.
+	start func(*tailer)
+	// elsewhere holds those targets until this tailer's own have been accepted.
+	elsewhere []string
+	// severalStreams is true if this is not the only tailer.
+	severalStreams bool
 
 	everConnected bool
 	cursor        uint64
@@ -43,10 +50,10 @@ func (f *tailer) subscribed() bool { return f.notices >= len(f.targets) }
 
 func (f *tailer) handle(data []byte) error {
 	var frame struct {
-		Type, Identifier, Epoch, Reason, Detail string
-		Reconnect                               bool
-		Cursor                                  uint64
-		Message                                 json.RawMessage
+		Type, Identifier, Epoch, Reason, Detail, Stream string
+		Reconnect                                       bool
+		Cursor                                          uint64
+		Message                                         json.RawMessage
 	}
 	if err := json.Unmarshal(data, &frame); err != nil {
 		return fatalError{fmt.Errorf("the server does not speak jetbridge's protocol: %w; check --url", err)}
@@ -63,6 +70,9 @@ func (f *tailer) handle(data []byte) error {
 	case "reject_subscription":
 		var asked struct{ Topic, Subject string }
 		_ = json.Unmarshal([]byte(frame.Identifier), &asked) // the reason is useful even without the topic
+		if frame.Stream != "" && f.epoch == "" {
+			return f.setAside(strings.TrimSuffix(asked.Topic+"."+asked.Subject, "."), frame.Stream)
+		}
 		return fatalError{fmt.Errorf("the bridge refuses %s: %s", strings.TrimSuffix(asked.Topic+":"+asked.Subject, ":"), frame.Reason)}
 	case "disconnect":
 		err := fmt.Errorf("the bridge closed the socket as %s: %s", frame.Reason, cmp.Or(frame.Detail, "it gave no detail"))
@@ -78,8 +88,19 @@ func (f *tailer) handle(data []byte) error {
 	return nil
 }
 
+// setAside takes a target of another stream off this socket. The bridge rejects all such
+// targets before it sends the first "subscribed".
+func (f *tailer) setAside(target, stream string) error {
+	if f.cursor > 0 {
+		return fatalError{fmt.Errorf("--since is an id of one stream, but %s is on another (%s); run tail once for each stream", target, stream)}
+	}
+	f.targets = slices.DeleteFunc(f.targets, func(t string) bool { return t == target })
+	f.elsewhere, f.severalStreams = append(f.elsewhere, target), true
+	return nil
+}
+
 func (f *tailer) resumeHint() string {
-	if f.epoch == "" {
+	if f.epoch == "" || f.severalStreams {
 		return ""
 	}
 	return fmt.Sprintf(", and go on with --since %d", f.cursor)
@@ -118,6 +139,10 @@ func (f *tailer) onMessage(data json.RawMessage) error {
 }
 
 func (f *tailer) onSubscribed(head uint64, truncated bool) {
+	if len(f.elsewhere) > 0 {
+		f.start(&tailer{targets: f.elsewhere, out: f.out, log: f.log, start: f.start, severalStreams: true, everConnected: true, hasCursor: f.hasCursor})
+		f.elsewhere = nil
+	}
 	if !f.hasCursor {
 		f.cursor, f.hasCursor, f.epoch = head, true, f.socketEpoch
 	}

@@ -41,7 +41,7 @@ func shortened(m port.Message, why error) port.Rejected {
 	for end < len(m.Body) && end > maxRejectedBody-utf8.UTFMax && !utf8.RuneStart(m.Body[end]) {
 		end-- // so that no character is cut in half
 	}
-	return port.Rejected{ID: m.ID, NATSSubject: m.NATSSubject, Reason: why.Error(), Body: bytes.Clone(m.Body[:end]), BodyBytes: len(m.Body)}
+	return port.Rejected{ID: m.ID, NATSSubject: m.NATSSubject, Stored: m.Stored, Reason: why.Error(), Body: bytes.Clone(m.Body[:end]), BodyBytes: len(m.Body)}
 }
 
 func (r *rejectedList) add(m port.Message, why error) {

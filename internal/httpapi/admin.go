@@ -10,8 +10,30 @@ import (
 // Status is the answer of GET /admin/status.
 type Status struct {
 	Version string `json:"version"`
-	Head    uint64 `json:"head"`
-	Epoch   string `json:"epoch"`
+	// StreamFigures are those of the default stream.
+	StreamFigures
+	Connections   int           `json:"connections"`
+	Subscriptions int           `json:"subscriptions"`
+	Rejected      uint64        `json:"rejected"`
+	Ready         bool          `json:"ready"`
+	Topics        []TopicStatus `json:"topics"`
+	// Streams has the streams in use. The first is the default.
+	Streams []StreamStatus `json:"streams"`
+}
+
+// StreamStatus describes a stream.
+type StreamStatus struct {
+	Name string `json:"name"`
+	// Ready is true while the bridge follows the stream. Otherwise Detail has the cause.
+	Ready  bool   `json:"ready"`
+	Detail string `json:"detail,omitempty"`
+	StreamFigures
+}
+
+// StreamFigures say what a stream holds, and what it may hold.
+type StreamFigures struct {
+	Head  uint64 `json:"head"`
+	Epoch string `json:"epoch"`
 	// FirstID is the oldest id retained, or Head+1 if there is none.
 	FirstID  uint64 `json:"first_id"`
 	Messages uint64 `json:"messages"`
@@ -20,19 +42,14 @@ type Status struct {
 	MaxAgeSeconds float64 `json:"max_age_seconds"`
 	MaxBytes      int64   `json:"max_bytes"`
 	MaxMsgs       int64   `json:"max_msgs"`
-
-	Connections   int           `json:"connections"`
-	Subscriptions int           `json:"subscriptions"`
-	Rejected      uint64        `json:"rejected"`
-	Ready         bool          `json:"ready"`
-	Topics        []TopicStatus `json:"topics"`
 }
 
 // TopicStatus describes a topic.
 type TopicStatus struct {
-	Name  string `json:"name"`
-	Reach string `json:"reach"`
-	State bool   `json:"state"`
+	Name   string `json:"name"`
+	Reach  string `json:"reach"`
+	State  bool   `json:"state"`
+	Stream string `json:"stream"`
 }
 
 // MountAdmin mounts /admin/status and /admin/rejected.

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"unicode/utf8"
@@ -10,6 +11,7 @@ import (
 )
 
 type rejectedMessage struct {
+	Stream      string  `json:"stream"`
 	ID          uint64  `json:"id"`
 	NATSSubject string  `json:"nats_subject"`
 	Reason      string  `json:"reason"`
@@ -19,10 +21,10 @@ type rejectedMessage struct {
 	BodyBytes int `json:"body_bytes,omitempty"`
 }
 
-func describeRejected(rejected ...port.Rejected) []rejectedMessage {
+func describeRejected(stream string, rejected ...port.Rejected) []rejectedMessage {
 	list := []rejectedMessage{}
 	for _, r := range rejected {
-		m := rejectedMessage{ID: r.ID, NATSSubject: r.NATSSubject, Reason: r.Reason}
+		m := rejectedMessage{Stream: stream, ID: r.ID, NATSSubject: r.NATSSubject, Reason: r.Reason}
 		if utf8.Valid(r.Body) {
 			m.Body = new(string(r.Body))
 		} else {
@@ -36,8 +38,27 @@ func describeRejected(rejected ...port.Rejected) []rejectedMessage {
 	return list
 }
 
+// listRejected merges the streams' lists, newest first. Each keeps its own order.
 func (rt *Router) listRejected(w http.ResponseWriter, _ *http.Request) error {
-	return writeJSON(w, map[string]any{"rejected": describeRejected(rt.hub.Feed("").Rejected()...)})
+	names := rt.hub.Streams()
+	lists := make([][]port.Rejected, len(names))
+	for i, name := range names {
+		lists[i] = rt.hub.Feed(name).Rejected()
+	}
+	merged := []rejectedMessage{}
+	for {
+		newest := -1
+		for i, list := range lists {
+			if len(list) > 0 && (newest < 0 || list[0].Stored.After(lists[newest][0].Stored)) {
+				newest = i
+			}
+		}
+		if newest < 0 {
+			return writeJSON(w, map[string]any{"rejected": merged})
+		}
+		merged = append(merged, describeRejected(names[newest], lists[newest][0])...)
+		lists[newest] = lists[newest][1:]
+	}
 }
 
 func (rt *Router) searchRejected(w http.ResponseWriter, r *http.Request) error {
@@ -55,7 +76,7 @@ func (rt *Router) searchRejected(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, map[string]any{"rejected": describeRejected(search.Found...), "from": search.From, "more": search.More})
+	return writeJSON(w, map[string]any{"rejected": describeRejected(rt.streamName(r), search.Found...), "from": search.From, "more": search.More})
 }
 
 func (rt *Router) readRejected(w http.ResponseWriter, r *http.Request) error {
@@ -75,12 +96,16 @@ func (rt *Router) readRejected(w http.ResponseWriter, r *http.Request) error {
 		writeProblem(w, http.StatusNotFound, port.Invalid, "the stream has no rejected message with that id; it is valid, or it was removed")
 		return nil
 	}
-	return writeJSON(w, describeRejected(*rejected)[0])
+	return writeJSON(w, describeRejected(rt.streamName(r), *rejected)[0])
 }
 
-// namedFeed returns the feed that the parameter stream names, or the default one.
+// streamName returns the value of the parameter stream, or the name of the default stream.
+func (rt *Router) streamName(r *http.Request) string {
+	return cmp.Or(r.URL.Query().Get("stream"), rt.hub.Streams()[0])
+}
+
 func (rt *Router) namedFeed(r *http.Request) (*feed.Feed, error) {
-	name := r.URL.Query().Get("stream")
+	name := rt.streamName(r)
 	if stream := rt.hub.Feed(name); stream != nil {
 		return stream, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
@@ -15,17 +16,42 @@ import (
 
 // MountStream mounts /head and /schema.
 func (rt *Router) MountStream(readers Readers) {
-	rt.Reader("GET /head", readers, func(w http.ResponseWriter, r *http.Request, _ access.Caller) error {
-		head, err := rt.hub.Feed("").Head(r.Context())
+	rt.Reader("GET /head", readers, rt.serveHead)
+	rt.crossOrigin("GET /schema", readers, document("application/json", rt.hub.Catalog().Document()))
+}
+
+// serveHead answers for the stream of ?topic=, or else for the default stream.
+func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, _ access.Caller) error {
+	var answer struct {
+		Head  uint64 `json:"head"`
+		Epoch string `json:"epoch"`
+		// Stream is empty for the default stream.
+		Stream string `json:"stream,omitempty"`
+	}
+	topics := r.URL.Query()["topic"]
+	if len(topics) > 1 {
+		return port.Refuse(port.Invalid, "topic is given more than once, but each stream has a head of its own")
+	}
+	if len(topics) == 1 {
+		// A socket's topic parameter may be passed on as it is, with its subject.
+		name := topics[0]
+		if i := strings.IndexAny(name, ":."); i >= 0 {
+			name = name[:i]
+		}
+		t, err := rt.hub.Catalog().Find(port.Filter{Topic: name})
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, struct {
-			Head  uint64 `json:"head"`
-			Epoch string `json:"epoch"`
-		}{head.ID, head.Epoch})
-	})
-	rt.crossOrigin("GET /schema", readers, document("application/json", rt.hub.Catalog().Document()))
+		if t.Stream != rt.hub.Streams()[0] {
+			answer.Stream = t.Stream
+		}
+	}
+	head, err := rt.hub.Feed(answer.Stream).Head(r.Context())
+	if err != nil {
+		return err
+	}
+	answer.Head, answer.Epoch = head.ID, head.Epoch
+	return writeJSON(w, answer)
 }
 
 // MountProbes mounts /healthz and /readyz. The text of ready's error is shown to anyone.
@@ -41,6 +67,9 @@ func (rt *Router) MountProbes(ready func() error) {
 			return nil
 		}
 		writeOK(w)
+		if err := rt.hub.Unfollowed(); err != nil {
+			fmt.Fprintln(w, err)
+		}
 		return nil
 	})
 }

@@ -51,6 +51,7 @@ type Position struct {
 type Rejected struct {
 	ID          uint64
 	NATSSubject string
+	Stored      time.Time
 	Reason      string
 	Body        []byte // in a list, at most the first 16 KiB
 	BodyBytes   int    // the size of the whole body

@@ -27,6 +27,8 @@ const (
 type Refusal struct {
 	Code   Code
 	Reason string
+	// Stream, unless empty, is the stream on which the caller should ask instead.
+	Stream string
 	// AtRecheck is set if the credential had been accepted, and a recheck refused it.
 	AtRecheck bool
 }

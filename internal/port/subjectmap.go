@@ -1,18 +1,22 @@
 package port
 
-import "strings"
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
 
 // SubjectMap translates between the topics of one stream and its NATS subjects.
 // A topic's root is the NATS subject of an event that has no subject of its own.
 type SubjectMap struct {
-	prefix string            // with its dot
-	roots  map[string]string // by topic
+	prefix string // with its dot
+	roots  Roots
 	topics map[string]string // by root
 }
 
 // NewSubjectMap returns the map of a stream. A topic's root is the one in roots, or else
 // its name after the prefix. No root may equal another or be a prefix of it.
-func NewSubjectMap(prefix string, roots map[string]string) *SubjectMap {
+func NewSubjectMap(prefix string, roots Roots) *SubjectMap {
 	m := &SubjectMap{roots: roots, topics: map[string]string{}}
 	if prefix != "" {
 		m.prefix = prefix + "."
@@ -52,4 +56,29 @@ func (m *SubjectMap) FromNATS(natsSubject string) string {
 		return ""
 	}
 	return rest
+}
+
+// CheckRoot reports why a topic cannot declare root as its NATS subject.
+func CheckRoot(root string) error {
+	for _, reserved := range []string{"$", "_INBOX", "_JETBRIDGE"} {
+		if strings.HasPrefix(root, reserved) {
+			return errors.New("it starts with " + reserved + ", which NATS or the bridge keeps for itself")
+		}
+	}
+	return CheckSubject(root)
+}
+
+// Roots holds the roots of topics, by topic.
+type Roots map[string]string
+
+// Add adds a topic's root. It refuses a root that equals another, or where one of the
+// two lies below the other, because a message would then belong to two topics.
+func (r Roots) Add(topic, root string) error {
+	for other, taken := range r {
+		if strings.HasPrefix(root+".", taken+".") || strings.HasPrefix(taken+".", root+".") {
+			return fmt.Errorf("%s (topic %s) overlaps %s (topic %s)", root, topic, taken, other)
+		}
+	}
+	r[topic] = root
+	return nil
 }

@@ -27,7 +27,7 @@ import (
 const (
 	// publishTimeout bounds a request, with its waiting and its retries.
 	publishTimeout = 10 * time.Second
-	// maxBatches is this process's share of the 50 batches that a stream takes at once.
+	// maxBatches limits the batches that this process has in flight. A stream takes 50 at once.
 	maxBatches = 8
 	// batchIDBytes is the length of the id that jetstreamext gives a batch.
 	batchIDBytes = 22
@@ -38,8 +38,8 @@ var ErrNotJSON = errors.New("the body is not JSON")
 
 // Options configure a [Publisher].
 type Options struct {
-	Stream        string
-	SubjectPrefix string
+	Stream   string
+	Subjects *port.SubjectMap
 	// MaxBatch bounds the messages of one request.
 	MaxBatch int
 	// Check validates a message as the bridge will. See [port.Hub].
@@ -48,10 +48,11 @@ type Options struct {
 
 // Publisher is safe for concurrent use.
 type Publisher struct {
-	js      jetstream.JetStream
-	stream  *natsio.Stream
-	opts    Options
-	batches chan struct{}
+	js     jetstream.JetStream
+	stream *natsio.Stream
+	opts   Options
+	// A batch in flight holds a place in batches, or in sharedBatches, which may be nil.
+	batches, sharedBatches chan struct{}
 }
 
 // New returns a publisher. It does no I/O.
@@ -118,13 +119,7 @@ func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
 	if err != nil {
 		return nil, err
 	}
-	subject := r.Topic
-	if r.Subject != "" {
-		subject += "." + r.Subject
-	}
-	if p.opts.SubjectPrefix != "" {
-		subject = p.opts.SubjectPrefix + "." + subject
-	}
+	subject := p.opts.Subjects.ToNATS(r.Topic, r.Subject)
 	passed := nats.Header{}
 	for name, values := range r.Header {
 		if strings.HasPrefix(strings.ToLower(name), "jetbridge-") {

@@ -61,6 +61,8 @@ func (p *Publisher) storeBatch(ctx context.Context, msgs []*nats.Msg) (*jetstrea
 	select {
 	case p.batches <- struct{}{}:
 		defer func() { <-p.batches }()
+	case p.sharedBatches <- struct{}{}:
+		defer func() { <-p.sharedBatches }()
 	case <-ctx.Done():
 		return nil, busy("too many batches are waiting")
 	}

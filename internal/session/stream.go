@@ -39,9 +39,13 @@ func newStream(h *Hub, source Source) *stream {
 		hub: h, name: source.Name, index: newIndex(), sessions: map[*Session]struct{}{},
 		held: map[*Session]struct{}{}, anyHeld: make(chan struct{}, 1), truncated: map[feed.Cause]uint64{},
 	}
+	logger := h.opts.Logger
+	if len(h.opts.Streams) > 1 {
+		logger = logger.With("stream", source.Name)
+	}
 	st.feed = feed.New(feed.Options{
 		Stream: source.Name, Log: source.Log, Catalog: h.opts.Catalog,
-		CacheBytes: h.opts.CacheBytes / int64(len(h.opts.Streams)), Logger: h.opts.Logger,
+		CacheBytes: h.opts.CacheBytes / int64(len(h.opts.Streams)), Logger: logger,
 	}, st)
 	return st
 }

@@ -76,10 +76,10 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 // authorize gets a permit for each subscription that may be served, and returns those.
 func (s *Session) authorize(ctx context.Context, r Request, room int) (allowed []*Subscription, err error) {
 	for _, sub := range r.Subs {
-		if len(allowed) < room {
-			sub.permit, err = s.lease.Authorize(ctx, sub.Filter)
-		} else {
+		if len(allowed) >= room {
 			err = port.Refuse(port.TooLarge, "limits.max_subscriptions (%d) is reached", s.stream.hub.opts.MaxSubscriptions)
+		} else if err = s.stream.checkTopic(sub.Topic); err == nil {
+			sub.permit, err = s.lease.Authorize(ctx, sub.Filter)
 		}
 		if err == nil {
 			allowed = append(allowed, sub)

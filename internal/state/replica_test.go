@@ -137,7 +137,7 @@ func TestReplicasAgreeOnComplete(t *testing.T) {
 func TestMarkIncompleteAndListSubjectsPastTheLimit(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	a := w.start(func(o *Options) { o.MaxBytes = 10 << 10 })
+	a := w.start(func(o *Options) { o.Budget = NewBudget(10 << 10) })
 	expect := func(want map[string]bool, wantComplete bool) {
 		t.Helper()
 		got, complete, err := a.Subjects(t.Context(), "orders")
@@ -248,7 +248,7 @@ func TestStateOutlivesAnOutageOfNATS(t *testing.T) {
 func TestPastTheLimitTheJournalGoesOn(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	small := func(o *Options) { o.MaxBytes = 200 << 10 }
+	small := func(o *Options) { o.Budget = NewBudget(200 << 10) }
 	refused := func(r *replica) {
 		t.Helper()
 		eventually(t, "the limit is named", func() bool {
@@ -287,7 +287,7 @@ func TestPastTheLimitTheJournalGoesOn(t *testing.T) {
 func TestTooManyEntitiesStopTheFoldAndLoseNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	a := w.newReplica(func(o *Options) { o.MaxBytes = 4 << 10 })
+	a := w.newReplica(func(o *Options) { o.Budget = NewBudget(4 << 10) })
 	a.maxIndexBytes = 4 << 10
 	a.run()
 	w.publish(puts("a", 100, 1)...)

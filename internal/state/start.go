@@ -14,7 +14,7 @@ func (t *topic) startPosition(ctx context.Context) port.Position {
 	for t.managed && ctx.Err() == nil {
 		// Head succeeds only after this bridge has added its topics to the stream.
 		if head, err := t.source.Head(ctx); err == nil {
-			id, err := t.events.CapturedAfter(ctx, head.Epoch, t.subjectPrefix+t.topic)
+			id, err := t.events.CapturedAfter(ctx, head.Epoch, t.subjects.ToNATS(t.topic, ""))
 			if err == nil && id == 0 {
 				break
 			} else if err == nil {

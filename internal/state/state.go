@@ -15,7 +15,6 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -29,8 +28,6 @@ const (
 	catchUpTimeout = 10 * time.Second
 	// recheckHeadAfter is how often a waiting request checks that its head still exists.
 	recheckHeadAfter = 500 * time.Millisecond
-	// minDerivedLimit is the smallest value of the limits that are derived from MaxBytes.
-	minDerivedLimit = 64 << 20
 )
 
 // Source is the part of [port.Hub] that the fold reads.
@@ -45,8 +42,8 @@ type Options struct {
 	// Stream is the name of the event stream, from which the store's name is derived.
 	Stream   string
 	Replicas int
-	// SubjectPrefix is that of the event stream's subjects, without its dot.
-	SubjectPrefix string
+	// Subjects are those of the event stream.
+	Subjects *port.SubjectMap
 	// Managed is true if the bridges decide which subjects the event stream captures.
 	Managed bool
 	// Topics are the topics that keep state.
@@ -56,30 +53,27 @@ type Options struct {
 	Rules map[string]string
 	// Wildcards holds the topics that may be read by a pattern.
 	Wildcards map[string]bool
-	// MaxBytes bounds the memory that all topics' state takes. The default is 512 MiB.
-	MaxBytes int64
+	// Budget limits the memory that the state takes. The default is one of 512 MiB.
+	Budget *Budget
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
 
 // Keeper keeps the state of some topics. It is safe for concurrent use.
 type Keeper struct {
+	*Budget
 	source Source
 	store  *store
 	logger *slog.Logger
-	// events is the event stream. subjectPrefix ends in a dot, or is empty.
-	events        *natsio.Stream
-	subjectPrefix string
-	managed       bool
+	// events is the event stream.
+	events   *natsio.Stream
+	subjects *port.SubjectMap
+	managed  bool
 	// name identifies this process in the records that it writes.
 	name      string
 	topics    map[string]*topic
 	wildcards map[string]bool
 	rules     map[string]string
-
-	maxBytes, maxIndexBytes, maxResultBytes int64
-	// bytes and indexBytes total the folds of all topics. resultBytes totals the result sets being sent.
-	bytes, indexBytes, resultBytes atomic.Int64
 }
 
 // New returns a keeper. It does no I/O.
@@ -94,13 +88,9 @@ func New(js jetstream.JetStream, source Source, opts Options) *Keeper {
 		name:      rand.Text()[:12],
 		wildcards: opts.Wildcards,
 		topics:    map[string]*topic{},
-		maxBytes:  cmp.Or(opts.MaxBytes, 512<<20),
+		subjects:  cmp.Or(opts.Subjects, port.NewSubjectMap("", nil)),
+		Budget:    cmp.Or(opts.Budget, NewBudget(0)),
 	}
-	if opts.SubjectPrefix != "" {
-		k.subjectPrefix = opts.SubjectPrefix + "."
-	}
-	k.maxIndexBytes = max(k.maxBytes, minDerivedLimit)
-	k.maxResultBytes = max(k.maxBytes/2, minDerivedLimit)
 	for _, name := range opts.Topics {
 		k.topics[name] = newTopic(k, name)
 	}
@@ -247,7 +237,7 @@ func (k *Keeper) overLimit() error {
 type Stats struct {
 	// Lag counts the ids that the bridge has read and the journal does not yet account for.
 	Lag uint64
-	// Bytes is what the topic counts towards MaxBytes.
+	// Bytes is what the topic counts towards the budget.
 	Bytes int64
 	// Writer is true if this process holds the lease.
 	Writer   bool

@@ -54,7 +54,11 @@ func Kiosk(item *session.Item) Message {
 	case session.Confirmed:
 		return Message{name: item.Sub.Name, field: `,"type":"confirm_subscription"`}
 	case session.Refused:
-		return Message{item.Sub.Name, `,"type":"reject_subscription","reason":`, appendString(nil, item.Why.Reason)}
+		why := appendString(nil, item.Why.Reason)
+		if item.Why.Stream != "" {
+			why = appendString(append(why, `,"stream":`...), item.Why.Stream)
+		}
+		return Message{item.Sub.Name, `,"type":"reject_subscription","reason":`, why}
 	case session.Authenticated:
 		return Message{Body: []byte(`{"type":"authenticated"}`)}
 	case session.Ping:

@@ -24,6 +24,7 @@ type Query struct {
 	// Epoch, unless empty, is the epoch that the client's cursors belong to.
 	Epoch string
 
+	stream   string
 	topics   []target
 	since    *uint64
 	badSince *port.Refusal
@@ -49,13 +50,14 @@ func ParseQuery(raw string) (Query, *port.Refusal) {
 	if err != nil {
 		return q, port.Refuse(port.Invalid, "the URL's query is malformed; a %% is written %%25")
 	}
-	for _, name := range []string{"since", "epoch", "ping"} {
+	for _, name := range []string{"stream", "since", "epoch", "ping"} {
 		if len(values[name]) > 1 {
 			return q, port.Refuse(port.Invalid, "%s is given more than once", name)
 		}
 	}
 	q.Epoch, q.keepsEpoch = strings.Clone(values.Get("epoch")), values.Has("epoch")
 	q.renews = values.Get("renew") == "1"
+	q.stream = values.Get("stream")
 	q.since, q.badSince = parseSince(values.Get("since"))
 	if values.Has("ping") {
 		seconds, err := strconv.ParseUint(values.Get("ping"), 10, 8)
@@ -79,6 +81,14 @@ func ParseQuery(raw string) (Query, *port.Refusal) {
 		}
 	}
 	return q, nil
+}
+
+// Stream returns the name of the stream that the connection serves, or "" for the default one.
+func (q *Query) Stream(hub *session.Hub) string {
+	if q.stream == "" && len(q.topics) > 0 {
+		return hub.StreamOf(q.topics[0].topic)
+	}
+	return q.stream
 }
 
 func (t target) filter() port.Filter { return port.Filter{Topic: t.topic, Subject: t.subject} }

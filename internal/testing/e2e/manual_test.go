@@ -49,12 +49,17 @@ func captures(t *testing.T, text, pattern string, atLeast int) (found []string) 
 // operationsBlock is the code block of the operations page that holds a text.
 func operationsBlock(t *testing.T, holding string) string {
 	t.Helper()
-	for _, block := range captures(t, filesText(t, "docs/operations.md"), "(?s)```[a-z]+\n(.*?)```", 1) {
+	return manualBlock(t, "docs/operations.md", holding)
+}
+
+func manualBlock(t *testing.T, page, holding string) string {
+	t.Helper()
+	for _, block := range captures(t, filesText(t, page), "(?s)```[a-z]+\n(.*?)```", 1) {
 		if strings.Contains(block, holding) {
 			return block
 		}
 	}
-	t.Fatalf("docs/operations.md has no code block with %q", holding)
+	t.Fatalf("%s has no code block with %q", page, holding)
 	return ""
 }
 

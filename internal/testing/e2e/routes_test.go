@@ -64,10 +64,13 @@ topics:
 
 	var status httpapi.Status
 	b.Keyed("GET", "/admin/status", "").Decode(t, &status)
+	figures := httpapi.StreamFigures{Bytes: status.Bytes, Epoch: head.Epoch, Head: 3, FirstID: 2, Messages: 2, MaxAgeSeconds: 48 * 3600, MaxMsgs: 2}
 	want := httpapi.Status{
-		Version: status.Version, Bytes: status.Bytes, Epoch: head.Epoch, Head: 3, FirstID: 2, Messages: 2,
-		MaxAgeSeconds: 48 * 3600, MaxMsgs: 2, Connections: 2, Subscriptions: 1, Ready: true,
-		Topics: []httpapi.TopicStatus{{Name: "orders", Reach: "published", State: true}, {Name: "alerts", Reach: "published"}},
+		Version: status.Version, StreamFigures: figures, Connections: 2, Subscriptions: 1, Ready: true,
+		Topics: []httpapi.TopicStatus{
+			{Name: "orders", Reach: "published", State: true, Stream: "JETBRIDGE"}, {Name: "alerts", Reach: "published", Stream: "JETBRIDGE"},
+		},
+		Streams: []httpapi.StreamStatus{{Name: "JETBRIDGE", Ready: true, StreamFigures: figures}},
 	}
 	if fmt.Sprint(status) != fmt.Sprint(want) || status.Version == "" || status.Bytes == 0 {
 		t.Errorf("/admin/status gave %+v, want %+v", status, want)

@@ -1,0 +1,108 @@
+package app
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/metrics"
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/jetstream"
+)
+
+// stream is a declared stream with the topics that it holds.
+type stream struct {
+	config.Stream
+	topics   []config.Topic
+	subjects *port.SubjectMap
+}
+
+// streamName returns the name of a topic's stream.
+func streamName(cfg *config.Config, t config.Topic) string { return cmp.Or(t.Stream, cfg.Stream.Name) }
+
+// declaredStreams returns the streams of the settings, in their order. Settings that a
+// program has built have not been through config.Load, so the names are checked here too.
+func declaredStreams(cfg *config.Config) ([]stream, error) {
+	var streams []stream
+	declared := map[string]bool{}
+	for _, settings := range append([]config.Stream{cfg.Stream}, cfg.Streams...) {
+		if declared[settings.Name] || settings.Name == "" {
+			return nil, fmt.Errorf("each stream needs a name of its own, and %q is not one", settings.Name)
+		}
+		declared[settings.Name] = true
+		s, roots := stream{Stream: settings}, port.Roots{}
+		for _, t := range cfg.Topics {
+			if streamName(cfg, t) != s.Name {
+				continue
+			}
+			s.topics = append(s.topics, t)
+			if t.NATSSubject != "" {
+				roots[t.Name] = t.NATSSubject
+			}
+		}
+		s.subjects = port.NewSubjectMap(s.SubjectPrefix, roots)
+		streams = append(streams, s)
+	}
+	for _, t := range cfg.Topics {
+		if !declared[streamName(cfg, t)] {
+			return nil, fmt.Errorf("topic %s: there is no stream %.60q", t.Name, t.Stream)
+		}
+	}
+	return streams, nil
+}
+
+// newSources sets a.streams to the streams that hold a topic, and returns their logs.
+func (a *app) newSources() ([]session.Source, error) {
+	declared, err := declaredStreams(a.cfg)
+	if err != nil {
+		return nil, err
+	}
+	a.streams = slices.DeleteFunc(slices.Clone(declared), func(s stream) bool { return len(s.topics) == 0 })
+	var sources []session.Source
+	for _, s := range a.streams {
+		log, err := jetstream.New(a.nc, jetstream.Options{
+			Name:             s.Name,
+			Domain:           a.cfg.NATS.Domain,
+			SubjectPrefix:    s.SubjectPrefix,
+			Adopt:            !s.Manage,
+			MaxAge:           s.MaxAge,
+			MaxBytes:         s.MaxBytes,
+			MaxMsgs:          s.MaxMsgs,
+			Replicas:         s.Replicas,
+			FirstID:          s.FirstID,
+			FirstIDFromClock: s.FirstID == 0,
+			Logger:           a.logger,
+		})
+		if err != nil {
+			return nil, err
+		}
+		source := log.Port(port.Key{}).(port.PeerLog)
+		source.SetPeers(a.peersOf(s, declared))
+		sources = append(sources, session.Source{Name: s.Name, Log: source})
+	}
+	return sources, nil
+}
+
+// peersOf describes the other streams to the log of s. Those that hold no topic count
+// too, as their last topic may just have been moved away.
+func (a *app) peersOf(s stream, declared []stream) (peers []port.Peer) {
+	for _, other := range declared {
+		if other.Name == s.Name {
+			continue
+		}
+		peer := port.Peer{Name: other.Name, Managed: other.Manage, Subjects: other.subjects, Followed: func() bool {
+			return len(other.topics) > 0 && a.hub.Feed(other.Name).Ready() == nil
+		}}
+		peers = append(peers, peer)
+	}
+	return peers
+}
+
+func (a *app) registerStreamMetrics() {
+	for _, s := range a.streams {
+		feed := a.hub.Feed(s.Name)
+		metrics.RegisterStream(a.registry, s.Name, feed.Ready, func() uint64 { return feed.Stats().Position.ID })
+	}
+}

@@ -1,0 +1,88 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/natsio"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// SetPeers implements [port.PeerLog].
+func (l *log) SetPeers(peers []port.Peer) { l.peers = peers }
+
+// refuseMovedTopics fails if another stream of the process was set up for one of this
+// stream's topics. The topic's events, state and cursors would all stay behind there.
+func (l *log) refuseMovedTopics(ctx context.Context, spec port.Spec) error {
+	if !slices.ContainsFunc(l.peers, func(p port.Peer) bool { return p.Managed }) {
+		return nil
+	}
+	topics, err := l.possiblyNewTopics(ctx, spec)
+	if err != nil || len(topics) == 0 {
+		return err
+	}
+	for _, peer := range l.peers {
+		if !peer.Managed {
+			continue
+		}
+		info, err := natsio.NewStream(l.js, peer.Name, requestTimeout).Info(ctx)
+		switch {
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+		case err != nil && l.opts.Adopt:
+			// This check runs at every start of an adopted stream, which must not depend on its peers.
+			l.opts.Logger.Warn("cannot check whether a topic was moved here from another stream", "from", peer.Name, "error", err)
+		case err != nil:
+			return fmt.Errorf("check whether topic %s was moved from stream %s: %w", topics[0], peer.Name, err)
+		case info.Config.Metadata[ownerKey] == ownerValue:
+			if err := l.checkNotHeld(peer, info.Config.Subjects, topics); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// possiblyNewTopics returns the topics that may not have been served from this stream
+// before. A managed stream lacks their subjects. An adopted stream has no record of them.
+func (l *log) possiblyNewTopics(ctx context.Context, spec port.Spec) ([]string, error) {
+	info, err := l.stream.Info(ctx)
+	switch {
+	case errors.Is(err, jetstream.ErrStreamNotFound), err == nil && l.opts.Adopt:
+		return spec.Topics, nil
+	case err != nil:
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(spec.Topics), func(topic string) bool { return l.captures(info.Config, topic) }), nil
+}
+
+// checkNotHeld fails if a peer's subjects include the root that one of the topics has
+// here, or the root that it would have had there.
+func (l *log) checkNotHeld(peer port.Peer, subjects, topics []string) error {
+	for _, topic := range topics {
+		here, there := l.natsSubject(topic, ""), peer.Subjects.ToNATS(topic, "")
+		for _, root := range []string{here, there} {
+			// Another topic of the peer may have declared that root as its own.
+			if !slices.Contains(subjects, root) || root != here && peer.Subjects.FromNATS(root) != topic {
+				continue
+			}
+			return setupErrorf("topic %[1]s is stored in stream %[2]s, and its events, state and cursors cannot move to %[3]s. "+
+				"Leave it there, and declare a topic with a new name on %[3]s. Or move it by hand: "+
+				"1. stop its producers and all bridges; "+
+				"2. remove %[4]s and %[4]s.> from the subjects of %[2]s with `nats stream edit %[2]s -i`; "+
+				"3. if it keeps state, run `nats stream purge %[2]s_STATE --subject _JETBRIDGE.%[2]s.state.%[1]s`; "+
+				"4. give %[3]s first_id: clock if it is new, start the bridges, and publish the topic's state again",
+				topic, peer.Name, l.opts.Name, root)
+		}
+	}
+	return nil
+}
+
+// anyPeerFollowed reports whether the connection reaches another stream. Its server is then
+// not the cause of this stream's trouble, and a reconnect would only interrupt the others.
+func (l *log) anyPeerFollowed() bool {
+	return slices.ContainsFunc(l.peers, func(p port.Peer) bool { return p.Followed() })
+}
