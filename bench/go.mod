@@ -7,6 +7,7 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/nats-io/nats.go v1.56.0
 	github.com/jetbridge/jetbridge v0.0.0-00010101000000-000000000000
+	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.50.0
 )
 

@@ -23,6 +23,7 @@ type setup struct {
 	kiosk      bool // subscribe by a frame, in Kiosk's framing
 	principal  bool // a channel is an identity with a JWT, which reads the whole topic
 	types      bool // check each value against orderSchema
+	smallState bool // have a second topic, "small", that keeps state
 	cacheBytes int
 	fsync      string
 	table      tableUse
@@ -56,6 +57,9 @@ func (t *jetbridge) config(natsAddr string) ([]byte, error) {
 	}
 	if t.types {
 		topic["types"] = object{"order": json.RawMessage(orderSchema)}
+	}
+	if t.smallState {
+		config["topics"] = []object{topic, {"name": "small", "reach": "published", "state": true}}
 	}
 	if t.cacheBytes > 0 {
 		config["limits"] = object{"cache_bytes": t.cacheBytes}
@@ -158,6 +162,8 @@ type jetbridgeSession struct {
 	subprotocols []string
 	command      string // subscribes, unless the URL does
 	confirmed    bool
+	// mayBeTruncated is true if a message of another channel was deleted.
+	mayBeTruncated bool
 }
 
 func (s *jetbridgeSession) endpoint() (string, []string) { return s.url, s.subprotocols }
@@ -175,7 +181,7 @@ func (s *jetbridgeSession) receive(c *client, msg []byte) error {
 		return c.scan(msg)
 	case contains(msg, `"type":"welcome"`), contains(msg, `"type":"ping"`):
 		return nil
-	case !contains(msg, `"type":"subscribed"`) || contains(msg, `"truncated":true`):
+	case !contains(msg, `"type":"subscribed"`) || contains(msg, `"truncated":true`) && !s.mayBeTruncated:
 		return fmt.Errorf("unexpected first frame: %.200s", msg)
 	}
 	s.confirmed = true

@@ -38,6 +38,7 @@ type options struct {
 	perf                  string
 	env                   []string
 	timeout               time.Duration
+	archives              *archives
 }
 
 func main() {
@@ -117,6 +118,7 @@ func (o *options) bench() error {
 
 // prepare finds jetbridge, or builds it into dir.
 func (o *options) prepare(ctx context.Context, dir string) (err error) {
+	o.archives = &archives{dir: dir}
 	if o.perf != "" {
 		dir = o.perf // perf report reads symbols from the binary
 		if err := os.MkdirAll(dir, 0o755); err != nil {

@@ -15,13 +15,14 @@ const batchSize = 100
 
 // run is one scenario in progress.
 type run struct {
-	ctx    context.Context
-	fail   func(error) // ends ctx; the first error wins
-	target target
-	server *server
-	res    result
-	crowds []*crowd
-	perf   string // where to write a profile of the metered phase, if anywhere
+	ctx      context.Context
+	fail     func(error) // ends ctx; the first error wins
+	target   target
+	server   *server
+	res      result
+	crowds   []*crowd
+	archives *archives
+	perf     string // where to write a profile of the metered phase, if anywhere
 
 	subs, events, channels int
 	timed                  bool

@@ -28,6 +28,16 @@ var scenarios = map[string]scenario{
 	"quiet":     {quiet, 1, 1_000_000, setup{}},
 	"durable":   {sparse, 100, 10_000, setup{fsync: "always"}},
 
+	"bare-whole":     {bareWhole, 0, archiveEvents, setup{smallState: true}},
+	"bare-scattered": {bareScattered, 200, archiveEvents, setup{smallState: true}},
+	"one-quiet":      {oneQuiet, 1, archiveEvents, setup{smallState: true}},
+	"one-quiet-100k": {oneQuiet, 1, archiveEvents / 10, setup{smallState: true}},
+	"scattered":      {scattered, 200, archiveEvents, setup{smallState: true}},
+	"deleted":        {scatteredDeleted, 200, archiveEvents, setup{smallState: true}},
+	"beside-crowd":   {besideCrowd, 200, archiveEvents, setup{smallState: true}},
+	"undisturbed":    {undisturbed, 1, archiveEvents, setup{smallState: true}},
+	"newest":         {newest, 0, archiveEvents, setup{smallState: true}},
+
 	"relay":         {sparse, 100, 200_000, setup{fsync: "always", table: relayedTable}},
 	"commits":       {commits, 100, 5000, setup{fsync: "always", table: relayedTable}},
 	"backfill":      {backfill, 0, 1_000_000, setup{fsync: "always", table: relayedTable}},

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -23,8 +24,9 @@ type server struct {
 	env      []string
 	fail     func(error) // called if the process exits
 
-	cmd    *exec.Cmd
-	exited chan struct{}
+	cmd     *exec.Cmd
+	exited  chan struct{}
+	leaving atomic.Bool // the process was asked to exit
 }
 
 // start runs the binary in s.dir. It inherits no environment, so a stray
@@ -44,7 +46,9 @@ func (s *server) start(args ...string) error {
 	}
 	s.cmd, s.exited = cmd, make(chan struct{})
 	go func() {
-		s.fail(fmt.Errorf("server exited: %s", wait(cmd)))
+		if state := wait(cmd); !s.leaving.Swap(false) || !state.Success() {
+			s.fail(fmt.Errorf("server exited: %s", state))
+		}
 		close(s.exited)
 	}()
 	return nil
@@ -62,6 +66,16 @@ func (s *server) startWithConfig(name, config string, args ...string) error {
 		return err
 	}
 	return s.start(append(args, path)...)
+}
+
+// shutDown has the process exit in an orderly way, so that it can be started again on its data.
+func (s *server) shutDown() error {
+	s.leaving.Store(true)
+	err := s.cmd.Process.Signal(syscall.SIGTERM)
+	if err == nil {
+		<-s.exited
+	}
+	return err
 }
 
 // stop kills the process. Its data is thrown away, so it need not drain.

@@ -21,7 +21,9 @@ func table(rows []row, rs results) (text string, missed int) {
 			rival := r.best(rs)
 			theirs := rs.median(rival, r.figure)
 			against = fmt.Sprintf("%s (%s)", short(theirs), r.nameOf(rival))
-			ratio = fmt.Sprintf("%.2f", value/theirs)
+			if ratio = fmt.Sprintf("%.2f", value/theirs); value/theirs < 0.1 {
+				ratio = fmt.Sprintf("%.2g", value/theirs)
+			}
 			if !r.absolute {
 				judged = value / theirs
 			}

@@ -83,7 +83,7 @@ func (o *options) measure(ctx context.Context, t trial) (result, error) {
 	defer fail(nil)
 
 	sc := scenarios[t.scenario]
-	r := &run{ctx: ctx, fail: fail, res: result{}, subs: t.subs, events: t.events, channels: 1}
+	r := &run{ctx: ctx, fail: fail, res: result{}, subs: t.subs, events: t.events, channels: 1, archives: o.archives}
 	if t.server == ours {
 		r.target, r.server = &jetbridge{setup: sc.setup}, &server{bin: o.jetbridge, dir: dir, env: o.env, fail: fail}
 		if sc.setup.table != noTable {
