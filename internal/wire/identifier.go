@@ -64,7 +64,7 @@ func parseIdentifier(identifier string) (t target, since *uint64, why *port.Refu
 		if !isString {
 			text = string(value)
 		}
-		if since, why = parseSince(text); why != nil {
+		if since, why = port.ParseID("since", text); why != nil {
 			return t, nil, why
 		}
 	}

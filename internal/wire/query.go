@@ -5,7 +5,6 @@ package wire
 
 import (
 	"cmp"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -45,10 +44,9 @@ type target struct {
 // ParseQuery fails for what concerns the whole connection in either framing.
 func ParseQuery(raw string) (Query, *port.Refusal) {
 	q := Query{Ping: defaultPing}
-	// The library refuses a semicolon, which a browser leaves as it is in a subject.
-	values, err := url.ParseQuery(strings.ReplaceAll(raw, ";", "%3B"))
+	values, err := port.ParseQuery(raw)
 	if err != nil {
-		return q, port.Refuse(port.Invalid, "the URL's query is malformed; a %% is written %%25")
+		return q, port.AsRefusal(err)
 	}
 	for _, name := range []string{"stream", "since", "epoch", "ping"} {
 		if len(values[name]) > 1 {
@@ -58,7 +56,7 @@ func ParseQuery(raw string) (Query, *port.Refusal) {
 	q.Epoch, q.keepsEpoch = strings.Clone(values.Get("epoch")), values.Has("epoch")
 	q.renews = values.Get("renew") == "1"
 	q.stream = values.Get("stream")
-	q.since, q.badSince = parseSince(values.Get("since"))
+	q.since, q.badSince = port.ParseID("since", values.Get("since"))
 	if values.Has("ping") {
 		seconds, err := strconv.ParseUint(values.Get("ping"), 10, 8)
 		if err != nil || seconds < 1 || seconds > 60 {
@@ -103,17 +101,6 @@ func (t target) check() *port.Refusal {
 		return port.Refuse(port.Invalid, "the subject is empty; leave it out to read the whole topic")
 	}
 	return nil
-}
-
-func parseSince(text string) (*uint64, *port.Refusal) {
-	if text == "" {
-		return nil, nil
-	}
-	since, err := strconv.ParseUint(text, 10, 64)
-	if err != nil || since > port.MaxID {
-		return nil, port.Refuse(port.Invalid, "since must be a decimal integer from 0 to 2^53 - 1")
-	}
-	return &since, nil
 }
 
 // Resume replaces the URL's since and epoch.
