@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 const (
@@ -206,10 +208,5 @@ func (b *backfill) pause(ctx context.Context, waitingFor string) error {
 	waiting := b.progress
 	waiting.WaitingFor = waitingFor
 	b.report(waiting)
-	select {
-	case <-time.After(pollEvery):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return port.Sleep(ctx, pollEvery)
 }

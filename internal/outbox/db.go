@@ -17,8 +17,11 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// connectTimeout applies unless the URL has connect_timeout.
-const connectTimeout = 5 * time.Second
+const (
+	// connectTimeout applies unless the URL has connect_timeout.
+	connectTimeout = 5 * time.Second
+	closeTimeout   = time.Second
+)
 
 // Config is a parsed address of a database.
 type Config struct{ pool *pgxpool.Config }
@@ -57,8 +60,18 @@ func (c Config) Open(conns int) (*DB, error) {
 	return &DB{pool}, err
 }
 
-// Close closes the connections.
-func (db *DB) Close() { db.pool.Close() }
+// Close closes the connections. It does not wait long for a server that is silent, as the process is ending.
+func (db *DB) Close() {
+	closed := make(chan struct{})
+	go func() {
+		db.pool.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closeTimeout):
+	}
+}
 
 // A queue is empty one moment and huge the next, so its statistics are always wrong.
 // Only index scans in key order cost the same either way.

@@ -82,22 +82,24 @@ func keysOf(rows []Row) (topics []string, ids []int64) {
 	return topics, ids
 }
 
-// Batch is a run of rows that a stream stores all or nothing, and at most once.
+// Batch is a run of rows, and the conditions under which a stream stores each at most once.
 type Batch struct {
 	Stream string
-	// MessageID is the Nats-Msg-Id of the first message.
+	// MessageID is unique, and the messages' own ids are made from it.
 	MessageID string
-	// LastSequence, if set, is the sequence at which the first message's subject must still end.
-	LastSequence *uint64
-	Rows         []Row
+	// Atomic is false if the messages are sent one by one.
+	Atomic bool
+	// LastSequences holds, for some NATS subjects, the sequence at which each ended before the batch.
+	LastSequences map[string]uint64
+	Rows          []Row
 }
 
 // Begin records a batch before it is sent, so that whoever relays next sends the same
 // one. It fails while the stream has another.
 func (l *Lease) Begin(ctx context.Context, b *Batch) error {
 	topics, ids := keysOf(b.Rows)
-	return l.write(ctx, `insert into jetbridge.batches select $2, $3, $4::bigint, $5::text[], $6::bigint[] where `+holds+` returning 1`,
-		b.Stream, b.MessageID, b.LastSequence, topics, ids)
+	return l.write(ctx, `insert into jetbridge.batches select $2, $3, $4::boolean, $5::jsonb, $6::text[], $7::bigint[] where `+holds+` returning 1`,
+		b.Stream, b.MessageID, b.Atomic, jsonText(b.LastSequences), topics, ids)
 }
 
 // Unfinished returns the batch that was begun for a stream, or nil.
@@ -105,8 +107,8 @@ func (db *DB) Unfinished(ctx context.Context, stream string) (*Batch, error) {
 	b := &Batch{Stream: stream}
 	var topics []string
 	var ids []int64
-	err := db.queryRow(ctx, `select message_id, last_sequence, topics, ids from jetbridge.batches where stream = $1`,
-		[]any{stream}, &b.MessageID, &b.LastSequence, &topics, &ids)
+	err := db.queryRow(ctx, `select message_id, is_atomic, last_sequences, topics, ids from jetbridge.batches where stream = $1`,
+		[]any{stream}, &b.MessageID, &b.Atomic, &b.LastSequences, &topics, &ids)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	} else if err != nil {
@@ -118,21 +120,17 @@ func (db *DB) Unfinished(ctx context.Context, stream string) (*Batch, error) {
 	return b, err
 }
 
-// Finish deletes a batch that the stream has stored, and its rows.
-func (db *DB) Finish(ctx context.Context, b *Batch) error {
-	topics, ids := keysOf(b.Rows)
-	return db.transact(ctx, func(batch *pgx.Batch) {
+// Finish deletes a batch, and as many of its first rows as the stream has stored. The
+// stream must be sure to refuse the others, which stay queued.
+func (l *Lease) Finish(ctx context.Context, b *Batch, stored int) error {
+	topics, ids := keysOf(b.Rows[:stored])
+	return l.transact(ctx, func(batch *pgx.Batch) {
 		// If a crash undoes this commit, the batch is unfinished again and is found to be stored.
 		batch.Queue(`set local synchronous_commit = off`)
-		batch.Queue(`with finished as (delete from jetbridge.batches where stream = $1 and message_id = $2 returning 1)
-			delete from jetbridge.outbox where topic = any($3::text[]) and id = any($4::bigint[]) and exists (select from finished)`,
-			b.Stream, b.MessageID, topics, ids)
+		batch.Queue(`with finished as (delete from jetbridge.batches where stream = $2 and message_id = $3 and `+holds+` returning 1)
+			delete from jetbridge.outbox where topic = any($4::text[]) and id = any($5::bigint[]) and exists (select from finished)`,
+			l.holder, b.Stream, b.MessageID, topics, ids)
 	})
-}
-
-// Abandon deletes a batch that the stream will never store. Its rows stay queued.
-func (l *Lease) Abandon(ctx context.Context, b *Batch) error {
-	return l.exec(ctx, `delete from jetbridge.batches where stream = $2 and message_id = $3 and `+holds, l.holder, b.Stream, b.MessageID)
 }
 
 // Unfit is a row that cannot be published.

@@ -35,7 +35,8 @@ create table if not exists jetbridge.outbox (
 create table if not exists jetbridge.batches (
   stream text primary key,
   message_id text not null,
-  last_sequence bigint,
+  is_atomic boolean not null,
+  last_sequences jsonb not null,
   topics text[] not null,
   ids bigint[] not null
 );
@@ -77,7 +78,8 @@ if to_regprocedure('jetbridge.publish(text, text, jsonb)') is null then
   end $body$;
 
   create function jetbridge.publish(topic text, subject text, message jsonb) returns void
-  language sql as $body$ select jetbridge.publish(topic, subject, message, null) $body$;
+  language sql security definer set search_path = pg_catalog, pg_temp
+  as $body$ select jetbridge.publish(topic, subject, message, null) $body$;
 
   revoke all on function jetbridge.publish(text, text, jsonb), jetbridge.publish(text, text, jsonb, text[]) from public;
 end if;

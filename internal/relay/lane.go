@@ -45,7 +45,7 @@ func newLane(t *term, s Stream) *lane {
 		stream:  s,
 		logger:  t.logger.With("stream", s.Name),
 		byName:  map[string]*Topic{},
-		sender:  newSender(t.js, s.Name),
+		sender:  newSender(t.js, s.Name, t.valid),
 		woken:   make(chan struct{}, 1),
 		parkLog: rate.Sometimes{Interval: 10 * time.Second},
 	}
@@ -116,7 +116,7 @@ func (l *lane) step(ctx context.Context) (idle bool, err error) {
 		// This may put a gap marker at the front, so the other rows are read again.
 		return false, l.park(ctx, unfit)
 	}
-	if err := l.sender.prepare(ctx, batch, msgs[0].Subject); err != nil {
+	if err := l.sender.prepare(ctx, batch, msgs); err != nil {
 		return false, err
 	}
 	if err := l.lease.Begin(ctx, batch); err != nil {
@@ -143,26 +143,22 @@ func (l *lane) settle(ctx context.Context) error {
 		}
 	}
 	if len(msgs) == 0 || len(msgs) < len(batch.Rows) {
-		return l.lease.Abandon(ctx, batch) // It was made under other settings, or its rows were deleted by hand.
+		return l.lease.Finish(ctx, batch, 0) // It was made under other settings, or its rows were deleted by hand.
 	}
 	return l.send(ctx, batch, msgs)
 }
 
 func (l *lane) send(ctx context.Context, batch *outbox.Batch, msgs []*nats.Msg) error {
-	if err := l.valid(); err != nil {
+	stored, err := l.sender.send(ctx, batch, msgs)
+	if errors.Is(err, errRefused) {
+		l.logger.Debug("the stream refused a batch, whose remaining rows go into another", "error", err)
+	} else if err != nil {
+		return fmt.Errorf("publish to %s: %w", msgs[stored].Subject, err)
+	}
+	if err := l.lease.Finish(ctx, batch, stored); err != nil {
 		return err
 	}
-	switch err := l.sender.send(ctx, batch, msgs); {
-	case errors.Is(err, errRefused):
-		l.logger.Debug("the stream refused a batch, whose rows go into another", "error", err)
-		return l.lease.Abandon(ctx, batch)
-	case err != nil:
-		return fmt.Errorf("publish to %s: %w", msgs[0].Subject, err)
-	}
-	if err := l.lease.Finish(ctx, batch); err != nil {
-		return err
-	}
-	l.published.Add(uint64(len(msgs)))
+	l.published.Add(uint64(stored))
 	return nil
 }
 

@@ -78,7 +78,7 @@ func (l *lane) validMessage(row outbox.Row) (*nats.Msg, error) {
 		return nil, fmt.Errorf("the message is %d bytes, over limits.max_event_bytes (%d)", row.Size, l.opts.MaxEventBytes)
 	}
 	msg := topic.message(subject, row)
-	if size := sizeAsSent(msg); size > l.opts.MaxEventBytes {
+	if size := l.sender.sizeAsSent(msg); size > l.opts.MaxEventBytes {
 		return nil, fmt.Errorf("the message is %d bytes with its headers, over limits.max_event_bytes (%d)", size, l.opts.MaxEventBytes)
 	}
 	if err := l.sender.checkSize(msg); err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/outbox"
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 const (
@@ -184,9 +185,5 @@ func (p *problemLog) report(ctx context.Context, err error) {
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
+// sleep is for loops that check ctx themselves.
+func sleep(ctx context.Context, d time.Duration) { _ = port.Sleep(ctx, d) }

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,41 +20,53 @@ import (
 
 const (
 	natsTimeout = 5 * time.Second
-	// headerBytes is room for the headers that a batch adds to a message.
-	headerBytes = 256
+	// headerBytes is room for the headers that a write adds to a message, beside the stream's name.
+	headerBytes = 220
 	// maxHeaderBytes is NATS's own limit.
 	maxHeaderBytes = 1<<16 - 1
+	// maxSingles is the most messages of a batch that is not atomic.
+	maxSingles = 100
 	// sharedFor is how long a subject counts as shared after another producer got in a batch's way.
 	sharedFor = time.Minute
 	// maxShared limits how many such subjects are remembered.
 	maxShared = 10_000
 )
 
-// errRefused says that the stream has not stored a batch, and never will.
+// errRefused says that the stream has not stored a message, and never will under its batch's conditions.
 var errRefused = errors.New("refused")
 
-// sender stores batches in one stream, each at most once. It is for one goroutine.
+// sender stores batches in one stream, in order and at most once. It is for one goroutine.
 //
-// A batch has two conditions, both on its first message. Its id must be new, which
-// the stream checks for as long as its duplicate window. And its subject must still end
-// at a given sequence, which holds at any later time but fails if another producer
-// writes to that subject in between.
+// A write is an atomic batch, or one message of a batch that is sent one by one. It has
+// two conditions, both on its first message. The id must be new, which the stream checks
+// for as long as its duplicate window. And the subject must still end at a given
+// sequence, which holds at any later time but fails if another producer writes to that
+// subject in between.
 type sender struct {
 	js     jetstream.JetStream
 	name   string
 	stream *natsio.Stream
+	// mayWrite is asked just before each write.
+	mayWrite func() error
 
-	maxRows int
-	// serverMaxRows is lowered until the server's max_batch_size accepts it.
-	serverMaxRows int
+	// maxRows limits a batch. serverMaxRows is lowered until the server's max_batch_size accepts it.
+	maxRows, serverMaxRows int
+	allowsAtomic           bool
 	// maxMsgSize is the stream's, and not positive if it has none.
 	maxMsgSize int
-	// shared holds the time until which a subject's batches go without the second condition.
+	// shared holds the time until which a subject's writes go without the second condition.
 	shared map[string]time.Time
+	// singleTime and atomicTime are what one message and a small atomic batch have taken lately.
+	// A server with one replica stages a batch in files of its own, which can cost as much as
+	// dozens of messages. In a cluster the two are about equal.
+	singleTime, atomicTime time.Duration
 }
 
-func newSender(js jetstream.JetStream, name string) *sender {
-	return &sender{js: js, name: name, stream: natsio.NewStream(js, name, natsTimeout), serverMaxRows: maxBatchRows, shared: map[string]time.Time{}}
+func newSender(js jetstream.JetStream, name string, mayWrite func() error) *sender {
+	return &sender{
+		js: js, name: name, stream: natsio.NewStream(js, name, natsTimeout), mayWrite: mayWrite,
+		serverMaxRows: maxBatchRows, shared: map[string]time.Time{},
+	}
 }
 
 func (s *sender) readLimits(ctx context.Context) error {
@@ -60,19 +74,20 @@ func (s *sender) readLimits(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.maxMsgSize, s.maxRows = int(info.Config.MaxMsgSize), s.serverMaxRows
-	if !info.Config.AllowAtomicPublish {
-		// Of several separate messages, a later one could be stored without an earlier one.
-		s.maxRows = 1
+	s.maxMsgSize, s.allowsAtomic, s.maxRows = int(info.Config.MaxMsgSize), info.Config.AllowAtomicPublish, maxSingles
+	if s.allowsAtomic {
+		s.maxRows = s.serverMaxRows
 	}
 	return nil
 }
 
-func sizeAsSent(m *nats.Msg) int { return m.Size() - len(m.Subject) + headerBytes }
+func (s *sender) sizeAsSent(m *nats.Msg) int {
+	return m.Size() - len(m.Subject) + headerBytes + len(s.name)
+}
 
 // checkSize applies the limits of NATS itself.
 func (s *sender) checkSize(m *nats.Msg) error {
-	size, maxPayload := sizeAsSent(m), int(s.js.Conn().MaxPayload())
+	size, maxPayload := s.sizeAsSent(m), int(s.js.Conn().MaxPayload())
 	switch {
 	case s.maxMsgSize > 0 && size > s.maxMsgSize:
 		return fmt.Errorf("the message is %d bytes with its headers, over the stream's max_msg_size (%d)", size, s.maxMsgSize)
@@ -84,74 +99,112 @@ func (s *sender) checkSize(m *nats.Msg) error {
 	return nil
 }
 
-// prepare sets the conditions of a batch whose first message has the subject.
-func (s *sender) prepare(ctx context.Context, b *outbox.Batch, subject string) error {
-	b.MessageID = rand.Text()
-	if time.Now().Before(s.shared[subject]) {
-		return nil
-	}
-	last, _, err := s.stream.Last(ctx, subject)
-	b.LastSequence = &last.Seq
-	return err
-}
-
-// send returns nil once the stream holds the batch, whoever sent it. After an error
-// that is not [errRefused], the batch may be stored or not, and must be sent again.
-func (s *sender) send(ctx context.Context, b *outbox.Batch, msgs []*nats.Msg) error {
-	if len(msgs) > s.maxRows {
-		return fmt.Errorf("%w: the stream takes at most %d messages at once", errRefused, s.maxRows)
+// prepare chooses the quicker way to send a batch, and sets its conditions.
+func (s *sender) prepare(ctx context.Context, b *outbox.Batch, msgs []*nats.Msg) error {
+	n := len(msgs)
+	b.MessageID, b.LastSequences = rand.Text(), map[string]uint64{}
+	if b.Atomic = s.allowsAtomic && n > 1 && (n > maxSingles || time.Duration(n)*s.singleTime >= s.atomicTime); b.Atomic {
+		msgs = msgs[:1]
 	}
 	for _, m := range msgs {
-		if err := s.checkSize(m); err != nil {
-			return fmt.Errorf("%w: %w", errRefused, err)
+		if _, known := b.LastSequences[m.Subject]; known || time.Now().Before(s.shared[m.Subject]) {
+			continue
 		}
+		last, _, err := s.stream.Last(ctx, m.Subject)
+		if err != nil {
+			return err
+		}
+		b.LastSequences[m.Subject] = last.Seq
 	}
-	first := msgs[0]
-	first.Header.Set(jetstream.MsgIDHeader, b.MessageID)
-	if b.LastSequence != nil {
-		first.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(*b.LastSequence, 10))
+	return nil
+}
+
+// send returns how many of the first messages the stream holds, whoever sent them.
+// After an error that is not [errRefused], it may hold more, and the batch must be sent again.
+func (s *sender) send(ctx context.Context, b *outbox.Batch, msgs []*nats.Msg) (stored int, err error) {
+	size := 1
+	if b.Atomic {
+		size = len(msgs)
 	}
-	err := s.publish(ctx, msgs)
-	switch code := natsio.ErrorCode(err); {
+	lastSequences := maps.Clone(b.LastSequences)
+	for write := range slices.Chunk(msgs, size) {
+		for _, m := range write {
+			if err := s.checkSize(m); err != nil { // The limit was lowered after the batch was begun.
+				return stored, fmt.Errorf("%w: %w", errRefused, err)
+			}
+		}
+		first := write[0]
+		first.Header.Set(jetstream.ExpectedStreamHeader, s.name)
+		first.Header.Set(jetstream.MsgIDHeader, b.MessageID+"-"+strconv.Itoa(stored))
+		last, conditional := lastSequences[first.Subject]
+		if conditional {
+			first.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(last, 10))
+		}
+		sequence, err := s.write(ctx, write)
+		if conditional && natsio.IsConflict(err) {
+			sequence, err = s.explainConflict(ctx, first, last, err)
+		}
+		if err != nil {
+			return stored, err
+		}
+		if conditional {
+			lastSequences[first.Subject] = sequence
+		}
+		stored += size
+	}
+	return stored, nil
+}
+
+// write stores messages all or nothing. For a single one it returns the sequence.
+func (s *sender) write(ctx context.Context, msgs []*nats.Msg) (sequence uint64, err error) {
+	if len(msgs) > 1 && !s.allowsAtomic {
+		return 0, fmt.Errorf("%w: the stream no longer takes atomic batches", errRefused)
+	}
+	if err := s.mayWrite(); err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*natsTimeout)
+	defer cancel()
+	began := time.Now()
+	if len(msgs) == 1 {
+		ack, err := s.js.PublishMsg(ctx, msgs[0])
+		if err != nil {
+			return 0, err
+		}
+		s.singleTime += (time.Since(began) - s.singleTime) / 16
+		return ack.Sequence, nil
+	}
+
+	_, err = jetstreamext.PublishMsgBatch(ctx, s.js, msgs, jetstreamext.BatchFlowControl{AckFirst: true, AckTimeout: natsTimeout / 2})
+	switch code, took := natsio.ErrorCode(err), time.Since(began); {
 	case code == jetstreamext.JSErrCodeBatchPublishDuplicateMsgID:
-		return nil
+		return 0, nil
 	case code == jetstreamext.JSErrCodeBatchPublishExceedsLimit:
 		s.serverMaxRows = max(len(msgs)/2, 1)
 		s.maxRows = s.serverMaxRows
-		return fmt.Errorf("%w: %w", errRefused, err)
-	case natsio.IsConflict(err) && b.LastSequence != nil:
-		return s.explainConflict(ctx, b, first.Subject, err)
+		return 0, fmt.Errorf("%w: %w", errRefused, err)
+	case err == nil && (len(msgs) <= maxSingles || took < s.atomicTime):
+		s.atomicTime += (took - s.atomicTime) / 2
+		s.singleTime -= s.singleTime / 32 // Single messages get another try, and so a fresh measurement.
 	}
-	return err
+	return 0, err
 }
 
-func (s *sender) publish(ctx context.Context, msgs []*nats.Msg) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*natsTimeout)
-	defer cancel()
-	if len(msgs) == 1 {
-		_, err := s.js.PublishMsg(ctx, msgs[0])
-		return err
-	}
-	_, err := jetstreamext.PublishMsgBatch(ctx, s.js, msgs)
-	return err
-}
-
-// explainConflict finds out who wrote to the subject first. If an earlier copy of the
-// batch did, its first message is the very next one there.
-func (s *sender) explainConflict(ctx context.Context, b *outbox.Batch, subject string, conflict error) error {
-	next, found, err := s.stream.Next(ctx, *b.LastSequence+1, subject)
+// explainConflict finds out who wrote to a message's subject after the sequence last. If
+// an earlier copy of the message did, it is the very next one there, and its sequence is returned.
+func (s *sender) explainConflict(ctx context.Context, m *nats.Msg, last uint64, conflict error) (uint64, error) {
+	next, found, err := s.stream.Next(ctx, last+1, m.Subject)
 	switch {
 	case err != nil:
-		return err
-	case found && next.Header.Get(jetstream.MsgIDHeader) == b.MessageID:
-		return nil
-	case found:
-		if len(s.shared) >= maxShared {
-			clear(s.shared)
-		}
-		s.shared[subject] = time.Now().Add(sharedFor)
-	case natsio.ErrorCode(conflict) != jetstream.JSErrCodeStreamWrongLastSequence:
-		return conflict // A cluster is still storing the message that came first.
+		return 0, err
+	case found && next.Header.Get(jetstream.MsgIDHeader) == m.Header.Get(jetstream.MsgIDHeader):
+		return next.Seq, nil
+	case !found && natsio.ErrorCode(conflict) != jetstream.JSErrCodeStreamWrongLastSequence:
+		return 0, conflict // A cluster is still storing the message that came first.
 	}
-	return fmt.Errorf("%w: %w", errRefused, conflict)
+	if len(s.shared) >= maxShared {
+		clear(s.shared)
+	}
+	s.shared[m.Subject] = time.Now().Add(sharedFor)
+	return 0, fmt.Errorf("%w: %w", errRefused, conflict)
 }

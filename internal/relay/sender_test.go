@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"errors"
 	"testing"
 	"time"
@@ -23,7 +24,7 @@ type fixture struct {
 func newFixture(t *testing.T, duplicateWindow time.Duration, tune ...func(*server.Options)) *fixture {
 	t.Parallel()
 	js, err := jetstream.New(natstest.Start(t, tune...).Connect(t), jetstream.WithDefaultTimeout(time.Minute))
-	f := &fixture{t: t, js: js, sender: newSender(js, "S")}
+	f := &fixture{t: t, js: js, sender: newSender(js, "S", func() error { return nil })}
 	f.must(err)
 	f.stream, err = js.CreateStream(t.Context(), jetstream.StreamConfig{
 		Name: "S", Subjects: []string{"t.*"}, AllowAtomicPublish: true, Duplicates: duplicateWindow,
@@ -40,17 +41,30 @@ func (f *fixture) must(err error) {
 	}
 }
 
-// batch prepares a message for each subject, and returns the function that sends them.
-func (f *fixture) batch(subjects ...string) func() error {
+// batch prepares a message for each subject. It returns the function that sends the
+// first n of them, or all if n is 0, and checks how many are stored then.
+func (f *fixture) batch(atomic bool, subjects ...string) func(n, wantStored int) {
 	f.t.Helper()
-	b := &outbox.Batch{}
-	f.must(f.sender.prepare(f.t.Context(), b, subjects[0]))
-	return func() error {
-		var msgs []*nats.Msg
+	messages := func() (msgs []*nats.Msg) {
 		for _, subject := range subjects {
 			msgs = append(msgs, nats.NewMsg(subject))
 		}
-		return f.sender.send(f.t.Context(), b, msgs)
+		return msgs
+	}
+	b := &outbox.Batch{}
+	if f.sender.singleTime, f.sender.atomicTime = time.Millisecond, time.Second; atomic {
+		f.sender.atomicTime = time.Millisecond
+	}
+	if f.must(f.sender.prepare(f.t.Context(), b, messages())); b.Atomic != atomic {
+		f.t.Fatal("the sender chose the slower way")
+	}
+	return func(n, wantStored int) {
+		f.t.Helper()
+		msgs := messages()[:cmp.Or(n, len(subjects))]
+		stored, err := f.sender.send(f.t.Context(), b, msgs)
+		if stored != wantStored || errors.Is(err, errRefused) != (stored < len(msgs)) {
+			f.t.Fatalf("%d messages are stored (%v), want %d", stored, err, wantStored)
+		}
 	}
 }
 
@@ -74,16 +88,17 @@ func (f *fixture) outlastDuplicateWindow() {
 
 func TestALateCopyOfABatchIsNotStored(t *testing.T) {
 	f := newFixture(t, 100*time.Millisecond)
-	single, several := f.batch("t.a"), f.batch("t.b", "t.a")
+	singles, atomic := f.batch(false, "t.a", "t.b", "t.a", "t.a"), f.batch(true, "t.c", "t.a")
+	singles(3, 3) // The sender dies here.
 	for range 2 {
-		f.must(single())
-		f.must(several())
+		singles(0, 4)
+		atomic(0, 2)
 	}
-	f.must(f.batch("t.a", "t.b")())
+	f.batch(true, "t.a", "t.b", "t.c")(0, 3)
 	f.outlastDuplicateWindow()
-	f.must(single())
-	f.must(several())
-	f.wantHead(5 + 2)
+	singles(0, 4)
+	atomic(0, 2)
+	f.wantHead(4 + 2 + 3 + 2)
 }
 
 func TestASubjectThatAnotherProducerSharesDoesNotStarveTheRelay(t *testing.T) {
@@ -92,34 +107,61 @@ func TestASubjectThatAnotherProducerSharesDoesNotStarveTheRelay(t *testing.T) {
 		_, err := f.js.Publish(t.Context(), "t.a", nil)
 		f.must(err)
 	}
-	send := f.batch("t.a", "t.b")
-	if interfere(); !errors.Is(send(), errRefused) {
-		t.Fatal("a batch that can never be stored was not refused")
-	}
-	send = f.batch("t.a", "t.b")
+	singles, atomic := f.batch(false, "t.b", "t.a", "t.c"), f.batch(true, "t.a", "t.b")
+	interfere()
+	singles(0, 1)
+	atomic(0, 0)
+
+	singles, atomic = f.batch(false, "t.a", "t.c"), f.batch(true, "t.a", "t.b")
 	for range 2 {
 		interfere()
-		f.must(send())
+		singles(0, 2)
+		atomic(0, 2)
 	}
-	f.wantHead(3 + 2)
+	f.wantHead(3 + 1 + 2 + 2)
 }
 
 func TestABatchIsRefusedOnceItsSubjectWasPurged(t *testing.T) {
 	f := newFixture(t, time.Minute)
-	f.must(f.batch("t.a")())
-	send := f.batch("t.a")
-	if f.must(f.stream.Purge(t.Context())); !errors.Is(send(), errRefused) {
-		t.Fatal("a batch that can never be stored was not refused")
-	}
-	f.must(f.batch("t.a")())
+	f.batch(false, "t.a")(0, 1)
+	send := f.batch(false, "t.a")
+	f.must(f.stream.Purge(t.Context()))
+	send(0, 0)
+	f.batch(false, "t.a")(0, 1)
 	f.wantHead(2)
+}
+
+func TestAMessageOfTheLargestSizeIsStored(t *testing.T) {
+	f := newFixture(t, time.Minute, func(o *server.Options) { o.MaxPayload = 1000 })
+	for _, n := range []int{1, 2} {
+		var msgs []*nats.Msg
+		for range n {
+			m := nats.NewMsg("t.a")
+			m.Data = make([]byte, 1000-f.sender.sizeAsSent(m))
+			msgs = append(msgs, m)
+		}
+		b := &outbox.Batch{}
+		f.must(f.sender.prepare(t.Context(), b, msgs))
+		_, err := f.sender.send(t.Context(), b, msgs)
+		f.must(err)
+	}
+	f.wantHead(3)
+}
+
+func TestAMessageNeverGoesToAnotherStream(t *testing.T) {
+	f := newFixture(t, time.Minute)
+	_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "OTHER", Subjects: []string{"other"}})
+	f.must(err)
+	if stored, err := f.sender.send(t.Context(), &outbox.Batch{}, []*nats.Msg{nats.NewMsg("other")}); stored != 0 || err == nil {
+		t.Errorf("%d messages count as stored (%v)", stored, err)
+	}
 }
 
 func TestBatchesShrinkToWhatTheServerTakes(t *testing.T) {
 	f := newFixture(t, time.Minute, func(o *server.Options) { o.JetStreamLimits.MaxBatchSize = 2 })
-	if err := f.batch("t.a", "t.a", "t.a", "t.a", "t.a")(); !errors.Is(err, errRefused) || f.sender.maxRows != 2 {
-		t.Fatalf("got %v, and the next batch has up to %d rows", err, f.sender.maxRows)
+	if f.batch(true, "t.a", "t.a", "t.a", "t.a", "t.a")(0, 0); f.sender.maxRows != 2 {
+		t.Fatalf("the next batch has up to %d rows", f.sender.maxRows)
 	}
-	f.must(f.batch("t.a", "t.a")())
+	f.batch(true, "t.a", "t.a")(0, 2)
 	f.wantHead(2)
 }

@@ -3,6 +3,9 @@
 package postgres
 
 import (
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -196,4 +199,32 @@ func TestTheMigrationFollowsTheSettingsAndCanBeRemoved(t *testing.T) {
 	a.migrate("--down")
 	wantTriggers("")
 	a.exec(`insert into issues values (2, 'a'); create schema jetbridge`)
+}
+
+func TestTheManualsGrantsAreEnough(t *testing.T) {
+	t.Parallel()
+	slow(t)
+	a := newApp(t, ownServer(t), issuesTable+`insert into issues values (1, 'a')`, settingsOf(issuesTopic))
+	a.migrate()
+	guide, err := os.ReadFile(filepath.Join(rig.Root(t), "docs/postgres.md"))
+	must(t, err)
+	must(t, a.server.Exec(a.name, `create role bridge login; create role writer`))
+	a.exec(regexp.MustCompile("(?s)```sql\n(grant .*?)```").FindStringSubmatch(string(guide))[1])
+
+	asBridge := *a
+	asBridge.url = strings.Replace(a.url, a.name+"@", "bridge@", 1)
+	b := asBridge.serve("")
+	must(t, a.server.Exec(a.name, `set role writer`, `select jetbridge.publish('issues', 'a', '{}')`))
+	b.WaitMetric("jetbridge_outbox_parked", 1)
+	a.backfill("issues")
+	a.wantTable(b, true)
+	if b.Metric("jetbridge_postgres_ready") != 1 || strings.Contains(b.Log(), "denied") {
+		t.Error("the bridge lacks a right")
+	}
+
+	// A backfill that could see only some rows would remove the others from the state.
+	a.exec(`alter table issues enable row level security, force row level security; create policy only_b on issues using (tenant = 'b')`)
+	wantExit(t, a.launch("backfill", "issues"), 1, "row-level security")
+	a.exec(`insert into issues values (2, 'b'); alter table issues disable row level security`)
+	a.wantTable(b, true)
 }
