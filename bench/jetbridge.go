@@ -45,7 +45,8 @@ func (t *jetbridge) config(natsAddr string) ([]byte, error) {
 	type object = map[string]any
 	topic := object{"name": "bench", "reach": "published"}
 	config := object{
-		"listen": t.addr,
+		"listen":  t.addr,
+		"api_key": t.secret,
 		// The peer keeps history in memory only, so the log is not synced on every write.
 		"nats":   object{"embedded": object{"listen": natsAddr, "data_dir": "data", "fsync": cmp.Or(t.fsync, "2m")}},
 		"auth":   object{"anonymous": true},

@@ -17,6 +17,7 @@ type figure struct {
 var (
 	perCPUSecond = figure{"deliveries_per_cpu_s", "deliveries per CPU-second", true}
 	perSecond    = figure{"deliveries_per_s", "deliveries per second", true}
+	publishRate  = figure{perSecond.key, "publishes per second", true}
 	deliveryCost = figure{"cpu_us_per_delivery", "CPU µs per delivery", false}
 	cpuSeconds   = figure{"server_cpu_s", "server CPU seconds", false}
 	wallSeconds  = figure{"wall_s", "seconds", false}
@@ -48,6 +49,7 @@ var goals = []goal{
 	{scenario: "cold", figure: cpuSeconds, own: "storm"},
 	{scenario: "quiet", figure: wallSeconds},
 	{scenario: "durable", figure: perSecond},
+	{scenario: "producers", figure: publishRate, own: "one-producer", must: 3, aim: 8},
 	{scenario: "one-quiet", figure: cpuSeconds, own: "bare-whole", must: 0.02, aim: 0.0033},
 	{scenario: "one-quiet", figure: cpuSeconds, own: "one-quiet-100k", must: 3, aim: 1},
 	{scenario: "scattered", figure: cpuSeconds, own: "bare-scattered", must: 1.5, aim: 1},

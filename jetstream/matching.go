@@ -13,7 +13,7 @@ import (
 // one loads every block that holds a match. So a batch is kept to a few blocks: the
 // first has few messages, and a second follows only if they lay close together.
 const (
-	firstBatchMessages = 64
+	firstBatchMessages = 128
 	secondBatchIDs     = 128 << 10
 )
 

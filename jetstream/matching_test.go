@@ -32,13 +32,13 @@ func TestAFilteredReadHasEveryMatchInItsRange(t *testing.T) {
 	_, producer, r := following(t, jetstream.Options{})
 	var ofX []uint64
 	producer.Publish("t", "bare")
-	for range 100 {
+	for range 200 {
 		ofX = append(ofX, producer.Publish("t.x", "body"))
 		producer.Publish("t.y", "body")
 	}
 	last := producer.Publish("t", "bare")
 	for _, maxBytes := range []int{1, 100, 1 << 20} {
-		if got := r.readAll(port.Filter{Topic: "t", Subject: "x"}, ofX[1], ofX[90]+1, maxBytes); !slices.Equal(got, ofX[2:91]) {
+		if got := r.readAll(port.Filter{Topic: "t", Subject: "x"}, ofX[1], ofX[190]+1, maxBytes); !slices.Equal(got, ofX[2:191]) {
 			t.Errorf("in pages of %d bytes: %v", maxBytes, got)
 		}
 		if got := r.readAll(port.Filter{Topic: "t"}, 0, last, maxBytes); len(got) != int(last) || !slices.IsSorted(got) {

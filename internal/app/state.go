@@ -63,9 +63,12 @@ func (a *app) keeperOf(topic string) *state.Keeper { return a.keepers[a.hub.Stre
 func (a *app) mountPublish() {
 	var streams []publish.Options
 	for _, s := range a.streams {
-		streams = append(streams, publish.Options{Stream: s.Name, Subjects: s.subjects, MaxBatch: a.cfg.Limits.MaxPublishBatch, Check: a.hub.Catalog().Check})
+		streams = append(streams, publish.Options{
+			Stream: s.Name, Subjects: s.subjects, Check: a.hub.Catalog().Check,
+			MaxBatch: a.cfg.Limits.MaxPublishBatch, MaxMessageBytes: a.cfg.Limits.MaxEventBytes,
+		})
 	}
-	publishers := publish.NewGroup(a.js, streams)
+	publishers := publish.NewForStreams(a.js, streams)
 	a.router.MountPublish(httpapi.Publishing{
 		MaxBytes: a.cfg.Limits.MaxPublishBytes,
 		Publish: func(ctx context.Context, p httpapi.Publication) (httpapi.Receipt, error) {

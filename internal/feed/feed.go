@@ -109,7 +109,7 @@ func (f *Feed) Run(ctx context.Context) error {
 	workers.Go(func() { f.bounds.run(working) })
 	workers.Go(func() { f.watchHoles(working) })
 	for _, l := range f.lanes {
-		for range loadersPerLane {
+		for range l.loaders {
 			workers.Go(func() { f.loadPages(working, l) })
 		}
 	}

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -14,8 +15,7 @@ const (
 	filteredLane        // filtered pages further back
 	laneCount
 
-	nearIDs        = 64 << 10
-	loadersPerLane = 2
+	nearIDs = 64 << 10
 
 	// A filtered page has its share of filteredPageBytes, among those of its cursor.
 	filteredPageBytes    = 256 << 10
@@ -27,14 +27,17 @@ type lanes [laneCount]*lane
 // lane holds the pages that wait for a loader: at most one for each reader. The feed's
 // lock guards it.
 type lane struct {
+	loaders  int
 	pages    []*page
 	notEmpty chan struct{}
 }
 
 func newLanes() (l lanes) {
 	for i := range l {
-		l[i] = &lane{notEmpty: make(chan struct{}, 1)}
+		l[i] = &lane{loaders: 2, notEmpty: make(chan struct{}, 1)}
 	}
+	// A filtered read keeps a core of NATS busy, which may be one of this process's own.
+	l[filteredLane].loaders = min(max(runtime.GOMAXPROCS(0)/2, 1), 4)
 	return l
 }
 

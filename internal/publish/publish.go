@@ -42,7 +42,9 @@ type Options struct {
 	Subjects *port.SubjectMap
 	// MaxBatch bounds the messages of one request.
 	MaxBatch int
-	// Check validates a message as the bridge will. See [port.Hub].
+	// MaxMessageBytes is the limit that Check applies to a message with its headers.
+	MaxMessageBytes int
+	// Check validates a message as the bridge will.
 	Check func(topic, subject string, header map[string][]string, body []byte) error
 }
 
@@ -53,11 +55,15 @@ type Publisher struct {
 	opts   Options
 	// A batch in flight holds a place in batches, or in sharedBatches, which may be nil.
 	batches, sharedBatches chan struct{}
+	group                  group
 }
 
 // New returns a publisher. It does no I/O.
 func New(js jetstream.JetStream, opts Options) *Publisher {
-	return &Publisher{js: js, stream: natsio.NewStream(js, opts.Stream, publishTimeout), opts: opts, batches: make(chan struct{}, maxBatches)}
+	return &Publisher{
+		js: js, stream: natsio.NewStream(js, opts.Stream, publishTimeout), opts: opts,
+		batches: make(chan struct{}, maxBatches), group: group{writers: make(chan struct{}, groupWriters)},
+	}
 }
 
 // Request is what a producer sent.
@@ -99,7 +105,12 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 		if !p.js.Conn().IsConnected() {
 			return Receipt{}, port.Refuse(port.Unavailable, "NATS is out of reach, so nothing was stored; try again")
 		}
-		receipt, err := p.store(ctx, msgs)
+		var receipt Receipt
+		if len(msgs) == 1 {
+			receipt, err = p.storeSingle(ctx, msgs[0])
+		} else {
+			receipt, err = p.store(ctx, msgs)
+		}
 		if err == nil {
 			return receipt, nil
 		}
