@@ -2,10 +2,13 @@ package bridge_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
@@ -153,5 +156,50 @@ func TestACrowdFarBehindDelaysNoShortResumeNorTheState(t *testing.T) {
 	}
 	if span := must(f.hub.Feed("").Tail(port.Position{Epoch: f.hub.Stats().Position.Epoch, ID: 1}).Next(t.Context())); span.Events[0].ID != 2 {
 		t.Errorf("the tail began at %d", span.Events[0].ID)
+	}
+}
+
+// outageLog is a log whose bounds can be out of reach.
+type outageLog struct {
+	wrappedLog
+	down *atomic.Bool
+}
+
+func (l outageLog) Port(port.Key) port.Log { return l }
+
+func (l outageLog) Bounds(ctx context.Context) (port.Bounds, error) {
+	if l.down.Load() {
+		return port.Bounds{}, errors.New("out of reach")
+	}
+	return l.Log.Bounds(ctx)
+}
+
+func TestAfterAStallASlowReaderGetsNothingThatWasRemovedMeanwhile(t *testing.T) {
+	t.Parallel()
+	nc := natstest.Start(t).Connect(t)
+	f, down := &fixture{t: t, name: "stalled", js: must(natsjs.New(nc))}, new(atomic.Bool)
+	log := must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet})).Port(port.Key{})
+	f.hub = run(t, outageLog{wrappedLog{Log: log}, down}, bridge.Options{})
+	f.stream = must(f.js.Stream(t.Context(), f.name))
+	f.fill(6, "a")
+	r := open(t, f.hub, access.Caller{})
+	r.subscribe(new(uint64(0)), sub("a", "")) // It reads nothing yet.
+
+	down.Store(true)
+	time.Sleep(3100 * time.Millisecond)
+	ok(t, f.stream.Purge(t.Context(), natsjs.WithPurgeSequence(3)))
+	ok(t, f.stream.DeleteMsg(t.Context(), 4))
+	r.expect(session.Subscribed)
+	down.Store(false)
+	var got []string
+	for len(got) < 5 {
+		if item := r.next(); item.Truncated {
+			got = append(got, "truncated")
+		} else {
+			got = append(got, fmt.Sprint(item.Event.ID))
+		}
+	}
+	if want := "[truncated 3 truncated 5 6]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
 	}
 }

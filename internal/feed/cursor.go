@@ -174,7 +174,12 @@ func (g *generation) trimmedThrough() uint64 { return min(max(g.first, 1)-1, g.c
 func (f *Feed) Load(c *Cursor, loan *Loan, done func()) {
 	g := c.generation
 	waiters := &g.holes.waiters
-	if !g.unchecked() {
+	if g.unchecked() {
+		select {
+		case f.checkNow <- struct{}{}:
+		default:
+		}
+	} else {
 		filter, kept := f.choosePage(c, loan)
 		p := g.cache.find(filter, c.ID)
 		if p == nil {

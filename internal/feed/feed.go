@@ -58,6 +58,7 @@ type Feed struct {
 	rejected *rejectedList
 	lanes    lanes
 	listing  *semaphore.Weighted // held while the log is asked for its holes
+	checkNow chan struct{}       // asks for a check for holes
 
 	sync.Mutex
 	detached   error // why the log is not being followed, or nil
@@ -94,6 +95,7 @@ func New(opts Options, listener Listener) *Feed {
 		rejected:   newRejectedList(opts.Logger),
 		lanes:      newLanes(),
 		listing:    semaphore.NewWeighted(1),
+		checkNow:   make(chan struct{}, 1),
 		detached:   errNotStarted,
 		generation: &generation{cache: newCache(opts.CacheBytes, 0)},
 	}

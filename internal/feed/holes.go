@@ -52,7 +52,7 @@ func (l *holeList) explains(b port.Bounds) bool {
 	for _, h := range l.after(max(b.First, 1) - 1) {
 		count += h.through - max(h.after, max(b.First, 1)-1)
 	}
-	return count >= b.Holes && (!l.tooMany || b.Holes == 0)
+	return count >= b.Holes && !l.tooMany
 }
 
 func (l *holeList) has(id uint64) bool {
@@ -159,11 +159,19 @@ func (f *Feed) DropRemoved(ctx context.Context) error { return f.checkHoles(ctx,
 // watchHoles checks a managed stream for new holes, until ctx ends. An adopted stream may
 // make holes all the time, and its cache is more useful with those messages in it.
 func (f *Feed) watchHoles(ctx context.Context) {
-	for port.Sleep(ctx, holeCheckEvery) == nil {
-		f.Lock()
-		due, stalled := f.detached == nil && f.generation.managed, f.generation.unchecked()
-		f.Unlock()
-		if due {
+	for {
+		select {
+		case <-time.After(holeCheckEvery):
+		case <-f.checkNow:
+		case <-ctx.Done():
+			return
+		}
+		var managed, stalled bool
+		err := f.await(ctx, func() bool {
+			managed, stalled = f.generation.managed, f.generation.unchecked()
+			return f.detached == nil
+		})
+		if err == nil && managed {
 			_ = f.checkHoles(ctx, stalled) // The follower reports an outage.
 		}
 	}
@@ -181,7 +189,7 @@ func (f *Feed) checkHoles(ctx context.Context, all bool) error {
 	}
 	f.Lock()
 	// Clearing at each step of retention would leave the cache always empty.
-	noMore := !all && g.holes.tooMany && b.Holes > port.MaxListedHoles && b.Holes <= g.holes.clearedAt.Holes
+	noMore := !all && g.holes.tooMany && b.Holes > 0 && b.Holes <= g.holes.clearedAt.Holes
 	if noMore {
 		g.holes.clearedAt.Holes = b.Holes
 	}
