@@ -166,19 +166,19 @@ func (f *Feed) watchHoles(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		var managed, stalled bool
+		var managed bool
 		err := f.await(ctx, func() bool {
-			managed, stalled = f.generation.managed, f.generation.unchecked()
+			managed = f.generation.managed
 			return f.detached == nil
 		})
 		if err == nil && managed {
-			_ = f.checkHoles(ctx, stalled) // The follower reports an outage.
+			_ = f.checkHoles(ctx, false) // The follower reports an outage.
 		}
 	}
 }
 
-// checkHoles asks the log about holes. With all, it also drops what retention or a purge
-// took from the front, which the cache otherwise goes on serving to slow readers.
+// checkHoles asks the log about holes. With all, and after a stall, it also drops what
+// retention or a purge took from the front. Otherwise slow readers still get that from the cache.
 func (f *Feed) checkHoles(ctx context.Context, all bool) error {
 	f.Lock()
 	g := f.generation
@@ -188,6 +188,7 @@ func (f *Feed) checkHoles(ctx context.Context, all bool) error {
 		return err
 	}
 	f.Lock()
+	all = all || g.unchecked()
 	// Clearing at each step of retention would leave the cache always empty.
 	noMore := !all && g.holes.tooMany && b.Holes > 0 && b.Holes <= g.holes.clearedAt.Holes
 	if noMore {
