@@ -34,7 +34,7 @@ func TestARevocationFromGoOutlivesARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	cfg := must(config.Load(file))
-	token := must(auth.Mint(auth.JWTOptions{Secret: cfg.Auth.JWT.Secret}, auth.Claims{Subject: "ann", Grants: []string{"orders"}, TTL: time.Hour}))
+	token := must(auth.Mint(auth.JWTOptions{Secret: cfg.Auth.JWT.Secret}, auth.Claims{Identity: "ann", Grants: []string{"orders"}, TTL: time.Hour}))
 
 	for _, want := range []int{http.StatusOK, http.StatusForbidden} {
 		s := must(sidecar.New(cfg, slog.New(slog.DiscardHandler)))

@@ -17,7 +17,8 @@ func refuseHandshake(w http.ResponseWriter, _ *http.Request, status int, reason 
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(map[string]any{
 		"type": "about:blank", "title": http.StatusText(status), "status": status,
-		"detail": "this address is for WebSockets: " + strings.TrimPrefix(reason.Error(), "websocket: "),
+		"detail": "this address is for WebSockets: " + strings.TrimPrefix(reason.Error(), "websocket: ") +
+			"; the sidecar also serves Server-Sent Events here, to Accept: text/event-stream",
 	})
 }
 

@@ -6,14 +6,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/auth"
 	"github.com/jetbridge/jetbridge/internal/catalog"
@@ -25,7 +23,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/state"
-	"github.com/jetbridge/jetbridge/ws"
 )
 
 // Options are what a process needs beside its settings.
@@ -64,10 +61,10 @@ type app struct {
 
 	gate *auth.Gate
 	// grants is nil if every reader is anonymous, as nothing can then be revoked.
-	grants  *grants.Store
-	hub     *session.Hub
-	router  *httpapi.Router
-	sockets *ws.Handler
+	grants     *grants.Store
+	hub        *session.Hub
+	router     *httpapi.Router
+	transports transports
 
 	// tasks run until their context ends, which is after the sockets have drained.
 	// An error from one stops the process.
@@ -151,22 +148,7 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 	return catalog.New(topics, catalog.Limits{MaxEventBytes: a.cfg.Limits.MaxEventBytes, MaxEventDepth: a.cfg.Limits.MaxEventDepth})
 }
 
-func (a *app) mountRoutes() (err error) {
-	a.sockets, err = ws.New((*bridge.Bridge)(a.hub), ws.Options{
-		Authenticate: func(r *http.Request) (bridge.Caller, error) {
-			caller, err := a.gate.Authenticate(r)
-			return bridge.Caller(caller), err
-		},
-		Reauthenticate: a.reauthenticate,
-		// Whether Origin matters depends on the credential, so Authenticate checks it.
-		CheckOrigin:          func(*http.Request) bool { return true },
-		MaxFrameBytes:        a.cfg.Limits.MaxFrameBytes,
-		MaxCommandsPerSecond: a.cfg.Limits.MaxCommandsPerSecond,
-		WriteTimeout:         a.cfg.Limits.WriteTimeout,
-	})
-	if err != nil {
-		return err
-	}
+func (a *app) mountRoutes() error {
 	a.router = httpapi.New(a.hub, httpapi.Options{
 		BasePath:     a.cfg.BasePath,
 		Keys:         apiKeys(a.cfg),
@@ -174,7 +156,9 @@ func (a *app) mountRoutes() (err error) {
 		WriteTimeout: a.cfg.Limits.WriteTimeout,
 		Logger:       a.logger,
 	})
-	a.router.Socket("/events", a.sockets)
+	if err := a.mountEvents(); err != nil {
+		return err
+	}
 	a.router.MountStream(a.readers())
 	a.mountHistory()
 	a.router.MountProbes(a.ready)

@@ -61,7 +61,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if a.embedded != nil {
 		addresses.NATS = a.embedded.Addr()
 	}
-	server := newServer(a.router, a.logger)
+	server := newServer(a.router, cfg.Limits.WriteTimeout, a.logger)
 	a.tasks = append(a.tasks,
 		func(context.Context) error {
 			if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
@@ -151,7 +151,7 @@ func (a *app) drain(endRequests func(context.Context) error) {
 	sockets, cancel := context.WithTimeout(requests, socketsGone)
 	defer cancel()
 
-	if err := a.sockets.Shutdown(sockets); err != nil {
+	if err := a.transports.shutdown(sockets); err != nil {
 		a.logger.Warn("cut the sockets that did not close in time")
 	}
 	if err := endRequests(requests); err != nil {

@@ -19,7 +19,7 @@ import (
 	"github.com/jetbridge/jetbridge/config"
 )
 
-// The patience of the HTTP server. An upgraded socket is subject to none of it.
+// The patience of the HTTP server. A socket or a stream of events outlasts all of it.
 const (
 	headerTimeout  = 10 * time.Second
 	requestTimeout = 30 * time.Second // headers and body
@@ -76,7 +76,7 @@ func serverTLS(cfg config.TLS, logger *slog.Logger) (*tls.Config, error) {
 		return nil, err
 	}
 	reload := rate.Sometimes{Interval: certificateLife}
-	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		reload.Do(func() {
 			if err := load(); err != nil {
 				logger.Warn("keeping the previous TLS certificate", "error", err)
@@ -86,14 +86,21 @@ func serverTLS(cfg config.TLS, logger *slog.Logger) (*tls.Config, error) {
 	}}, nil
 }
 
-func newServer(h http.Handler, logger *slog.Logger) *http.Server {
+func newServer(h http.Handler, writeTimeout time.Duration, logger *slog.Logger) *http.Server {
 	return &http.Server{
 		Handler:           h,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
 		WriteTimeout:      answerTimeout,
 		IdleTimeout:       idleTimeout,
-		ErrorLog:          log.New(&serverLog{logger: logger, limit: rate.NewLimiter(1, 10)}, "", 0),
+		HTTP2: &http.HTTP2Config{
+			// The defaults let one connection hold 250 requests, and a frame of 1 MiB for good.
+			MaxConcurrentStreams: 100,
+			MaxReadFrameSize:     16 << 10,
+			// A request's own deadline cannot end a write to a connection that takes no bytes.
+			WriteByteTimeout: writeTimeout,
+		},
+		ErrorLog: log.New(&serverLog{logger: logger, limit: rate.NewLimiter(1, 10)}, "", 0),
 	}
 }
 

@@ -31,7 +31,7 @@ func (pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 func request(t *testing.T, start string, h httpapi.HandlerFunc) net.Conn {
 	router := httpapi.New(nil, httpapi.Options{WriteTimeout: 30 * time.Second})
 	router.Open("POST /x", h)
-	server, ln := newServer(router, discard), make(pipeListener)
+	server, ln := newServer(router, 30*time.Second, discard), make(pipeListener)
 	go func() { _ = server.Serve(ln) }()
 	client, accepted := net.Pipe()
 	ln <- accepted

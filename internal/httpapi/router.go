@@ -88,11 +88,6 @@ func (rt *Router) Open(pattern string, h HandlerFunc) {
 	}
 }
 
-// Socket mounts a WebSocket endpoint at a path. It keeps its own deadlines and makes its own refusals.
-func (rt *Router) Socket(route string, h http.Handler) {
-	rt.mux.Handle(rt.base+route, h)
-}
-
 // ServeHTTP implements [http.Handler].
 func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// ServeMux would redirect to the cleaned path, and a producer that follows

@@ -66,17 +66,21 @@ func (g *group) stopCatchingUp() {
 	}
 }
 
-// announce sends Subscribed for each subscription. It is truncated unless cause is empty.
-func (g *group) announce(head uint64, cause feed.Cause, send func(Item)) {
-	for _, sub := range g.subs {
-		sub.announce(head, cause, send)
-	}
-}
-
-func (sub *Subscription) announce(head uint64, cause feed.Cause, send func(Item)) {
-	send(Item{Kind: Subscribed, Sub: sub, ID: head, Truncated: cause != ""})
-	if cause != "" {
-		sub.group.session.stream.truncated[cause]++
+// announce sends Subscribed for each subscription, and says that the group goes on after
+// the id from. The notices are truncated unless cause is empty.
+func (g *group) announce(head, from uint64, cause feed.Cause, send func(Item)) {
+	st := g.session.stream
+	resume := &port.Position{Epoch: st.feed.Position().Epoch, ID: from}
+	for i, sub := range g.subs {
+		notice := Item{Kind: Subscribed, Sub: sub, ID: head, Truncated: cause != ""}
+		// A cursor passes a gap only when every subscription has been told of it.
+		if !notice.Truncated || i == len(g.subs)-1 {
+			notice.Resume = resume
+		}
+		if notice.Truncated {
+			st.truncated[cause]++
+		}
+		send(notice)
 	}
 }
 
@@ -90,7 +94,7 @@ func (g *group) reportGap(gap *feed.Entry, send func(Item)) {
 		}
 		g.cursor.HolesReported = head
 	}
-	g.announce(head, feed.Overtaken, send)
+	g.announce(head, gap.ID, feed.Overtaken, send)
 }
 
 // replay adds the group's entries up to an id to the batch. It reports false if it

@@ -23,7 +23,7 @@ type Kind uint8
 // The kinds of item, with the fields that they set.
 const (
 	Delivered     Kind = iota // Sub, Event
-	Subscribed                // Sub, ID (the head), Truncated
+	Subscribed                // Sub, ID (the head), Truncated, Resume
 	Confirmed                 // Sub: the request for a named subscription has succeeded
 	Refused                   // Sub, Why: the request has failed
 	Unsubscribed              // Sub: access was withdrawn
@@ -42,6 +42,8 @@ type Item struct {
 	ID        uint64
 	Why       *port.Refusal
 	Epoch     string
+	// Resume, unless nil, is a safe cursor for all subscriptions of the request, once the reader has this item.
+	Resume *port.Position
 }
 
 // queued is an event for a subscription, or any other item.

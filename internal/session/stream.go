@@ -78,7 +78,7 @@ func (st *stream) Restarted(cause feed.Cause) {
 		for _, g := range s.groups {
 			g.cursor, g.live = st.feed.Now(), true
 			g.cursor.Filters = g.filters()
-			g.announce(st.feed.KnownHead(), cause, s.push)
+			g.announce(st.feed.KnownHead(), g.cursor.ID, cause, s.push)
 		}
 		if cause == feed.Replaced {
 			s.push(Item{Kind: Replaced, Epoch: st.feed.Position().Epoch})

@@ -124,10 +124,6 @@ func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) er
 	for _, sub := range g.subs {
 		sub.group = g
 		st.index.add(sub)
-		sub.announce(head, start.Truncated, s.push)
-		if sub.Name != "" {
-			s.push(Item{Kind: Confirmed, Sub: sub})
-		}
 	}
 	g.cursor.Filters = g.filters()
 	if start.CoversHoles {
@@ -137,6 +133,12 @@ func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) er
 		g.cursor.ID = start.ID
 		g.fallBehind()
 	}
+	g.announce(head, g.cursor.ID, start.Truncated, func(notice Item) {
+		s.push(notice)
+		if notice.Sub.Name != "" {
+			s.push(Item{Kind: Confirmed, Sub: notice.Sub})
+		}
+	})
 	return nil
 }
 

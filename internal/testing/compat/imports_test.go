@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"internal/app"},
 	{"config"},
 	{
-		"jetstream", "ws", "internal/auth", "internal/grants", "internal/state", "internal/publish",
+		"jetstream", "ws", "internal/sse", "internal/auth", "internal/grants", "internal/state", "internal/publish",
 		"internal/httpapi", "internal/console", "internal/metrics", "internal/natsd", "internal/relay",
 	},
 	{"internal/natsio", "internal/wire", "internal/outbox"},

@@ -84,12 +84,12 @@ func TestTheManualHasEveryCloseCode(t *testing.T) {
 	manual := filesText(t, "docs/protocol.md")
 	source := strings.NewReplacer("websocket.CloseServiceRestart", "1012", "websocket.CloseTryAgainLater", "1013").Replace(filesText(t, "ws/*.go"))
 	codes := len(captures(t, filesText(t, "internal/port/*.go"), `(\w+) +Code = "`, 1))
-	for _, code := range captures(t, source, `port\.\w+: +\{([\w.]+), "`, codes) {
+	for _, code := range captures(t, source, `port\.\w+: +(\d+),`, codes) {
 		if !regexp.MustCompile(`\| *` + "`?" + code + `\b`).MatchString(manual) {
 			t.Errorf("docs/protocol.md has no row for the close code %s", code)
 		}
 	}
-	for _, reason := range captures(t, source, `port\.\w+: +\{[\w.]+, "(\w+)"`, codes) {
+	for _, reason := range captures(t, filesText(t, "internal/wire/*.go"), `port\.\w+: +\{"(\w+)", `, codes) {
 		if !strings.Contains(manual, "`"+reason+"`") {
 			t.Errorf("docs/protocol.md lacks the disconnect reason %s", reason)
 		}
@@ -235,9 +235,16 @@ http {
 		t.Fatal(err)
 	}
 
+	// An event far smaller than nginx's buffers arrives while the response is open.
+	events := front.Listen("topic=orders:sse", "", "Origin", "http://"+front.Address)
+	events.Expect("subscribed")
+	events.ExpectEvents(b.Publish("orders.sse", rig.Insert("k", "1")))
+	front.Listen("", identifiers(`"topic":"orders"`)).Expect("welcome", "subscribed")
+
 	if rig.IsLong() {
 		// Past nginx's 60 s. Nothing reads meanwhile, so not even a pong is sent.
 		time.Sleep(70 * time.Second)
 		s.ExpectEvents(b.Publish("orders.a/b", rig.Insert("k", "1")))
+		events.ExpectEvents(b.Publish("orders.sse", rig.Insert("k", "1")))
 	}
 }

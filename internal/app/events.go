@@ -1,0 +1,53 @@
+package app
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/sse"
+	"github.com/jetbridge/jetbridge/ws"
+)
+
+// transports are the two ways in which /events is served.
+type transports struct {
+	sockets    *ws.Handler
+	serverSent *sse.Handler
+}
+
+func (a *app) mountEvents() error {
+	limits := a.cfg.Limits
+	sockets, err := ws.New((*bridge.Bridge)(a.hub), ws.Options{
+		Authenticate: func(r *http.Request) (bridge.Caller, error) {
+			caller, err := a.gate.Authenticate(r)
+			return bridge.Caller(caller), err
+		},
+		Reauthenticate: a.reauthenticate,
+		// Whether Origin matters depends on the credential, so Authenticate checks it.
+		CheckOrigin:          func(*http.Request) bool { return true },
+		MaxFrameBytes:        limits.MaxFrameBytes,
+		MaxCommandsPerSecond: limits.MaxCommandsPerSecond,
+		WriteTimeout:         limits.WriteTimeout,
+	})
+	if err != nil {
+		return err
+	}
+	serverSent := sse.New(a.hub, sse.Options{Authenticate: a.gate.Authenticate, MaxIdentifierBytes: limits.MaxFrameBytes, Logger: a.logger})
+	a.transports = transports{sockets, serverSent}
+	a.router.MountEvents(a.readers(), sockets, serverSent.Serve)
+	return a.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "jetbridge_sse_connections",
+		Help: "Open connections that use Server-Sent Events.",
+	}, func() float64 { return float64(serverSent.Open()) }))
+}
+
+// shutdown drains both transports side by side.
+func (t transports) shutdown(ctx context.Context) error {
+	var group errgroup.Group
+	group.Go(func() error { return t.sockets.Shutdown(ctx) })
+	group.Go(func() error { return t.serverSent.Shutdown(ctx) })
+	return group.Wait()
+}

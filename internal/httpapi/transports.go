@@ -1,0 +1,33 @@
+package httpapi
+
+import (
+	"net/http"
+	"strings"
+)
+
+// MountEvents mounts /events, which serves both transports. The socket keeps its own
+// deadlines and makes its own refusals.
+func (rt *Router) MountEvents(readers Readers, socket http.Handler, serverSent HandlerFunc) {
+	const route = "/events"
+	// With the route's methods already in place, crossOrigin adds nothing to the mux.
+	methods := map[string]HandlerFunc{}
+	rt.routes[route] = methods
+	rt.crossOrigin("GET "+route, readers, serverSent)
+	rt.crossOrigin("POST "+route, readers, serverSent)
+	rt.mux.HandleFunc(rt.base+route, func(w http.ResponseWriter, r *http.Request) {
+		if wantsServerSent(r) {
+			rt.dispatch(w, r, methods)
+		} else {
+			socket.ServeHTTP(w, r)
+		}
+	})
+}
+
+// wantsServerSent leaves a GET that asks for neither transport to the socket, which says what the address is for.
+func wantsServerSent(r *http.Request) bool {
+	if r.Method == http.MethodGet {
+		return strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), "text/event-stream") &&
+			!strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
+	}
+	return r.Method == http.MethodPost || r.Method == http.MethodOptions
+}

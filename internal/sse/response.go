@@ -1,0 +1,137 @@
+package sse
+
+import (
+	"context"
+	"net/http"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/wire"
+)
+
+// maxKeptBuffer is the largest buffer that goes back to the pool.
+const maxKeptBuffer = 256 << 10
+
+// response is one connection. Only end and wake may be called off the request's goroutine.
+type response struct {
+	handler *Handler
+	server  *http.Server // nil if the request came from none
+	w       http.ResponseWriter
+	control *http.ResponseController
+	end     context.CancelCauseFunc
+	woken   chan struct{}
+
+	session *session.Session
+	client  wire.Client
+	kiosk   bool
+	plain   plainFraming
+}
+
+// scratch is the memory of one write. An idle response has none.
+type scratch struct {
+	items []session.Item
+	buf   []byte
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func (res *response) wake() {
+	select {
+	case res.woken <- struct{}{}:
+	default:
+	}
+}
+
+// stream writes until the session ends or a write fails.
+func (res *response) stream(ctx context.Context, req *request) {
+	first := res.begin()
+	if res.kiosk {
+		first = appendData(first, wire.Message{Body: res.client.Welcome(res.session, true)})
+	}
+	if res.write(first) != nil {
+		return
+	}
+	// The context ends in a drain, and when the client leaves. Neither counts as a refusal.
+	defer context.AfterFunc(ctx, func() { res.session.End(session.ErrRestarting) })()
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer res.end(nil)
+	if res.kiosk {
+		// The app may be slow to authorize one subscription, which must not hold up the others' events.
+		background.Go(func() {
+			if err := req.subscribe(ctx, res.session); err != nil && ctx.Err() == nil {
+				res.session.End(port.AsRefusal(err))
+			}
+		})
+	}
+	pings := time.NewTicker(req.Ping)
+	defer pings.Stop()
+	for {
+		// Under HTTP/2, a deadline that passes resets the response even while it is idle.
+		_ = res.control.SetWriteDeadline(time.Time{})
+		select {
+		case <-pings.C:
+			res.session.Ping()
+		case <-res.woken:
+			if !res.send() {
+				return
+			}
+		}
+	}
+}
+
+// send writes one batch. It reports false if that was the last.
+func (res *response) send() bool {
+	mem := scratches.Get().(*scratch)
+	items, more := res.session.Next(mem.items[:0])
+	var last *session.Item
+	if res.kiosk {
+		mem.buf, last = res.encodeKiosk(mem.buf[:0], items)
+	} else {
+		mem.buf, last = res.plain.encode(mem.buf[:0], items, res.client)
+	}
+	ended := last != nil
+	if ended {
+		mem.buf = res.appendEnd(mem.buf, last.Why, last.ID)
+	}
+	clear(items)
+	mem.items = items
+	err := res.write(mem.buf)
+	if cap(mem.buf) <= maxKeptBuffer {
+		scratches.Put(mem)
+	}
+	if more {
+		res.wake()
+		runtime.Gosched() // so that a long replay does not hold up live readers
+	}
+	return !ended && err == nil
+}
+
+// write sends b at once. The router's writer sets a deadline for each part of it.
+func (res *response) write(b []byte) error {
+	if len(b) == 0 {
+		return nil
+	}
+	if _, err := res.w.Write(b); err != nil {
+		return err
+	}
+	err := res.control.Flush()
+	res.handler.noteFailure(err)
+	return err
+}
+
+func appendData(b []byte, m wire.Message) []byte {
+	return append(m.AppendTo(append(b, "data: "...)), "\n\n"...)
+}
+
+// appendEnd says why the response ends. The plain framing has no such message, so there it is a comment.
+func (res *response) appendEnd(b []byte, why *port.Refusal, cursor uint64) []byte {
+	disconnect := wire.Disconnect(res.client.TurnAway(res.handler.hub, why), cursor)
+	if res.kiosk {
+		return appendData(b, wire.Message{Body: disconnect})
+	}
+	return append(append(append(b, ": "...), disconnect...), '\n')
+}
