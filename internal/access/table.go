@@ -136,6 +136,26 @@ func (t *Table) removeGrant(k Key) {
 	}
 }
 
+// GrantsOf returns an identity's grants. It looks at every grant in the table.
+func (t *Table) GrantsOf(identity string) (grants []Record) {
+	for k, g := range t.grants {
+		if k.Identity == identity {
+			grants = append(grants, Record{Key: k, Seq: g.seq, At: g.at})
+		}
+	}
+	return grants
+}
+
+// EraseGrants removes the grants with the given places in the store. It looks at every grant in the table.
+func (t *Table) EraseGrants(seqs map[uint64]bool) {
+	for k, g := range t.grants {
+		if seqs[g.seq] {
+			t.removeGrant(k)
+			t.stored--
+		}
+	}
+}
+
 // find returns the key's revocation that was made at a given time, stored or not.
 func (t *Table) find(k Key, at time.Time) (revocation, bool) {
 	for _, rs := range []revocations{t.revoked, t.unstored} {

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A revocation that the store has lost goes on applying until it is stored again. It counts
-// as restored at the very end of the store, so only a grant with a later time lifts it.
+// A revocation that the store has lost, or has no room for, applies all the same. Until it is
+// stored, it counts as restored at the very end, so only a grant with a later time lifts it.
 
 // Unstored ranges over the revocations that apply although the store lacks them.
 func (t *Table) Unstored(yield func(Record) bool) {
@@ -15,6 +15,29 @@ func (t *Table) Unstored(yield func(Record) bool) {
 			return
 		}
 	}
+}
+
+// CountUnstored counts the same revocations.
+func (t *Table) CountUnstored() (n int) {
+	for _, filters := range t.unstored {
+		n += len(filters)
+	}
+	return n
+}
+
+// Knows reports whether the table has a revocation, stored or not, or a later record of its key.
+func (t *Table) Knows(r Record) bool {
+	waiting, _ := t.unstored.get(r.Key)
+	return !t.lacks(r.Key, r.At) || !waiting.at.Before(r.At)
+}
+
+// AddUnstored adds a revocation that could not be stored, and reports whether it is new.
+func (t *Table) AddUnstored(r Record, now time.Time) bool {
+	if t.Knows(r) {
+		return false
+	}
+	t.keepUnstored(r.Key, revocation{at: r.At, learned: now})
+	return true
 }
 
 // lacks reports whether the store has neither the key's record from a given time, nor a later one.

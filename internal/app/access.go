@@ -77,10 +77,21 @@ func (a *app) mountAccess() {
 	routes := httpapi.Grants{CheckIdentity: auth.CheckIdentity}
 	if a.grants != nil {
 		routes.Store = a.grants
+		a.registerUnstored()
 		a.tasks = append(a.tasks, func(ctx context.Context) error {
 			defer a.gate.Close()
 			return a.grants.Run(ctx, grants.Listener{Revoked: a.hub.Guard().Enforce, Lost: a.hub.Guard().EndAll})
 		})
 	}
 	a.router.MountGrants(routes)
+}
+
+func (a *app) registerUnstored() {
+	for cause := range a.grants.Unstored() {
+		a.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name:        "jetbridge_revocations_unstored",
+			Help:        "Revocations that this bridge applies but JetStream has not stored, by the cause.",
+			ConstLabels: prometheus.Labels{"cause": cause},
+		}, func() float64 { return float64(a.grants.Unstored()[cause]) }))
+	}
 }

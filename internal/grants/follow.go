@@ -17,6 +17,9 @@ import (
 // maxLogged limits the log lines about single records in one poll.
 const maxLogged = 1000
 
+// recreateAfter lets NATS finish deleting the stream. One that is created meanwhile can be left unable to store anything.
+const recreateAfter = 250 * time.Millisecond
+
 // follower keeps the table equal to the stream. It polls, because a consumer that has
 // stalled looks the same as one with no new messages. Only Run's goroutine uses it.
 type follower struct {
@@ -29,8 +32,15 @@ type follower struct {
 	// newest is the last message read. While the stream holds it, or a record that
 	// replaced it, the stream has not been rolled back.
 	newest message
-	// skipped holds the subjects of stored messages that are not records.
-	skipped map[string]bool
+	// others holds the stored messages that are not records, by the last token of their subject.
+	others map[string]otherMessage
+	// announcedAt is when the unstored revocations were last announced.
+	announcedAt time.Time
+}
+
+type otherMessage struct {
+	seq       uint64
+	tombstone bool
 }
 
 // summary changes whenever the stream's contents do.
@@ -46,7 +56,7 @@ func summarize(info *jetstream.StreamInfo) summary {
 
 // catchUp returns nil if the table holds all that was stored before the call.
 func (f *follower) catchUp(ctx context.Context) error {
-	info, err := f.ensure(ctx, f.access)
+	info, err := f.info(ctx)
 	if err != nil {
 		return err
 	}
@@ -55,6 +65,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 	}
 	f.mu.Lock()
 	f.capacity = capacityOf(info)
+	f.messages = int(info.State.Msgs)
 	f.mu.Unlock()
 	if summarize(info) == f.matched {
 		return nil
@@ -67,6 +78,22 @@ func (f *follower) catchUp(ctx context.Context) error {
 		f.scale(ctx)
 	}
 	return f.reload(ctx, info)
+}
+
+// info returns the stream's state, and creates the stream if there is none.
+func (f *follower) info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	if f.epoch != "" {
+		switch info, err := f.streams[f.access.Name].Info(ctx); {
+		case err == nil:
+			return info, checkSubjects(info.Config, f.access)
+		case !errors.Is(err, jetstream.ErrStreamNotFound):
+			return nil, err
+		}
+		if err := port.Sleep(ctx, recreateAfter); err != nil {
+			return nil, err
+		}
+	}
+	return f.ensure(ctx, f.access)
 }
 
 // readNew applies the messages after the newest one read. It reports false if the table
@@ -105,7 +132,7 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	if err := f.checkFormats(messages); err != nil {
 		return err
 	}
-	f.epoch, f.newest, f.skipped = natsio.Epoch(info), message{}, map[string]bool{}
+	f.epoch, f.newest, f.others = natsio.Epoch(info), message{}, map[string]otherMessage{}
 	loaded := access.NewTable()
 	f.apply(loaded, messages)
 	revoked, lost := loaded.CarryOver(f.table)
@@ -132,7 +159,7 @@ func (f *follower) checkFormats(messages []message) error {
 	}
 	logged := 0
 	for _, m := range messages {
-		if m.err != nil && logged < maxLogged {
+		if m.err != nil && m.erases == 0 && logged < maxLogged {
 			logged++
 			f.log.Error("ignoring a message among the grants and revocations", "stream", f.access.Name, "seq", m.Seq, "error", m.err)
 		}
@@ -148,17 +175,23 @@ func (f *follower) enforce(revoked []access.Key) {
 
 // apply adds messages to a table, and returns the revocations that have yet to be enforced.
 func (f *follower) apply(into *access.Table, messages []message) (revoked []access.Key) {
-	now := time.Now()
+	now, erased := time.Now(), map[uint64]bool{}
 	for _, m := range messages {
 		f.newest = m
 		if m.err != nil {
-			f.skipped[m.token] = true
+			f.others[m.token] = otherMessage{m.Seq, m.erases != 0}
+			if m.erases != 0 {
+				erased[m.erases] = true
+			}
 			continue
 		}
-		delete(f.skipped, m.token)
+		delete(f.others, m.token)
 		if into.Apply(m.record, now) {
 			revoked = append(revoked, m.record.Key)
 		}
+	}
+	if len(erased) > 0 {
+		into.EraseGrants(erased)
 	}
 	return revoked
 }
@@ -171,39 +204,16 @@ func (f *follower) countsMatch(info *jetstream.StreamInfo) bool {
 	if f.newest.Seq > info.State.LastSeq {
 		return true
 	}
-	if uint64(f.table.Len()+len(f.skipped)) != info.State.Msgs {
+	if uint64(f.table.Len()+len(f.others)) != info.State.Msgs {
 		return false
 	}
 	f.matched = summarize(info)
 	return true
 }
 
-// writeBack stores the unstored revocations, so that they outlive this process and reach
-// the bridges that lack them. It stops in time for the next poll.
-func (f *follower) writeBack(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, pollEvery/2)
-	defer cancel()
-	for r := range f.table.Unstored {
-		body, _ := encode(r) // It was decoded from JSON.
-		// The write must not replace a record that another bridge has stored since the last poll.
-		seq, _ := f.table.Latest(r.Key)
-		_, err := f.publish(ctx, subjectIn(f.access, tokenOf(r.Key)), body, jetstream.WithExpectLastSequencePerSubject(seq))
-		switch {
-		case err == nil:
-			f.pollSoon()
-		case ctx.Err() != nil:
-			return
-		case !natsio.IsConflict(err):
-			f.writeFailures.Do(func() {
-				f.log.Error("cannot write back the revocations that vanished, so a restart would forget them", "stream", f.access.Name, "error", err)
-			})
-			return
-		}
-	}
-}
-
 // logLost gives the operator what they need to post the records again.
 func (f *follower) logLost(lost []access.Record) {
+	lost = slices.DeleteFunc(lost, func(r access.Record) bool { return f.others[tokenOf(r.Key)].tombstone })
 	if len(lost) == 0 {
 		return
 	}

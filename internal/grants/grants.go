@@ -71,11 +71,16 @@ type Store struct {
 	// confirmed is when the last successful poll started.
 	confirmed atomic.Pointer[time.Time]
 
-	mu       sync.RWMutex
-	table    *access.Table // only Run changes it
-	capacity int
-	next     *poll // the poll that has yet to start
-	failure  error // of the last poll
+	mu    sync.RWMutex
+	table *access.Table // only Run changes it
+	// capacity is how many messages the stream can hold. messages is how many it held at the last poll.
+	capacity, messages int
+	next               *poll // the poll that has yet to start
+	failure            error // of the last poll
+	// received holds the unstored revocations that wait for the next poll.
+	received []access.Record
+	// lastWriteError is why a revocation was last not stored.
+	lastWriteError error
 }
 
 // poll is one comparison of the table with the stream.
@@ -109,7 +114,7 @@ func New(js jetstream.JetStream, opts Options) *Store {
 
 // Run keeps the table current, through any outage, until ctx ends.
 func (s *Store) Run(ctx context.Context, l Listener) error {
-	notifications, err := s.nc.Subscribe(s.changed, func(*nats.Msg) { s.pollSoon() })
+	notifications, err := s.nc.Subscribe(s.changed, func(m *nats.Msg) { s.notified(m.Data) })
 	if err != nil {
 		return fmt.Errorf("subscribe to %s: %w", s.changed, err)
 	}
@@ -126,12 +131,13 @@ func (s *Store) Run(ctx context.Context, l Listener) error {
 	f := follower{Store: s, revoked: l.Revoked}
 	for {
 		s.mu.Lock()
-		r := s.next
-		s.next = &poll{done: make(chan struct{})}
+		r, received := s.next, s.received
+		s.next, s.received = &poll{done: make(chan struct{})}, nil
 		s.mu.Unlock()
 
 		started := time.Now()
 		r.err = f.catchUp(ctx)
+		f.applyUnstored(received)
 		if ctx.Err() == nil {
 			s.finishPoll(started, r.err)
 		}
@@ -248,7 +254,7 @@ func (s *Store) Grant(ctx context.Context, identity string, f port.Filter) error
 	k := access.Key{Identity: identity, Filter: f}
 	s.mu.RLock()
 	replaced, _ := s.table.Latest(k)
-	records, capacity := s.table.Len(), s.capacity
+	records, capacity := max(s.table.Len(), s.messages), s.capacity
 	s.mu.RUnlock()
 	// Grants must never be the reason that access cannot be taken away.
 	if replaced == 0 && capacity > 0 && records >= capacity-capacity/10 {
@@ -275,9 +281,18 @@ func (s *Store) write(ctx context.Context, r access.Record) error {
 	if err != nil {
 		return port.Refuse(port.Invalid, "the identity is not UTF-8")
 	}
-	if _, err := s.publish(ctx, subjectIn(s.access, tokenOf(r.Key)), body); err != nil {
+	switch _, err := s.publish(ctx, subjectIn(s.access, tokenOf(r.Key)), body); {
+	case err == nil:
+		return s.notifyAndAwait(ctx)
+	case r.Revokes && natsio.ErrorCode(err) != 0:
+		return s.applyRefused(ctx, r, err)
+	default:
 		return s.refusal(s.access, err)
 	}
+}
+
+// notifyAndAwait tells the other bridges of a write, and returns once it is in force here.
+func (s *Store) notifyAndAwait(ctx context.Context) error {
 	// If this is lost, the other bridges' polls find the record.
 	_ = s.nc.Publish(s.changed, nil)
 	return s.await(ctx)
@@ -290,10 +305,13 @@ func (s *Store) publish(ctx context.Context, subject string, body []byte, opts .
 }
 
 // refusal says what a caller may know of a failed write.
-func (s *Store) refusal(stream jetstream.StreamConfig, err error) error {
+func (s *Store) refusal(stream jetstream.StreamConfig, err error) *port.Refusal {
 	if e, ok := errors.AsType[*jetstream.APIError](err); ok && natsio.IsFull(e) {
 		return port.Refuse(port.Full, "the stream %s is full (%s), and forgets nothing to make room", stream.Name, e.Description)
 	}
 	s.writeFailures.Do(func() { s.log.Warn("cannot write to JetStream", "stream", stream.Name, "error", err) })
+	if natsio.IsOutOfStorage(err) {
+		return port.Refuse(port.Unavailable, "NATS has no storage left for the stream %s, as the server's max_file_store or the account's limit is reached", stream.Name)
+	}
 	return port.Refuse(port.Unavailable, "the stream %s did not acknowledge the write; try again", stream.Name)
 }

@@ -50,7 +50,11 @@ func start(t *testing.T, server *natstest.Server, tune ...func(*Store)) *replica
 		f(r.Store)
 	}
 	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
+	t.Cleanup(func() {
+		if running.Wait(); t.Failed() {
+			t.Log(r.logged.String())
+		}
+	})
 	running.Go(func() {
 		err := r.Run(t.Context(), Listener{
 			Revoked: func(identity string, f port.Filter) {

@@ -120,3 +120,52 @@ func TestAStreamThatWouldForgetIsRefused(t *testing.T) {
 		a.settle()
 	}
 }
+
+func TestARefusedRevocationAppliesUntilALaterGrantLiftsIt(t *testing.T) {
+	t.Parallel()
+	server := natstest.Start(t)
+	a, b := start(t, server, func(s *Store) { s.access.MaxMsgs = 1 }), start(t, server)
+	check(t, b.Grant(t.Context(), "anna", filter("orders", "")))
+	for _, subject := range []string{"42", "42", "43"} {
+		if a.Revoke(t.Context(), "anna", filter("orders", subject)) == nil {
+			t.Fatal("a revocation that was not stored was acknowledged")
+		}
+		a.want("anna", "orders", subject, opRevoke)
+	}
+	eventually(t, "the announcements", func() bool { return b.Unstored()[causeStreamFull] == 2 })
+	b.want("anna", "orders", "43", opRevoke)
+	b.want("anna", "orders", "44", opGrant)
+
+	check(t, b.Grant(t.Context(), "anna", filter("orders", "")))
+	larger := a.stream().CachedInfo().Config
+	larger.MaxMsgs = 20
+	must(a.js.UpdateStream(t.Context(), larger))
+	a.awaitWriteBack()
+	start(t, server).want("anna", "orders", "42", opGrant)
+}
+
+func TestErasedGrantsGoQuietlyAndRevocationsStay(t *testing.T) {
+	t.Parallel()
+	server := natstest.Start(t)
+	a, b := start(t, server), start(t, server)
+	pattern := port.Filter{Topic: "orders", Subject: "eu.>", Pattern: true}
+	check(t, a.Revoke(t.Context(), "anna", filter("chat", "")))
+	check(t, a.Grant(t.Context(), "ben", pattern))
+	check(t, a.Grant(t.Context(), "anna", pattern))
+	check(t, a.Grant(t.Context(), "anna", filter("orders", "42")))
+	for range 2 {
+		check(t, b.EraseGrants(t.Context(), "anna"))
+	}
+	for _, r := range []*replica{a, b, start(t, server)} {
+		r.settle()
+		r.want("anna", "orders", "eu.1", "nothing")
+		r.want("anna", "orders", "42", "nothing")
+		r.want("anna", "chat", "", opRevoke)
+		r.want("ben", "orders", "eu.1", opGrant)
+		if r.logs("ERROR") {
+			t.Error("erasing was logged as an error")
+		}
+	}
+	check(t, a.Grant(t.Context(), "anna", pattern))
+	a.want("anna", "orders", "eu.1", opGrant)
+}

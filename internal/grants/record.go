@@ -24,6 +24,7 @@ const (
 const (
 	opGrant  = "grant"
 	opRevoke = "revoke"
+	opErase  = "erase"
 )
 
 // record is the body of one stored message.

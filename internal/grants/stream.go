@@ -45,12 +45,14 @@ func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (*jetst
 	if want.Name == s.proofs.Name {
 		share.Divisor, share.MinBytes = 32, 1<<20
 	}
-	return s.streams[want.Name].EnsureShare(ctx, want, share, func(found *jetstream.StreamConfig) error {
-		if !slices.Equal(found.Subjects, want.Subjects) {
-			return fmt.Errorf("it does not capture exactly %s, so it is not this bridge's; choose another stream.name", want.Subjects[0])
-		}
-		return nil
-	})
+	return s.streams[want.Name].EnsureShare(ctx, want, share, func(found *jetstream.StreamConfig) error { return checkSubjects(*found, want) })
+}
+
+func checkSubjects(found, want jetstream.StreamConfig) error {
+	if !slices.Equal(found.Subjects, want.Subjects) {
+		return fmt.Errorf("it does not capture exactly %s, so it is not this bridge's; choose another stream.name", want.Subjects[0])
+	}
+	return nil
 }
 
 func openStreams(js jetstream.JetStream, configs ...jetstream.StreamConfig) map[string]*natsio.Stream {
@@ -141,12 +143,17 @@ type message struct {
 	token  string
 	record access.Record
 	err    error // why the message is not a record
+	// erases is not 0 for a tombstone: it is the sequence of the erased grant.
+	erases uint64
 }
 
 func newMessage(stored natsio.Message) message {
 	m := message{Checkpoint: stored.Checkpoint, token: stored.Subject[strings.LastIndexByte(stored.Subject, '.')+1:]}
 	if m.record, m.err = decode(stored.Body); m.err == nil && tokenOf(m.record.Key) != m.token {
 		m.err = errors.New("it is stored under another record's subject")
+	}
+	if m.err != nil {
+		m.erases = erasedSeq(stored.Body)
 	}
 	m.record.Seq = m.Seq
 	return m

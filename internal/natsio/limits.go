@@ -11,6 +11,8 @@ import (
 )
 
 const (
+	codeAccountFull    jetstream.ErrorCode = 10002
+	codeServerFull     jetstream.ErrorCode = 10023
 	codeNoPeerWithRoom jetstream.ErrorCode = 10005
 	codeNoStorage      jetstream.ErrorCode = 10047
 	codeInvalidConfig  jetstream.ErrorCode = 10052
@@ -27,6 +29,12 @@ func NeedsMaxBytes(err error) bool { return ErrorCode(err) == codeNeedsMaxBytes 
 // HasNoRoom reports whether the account or the server refused a stream for its max_bytes.
 func HasNoRoom(err error) bool {
 	return ErrorCode(err) == codeNoStorage || ErrorCode(err) == codeStreamTooLarge
+}
+
+// IsOutOfStorage reports whether a message was refused because the server's
+// max_file_store, or the account's limit on storage, is reached.
+func IsOutOfStorage(err error) bool {
+	return ErrorCode(err) == codeServerFull || ErrorCode(err) == codeAccountFull
 }
 
 // IsFull reports whether a stream refused a message because of one of its own limits.
