@@ -16,8 +16,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
-const streamName = "JETBRIDGE"
-
 // wiring says how nodes and bridges reach the nodes.
 type wiring bool
 
@@ -28,10 +26,13 @@ const (
 	direct wiring = false
 )
 
-// cluster is three nats-servers.
+// cluster is three nats-servers, and the one of their streams that its methods ask about.
 type cluster struct {
 	t      *testing.T
 	wiring wiring
+	stream string
+	// suffix ends the name of each of the stream's topics. Filters and histories leave it out.
+	suffix string
 	nodes  [3]*rig.NATS
 	// routes[i][j] carries the routes that node i opens to node j.
 	routes [3][3]*link
@@ -43,7 +44,7 @@ func nodeName(i int) string { return fmt.Sprint("n", i) }
 
 func startCluster(t *testing.T, wiring wiring) *cluster {
 	t.Helper()
-	c := &cluster{t: t, wiring: wiring}
+	c := &cluster{t: t, wiring: wiring, stream: "JETBRIDGE"}
 	listen := [3]string{rig.FreeAddress(t), rig.FreeAddress(t), rig.FreeAddress(t)}
 	for i := range c.nodes {
 		var urls []string
@@ -69,6 +70,14 @@ func startCluster(t *testing.T, wiring wiring) *cluster {
 	return c
 }
 
+// named returns a filter as the bridges and NATS know it.
+func (c *cluster) named(f Filter) Filter { return Filter{f.Topic + c.suffix, f.Subject} }
+
+// unnamed undoes named.
+func (c *cluster) unnamed(f Filter) Filter {
+	return Filter{strings.TrimSuffix(f.Topic, c.suffix), f.Subject}
+}
+
 // setRoute sets the links between two nodes.
 func (c *cluster) setRoute(i, j int, state linkState) {
 	c.routes[i][j].set(state)
@@ -89,7 +98,7 @@ func (c *cluster) ask(node int, api string, request, reply any) error {
 	}
 	ctx, cancel := context.WithTimeout(c.t.Context(), 2*time.Second)
 	defer cancel()
-	msg, err := c.clients[node].Conn.RequestWithContext(ctx, "$JS.API."+api+"."+streamName, body)
+	msg, err := c.clients[node].Conn.RequestWithContext(ctx, "$JS.API."+api+"."+c.stream, body)
 	if err != nil {
 		return err
 	}
@@ -190,14 +199,14 @@ const settings = `
 log: {level: debug}
 auth: {anonymous: true}
 stream: {replicas: 3}
+limits: {cache_bytes: %s}
 topics:
   - {name: orders, reach: published, state: true}
   - {name: chat, reach: published}
-limits: {cache_bytes: %s}
 `
 
-// newBridge returns a bridge that has not started.
-func (c *cluster) newBridge(cacheBytes string) *replica {
+// newBridge returns a bridge that has not started. more is appended to its settings.
+func (c *cluster) newBridge(cacheBytes string, more ...string) *replica {
 	r := &replica{}
 	var urls []string
 	for _, n := range c.nodes {
@@ -208,7 +217,7 @@ func (c *cluster) newBridge(cacheBytes string) *replica {
 		}
 		urls = append(urls, "nats://"+address)
 	}
-	r.Bridge = rig.NewBridge(c.t, strings.Join(urls, ","), fmt.Sprintf(settings, cacheBytes))
+	r.Bridge = rig.NewBridge(c.t, strings.Join(urls, ","), fmt.Sprintf(settings, cacheBytes)+strings.Join(more, ""))
 	return r
 }
 

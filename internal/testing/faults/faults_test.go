@@ -40,10 +40,12 @@ func TestFaults(t *testing.T) {
 }
 
 func runFaults(t *testing.T, seed uint64) {
-	// The cache holds about two seconds of events, so a longer absence is served from the log.
-	w := startWorld(t, linked, seed, "256KiB")
+	// Each stream's cache holds about two seconds of events, so a longer absence is served from the log.
+	w := startWorld(t, linked, seed, "512KiB", secondStream)
 	t.Cleanup(w.saveLogs)
 	steadyReaders := w.populate()
+	second := w.onSecondStream(seed)
+	secondReaders := second.populateLightly()
 	w.mark(0, steadyReaders)
 
 	var recoveries []time.Duration
@@ -53,9 +55,11 @@ func runFaults(t *testing.T, seed uint64) {
 			mended := time.Now()
 			w.mark(0, steadyReaders)
 			recoveries = append(recoveries, time.Since(mended).Round(time.Millisecond))
+			second.mark(0, secondReaders)
 		}
 	}
 	h, tally := w.judge()
+	second.judgeUnharmed()
 	if slices.Sort(recoveries); len(recoveries) > 0 {
 		t.Logf("%d faults; steady readers were live again %v after a repair at the median, and %v at worst",
 			*faultCount, recoveries[len(recoveries)/2], recoveries[len(recoveries)-1])

@@ -30,7 +30,7 @@ func startOnNodeZero(t *testing.T, leader int) (*world, *replica) {
 			return true
 		}
 		// NATS places the bridge's next one at random.
-		_ = w.clients[0].JS.DeleteConsumer(t.Context(), streamName, list.Consumers[0].Name)
+		_ = w.clients[0].JS.DeleteConsumer(t.Context(), w.stream, list.Consumers[0].Name)
 		return false
 	})
 	w.addReader(&reader{framing: kioskURL, habit: steady, ping: 1, filters: []Filter{{Topic: "orders"}, {Topic: "chat"}}}, 0)

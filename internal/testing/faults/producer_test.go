@@ -88,7 +88,7 @@ func (l *ledger) publish(ctx context.Context, node *int, to Filter, op, key stri
 
 	for range attempts {
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
-		ack, err := l.clients[*node].JS.Publish(attempt, to.Topic+"."+to.Subject, body, jetstream.WithMsgID(name), jetstream.WithRetryAttempts(0))
+		ack, err := l.clients[*node].JS.Publish(attempt, l.named(to).Topic+"."+to.Subject, body, jetstream.WithMsgID(name), jetstream.WithRetryAttempts(0))
 		cancel()
 		if err == nil {
 			l.record(ack.Sequence, name, now())
@@ -152,7 +152,7 @@ func (l *ledger) audit(h History) {
 	ctx, cancel := context.WithTimeout(l.t.Context(), rig.Patience)
 	defer cancel()
 	node, _ := l.leader()
-	consumer, err := l.clients[node].JS.OrderedConsumer(ctx, streamName, jetstream.OrderedConsumerConfig{})
+	consumer, err := l.clients[node].JS.OrderedConsumer(ctx, l.stream, jetstream.OrderedConsumerConfig{})
 	must(l.t, err)
 	messages, err := consumer.Messages()
 	must(l.t, err)

@@ -132,7 +132,7 @@ func (r *reader) visit(ctx context.Context, b *replica) error {
 				Topic   string  `json:"topic"`
 				Subject string  `json:"subject,omitempty"`
 				Since   *uint64 `json:"since"`
-			}{"KioskEvents", c.filters[0].Topic, c.filters[0].Subject, c.since()})
+			}{"KioskEvents", r.world.named(c.filters[0]).Topic, c.filters[0].Subject, c.since()})
 			if conn.WriteMessage(websocket.TextMessage, []byte(rig.Command("subscribe", string(identifier)))) != nil {
 				return nil
 			}
@@ -168,9 +168,11 @@ func (c *cursor) since() *uint64 {
 
 func (r *reader) dial(ctx context.Context, b *replica) (*websocket.Conn, error) {
 	query, dialer := url.Values{}, websocket.Dialer{HandshakeTimeout: rig.Patience}
-	if r.framing != kioskFrames {
+	if r.framing == kioskFrames {
+		query.Set("stream", r.world.stream)
+	} else {
 		for _, f := range r.filters {
-			query.Add("topic", f.String())
+			query.Add("topic", r.world.named(f).String())
 		}
 		if since := r.cursors[0].since(); since != nil {
 			query.Set("since", fmt.Sprint(*since))
@@ -205,10 +207,10 @@ func (r *reader) handle(raw []byte) error {
 		}
 		if r.framing == kioskFrames {
 			var asked Filter
-			if err := json.Unmarshal([]byte(f.Identifier), &asked); err != nil || !slices.Contains(r.filters, asked) {
+			if err := json.Unmarshal([]byte(f.Identifier), &asked); err != nil || !slices.Contains(r.filters, r.world.unnamed(asked)) {
 				return errors.New("an identifier that was never sent")
 			}
-			c = r.cursors[slices.Index(r.filters, asked)]
+			c = r.cursors[slices.Index(r.filters, r.world.unnamed(asked))]
 		}
 	}
 
@@ -216,7 +218,7 @@ func (r *reader) handle(raw []byte) error {
 	case "":
 		c.record(Step{Kind: Event, ID: f.ID, Digest: crc32.ChecksumIEEE(f.Data)})
 	case "subscribed":
-		i := slices.Index(c.filters, Filter{f.Topic, f.Subject})
+		i := slices.Index(c.filters, r.world.unnamed(Filter{f.Topic, f.Subject}))
 		if i < 0 {
 			return errors.New("a subscription that was never asked for")
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
-// world is a cluster, its bridges and their clients.
+// world is a cluster, its bridges, and the clients of one stream.
 type world struct {
 	*ledger
 	bridges []*replica
@@ -31,7 +31,14 @@ type world struct {
 }
 
 func newWorld(c *cluster, seed uint64, bridges ...*replica) *world {
-	w := &world{ledger: newLedger(c), bridges: startTogether(bridges...), seeds: rand.New(rand.NewPCG(seed, 0))}
+	w := joinWorld(c, startTogether(bridges...))
+	w.seeds = rand.New(rand.NewPCG(seed, 0))
+	return w
+}
+
+// joinWorld is for bridges that are running.
+func joinWorld(c *cluster, bridges []*replica) *world {
+	w := &world{ledger: newLedger(c), bridges: bridges}
 	w.open, w.close = context.WithCancel(c.t.Context())
 	w.calm, w.calmDown = context.WithCancel(w.open)
 	c.t.Cleanup(func() {
@@ -47,9 +54,9 @@ func newWorld(c *cluster, seed uint64, bridges ...*replica) *world {
 }
 
 // startWorld is three nodes and two bridges, each of which knows them all.
-func startWorld(t *testing.T, wiring wiring, seed uint64, cacheBytes string) *world {
+func startWorld(t *testing.T, wiring wiring, seed uint64, cacheBytes string, moreSettings ...string) *world {
 	c := startCluster(t, wiring)
-	return newWorld(c, seed, c.newBridge(cacheBytes), c.newBridge(cacheBytes))
+	return newWorld(c, seed, c.newBridge(cacheBytes, moreSettings...), c.newBridge(cacheBytes, moreSettings...))
 }
 
 // newRand gives each client a generator of its own, so that no client's timing changes another's choices.
@@ -85,7 +92,7 @@ var stateFilters = append([]Filter{{Topic: "orders"}}, subjects[:4]...)
 
 // readState records one answer, and reports whether there was one.
 func (w *world) readState(b *replica, f Filter) bool {
-	path := "/state/" + strings.Replace(f.String(), ":", "/", 1)
+	path := "/state/" + strings.Replace(w.named(f).String(), ":", "/", 1)
 	s := State{Name: b.Address + path, Filter: f, Asked: now()}
 	r, err := b.Try("GET", path, "")
 	if err != nil || r.Status == http.StatusServiceUnavailable {
@@ -172,6 +179,6 @@ func (w *world) judge() (History, Tally) {
 			unacked++
 		}
 	}
-	w.t.Logf("%d violations; %d messages, %d of them never acknowledged; %d failed publishes; %+v", len(violations), h.head(), unacked, w.retries, tally)
+	w.t.Logf("%s: %d violations; %d messages, %d of them never acknowledged; %d failed publishes; %+v", w.stream, len(violations), h.head(), unacked, w.retries, tally)
 	return h, tally
 }
