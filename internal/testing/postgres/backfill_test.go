@@ -15,14 +15,15 @@ import (
 
 func TestABackfillMakesTheStateEqualTheTable(t *testing.T) {
 	t.Parallel()
-	a, b := start(t, issuesTable+`insert into issues select n, 't' || n % 7, 'old' from generate_series(1, 2500) n`, settingsOf(issuesTopic))
+	a, b := start(t, issuesTable+`insert into issues select n, 't' || n % 7, 'old' from generate_series(1, 2500) n`,
+		settingsOf(strings.Replace(issuesTopic, "state:", "wildcards: true, state:", 1)))
 	b.Publish("issues.t1", rig.Insert("left over", "1"))
 	b.Publish("issues.gone", rig.Insert("left over", "1"))
 	a.drain()
 	if readState(t, b, "issues").Complete {
 		t.Error("the state claims to be complete without the rows from before the migration")
 	}
-	pages := []*page{openPage(t, b, ""), openPage(t, b, "t1"), openPage(t, b, "gone")}
+	pages := []*page{openPage(t, b, ""), openPage(t, b, "t1"), openPage(t, b, "gone"), openPage(t, b, "*")}
 
 	backfill := a.launch("backfill", "issues")
 	wantExit(t, backfill, 0, "of 2500 rows", "issues: published 2500 rows; the topic is complete")

@@ -185,3 +185,40 @@ func TestACommitWakesTheRelay(t *testing.T) {
 		return quickInARow == 3
 	})
 }
+
+func TestOneStreamsOutageDoesNotHoldUpAnother(t *testing.T) {
+	t.Parallel()
+	slow(t)
+	nats := rig.StartNATS(t)
+	js := rig.Connect(t, nats.URL).JS
+	shop := jetstream.StreamConfig{Name: "SHOP", Subjects: []string{"SHOP.orders", "SHOP.orders.>"}, AllowDirect: true, AllowAtomicPublish: true}
+	_, err := js.CreateStream(t.Context(), shop)
+	must(t, err)
+	a := newApp(t, sharedServer(t), issuesTable, settingsOf(issuesTopic,
+		`{name: orders, reach: published, stream: SHOP, nats_subject: SHOP.orders, table: {name: issues, subject: [tenant], columns: [version]}}`,
+	)+"streams: [{name: SHOP, manage: false}]\n")
+	a.migrate()
+	b := a.serve(nats.URL)
+	must(t, js.DeleteStream(t.Context(), "SHOP"))
+
+	s := follow(b, "issues")
+	a.exec(`insert into issues values (1, 'a')`)
+	a.exec(`update issues set version = 1; delete from issues`)
+	expect(t, s, "a insert 1", "a update 1", "a delete 1")
+	rig.Eventually(t, "the status to show the other stream's backlog", func() bool {
+		var status struct {
+			Outbox struct {
+				Ready      bool
+				AgeSeconds float64 `json:"age_seconds"`
+			}
+		}
+		b.Keyed("GET", "/admin/status", "").Decode(t, &status)
+		return status.Outbox.Ready && status.Outbox.AgeSeconds > 1
+	})
+
+	_, err = js.CreateStream(t.Context(), shop)
+	must(t, err)
+	a.drain()
+	b.WaitStatus("/head?topic=orders", 200)
+	expect(t, follow(b, "orders&since=0"), "a insert 1", "a update 1", "a delete 1")
+}

@@ -12,7 +12,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
-// page follows the state of issues, or of one subject, by the rules that the manual gives clients.
+// page follows the state of issues, or of one subject or pattern, by the rules that the manual gives clients.
 type page struct {
 	t       *testing.T
 	subject string
@@ -71,7 +71,7 @@ func (p *page) apply(e event) bool {
 				delete(p.events, name)
 			}
 		}
-		p.complete = p.complete || p.subject != ""
+		p.complete = p.complete || p.subject == e.Subject
 	}
 	return true
 }
@@ -80,7 +80,7 @@ func (p *page) apply(e event) bool {
 func (p *page) wantState(b *rig.Bridge, complete bool) {
 	p.t.Helper()
 	// The delete of an entity that never existed shows where the events end.
-	last := b.Publish(strings.TrimSuffix("issues."+p.subject, "."), `{"type":"issues","key":"none","headers":{"operation":"delete"}}`)
+	last := b.Publish(strings.TrimSuffix("issues."+strings.ReplaceAll(p.subject, "*", "any"), "."), `{"type":"issues","key":"none","headers":{"operation":"delete"}}`)
 	for p.cursor < last {
 		e := eventOf(p.t, p.socket.Expect("event"))
 		if p.cursor = e.ID; !p.apply(e) {
