@@ -21,6 +21,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/natsd"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/relay"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/state"
 )
@@ -65,6 +66,8 @@ type app struct {
 	hub        *session.Hub
 	router     *httpapi.Router
 	transports transports
+	// relay is nil without postgres.url.
+	relay *relay.Relay
 
 	// tasks run until their context ends, which is after the sockets have drained.
 	// An error from one stops the process.

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/httpapi"
 	"github.com/jetbridge/jetbridge/internal/outbox"
 	"github.com/jetbridge/jetbridge/internal/relay"
 )
@@ -31,14 +32,14 @@ func (a *app) mountRelay() error {
 	for _, s := range a.streams {
 		streams = append(streams, a.relayStream(s))
 	}
-	r := relay.New(a.js, relay.Options{
+	a.relay = relay.New(a.js, relay.Options{
 		Database:      database,
 		Streams:       streams,
 		MaxEventBytes: a.cfg.Limits.MaxEventBytes,
 		Logger:        a.logger,
 	})
-	a.tasks = append(a.tasks, r.Run)
-	return a.registry.Register(relayCollector{r})
+	a.tasks = append(a.tasks, a.relay.Run)
+	return a.registry.Register(relayCollector{a.relay})
 }
 
 func (a *app) relayStream(s stream) relay.Stream {
@@ -53,6 +54,15 @@ func (a *app) relayStream(s stream) relay.Stream {
 		})
 	}
 	return relayed
+}
+
+// outboxStatus is nil without a relay.
+func (a *app) outboxStatus() *httpapi.OutboxStatus {
+	if a.relay == nil {
+		return nil
+	}
+	s := a.relay.Stats()
+	return &httpapi.OutboxStatus{Ready: s.Ready, Active: s.Active, AgeSeconds: s.Backlog.Age.Seconds(), Parked: s.Backlog.Parked}
 }
 
 type relayCollector struct{ relay *relay.Relay }

@@ -35,6 +35,7 @@ func (a *app) status() func(context.Context) httpapi.Status {
 			Ready:         a.ready() == nil,
 			Topics:        topics,
 			Streams:       streams,
+			Outbox:        a.outboxStatus(),
 		}
 	}
 }

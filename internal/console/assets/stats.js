@@ -7,10 +7,21 @@ import { byId, say } from "./dom.js";
 import { bytes, count, duration, number, sentence } from "./format.js";
 
 const POLL_MS = 1000;
+const OUTBOX_LATE_SECONDS = 10;
 
 /** @param {Record<string, string>} texts By the id of the element, less its prefix. */
 function fill(texts) {
   for (const [name, text] of Object.entries(texts)) byId(`stat-${name}`).textContent = text;
+}
+
+/** @param {{ ready: boolean, age_seconds: number, parked: number }} [outbox] Absent without Postgres. */
+function outboxTrouble(outbox) {
+  if (!outbox) return "";
+  return [
+    !outbox.ready && "Postgres is down, or its migration does not match the settings. The bridge's log has the cause.",
+    outbox.age_seconds > OUTBOX_LATE_SECONDS && `The oldest change in the outbox has waited for ${duration(Math.round(outbox.age_seconds))}.`,
+    outbox.parked > 0 && `The table jetbridge.parked holds ${count(outbox.parked, "row")} that could not be published.`,
+  ].filter(Boolean).join(" ");
 }
 
 /** @type {(status: any, activity: any) => void} */
@@ -34,7 +45,7 @@ function draw(status, activity) {
   drawCharts(activity.streams[name] ?? Object.values(activity.streams)[0] ?? []);
   say("version", status.version);
   say("rejected-total", status.rejected ? number(status.rejected) : "");
-  say("trouble", status.ready ? "" : "The bridge is not ready: it has lost the stream, or is shutting down.", "warn");
+  say("trouble", status.ready ? outboxTrouble(status.outbox) : "The bridge is not ready: it has lost the stream, or is shutting down.", "warn");
 }
 
 /** Returns the first topic of the settings, if the API key allows. /schema has them only sorted by name. */
