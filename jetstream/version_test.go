@@ -31,5 +31,5 @@ func TestAServerThatCanForgetTheEpochIsNamed(t *testing.T) {
 	nc, err := nats.Connect(natstest.Start(t).URL(), nats.SetCustomDialer(olderServer{}))
 	ok(t, err)
 	t.Cleanup(nc.Close)
-	follow(t, nc, jetstream.Options{}, "t").awaitLog(`though nothing was lost" version=2.12`)
+	follow(t, nc, jetstream.Options{}, "t").awaitLog(`though nothing was lost" stream=JETBRIDGE version=2.12`)
 }
