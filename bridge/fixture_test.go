@@ -136,7 +136,7 @@ func openOn(t tester, hub *session.Hub, stream string, c access.Caller) *reader 
 	t.Helper()
 	r := &reader{t: t, woken: make(chan struct{}, 1)}
 	var err error
-	r.Session, err = hub.Open(t.Context(), stream, c, func() {
+	r.Session, err = hub.Open(t.Context(), stream, c, session.Peer{}, func() {
 		select {
 		case r.woken <- struct{}{}:
 		default:

@@ -56,7 +56,7 @@ func (b *Bridge) Subscribe(ctx context.Context, topic, subject string, since *Po
 	}
 	s := &Subscription{woken: make(chan struct{}, 1)}
 	operator := access.Caller{Credential: &access.Credential{Operator: true}}
-	if s.session, err = b.hub().Open(ctx, t.Stream, operator, s.wake); err != nil {
+	if s.session, err = b.hub().Open(ctx, t.Stream, operator, session.Peer{Transport: "go"}, s.wake); err != nil {
 		return nil, err
 	}
 	s.epoch = s.session.Epoch()
@@ -93,6 +93,7 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 			if s.items, more = s.session.Next(nil); more {
 				s.wake()
 			}
+			s.session.Wrote()
 			continue
 		}
 		item := s.items[0]

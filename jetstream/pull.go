@@ -40,7 +40,8 @@ func (l *log) newPuller(ctx context.Context, from uint64, limits jetstream.Strea
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	consumer, err := l.js.CreateConsumer(ctx, l.opts.Name, jetstream.ConsumerConfig{
-		Description:       "jetbridge follower",
+		Description:       natsio.FollowerDescription,
+		Metadata:          natsio.FollowerMetadata(),
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       from,
 		AckPolicy:         jetstream.AckNonePolicy,

@@ -68,12 +68,10 @@ func newSocket(h *Handler, conn *websocket.Conn, kiosk bool) *socket {
 
 // open admits the caller and starts the socket, or says why not.
 func (s *socket) open(r *http.Request, asked time.Time) {
-	if !s.handler.sockets.Add(s) {
-		s.refuse(session.ErrRestarting)
-		return
-	}
-	q, opened, err := s.admit(r)
+	peer := wire.PeerOf("websocket", r)
+	q, opened, err := s.admit(r, peer)
 	if err != nil {
+		s.handler.hub.NoteRefusal(peer, err)
 		s.refuse(port.AsRefusal(err))
 		return
 	}
@@ -111,7 +109,10 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	}
 }
 
-func (s *socket) admit(r *http.Request) (q wire.Query, _ *session.Session, err error) {
+func (s *socket) admit(r *http.Request, peer session.Peer) (q wire.Query, _ *session.Session, err error) {
+	if !s.handler.sockets.Add(s) {
+		return q, nil, session.ErrRestarting
+	}
 	opts := s.handler.opts
 	if !opts.CheckOrigin(r) {
 		return q, nil, port.Refuse(port.BadOrigin, "this origin is not allowed")
@@ -122,9 +123,9 @@ func (s *socket) admit(r *http.Request) (q wire.Query, _ *session.Session, err e
 	}
 	q, why := wire.ParseQuery(r.URL.RawQuery)
 	if why != nil {
-		return q, nil, why
+		return q, nil, access.RefuseAs(caller.Identity, why)
 	}
-	opened, err := s.handler.hub.Open(s.ctx, q.Stream(s.handler.hub), access.Caller(caller), s.wake)
+	opened, err := s.handler.hub.Open(s.ctx, q.Stream(s.handler.hub), access.Caller(caller), peer, s.wake)
 	return q, opened, err
 }
 
@@ -227,9 +228,11 @@ func (s *socket) receive(frame io.Reader) {
 func (s *socket) readEnded(err error) {
 	switch {
 	case websocket.IsUnexpectedCloseError(err, websocket.CloseAbnormalClosure): // a close frame
+		s.session.NoteEnd(session.ErrClientClosed)
 	case s.conn.NetConn().(*libraryConn).sawProtocolError:
 		s.end(port.Refuse(port.Invalid, "a frame breaks the WebSocket protocol"))
 	default:
+		s.session.NoteEnd(session.Broken(err))
 		s.cut() // nobody is left to answer
 	}
 	s.end(errClientClosed)
@@ -246,6 +249,9 @@ func (s *socket) discard() {
 
 // writeEnded follows the last write, or one that failed.
 func (s *socket) writeEnded(err error) {
+	if err != nil {
+		s.session.NoteEnd(session.Broken(err))
+	}
 	s.cancel()
 	s.session.Close()
 	if err != nil {

@@ -124,6 +124,7 @@ func (s *socket) takeTurn(mem *scratch) {
 		mem.buf, last = s.encodePlain(mem.buf, items)
 	}
 	if last != nil {
+		s.session.NoteEnd(last.Why)
 		mem.buf = s.appendLastFrames(mem.buf, last)
 	}
 	clear(items)
@@ -157,12 +158,14 @@ func (s *socket) finishTurn(t turn, rest []byte, blocked chan struct{}) {
 }
 
 func (s *socket) endTurn(t turn, err error) {
-	switch {
-	case t.last || err != nil:
+	if t.last || err != nil {
 		go s.writeEnded(err) // wakes stays above 0, so there is no other turn
-	case t.more:
+		return
+	}
+	s.session.Wrote()
+	if t.more {
 		s.handler.writers.add(s, true)
-	case s.wakes.Add(-t.wakes) > 0:
+	} else if s.wakes.Add(-t.wakes) > 0 {
 		s.handler.writers.add(s, false)
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/relay"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/state"
+	"github.com/jetbridge/jetbridge/internal/support"
 )
 
 // Options are what a process needs beside its settings.
@@ -65,6 +66,7 @@ type app struct {
 	grants     *grants.Store
 	hub        *session.Hub
 	router     *httpapi.Router
+	support    *support.Service
 	transports transports
 	// relay is nil without postgres.url.
 	relay *relay.Relay
@@ -95,6 +97,7 @@ func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
 		return nil, err
 	}
 	a.mountAccess()
+	a.mountSupport()
 	a.mountPublish()
 	if err := a.mountState(); err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/support"
 )
 
 // connect returns a connection that keeps trying, whether or not NATS is there yet.
@@ -48,6 +49,10 @@ func connect(cfg config.NATS, logger *slog.Logger, extra ...nats.Option) (*nats.
 	}
 	errs := rate.Sometimes{First: 5, Interval: 10 * time.Second}
 	opts = append(opts, nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+		if support.IsDenied(err) {
+			logger.Warn("/admin/connections and /admin/explain cannot ask other bridges; see the NATS permissions in the manual", "error", err)
+			return
+		}
 		errs.Do(func() { logger.Error("NATS reported an error", "error", err) })
 	}))
 

@@ -183,12 +183,13 @@ func unauthorized(format string, args ...any) error {
 	return port.Refuse(port.Unauthorized, format, args...)
 }
 
-func (g *Gate) byToken(r *http.Request, token token) (access.Caller, error) {
+func (g *Gate) byToken(r *http.Request, token token) (_ access.Caller, err error) {
 	ctx := r.Context()
 	claims, err := g.tokens.verify(ctx, token.text)
 	if err != nil {
 		return access.Caller{}, err
 	}
+	defer func() { err = access.RefuseAs(claims.identity, err) }()
 	proof, err := g.checkBinding(r, token, claims)
 	if err != nil {
 		return access.Caller{}, err
@@ -230,7 +231,7 @@ func (g *Gate) byCallback(ctx context.Context, l *access.Login) (access.Caller, 
 	}
 	caller := who.caller(l, asked, asked)
 	if err := access.CheckRevoked(g.store, caller); err != nil {
-		return access.Caller{}, err
+		return access.Caller{}, access.RefuseAs(caller.Identity, err)
 	}
 	return caller, nil
 }

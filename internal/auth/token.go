@@ -11,6 +11,7 @@ import (
 
 	"github.com/lestrrat-go/jwx/v3/jws"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -130,7 +131,7 @@ func (t *tokens) verifiedPayload(ctx context.Context, text string, header jws.He
 }
 
 // validate reads and checks the claims that can refuse a token.
-func (t *tokens) validate(set claimSet) (*claims, error) {
+func (t *tokens) validate(set claimSet) (_ *claims, err error) {
 	var c claims
 	var notBefore numericDate
 	if err := cmp.Or(
@@ -142,6 +143,7 @@ func (t *tokens) validate(set claimSet) (*claims, error) {
 	if err := CheckIdentity(c.identity); err != nil {
 		return nil, unauthorized("the token's %.40s is not valid: %v", claimName(t.Claims.Identity), err)
 	}
+	defer func() { err = access.RefuseAs(c.identity, err) }()
 	issuer, _ := set.at("/iss").asString()
 	now := time.Now()
 	switch soon := now.Add(clockSkew); {

@@ -65,6 +65,8 @@ type Feed struct {
 	generation *generation
 	changed    chan struct{} // if not nil, closed when the position or detached changes
 	stats      port.Stats
+	// rejectedByTopic splits stats.Rejected.
+	rejectedByTopic map[string]uint64
 }
 
 // generation is what is known of the stream since it was last replaced or rolled back.
@@ -91,13 +93,14 @@ type generation struct {
 func New(opts Options, listener Listener) *Feed {
 	return &Feed{
 		opts: opts, listener: listener,
-		bounds:     newSharedBounds(opts.Log),
-		rejected:   newRejectedList(opts.Logger),
-		lanes:      newLanes(),
-		listing:    semaphore.NewWeighted(1),
-		checkNow:   make(chan struct{}, 1),
-		detached:   errNotStarted,
-		generation: &generation{cache: newCache(opts.CacheBytes, 0)},
+		bounds:          newSharedBounds(opts.Log),
+		rejected:        newRejectedList(opts.Logger),
+		lanes:           newLanes(),
+		listing:         semaphore.NewWeighted(1),
+		checkNow:        make(chan struct{}, 1),
+		detached:        errNotStarted,
+		rejectedByTopic: map[string]uint64{},
+		generation:      &generation{cache: newCache(opts.CacheBytes, 0)},
 	}
 }
 

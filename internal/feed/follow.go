@@ -42,17 +42,21 @@ func (f *Feed) Detach(cause error) {
 
 // Append implements [port.Follower].
 func (f *Feed) Append(p port.Page) {
-	var rejected uint64
+	var rejected []string // the topic of each
 	// Only this goroutine changes the generation and its position, so it reads them without the lock.
 	g := f.generation
 	entries := f.decode(g.position, p, func(m port.Message, why error) {
-		rejected++
+		topic, _ := f.opts.Catalog.Route(f.opts.Stream, m)
+		rejected = append(rejected, topic.Name)
 		f.rejected.add(m, why)
 	})
 
 	f.Lock()
 	defer f.Unlock()
-	f.stats.Rejected += rejected
+	for _, topic := range rejected {
+		f.stats.Rejected++
+		f.rejectedByTopic[topic]++
+	}
 	g.holes.blank(entries) // They may have been removed since the consumer sent them.
 	for _, e := range entries {
 		if e.Kind == Valid {

@@ -79,6 +79,9 @@ func (g *group) announce(head, from uint64, cause feed.Cause, send func(Item)) {
 		}
 		if notice.Truncated {
 			st.truncated[cause]++
+			sub.stats.Truncated++
+			sub.progress.truncated = cause
+			g.session.logTruncated(sub, head, cause)
 		}
 		send(notice)
 	}
@@ -113,7 +116,8 @@ func (g *group) replay(through uint64, b *batch) bool {
 				if sub.matches(&e.Event) {
 					b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: &e.Event})
 					b.bytes += sub.size(&e.Event)
-					s.stream.eventsOut++
+					sub.stats.EventsOut++
+					s.took(sub, e.ID)
 				}
 			}
 		}

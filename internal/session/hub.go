@@ -50,16 +50,20 @@ type Hub struct {
 	opts    Options
 	streams []*stream
 	started atomic.Bool
+	closed  closedList
+	debug   debugLog
 
 	mu          sync.Mutex
 	connections int
 	byIdentity  map[string]int // connections of callers who are not anonymous
 	refusals    map[port.Code]uint64
+	lastOpened  int64
 }
 
 // NewHub returns a hub. It does no I/O.
 func NewHub(opts Options) *Hub {
 	h := &Hub{opts: opts, byIdentity: map[string]int{}, refusals: map[port.Code]uint64{}}
+	h.debug.logger, h.debug.lines = opts.Logger, make(chan *slog.Record, maxDebugLines)
 	for _, source := range opts.Streams {
 		h.streams = append(h.streams, newStream(h, source))
 	}
@@ -73,6 +77,7 @@ func (h *Hub) Run(ctx context.Context) error {
 		return errors.New("a bridge runs only once")
 	}
 	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { h.debug.run(ctx); return nil })
 	for _, st := range h.streams {
 		group.Go(func() error { st.releaseHeld(ctx); return nil })
 		group.Go(func() error {
@@ -134,7 +139,9 @@ func (h *Hub) Stats() port.Stats {
 		st.feed.Lock()
 		total.Subscriptions += st.subscriptions
 		total.CatchingUp += st.catchingUp
-		total.EventsOut += st.eventsOut
+		for _, topic := range st.topics {
+			total.EventsOut += topic.EventsOut
+		}
 		for _, cause := range feed.Causes {
 			total.Truncated[string(cause)] += st.truncated[cause]
 		}

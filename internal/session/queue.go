@@ -98,6 +98,7 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 	b := batch{items: items}
 
 	s.stream.feed.Lock()
+	s.batches++
 	oldest := s.drain(&b)
 	if s.ended != nil {
 		b.add(Item{Kind: Ended, Why: s.ended, ID: s.endCursor})
@@ -123,13 +124,16 @@ func (s *Session) drain(b *batch) (oldest *port.Event) {
 	if s.queue == nil {
 		return nil
 	}
-	for _, q := range *s.queue {
+	for i, q := range *s.queue {
 		switch {
 		case q.notice != nil:
 			b.items = append(b.items, *q.notice)
-		case !q.sub.ended:
+		case q.sub.ending == nil:
 			b.items = append(b.items, Item{Kind: Delivered, Sub: q.sub, Event: q.event})
-			s.stream.eventsOut++
+			q.sub.stats.EventsOut++
+			if i >= s.outdated {
+				s.took(q.sub, q.event.ID)
+			}
 			if oldest == nil {
 				oldest = q.event
 			}
@@ -138,7 +142,7 @@ func (s *Session) drain(b *batch) (oldest *port.Event) {
 	clear(*s.queue)
 	*s.queue = (*s.queue)[:0]
 	queues.Put(s.queue)
-	s.queue, s.queuedBytes = nil, 0
+	s.queue, s.queuedBytes, s.outdated = nil, 0, 0
 	return oldest
 }
 

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/feed"
@@ -17,6 +18,10 @@ type Session struct {
 	lease  *access.Lease
 	epoch  string
 	wake   func()
+	peer   Peer
+	opened int64 // in Unix nanoseconds
+	// written is the number of the last batch that is known to have been written.
+	written atomic.Uint64
 
 	// The feed's lock guards the rest.
 	groups []*group
@@ -31,12 +36,21 @@ type Session struct {
 	signalled   bool // Next is due to be called
 	ended       *port.Refusal
 	endCursor   uint64 // the safe cursor when the session ended
+
+	batches   uint64          // counts the calls of Next
+	outdated  int             // how many items of the queue are from before the stream restarted
+	past      []*Subscription // that have ended
+	refused   []Reading       // of a request that was refused as a whole
+	cause     *port.Refusal   // why the connection ends, as it is remembered
+	admitted  bool            // Open has succeeded
+	forgotten bool            // the identity was erased, so the close is not remembered
 }
 
 // Open starts a session on a stream; the empty name is that of the default one. wake
 // is called when Next has something new to return. It is called from any goroutine
 // and under a lock, so it must not block. Close the session after use.
-func (h *Hub) Open(ctx context.Context, streamName string, c access.Caller, wake func()) (*Session, error) {
+func (h *Hub) Open(ctx context.Context, streamName string, c access.Caller, peer Peer, wake func()) (_ *Session, err error) {
+	defer func() { err = access.RefuseAs(c.Identity, err) }()
 	st := h.stream(streamName)
 	if st == nil {
 		return nil, port.Refuse(port.Invalid, "there is no stream %.60q", streamName)
@@ -44,7 +58,7 @@ func (h *Hub) Open(ctx context.Context, streamName string, c access.Caller, wake
 	if err := h.addConnection(c.Identity); err != nil {
 		return nil, err
 	}
-	s := &Session{stream: st, viewer: c.Viewer(), wake: wake}
+	s := &Session{stream: st, viewer: c.Viewer(), wake: wake, peer: peer, opened: h.uniqueNow()}
 	st.feed.Lock()
 	s.epoch, st.sessions[s] = st.feed.Position().Epoch, struct{}{}
 	following := st.feed.Following()
@@ -59,6 +73,9 @@ func (h *Hub) Open(ctx context.Context, streamName string, c access.Caller, wake
 	s.lease = lease
 	if err == nil && s.ended != nil {
 		err = s.ended
+	}
+	if s.admitted = err == nil; s.admitted {
+		s.logConnected()
 	}
 	st.feed.Unlock()
 	if err != nil {
@@ -81,6 +98,9 @@ func (s *Session) Close() {
 		s.lease.Close()
 	}
 	s.end(feed.ErrUnavailable)
+	if s.admitted {
+		st.hub.remember(s.describeClosed(), !s.forgotten)
+	}
 	delete(st.sessions, s)
 	delete(st.held, s)
 	st.hub.removeConnection(s.viewer.Identity)
@@ -111,8 +131,9 @@ func (s *Session) end(why *port.Refusal) {
 		return
 	}
 	s.ended, s.endCursor = why, s.safeCursor()
+	s.noteEnd(why)
 	for _, sub := range s.subscriptions() {
-		s.drop(sub)
+		s.drop(sub, nil)
 	}
 	s.signal()
 }
@@ -123,7 +144,7 @@ func (s *Session) DropWithdrawn() {
 	defer s.stream.feed.Unlock()
 	for _, sub := range s.subscriptions() {
 		if sub.permit.Withdrawn() {
-			s.drop(sub)
+			s.drop(sub, sub.permit.Refusal())
 			s.push(Item{Kind: Unsubscribed, Sub: sub, Why: sub.permit.Refusal()})
 		}
 	}
@@ -137,9 +158,10 @@ func (s *Session) subscriptions() []*Subscription {
 	return subs
 }
 
-// drop ends a subscription. Next skips the events that are queued for it.
-func (s *Session) drop(sub *Subscription) {
-	sub.ended = true
+// drop ends a subscription. Next skips the events that are queued for it. why is nil if the whole session ends.
+func (s *Session) drop(sub *Subscription, why *port.Refusal) {
+	s.keepEnded(sub, why)
+	sub.stats.Subscriptions--
 	s.count--
 	s.stream.subscriptions--
 	s.stream.index.remove(sub)

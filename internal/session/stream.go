@@ -20,6 +20,9 @@ type stream struct {
 	index    index
 	sessions map[*Session]struct{}
 
+	// generation counts the calls of Restarted.
+	generation int
+
 	// Signed-in readers get no event above cleared. It stays behind the position while
 	// the bridge cannot confirm that it knows every revocation.
 	cleared uint64
@@ -28,7 +31,7 @@ type stream struct {
 	anyHeld chan struct{}
 
 	subscriptions, catchingUp int
-	eventsOut                 uint64
+	topics                    map[string]*port.TopicStats
 	truncated                 map[feed.Cause]uint64
 	// maxLag is in nanoseconds, since the last [Hub.Sample].
 	maxLag atomic.Int64
@@ -38,6 +41,7 @@ func newStream(h *Hub, source Source) *stream {
 	st := &stream{
 		hub: h, name: source.Name, index: newIndex(), sessions: map[*Session]struct{}{},
 		held: map[*Session]struct{}{}, anyHeld: make(chan struct{}, 1), truncated: map[feed.Cause]uint64{},
+		topics: h.newTopicStats(source.Name),
 	}
 	logger := h.opts.Logger
 	if len(h.opts.Streams) > 1 {
@@ -56,6 +60,7 @@ func (st *stream) Appended(entries []*feed.Entry) {
 	for _, e := range entries {
 		switch {
 		case e.Kind == feed.Valid:
+			st.topics[e.Topic].EventsIn++
 			st.index.fanOut(e)
 		case e.IsGap():
 			// A gap concerns everyone, as nobody can know whose events were removed.
@@ -73,11 +78,18 @@ func (st *stream) Appended(entries []*feed.Entry) {
 // Restarted implements [feed.Listener]. It tells every subscriber, who goes on live in the new generation.
 func (st *stream) Restarted(cause feed.Cause) {
 	st.cleared, st.catchingUp = 0, 0
+	st.generation++
 	for s := range st.sessions {
 		s.behind = nil
+		if s.queue != nil {
+			s.outdated = len(*s.queue)
+		}
 		for _, g := range s.groups {
 			g.cursor, g.live = st.feed.Now(), true
 			g.cursor.Filters = g.filters()
+			for _, sub := range g.subs {
+				sub.begin(g.cursor.ID)
+			}
 			g.announce(st.feed.KnownHead(), g.cursor.ID, cause, s.push)
 		}
 		if cause == feed.Replaced {

@@ -17,8 +17,11 @@ type Subscription struct {
 
 	permit *access.Permit
 	group  *group
-	ended  bool
 	places [2]int // in the index's lists, by slot
+
+	stats    *port.TopicStats
+	progress progress
+	ending   *ending // nil while the subscription lasts
 }
 
 func (sub *Subscription) matches(e *port.Event) bool {
@@ -44,6 +47,9 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 			if sub.permit != nil && sub.group == nil {
 				s.lease.Release(sub.permit)
 			}
+		}
+		if err != nil && r.AllOrNone && ctx.Err() == nil {
+			s.noteRefusedTogether(r.Subs)
 		}
 	}()
 	f := s.stream.feed
@@ -108,7 +114,7 @@ func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) er
 		case allOrNone:
 			return sub.permit.Refusal()
 		default:
-			s.push(Item{Kind: Refused, Sub: sub, Why: sub.permit.Refusal()})
+			s.refuse(sub, sub.permit.Refusal())
 		}
 	}
 	if len(g.subs) == 0 || s.ended != nil {
@@ -122,7 +128,8 @@ func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) er
 	// heard of since, but live events below that one are still to come.
 	head := g.cursor.ID
 	for _, sub := range g.subs {
-		sub.group = g
+		sub.group, sub.stats = g, st.topics[sub.Topic]
+		sub.stats.Subscriptions++
 		st.index.add(sub)
 	}
 	g.cursor.Filters = g.filters()
@@ -132,6 +139,10 @@ func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) er
 	if start.Replay && start.ID < head {
 		g.cursor.ID = start.ID
 		g.fallBehind()
+	}
+	for _, sub := range g.subs {
+		sub.begin(g.cursor.ID)
+		s.logSubscribed(sub, head)
 	}
 	g.announce(head, g.cursor.ID, start.Truncated, func(notice Item) {
 		s.push(notice)
@@ -146,6 +157,11 @@ func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) er
 func (s *Session) Refuse(sub *Subscription, why *port.Refusal) {
 	s.stream.feed.Lock()
 	defer s.stream.feed.Unlock()
+	s.refuse(sub, why)
+}
+
+func (s *Session) refuse(sub *Subscription, why *port.Refusal) {
+	s.noteRefused(sub, why)
 	s.push(Item{Kind: Refused, Sub: sub, Why: why})
 }
 
@@ -167,7 +183,7 @@ func (s *Session) Unsubscribe(name string) bool {
 	defer s.stream.feed.Unlock()
 	sub := s.named(name)
 	if sub != nil {
-		s.drop(sub)
+		s.drop(sub, errUnsubscribed)
 	}
 	return sub != nil
 }

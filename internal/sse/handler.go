@@ -72,13 +72,19 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 	res.server, _ = ctx.Value(http.ServerContextKey).(*http.Server)
 	defer h.responses.Remove(res)
 
-	req, err := h.admit(res, r.WithContext(ctx))
+	peer := wire.PeerOf("sse", r)
+	req, err := h.admit(res, r.WithContext(ctx), peer)
 	if res.session != nil {
 		defer res.session.Close()
 	}
 	if err == nil {
 		res.stream(ctx, req)
 		return nil
+	}
+	if res.session == nil {
+		h.hub.NoteRefusal(peer, err)
+	} else {
+		res.session.NoteEnd(port.AsRefusal(err))
 	}
 	if ctx.Err() != nil {
 		err = session.ErrRestarting // or the client has left, and reads nothing
@@ -94,7 +100,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 
 // admit gives the response a session. In the plain framing it also subscribes, because
 // one refused subscription refuses the request.
-func (h *Handler) admit(res *response, r *http.Request) (*request, error) {
+func (h *Handler) admit(res *response, r *http.Request, peer session.Peer) (*request, error) {
 	req := &request{asked: time.Now()}
 	res.kiosk = r.Method == http.MethodPost
 	// Read first, so that even a refusal repeats the id.
@@ -114,7 +120,7 @@ func (h *Handler) admit(res *response, r *http.Request) (*request, error) {
 	}
 	var why *port.Refusal
 	if req.Query, why = wire.ParseQuery(r.URL.RawQuery); why != nil {
-		return nil, why
+		return nil, access.RefuseAs(caller.Identity, why)
 	}
 	res.client = req.Client
 	if res.kiosk {
@@ -123,9 +129,9 @@ func (h *Handler) admit(res *response, r *http.Request) (*request, error) {
 		req.Resume(*last)
 	}
 	if err != nil {
-		return nil, err
+		return nil, access.RefuseAs(caller.Identity, err)
 	}
-	if res.session, err = h.hub.Open(r.Context(), req.Stream(h.hub), caller, res.wake); err != nil || res.kiosk {
+	if res.session, err = h.hub.Open(r.Context(), req.Stream(h.hub), caller, peer, res.wake); err != nil || res.kiosk {
 		return req, err
 	}
 	subscriptions, err := req.PlainRequest(req.asked)

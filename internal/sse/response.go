@@ -2,6 +2,7 @@ package sse
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"runtime"
 	"sync"
@@ -55,7 +56,12 @@ func (res *response) stream(ctx context.Context, req *request) {
 		return
 	}
 	// The context ends in a drain, and when the client leaves. Neither counts as a refusal.
-	defer context.AfterFunc(ctx, func() { res.session.End(session.ErrRestarting) })()
+	defer context.AfterFunc(ctx, func() {
+		if !errors.Is(context.Cause(ctx), session.ErrRestarting) {
+			res.session.NoteEnd(session.ErrClientClosed)
+		}
+		res.session.End(session.ErrRestarting)
+	})()
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer res.end(nil)
@@ -95,6 +101,7 @@ func (res *response) send() bool {
 	}
 	ended := last != nil
 	if ended {
+		res.session.NoteEnd(last.Why)
 		mem.buf = res.appendEnd(mem.buf, last.Why, last.ID)
 	}
 	clear(items)
@@ -102,6 +109,9 @@ func (res *response) send() bool {
 	err := res.write(mem.buf)
 	if cap(mem.buf) <= maxKeptBuffer {
 		scratches.Put(mem)
+	}
+	if !ended && err == nil {
+		res.session.Wrote()
 	}
 	if more {
 		res.wake()
@@ -115,11 +125,14 @@ func (res *response) write(b []byte) error {
 	if len(b) == 0 {
 		return nil
 	}
-	if _, err := res.w.Write(b); err != nil {
-		return err
+	_, err := res.w.Write(b)
+	if err == nil {
+		err = res.control.Flush()
+		res.handler.noteFailure(err)
 	}
-	err := res.control.Flush()
-	res.handler.noteFailure(err)
+	if err != nil && res.session != nil {
+		res.session.NoteEnd(session.Broken(err))
+	}
 	return err
 }
 

@@ -1,0 +1,84 @@
+package session
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Connections ranges over the open and the remembered connections of an identity, or of all
+// if it is empty. It starts with the newest that was opened no later than from, unless that is
+// zero. It takes a feed's lock only briefly, so an entry may be a little newer than the one before.
+func (h *Hub) Connections(identity string, from time.Time) iter.Seq[*Connection] {
+	type entry struct {
+		opened int64
+		open   *Session
+		closed *Connection
+	}
+	return func(yield func(*Connection) bool) {
+		var entries []entry
+		for _, s := range h.sessionsOf(identity) {
+			entries = append(entries, entry{opened: s.opened, open: s})
+		}
+		// The closed ones come second, so that one that closes meanwhile is found twice and not missed.
+		for _, c := range h.closed.of(identity) {
+			entries = append(entries, entry{opened: c.Opened.UnixNano(), closed: c})
+		}
+		entries = slices.DeleteFunc(entries, func(e entry) bool { return !from.IsZero() && e.opened > from.UnixNano() })
+		slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(b.opened, a.opened) })
+		for _, e := range slices.CompactFunc(entries, func(a, b entry) bool { return a.opened == b.opened }) {
+			c := e.closed
+			if c == nil {
+				c = e.open.snapshot()
+			}
+			if !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+// sessionsOf returns the open sessions of an identity, or all if it is empty.
+func (h *Hub) sessionsOf(identity string) (all []*Session) {
+	for _, st := range h.streams {
+		st.feed.Lock()
+		all = slices.AppendSeq(slices.Grow(all, len(st.sessions)), maps.Keys(st.sessions))
+		st.feed.Unlock()
+	}
+	return slices.DeleteFunc(all, func(s *Session) bool { return identity != "" && s.viewer.Identity != identity })
+}
+
+// snapshot describes the session as it is now. The caller does not hold the lock.
+func (s *Session) snapshot() *Connection {
+	s.stream.feed.Lock()
+	defer s.stream.feed.Unlock()
+	if _, open := s.stream.sessions[s]; !open {
+		return s.describeClosed()
+	}
+	c := s.describe()
+	c.Subscriptions = s.readings()
+	return c
+}
+
+// Generation counts the times that a stream's history has begun. Ids of different generations cannot be compared.
+func (h *Hub) Generation(stream string) int {
+	st := h.stream(stream)
+	st.feed.Lock()
+	defer st.feed.Unlock()
+	return st.generation
+}
+
+// Forget drops what is remembered of an identity, and will not remember the connections that it has now.
+func (h *Hub) Forget(identity string) {
+	if identity == "" {
+		return
+	}
+	for _, s := range h.sessionsOf(identity) {
+		s.stream.feed.Lock()
+		s.forgotten = true
+		s.stream.feed.Unlock()
+	}
+	h.closed.forget(identity)
+}

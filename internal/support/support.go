@@ -1,0 +1,119 @@
+// Package support answers an operator who asks why an identity did not get an event. Each
+// bridge knows only its own connections, so the one that is asked asks the others over NATS.
+package support
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"maps"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/session"
+)
+
+// The number of entries in a page.
+const (
+	defaultLimit = 100
+	maxLimit     = 1000
+)
+
+// Options configure a [Service].
+type Options struct {
+	// Stream is the setting stream.name. The bridges that share it ask each other.
+	Stream string
+	// Records lists an identity's grants and revocations. It is nil if none are stored.
+	Records       func(ctx context.Context, identity string) ([]access.Listed, error)
+	CheckIdentity func(string) error
+	Logger        *slog.Logger
+}
+
+// Service is one bridge's part. It is safe for concurrent use.
+type Service struct {
+	hub  *session.Hub
+	js   jetstream.JetStream
+	nc   *nats.Conn
+	opts Options
+	self Bridge
+	// id is the last token of the NATS subject on which this bridge gets its answers.
+	id string
+
+	roster roster
+	// permitted is true once the bridge has heard its own announcement.
+	permitted atomic.Bool
+	asking    *semaphore.Weighted
+
+	mu           sync.Mutex
+	lastQuestion uint64
+	waiting      map[uint64]chan *answer // by question
+}
+
+// New returns a service whose connection stays the caller's. It does no I/O.
+func New(hub *session.Hub, js jetstream.JetStream, opts Options) *Service {
+	host, _ := os.Hostname() // The id alone tells bridges apart.
+	id := strings.ToLower(rand.Text()[:8])
+	return &Service{
+		hub: hub, js: js, nc: js.Conn(), opts: opts, id: id,
+		self:   Bridge{Name: strings.TrimPrefix(host+"-"+id, "-"), StartedAt: time.Now().UTC()},
+		asking: semaphore.NewWeighted(maxAsking), waiting: map[uint64]chan *answer{},
+	}
+}
+
+// checkParameters refuses a parameter that is repeated, or not one of the known. A misspelt
+// filter would otherwise list the connections of everyone.
+func checkParameters(query url.Values, known ...string) error {
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		switch {
+		case !slices.Contains(known, name):
+			return port.Refuse(port.Invalid, "there is no parameter %.40q; this route takes %s", name, strings.Join(known, ", "))
+		case len(query[name]) > 1:
+			return port.Refuse(port.Invalid, "%s is given more than once", name)
+		case !utf8.ValidString(query.Get(name)):
+			return port.Refuse(port.Invalid, "%s is not UTF-8", name)
+		}
+	}
+	return nil
+}
+
+func (s *Service) parseIdentity(query url.Values) (string, error) {
+	identity := query.Get("identity")
+	if err := s.opts.CheckIdentity(identity); err != nil {
+		return "", port.Refuse(port.Invalid, "%s", err)
+	}
+	return identity, nil
+}
+
+func parseLimit(query url.Values) (int, error) {
+	if query.Get("limit") == "" {
+		return defaultLimit, nil
+	}
+	limit, err := strconv.Atoi(query.Get("limit"))
+	if err != nil || limit < 1 || limit > maxLimit {
+		return 0, port.Refuse(port.Invalid, "limit must be a number from 1 to %d", maxLimit)
+	}
+	return limit, nil
+}
+
+var errBadAfter = port.Refuse(port.Invalid, "after must be the next of an earlier response")
+
+// orNull returns nil for the empty text, which JSON then has as null.
+func orNull(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
