@@ -3,7 +3,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["dist/"] },
+  { ignores: ["dist/", "browsertest/testdata/"] },
   js.configs.recommended,
   {
     languageOptions: { globals: globals.browser },

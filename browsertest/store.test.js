@@ -118,3 +118,20 @@ test("an answer for another subject, as from an older bridge behind a proxy that
   assert.deepEqual(seen(state), ["loading"]);
   assert.match(state.getStatus().error.message, /another subject/);
 });
+
+test("an empty store that is incomplete notices that its topic was marked complete", async (t) => {
+  const reply = reads(t, answer(200, { ...EMPTY, complete: false }));
+  const script = start(t);
+  const state = script.client.state(FILTER);
+  state.subscribe(() => {});
+  await pass(script, 1);
+  const [socket] = script.sockets;
+  tell(socket, 0, subscribed(7));
+  await pass(script, 45);
+  assert.deepEqual([seen(state), socket.commands.length], [["incomplete"], 1]);
+  reply.next = answer(200, EMPTY);
+  await pass(script, 20);
+  tell(socket, -1, subscribed(7));
+  await pass(script, 90);
+  assert.deepEqual([seen(state), fetch.mock.callCount()], [["live"], 4]);
+});

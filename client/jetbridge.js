@@ -19,8 +19,9 @@
  * @property {boolean} [epochAssumed] Whether `epoch` is only that of the link on which it asked.
  * @property {string} [identifier] Its name on the current connection.
  * @property {boolean} [accepted] Whether `subscribed` has come for that name.
+ * @property {boolean} [everAccepted]
  * @property {boolean} [following] Whether the handlers were told of `subscribed`, with no interruption since.
- * @property {{ renewed?: boolean, deadline?: number }} tried What was done about rejections since it was last accepted.
+ * @property {{ renewed?: boolean, moved?: boolean, deadline?: number }} tried What was done about rejections since it was last accepted.
  * @property {Timer} [timer] The wait before it asks again.
  */
 
@@ -41,6 +42,7 @@
  * @property {ReturnType<typeof createRequests>} requests
  * @property {Client} client
  * @property {(sub: Subscription) => () => void} follow Starts a subscription, and returns the function that stops it.
+ * @property {(sub: Subscription, stream: string) => void} move Hands a subscription to another stream's link.
  * @property {(sub: Subscription, error: ClientError) => void} end
  * @property {(stream: string) => boolean} release Closes a link that is not in use, unless it is the last.
  * @property {(who?: string) => void} checkIdentity
@@ -49,6 +51,7 @@
  */
 
 const STATE_TIMEOUT_MS = 60_000;
+const INCOMPLETE_POLL_MS = 30_000;
 const FRAME_MS = 16;
 /** How long an unknown topic is asked for, as an old replica may have answered during a deploy. */
 const UNKNOWN_TOPIC_MS = 30_000;
@@ -190,7 +193,13 @@ const createRequests = (base, { token, parse }) => {
     return body;
   };
 
-  return { getToken, send, read };
+  /** @type {(topic: string) => Promise<string | undefined>} Nothing for the default stream, or if the bridge cannot say. */
+  const streamOf = (topic) => getToken()
+    .then((jwt) => send(`/head${toQuery({ topic })}`, jwt, {}))
+    .then(async (response) => (await response.json()).stream)
+    .catch(() => undefined);
+
+  return { getToken, send, read, streamOf };
 };
 
 // Transports
@@ -229,7 +238,7 @@ const openSocket = ({ base, options }, path, jwt, { signal, onFrame, onBytes, on
  */
 const createLink = (context, stream) => {
   const { base, requests, end, options: { token, parse, pingSeconds } } = context;
-  const path = `/events${toQuery({ ping: pingSeconds, epoch: "", renew: 1 })}`;
+  const path = `/events${toQuery({ ping: pingSeconds, epoch: "", renew: 1, stream: stream || null })}`;
   const tickMs = (pingSeconds * 1000) / TICKS_PER_PING;
 
   /** @type {Set<Subscription>} */
@@ -310,7 +319,7 @@ const createLink = (context, stream) => {
     // A replay may follow, after truncated too, so head must not move the cursor up. It moves
     // it down when the stream has gone back, as the ids in between will be used again.
     if (replaced || sub.cursor === undefined || (truncated && head < sub.cursor)) sub.cursor = head;
-    Object.assign(sub, { epoch, epochAssumed: false, accepted: true, following: true, tried: {} });
+    Object.assign(sub, { epoch, epochAssumed: false, accepted: true, everAccepted: true, following: true, tried: {} });
     if (truncated || replaced) {
       if (onTruncated) call(onTruncated, { head, epoch });
       else call(onError ?? report, failure("truncated", `events of ${sub.filter.topic} were missed; read your state again in onTruncated`));
@@ -320,8 +329,8 @@ const createLink = (context, stream) => {
     if (subscriptions.has(sub)) call(onSubscribed, { head, epoch });
   };
 
-  /** @type {(sub: Subscription, rejection: { reason: string }) => void} */
-  const reject = (sub, { reason }) => {
+  /** @type {(sub: Subscription, rejection: { reason: string, stream?: string }) => void} */
+  const reject = (sub, { reason, stream: elsewhere }) => {
     const { tried } = sub;
     const message = `cannot subscribe to ${sub.filter.topic}: ${reason}`;
     /** @type {(action: () => void, delay: number) => void} */
@@ -335,6 +344,10 @@ const createLink = (context, stream) => {
     // Only the start of a reason is the bridge's own: the rest may quote a topic or a subject.
     if (reason.startsWith("limits.max_commands_per_second ")) {
       later(() => request(sub), 1000 + backoff(2));
+    } else if (elsewhere) {
+      // Replicas that disagree must not pass a subscription back and forth at full speed.
+      later(() => context.move(sub, elsewhere), tried.moved ? 1000 + backoff(3) : 0);
+      tried.moved = true;
     } else if (reason.startsWith("there is no topic ")) {
       if (!tried.deadline) console.warn(`jetbridge: ${message}; trying again, in case a deploy is under way`);
       // Only a new connection can reach another replica.
@@ -396,15 +409,30 @@ const createLink = (context, stream) => {
     if (status.phase !== "open") setStatus({ phase: "open" });
   };
 
+  /** A rejection names a topic's stream. While the default stream refuses connections, only /head can. */
+  const findOtherStreams = () => {
+    const unplaced = () => [...subscriptions].filter((sub) => !sub.everAccepted);
+    new Set(unplaced().map((sub) => sub.filter.topic)).forEach(async (topic) => {
+      const elsewhere = await requests.streamOf(topic);
+      for (const sub of unplaced()) if (elsewhere && sub.filter.topic === topic) context.move(sub, elsewhere);
+    });
+  };
+
   /** @param {{ reason: ClientError["code"], detail?: string, reconnect: boolean }} frame */
   const disconnect = ({ reason, detail, reconnect }) => {
     const error = failure(reason, detail ?? reason);
+    if (reason === "unavailable" && !stream && !welcomed) findOtherStreams();
     // The signing key may have been rotated under a cached token, so a fresh one gets one try.
     const tryFreshToken = reason === "unauthorized" && jwt && refusal !== reason;
     if (tryFreshToken || reason === "token_expired") refusal = reason;
     // A token that is too large for a frame may still fit in a handshake.
     if (reconnect || tryFreshToken || (authenticating && reason === "invalid_request")) return retry(error);
-    context.stop(error);
+    if (!stream || reason !== "invalid_request") return context.stop(error);
+    // This replica does not know the stream. The default one will say where each topic is now.
+    retry(error, 1000 + backoff(attempts++), () => {
+      for (const sub of [...subscriptions]) context.move(sub, "");
+      if (!context.release(stream)) open();
+    });
   };
 
   /** @param {string} text */
@@ -679,8 +707,22 @@ const createStore = ({ client, requests, follow }, filter) => {
     onTruncated: () => reload(),
     onSubscribed() {
       attempts = 0;
+      pollWhileIncomplete();
       setStatus(complete ? "live" : "incomplete");
     },
+  };
+
+  /** No event says that a topic was marked complete, and an empty subject may never get a snapshot that would. */
+  const pollWhileIncomplete = () => {
+    clearTimeout(timer);
+    if (complete) return;
+    const signal = reading?.signal;
+    timer = setTimeout(async () => {
+      const body = complete || entities.size ? undefined : await requests.read("state", filter, {}, signal).catch(() => undefined);
+      if (signal?.aborted) return;
+      if (body?.complete) reload(undefined, 0);
+      else pollWhileIncomplete();
+    }, INCOMPLETE_POLL_MS);
   };
 
   /** @param {ClientError} error */
@@ -819,6 +861,8 @@ export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globa
   const subscriptions = new Set();
   /** @type {Map<string, Link>} By stream. */
   const links = new Map();
+  /** @type {Map<string, string>} The stream of each topic that is known not to be on the default one. */
+  const streams = new Map();
   /** @type {Map<string, ReturnType<typeof createStore>>} */
   const stores = new Map();
   /** @type {Set<() => void>} */
@@ -841,7 +885,7 @@ export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globa
 
   /** @param {Subscription} sub */
   const place = (sub) => {
-    const stream = "";
+    const stream = streams.get(sub.filter.topic) ?? "";
     sub.link = links.get(stream) ?? createLink(context, stream);
     links.set(stream, sub.link);
     sub.link.add(sub);
@@ -912,6 +956,12 @@ export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globa
       if (status.phase === "closed") queueMicrotask(() => end(sub, closedError()));
       else place(sub);
       return () => void drop(sub);
+    },
+    move(sub, stream) {
+      sub.link?.remove(sub);
+      if (sub.epochAssumed) sub.epoch = undefined;
+      streams.set(sub.filter.topic, stream);
+      place(sub);
     },
     release(stream) {
       if (links.size < 2) return false;

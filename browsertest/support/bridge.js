@@ -23,14 +23,16 @@ export function mint(claims, seconds = 3600, secret = JWT.secret) {
   return `${body}.${createHmac("sha256", secret).update(body).digest("base64url")}`;
 }
 
-/** A jetbridge process with embedded NATS. Each start takes free ports, on the same data. */
+/** A jetbridge process, by default with embedded NATS. Each start takes free ports, on the same data. */
 class Bridge {
   #args;
   #dir;
   #basePath;
   #process;
+  #embedsNATS;
 
-  constructor(t, dir, args, basePath = "") {
+  constructor(t, dir, args, { base_path: basePath = "", nats } = {}) {
+    this.#embedsNATS = !nats?.url;
     this.#args = args;
     this.#dir = dir;
     this.#basePath = basePath;
@@ -40,7 +42,7 @@ class Bridge {
   async start() {
     this.#process = launch(binary, this.#args, { cwd: this.#dir });
     this.port = Number(await this.#process.printed(/http(?:=|:\/\/)127\.0\.0\.1:(\d+)\D/));
-    this.natsPort = Number(await this.#process.printed(/nats(?:=|:\/\/)127\.0\.0\.1:(\d+)\D/));
+    if (this.#embedsNATS) this.natsPort = Number(await this.#process.printed(/nats(?:=|:\/\/)127\.0\.0\.1:(\d+)\D/));
     this.url = `http://127.0.0.1:${this.port}${this.#basePath}`;
     await eventually(async () => assert.equal((await fetch(`${this.url}/readyz`)).status, 200, this.#process.output()));
     return this;
@@ -136,7 +138,7 @@ export function serve(t, settings = {}) {
     topics: [ORDERS],
     ...settings,
   }));
-  return new Bridge(t, dir, ["serve", "--config", "jetbridge.json"], settings.base_path).start();
+  return new Bridge(t, dir, ["serve", "--config", "jetbridge.json"], settings).start();
 }
 
 export function dev(t, ...topics) {

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { PATIENCE_MS } from "./wait.js";
 
 // Undone newest first, even when the tests crash or are interrupted.
 const leftovers = [];
@@ -33,6 +34,7 @@ export function launch(command, args, options) {
       const look = () => pattern.test(output) && resolve(output.match(pattern)[1]);
       for (const stream of [child.stdout, child.stderr]) stream.on("data", look);
       closed.then(() => reject(new Error(`${command} ended before it printed ${pattern}:\n${output}`)), reject);
+      setTimeout(() => reject(new Error(`${command} has not printed ${pattern}:\n${output}`)), 5 * PATIENCE_MS).unref();
       look();
     }),
     async kill(signal = "SIGKILL") {
