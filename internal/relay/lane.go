@@ -35,6 +35,8 @@ type lane struct {
 	sender  *sender
 	woken   chan struct{}
 	parkLog rate.Sometimes
+	// held has the time until which a topic is passed over, because its state did not answer.
+	held map[string]time.Time
 	// settled is true while the database is known to hold no unfinished batch.
 	settled bool
 }
@@ -46,6 +48,7 @@ func newLane(t *term, s Stream) *lane {
 		logger:  t.logger.With("stream", s.Name),
 		byName:  map[string]*Topic{},
 		sender:  newSender(t.js, s.Name, t.valid),
+		held:    map[string]time.Time{},
 		woken:   make(chan struct{}, 1),
 		parkLog: rate.Sometimes{Interval: 10 * time.Second},
 	}
@@ -92,7 +95,8 @@ func (l *lane) step(ctx context.Context) (idle bool, err error) {
 	if !l.settled {
 		return false, l.settle(ctx)
 	}
-	rows, err := l.lease.Read(ctx, l.names, outbox.Limits{Rows: l.sender.maxRows, Bytes: maxBatchBytes, BodyBytes: l.opts.MaxEventBytes})
+	names := slices.DeleteFunc(slices.Clone(l.names), func(name string) bool { return time.Now().Before(l.held[name]) })
+	rows, err := l.lease.Read(ctx, names, outbox.Limits{Rows: l.sender.maxRows, Bytes: maxBatchBytes, BodyBytes: l.opts.MaxEventBytes})
 	if err != nil || len(rows) == 0 {
 		return true, err
 	}

@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/jetbridge/jetbridge/internal/outbox"
 	"github.com/jetbridge/jetbridge/internal/schema"
 )
+
+const stateTimeout = 3 * time.Second
 
 // overview is what is known of a topic's subjects when a marker reaches the front of
 // the outbox. All earlier rows are in the state by then, and no later one is.
@@ -28,7 +31,11 @@ func (l *lane) replaceMarker(ctx context.Context, row outbox.Row) (err error) {
 		return fmt.Errorf("row %d of the outbox: %w", row.ID, err)
 	}
 	if o.KeepsState {
-		if o.inState, o.complete, err = l.stream.State.Subjects(ctx, o.Name); err != nil {
+		err := l.askState(ctx, o.Name, func(ctx context.Context, topic string) (err error) {
+			o.inState, o.complete, err = l.stream.State.Subjects(ctx, topic)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -87,7 +94,7 @@ func (l *lane) recordGap(ctx context.Context, o *overview) (outbox.Replacement, 
 			r.Subjects = append(r.Subjects, subject)
 		}
 	}
-	return r, l.mark(ctx, o, l.stream.State.MarkIncomplete)
+	return r, l.askState(ctx, o.Name, l.stream.State.MarkIncomplete)
 }
 
 // endBackfill decides whether the topic is complete, once every snapshot has ended.
@@ -107,20 +114,27 @@ func (l *lane) endBackfill(ctx context.Context, o *overview) (outbox.Replacement
 		return r, nil
 	case r.Outcome == outbox.Incomplete:
 		r.Subjects, r.Status, r.Forget = union(ended, o.stored(), []string{""}), outbox.Told, nil
-		return r, l.mark(ctx, o, l.stream.State.MarkIncomplete)
+		return r, l.askState(ctx, o.Name, l.stream.State.MarkIncomplete)
 	case o.Wildcards:
 		r.Subjects = ended
 	}
 	// Its own snapshot tells the client of one subject. A client of several must read again to learn that all are complete.
 	r.Subjects = union(r.Subjects, o.having(outbox.Told), []string{""})
-	return r, l.mark(ctx, o, l.stream.State.MarkComplete)
+	return r, l.askState(ctx, o.Name, l.stream.State.MarkComplete)
 }
 
-func (l *lane) mark(ctx context.Context, o *overview, mark func(context.Context, string) error) error {
+// askState calls the topic's state. If that fails, the topic waits and the stream's other topics go on.
+func (l *lane) askState(ctx context.Context, topic string, ask func(context.Context, string) error) error {
 	if err := l.valid(); err != nil {
 		return err
 	}
-	return mark(ctx, o.Name)
+	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
+	defer cancel()
+	if err := ask(ctx, topic); err != nil {
+		l.held[topic] = time.Now().Add(stateTimeout)
+		return fmt.Errorf("the topic %s waits for its state: %w", topic, err)
+	}
+	return nil
 }
 
 func (o *overview) isComplete(subject string) bool { return o.complete || o.inState[subject] }

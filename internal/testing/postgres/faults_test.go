@@ -23,13 +23,14 @@ import (
 var (
 	seed   = flag.Uint64("seed", 1, "the seed of TestTheStateEqualsTheTableAfterFaults")
 	rounds = flag.Int("rounds", 1, "how often it injects each fault")
+	nodes  = flag.Int("nodes", 1, "how many NATS servers it runs, each with a replica of the stream")
 )
 
 // world is an app whose table several writers change, and two bridges.
 type world struct {
 	*app
 	rand    *rand.Rand
-	nats    *rig.NATS
+	nats    []*rig.NATS
 	bridges []*rig.Bridge
 
 	commits, rollbacks atomic.Int64
@@ -38,12 +39,17 @@ type world struct {
 func TestTheStateEqualsTheTableAfterFaults(t *testing.T) {
 	t.Parallel()
 	slow(t)
-	w := &world{rand: rand.New(rand.NewPCG(*seed, 0)), nats: rig.StartNATS(t)}
+	w := &world{rand: rand.New(rand.NewPCG(*seed, 0)), nats: startCluster(t, *nodes)}
+	var urls []string
+	for _, n := range w.nats {
+		urls = append(urls, n.URL)
+	}
+	url := strings.Join(urls, ",")
 	w.app = newApp(t, ownServer(t), issuesTable+`
 		create sequence ids;
-		insert into issues select nextval('ids'), 't' || n % 5, 'old' from generate_series(1, 3000) n`, adoptForgetfulStream(t, w.nats.URL))
+		insert into issues select nextval('ids'), 't' || n % 5, 'old' from generate_series(1, 3000) n`, adoptForgetfulStream(t, url, *nodes))
 	w.migrate()
-	w.bridges = []*rig.Bridge{w.serve(w.nats.URL), w.bridge(w.nats.URL)}
+	w.bridges = []*rig.Bridge{w.serve(url), w.bridge(url)}
 	w.bridges[1].Start()
 
 	writing, stop := context.WithCancel(t.Context())
@@ -92,6 +98,21 @@ func TestTheStateEqualsTheTableAfterFaults(t *testing.T) {
 		update jetbridge.outbox set id = nextval('jetbridge.outbox_ids') where id = (select min(id) from jetbridge.outbox)`)
 	w.drain()
 	wantParts(t, strings.Join(w.check(w.history()), "\n"), "is out of order", "the state differs")
+}
+
+func startCluster(t *testing.T, nodes int) (servers []*rig.NATS) {
+	if nodes == 1 {
+		return []*rig.NATS{rig.StartNATS(t)}
+	}
+	var addresses []string
+	for range nodes {
+		addresses = append(addresses, rig.FreeAddress(t))
+	}
+	for i, address := range addresses {
+		servers = append(servers, rig.StartNATS(t, fmt.Sprintf(`server_name: n%d, cluster {name: c, listen: %q, routes: ["nats://%s"]}`,
+			i, address, strings.Join(addresses, `", "nats://`))))
+	}
+	return servers
 }
 
 // write changes the table until ctx ends. A row's version rises by one with each change, and an id is never used twice.
@@ -174,7 +195,7 @@ func (w *world) killPostgres() {
 	w.db.Reset()
 }
 
-func (w *world) killNATS() { w.nats.Restart() }
+func (w *world) killNATS() { w.nats[w.rand.IntN(len(w.nats))].Restart() }
 
 // history returns every event of the topic.
 func (w *world) history() (events []event) {

@@ -3,6 +3,7 @@
 package postgres
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -72,20 +73,26 @@ func TestTheOutboxWaitsForNATSAndShowsItsAge(t *testing.T) {
 }
 
 // adoptForgetfulStream returns settings for a stream whose duplicate window is too short to hide a batch that is sent twice.
-func adoptForgetfulStream(t *testing.T, natsURL string) string {
+func adoptForgetfulStream(t *testing.T, natsURL string, replicas int) string {
 	t.Helper()
-	_, err := rig.Connect(t, natsURL).JS.CreateStream(t.Context(), jetstream.StreamConfig{
-		Name: "SHOP", Subjects: []string{"issues", "issues.>"}, AllowDirect: true, AllowAtomicPublish: true, Duplicates: 100 * time.Millisecond,
+	js := rig.Connect(t, natsURL).JS
+	rig.Eventually(t, "the stream to be created", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second) // A cluster is silent until it has a leader.
+		defer cancel()
+		_, err := js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: "SHOP", Subjects: []string{"issues", "issues.>"}, Replicas: replicas,
+			AllowDirect: true, AllowAtomicPublish: true, Duplicates: 100 * time.Millisecond,
+		})
+		return err == nil
 	})
-	must(t, err)
-	return settingsOf(issuesTopic) + "stream: {name: SHOP, manage: false}\n"
+	return settingsOf(issuesTopic) + fmt.Sprintf("nats: {url: %q}\nstream: {name: SHOP, manage: false, replicas: %d}\n", natsURL, replicas)
 }
 
 func TestAnotherBridgeTakesOverAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	slow(t)
 	nats := rig.StartNATS(t)
-	a := newApp(t, sharedServer(t), issuesTable, adoptForgetfulStream(t, nats.URL))
+	a := newApp(t, sharedServer(t), issuesTable, adoptForgetfulStream(t, nats.URL, 1))
 	a.migrate()
 
 	// The lock stops the first bridge after it has published the rows, and before it has deleted them.
@@ -221,4 +228,17 @@ func TestOneStreamsOutageDoesNotHoldUpAnother(t *testing.T) {
 	a.drain()
 	b.WaitStatus("/head?topic=orders", 200)
 	expect(t, follow(b, "orders&since=0"), "a insert 1", "a update 1", "a delete 1")
+}
+
+func TestATopicWhoseStateIsUnreadableDoesNotHoldUpAnother(t *testing.T) {
+	t.Parallel()
+	slow(t)
+	a, b := start(t, issuesTable, settingsOf(issuesTopic, "{name: chat, reach: published}"))
+	a.wantTable(b, true)
+	b.Publish("_JETBRIDGE.JETBRIDGE.state.issues", `{"v":99}`)
+	b.WaitLog("format 99")
+	s := follow(b, "chat")
+	a.exec(`truncate issues; select jetbridge.publish('chat', 'room', '` + rig.Insert("k", "1") + `')`)
+	expect(t, s, "room insert k")
+	b.WaitLog("the topic issues waits for its state")
 }
