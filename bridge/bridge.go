@@ -31,7 +31,7 @@ func New(log Log, opts Options) (*Bridge, error) {
 		return nil, errors.New("a bridge needs a log")
 	case opts.RecheckEvery < 0 || opts.RecheckEvery > access.MaxRecheckEvery:
 		return nil, fmt.Errorf("RecheckEvery must be between 0 and %s", access.MaxRecheckEvery)
-	case opts.CacheBytes < 0 || min(opts.MaxEventBytes, opts.MaxEventDepth, opts.MaxSubscriptions, opts.MaxConnections, opts.MaxConnectionsPerIdentity) < 0:
+	case min(opts.CacheBytes, opts.MaxClientBytes) < 0 || min(opts.MaxEventBytes, opts.MaxEventDepth, opts.MaxSubscriptions, opts.MaxConnections, opts.MaxConnectionsPerIdentity) < 0:
 		return nil, errors.New("a limit cannot be negative")
 	}
 	var topics []catalog.Topic
@@ -58,6 +58,7 @@ func New(log Log, opts Options) (*Bridge, error) {
 		MaxSubscriptions:          cmp.Or(opts.MaxSubscriptions, 1000),
 		MaxConnections:            cmp.Or(opts.MaxConnections, 100_000),
 		MaxConnectionsPerIdentity: cmp.Or(opts.MaxConnectionsPerIdentity, 1000),
+		MaxClientBytes:            opts.MaxClientBytes,
 		Logger:                    cmp.Or(opts.Logger, slog.Default()),
 	})), nil
 }

@@ -31,6 +31,9 @@ type Options struct {
 	MaxConnections int
 	// MaxConnectionsPerIdentity bounds the sockets of one identity. The default is 1,000.
 	MaxConnectionsPerIdentity int
+	// MaxClientBytes bounds what all sockets hold in subscriptions, waiting commands
+	// and credentials, beyond 16 KiB each. The default is 64 MiB.
+	MaxClientBytes int64
 
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger

@@ -176,6 +176,8 @@ type Limits struct {
 	MaxConnections            int           `setting:"max_connections"`
 	MaxConnectionsPerIdentity int           `setting:"max_connections_per_identity"`
 	WriteTimeout              time.Duration `setting:"write_timeout"`
+	PongTimeout               time.Duration `setting:"pong_timeout"`
+	MaxClientBytes            int64         `setting:"max_client_bytes,size"`
 	CacheBytes                int64         `setting:"cache_bytes,size"`
 	MaxStateBytes             int64         `setting:"max_state_bytes,size"`
 }
@@ -199,6 +201,8 @@ func Default() *Config {
 			MaxCommandsPerSecond:      100,
 			MaxConnections:            100_000,
 			MaxConnectionsPerIdentity: 1000,
+			PongTimeout:               2 * time.Minute,
+			MaxClientBytes:            64 << 20,
 			WriteTimeout:              30 * time.Second,
 			CacheBytes:                64 << 20,
 			MaxStateBytes:             512 << 20,

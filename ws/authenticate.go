@@ -3,7 +3,6 @@ package ws
 import (
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/jetbridge/jetbridge/bridge"
@@ -13,20 +12,20 @@ import (
 
 // chooseProtocol returns the subprotocol that the handshake selects, or "" for none.
 func chooseProtocol(r *http.Request) string {
-	var offered []string
-	for name := range strings.SplitSeq(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ","), ",") {
-		offered = append(offered, strings.TrimSpace(name))
-	}
-	for _, name := range []string{kioskProtocol, plainProtocol} {
-		if slices.Contains(offered, name) {
-			return name
+	offered := strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ",")
+	for _, known := range []string{kioskProtocol, plainProtocol} {
+		for name := range strings.SplitSeq(offered, ",") {
+			if strings.TrimSpace(name) == known {
+				return known
+			}
 		}
 	}
 	// A browser fails the handshake, with no reason, unless one of its offers is
 	// selected. Only then is a token sent back, as response headers may be logged.
-	for _, name := range offered {
+	for name := range strings.SplitSeq(offered, ",") {
+		name = strings.TrimSpace(name)
 		if _, isToken := port.TokenInProtocol(name); isToken && r.Header.Get("Origin") != "" {
-			return name
+			return strings.Clone(name) // The socket keeps it.
 		}
 	}
 	return ""

@@ -2,6 +2,7 @@ package ws
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -13,7 +14,7 @@ import (
 
 const (
 	// maxPendingBytes of commands may wait. Beyond that, the socket is not read.
-	maxPendingBytes = 512 << 10
+	maxPendingBytes = 1 << 20
 	commandOverhead = 64
 )
 
@@ -21,6 +22,7 @@ const (
 // reader's goroutine, which must see a repeat arrive while the first subscribe is under way.
 type commands struct {
 	socket *socket
+	paused atomic.Bool // the reader is waiting for room
 
 	mu           sync.Mutex
 	room         sync.Cond
@@ -41,6 +43,11 @@ type pendingCommand struct {
 	overRate bool
 }
 
+// memory is what the command counts for while it waits.
+func (cmd pendingCommand) memory() int {
+	return commandOverhead + len(cmd.identifier) + len(cmd.sub.Name) + len(cmd.token)
+}
+
 func newCommands(s *socket) *commands {
 	c := &commands{socket: s, busy: true, unanswered: map[string]*session.Subscription{}}
 	c.room.L = &c.mu
@@ -54,6 +61,10 @@ func (c *commands) receive(cmd command) {
 	if cmd.subscribe && !c.expectAnswer(next.sub) {
 		return
 	}
+	if err := c.socket.session.Reserve(next.memory()); err != nil {
+		c.socket.end(port.AsRefusal(err))
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !cmd.subscribe && cmd.token == "" {
@@ -64,13 +75,25 @@ func (c *commands) receive(cmd command) {
 	}
 	next.overRate = !c.limiter.Allow()
 	c.pending = append(c.pending, next)
-	c.pendingBytes += commandOverhead + len(cmd.identifier) + len(cmd.token)
+	c.pendingBytes += next.memory()
 	if !c.busy {
 		c.busy = true
 		go c.work()
 	}
 	for c.pendingBytes > maxPendingBytes {
+		c.paused.Store(true)
 		c.room.Wait()
+		c.paused.Store(false)
+	}
+}
+
+// start lets the commands run, once the URL's subscriptions are done. They do not run
+// on the handler's goroutine, which holds the request's header until it returns.
+func (c *commands) start() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.busy = len(c.pending) > 0; c.busy {
+		go c.work()
 	}
 }
 
@@ -84,13 +107,14 @@ func (c *commands) work() {
 			return
 		}
 		cmd := c.pending[0]
-		c.pending = c.pending[1:]
-		c.pendingBytes -= commandOverhead + len(cmd.identifier) + len(cmd.token)
+		c.pending[0], c.pending = pendingCommand{}, c.pending[1:]
+		c.pendingBytes -= cmd.memory()
 		c.room.Signal()
 		c.mu.Unlock()
 
 		// Answers must not pile up for a client that does not read them.
 		c.socket.awaitBlockedWrite()
+		c.socket.session.Release(cmd.memory())
 		if c.socket.ctx.Err() == nil {
 			c.perform(cmd)
 		}

@@ -60,7 +60,10 @@ func (s *socket) appendLastFrames(b []byte, last *session.Item) []byte {
 	if last.Why == errClientClosed {
 		return appendClose(b, websocket.CloseNormalClosure, "")
 	}
-	why := s.client.TurnAway(s.handler.hub, last.Why)
+	why := last.Why
+	if why != errNoPong { // A client that has gone is not refused, and has a metric of its own.
+		why = s.client.TurnAway(s.handler.hub, why)
+	}
 	if s.kiosk {
 		b = appendText(b, wire.Disconnect(why, last.ID))
 	}

@@ -42,6 +42,9 @@ type Options struct {
 	MaxCommandsPerSecond int
 	// WriteTimeout closes a socket that takes no bytes for so long. The default is 30 s.
 	WriteTimeout time.Duration
+	// PongTimeout closes a socket whose client leaves a WebSocket ping unanswered for
+	// so long, unless it is taking a backlog. The default is 2 minutes.
+	PongTimeout time.Duration
 }
 
 const (
@@ -65,12 +68,13 @@ func New(b *bridge.Bridge, opts Options) (*Handler, error) {
 		return nil, errors.New("a handler needs a bridge")
 	case opts.Authenticate == nil:
 		return nil, errors.New("a handler needs Authenticate; return the zero Caller from it to admit anonymous readers")
-	case opts.MaxFrameBytes < 0 || opts.MaxCommandsPerSecond < 0 || opts.WriteTimeout < 0:
+	case opts.MaxFrameBytes < 0 || opts.MaxCommandsPerSecond < 0 || opts.WriteTimeout < 0 || opts.PongTimeout < 0:
 		return nil, errors.New("a limit cannot be negative")
 	}
 	opts.MaxFrameBytes = cmp.Or(opts.MaxFrameBytes, 16<<10)
 	opts.MaxCommandsPerSecond = cmp.Or(opts.MaxCommandsPerSecond, 100)
 	opts.WriteTimeout = cmp.Or(opts.WriteTimeout, 30*time.Second)
+	opts.PongTimeout = cmp.Or(opts.PongTimeout, 2*time.Minute)
 	if opts.CheckOrigin == nil {
 		opts.CheckOrigin = sameOrigin
 	}

@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/headers"
 )
 
 // libraryConn is the connection as the WebSocket library has it: after the handshake
@@ -44,5 +46,5 @@ type hijacker struct{ http.ResponseWriter }
 
 func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := http.NewResponseController(h.ResponseWriter).Hijack()
-	return &libraryConn{Conn: conn}, buffers, err
+	return &libraryConn{Conn: headers.Unwrap(conn)}, buffers, err
 }

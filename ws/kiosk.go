@@ -1,6 +1,8 @@
 package ws
 
 import (
+	"github.com/gorilla/websocket"
+
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/wire"
 )
@@ -14,6 +16,8 @@ func (s *socket) encodeKiosk(b []byte, items []session.Item) (_ []byte, last *se
 		case session.Delivered:
 			b = appendMessage(b, wire.About(item.Sub, item.Event.JSON))
 			continue
+		case session.Ping:
+			b = appendFrame(b, websocket.PingMessage, nil) // Clients do not answer the JSON ping.
 		case session.Confirmed:
 			s.commands.answered(item.Sub)
 		case session.Refused:

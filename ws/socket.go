@@ -42,6 +42,8 @@ type socket struct {
 	// wakes counts the calls of wake since the session was last found empty. Whoever
 	// raises it from 0 gives the socket a turn, so there is only ever one.
 	wakes atomic.Int32
+	// unanswered counts the pings since the client was last known to be alive.
+	unanswered atomic.Int32
 	// pong is the payload of the client's latest ping, until it is answered.
 	pong atomic.Pointer[string]
 
@@ -51,6 +53,9 @@ type socket struct {
 	pings    *time.Timer
 	blocked  chan struct{} // not nil during a write that has to wait; closed after it
 	halves   int           // of reading and writing, how many have finished
+	// What kernelBacklog said when it was last asked:
+	acked      uint32
+	hadBacklog bool
 }
 
 func newSocket(h *Handler, conn *websocket.Conn, kiosk bool) *socket {
@@ -78,8 +83,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	s.client = q.Client
 	s.mu.Lock()
 	s.session = opened
-	every := q.Ping
-	s.pings = time.AfterFunc(every, func() { s.ping(every) })
+	s.startPings(q.Ping)
 	early := s.endEarly
 	s.mu.Unlock()
 
@@ -99,13 +103,16 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	s.handler.writers.add(s, false)
 
 	if err == nil {
+		err = opened.Reserve(len(s.conn.Subprotocol())) // which may be a token
+	}
+	if err == nil {
 		err = opened.Subscribe(s.ctx, request)
 	}
 	if err != nil {
 		s.end(port.AsRefusal(err))
 	}
 	if s.kiosk {
-		s.commands.work()
+		s.commands.start()
 	}
 }
 
@@ -121,7 +128,7 @@ func (s *socket) admit(r *http.Request, peer session.Peer) (q wire.Query, _ *ses
 	if caller, err = opts.Authenticate(r.WithContext(requestContext{s.ctx, r.Context()})); err != nil {
 		return q, nil, err
 	}
-	q, why := wire.ParseQuery(r.URL.RawQuery)
+	q, why := wire.ParseQuery(r.URL.RawQuery, s.handler.hub.MaxSubscriptions())
 	if why != nil {
 		return q, nil, access.RefuseAs(caller.Identity, why)
 	}
@@ -178,18 +185,14 @@ func (s *socket) cut() {
 	_ = s.net.Close()
 }
 
-func (s *socket) ping(every time.Duration) {
-	s.mu.Lock()
-	if s.ctx.Err() == nil {
-		s.pings.Reset(every)
-	}
-	s.mu.Unlock()
-	s.session.Ping()
-}
-
 // read takes the client's frames until the connection ends.
 func (s *socket) read() {
+	s.conn.SetPongHandler(func(string) error {
+		s.heard()
+		return nil
+	})
 	s.conn.SetPingHandler(func(data string) error {
+		s.heard()
 		s.pong.Store(&data)
 		s.wake()
 		return nil
@@ -200,6 +203,7 @@ func (s *socket) read() {
 			s.readEnded(err)
 			return
 		}
+		s.heard()
 		if s.ctx.Err() == nil {
 			s.receive(frame)
 		}

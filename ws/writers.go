@@ -1,7 +1,6 @@
 package ws
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"runtime"
@@ -11,6 +10,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
 const (
@@ -127,12 +127,12 @@ func (s *socket) takeTurn(mem *scratch) {
 		s.session.NoteEnd(last.Why)
 		mem.buf = s.appendLastFrames(mem.buf, last)
 	}
-	clear(items)
+	defer clear(items)
 	mem.items = items
 	t := turn{wakes: wakes, more: more, last: last != nil}
 
-	rest := mem.buf[s.direct.write(mem.buf):]
-	if len(rest) == 0 {
+	sent := s.direct.write(mem.buf)
+	if sent == len(mem.buf) {
 		s.endTurn(t, nil)
 		return
 	}
@@ -140,7 +140,7 @@ func (s *socket) takeTurn(mem *scratch) {
 	s.mu.Lock()
 	s.blocked = blocked
 	s.mu.Unlock()
-	go s.finishTurn(t, bytes.Clone(rest), blocked)
+	go s.finishTurn(t, wire.Detach(mem.buf, sent, items), blocked)
 }
 
 type turn struct {
@@ -148,8 +148,11 @@ type turn struct {
 	more, last bool
 }
 
-func (s *socket) finishTurn(t turn, rest []byte, blocked chan struct{}) {
-	err := s.write(rest)
+func (s *socket) finishTurn(t turn, rest [][]byte, blocked chan struct{}) {
+	var err error
+	for ; len(rest) > 0 && err == nil; rest = rest[1:] {
+		err = s.write(rest[0])
+	}
 	s.mu.Lock()
 	s.blocked = nil
 	s.mu.Unlock()

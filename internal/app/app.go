@@ -127,6 +127,7 @@ func (a *app) newHub() (*session.Hub, error) {
 		MaxSubscriptions:          limits.MaxSubscriptions,
 		MaxConnections:            limits.MaxConnections,
 		MaxConnectionsPerIdentity: limits.MaxConnectionsPerIdentity,
+		MaxClientBytes:            limits.MaxClientBytes,
 		Lag:                       metrics.RegisterLag(a.registry),
 		Logger:                    a.logger,
 	}), nil

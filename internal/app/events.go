@@ -30,6 +30,7 @@ func (a *app) mountEvents() error {
 		CheckOrigin:          func(*http.Request) bool { return true },
 		MaxFrameBytes:        limits.MaxFrameBytes,
 		MaxCommandsPerSecond: limits.MaxCommandsPerSecond,
+		PongTimeout:          a.cfg.Limits.PongTimeout,
 		WriteTimeout:         limits.WriteTimeout,
 	})
 	if err != nil {

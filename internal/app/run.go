@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/headers"
 	"github.com/jetbridge/jetbridge/internal/natsd"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -61,7 +62,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if a.embedded != nil {
 		addresses.NATS = a.embedded.Addr()
 	}
-	server := newServer(a.router, cfg.Limits.WriteTimeout, a.logger)
+	server := headers.NewServer(func() *http.Server { return newServer(a.router, cfg.Limits.WriteTimeout, a.logger) }, a.hub.CountRefusal)
 	a.tasks = append(a.tasks,
 		func(context.Context) error {
 			if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {

@@ -55,13 +55,18 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, name string) 
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, statusError{port.Refuse(port.Invalid, "the body arrived too slowly"), http.StatusRequestTimeout}
-	}
 	if err != nil {
-		return nil, badRequest("the body broke off before its end")
+		return nil, unreadable(err)
 	}
 	return body, nil
+}
+
+// unreadable is the refusal of a body whose reading failed.
+func unreadable(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return statusError{port.Refuse(port.Invalid, "the body arrived too slowly"), http.StatusRequestTimeout}
+	}
+	return badRequest("the body broke off before its end")
 }
 
 // fail answers with the problem document for err.

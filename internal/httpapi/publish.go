@@ -36,6 +36,7 @@ type Publishing struct {
 
 // MountPublish mounts /publish.
 func (rt *Router) MountPublish(p Publishing) {
+	bodies := newBodies(p.MaxBytes, "limits.max_publish_bytes")
 	publish := func(w http.ResponseWriter, r *http.Request) error {
 		subject, err := subjectOf(r)
 		if err != nil {
@@ -45,7 +46,7 @@ func (rt *Router) MountPublish(p Publishing) {
 		if len(key) > 1 || len(key) == 1 && key[0] == "" {
 			return port.Refuse(port.Invalid, "Idempotency-Key is empty or repeated; send one value, or leave the header out")
 		}
-		body, err := readBody(w, r, p.MaxBytes, "limits.max_publish_bytes")
+		body, done, err := bodies.read(w, r)
 		if err != nil {
 			// Many clients send all before they read, and would see a reset instead of the refusal.
 			if r.Header.Get("Expect") == "" && r.ContentLength <= 4*p.MaxBytes {
@@ -53,6 +54,7 @@ func (rt *Router) MountPublish(p Publishing) {
 			}
 			return err
 		}
+		defer done()
 		receipt, err := p.Publish(r.Context(), Publication{r.PathValue("topic"), subject, r.Header, r.Header.Get("Idempotency-Key"), body})
 		if errors.Is(err, p.ErrNotJSON) {
 			return badRequest("%v", err)

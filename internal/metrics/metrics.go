@@ -77,6 +77,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	plain(gauge, "jetbridge_subscriptions", "Subscriptions on the open sockets.", float64(s.Subscriptions))
 	plain(gauge, "jetbridge_catching_up", "Readers that are behind the live position.", float64(s.CatchingUp))
 	plain(gauge, "jetbridge_cache_bytes", "Memory held by recent events.", float64(s.CacheBytes))
+	plain(gauge, "jetbridge_client_bytes", "Memory that counts towards limits.max_client_bytes.", float64(s.ClientBytes))
+	plain(counter, "jetbridge_pong_timeouts_total", "Sockets closed because they answered no ping within limits.pong_timeout.", float64(s.PongTimeouts))
 	plain(counter, "jetbridge_events_in_total", "Valid events read from the stream as they arrived.", float64(s.EventsIn))
 	plain(counter, "jetbridge_events_out_total", "Events handed to sockets, live and on replay.", float64(s.EventsOut))
 	plain(counter, "jetbridge_rejected_total", "Messages that broke a rule and reached nobody.", float64(s.Rejected))

@@ -97,6 +97,8 @@ type Stats struct {
 	Subscriptions int
 	CatchingUp    int // cursors that are behind the live position
 	CacheBytes    int64
+	ClientBytes   int64 // what counts towards the limit on the memory held for clients
+	PongTimeouts  uint64
 	EventsIn      uint64
 	EventsOut     uint64
 	Rejected      uint64

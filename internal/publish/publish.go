@@ -29,6 +29,8 @@ const (
 	publishTimeout = 10 * time.Second
 	// maxBatches limits the batches that this process has in flight. A stream takes 50 at once.
 	maxBatches = 8
+	// maxHeaderCopies limits the request's headers times its messages, as each message gets them all.
+	maxHeaderCopies = 32_000
 	// batchIDBytes is the length of the id that jetstreamext gives a batch.
 	batchIDBytes = 22
 )
@@ -137,6 +139,9 @@ func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
 			passed[name] = values
 		}
 	}
+	if len(passed)*len(bodies) > maxHeaderCopies {
+		return nil, port.Refuse(port.TooLarge, "%d Jetbridge-* headers on each of %d messages are over the limit of %d in all; split the array", len(passed), len(bodies), maxHeaderCopies)
+	}
 	msgs := make([]*nats.Msg, len(bodies))
 	for i, body := range bodies {
 		msgs[i] = &nats.Msg{Subject: subject, Header: maps.Clone(passed), Data: body}
@@ -181,25 +186,28 @@ func split(body []byte, maxBatch int) (bodies [][]byte, isArray bool, err error)
 	if !utf8.Valid(body) {
 		return nil, false, fmt.Errorf("%w: it is not UTF-8", ErrNotJSON)
 	}
-	var whole json.RawMessage
-	if err := json.Unmarshal(charset.ToUTF8(body), &whole); err != nil {
+	whole := charset.ToUTF8(body)
+	if !json.Valid(whole) {
+		err := json.Unmarshal(whole, new(json.RawMessage)) // for the cause
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			err = fmt.Errorf("%w, at byte %d", err, syntax.Offset)
 		}
 		return nil, false, fmt.Errorf("%w: %w; send one message or an array of them", ErrNotJSON, err)
 	}
-	if whole[0] != '[' {
+	if whole = bytes.TrimSpace(whole); whole[0] != '[' {
 		return [][]byte{whole}, false, nil
 	}
 	// One at a time, so that millions of tiny elements are refused before they take memory.
 	dec := json.NewDecoder(bytes.NewReader(whole))
+	var element json.RawMessage // Its memory is reused: the messages are slices of the body.
 	for _, err = dec.Token(); err == nil && dec.More(); {
 		if len(bodies) == maxBatch {
 			return nil, true, port.Refuse(port.TooLarge, "the array has more messages than limits.max_publish_batch (%d); split it", maxBatch)
 		}
-		var element json.RawMessage
-		err = dec.Decode(&element)
-		bodies = append(bodies, element)
+		if err = dec.Decode(&element); err == nil {
+			end := int(dec.InputOffset())
+			bodies = append(bodies, whole[end-len(element):end:end])
+		}
 	}
 	if err == nil && len(bodies) == 0 {
 		err = port.Refuse(port.Invalid, "the array is empty; send at least one message")

@@ -113,7 +113,11 @@ func (g *group) replay(through uint64, b *batch) bool {
 			g.reportGap(e, b.add)
 		} else if e.Kind == feed.Valid {
 			for _, sub := range g.subs {
-				if sub.matches(&e.Event) {
+				switch {
+				case !sub.matches(&e.Event):
+				case b.bytes >= maxWriteBytes && sub.Name != "": // The event's other copies go into later writes.
+					s.enqueue(queued{sub: sub, event: &e.Event}, sub.size(&e.Event))
+				default:
 					b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: &e.Event})
 					b.bytes += sub.size(&e.Event)
 					sub.stats.EventsOut++

@@ -3,6 +3,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -33,6 +34,8 @@ type Options struct {
 	MaxSubscriptions          int
 	MaxConnections            int
 	MaxConnectionsPerIdentity int
+	// MaxClientBytes limits what the sessions hold for their clients, beyond ownBytes each.
+	MaxClientBytes int64
 
 	// Lag, if set, receives the age of the oldest live event in each batch.
 	Lag    func(time.Duration)
@@ -53,15 +56,18 @@ type Hub struct {
 	closed  closedList
 	debug   debugLog
 
-	mu          sync.Mutex
-	connections int
-	byIdentity  map[string]int // connections of callers who are not anonymous
-	refusals    map[port.Code]uint64
-	lastOpened  int64
+	mu           sync.Mutex
+	connections  int
+	byIdentity   map[string]int // connections of callers who are not anonymous
+	refusals     map[port.Code]uint64
+	clientBytes  int64 // what counts towards MaxClientBytes
+	pongTimeouts uint64
+	lastOpened   int64
 }
 
 // NewHub returns a hub. It does no I/O.
 func NewHub(opts Options) *Hub {
+	opts.MaxClientBytes = cmp.Or(opts.MaxClientBytes, defaultMaxClientBytes)
 	h := &Hub{opts: opts, byIdentity: map[string]int{}, refusals: map[port.Code]uint64{}}
 	h.debug.logger, h.debug.lines = opts.Logger, make(chan *slog.Record, maxDebugLines)
 	for _, source := range opts.Streams {
@@ -121,10 +127,18 @@ func (h *Hub) CountRefusal(code port.Code) {
 	h.refusals[code]++
 }
 
+// CountPongTimeout records that a socket was closed because it did not answer pings.
+func (h *Hub) CountPongTimeout() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.pongTimeouts++
+}
+
 // Stats adds up the figures of all streams. The position is that of the default one.
 func (h *Hub) Stats() port.Stats {
 	h.mu.Lock()
 	total := port.Stats{Connections: h.connections, Refusals: maps.Clone(h.refusals), Truncated: map[string]uint64{}}
+	total.ClientBytes, total.PongTimeouts = h.clientBytes, h.pongTimeouts
 	h.mu.Unlock()
 	for i, st := range h.streams {
 		s := st.feed.Stats()

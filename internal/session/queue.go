@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +12,9 @@ const (
 	// batchBytes is about how much a session queues before its groups fall behind,
 	// and how much one step of catching up gathers. It is what a stalled reader holds.
 	batchBytes = 32 << 10
+	// maxWriteBytes ends a batch even between the copies of one event. A thousand named
+	// subscriptions that match a large event would otherwise make a write of 500 MiB.
+	maxWriteBytes = 2 * batchBytes
 	// noticeBytes is what anything but an event counts for.
 	noticeBytes = 128
 	// maxComparisons bounds the work that one step of catching up does under the lock.
@@ -71,9 +75,16 @@ func (b *batch) add(notice Item) {
 }
 
 func (s *Session) push(notice Item) {
-	if s.ended == nil {
-		s.enqueue(queued{notice: &notice}, noticeBytes)
+	if s.ended != nil {
+		return
 	}
+	if notice.Kind == Refused { // Only the notice keeps this subscription.
+		if why := s.reserve(notice.Sub.memory()); why != nil {
+			s.end(why)
+			return
+		}
+	}
+	s.enqueue(queued{notice: &notice}, noticeBytes)
 }
 
 func (s *Session) enqueue(q queued, size int) {
@@ -100,10 +111,13 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 	s.stream.feed.Lock()
 	s.batches++
 	oldest := s.drain(&b)
-	if s.ended != nil {
+	switch {
+	case s.queue != nil:
+		more = true
+	case s.ended != nil:
 		b.add(Item{Kind: Ended, Why: s.ended, ID: s.endCursor})
-	} else {
-		more = s.catchUp(&b)
+	default:
+		more = s.catchUp(&b) || s.queue != nil
 		if s.pingDue {
 			s.pingDue = false
 			b.add(Item{Kind: Ping, ID: s.safeCursor()})
@@ -118,17 +132,38 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 	return b.items, more
 }
 
-// drain moves the whole queue into the batch, and returns its first event. It leaves
-// out the events of subscriptions that have ended.
+// drain moves the queue into the batch, up to maxWriteBytes, and returns its first
+// event. It leaves out the events of subscriptions that have ended. Only named
+// subscriptions count towards the limit: the plain framings send one copy of an event,
+// and rely on getting the whole queue.
 func (s *Session) drain(b *batch) (oldest *port.Event) {
 	if s.queue == nil {
 		return nil
 	}
+	written := 0
 	for i, q := range *s.queue {
-		switch {
-		case q.notice != nil:
+		if written >= maxWriteBytes {
+			*s.queue = slices.Delete(*s.queue, 0, i)
+			s.outdated = max(s.outdated-i, 0)
+			return oldest
+		}
+		if q.notice != nil {
 			b.items = append(b.items, *q.notice)
-		case q.sub.ending == nil:
+			s.queuedBytes -= noticeBytes
+			if sub := q.notice.Sub; sub != nil {
+				written += len(sub.Name)
+			}
+			if q.notice.Kind == Refused {
+				s.release(q.notice.Sub.memory())
+			}
+			continue
+		}
+		size := q.sub.size(q.event)
+		s.queuedBytes -= size
+		if q.sub.ending == nil {
+			if q.sub.Name != "" {
+				written += size
+			}
 			b.items = append(b.items, Item{Kind: Delivered, Sub: q.sub, Event: q.event})
 			q.sub.stats.EventsOut++
 			if i >= s.outdated {

@@ -25,6 +25,9 @@ func (s *Session) Caller() access.Caller { return s.lease.Caller() }
 // Unsubscribed for each subscription that this does not cover, and then Authenticated.
 // It must not run beside Subscribe. After an error, end the session.
 func (s *Session) ReplaceCaller(ctx context.Context, c access.Caller) error {
+	if err := s.reserveCredential(c.Memory()); err != nil {
+		return err
+	}
 	if err := s.lease.Replace(ctx, c); err != nil {
 		return err
 	}

@@ -22,6 +22,8 @@ type Session struct {
 	opened int64 // in Unix nanoseconds
 	// written is the number of the last batch that is known to have been written.
 	written atomic.Uint64
+	// credentialBytes is the part of reserved that is for the credential.
+	credentialBytes int
 
 	// The feed's lock guards the rest.
 	groups []*group
@@ -29,6 +31,9 @@ type Session struct {
 	count  int      // of subscriptions
 	loan   feed.Loan
 	moves  int // counts the steps of catching up in which a cursor moved
+
+	reserved int // bytes held for the client
+	closed   bool
 
 	queue       *[]queued // nil while nothing waits
 	queuedBytes int
@@ -68,6 +73,10 @@ func (h *Hub) Open(ctx context.Context, streamName string, c access.Caller, peer
 		return nil, feed.ErrUnavailable
 	}
 
+	if err := s.reserveCredential(c.Memory()); err != nil {
+		s.Close()
+		return nil, err
+	}
 	lease, err := h.opts.Guard.Open(ctx, c, s)
 	st.feed.Lock()
 	s.lease = lease
@@ -90,7 +99,7 @@ func (s *Session) Close() {
 	st := s.stream
 	st.feed.Lock()
 	defer st.feed.Unlock()
-	if _, open := st.sessions[s]; !open {
+	if s.closed {
 		return
 	}
 	s.signalled = true
@@ -101,6 +110,8 @@ func (s *Session) Close() {
 	if s.admitted {
 		st.hub.remember(s.describeClosed(), !s.forgotten)
 	}
+	s.release(s.reserved)
+	s.closed = true
 	delete(st.sessions, s)
 	delete(st.held, s)
 	st.hub.removeConnection(s.viewer.Identity)
@@ -163,6 +174,7 @@ func (s *Session) drop(sub *Subscription, why *port.Refusal) {
 	s.keepEnded(sub, why)
 	sub.stats.Subscriptions--
 	s.count--
+	s.release(sub.memory())
 	s.stream.subscriptions--
 	s.stream.index.remove(sub)
 	s.lease.Release(sub.permit)

@@ -42,11 +42,23 @@ type Request struct {
 // Subscribe authorizes the subscriptions, finds where they start, and queues their
 // Subscribed items. An error concerns them all.
 func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
+	unused := 0
+	for _, sub := range r.Subs {
+		unused += sub.memory()
+	}
+	if err := s.Reserve(unused); err != nil {
+		return err
+	}
 	defer func() {
 		for _, sub := range r.Subs {
-			if sub.permit != nil && sub.group == nil {
+			if sub.group != nil {
+				unused -= sub.memory()
+			} else if sub.permit != nil {
 				s.lease.Release(sub.permit)
 			}
+		}
+		if unused > 0 {
+			s.Release(unused)
 		}
 		if err != nil && r.AllOrNone && ctx.Err() == nil {
 			s.noteRefusedTogether(r.Subs)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/headers"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/wire"
@@ -119,20 +120,26 @@ func (h *Handler) admit(res *response, r *http.Request, peer session.Peer) (*req
 		return nil, err
 	}
 	var why *port.Refusal
-	if req.Query, why = wire.ParseQuery(r.URL.RawQuery); why != nil {
+	if req.Query, why = wire.ParseQuery(r.URL.RawQuery, h.hub.MaxSubscriptions()); why != nil {
 		return nil, access.RefuseAs(caller.Identity, why)
 	}
 	res.client = req.Client
+	if !res.kiosk && lastErr != nil {
+		return nil, access.RefuseAs(caller.Identity, lastErr)
+	}
+	if res.session, err = h.hub.Open(r.Context(), req.Stream(h.hub), caller, peer, res.wake); err != nil {
+		return nil, err
+	}
+	// The header lives as long as the response, so from now on the session counts it.
+	if err := res.session.Reserve(headers.Size(r)); err != nil {
+		return nil, err
+	}
+	headers.Release(r)
 	if res.kiosk {
-		req.identifiers, err = h.readIdentifiers(r)
-	} else if err = lastErr; last != nil {
+		return req, h.readIdentifiers(req, r, res.session)
+	}
+	if last != nil {
 		req.Resume(*last)
-	}
-	if err != nil {
-		return nil, access.RefuseAs(caller.Identity, err)
-	}
-	if res.session, err = h.hub.Open(r.Context(), req.Stream(h.hub), caller, peer, res.wake); err != nil || res.kiosk {
-		return req, err
 	}
 	subscriptions, err := req.PlainRequest(req.asked)
 	if err != nil {

@@ -1,56 +1,99 @@
 package sse
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
-const (
-	// spareIdentifiers beyond limits.max_subscriptions are rejected one by one, as on a
-	// socket. Each may cost a call to the app, so more than that refuse the request.
-	spareIdentifiers = 100
-	// bytesPerIdentifier is the room that a body has for each, on average.
-	bytesPerIdentifier = 1 << 10
-)
+// bytesPerIdentifier is the room that a body has for each identifier, on average.
+const bytesPerIdentifier = 1 << 10
 
 // request is what the client asked for.
 type request struct {
 	wire.Query
 	identifiers []string // of a POST
+	reserved    int      // the bytes that the session counts for them
 	asked       time.Time
 }
 
-func (h *Handler) readIdentifiers(r *http.Request) (identifiers []string, _ error) {
-	most := h.hub.MaxSubscriptions() + spareIdentifiers
+// reservingReader has a session count each byte that is read.
+type reservingReader struct {
+	body     io.Reader
+	session  *session.Session
+	reserved int
+}
+
+func (r *reservingReader) Read(b []byte) (int, error) {
+	n, err := r.body.Read(b)
+	if err := r.session.Reserve(n); err != nil {
+		return 0, err
+	}
+	r.reserved += n
+	return n, err
+}
+
+// readIdentifiers gives req the identifiers in the body, which s counts until they are subscribed.
+func (h *Handler) readIdentifiers(req *request, r *http.Request, s *session.Session) (err error) {
+	most := h.hub.MaxSubscriptions() + wire.SpareSubscriptions
 	limit := int64(h.opts.MaxIdentifierBytes + most*bytesPerIdentifier)
-	err := json.UnmarshalRead(http.MaxBytesReader(nil, r.Body, limit), &identifiers)
+	body := &reservingReader{body: http.MaxBytesReader(nil, r.Body, limit), session: s}
+	if req.identifiers, err = h.decodeIdentifiers(jsontext.NewDecoder(body), most); err == nil {
+		req.reserved = body.reserved
+		return nil
+	}
+	s.Release(body.reserved)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, port.Refuse(port.TooLarge, "the body is over %d bytes, which is the room for limits.max_subscriptions (%d)", limit, h.hub.MaxSubscriptions())
+		return port.Refuse(port.TooLarge, "the body is over %d bytes, which is the room for limits.max_subscriptions (%d)", limit, h.hub.MaxSubscriptions())
 	}
-	if err != nil || identifiers == nil {
-		return nil, port.Refuse(port.Invalid, "the body must be a JSON array of identifiers, each of them a string")
+	if why, refused := errors.AsType[*port.Refusal](err); refused {
+		return why
 	}
-	if len(identifiers) > most {
-		return nil, port.Refuse(port.TooLarge, "the body has %d identifiers, far over limits.max_subscriptions (%d)", len(identifiers), h.hub.MaxSubscriptions())
+	return errNotIdentifiers
+}
+
+var errNotIdentifiers = port.Refuse(port.Invalid, "the body must be a JSON array of identifiers, each of them a string")
+
+// decodeIdentifiers reads one at a time, so that many tiny ones are refused before they take memory.
+func (h *Handler) decodeIdentifiers(dec *jsontext.Decoder, most int) (identifiers []string, _ error) {
+	if token, err := dec.ReadToken(); err != nil || token.Kind() != '[' {
+		return nil, cmp.Or[error](err, errNotIdentifiers)
 	}
-	for _, identifier := range identifiers {
-		if len(identifier) > h.opts.MaxIdentifierBytes {
+	for dec.PeekKind() == '"' {
+		token, err := dec.ReadToken()
+		if err != nil {
+			return nil, err
+		}
+		identifier := token.String()
+		switch {
+		case len(identifiers) == most:
+			return nil, port.Refuse(port.TooLarge, "the body has over %d identifiers, far over limits.max_subscriptions (%d)", most, h.hub.MaxSubscriptions())
+		case len(identifier) > h.opts.MaxIdentifierBytes:
 			return nil, port.Refuse(port.TooLarge, "an identifier is over limits.max_frame_bytes (%d)", h.opts.MaxIdentifierBytes)
 		}
+		identifiers = append(identifiers, identifier)
+	}
+	if token, err := dec.ReadToken(); err != nil || token.Kind() != ']' {
+		return nil, cmp.Or[error](err, errNotIdentifiers)
+	}
+	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
+		return nil, cmp.Or[error](err, errNotIdentifiers)
 	}
 	return identifiers, nil
 }
 
 // subscribe starts the URL's subscriptions, and then those of the body in order.
 func (req *request) subscribe(ctx context.Context, s *session.Session) error {
+	defer s.Release(req.reserved)
 	inURL := req.KioskRequest(s, req.asked)
 	if err := s.Subscribe(ctx, inURL); err != nil {
 		return err

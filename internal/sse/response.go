@@ -104,12 +104,13 @@ func (res *response) send() bool {
 		res.session.NoteEnd(last.Why)
 		mem.buf = res.appendEnd(mem.buf, last.Why, last.ID)
 	}
+	parts := wire.Detach(mem.buf, 0, items)
 	clear(items)
 	mem.items = items
-	err := res.write(mem.buf)
 	if cap(mem.buf) <= maxKeptBuffer {
 		scratches.Put(mem)
 	}
+	err := res.write(parts...)
 	if !ended && err == nil {
 		res.session.Wrote()
 	}
@@ -120,12 +121,15 @@ func (res *response) send() bool {
 	return !ended && err == nil
 }
 
-// write sends b at once. The router's writer sets a deadline for each part of it.
-func (res *response) write(b []byte) error {
-	if len(b) == 0 {
+// write sends the parts at once. The router's writer renews the deadline as they are taken.
+func (res *response) write(parts ...[]byte) error {
+	if len(parts) == 0 {
 		return nil
 	}
-	_, err := res.w.Write(b)
+	var err error
+	for ; len(parts) > 0 && err == nil; parts = parts[1:] {
+		_, err = res.w.Write(parts[0])
+	}
 	if err == nil {
 		err = res.control.Flush()
 		res.handler.noteFailure(err)

@@ -13,7 +13,7 @@ func FuzzQuery(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, raw string) {
-		q, why := ParseQuery(raw)
+		q, why := ParseQuery(raw, 1000)
 		if why != nil {
 			return
 		}

@@ -14,7 +14,12 @@ import (
 	"github.com/jetbridge/jetbridge/internal/session"
 )
 
-const defaultPing = 30 * time.Second
+const (
+	defaultPing = 30 * time.Second
+	// SpareSubscriptions is how many a request may have beyond the limit, for the Kiosk
+	// framing to reject one by one. Each may cost a call to the app, so more refuse the request.
+	SpareSubscriptions = 100
+)
 
 // Query is what a connection's URL asks for.
 type Query struct {
@@ -42,7 +47,7 @@ type target struct {
 }
 
 // ParseQuery fails for what concerns the whole connection in either framing.
-func ParseQuery(raw string) (Query, *port.Refusal) {
+func ParseQuery(raw string, maxSubscriptions int) (Query, *port.Refusal) {
 	q := Query{Ping: defaultPing}
 	values, err := port.ParseQuery(raw)
 	if err != nil {
@@ -66,8 +71,8 @@ func ParseQuery(raw string) (Query, *port.Refusal) {
 	}
 	seen := map[target]bool{}
 	for _, list := range values["topic"] {
-		// A copy, or a subscription would keep the whole request line alive.
-		for text := range strings.SplitSeq(strings.Clone(list), ",") {
+		for text := range strings.SplitSeq(list, ",") {
+			text = strings.Clone(text) // or a subscription would keep the whole request line alive
 			t := target{topic: text}
 			if i := strings.IndexAny(text, ":."); i >= 0 {
 				t = target{topic: text[:i], subject: text[i+1:], hasSubject: true}
@@ -75,6 +80,9 @@ func ParseQuery(raw string) (Query, *port.Refusal) {
 			if !seen[t] {
 				seen[t] = true
 				q.topics = append(q.topics, t)
+			}
+			if len(q.topics)-SpareSubscriptions > maxSubscriptions {
+				return q, port.Refuse(port.TooLarge, "the URL has more subscriptions than limits.max_subscriptions (%d)", maxSubscriptions)
 			}
 		}
 	}

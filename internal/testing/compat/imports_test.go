@@ -21,7 +21,7 @@ var layers = [][]string{
 		"jetstream", "ws", "internal/sse", "internal/auth", "internal/grants", "internal/state", "internal/publish",
 		"internal/httpapi", "internal/console", "internal/metrics", "internal/natsd", "internal/relay", "internal/support",
 	},
-	{"internal/natsio", "internal/wire", "internal/outbox"},
+	{"internal/natsio", "internal/wire", "internal/headers", "internal/outbox"},
 	{"bridge"},
 	{"internal/session"},
 	{"internal/feed", "internal/access"},

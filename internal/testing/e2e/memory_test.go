@@ -1,0 +1,234 @@
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
+)
+
+// underLoad starts a bridge with a NATS of its own, as in the manual's pod. When the
+// test ends, it checks the bridge's peak memory. JETBRIDGE_MEMORY turns these tests on,
+// and JETBRIDGE_MEMORY_BINARY has them measure another build.
+func underLoad(t *testing.T, settings string) *rig.Bridge {
+	t.Helper()
+	if os.Getenv("JETBRIDGE_MEMORY") == "" {
+		t.Skip("set JETBRIDGE_MEMORY=1 to run the loads that need hundreds of MiB")
+	}
+	b := rig.NewBridge(t, rig.StartNATS(t).URL, settings)
+	if b.Args[0] = os.Getenv("JETBRIDGE_MEMORY_BINARY"); b.Args[0] == "" {
+		b.WithoutRace()
+	}
+	b.Start()
+	t.Cleanup(func() {
+		peak := peakMemory(t, b)
+		if t.Logf("peak memory: %d MiB", peak); peak >= 300 {
+			t.Errorf("the bridge took %d MiB, want under 300", peak)
+		}
+	})
+	return b
+}
+
+func atOnce(n int, f func(i int)) {
+	var all sync.WaitGroup
+	for i := range n {
+		all.Go(func() { f(i) })
+	}
+	all.Wait()
+}
+
+// manyTopics is a query of about size bytes, with distinct subjects of orders.
+func manyTopics(size int) string {
+	query := []byte("topic=orders")
+	for i := 0; len(query) < size; i++ {
+		query = fmt.Appendf(query, ",orders:%x", i)
+	}
+	return string(query)
+}
+
+// readToEnd reads until the socket closes or falls silent, and returns the last thing that it said.
+func readToEnd(s *rig.Socket, silence time.Duration) (last string) {
+	for {
+		_ = s.Conn.SetReadDeadline(time.Now().Add(silence))
+		_, frame, err := s.Conn.ReadMessage()
+		if err != nil {
+			return last
+		}
+		last = string(frame)
+	}
+}
+
+// sendRaw writes text on a new connection, from any goroutine, and leaves that open.
+func sendRaw(t *testing.T, b *rig.Bridge, text string) net.Conn {
+	conn := orPanic(net.Dial("tcp", b.Address))
+	t.Cleanup(func() { conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(rig.Patience))
+	_, _ = io.WriteString(conn, text) // A refusal may cut it short.
+	return conn
+}
+
+// answerOn reads an HTTP answer, or returns the zero one if none comes in time.
+func answerOn(conn net.Conn, patience time.Duration) rig.Response {
+	_ = conn.SetReadDeadline(time.Now().Add(patience))
+	res, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		return rig.Response{}
+	}
+	defer res.Body.Close()
+	body, _ := io.ReadAll(res.Body)
+	return rig.Response{Status: res.StatusCode, Header: res.Header, Body: string(body)}
+}
+
+func TestMemoryUnderLongURLs(t *testing.T) {
+	b, query := underLoad(t, rig.Orders), manyTopics(900_000)
+	atOnce(10, func(int) {
+		s := orPanic(b.TryDial(query, subprotocol, rig.Kiosk))
+		if last := readToEnd(s, 3*time.Second); !strings.Contains(last, "limits.max_subscriptions") {
+			t.Errorf("the last frame is %.200s", last)
+		}
+	})
+}
+
+func TestMemoryUnderUnfinishedHeaders(t *testing.T) {
+	var lines strings.Builder
+	for i := 0; lines.Len() < 1_000_000; i++ {
+		fmt.Fprintf(&lines, "%x:\r\n", i)
+	}
+	for name, header := range map[string]string{"one line": "X: " + strings.Repeat("x", 1_000_000), "many lines": lines.String()} {
+		t.Run(name, func(t *testing.T) {
+			b, start := underLoad(t, rig.Orders), "GET /events HTTP/1.1\r\nHost: a\r\n"+header
+			connections := 500
+			if name == "many lines" {
+				connections = 100 // each of which would take over 10 MiB
+			}
+			answers := make([]rig.Response, connections)
+			atOnce(connections, func(i int) { answers[i] = answerOn(sendRaw(t, b, start), 2*time.Second) })
+			refused := 0
+			for _, answer := range answers {
+				if strings.Contains(answer.Body, "the limit of") {
+					refused++
+				}
+			}
+			if refused < connections*9/10 {
+				t.Errorf("%d of %d were told of a limit", refused, connections)
+			}
+			subscribedTo(b, "orders", "Cookie", "c="+strings.Repeat("x", 120<<10))
+		})
+	}
+}
+
+func TestMemoryUnderIdleConnectionsWithLongURLs(t *testing.T) {
+	b := underLoad(t, rig.Orders)
+	request := "GET /healthz?" + strings.Repeat("x", 900_000) + " HTTP/1.1\r\nHost: a\r\n\r\n"
+	for range 400 {
+		if answer := answerOn(sendRaw(t, b, request), rig.Patience); answer.Status != http.StatusOK {
+			t.Fatalf("got %d %s", answer.Status, answer.Body)
+		}
+	}
+}
+
+func TestMemoryUnderLongIdentifiers(t *testing.T) {
+	b, padding := underLoad(t, rig.Orders), strings.Repeat("x", 16_000)
+	lasts := make([]string, 10)
+	atOnce(10, func(n int) {
+		s := orPanic(b.TryDial("", subprotocol, rig.Kiosk))
+		var sending sync.WaitGroup
+		defer sending.Wait()
+		sending.Go(func() {
+			for i := range 1000 {
+				identifier := fmt.Sprintf(`{"channel":"KioskEvents","topic":"orders","n":%d,"x":"%s"}`, i, padding)
+				if s.Conn.WriteMessage(websocket.TextMessage, []byte(rig.Command("subscribe", identifier))) != nil {
+					return
+				}
+			}
+		})
+		lasts[n] = readToEnd(s, 3*time.Second)
+	})
+	if !strings.Contains(strings.Join(lasts, ""), "limits.max_client_bytes") {
+		t.Error("no socket was told of the limit")
+	}
+	subscribedTo(b, "orders")
+}
+
+func TestMemoryUnderLargeArrays(t *testing.T) {
+	b := underLoad(t, rig.Orders)
+	array := "[" + strings.Repeat(changeOf(8000)+",", 999) + changeOf(8000) + "]"
+	atOnce(40, func(int) {
+		if r, err := b.Try("POST", "/publish/orders", array, asBearer(b.Key)...); err != nil || r.Status != http.StatusOK {
+			t.Errorf("got %d %.200s (%v)", r.Status, r.Body, err)
+		}
+	})
+	b.WaitMetric("jetbridge_position", 40_000)
+}
+
+func TestMemoryUnderLargeCookies(t *testing.T) {
+	app := startCookieApp(t)
+	b := underLoad(t, accessSettings(app.setting()))
+	cookie := "c=" + strings.Repeat("x", 120<<10)
+	app.change(func() { app.sessions[cookie] = members{"identity": "ann"} })
+	app.change(func() { app.sessions[cookie+"2"] = members{"identity": "bob"} })
+	app.change(func() { app.sessions[cookie+"3"] = members{"identity": "cy"} })
+	for round, cookie := range []string{cookie, cookie + "2", cookie + "3"} {
+		for wave := range 2 {
+			atOnce(500, func(int) {
+				f, err := orPanic(b.TryDial("topic=news", "Cookie", cookie)).Read(rig.Patience)
+				first := round+wave == 0
+				if f.Type != "subscribed" && (first || !strings.Contains(f.Reason, "limits.max_client_bytes")) {
+					t.Errorf("got %.200s (%v)", f.Raw, err)
+				}
+			})
+		}
+	}
+	subscribedTo(b, "news", app.signIn(members{"identity": "dee"})...)
+}
+
+func TestMemoryUnderStalledReadersOfLargeEvents(t *testing.T) {
+	b := underLoad(t, rig.Orders)
+	for range 800 {
+		stalledReader(t, b, "")
+	}
+	for range 4 {
+		b.Publish("orders", changeOf(512<<10))
+	}
+	s := b.Dial("topic=orders&since=0")
+	s.Expect("subscribed")
+	s.ExpectEvents(1, 2, 3, 4)
+	b.WaitMetric("jetbridge_catching_up", 800)
+}
+
+func TestMemoryUnderUnfinishedIdentifierLists(t *testing.T) {
+	b := underLoad(t, rig.Orders)
+	start := "POST /events HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\nContent-Length: 1100000\r\n\r\n[" + strings.Repeat(textOf(1000)+",", 1000)
+	answers := make([]string, 400)
+	atOnce(len(answers), func(i int) { answers[i] = answerOn(sendRaw(t, b, start), 2*time.Second).Body })
+	if !strings.Contains(strings.Join(answers, ""), "limits.max_client_bytes") {
+		t.Error("no request was told of the limit")
+	}
+}
+
+func TestALongURLCostsTheAppNoQuestions(t *testing.T) {
+	t.Parallel()
+	app := startCookieApp(t)
+	b := rig.NewBridge(t, "", accessSettings(app.setting()))
+	if other := os.Getenv("JETBRIDGE_MEMORY_BINARY"); other != "" {
+		b.Args[0] = other
+	}
+	b.Start()
+	s := b.DialKiosk(manyTopics(40_000), app.signIn(members{"identity": "ann"})...)
+	if last := readToEnd(s, 2*time.Second); !strings.Contains(last, "invalid_request") || !strings.Contains(last, "limits.max_subscriptions") {
+		t.Errorf("the last frame is %.200s", last)
+	}
+	if calls := b.Metric("jetbridge_callback_seconds_count"); calls != 1 {
+		t.Errorf("the app was asked %v times, want only once, for the cookie", calls)
+	}
+}

@@ -1,0 +1,52 @@
+package ws
+
+import (
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// errNoPong ends the session of a client that has vanished, or does not answer pings.
+var errNoPong = port.Refuse(port.Unavailable, "no ping was answered within limits.pong_timeout")
+
+// startPings pings as often as the client asked, and at least twice within the pong
+// timeout. The caller holds s.mu.
+func (s *socket) startPings(asked time.Duration) {
+	every := max(min(asked, s.handler.opts.PongTimeout/2), time.Millisecond)
+	s.pings = time.AfterFunc(every, func() { s.ping(every) })
+}
+
+// ping sends the next ping, unless the first unanswered one is as old as the pong timeout.
+func (s *socket) ping(every time.Duration) {
+	s.mu.Lock()
+	if s.ctx.Err() != nil {
+		s.mu.Unlock()
+		return
+	}
+	s.pings.Reset(every)
+	if s.unanswered.Load() > 0 && s.hasExcuse() {
+		s.unanswered.Store(0)
+	}
+	s.mu.Unlock()
+
+	if silence := time.Duration(s.unanswered.Add(1)-1) * every; silence < s.handler.opts.PongTimeout {
+		s.session.Ping()
+		return
+	}
+	s.handler.hub.CountPongTimeout()
+	s.end(errNoPong)
+}
+
+// heard notes a frame from the client. Any frame shows that it is alive.
+func (s *socket) heard() { s.unanswered.Store(0) }
+
+// hasExcuse reports whether a client that is alive could not have been heard: the ping
+// is behind a backlog that the client is taking, or the socket is not being read. The
+// caller holds s.mu.
+func (s *socket) hasExcuse() bool {
+	acked, waiting := kernelBacklog(s.net)
+	taking := s.hadBacklog && acked != s.acked
+	s.acked, s.hadBacklog = acked, waiting
+	// The write timeout ends a blocked write that makes no progress.
+	return taking || s.blocked != nil || s.kiosk && s.commands.paused.Load()
+}
