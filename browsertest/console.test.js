@@ -135,3 +135,28 @@ test("the charts show the activity from before the page was opened", async (t) =
   // Each line touches the top of its chart at the peak.
   for (const chart of ["rate", "connections", "lag"]) assert.match(await page.locator(`#chart-${chart}`).getAttribute("d"), /,0\.0/);
 });
+
+test("with several streams, the figures, the charts and the tail follow the chosen topic's", async (t) => {
+  const bridge = await serve(t, { console: true, streams: [{ name: "AUDIT", max_age: "30d" }], topics: [ORDERS, { ...ORDERS, name: "audit", stream: "AUDIT" }] });
+  for (const topic of ["orders", "audit"]) await bridge.nats(`${topic}.a`, `bad for ${topic} ${"x".repeat(20_000)} end of ${topic}`);
+  await bridge.publish("audit/a", insert("first"), insert("second"));
+  const page = await openConsole(t, bridge, "#topic=orders");
+  await signIn(page, { key: API_KEY });
+  await says(page, "#stats", /Head of JETBRIDGE11 message.*3 days/s);
+
+  await page.getByRole("radio", { name: "audit" }).check();
+  await says(page, "#stats", /Head of AUDIT33 messages.*30 days/s);
+  await shows(page, "#tail-rows .key", ["second", "first"]);
+  await eventually(async () => {
+    await bridge.publish("audit/a", insert("live"));
+    assert.match(await page.locator("#peak-lag").textContent(), /^peak/);
+  });
+  await page.getByRole("radio", { name: "orders" }).check();
+  await says(page, "#peak-lag", /^none/);
+
+  await tab(page, "Rejected");
+  await shows(page, "#rejected-rows .id", ["AUDIT 1", "JETBRIDGE 1"]);
+  await says(page, "#rejected-searched", /All streams were searched/);
+  await page.locator("#rejected-rows summary").first().click();
+  await says(page, "#rejected-rows pre", /end of audit$/);
+});

@@ -8,6 +8,7 @@ import { reader } from "./reader.js";
 
 /**
  * @typedef {object} Rejected
+ * @property {string} stream
  * @property {number} id
  * @property {string} nats_subject
  * @property {string} reason
@@ -16,8 +17,13 @@ import { reader } from "./reader.js";
  * @property {number} [body_bytes] The size of the whole body, if this is only its start.
  */
 
+/**
+ * How far one stream has been searched below the end of its list.
+ * @typedef {{ found: Rejected[], listEnd?: number, from?: number, more: boolean, busy?: boolean, problem?: string }} Search
+ */
+
 const POLL_MS = 2000;
-/** The length at which the bridge's list starts to drop its oldest entries. */
+/** The length at which a stream's list starts to drop its oldest entries. */
 const MAX_LISTED = 1000;
 
 /**
@@ -40,7 +46,7 @@ function detail(message) {
   if (message.body_bytes) {
     const notice = element("p", { className: "notice" }, `This is only the start of ${bytes(message.body_bytes)}.`);
     box.prepend(notice);
-    call(`admin/rejected/${message.id}`).then((whole) => {
+    call(`admin/rejected/${message.id}?stream=${message.stream}`).then((whole) => {
       box.replaceChildren(markedBody(whole));
       showFault();
     }, (error) => notice.append(` ${sentence(error)}`));
@@ -48,77 +54,90 @@ function detail(message) {
   return [box];
 }
 
+/** @param {Search} search */
+function describeSearch({ problem, busy, more, from }) {
+  if (problem) return `Cannot search for older ones. ${problem}`;
+  if (busy) return "Searching the stream…";
+  if (!more) return "The whole stream was searched.";
+  return from ? `Messages before id ${from} were not searched.` : "Only the latest are listed.";
+}
+
+/** @param {Rejected} message */
+const key = ({ stream, id }) => `${stream}.${id}`;
+
 /** @param {AbortSignal} signal */
 export function showRejected(signal) {
   /** @type {Rejected[]} Newest first. */
   let listed = [];
-  /** @type {{ found: Rejected[], from?: number, more: boolean, busy?: boolean, problem?: string }} */
-  let search = { found: [], more: true };
+  /** @type {Map<string, Search>} By stream. */
+  const searches = new Map();
   let problem = "";
-
-  function describeSearch() {
-    if (search.problem) return `Cannot search for older ones. ${search.problem}`;
-    if (search.busy) return "Searching the stream…";
-    if (!search.more) return "The whole stream was searched.";
-    return search.from ? `Messages before id ${search.from} were not searched.` : "Only the latest are listed.";
-  }
+  const unfinished = () => [...searches].filter(([, { more }]) => more);
 
   const redraw = browse("rejected", {
     nouns: ["rejected message", "rejected messages"],
-    items: () => [...listed, ...search.found].reverse(),
-    key: ({ id }) => String(id),
-    text: ({ id, nats_subject, reason, body = "" }) => `${id} ${nats_subject} ${reason} ${body}`,
-    summary: ({ id, nats_subject, reason, body = "" }) => [
-      span("line", span("name", span("subject", clip(nats_subject))), span("id quiet", String(id))),
+    items: () => [...listed, ...[...searches.values()].flatMap(({ found }) => found)].reverse(),
+    key,
+    text: ({ stream, id, nats_subject, reason, body = "" }) => `${stream} ${id} ${nats_subject} ${reason} ${body}`,
+    summary: ({ stream, id, nats_subject, reason, body = "" }) => [
+      span("line", span("name", span("subject", clip(nats_subject))), span("id quiet", searches.size > 1 ? `${stream} ${id}` : String(id))),
       span("reason", reason),
       span("line quiet", span("preview", clip(body))),
     ],
     detail,
     onDraw() {
-      byId("rejected-searched").textContent = problem ? "" : describeSearch();
-      enable("rejected-search", search.more && !search.busy && !problem);
+      const several = unfinished().map(([stream, search]) => `${stream}: ${describeSearch(search)}`).join(" ") || "All streams were searched.";
+      byId("rejected-searched").textContent = searches.size > 1 ? several : [...searches.values()].map(describeSearch).join("");
+      enable("rejected-search", unfinished().some(([, { busy }]) => !busy));
     },
     whyEmpty() {
       if (problem) return ["Cannot list rejected messages", problem];
-      return [search.more ? "None found so far" : "The stream holds no rejected message", "A message that NATS stored but that failed validation is listed here, with the reason."];
+      const title = !searches.size || unfinished().length ? "None found so far" : "No retained message was rejected";
+      return [title, "A message that NATS stored but that failed validation is listed here, with the reason."];
     },
   }, signal);
 
-  async function searchOlder() {
-    const mine = Object.assign(search, { busy: true, problem: "" });
+  /** @type {(stream: string, search: Search) => Promise<void>} */
+  async function searchOlder(stream, search) {
+    Object.assign(search, { busy: true, problem: "" });
     redraw();
     try {
-      const { rejected, from, more } = await call(`admin/rejected/older${mine.from ? `?before=${mine.from}` : ""}`);
-      Object.assign(mine, { found: [...mine.found, ...rejected], from, more });
+      const { rejected, from, more } = await call(`admin/rejected/older?stream=${stream}${search.from ? `&before=${search.from}` : ""}`);
+      Object.assign(search, { found: [...search.found, ...rejected], from, more });
     } catch (error) {
-      mine.problem = sentence(error);
+      search.problem = sentence(error);
     }
-    mine.busy = false;
+    search.busy = false;
     redraw();
   }
 
   async function refresh() {
     try {
-      /** @type {{ rejected: Rejected[] }} */
-      const { rejected } = await call("admin/rejected");
-      const full = rejected.length >= MAX_LISTED;
-      // The list has moved on, so what was found below its old end no longer joins it.
-      if (full && rejected.at(-1)?.id !== listed.at(-1)?.id) search = { found: [], more: true };
+      /** @type {[{ rejected: Rejected[] }, { streams: { name: string }[] }]} */
+      const [{ rejected }, { streams }] = await Promise.all([call("admin/rejected"), call("admin/status")]);
       // A message keeps its object, and so its row.
-      const known = new Map(listed.map((message) => [`${message.id} ${message.reason}`, message]));
-      listed = rejected.map((message) => known.get(`${message.id} ${message.reason}`) ?? message);
+      const known = new Map(listed.map((message) => [key(message) + message.reason, message]));
+      listed = rejected.map((message) => known.get(key(message) + message.reason) ?? message);
       problem = "";
-      if (!full && !search.from && !search.busy && !search.problem) searchOlder();
+      for (const { name } of streams) {
+        const own = listed.filter(({ stream }) => stream === name);
+        // Once a full list moves on, what was found below its old end no longer joins it.
+        const listEnd = own.length >= MAX_LISTED ? own.at(-1)?.id : undefined;
+        if (searches.has(name) && searches.get(name)?.listEnd === listEnd) continue;
+        const search = { found: [], listEnd, more: true };
+        searches.set(name, search);
+        if (!listEnd) searchOlder(name, search);
+      }
     } catch (error) {
       listed = [];
-      search = { found: [], more: true };
+      searches.clear();
       problem = sentence(error);
     }
     redraw();
   }
 
-  onPress("rejected-search", searchOlder, signal);
+  onPress("rejected-search", () => unfinished().forEach(([stream, search]) => search.busy || searchOlder(stream, search)), signal);
   // The list of a bridge that has restarted ends somewhere else.
-  reader.addEventListener("open", () => (search = { found: [], more: true }), { signal });
+  reader.addEventListener("open", () => searches.clear(), { signal });
   poll(refresh, POLL_MS, signal);
 }

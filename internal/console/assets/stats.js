@@ -26,8 +26,11 @@ function outboxTrouble(outbox) {
 
 /** @type {(status: any, activity: any) => void} */
 function draw(status, activity) {
-  const name = status.topics.find((/** @type {any} */ topic) => topic.name === chosen.topic)?.stream;
-  const stream = status.streams?.find((/** @type {any} */ each) => each.name === name) ?? status;
+  /** @type {{ topics: { name: string, stream: string }[], streams: any[] }} */
+  const { topics, streams } = status;
+  const stream = streams.find(({ name }) => name === topics.find((topic) => topic.name === chosen.topic)?.stream) ?? streams[0];
+  const points = activity.streams[stream.name] ?? [];
+  const alone = streams.length === 1;
   const [retention = "Unlimited", ...limits] = [
     stream.max_age_seconds > 0 && duration(stream.max_age_seconds),
     stream.max_bytes > 0 && bytes(stream.max_bytes),
@@ -39,13 +42,17 @@ function draw(status, activity) {
     first: stream.messages ? `from id ${stream.first_id}` : "",
     retention,
     limits: limits.length ? `or ${limits.join(", or ")}` : "no other limit",
-    connections: number(stream.connections),
-    subscriptions: count(stream.subscriptions, "subscription"),
+    stream: alone ? "" : ` of ${stream.name}`,
+    // Only the bridge's totals are as fresh as this request. A stream's share comes from the last point.
+    connections: number(alone ? status.connections : points.at(-1)?.connections ?? 0),
+    subscriptions: alone ? `${count(status.subscriptions, "subscription")}, ` : "",
   });
-  drawCharts(activity.streams[name] ?? Object.values(activity.streams)[0] ?? []);
+  drawCharts(points);
   say("version", status.version);
   say("rejected-total", status.rejected ? number(status.rejected) : "");
-  say("trouble", status.ready ? outboxTrouble(status.outbox) : "The bridge is not ready: it has lost the stream, or is shutting down.", "warn");
+  const lost = streams.filter(({ ready }) => !ready).map(({ name, detail }) => `The bridge cannot follow the stream ${name}. ${sentence(detail)}`);
+  const trouble = status.ready ? outboxTrouble(status.outbox) : "The bridge is not ready. /readyz gives the cause.";
+  say("trouble", [...lost, trouble].join(" ").trim(), "warn");
 }
 
 /** Returns the first topic of the settings, if the API key allows. /schema has them only sorted by name. */
