@@ -1,6 +1,6 @@
 // What the page shows is kept in its URL, so that a link shows the same to someone else.
 
-const EMPTY = { topic: "", subject: "", since: "", view: "", search: "", open: "" };
+const EMPTY = { topic: "", subject: "", since: "", view: "", search: "", identity: "", open: "" };
 
 /** `open` is the key of the view's open row. */
 export const chosen = { ...EMPTY };
@@ -10,13 +10,16 @@ function read() {
   Object.assign(chosen, Object.fromEntries(Object.keys(EMPTY).map((name) => [name, linked.get(name) ?? ""])));
 }
 
+/** @param {Partial<typeof EMPTY>} changes */
+export const linkTo = (changes) => `#${new URLSearchParams(Object.entries({ ...chosen, ...changes }).filter(([, value]) => value))}`;
+
 /**
  * Changes the URL. With `step`, the Back button undoes the change.
  * @type {(changes: Partial<typeof EMPTY>, options?: { step?: boolean }) => void}
  */
 export function choose(changes, { step = false } = {}) {
   Object.assign(chosen, changes);
-  const hash = `#${new URLSearchParams(Object.entries(chosen).filter(([, value]) => value))}`;
+  const hash = linkTo({});
   if (hash !== location.hash) history[step ? "pushState" : "replaceState"](null, "", hash);
 }
 

@@ -4,6 +4,7 @@ import { choose, chosen, onNavigate } from "./address.js";
 import { poll } from "./api.js";
 import { byId, explain, field } from "./dom.js";
 import { clip } from "./format.js";
+import { showIdentity } from "./identity.js";
 import { aimPublish } from "./publish.js";
 import { advise, identity, reader, signIn } from "./reader.js";
 import { showRejected } from "./rejected.js";
@@ -12,7 +13,7 @@ import { firstTopic, showStats } from "./stats.js";
 import { showTail } from "./tail.js";
 import { loadTopics, markTopic, topics } from "./topics.js";
 
-const VIEWS = ["tail", "state", "rejected"];
+const VIEWS = ["tail", "state", "rejected", "identity"];
 const TOPICS_POLL_MS = 5000;
 
 /** @type {Map<string, { inputs: string, controller: AbortController }>} */
@@ -60,8 +61,9 @@ function render() {
   run("publish", [topic, subject], () => aimPublish(topic, subject));
   // The tail runs behind the other views too, so that a look at them misses nothing.
   run("tail", [topic, subject, since, identity()], (signal) => topic && showTail(filter, since, signal));
-  run("view", [view, ofTopic && [topic, subject], signIns], (signal) => {
+  run("view", [view, view !== "rejected" && [topic, subject], chosen.identity, signIns], (signal) => {
     if (view === "rejected") showRejected(signal);
+    if (view === "identity") showIdentity(chosen.identity, topic?.name ?? "");
     try {
       if (view === "state" && topic) showState(filter, signal);
     } catch (error) {
@@ -89,7 +91,8 @@ async function refreshTopics() {
 
 function followLink() {
   for (const name of /** @type {const} */ (["subject", "since", "search"])) field(name).value = chosen[name];
-  stop("tail", "view");
+  field("who").value = chosen.identity;
+  stop("view", ...(chosen.view === "tail" || !chosen.view ? ["tail"] : []));
   render();
   refreshTopics();
 }
@@ -112,7 +115,8 @@ byId("filter").addEventListener("submit", (event) => {
   event.preventDefault();
   if (chosen.view === "rejected") return;
   stop(chosen.view === "tail" ? "tail" : "view");
-  go({ subject: field("subject").value.trim(), since: field("since").value.trim() });
+  if (chosen.view === "identity") go({ identity: field("who").value.trim() });
+  else go({ subject: field("subject").value.trim(), since: field("since").value.trim() });
 });
 
 signIn();

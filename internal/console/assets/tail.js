@@ -4,6 +4,7 @@
 /** @import { Data } from "./json.js" */
 
 import { choose, chosen } from "./address.js";
+import { deliveryForm } from "./delivery.js";
 import { MAX_ROWS, byId, enable, explain, onPress, paced, say } from "./dom.js";
 import { EVENT_ROW } from "./event.js";
 import { count, number, sentence } from "./format.js";
@@ -13,7 +14,10 @@ import { Rows } from "./rows.js";
 /** @type {(filter: Filter, since: string, signal: AbortSignal) => void} */
 export function showTail(filter, since, signal) {
   const name = filter.subject ? `${filter.topic}:${filter.subject}` : filter.topic;
-  const rows = new Rows("tail-rows", EVENT_ROW, () => draw(), signal);
+  const rows = new Rows("tail-rows", {
+    ...EVENT_ROW,
+    detail: (event) => [...EVENT_ROW.detail(event), deliveryForm({ topic: event.topic, id: String(event.id), epoch: cursor.epoch ?? "" })],
+  }, () => draw(), signal);
   const redraw = paced(draw, signal);
   /** @type {Event<Data>[]} The newest events, oldest first. */
   let latest = [];
