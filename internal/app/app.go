@@ -102,6 +102,7 @@ func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
 	if err := a.mountState(); err != nil {
 		return nil, err
 	}
+	a.mountErase()
 	return a, nil
 }
 

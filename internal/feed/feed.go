@@ -154,7 +154,10 @@ func (f *Feed) Position() port.Position {
 func (f *Feed) KnownHead() uint64 { return f.generation.last }
 
 // Rejected lists the latest rejected messages, newest first.
-func (f *Feed) Rejected() []port.Rejected { return f.rejected.newestFirst() }
+func (f *Feed) Rejected() []port.Rejected {
+	f.checkAfterStall()
+	return f.rejected.newestFirst()
+}
 
 // Stats returns the figures that concern the stream. Those of sessions are left out.
 func (f *Feed) Stats() port.Stats {

@@ -42,6 +42,7 @@ func (f *Feed) Detach(cause error) {
 
 // Append implements [port.Follower].
 func (f *Feed) Append(p port.Page) {
+	p = f.withoutRemoved(p)
 	var rejected []string // the topic of each
 	// Only this goroutine changes the generation and its position, so it reads them without the lock.
 	g := f.generation
@@ -57,7 +58,7 @@ func (f *Feed) Append(p port.Page) {
 		f.stats.Rejected++
 		f.rejectedByTopic[topic]++
 	}
-	g.holes.blank(entries) // They may have been removed since the consumer sent them.
+	g.holes.blank(entries) // They may have been removed while they were decoded.
 	for _, e := range entries {
 		if e.Kind == Valid {
 			f.stats.EventsIn++

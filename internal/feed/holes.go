@@ -38,6 +38,10 @@ type holeList struct {
 	// For a managed stream: when it was last checked, and who waits for the next check.
 	checked time.Time
 	waiters []func()
+	// failed is when a check after a stall last got no answer.
+	failed time.Time
+	// droppedBelow is the stream's first id as of the last check that also dropped its front.
+	droppedBelow uint64
 }
 
 // after returns the holes that end above an id.
@@ -59,6 +63,9 @@ func (l *holeList) has(id uint64) bool {
 	rest := l.after(id - 1)
 	return len(rest) > 0 && rest[0].after < id
 }
+
+// dropped reports whether a message is known to be removed, and may no longer be kept.
+func (l *holeList) dropped(id uint64) bool { return id < l.droppedBelow || l.has(id) }
 
 // blank replaces the entries of removed messages by gaps, which frees their text.
 func (l *holeList) blank(entries []*Entry) (freed int64) {
@@ -207,9 +214,13 @@ func (f *Feed) checkHoles(ctx context.Context, all bool) error {
 		return nil
 	}
 	if all {
-		g.cache.dropThrough(min(b.First-1, g.position))
+		g.holes.droppedBelow = max(g.holes.droppedBelow, b.First)
 	}
-	f.rejected.forget(func(id uint64) bool { return all && id < b.First || g.holes.has(id) || g.holes.tooMany && !noMore })
+	// The follower may have appended such a message since the last check.
+	if through := min(max(g.holes.droppedBelow, 1)-1, g.position); all || g.cache.ringStart() < through {
+		g.cache.dropThrough(through)
+	}
+	f.rejected.forget(func(id uint64) bool { return g.holes.dropped(id) || g.holes.tooMany && !noMore })
 	g.holes.checked = b.asked
 	notify(&g.holes.waiters)
 	return nil

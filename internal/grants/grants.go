@@ -91,6 +91,9 @@ type poll struct {
 
 var errNotLoaded = errors.New("they have not been loaded yet")
 
+// NotificationSubject is the NATS subject on which the bridges of a stream notify each other.
+func NotificationSubject(stream string) string { return "_JETBRIDGE." + stream + ".access-changed" }
+
 // New returns a store whose connection stays the caller's. It does no I/O.
 func New(js jetstream.JetStream, opts Options) *Store {
 	// No topic starts with an underscore, so these subjects are nobody else's.
@@ -100,7 +103,7 @@ func New(js jetstream.JetStream, opts Options) *Store {
 		nc: js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
 		access:        accessStream(opts.Stream, root, replicas),
 		proofs:        proofStream(opts.Stream, root, replicas),
-		changed:       root + ".access-changed",
+		changed:       NotificationSubject(opts.Stream),
 		maxOutage:     time.Minute,
 		wake:          make(chan struct{}, 1),
 		writeFailures: rate.Sometimes{Interval: 10 * time.Second},

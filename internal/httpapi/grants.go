@@ -46,8 +46,8 @@ type grantRequest struct {
 
 func (rt *Router) changeAccess(g Grants, change func(GrantStore, context.Context, string, port.Filter) error, needsTopic bool) HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		req, err := readGrantRequest(w, r)
-		if err != nil {
+		var req grantRequest
+		if err := readAdminRequest(w, r, &req); err != nil {
 			return err
 		}
 		if err := g.CheckIdentity(req.Identity); err != nil {
@@ -68,23 +68,24 @@ func (rt *Router) changeAccess(g Grants, change func(GrantStore, context.Context
 	}
 }
 
-func readGrantRequest(w http.ResponseWriter, r *http.Request) (req grantRequest, err error) {
-	body, err := readBody(w, r, maxGrantBytes, "the limit for a grant or a revocation")
+// readAdminRequest decodes the body of a grant, a revocation or an erasure into req.
+func readAdminRequest(w http.ResponseWriter, r *http.Request, req any) error {
+	body, err := readBody(w, r, maxGrantBytes, "the limit for a grant, a revocation or an erasure")
 	if err != nil {
-		return req, err
+		return err
 	}
 	text := jsontext.Value(charset.ToUTF8(body))
 	if !text.IsValid() {
-		return req, badRequest("the body is not JSON, or repeats a member")
+		return badRequest("the body is not JSON, or repeats a member")
 	}
-	if err := json.Unmarshal(text, &req, json.RejectUnknownMembers(true)); err != nil {
+	if err := json.Unmarshal(text, req, json.RejectUnknownMembers(true)); err != nil {
 		const shape = "the body must be an object with only the strings identity, topic and subject"
 		if e, ok := errors.AsType[*json.SemanticError](err); ok && e.JSONPointer != "" {
-			return req, port.Refuse(port.Invalid, "the member %.40q is not valid: %s", e.JSONPointer.LastToken(), shape)
+			return port.Refuse(port.Invalid, "the member %.40q is not valid: %s", e.JSONPointer.LastToken(), shape)
 		}
-		return req, port.Refuse(port.Invalid, shape)
+		return port.Refuse(port.Invalid, shape)
 	}
-	return req, nil
+	return nil
 }
 
 // filterOf returns the zero filter for a request about the identity itself.

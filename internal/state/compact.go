@@ -23,7 +23,7 @@ type compaction struct {
 
 // needsCompaction keeps the journal within about twice the state's size, so compaction costs a constant per change.
 func (t *topic) needsCompaction() bool {
-	return t.isWriter() && t.last.LoadCost > 2*(t.fold.bytes()+t.fold.rejections.bytes)+compactionSlack
+	return t.compactionWanted || t.isWriter() && t.last.LoadCost > 2*(t.fold.bytes()+t.fold.rejections.bytes)+compactionSlack
 }
 
 // startCompaction starts a compaction that reads any evicted events from the journal, from the given sequence on.
@@ -38,6 +38,7 @@ func (t *topic) startCompaction(ctx context.Context, from uint64) error {
 		return err
 	}
 	t.fold.generation++
+	t.compactionWanted = false
 	t.compaction = &compaction{base: t.last.seq, costBefore: costBefore}
 	t.compaction.next, t.compaction.stop = iter.Pull2(t.liveEntries(ctx, from, t.last.seq))
 	return nil

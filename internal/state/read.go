@@ -28,8 +28,8 @@ func (t *topic) respond() {
 		switch {
 		case err != nil:
 			r.finish(err)
-		case r.listSubjects && t.journalCovers(r):
-			r.send(t.subjectList())
+		case r.answer != nil && t.journalCovers(r):
+			r.send(r.answer(t))
 		case r.view != nil && !t.fold.scanning(r.view.result):
 			r.finish(nil)
 		case r.view == nil && time.Since(r.arrived) >= recheckHeadAfter:

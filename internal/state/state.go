@@ -125,8 +125,8 @@ func (k *Keeper) Read(ctx context.Context, f port.Filter) (*View, error) {
 
 // Subjects lists the subjects that the state holds, and says whether each and the whole
 // topic are complete. Its cursor is as for Read. It works past the memory limit too.
-func (k *Keeper) Subjects(ctx context.Context, topic string) (subjects map[string]bool, complete bool, err error) {
-	a := k.ask(ctx, topic, request{listSubjects: true})
+func (k *Keeper) Subjects(ctx context.Context, name string) (subjects map[string]bool, complete bool, err error) {
+	a := k.ask(ctx, name, request{answer: (*topic).subjectList})
 	return a.subjects, a.complete, a.err
 }
 
@@ -141,11 +141,13 @@ func (k *Keeper) MarkIncomplete(ctx context.Context, topic string) error {
 	return k.ask(ctx, topic, request{mark: opGap}).err
 }
 
-// request asks to read a state, to list the subjects, or to mark the topic.
+// request asks to read a state, to inspect the fold, or to mark the topic.
 type request struct {
-	filter       port.Filter
-	listSubjects bool
-	// mark is the op to append: opComplete, opGap, or 0 for none.
+	filter port.Filter
+	// answer, unless nil, makes the response once the journal alone is recent enough.
+	answer func(*topic) response
+	// mark is the op to append: opComplete, opGap, or 0 for none. With opSubjectStatus, the
+	// empty subjects that filter selects are removed, and a compaction follows.
 	mark op
 	// target is the oldest cursor that the response may have. head is the newest id known to exist.
 	target  port.Position
@@ -179,13 +181,16 @@ func (r *request) send(a response) {
 	}
 }
 
-func isRead(r *request) bool { return r.mark == 0 && !r.listSubjects }
+func isRead(r *request) bool { return r.mark == 0 && r.answer == nil }
 
 type response struct {
 	view     *View
 	subjects map[string]bool
 	complete bool
-	err      error
+	// seq is that of the journal's last message. base is where loading starts, or 0 during a restore.
+	seq, base  uint64
+	compacting bool
+	err        error
 }
 
 // errNotYet tells the caller to check that the head it waits for still exists, and to ask again.

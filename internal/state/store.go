@@ -148,16 +148,7 @@ func (s *store) append(ctx context.Context, topic string, m message, after uint6
 
 // purge removes a journal's messages below a sequence.
 func (s *store) purge(ctx context.Context, topic string, below uint64) error {
-	if below <= 1 {
-		return nil // To the server, 0 means everything.
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	stream, err := s.js.Stream(ctx, s.config.Name)
-	if err != nil {
-		return err
-	}
-	return stream.Purge(ctx, jetstream.WithPurgeSubject(s.prefix+topic), jetstream.WithPurgeSequence(below))
+	return s.stream.Purge(ctx, s.prefix+topic, below)
 }
 
 // partBytes leaves room under max_payload for the header, and for the base64 in which a read returns the message.

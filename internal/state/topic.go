@@ -59,6 +59,8 @@ type topic struct {
 	revalidation revalidation
 
 	compaction *compaction
+	// compactionWanted is true while an erasure waits for a compaction to start.
+	compactionWanted bool
 	// oldBase is the base at the last journal check. Messages below purged have been purged.
 	oldBase, purged uint64
 

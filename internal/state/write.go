@@ -219,14 +219,20 @@ func (t *topic) writeMark(ctx context.Context) error {
 		return nil
 	}
 	r := t.waiting[i]
-	if err := t.appendRecord(ctx, []entry{{Op: r.mark, Rules: t.rules[t.topic]}}, t.last.header); err != nil {
+	entries, erases := []entry{{Op: r.mark, Rules: t.rules[t.topic]}}, r.mark == opSubjectStatus
+	if erases {
+		entries = t.fold.forgetEmpty(r.filter)
+	}
+	if err := t.appendRecord(ctx, entries, t.last.header); err != nil {
 		return err
 	}
+	// A compaction that is under way may already have copied what is being erased, so another follows it.
+	t.compactionWanted = t.compactionWanted || erases
 	if r.mark == opComplete {
 		t.logger.Info("the state was marked complete", "cursor", t.last.Cursor)
 	}
 	t.waiting = slices.Delete(t.waiting, i, i+1)
-	r.finish(nil)
+	r.send(t.progress())
 	return nil
 }
 

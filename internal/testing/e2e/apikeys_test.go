@@ -29,6 +29,7 @@ func TestAKeyOpensOnlyTheRoutesOfItsRights(t *testing.T) {
 		{"publish", "POST", "/admin/state/shops/complete", ""},
 		{"access", "POST", "/admin/grant", `{"identity":"anna","topic":"orders"}`},
 		{"access", "POST", "/admin/revoke", `{"identity":"anna"}`},
+		{"erase", "POST", "/admin/erase", `{"identity":"anna"}`},
 		{"inspect", "GET", "/admin/status", ""},
 		{"inspect", "GET", "/admin/rejected", ""},
 		{"inspect", "GET", "/admin/rejected/older", ""},

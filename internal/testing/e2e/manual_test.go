@@ -151,6 +151,8 @@ func TestTheManualsNATSPermissionsAreEnough(t *testing.T) {
 	url := "nats://bridge:" + natsSecret + "@" + server.Address
 	b := rig.StartBridge(t, url, everyFeature)
 	useEveryFeature(t, b)
+	erase(t, b, `{"topic":"orders","subject":"42"}`)
+	erase(t, b, `{"identity":"ann"}`)
 	b.Stop()
 	if strings.Contains(server.Log(), "Violation") {
 		t.Error("the bridge needed a permission that the manual lacks")

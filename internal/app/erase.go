@@ -1,0 +1,48 @@
+package app
+
+import (
+	"context"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/erase"
+	"github.com/jetbridge/jetbridge/internal/grants"
+	"github.com/jetbridge/jetbridge/internal/httpapi"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// mountErase wires /admin/erase. It needs the keepers.
+func (a *app) mountErase() {
+	opts := erase.Options{Notifications: grants.NotificationSubject(a.cfg.Stream.Name), Logger: a.logger}
+	for _, s := range a.streams {
+		opts.Streams = append(opts.Streams, erase.Stream{Name: s.Name, Managed: s.Manage, Subjects: s.subjects, Feed: a.hub.Feed(s.Name), State: a.keepers[s.Name]})
+	}
+	eraser := erase.New(a.js, opts)
+	a.tasks = append(a.tasks, eraser.Run)
+
+	erasures := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "jetbridge_erasures_total",
+		Help: "Erasures that this bridge has finished, by what was erased.",
+	}, []string{"kind"})
+	a.registry.MustRegister(erasures)
+	subjects, identities := erasures.WithLabelValues("subject"), erasures.WithLabelValues("identity")
+	count := func(done prometheus.Counter, err error) error {
+		if err == nil {
+			done.Inc()
+		}
+		return err
+	}
+	a.router.MountErase(httpapi.Erasing{
+		CheckIdentity: auth.CheckIdentity,
+		Subject: func(ctx context.Context, stream string, f port.Filter) error {
+			return count(subjects, eraser.Erase(ctx, stream, f))
+		},
+		Identity: func(ctx context.Context, identity string) error {
+			if a.grants == nil {
+				return port.Refuse(port.Invalid, "this bridge has only anonymous readers, so it stores no grants")
+			}
+			return count(identities, a.grants.EraseGrants(ctx, identity))
+		},
+	})
+}
