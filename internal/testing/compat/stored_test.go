@@ -57,7 +57,7 @@ func TestWriteStoredData(t *testing.T) {
 	if *write == "" {
 		t.Skip("run with -write NAME when a stored format changes")
 	}
-	b := rig.StartBridge(t, "", settings)
+	b := rig.StartBridge(t, "", withWildcards)
 	for _, m := range [][2]string{
 		{"orders.1", rig.Insert("kept", `{"total":10.50}`)},
 		{"orders.1", rig.Insert("deleted", "1")},
@@ -80,6 +80,7 @@ func TestWriteStoredData(t *testing.T) {
 			t.Fatalf("%s: %+v", call[0], r)
 		}
 	}
+	storePatterns(t, b)
 	kept := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(kept, "answers.txt"), []byte(answers(t, b)), 0o600))
 	b.Stop()
