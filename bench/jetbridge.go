@@ -22,6 +22,7 @@ import (
 type setup struct {
 	kiosk      bool // subscribe by a frame, in Kiosk's framing
 	principal  bool // a channel is an identity with a JWT, which reads the whole topic
+	tenants    bool // a channel is a tenant, whose JWT grants the pattern that it reads
 	types      bool // check each value against orderSchema
 	smallState bool // have a second topic, "small", that keeps state
 	cacheBytes int
@@ -54,6 +55,10 @@ func (t *jetbridge) config(natsAddr string) ([]byte, error) {
 	}
 	if t.principal {
 		topic["reach"] = "principal"
+		config["auth"] = object{"jwt": object{"secret": t.secret}}
+	}
+	if t.tenants {
+		topic["reach"], topic["wildcards"] = "consented", true
 		config["auth"] = object{"jwt": object{"secret": t.secret}}
 	}
 	if t.types {
@@ -105,6 +110,9 @@ func (t *jetbridge) publish(ctx context.Context, batch []event) (err error) {
 		if t.principal {
 			msg.Header = nats.Header{"Jetbridge-Audience": {e.channel}}
 		}
+		if t.tenants {
+			msg.Subject += ".p7"
+		}
 		if acks[i], err = t.js.PublishMsgAsync(msg); err != nil {
 			return err
 		}
@@ -140,18 +148,21 @@ func (t *jetbridge) session(channel string, from *cursor) session {
 		s.command = fmt.Sprintf(`{"command":"subscribe","identifier":%q}`, identifier)
 	case t.principal:
 		s.url += "?topic=bench&since=" + since
-		s.subprotocols = []string{"jetbridge", "bearer." + t.token(channel)}
+		s.subprotocols = []string{"jetbridge", "bearer." + t.token(channel, "")}
+	case t.tenants:
+		s.url += "?topic=bench:" + channel + ".%3E&since=" + since
+		s.subprotocols = []string{"jetbridge", "bearer." + t.token(channel, `"bench:`+channel+`.>"`)}
 	default:
 		s.url += "?topic=bench:" + channel + "&since=" + since
 	}
 	return s
 }
 
-// token is an HS256 JWT for an identity.
-func (t *jetbridge) token(identity string) string {
+// token is an HS256 JWT for an identity. grants is the inside of a JSON array.
+func (t *jetbridge) token(identity, grants string) string {
 	encode := base64.RawURLEncoding.EncodeToString
 	now := time.Now()
-	claims := fmt.Appendf(nil, `{"sub":%q,"iat":%d,"exp":%d}`, identity, now.Unix(), now.Add(time.Hour).Unix())
+	claims := fmt.Appendf(nil, `{"sub":%q,"grants":[%s],"iat":%d,"exp":%d}`, identity, grants, now.Unix(), now.Add(time.Hour).Unix())
 	signed := encode([]byte(`{"alg":"HS256","typ":"JWT"}`)) + "." + encode(claims)
 	mac := hmac.New(sha256.New, []byte(t.secret))
 	mac.Write([]byte(signed))

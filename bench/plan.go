@@ -45,6 +45,7 @@ var goals = []goal{
 	{scenario: "paced", figure: p99, peer: "paced", must: 1.05, aim: 0.8},
 	{scenario: "sparse", figure: perCPUSecond, peer: "sparse", must: 0.8, aim: 1.5},
 	{scenario: "principal", figure: perCPUSecond, own: "sparse", must: 0.8, aim: 1},
+	{scenario: "tenants", figure: perCPUSecond, own: "sparse", must: 0.85},
 	{scenario: "types", figure: perCPUSecond, own: "sparse"},
 	{scenario: "cold", figure: cpuSeconds, own: "storm"},
 	{scenario: "quiet", figure: wallSeconds},

@@ -23,6 +23,7 @@ var scenarios = map[string]scenario{
 	"paced":        {paced, 1000, 160, setup{}},
 	"sparse":       {sparse, 2000, 50_000, setup{}},
 	"principal":    {sparse, 5000, 50_000, setup{principal: true}},
+	"tenants":      {sparse, 5000, 50_000, setup{tenants: true}},
 	"types":        {sparse, 2000, 50_000, setup{types: true}},
 	"cold":         {cold, 5000, 100, setup{cacheBytes: coldCache}},
 	"quiet":        {quiet, 1, 1_000_000, setup{}},
