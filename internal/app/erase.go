@@ -42,6 +42,7 @@ func (a *app) mountErase() {
 			if a.grants == nil {
 				return port.Refuse(port.Invalid, "this bridge has only anonymous readers, so it stores no grants")
 			}
+			a.support.Forget(identity)
 			return count(identities, a.grants.EraseGrants(ctx, identity))
 		},
 	})

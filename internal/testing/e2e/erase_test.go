@@ -290,3 +290,17 @@ func TestErasingRefusesWhatIsUnclearOrNotOurs(t *testing.T) {
 		WantProblem(t, http.StatusUnprocessableEntity, "nats stream purge JETBRIDGE --subject 'orders.1'")
 	wantEntities(t, b, "/state/orders", 1)
 }
+
+func TestErasingAnIdentityClearsWhatSupportKnowsOfIt(t *testing.T) {
+	t.Parallel()
+	server := rig.StartNATS(t)
+	a, b := rig.StartBridge(t, server.URL, eraseSettings), rig.StartBridge(t, server.URL, eraseSettings)
+	administer(t, b, "grant", erasedText, "orders", "")
+	subscribedTo(b, "orders", grantedTo(erasedText)...).Close()
+	has := func(route, text string) bool {
+		return strings.Contains(b.Keyed("GET", route+"?identity="+erasedText, "").Body, text)
+	}
+	rig.Eventually(t, "the closed connection to be listed", func() bool { return has("/admin/connections", "closed_at") && has("/admin/grants", erasedText) })
+	erase(t, a, `{"identity":"`+erasedText+`"}`)
+	rig.Eventually(t, "the other bridge to forget", func() bool { return !has("/admin/connections", erasedText) && !has("/admin/grants", erasedText) })
+}
