@@ -98,6 +98,14 @@ loop
         from unnest(pk.columns, pk.operator_schemas) s (c, operators));
     end loop;
 
+    -- Naming the table makes Postgres plan these again when a column's type changes. Otherwise
+    -- every open connection would keep the old type, and its writes would fail.
+    for i in 1..2 loop
+      subject_of[i] := format('(case when %L::regclass is not null then %s end)', tab.oid, subject_of[i]);
+      key_of[i] := format('(case when %L::regclass is not null then %s end)', tab.oid, key_of[i]);
+      value_of[i] := format('(case when %L::regclass is not null then %s end)', tab.oid, value_of[i]);
+    end loop;
+
     execute format('create or replace function jetbridge.%I(out subjects jsonb, out total bigint) language sql '
       'set search_path = pg_catalog, pg_temp %s as %L', 'subjects_' || topic.suffix, fixed, format($body$
         select coalesce(jsonb_agg(subject), '[]'), coalesce(sum(n), 0)::bigint

@@ -131,6 +131,17 @@ func TestAChangeThatAnotherTriggerMakesComesLast(t *testing.T) {
 	}
 }
 
+func TestAnOpenConnectionCanWriteAfterAColumnChangesItsType(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, sharedServer(t), issuesTable, settingsOf(issuesTopic))
+	a.migrate()
+	const writes = `insert into issues values (1, 'a'); update issues set version = 1; update issues set id = 2; delete from issues;`
+	a.exec(writes + `alter table issues alter id type int, alter tenant type varchar(9), alter version type bigint;` + writes)
+	if queued := a.text(`select count(*) from jetbridge.outbox`); queued != "10" {
+		t.Errorf("%s changes are queued", queued)
+	}
+}
+
 func TestAPartitionedTable(t *testing.T) {
 	t.Parallel()
 	a, b := start(t, strings.TrimSuffix(issuesTable, ";")+` partition by range (id);
