@@ -156,6 +156,8 @@ type Topic struct {
 	// PayloadSchema, if set, is a JSON Schema that replaces the State Protocol.
 	PayloadSchema []byte `setting:"payload_schema"`
 	State         bool   `setting:"state"`
+	// Presence makes the topic's state show who is subscribed to each subject. It implies State.
+	Presence bool `setting:"presence"`
 	// Table, unless nil, is the Postgres table whose changes the topic carries.
 	Table *Table `setting:"table"`
 	// Lenient also accepts the operation upsert, and further fields in a message's headers.
@@ -180,6 +182,8 @@ type Limits struct {
 	MaxClientBytes            int64         `setting:"max_client_bytes,size"`
 	CacheBytes                int64         `setting:"cache_bytes,size"`
 	MaxStateBytes             int64         `setting:"max_state_bytes,size"`
+	// MaxPresenceBytes may be 0 in settings that a program has built, and then takes its default.
+	MaxPresenceBytes int64 `setting:"max_presence_bytes,size"`
 }
 
 // Default returns the value of every setting that is not given. It has no topic and
@@ -206,6 +210,7 @@ func Default() *Config {
 			WriteTimeout:              30 * time.Second,
 			CacheBytes:                64 << 20,
 			MaxStateBytes:             512 << 20,
+			MaxPresenceBytes:          32 << 20,
 		},
 	}
 }

@@ -74,6 +74,9 @@ func (l *loader) checkTopics() {
 		declared[t.Name] = true
 
 		l.checkTopic(t, key)
+		if onlyAnonymous && t.Presence {
+			l.warn(key, "(%s) has presence, but anonymous callers only watch; add auth.jwt or auth.callback", t.Name)
+		}
 		if onlyAnonymous && t.Reach != "published" {
 			l.warn(key, "(%s) has no possible reader: its reach is %s, and all callers are anonymous; set reach: published, or add auth.jwt or auth.callback", t.Name, t.Reach)
 		}
@@ -84,7 +87,7 @@ func (l *loader) checkTopic(t *Topic, key string) {
 	t.Reach = cmp.Or(t.Reach, "principal")
 	declared := catalog.Topic{
 		Name: t.Name, NATSSubject: t.NATSSubject, Reach: catalog.Reach(t.Reach), OwnedBySubject: t.Owner == "subject", Roles: t.Roles,
-		Types: t.Types, PayloadSchema: t.PayloadSchema, State: t.State, Lenient: t.Lenient, Wildcards: t.Wildcards,
+		Types: t.Types, PayloadSchema: t.PayloadSchema, State: t.State, Presence: t.Presence, Lenient: t.Lenient, Wildcards: t.Wildcards,
 	}
 	if t.Reach == "principal" {
 		t.Owner = cmp.Or(t.Owner, "header")
@@ -92,6 +95,7 @@ func (l *loader) checkTopic(t *Topic, key string) {
 	} else {
 		l.require(t.Owner == "", key+".owner", "goes only with reach: principal; remove one of them")
 	}
+	l.require(!t.Presence || t.Table == nil, key+".presence", "does not go with table, as the bridge writes the topic's messages; remove one of them")
 	for field, problem := range declared.Problems {
 		l.require(false, key+"."+field, "%s", problem)
 	}

@@ -15,6 +15,8 @@ type Credential struct {
 	Roles []string
 	// Grants are each "topic", "topic:subject" or "topic:pattern".
 	Grants []string
+	// Info is what presence shows.
+	Info Info
 	// Operator may read every event of every topic.
 	Operator bool
 	// Presented is when the token arrived, or when the app was first asked about the login.

@@ -21,6 +21,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/natsd"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/presence"
 	"github.com/jetbridge/jetbridge/internal/relay"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/state"
@@ -64,6 +65,7 @@ type app struct {
 	gate *auth.Gate
 	// grants is nil if every reader is anonymous, as nothing can then be revoked.
 	grants     *grants.Store
+	presence   *presence.Table
 	hub        *session.Hub
 	router     *httpapi.Router
 	support    *support.Service
@@ -86,6 +88,7 @@ func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
 	if a.js, err = natsio.JetStream(nc, cfg.NATS.Domain); err != nil {
 		return nil, fmt.Errorf("nats.domain: %w", err)
 	}
+	a.presence = a.newPresence()
 	if a.hub, err = a.newHub(); err != nil {
 		return nil, err
 	}
@@ -123,6 +126,7 @@ func (a *app) newHub() (*session.Hub, error) {
 	return session.NewHub(session.Options{
 		Catalog:                   topics,
 		Guard:                     guard,
+		Presence:                  a.presence,
 		Streams:                   sources,
 		CacheBytes:                limits.CacheBytes,
 		MaxSubscriptions:          limits.MaxSubscriptions,
@@ -151,6 +155,7 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 			Lenient:        t.Lenient,
 			IgnoreFormats:  t.Formats != nil && !*t.Formats,
 			State:          t.State,
+			Presence:       t.Presence,
 		})
 	}
 	return catalog.New(topics, catalog.Limits{MaxEventBytes: a.cfg.Limits.MaxEventBytes, MaxEventDepth: a.cfg.Limits.MaxEventDepth})

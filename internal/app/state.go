@@ -11,7 +11,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/state"
 )
 
-// mountState wires the state of each stream, its routes, and the relay that repairs it.
+// mountState wires the state of each stream, its routes, and what else writes to it: presence and the relay.
 func (a *app) mountState() error {
 	budget := state.NewBudget(a.cfg.Limits.MaxStateBytes)
 	a.keepers = map[string]*state.Keeper{}
@@ -30,6 +30,7 @@ func (a *app) mountState() error {
 		},
 		MarkComplete: func(ctx context.Context, topic string) error { return a.keeperOf(topic).MarkComplete(ctx, topic) },
 	})
+	a.mountPresence()
 	return a.mountRelay()
 }
 
@@ -37,7 +38,7 @@ func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
 	var topics []string
 	rules, wildcards := map[string]string{}, map[string]bool{}
 	for _, t := range s.topics {
-		if t.State {
+		if t.State || t.Presence {
 			topics = append(topics, t.Name)
 			rules[t.Name] = a.hub.Catalog().Fingerprint(t.Name)
 			wildcards[t.Name] = t.Wildcards

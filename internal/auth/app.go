@@ -48,6 +48,6 @@ func (c *callback) Allow(ctx context.Context, caller access.Caller, f port.Filte
 
 func (u *user) caller(l *access.Login, presented, asked time.Time) access.Caller {
 	return access.Caller{Identity: u.Identity, Credential: &access.Credential{
-		Roles: u.Roles, Grants: u.Grants, Presented: presented, Asked: asked, Login: l,
+		Roles: u.Roles, Grants: u.Grants, Info: access.NewInfo(u.Info), Presented: presented, Asked: asked, Login: l,
 	}}
 }

@@ -44,9 +44,10 @@ type callback struct {
 
 // user is the app's answer to connect.
 type user struct {
-	Identity string   `json:"identity"`
-	Roles    roles    `json:"role"`
-	Grants   []string `json:"grants"`
+	Identity string         `json:"identity"`
+	Roles    roles          `json:"role"`
+	Grants   []string       `json:"grants"`
+	Info     jsontext.Value `json:"info"`
 }
 
 // roles is a string or an array of strings in JSON.

@@ -80,6 +80,7 @@ func checkSecret(setting, secret string) error {
 type claims struct {
 	identity      string
 	roles, grants []string
+	info          access.Info
 	issuedAt      numericDate
 	expires       numericDate
 	// bound is set if the token has a cnf claim, which binds it to a key of its
@@ -114,6 +115,7 @@ func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
 		c.grants = append(c.grants, grants.asStrings()...)
 	}
 	c.roles = set.at(t.Claims.Roles).asStrings()
+	c.info = access.NewInfo(set.at("/info").text)
 	c.bound = !set.at("/cnf").absent()
 	c.thumbprint, _ = set.at("/cnf/jkt").asString()
 	return c, nil

@@ -36,6 +36,9 @@ func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
 		for key, problem := range t.Problems {
 			return nil, fmt.Errorf("topic %s: %s %s", t.Name, key, problem)
 		}
+		if t.Presence {
+			t.State, t.Types = true, presenceTypes
+		}
 		if t.rule, err = schema.Compile(t.Types, t.PayloadSchema, schema.Lenient(t.Lenient), schema.IgnoreFormats(t.IgnoreFormats)); err != nil {
 			return nil, fmt.Errorf("topic %s: %w", t.Name, err)
 		}

@@ -67,6 +67,9 @@ func (c *Catalog) Check(topic, subject string, header map[string][]string, body 
 	if err != nil {
 		return err
 	}
+	if t.Presence {
+		return port.Refuse(port.Invalid, "topic %s has presence, so only the bridges write to it", t.Name)
+	}
 	if _, _, err = c.validate(t, subject, header, body); err == nil {
 		return nil
 	}

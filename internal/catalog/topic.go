@@ -34,6 +34,8 @@ type Topic struct {
 	IgnoreFormats  bool
 	// State is true if the bridge keeps the topic's state.
 	State bool
+	// Presence is true if the bridges write who is subscribed. [New] then sets State and Types.
+	Presence bool
 	// Wildcards is true if a subject that is read, granted or revoked may be a pattern.
 	Wildcards bool
 
@@ -73,6 +75,14 @@ func (t *Topic) Problems(yield func(key, problem string) bool) {
 		{len(t.PayloadSchema) > 0 && len(t.Types) > 0, "types", replaces},
 		{len(t.PayloadSchema) > 0 && t.State, "state", replaces},
 		{len(t.PayloadSchema) > 0 && t.Lenient, "lenient", replaces},
+		{
+			t.Presence && (len(t.Types) > 0 || len(t.PayloadSchema) > 0 || t.Lenient), "presence",
+			"does not go with types, payload_schema or lenient, as the bridge writes the topic's messages; remove them",
+		},
+		{
+			t.Presence && t.NeedsAudience(), "presence",
+			"does not go with owner: header (the default), as all readers of a subject see who is present; set owner: subject, or another reach",
+		},
 		{
 			t.State && t.NeedsAudience(), "state",
 			"does not go with owner: header (the default), as all readers of a subject share its state; set owner: subject, or another reach",

@@ -27,6 +27,8 @@ var ErrRestarting = port.Refuse(port.Restarting, "the bridge is restarting")
 type Options struct {
 	Catalog *catalog.Catalog
 	Guard   *access.Guard
+	// Presence is required if a topic has presence.
+	Presence Presence
 	// Streams has at least one. The first is the default.
 	Streams []Source
 

@@ -177,6 +177,7 @@ func (s *Session) drop(sub *Subscription, why *port.Refusal) {
 	s.release(sub.memory())
 	s.stream.subscriptions--
 	s.stream.index.remove(sub)
+	s.leave(sub)
 	s.lease.Release(sub.permit)
 	g := sub.group
 	if g.subs = without(g.subs, sub); len(g.subs) == 0 {

@@ -115,21 +115,35 @@ func (s *Session) authorize(ctx context.Context, r Request, room int) (allowed [
 	return allowed, nil
 }
 
-// add starts a group. A permit may have been withdrawn since it was given. The caller holds the lock.
+// admit makes the last checks, under the lock. The permit may have been withdrawn since it was given.
+func (s *Session) admit(sub *Subscription) *port.Refusal {
+	if sub.permit.Withdrawn() {
+		return sub.permit.Refusal()
+	}
+	return s.join(sub)
+}
+
+// add starts a group. The caller holds the lock.
 func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) error {
 	st := s.stream
 	g := &group{session: s, cursor: st.feed.Now(), live: true}
+	if s.ended != nil {
+		return nil
+	}
 	for _, sub := range subs {
-		switch {
-		case !sub.permit.Withdrawn():
+		switch why := s.admit(sub); {
+		case why == nil:
 			g.subs = append(g.subs, sub)
 		case allOrNone:
-			return sub.permit.Refusal()
+			for _, admitted := range g.subs {
+				s.leave(admitted)
+			}
+			return why
 		default:
-			s.refuse(sub, sub.permit.Refusal())
+			s.push(Item{Kind: Refused, Sub: sub, Why: why})
 		}
 	}
-	if len(g.subs) == 0 || s.ended != nil {
+	if len(g.subs) == 0 {
 		return nil
 	}
 	s.groups = append(s.groups, g)

@@ -1,0 +1,56 @@
+package app
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/presence"
+)
+
+// newPresence returns the table in which sessions count who is present.
+func (a *app) newPresence() *presence.Table {
+	maxBytes := cmp.Or(a.cfg.Limits.MaxPresenceBytes, config.Default().Limits.MaxPresenceBytes)
+	table := presence.NewTable(presence.Limits{MaxBytes: maxBytes, MaxPerIdentity: a.cfg.Limits.MaxSubscriptions})
+	a.registry.MustRegister(
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "jetbridge_presence_entries", Help: "Pairs of identity and subject that are present through this bridge.",
+		}, func() float64 { return float64(table.Stats().Entries) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "jetbridge_presence_bytes", Help: "What those entries count towards limits.max_presence_bytes.",
+		}, func() float64 { return float64(table.Stats().Bytes) }),
+		prometheus.NewCounterFunc(prometheus.CounterOpts{
+			Name: "jetbridge_presence_writes_total", Help: "Changes of presence that this bridge stored.",
+		}, func() float64 { return float64(table.Stats().Writes) }),
+	)
+	return table
+}
+
+// mountPresence gives a writer to each stream that has a presence topic. It needs the keepers.
+func (a *app) mountPresence() {
+	for _, s := range a.streams {
+		var topics []string
+		for _, t := range s.topics {
+			if t.Presence {
+				topics = append(topics, t.Name)
+			}
+		}
+		if topics == nil {
+			continue
+		}
+		keeper := a.keepers[s.Name]
+		writer := a.presence.NewWriter(a.js, presence.Options{
+			Stream: s.Name, Subjects: s.subjects, Topics: topics, Catalog: a.hub.Catalog(),
+			Ready: a.hub.Feed(s.Name).Ready,
+			Read: func(ctx context.Context, topic string) (presence.View, error) {
+				return keeper.Read(ctx, port.Filter{Topic: topic})
+			},
+			MarkComplete: keeper.MarkComplete,
+			Logger:       a.logger.With("stream", s.Name),
+		})
+		a.tasks = append(a.tasks, writer.Run)
+	}
+}

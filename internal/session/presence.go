@@ -1,0 +1,33 @@
+package session
+
+import (
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+// Presence counts the subscriptions that make an identity present on a subject. It is
+// called under a feed's lock, so it must not block.
+type Presence interface {
+	// Join counts a subscription, or refuses it.
+	Join(port.Filter, access.Caller) *port.Refusal
+	// Leave undoes a Join that succeeded.
+	Leave(f port.Filter, identity string)
+}
+
+// makesPresent is false for anonymous readers, patterns and whole topics, which only watch.
+func (s *Session) makesPresent(sub *Subscription) bool {
+	return sub.permit.Topic.Presence && s.signedIn() && !sub.WholeTopic() && sub.permit.Filter.OneSubject()
+}
+
+func (s *Session) join(sub *Subscription) *port.Refusal {
+	if !s.makesPresent(sub) {
+		return nil
+	}
+	return s.stream.hub.opts.Presence.Join(sub.permit.Filter, s.lease.Caller())
+}
+
+func (s *Session) leave(sub *Subscription) {
+	if s.makesPresent(sub) {
+		s.stream.hub.opts.Presence.Leave(sub.permit.Filter, s.viewer.Identity)
+	}
+}
