@@ -25,9 +25,11 @@ type Config struct {
 	// APIKeys are further keys, each with its own rights.
 	APIKeys []APIKey `setting:"api_keys"`
 	Console bool     `setting:"console"`
-	Log     Log      `setting:"log"`
-	NATS    NATS     `setting:"nats"`
-	Stream  Stream   `setting:"stream"`
+	// Compression offers permessage-deflate on sockets.
+	Compression bool   `setting:"compression"`
+	Log         Log    `setting:"log"`
+	NATS        NATS   `setting:"nats"`
+	Stream      Stream `setting:"stream"`
 	// Streams are further streams. Stream is the default one.
 	Streams []Stream `setting:"streams"`
 	Auth    Auth     `setting:"auth"`

@@ -109,11 +109,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if protocol != "" {
 		header = http.Header{"Sec-Websocket-Protocol": {protocol}}
 	}
-	conn, err := h.upgrader.Upgrade(hijacker{w}, r, header)
+	upgrader := h.upgrader
+	upgrader.EnableCompression = h.hub.Catalog().Compression() && offersDeflate(r)
+	conn, err := upgrader.Upgrade(hijacker{w}, r, header)
 	if err != nil {
 		return // the upgrader has answered
 	}
-	newSocket(h, conn, protocol == kioskProtocol).open(r, asked)
+	newSocket(h, conn, protocol == kioskProtocol, upgrader.EnableCompression).open(r, asked)
 }
 
 // Shutdown closes every socket as restarting, new ones too, and waits until

@@ -14,7 +14,11 @@ func (s *socket) encodeKiosk(b []byte, items []session.Item) (_ []byte, last *se
 		item := &items[i]
 		switch item.Kind {
 		case session.Delivered:
-			b = appendMessage(b, wire.About(item.Sub, item.Event.JSON))
+			if m := wire.About(item.Sub, item.Event.JSON); s.deflates {
+				b = s.appendCompressed(b, m, item.Event)
+			} else {
+				b = appendMessage(b, m)
+			}
 			continue
 		case session.Ping:
 			b = appendFrame(b, websocket.PingMessage, nil) // Clients do not answer the JSON ping.

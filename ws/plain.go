@@ -15,7 +15,11 @@ func (s *socket) encodePlain(b []byte, items []session.Item) (_ []byte, last *se
 			// The socket has one cursor, so the copies of an event for two subscriptions are adjacent.
 			if item.Event.ID != s.lastID {
 				s.lastID = item.Event.ID
-				b = appendText(b, item.Event.JSON)
+				if s.deflates {
+					b = s.appendCompressed(b, wire.Message{Body: item.Event.JSON}, item.Event)
+				} else {
+					b = appendText(b, item.Event.JSON)
+				}
 			}
 		case session.Subscribed:
 			s.lastID = 0 // A new history may use the id again.

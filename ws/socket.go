@@ -31,6 +31,7 @@ type socket struct {
 	conn     *websocket.Conn
 	net      net.Conn
 	kiosk    bool
+	deflates bool // the client takes compressed messages
 	client   wire.Client
 	ctx      context.Context // ends when the socket is closing
 	cancel   context.CancelFunc
@@ -39,6 +40,7 @@ type socket struct {
 	// For whichever writer has the socket's turn:
 	direct directWriter
 	lastID uint64
+	saved  int // bytes that compression has saved in this turn
 	// wakes counts the calls of wake since the session was last found empty. Whoever
 	// raises it from 0 gives the socket a turn, so there is only ever one.
 	wakes atomic.Int32
@@ -58,10 +60,10 @@ type socket struct {
 	hadBacklog bool
 }
 
-func newSocket(h *Handler, conn *websocket.Conn, kiosk bool) *socket {
+func newSocket(h *Handler, conn *websocket.Conn, kiosk, deflates bool) *socket {
 	library := conn.NetConn().(*libraryConn)
 	library.upgraded = true
-	s := &socket{handler: h, conn: conn, net: library.Conn, kiosk: kiosk}
+	s := &socket{handler: h, conn: conn, net: library.Conn, kiosk: kiosk, deflates: deflates}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.direct.init(s.net)
 	s.wakes.Store(1) // no turn before the socket is open
@@ -216,7 +218,11 @@ func (s *socket) receive(frame io.Reader) {
 		return
 	}
 	limit := s.handler.opts.MaxFrameBytes
+	// A compressed frame is inflated as it is read, so the limit is on what it inflates to.
 	data, err := io.ReadAll(io.LimitReader(frame, int64(limit)+1))
+	if s.deflates && isCorrupt(err) {
+		s.end(port.Refuse(port.Invalid, "a compressed frame does not inflate"))
+	}
 	if err != nil {
 		return // the next read fails too
 	}

@@ -127,6 +127,10 @@ func (s *socket) takeTurn(mem *scratch) {
 		s.session.NoteEnd(last.Why)
 		mem.buf = s.appendLastFrames(mem.buf, last)
 	}
+	if s.saved != 0 {
+		s.handler.hub.CountSaved(s.saved)
+		s.saved = 0
+	}
 	defer clear(items)
 	mem.items = items
 	t := turn{wakes: wakes, more: more, last: last != nil}

@@ -4,7 +4,7 @@ package access
 func (c Caller) Memory() int {
 	const stringHeader = 16
 	cred := c.credential()
-	n := len(c.Identity) + len(c.Role)
+	n := len(c.Identity) + len(c.Role) + len(cred.Info.JSON)
 	for _, list := range [][]string{cred.Roles, cred.Grants} {
 		for _, text := range list {
 			n += stringHeader + len(text)

@@ -158,7 +158,9 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 			Presence:       t.Presence,
 		})
 	}
-	return catalog.New(topics, catalog.Limits{MaxEventBytes: a.cfg.Limits.MaxEventBytes, MaxEventDepth: a.cfg.Limits.MaxEventDepth})
+	return catalog.New(topics, catalog.Limits{
+		MaxEventBytes: a.cfg.Limits.MaxEventBytes, MaxEventDepth: a.cfg.Limits.MaxEventDepth, Compression: a.cfg.Compression,
+	})
 }
 
 func (a *app) mountRoutes() error {

@@ -39,10 +39,15 @@ func (a *app) mountEvents() error {
 	serverSent := sse.New(a.hub, sse.Options{Authenticate: a.gate.Authenticate, MaxIdentifierBytes: limits.MaxFrameBytes, Logger: a.logger})
 	a.transports = transports{sockets, serverSent}
 	a.router.MountEvents(a.readers(), sockets, serverSent.Serve)
-	return a.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+	a.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "jetbridge_sse_connections",
 		Help: "Open connections that use Server-Sent Events.",
 	}, func() float64 { return float64(serverSent.Open()) }))
+	a.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "jetbridge_compression_saved_bytes_total",
+		Help: "Bytes that permessage-deflate kept off the network.",
+	}, func() float64 { return float64(a.hub.Saved()) }))
+	return nil
 }
 
 // shutdown drains both transports side by side.

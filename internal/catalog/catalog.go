@@ -21,7 +21,11 @@ type Catalog struct {
 }
 
 // Limits bound one message.
-type Limits struct{ MaxEventBytes, MaxEventDepth int }
+type Limits struct {
+	MaxEventBytes, MaxEventDepth int
+	// Compression gives events room for a compressed form, and lets sockets offer it.
+	Compression bool
+}
 
 // New validates the topics and compiles their schemas.
 func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
@@ -47,6 +51,9 @@ func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
 	c.document, err = c.describe()
 	return c, err
 }
+
+// Compression reports whether events have room for a compressed form.
+func (c *Catalog) Compression() bool { return c.limits.Compression }
 
 // Spec says what a stream must hold for its topics.
 func (c *Catalog) Spec(stream string) port.Spec {

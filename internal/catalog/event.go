@@ -51,6 +51,9 @@ func (c *Catalog) Decode(t *Topic, subject string, m port.Message) (e port.Event
 	}
 	e = port.Event{ID: m.ID, Topic: t.Name, Subject: subject, Stored: m.Stored, Audience: audience}
 	e.JSON = encode(&e, msg)
+	if c.limits.Compression {
+		e.AllowDeflate()
+	}
 	if t.State {
 		e.Change = &port.Change{Op: msg.Op, Type: msg.Type, Key: msg.Key}
 	}

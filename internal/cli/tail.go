@@ -140,7 +140,9 @@ func (c *tailCmd) follow(ctx context.Context, address url.URL, f *tailer) error 
 	if token := strings.TrimSpace(c.Token); token != "" {
 		header.Set("Authorization", "Bearer "+token)
 	}
-	dialer := websocket.Dialer{Proxy: http.ProxyFromEnvironment, HandshakeTimeout: readTimeout, Subprotocols: []string{"actioncable-v1-json"}}
+	dialer := websocket.Dialer{
+		Proxy: http.ProxyFromEnvironment, HandshakeTimeout: readTimeout, Subprotocols: []string{"actioncable-v1-json"}, EnableCompression: true,
+	}
 	conn, res, err := dialer.DialContext(ctx, address.String(), header)
 	if err != nil {
 		if res != nil {

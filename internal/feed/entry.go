@@ -34,7 +34,7 @@ func (e *Entry) Before() uint64 {
 // size estimates the memory that the entry keeps alive.
 func (e *Entry) size() int64 {
 	const overhead = 192 // the entry, and the page's pointer to it
-	n := overhead + cap(e.JSON) + len(e.Topic) + len(e.Subject)
+	n := overhead + cap(e.JSON) + e.DeflateRoom() + len(e.Topic) + len(e.Subject)
 	for _, identity := range e.Audience {
 		n += 16 + len(identity)
 	}

@@ -31,6 +31,8 @@ type Event struct {
 	Audience []string
 	// Change is set only on topics that keep state.
 	Change *Change
+
+	deflated *deflated
 }
 
 // Change is the envelope of a State Protocol message.

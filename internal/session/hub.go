@@ -55,6 +55,7 @@ type Hub struct {
 	opts    Options
 	streams []*stream
 	started atomic.Bool
+	saved   atomic.Int64
 	closed  closedList
 	debug   debugLog
 
@@ -135,6 +136,12 @@ func (h *Hub) CountPongTimeout() {
 	defer h.mu.Unlock()
 	h.pongTimeouts++
 }
+
+// CountSaved records bytes that compression kept off the network.
+func (h *Hub) CountSaved(bytes int) { h.saved.Add(int64(bytes)) }
+
+// Saved returns the sum of what CountSaved was given.
+func (h *Hub) Saved() int64 { return h.saved.Load() }
 
 // Stats adds up the figures of all streams. The position is that of the default one.
 func (h *Hub) Stats() port.Stats {

@@ -11,7 +11,7 @@ const largeEvent = 32 << 10
 
 // Detach returns what follows the first sent bytes of buf, in parts that do not refer to
 // buf. It is for a write that may have to wait, and buf is the framing of items. A large
-// event's part is the event itself, which all readers share; the rest is copied.
+// event's part is the event itself, or its compressed form, which all readers share; the rest is copied.
 func Detach(buf []byte, sent int, items []session.Item) (parts [][]byte) {
 	// take appends the unsent bytes of the next part of buf.
 	take := func(part []byte, shared bool) {
@@ -26,9 +26,12 @@ func Detach(buf []byte, sent int, items []session.Item) (parts [][]byte) {
 	}
 	for i := range items {
 		if e := items[i].Event; e != nil && len(e.JSON) >= largeEvent {
-			if at := bytes.Index(buf, e.JSON); at >= 0 {
-				take(buf[:at], false)
-				take(e.JSON, true)
+			for _, form := range [][]byte{e.JSON, e.AlreadyDeflated()} {
+				if at := bytes.Index(buf, form); at >= 0 && form != nil {
+					take(buf[:at], false)
+					take(form, true)
+					break
+				}
 			}
 		}
 	}

@@ -22,10 +22,8 @@ const opening = `{"identifier":`
 
 // Len returns the size of the JSON.
 func (m Message) Len() int {
-	if m.name == "" {
-		return len(m.Body)
-	}
-	return len(opening) + len(m.name) + len(m.field) + len(m.Body) + 1
+	before, after := m.Margins()
+	return before + len(m.Body) + after
 }
 
 // AppendTo appends the JSON, which has no line break.
@@ -33,9 +31,24 @@ func (m Message) AppendTo(b []byte) []byte {
 	if m.name == "" {
 		return append(b, m.Body...)
 	}
-	b = append(append(append(b, opening...), m.name...), m.field...)
-	return append(append(b, m.Body...), '}')
+	return m.AppendAfter(append(m.AppendBefore(b), m.Body...))
 }
+
+// Margins returns the sizes of the JSON before and after Body. Both are 0, or neither.
+func (m Message) Margins() (before, after int) {
+	if m.name == "" {
+		return 0, 0
+	}
+	return len(opening) + len(m.name) + len(m.field), 1
+}
+
+// AppendBefore appends the JSON before Body, of a message that has margins.
+func (m Message) AppendBefore(b []byte) []byte {
+	return append(append(append(b, opening...), m.name...), m.field...)
+}
+
+// AppendAfter appends the JSON after Body, of a message that has margins.
+func (m Message) AppendAfter(b []byte) []byte { return append(b, '}') }
 
 // About wraps a message of the plain framing for the Kiosk framing.
 func About(sub *session.Subscription, plain []byte) Message {
