@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -51,6 +52,8 @@ type cache struct {
 	ringBytes int64
 	ringLimit int64
 
+	// olderMu lets holders of the read lock use the older pages, and ask for more.
+	olderMu    sync.Mutex
 	older      map[port.Filter][]*page // each in id order, without overlap; some are not loaded yet
 	byUse      list.List               // those that are loaded, least recently used first
 	olderBytes int64

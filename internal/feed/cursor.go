@@ -53,12 +53,16 @@ func (f *Feed) Current(c Cursor) bool { return c.generation == f.generation }
 
 // Read moves a current cursor through about one page, and no further than through, which
 // is above the cursor and at most the position. It offers each entry to take, and stops
-// before the first that is declined. take must not keep a gap. Read reports false, and
-// does nothing, if [Feed.Load] has to be called first.
+// before the first that is declined. Read reports false, and does nothing, if
+// [Feed.Load] has to be called first. The read lock is enough.
 func (c *Cursor) Read(through uint64, loan *Loan, take func(*Entry) bool) (loaded bool) {
 	g := c.generation
 	if g.unchecked() {
 		return false
+	}
+	if c.ID < g.cache.ringStart() {
+		g.cache.olderMu.Lock()
+		defer g.cache.olderMu.Unlock()
 	}
 	if p := c.loadedPage(everything, loan); p != nil {
 		c.pass(p.from(c.ID), min(p.through, through), take)
@@ -140,9 +144,13 @@ func (c *Cursor) pass(entries []*Entry, through uint64, take func(*Entry) bool) 
 	holes := g.holes.after(c.ID)
 	offerHoles := func(upTo uint64) bool {
 		for ; len(holes) > 0 && holes[0].after < upTo; holes = holes[1:] {
+			if holes[0].through <= c.HolesReported {
+				c.ID = max(c.ID, min(holes[0].through, g.position))
+				continue
+			}
 			// A hole may reach beyond the position, where the follower has yet to meet it.
-			g.scratch = Entry{Event: port.Event{ID: min(holes[0].through, g.position)}, Kind: Hole, gapAfter: holes[0].after}
-			if g.scratch.ID > c.ID && !offer(&g.scratch) {
+			hole := &Entry{Event: port.Event{ID: min(holes[0].through, g.position)}, Kind: Hole, gapAfter: holes[0].after}
+			if hole.ID > c.ID && !offer(hole) {
 				return false
 			}
 		}
@@ -170,9 +178,11 @@ func (c *Cursor) pass(entries []*Entry, through uint64, take func(*Entry) bool) 
 func (g *generation) trimmedThrough() uint64 { return min(max(g.first, 1)-1, g.cache.ringStart()) }
 
 // Load asks for what Read lacked. It calls done, under the lock, when Read is worth
-// trying again. The loan must not be pending. The caller holds the lock.
+// trying again. The loan must not be pending. The read lock is enough.
 func (f *Feed) Load(c *Cursor, loan *Loan, done func()) {
 	g := c.generation
+	g.cache.olderMu.Lock()
+	defer g.cache.olderMu.Unlock()
 	waiters := &g.holes.waiters
 	if g.unchecked() {
 		select {

@@ -50,7 +50,7 @@ type Listener interface {
 //
 // The lock also guards the listener's sessions. Events are appended under it, and a
 // replay turns live under it, which is why that hand-over is exact. Nothing done
-// under it blocks.
+// under it blocks. Readers that move their own cursors share it, as a read lock.
 type Feed struct {
 	opts     Options
 	listener Listener
@@ -60,7 +60,7 @@ type Feed struct {
 	listing  *semaphore.Weighted // held while the log is asked for its holes
 	checkNow chan struct{}       // asks for a check for holes
 
-	sync.Mutex
+	sync.RWMutex
 	detached   error // why the log is not being followed, or nil
 	generation *generation
 	changed    chan struct{} // if not nil, closed when the position or detached changes
@@ -85,8 +85,6 @@ type generation struct {
 	holes holeList
 	// eventsByTopic counts the events that have been appended.
 	eventsByTopic map[string]uint64
-	// scratch is the entry by which a cursor offers a listed hole.
-	scratch Entry
 }
 
 // New returns a feed. It does no I/O.

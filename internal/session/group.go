@@ -40,7 +40,7 @@ func (g *group) accepts(e *feed.Entry) bool {
 		return false
 	}
 	// An event that one of the group's subscriptions has taken must reach the others.
-	if s := g.session; (s.queuedBytes >= batchBytes || s.signedIn() && e.ID > s.stream.cleared) && g.cursor.ID != e.ID {
+	if s := g.session; (s.queuedBytes >= batchBytes || s.signedIn() && e.ID > s.stream.cleared.Load()) && g.cursor.ID != e.ID {
 		g.cursor.ID = e.Before()
 		g.fallBehind()
 		return false
@@ -53,7 +53,7 @@ func (g *group) fallBehind() {
 	s := g.session
 	g.live = false
 	s.behind = append(s.behind, g)
-	s.stream.catchingUp++
+	s.stream.catchingUp.Add(1)
 	s.signal()
 }
 
@@ -62,7 +62,7 @@ func (g *group) stopCatchingUp() {
 	s := g.session
 	if i := slices.Index(s.behind, g); i >= 0 {
 		s.behind = slices.Delete(s.behind, i, i+1)
-		s.stream.catchingUp--
+		s.stream.catchingUp.Add(-1)
 	}
 }
 
@@ -78,8 +78,10 @@ func (g *group) announce(head, from uint64, cause feed.Cause, send func(Item)) {
 			notice.Resume = resume
 		}
 		if notice.Truncated {
+			st.rareMu.Lock()
 			st.truncated[cause]++
 			sub.stats.Truncated++
+			st.rareMu.Unlock()
 			sub.progress.truncated = cause
 			g.session.logTruncated(sub, head, cause)
 		}
@@ -118,9 +120,8 @@ func (g *group) replay(through uint64, b *batch) bool {
 				case b.bytes >= maxWriteBytes && sub.Name != "": // The event's other copies go into later writes.
 					s.enqueue(queued{sub: sub, event: &e.Event}, sub.size(&e.Event))
 				default:
-					b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: &e.Event})
+					b.deliver(sub, &e.Event)
 					b.bytes += sub.size(&e.Event)
-					sub.stats.EventsOut++
 					s.took(sub, e.ID)
 				}
 			}
@@ -148,7 +149,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 	through := position
 	if s.signedIn() {
 		st.advanceCleared()
-		through = st.cleared
+		through = st.cleared.Load()
 	}
 	var lacksPage *group
 	for range len(s.behind) {
@@ -160,7 +161,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 			g.lastMoved = s.moves
 		}
 		if g.cursor.ID == position {
-			// Appends hold the same lock, so the next event is the first one queued live.
+			// No append can run under this lock, so the next event is the first one queued live.
 			g.live = true
 			g.stopCatchingUp()
 		} else {

@@ -161,7 +161,7 @@ func (h *Hub) Stats() port.Stats {
 
 		st.feed.Lock()
 		total.Subscriptions += st.subscriptions
-		total.CatchingUp += st.catchingUp
+		total.CatchingUp += int(st.catchingUp.Load())
 		for _, topic := range st.topics {
 			total.EventsOut += topic.EventsOut
 		}

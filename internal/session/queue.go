@@ -3,6 +3,7 @@ package session
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/port"
@@ -65,9 +66,28 @@ type batch struct {
 	items       []Item
 	bytes       int
 	comparisons int
+	// uncounted events of one topic are still to be added to its stats.
+	uncounted uint64
+	stats     *port.TopicStats
 }
 
 func (b *batch) full() bool { return b.bytes >= batchBytes || b.comparisons >= maxComparisons }
+
+func (b *batch) deliver(sub *Subscription, e *port.Event) {
+	if sub.stats != b.stats {
+		b.count()
+		b.stats = sub.stats
+	}
+	b.uncounted++
+	b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: e})
+}
+
+func (b *batch) count() {
+	if b.uncounted > 0 {
+		atomic.AddUint64(&b.stats.EventsOut, b.uncounted)
+		b.uncounted = 0
+	}
+}
 
 func (b *batch) add(notice Item) {
 	b.items = append(b.items, notice)
@@ -108,7 +128,8 @@ func (s *Session) signal() {
 func (s *Session) Next(items []Item) (_ []Item, more bool) {
 	b := batch{items: items}
 
-	s.stream.feed.Lock()
+	// Anything else that touches the session takes the write lock.
+	s.stream.feed.RLock()
 	s.batches++
 	oldest := s.drain(&b)
 	switch {
@@ -124,7 +145,8 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 		}
 	}
 	s.signalled = more
-	s.stream.feed.Unlock()
+	b.count()
+	s.stream.feed.RUnlock()
 
 	if oldest != nil {
 		s.stream.recordLag(time.Since(oldest.Stored))
@@ -164,8 +186,7 @@ func (s *Session) drain(b *batch) (oldest *port.Event) {
 			if q.sub.Name != "" {
 				written += size
 			}
-			b.items = append(b.items, Item{Kind: Delivered, Sub: q.sub, Event: q.event})
-			q.sub.stats.EventsOut++
+			b.deliver(q.sub, q.event)
 			if i >= s.outdated {
 				s.took(q.sub, q.event.ID)
 			}

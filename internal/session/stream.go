@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 const holdRetry = 50 * time.Millisecond
 
 // stream is one feed with the sessions that read it. The feed's lock guards all of it.
+//
+// [Session.Next] holds only the read lock, so that sessions are served on all cores at
+// once. What it changes here is atomic, or is guarded by rareMu too.
 type stream struct {
 	hub      *Hub
 	name     string
@@ -25,14 +29,17 @@ type stream struct {
 
 	// Signed-in readers get no event above cleared. It stays behind the position while
 	// the bridge cannot confirm that it knows every revocation.
-	cleared uint64
+	cleared atomic.Uint64
 	// held are the sessions that wait for cleared to move. anyHeld says that there are some.
 	held    map[*Session]struct{}
 	anyHeld chan struct{}
 
-	subscriptions, catchingUp int
-	topics                    map[string]*port.TopicStats
-	truncated                 map[feed.Cause]uint64
+	subscriptions int
+	catchingUp    atomic.Int64
+	topics        map[string]*port.TopicStats
+	truncated     map[feed.Cause]uint64
+	// rareMu guards held, truncated, and the count of notices in topics.
+	rareMu sync.Mutex
 	// maxLag is in nanoseconds, since the last [Hub.Sample].
 	maxLag atomic.Int64
 }
@@ -77,7 +84,8 @@ func (st *stream) Appended(entries []*feed.Entry) {
 
 // Restarted implements [feed.Listener]. It tells every subscriber, who goes on live in the new generation.
 func (st *stream) Restarted(cause feed.Cause) {
-	st.cleared, st.catchingUp = 0, 0
+	st.cleared.Store(0)
+	st.catchingUp.Store(0)
 	st.generation++
 	for s := range st.sessions {
 		s.behind = nil
@@ -100,14 +108,16 @@ func (st *stream) Restarted(cause feed.Cause) {
 
 // advanceCleared clears all that has been appended, if revocations are current.
 func (st *stream) advanceCleared() {
-	if position := st.feed.Position().ID; st.cleared != position && st.hub.opts.Guard.Current() {
-		st.cleared = position
+	if position := st.feed.Position().ID; st.cleared.Load() != position && st.hub.opts.Guard.Current() {
+		st.cleared.Store(position)
 	}
 }
 
 // hold has the session woken once cleared has moved.
 func (st *stream) hold(s *Session) {
+	st.rareMu.Lock()
 	st.held[s] = struct{}{}
+	st.rareMu.Unlock()
 	select {
 	case st.anyHeld <- struct{}{}:
 	default:
@@ -132,7 +142,7 @@ func (st *stream) releaseHeld(ctx context.Context) {
 		}
 		st.feed.Lock()
 		if st.feed.Current(received) {
-			st.cleared = max(st.cleared, received.ID)
+			st.cleared.Store(max(st.cleared.Load(), received.ID))
 		}
 		for s := range st.held {
 			s.signal()
