@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { JWT, insert, mint, serve } from "./support/bridge.js";
-import { becomes, html, open, site } from "./support/browser.js";
+import { NETWORK, becomes, html, open, site } from "./support/browser.js";
 
 const topics = [{ name: "orders", reach: "consented", state: true }];
 
@@ -14,12 +14,14 @@ function read(page, url, token) {
     socket.onmessage = ({ data }) => window.plain.push(JSON.parse(data).id ?? JSON.parse(data).type);
     socket.onclose = ({ code }) => window.plain.push(`closed ${code}`);
     const { connect } = await import(`${base}/client.js`);
-    window.state = connect(base, { token: () => jwt }).state({ topic: "orders", subject: "42" });
+    window.state = connect(base, { transport: window.transport, token: () => jwt }).state({ topic: "orders", subject: "42" });
     window.state.subscribe(() => {});
   }, [url, token]);
 }
 
-const SEEN = "[plain, state.getStatus().phase, state.getSnapshot().map(({ key }) => key)]";
+/** Waits for what the two have seen. Behind the proxy, the plain socket never opens. */
+const sees = (page, [plain, ...ofState]) =>
+  becomes(page, "[plain, state.getStatus().phase, state.getSnapshot().map(({ key }) => key)]", [NETWORK === "proxy" ? ["closed 1006"] : plain, ...ofState]);
 
 async function cookieApp(t, anonymous = false) {
   const origin = await site(t, (request, response) => {
@@ -37,16 +39,16 @@ test("a page connects by cookie", async (t) => {
   const { origin, bridge } = await cookieApp(t);
   const page = await open(t, `${origin}/login`);
   await read(page, bridge.url);
-  await becomes(page, SEEN, [["subscribed", 1], "live", ["first"]]);
+  await sees(page, [["subscribed", 1], "live", ["first"]]);
   await bridge.publish("orders/42", insert("second"));
-  await becomes(page, SEEN, [["subscribed", 1, 2], "live", ["first", "second"]]);
+  await sees(page, [["subscribed", 1, 2], "live", ["first", "second"]]);
 });
 
 test("states that load together all get the cookie, though the bridge would take them as anonymous", async (t) => {
   const { origin, bridge } = await cookieApp(t, true);
   const page = await open(t, `${origin}/login`);
   await page.evaluate(async (base) => {
-    const client = (await import(`${base}/client.js`)).connect(base);
+    const client = (await import(`${base}/client.js`)).connect(base, { transport: window.transport });
     window.states = [1, 2, 3].map(() => client.state({ topic: "orders", subject: "42" }));
     for (const state of window.states) state.subscribe(() => {});
   }, bridge.url);
@@ -58,7 +60,7 @@ test("an anonymous page on any origin is told which state it may not read, and s
   await bridge.publish("menu", insert("tea"));
   const page = await open(t, await site(t));
   await page.evaluate(async (base) => {
-    const client = (await import(`${base}/client.js`)).connect(base);
+    const client = (await import(`${base}/client.js`)).connect(base, { transport: window.transport });
     window.states = ["orders", "menu"].map((topic) => client.state({ topic }));
     window.states[0].subscribe(() => window.states[1].subscribe(() => {}));
   }, bridge.url);
@@ -69,12 +71,14 @@ test("a page without the cookie, or with it on a foreign origin, gets nothing", 
   const { origin, bridge } = await cookieApp(t);
   const page = await open(t, origin);
   await read(page, bridge.url);
-  await becomes(page, SEEN, [["closed 4401"], "failed", []]);
+  await sees(page, [["closed 4401"], "failed", []]);
 
   await page.goto(`${origin}/login`);
   await page.goto(await site(t));
   await read(page, bridge.url);
-  await becomes(page, SEEN, [["closed 4401"], "failed", []]);
+  // Over HTTP the browser withholds the refusal from a foreign origin, so it looks like an outage.
+  await becomes(page, "state.getStatus().error?.code", NETWORK === "open" ? "unauthorized" : "unavailable");
+  await sees(page, [["closed 4401"], NETWORK === "open" ? "failed" : "loading", []]);
 });
 
 for (const [revocation, frames, code] of [
@@ -86,10 +90,10 @@ for (const [revocation, frames, code] of [
     await bridge.publish("orders/42", insert("first"));
     const page = await open(t, await site(t));
     await read(page, bridge.url, mint({ sub: "reader", grants: ["orders:42"] }));
-    await becomes(page, SEEN, [["subscribed", 1], "live", ["first"]]);
+    await sees(page, [["subscribed", 1], "live", ["first"]]);
 
     await bridge.call("/admin/revoke", { body: revocation });
-    await becomes(page, SEEN, [["subscribed", 1, ...frames], "failed", []]);
+    await sees(page, [["subscribed", 1, ...frames], "failed", []]);
     assert.equal(await page.evaluate("state.getStatus().error.code"), code);
   });
 }

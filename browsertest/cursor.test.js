@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { ModelBridge } from "./support/model.js";
 import { scripted } from "./support/script.js";
 
-const weights = { publish: 8, obey: 6, advance: 10, deliver: 12, ping: 3, drop: 2, dismiss: 1, connect: 4, subscribe: 2, unsubscribe: 1, settle: 1 };
+const weights = { publish: 8, obey: 6, advance: 10, deliver: 12, ping: 3, drop: 2, dismiss: 1, connect: 4, subscribe: 2, unsubscribe: 1, settle: 1, wait: 3 };
 
 function histories(faults) {
   const steps = Object.entries({ ...weights, ...faults }).flatMap(([name, weight]) => Array(weight).fill(name));
@@ -13,31 +13,45 @@ function histories(faults) {
 }
 
 /** Plays a history, and returns the bridge and what each subscription's handlers were told. */
-async function play(history) {
-  const script = scripted();
+async function play(history, transport) {
+  const script = scripted({ transport });
   const bridge = new ModelBridge();
   const readers = [];
+
+  /** Lets the client act on what it was told, which may be to hang up. */
+  async function react() {
+    if (transport === "sse") await script.turn();
+    if (bridge.socket?.closed) bridge.socket = undefined;
+    return true;
+  }
 
   const steps = {
     publish: (n) => bridge.publish("ab"[n % 2]),
     expire: (n) => bridge.expire(1 + (n % 4)),
     obey: () => bridge.obey(),
     advance: (n) => bridge.advance(n),
-    deliver: () => bridge.deliver(),
+    deliver: () => bridge.deliver() && react(),
+    wait: () => script.clock.tick(50),
     ping: () => bridge.ping(),
     drop: () => bridge.drop(),
     dismiss: () => bridge.dismiss(),
     replace: () => bridge.replace(),
     connect: async () => bridge.socket || bridge.attach(await script.socket()),
     async settle() {
-      do await steps.connect();
-      while (bridge.obey() || bridge.advance(0) || bridge.deliver());
+      do {
+        steps.wait();
+        await react();
+        await steps.connect();
+        while (bridge.obey() || bridge.advance(0) || await steps.deliver());
+        steps.wait();
+        await react();
+      } while (!bridge.socket);
     },
     // Only those who hear of a rollback are covered by the promise, so all are made to.
     async rollBack(n) {
       await steps.settle();
       bridge.rollBack(1 + (n % 4));
-      while (bridge.deliver());
+      while (await steps.deliver());
     },
     subscribe(n) {
       const reader = { subject: [undefined, "a", "b"][n % 3], told: [], active: true };
@@ -65,7 +79,10 @@ async function play(history) {
   };
 
   try {
-    for (const [name, n] of [...history, ["settle"]]) await steps[name](n);
+    for (const [name, n] of [...history, ["settle"]]) {
+      await steps[name](n);
+      await react();
+    }
   } finally {
     script.end();
   }
@@ -95,23 +112,25 @@ function keepsThePromise(reader, bridge) {
   if (reader.active) assert.deepEqual(owed.filter((rank) => rank > covered), [], "events never came");
 }
 
-function holds(faults, check) {
+function holds(transport, faults, check) {
   const property = fc.asyncProperty(histories(faults), async (history) => {
-    const { bridge, readers } = await play(history);
+    const { bridge, readers } = await play(history, transport);
     for (const reader of readers) {
       keepsThePromise(reader, bridge);
       if (reader.active) check?.(reader, bridge);
     }
   });
-  return fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: process.env.JETBRIDGE_LONG ? 20_000 : 500 });
+  return fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: process.env.JETBRIDGE_LONG ? 20_000 : { websocket: 500, sse: 150 }[transport] });
 }
 
-test("when nothing is lost, drops cause neither a gap nor truncated", () => holds({}, (reader, bridge) => {
-  assert.deepEqual(reader.told.map(({ event }) => event?.data), ranks(owedTo(reader, bridge.published)));
-}));
+for (const transport of ["websocket", "sse"]) {
+  test(`${transport}: when nothing is lost, drops cause neither a gap nor truncated`, () => holds(transport, {}, (reader, bridge) => {
+    assert.deepEqual(reader.told.map(({ event }) => event?.data), ranks(owedTo(reader, bridge.published)));
+  }));
 
-test("under retention, what remains is delivered even after truncated", () => holds({ expire: 3 }, (reader, bridge) => {
-  assert.deepEqual(ranks(received(reader).filter(({ id }) => id > bridge.floor)), ranks(owedTo(reader, bridge.log)));
-}));
+  test(`${transport}: under retention, what remains is delivered even after truncated`, () => holds(transport, { expire: 3 }, (reader, bridge) => {
+    assert.deepEqual(ranks(received(reader).filter(({ id }) => id > bridge.floor)), ranks(owedTo(reader, bridge.log)));
+  }));
 
-test("when the stream is replaced or rolled back, no loss goes untold", () => holds({ expire: 1, replace: 1, rollBack: 1 }));
+  test(`${transport}: when the stream is replaced or rolled back, no loss goes untold`, () => holds(transport, { expire: 1, replace: 1, rollBack: 1 }));
+}

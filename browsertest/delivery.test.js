@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { JWT, insert, mint, serve } from "./support/bridge.js";
-import { becomes, open, site } from "./support/browser.js";
+import { NETWORK, becomes, open, site } from "./support/browser.js";
 import { relay } from "./support/network.js";
 import { eventually } from "./support/wait.js";
 
@@ -63,7 +63,7 @@ test("every event comes exactly once across kill -9, a cut in mid-replay, silenc
   network.down();
   const backlog = await bridge.publish("orders/backlog", ...many(1000, { padding: "x".repeat(400) }));
   acknowledged.push(...backlog);
-  network.up(300_000);
+  await network.cutAfter(300_000, () => becomes(page, `seen.ids.includes(${backlog[1]})`, true));
   await catchesUp();
   const ids = await page.evaluate("seen.ids");
   await lost(page, ({ after }) => after > ids.indexOf(backlog[0]) && after < ids.indexOf(backlog.at(-1)));
@@ -89,8 +89,15 @@ test("a quiet subscription on a busy stream reconnects with no false truncated",
   const bridge = await serve(t, { stream: { max_msgs: 100 } });
   const network = await relay(t, bridge);
   const page = await follow(t, network.url, { topic: "orders", subject: "quiet" });
-  let cursor = 0;
-  page.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => (cursor = JSON.parse(payload).cursor ?? cursor)));
+  // This notes each ping's cursor, on either transport.
+  await page.evaluate(() => {
+    const { parse } = JSON;
+    JSON.parse = (text) => {
+      const frame = parse(text);
+      window.cursor = frame.cursor ?? window.cursor;
+      return frame;
+    };
+  });
   network.cut();
   const [first] = await bridge.publish("orders/quiet", insert(1));
   await becomes(page, "seen.ids", [first]);
@@ -99,7 +106,7 @@ test("a quiet subscription on a busy stream reconnects with no false truncated",
   // Each batch fits in the retention, but together they push the quiet event far out of it.
   for (let batch = 0; batch < 3; batch++) {
     const busy = await bridge.publish("orders/busy", ...many(80));
-    await eventually(() => assert.equal(cursor, busy.at(-1)));
+    await becomes(page, "window.cursor", busy.at(-1));
   }
   assert.ok((await bridge.call("/admin/status")).first_id > first + 1);
   // A restart empties the bridge's memory, so that only the stream can serve the cursor.
@@ -132,7 +139,7 @@ test("after truncated, a cut in mid-replay loses nothing that remains", async (t
   const ids = await bridge.publish("orders/1", ...many(800, { padding: "x".repeat(400) }));
   await bridge.kill();
   await bridge.start();
-  network.up(100_000);
+  await network.cutAfter(100_000, () => becomes(page, "seen.ids.length > 0", true));
   await becomes(page, "seen.ids", ids.slice(-500));
   await lost(page, ({ after }) => after > 0 && after < 500);
   assert.equal(await page.evaluate("seen.truncated"), 1);
@@ -152,6 +159,25 @@ for (const [target, type] of [["window", "online"], ["document", "visibilitychan
     await becomes(page, "seen.ids", ids);
   });
 }
+
+test("many subscriptions share one connection, of the kind that the network allows", async (t) => {
+  const bridge = await serve(t);
+  const page = await follow(t, bridge.url, { topic: "orders" }, { pingSeconds: 15 });
+  await page.evaluate(() => {
+    window.got = 0;
+    window.stops = Array.from({ length: 20 }, () => window.client.subscribe({ topic: "orders", since: 0 }, { onEvent: () => window.got++ }));
+  });
+  const holds = (want) => eventually(async () => {
+    const { connections, subscriptions } = await bridge.call("/admin/status");
+    assert.deepEqual([connections, subscriptions], [1, want]);
+  });
+  await holds(21);
+  const ids = await bridge.publish("orders/1", insert(1));
+  await becomes(page, "got", 20);
+  await page.evaluate("stops.forEach((stop) => stop())");
+  await holds(1);
+  await becomes(page, "[seen.ids, seen.subscribed, client.getStatus().transport]", [ids, 1, NETWORK === "open" ? "websocket" : "sse"]);
+});
 
 test("a page with a bad token is told so and stops", async (t) => {
   const bridge = await serve(t, { auth: { jwt: JWT } });

@@ -54,7 +54,7 @@ async function follow(t, from, url, transport, jwt) {
   return page;
 }
 
-for (const transport of ["websocket"]) {
+for (const transport of ["websocket", "sse"]) {
   test(`${transport}: events come once and state stays right across kill -9, a cut in mid-replay and a new token, until a revocation`, async (t) => {
     const bridge = await serve(t, { auth: { jwt: JWT } });
     const network = await relay(t, bridge);
@@ -69,7 +69,7 @@ for (const transport of ["websocket"]) {
     ids.push(...await bridge.publish("orders/bulk", ...Array.from({ length: 500 }, (_, key) => insert(key, "é".repeat(100)))));
     ids.push(...await bridge.publish("orders/42", change("delete", "dropped"), insert("added")));
     await page.evaluate((jwt) => (window.jwt = jwt), mint({ sub: "reader", jti: "second" }));
-    network.up(100_000);
+    await network.cutAfter(100_000, () => becomes(page, "told.length > 2", true));
     await becomes(page, "[shown, told]", [["live", "kept", "added"], ids]);
 
     await bridge.call("/admin/revoke", { body: { identity: "reader" } });

@@ -93,6 +93,14 @@ test("subscriptions share a socket, outlast the command limit, and a refused one
   assert.deepEqual({ connections, subscriptions }, { connections: 1, subscriptions: 2 });
 });
 
+test("with Server-Sent Events, Node needs no WebSocket class", async (t) => {
+  const bridge = await serve(t);
+  const [id] = await bridge.publish("orders/42", insert(1));
+  const client = connect(bridge.url, { transport: "sse", WebSocket: null });
+  t.after(client.close);
+  assert.equal((await new Promise((onEvent, onError) => client.subscribe({ topic: "orders", since: 0 }, { onEvent, onError }))).id, id);
+});
+
 test("parse keeps an integer's digits in events and state, cannot change an id, and ends only the reader that it fails for", async (t) => {
   const bridge = await serve(t);
   const publish = (subject, key) => bridge.nats(`orders.${subject}`, JSON.stringify(insert(key, { n: 0 })).replace(":0", ":9007199254740993"));

@@ -14,6 +14,8 @@ export interface Options {
   parse?: (text: string) => any;
   /** How often the bridge pings, from 1 to 60; 15 by default. Two silent intervals mean a dead connection. */
   pingSeconds?: number;
+  /** `auto`, the default, uses a WebSocket, and Server-Sent Events where that fails. */
+  transport?: "auto" | "websocket" | "sse";
   /** A WebSocket class, such as that of the `ws` package, where there is no global one. */
   WebSocket?: new (url: string, protocols: string[]) => object;
 }
@@ -149,6 +151,8 @@ export interface ClientStatus {
   phase: "connecting" | "open" | "closed";
   /** Why the last connection ended. Absent while open, and after `close`. */
   error?: ClientError;
+  /** Present while open. */
+  transport?: "websocket" | "sse";
 }
 
 export interface ClientError extends Error {

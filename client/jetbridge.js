@@ -1,6 +1,6 @@
 // The jetbridge client. jetbridge.d.ts describes the API.
 //
-// From the top down: requests, the socket, a link (the connection to one stream, with its
+// From the top down: requests, the two transports, a link (the connection to one stream, with its
 // subscriptions), stores, and `connect`, which joins them.
 
 /** @import { Client, ClientError, ClientStatus, Entity, Event, Filter, Handlers, Options, State, StateStatus } from "./jetbridge.js" */
@@ -38,7 +38,7 @@
  * What links and stores need of their client.
  * @typedef {object} Context
  * @property {string} base
- * @property {Options & Required<Pick<Options, "pingSeconds">>} options
+ * @property {Options & Required<Pick<Options, "pingSeconds" | "transport">>} options
  * @property {ReturnType<typeof createRequests>} requests
  * @property {Client} client
  * @property {(sub: Subscription) => () => void} follow Starts a subscription, and returns the function that stops it.
@@ -55,6 +55,10 @@ const INCOMPLETE_POLL_MS = 30_000;
 const FRAME_MS = 16;
 /** How long an unknown topic is asked for, as an old replica may have answered during a deploy. */
 const UNKNOWN_TOPIC_MS = 30_000;
+/** How long a first socket may stay silent before Server-Sent Events are tried. */
+const HANDSHAKE_MS = 5000;
+/** Changes to the subscriptions within this time share one new request for Server-Sent Events. */
+const GATHER_MS = 50;
 const RENEW_AHEAD_MS = 60_000;
 const TICKS_PER_PING = 4;
 const PAGE_EVENTS = ["online", "offline", "pagehide", "pageshow"];
@@ -228,6 +232,36 @@ const openSocket = ({ base, options }, path, jwt, { signal, onFrame, onBytes, on
   return (command) => socket.send(JSON.stringify(command));
 };
 
+/** @type {Record<string, string | undefined>} The `disconnect` reason for each code of a problem document. */
+const REASONS = { unauthorized: "unauthorized", bad_origin: "unauthorized", revoked: "revoked", token_expired: "token_expired", invalid_request: "invalid_request", too_large: "invalid_request" };
+
+/**
+ * Reads Server-Sent Events, which carry a socket's frames. It takes no commands, so the request names every subscription.
+ * @type {(context: Context, path: string, jwt: Token, identifiers: string[], receiver: Receiver) => Promise<void>}
+ */
+const readEventStream = async ({ requests }, path, jwt, identifiers, { signal, onFrame, onBytes, onClose }) => {
+  const headers = { Accept: "text/event-stream", "Content-Type": "application/json" };
+  const response = await requests.send(path, jwt, { method: "POST", headers, body: JSON.stringify(identifiers), signal }, true);
+  if (!response.ok || !response.body) {
+    const { code, detail } = await response.json();
+    // A missing route says nothing about the reader: the next replica may have it.
+    const reason = (![404, 405].includes(response.status) && REASONS[code]) || "unavailable";
+    return onFrame(JSON.stringify({ type: "disconnect", reason, detail, reconnect: ["unavailable", "token_expired"].includes(reason) }));
+  }
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let chunk; !(chunk = await reader.read()).done; ) {
+    onBytes();
+    const events = (unfinished + chunk.value).split("\n\n");
+    unfinished = events.pop() ?? "";
+    for (const event of events) {
+      const lines = event.split("\n").filter((line) => line.startsWith("data:"));
+      if (lines.length) onFrame(lines.map((line) => line.slice(5)).join("\n"));
+    }
+  }
+  onClose();
+};
+
 // Links
 
 /**
@@ -237,7 +271,7 @@ const openSocket = ({ base, options }, path, jwt, { signal, onFrame, onBytes, on
  * @returns {Link}
  */
 const createLink = (context, stream) => {
-  const { base, requests, end, options: { token, parse, pingSeconds } } = context;
+  const { base, requests, end, options: { token, parse, pingSeconds, transport } } = context;
   const path = `/events${toQuery({ ping: pingSeconds, epoch: "", renew: 1, stream: stream || null })}`;
   const tickMs = (pingSeconds * 1000) / TICKS_PER_PING;
 
@@ -262,9 +296,12 @@ const createLink = (context, stream) => {
   let jwt;
   /** @type {string | undefined} Why the bridge refused the last token, until it accepts one. */
   let refusal;
+  let overSSE = false;
   let welcomed = false;
   let canAuthenticate = false;
   let authenticating = false;
+  /** Whether the subscriptions have changed since the request for Server-Sent Events was made. */
+  let changed = false;
   let epoch = "";
   let attempts = 0;
   let serial = 0;
@@ -303,9 +340,16 @@ const createLink = (context, stream) => {
     return sub.identifier;
   };
 
+  const reopenSoon = () => {
+    changed = true;
+    // A request that is under way gets its answer first, or steady changes would starve the link.
+    if (welcomed) timer ??= setTimeout(reopen, GATHER_MS);
+  };
+
   /** @param {Subscription} sub */
   const request = (sub) => {
     clearTimeout(sub.timer);
+    if (overSSE) return reopenSoon();
     if (!welcomed) return;
     assumeEpoch(sub);
     send?.({ command: "subscribe", identifier: name(sub) });
@@ -353,7 +397,7 @@ const createLink = (context, stream) => {
       // Only a new connection can reach another replica.
       if (Date.now() < (tried.deadline ??= Date.now() + UNKNOWN_TOPIC_MS)) later(reopen, 1000 + backoff(3));
       else end(sub, failure("rejected", message));
-    } else if (!tried.renewed && (token || sub.onInterrupted)) {
+    } else if (!tried.renewed && !overSSE && (token || sub.onInterrupted)) {
       // The socket's credential may be older than the grant: a store has just read with a newer one.
       tried.renewed = true;
       const { signal } = connection;
@@ -399,14 +443,22 @@ const createLink = (context, stream) => {
     // An older bridge names nobody, and would close for good on `authenticate`.
     if (frame.renew) context.checkIdentity(frame.who);
     if (signal.aborted) return;
-    canAuthenticate = Boolean(frame.renew);
+    canAuthenticate = Boolean(frame.renew) && !overSSE;
     epoch = frame.epoch;
     refusal = undefined;
     welcomed = true;
-    subscriptions.forEach(request);
+    if (overSSE) {
+      // The request had to name its cursors before the epoch was known.
+      const asked = [...named.values()];
+      if (asked.some((sub) => JSON.parse(String(sub.identifier)).since !== sinceOf(sub))) return reopen(jwt);
+      asked.forEach(assumeEpoch);
+      if (changed) reopenSoon();
+    } else {
+      subscriptions.forEach(request);
+    }
     renewAhead = 0;
     planRenewal();
-    if (status.phase !== "open") setStatus({ phase: "open" });
+    if (status.phase !== "open") setStatus({ phase: "open", transport: overSSE ? "sse" : "websocket" });
   };
 
   /** A rejection names a topic's stream. While the default stream refuses connections, only /head can. */
@@ -504,23 +556,33 @@ const createLink = (context, stream) => {
    * Replaces a working connection. The cursors carry over, so nobody is told unless that fails.
    * @param {Token} [known] A token that was fetched just now.
    */
-  const reopen = (known) => void open(known);
+  const reopen = (known) => void open(overSSE, known);
 
-  /** @type {(known?: Token) => Promise<void>} */
-  const open = async (known) => {
+  /** @type {(sse?: boolean, known?: Token) => Promise<void>} */
+  const open = async (sse = transport === "sse", known = undefined) => {
     hangUp();
+    overSSE = sse;
     const { signal } = (connection = new AbortController());
+    /** Whether a socket was opened, has brought nothing yet, and can be replaced by Server-Sent Events. */
+    let mayFallBack = false;
     let openTicks = 0;
 
     /** @type {(message: string, cause?: unknown) => void} */
     const lost = (message, cause) => {
-      if (!signal.aborted) retry(failure("unavailable", message, cause));
+      if (signal.aborted) return;
+      const error = failure("unavailable", message, cause);
+      if (!mayFallBack) return retry(error);
+      // At once, so that a bridge that was merely down is not taken for a network without sockets.
+      silentTicks = 0;
+      open(true, jwt);
+      if (status.phase === "open") announceLoss(error);
     };
 
     // Silence is counted in ticks, not in time: a hidden or busy page runs its timers late,
     // and a late timer says nothing about the connection.
     watchdog = setInterval(() => {
-      if (++silentTicks >= 2 * TICKS_PER_PING) {
+      const silentMs = ++silentTicks * tickMs;
+      if (silentTicks >= 2 * TICKS_PER_PING || (mayFallBack && silentMs >= HANDSHAKE_MS * (attempts + 1))) {
         lost(`${base} has gone silent`);
       } else if (welcomed && ++openTicks % TICKS_PER_PING === 0) {
         // Not at welcome: a bridge that accepts and then sends away must see the back-off grow.
@@ -536,6 +598,7 @@ const createLink = (context, stream) => {
       onClose: () => lost(`no connection to ${base}`),
       onBytes() {
         if (signal.aborted) return;
+        mayFallBack = false;
         silentTicks = 0;
         heardAt = Date.now();
       },
@@ -544,7 +607,13 @@ const createLink = (context, stream) => {
       const next = await (known ?? requests.getToken(Boolean(refusal)));
       if (signal.aborted) return;
       jwt = next;
-      send = openSocket(context, path, jwt, receiver);
+      if (sse) {
+        changed = false;
+        await readEventStream(context, path, jwt, [...subscriptions].map(name), receiver).catch((cause) => lost(`no connection to ${base}`, cause));
+      } else {
+        mayFallBack = transport === "auto";
+        send = openSocket(context, path, jwt, receiver);
+      }
     } catch (cause) {
       lost(`cannot get a token or open a socket to ${base}`, cause);
     }
@@ -561,7 +630,8 @@ const createLink = (context, stream) => {
       if (!subscriptions.delete(sub)) return;
       clearTimeout(sub.timer);
       if (!named.delete(sub.identifier)) return;
-      send?.({ command: "unsubscribe", identifier: sub.identifier });
+      if (overSSE) reopenSoon();
+      else send?.({ command: "unsubscribe", identifier: sub.identifier });
     },
     onPageEvent(event) {
       const { type } = event;
@@ -846,8 +916,9 @@ const shareStore = (context, stores, filter) => {
 // The client
 
 /** @type {typeof import("./jetbridge.js").connect} */
-export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globalThis.WebSocket } = {}) => {
-  if (!WebSocket) throw new TypeError('jetbridge: there is no global WebSocket; pass one as the WebSocket option');
+export const connect = (url, { token, parse, pingSeconds = 15, transport = "auto", WebSocket = globalThis.WebSocket } = {}) => {
+  if (!["auto", "websocket", "sse"].includes(transport)) throw new TypeError('jetbridge: transport must be "auto", "websocket" or "sse"');
+  if (!WebSocket && transport !== "sse") throw new TypeError('jetbridge: there is no global WebSocket; pass one as the WebSocket option, or set transport to "sse"');
   if (token && typeof token !== "function") throw new TypeError("jetbridge: token must be a function that returns the token");
   if (parse && typeof parse !== "function") throw new TypeError("jetbridge: parse must be a function, as JSON.parse is");
   if (!Number.isInteger(pingSeconds) || pingSeconds < 1 || pingSeconds > 60) throw new TypeError("jetbridge: pingSeconds must be from 1 to 60");
@@ -855,7 +926,7 @@ export const connect = (url, { token, parse, pingSeconds = 15, WebSocket = globa
   const base = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
   if (!base.startsWith("http")) throw new TypeError("jetbridge: the address must start with http:// or https://");
 
-  const options = { token, parse, pingSeconds, WebSocket };
+  const options = { token, parse, pingSeconds, transport, WebSocket };
   const requests = createRequests(base, options);
   /** @type {Set<Subscription>} */
   const subscriptions = new Set();

@@ -2,18 +2,30 @@ import assert from "node:assert/strict";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
 import { findChromium } from "./paths.js";
+import { proxyWithoutUpgrades } from "./proxy.js";
 import { PATIENCE_MS, eventually } from "./wait.js";
 
 export { html, site } from "./site.js";
+
+/**
+ * How the pages of this run reach a bridge: `open` lets sockets through, `sse` forces Server-Sent Events on clients
+ * that pass on `window.transport`, and `proxy` puts the browser behind a proxy that refuses upgrades.
+ */
+export const NETWORK = process.env.NETWORK ?? "open";
+assert.ok(["open", "sse", "proxy"].includes(NETWORK), "NETWORK must be open, sse or proxy");
+
+const proxy = NETWORK === "proxy" ? await proxyWithoutUpgrades() : undefined;
+after(() => proxy?.close());
 
 const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"], ignoreDefaultArgs: ["--disable-back-forward-cache"] });
 after(() => browser.close());
 
 /** Opens a page with cookies of its own. `page.errors` lists what it left uncaught. */
 export async function open(t, url) {
-  const context = await browser.newContext();
+  const context = await browser.newContext({ proxy: proxy && { server: proxy.server } });
   t.after(() => context.close());
   context.setDefaultTimeout(PATIENCE_MS);
+  if (NETWORK === "sse") await context.addInitScript("window.transport = 'sse'");
   const page = await context.newPage();
   page.errors = [];
   page.on("pageerror", (error) => page.errors.push(error.message));

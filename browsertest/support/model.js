@@ -81,7 +81,6 @@ export class ModelBridge {
     if (!frame) return false;
     this.arriving = frame;
     this.socket.say(frame);
-    if (this.socket.closed) this.socket = undefined;
     return true;
   }
 

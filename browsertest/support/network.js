@@ -1,11 +1,14 @@
+import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
+import { eventually } from "./wait.js";
 
 /** A TCP relay with one lasting address in front of a bridge, which can fail as networks do. */
 export async function relay(t, bridge) {
   const links = new Set();
   let down = false;
   let allowance = Infinity;
+  let stalls = false;
 
   const server = createServer((near) => {
     if (down) return near.destroy();
@@ -18,6 +21,7 @@ export async function relay(t, bridge) {
       near.write(bytes.subarray(0, allowance));
       if ((allowance -= bytes.length) > 0) return;
       allowance = Infinity;
+      link.silent = stalls;
       far.destroy();
     });
     far.on("close", () => link.silent || near.end());
@@ -47,6 +51,19 @@ export async function relay(t, bridge) {
     up(bytes = Infinity) {
       down = false;
       allowance = bytes;
+      stalls = false;
+    },
+    /**
+     * As `up`, but the cut waits until `arrived` resolves. A browser may drop what it has buffered
+     * of a response that breaks off, so an immediate cut can look like one at the very start.
+     */
+    async cutAfter(bytes, arrived) {
+      down = false;
+      allowance = bytes;
+      stalls = true;
+      await arrived();
+      await eventually(() => assert.equal(allowance, Infinity));
+      cut();
     },
     /** Leaves the present connections open, with nothing passing either way. */
     silence: () => links.forEach((link) => (link.silent = true)),

@@ -33,8 +33,9 @@ func (a *app) routes() http.Handler {
 	mux.HandleFunc("POST /logout", a.logout)
 	mux.HandleFunc("POST /access", a.changeAccess)
 	mux.HandleFunc("PUT /shops/{shop}/orders/{key}", a.saveOrder)
-	for _, path := range []string{"client.js", "events", "state/"} {
-		mux.Handle("GET /realtime/"+path, a.bridge.proxy())
+	// POST is the client's fallback, for networks that block WebSockets.
+	for _, route := range []string{"GET /realtime/client.js", "GET /realtime/events", "POST /realtime/events", "GET /realtime/state/"} {
+		mux.Handle(route, a.bridge.proxy())
 	}
 	return http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(mux, maxBodyBytes))
 }
