@@ -48,10 +48,12 @@ func (s subjectSet) matching(filter string) subjectSet {
 
 func (s subjectSet) coveredBy(filter string) bool { return len(s.matching(filter)) == len(s) }
 
-// patternModel decides from the whole history of one identity, whose token is older than all of it.
+// patternModel decides from the whole history of one identity.
 type patternModel struct {
 	inToken string
-	history []accessChange
+	// beforeToken counts the changes that are older than the token.
+	beforeToken int
+	history     []accessChange
 }
 
 type accessChange struct{ action, filter string }
@@ -62,7 +64,9 @@ func (m patternModel) allows(read string) bool {
 	}
 	wanted := everySubject.matching(read)
 	for i, c := range m.history {
-		if overlap := wanted.matching(c.filter); c.action == "revoke" && len(overlap) > 0 && !grantedSince(i, overlap) {
+		overlap := wanted.matching(c.filter)
+		lifted := grantedSince(i, overlap) || i < m.beforeToken && overlap.coveredBy(m.inToken)
+		if c.action == "revoke" && len(overlap) > 0 && !lifted {
 			return false
 		}
 	}
@@ -122,7 +126,6 @@ func TestWildcardAccessEqualsAModelOfSets(t *testing.T) {
 	seen := map[string]int{}
 	for round := range rounds {
 		identity, model := fmt.Sprint("user", round), patternModel{inToken: anyFilter()}
-		token := asBearer(tokenOf(identity, members{"grants": []string{issuesTarget(model.inToken)}, "iat": time.Now().Add(-time.Minute).Unix()}))
 		change := func(action string) {
 			c := accessChange{action, anyFilter()}
 			administer(t, b, c.action, identity, "issues", c.filter)
@@ -131,6 +134,13 @@ func TestWildcardAccessEqualsAModelOfSets(t *testing.T) {
 		for range random.IntN(6) {
 			change([]string{"grant", "grant", "revoke"}[random.IntN(3)])
 		}
+
+		issued := time.Now().Add(-time.Minute)
+		if round%2 == 1 {
+			// The last revocation comes after the sockets have presented the token, so it counts as newer all the same.
+			issued, model.beforeToken = time.Now().Add(2*time.Second), len(model.history)
+		}
+		token := asBearer(tokenOf(identity, members{"grants": []string{issuesTarget(model.inToken)}, "iat": issued.Unix()}))
 
 		open := map[string]*rig.Socket{}
 		for _, read := range filters {
