@@ -140,8 +140,9 @@ test("stale cards look it, a press on one brings no served order back, and the e
   await settles(cook);
 });
 
-test("a board empties at once when access is taken away, takes no orders, and recovers when it returns", async (t) => {
+test("a board empties at once when access is taken away, takes no orders, and recovers when it returns; the manager sees who is online", async (t) => {
   const [manager, cook] = await harbour(t, "tea");
+  await shows(manager, "#online", ["Online: cook, manager"]);
   const asked = Date.now();
   await button(manager, "access away").click();
   await board(cook);
@@ -153,12 +154,14 @@ test("a board empties at once when access is taken away, takes no orders, and re
   assert.equal(await button(cook, "Add order").isDisabled(), true);
   assert.equal(await put(cook, "/shops/harbour/orders/1", { item: "tea", stage: "new" }), 403);
   await board(manager, "tea");
+  await shows(manager, "#online", ["Online: manager"]);
 
   await button(manager, "access again").click();
   await board(cook, "tea");
   await shows(cook, ".notice:visible", []);
   await order(cook, "soup");
   await board(manager, "soup", "tea");
+  for (const page of [manager, cook]) await shows(page, "#online", ["Online: cook, manager"]);
 });
 
 test("a logout empties every tab and says why, and Back shows no orders", async (t) => {

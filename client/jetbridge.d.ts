@@ -31,6 +31,8 @@ export interface Client {
   state<Message extends StateMessage = any>(filter: Filter): Store<EntityOf<Message>>;
   /** The same, given the type of the entities' values. */
   state<Value = any>(filter: Filter): State<Value>;
+  /** Who is on a subject of a topic with presence, each identity once. While it has a listener, the reader is among them. */
+  presence<Info = any>(filter: Filter): State<Presence<Info>>;
   /** Reads a page of past events. It rejects with a `ClientError`, or with the reason of an aborted `signal`. */
   history<Data = any>(range: Filter & Range): Promise<Page<Data>>;
   /** The same object until the status changes. */
@@ -125,6 +127,12 @@ export type EntityOf<Message> = 0 extends 1 & Message
       ? never
       : Entity<Exclude<Value, undefined>> & { type: Type }
     : never;
+
+export interface Presence<Info = any> {
+  identity: string;
+  /** The token's `info` claim, or that field of the callback's answer; null if there is none. */
+  info: Info | null;
+}
 
 export interface Entity<Value = any> {
   subject: string | null;

@@ -913,6 +913,26 @@ const shareStore = (context, stores, filter) => {
   };
 };
 
+/**
+ * An identity has an entity for each bridge that it is connected to. This keeps the newest.
+ * @type {(state: State<any>) => State<any>}
+ */
+const onePerIdentity = (state) => {
+  /** @type {readonly Entity[] | undefined} */
+  let source;
+  /** @type {Entity[]} */
+  let snapshot = [];
+  return {
+    ...state,
+    getSnapshot() {
+      const entities = state.getSnapshot();
+      if (entities !== source) snapshot = [...new Map(entities.map((entity) => [entity.value?.identity, entity])).values()];
+      source = entities;
+      return snapshot;
+    },
+  };
+};
+
 // The client
 
 /** @type {typeof import("./jetbridge.js").connect} */
@@ -999,6 +1019,7 @@ export const connect = (url, { token, parse, pingSeconds = 15, transport = "auto
       return context.follow({ filter: checkFilter(from), handlers, cursor, epoch: from.epoch, tried: {} });
     },
     state: (/** @type {Filter} */ filter) => shareStore(context, stores, checkFilter(filter)),
+    presence: (filter) => onePerIdentity(client.state(filter)),
     history(range) {
       const filter = checkFilter(range);
       const parameters = { before: checkId("before", range.before), since: checkId("since", range.since), limit: range.limit, epoch: range.epoch };

@@ -17,6 +17,9 @@ var web embed.FS
 
 var page = template.Must(template.ParseFS(web, "web/page.html"))
 
+// topics have a subject for each shop, which its staff may read.
+var topics = []string{"orders", "online"}
+
 const maxBodyBytes = 4 << 10
 
 type app struct {
@@ -51,10 +54,10 @@ func (a *app) answerBridge(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	if question.Action == "subscribe" {
 		m, ok := a.staff.byID(question.Identity)
-		allow := ok && !m.Removed && question.Topic == "orders" && question.Subject == m.Shop
+		allow := ok && !m.Removed && slices.Contains(topics, question.Topic) && question.Subject == m.Shop
 		_ = json.NewEncoder(w).Encode(map[string]bool{"allow": allow})
 	} else if m, ok := a.staff.byCookie(r); ok {
-		_ = json.NewEncoder(w).Encode(map[string]string{"identity": m.ID})
+		_ = json.NewEncoder(w).Encode(map[string]string{"identity": m.ID, "info": m.Job})
 	} else {
 		w.WriteHeader(http.StatusUnauthorized)
 	}
@@ -122,7 +125,9 @@ func (a *app) changeAccess(w http.ResponseWriter, r *http.Request) {
 	// The app's own record changes first, or the bridge could ask and be told yes again.
 	a.staff.change(m.ID, func(m *member) { m.Removed = remove })
 	if remove {
-		a.revoke(r.Context(), map[string]string{"identity": m.ID, "topic": "orders", "subject": m.Shop})
+		for _, topic := range topics {
+			a.revoke(r.Context(), map[string]string{"identity": m.ID, "topic": topic, "subject": m.Shop})
+		}
 	}
 	http.Redirect(w, r, "/", http.StatusSeeOther)
 }

@@ -13,5 +13,9 @@ topics:
     state: true
     types:
       order: order.json
+  - name: online
+    description: Who has a shop's board open.
+    reach: consented
+    presence: true
 log:
   level: warn

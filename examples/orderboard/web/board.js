@@ -16,6 +16,7 @@ const { shop } = document.body.dataset;
 const client = connect("/realtime");
 /** @type {State<Order>} */
 const orders = client.state({ topic: "orders", subject: shop });
+const online = client.presence({ topic: "online", subject: shop });
 
 // Writing. The board itself changes only when the event comes back, as it does for everyone else.
 
@@ -121,6 +122,8 @@ function draw() {
   const live = phase === "live" || phase === "incomplete";
   confirmed = live || (confirmed && phase === "stale");
   drawCards(confirmed ? orders.getSnapshot() : []);
+  const jobs = live ? online.getSnapshot().map(({ value }) => value.info).sort() : [];
+  byId("online").textContent = jobs.length ? `Online: ${jobs.join(", ")}` : "";
   // A failed board is loading again at each retry, which should not make it flicker.
   if (phase === "loading" && document.body.dataset.phase === "failed") return;
   if (phase !== document.body.dataset.phase) showTrouble("");
@@ -131,6 +134,7 @@ function draw() {
 }
 
 orders.subscribe(draw);
+online.subscribe(draw);
 
 // Back can restore this page as it was left, also after a logout.
 addEventListener("pagehide", () => {
@@ -138,5 +142,9 @@ addEventListener("pagehide", () => {
   draw();
 });
 
-// Nobody is told when access returns, so a failed board asks again. Any other ignores this.
-setInterval(() => client.getStatus().phase === "closed" || orders.retry(), 3000);
+// Nobody is told when access returns, so a failed store asks again. One that has not failed ignores this.
+setInterval(() => {
+  if (client.getStatus().phase === "closed") return;
+  orders.retry();
+  online.retry();
+}, 3000);
