@@ -28,17 +28,20 @@ type Process struct {
 }
 
 type commands struct {
-	Dev      devCmd      `cmd:"" help:"Run a bridge and NATS on this machine, with no set-up."`
-	Serve    serveCmd    `cmd:"" help:"Run the bridge from its settings."`
-	Check    checkCmd    `cmd:"" help:"Check the settings without starting."`
-	SQL      sqlCmd      `cmd:"" name:"sql" help:"Print the Postgres migration."`
-	Backfill backfillCmd `cmd:"" help:"Publish the rows that a topic's table already has."`
-	Pub      pubCmd      `cmd:"" help:"Publish messages through NATS and print their ids."`
-	Tail     tailCmd     `cmd:"" help:"Print a bridge's events as JSON Lines."`
-	History  historyCmd  `cmd:"" help:"Print retained events, newest or from an id, as JSON Lines."`
-	Token    tokenCmd    `cmd:"" help:"Mint a JWT for trials."`
-	Health   healthCmd   `cmd:"" help:"Ask the running bridge whether it is ready."`
-	Version  versionCmd  `cmd:"" help:"Print the version."`
+	Dev         devCmd         `cmd:"" help:"Run a bridge and NATS on this machine, with no set-up."`
+	Serve       serveCmd       `cmd:"" help:"Run the bridge from its settings."`
+	Check       checkCmd       `cmd:"" help:"Check the settings without starting."`
+	SQL         sqlCmd         `cmd:"" name:"sql" help:"Print the Postgres migration."`
+	Backfill    backfillCmd    `cmd:"" help:"Publish the rows that a topic's table already has."`
+	Pub         pubCmd         `cmd:"" help:"Publish messages through NATS and print their ids."`
+	Tail        tailCmd        `cmd:"" help:"Print a bridge's events as JSON Lines."`
+	History     historyCmd     `cmd:"" help:"Print retained events, newest or from an id, as JSON Lines."`
+	Explain     explainCmd     `cmd:"" help:"Say whether an identity got an event, and if not, why."`
+	Connections connectionsCmd `cmd:"" help:"List connections, closes and refusals on every bridge."`
+	Grants      grantsCmd      `cmd:"" help:"List an identity's stored grants and revocations."`
+	Token       tokenCmd       `cmd:"" help:"Mint a JWT for trials."`
+	Health      healthCmd      `cmd:"" help:"Ask the running bridge whether it is ready."`
+	Version     versionCmd     `cmd:"" help:"Print the version."`
 }
 
 // Run carries out the command in args. A command that serves or follows returns nil

@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -59,18 +56,13 @@ func (c *historyCmd) Run(ctx context.Context, p Process) error {
 	return nil
 }
 
-// historyAnswer is the answer of GET /history, or a problem document.
+// historyAnswer is the answer of GET /history.
 type historyAnswer struct {
 	Events          []json.RawMessage
 	More, Truncated bool
-	Detail          string
 }
 
 func (c *historyCmd) fetch(ctx context.Context) (answer historyAnswer, err error) {
-	address, err := eventsURL(c.URL)
-	if err != nil {
-		return answer, err
-	}
 	target, err := parseTarget(c.Target, port.CheckPattern)
 	if err != nil {
 		return answer, err
@@ -80,29 +72,9 @@ func (c *historyCmd) fetch(ctx context.Context) (answer historyAnswer, err error
 	if hasSubject {
 		query.Set("subject", subject)
 	}
-	address.Scheme = strings.Replace(address.Scheme, "ws", "http", 1)
-	address.Path, address.RawQuery = strings.TrimSuffix(address.Path, "events")+"history/"+topic, query.Encode()
-
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
-	if err != nil {
-		return answer, err
+	status, body, err := get(ctx, c.URL, "history/"+topic, query, c.Token)
+	if err == nil {
+		err = decodeResponse(status, body, &answer)
 	}
-	if token := strings.TrimSpace(c.Token); token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return answer, fmt.Errorf("no bridge answers: %w; start one (jetbridge dev), or give its address and base_path with --url", err)
-	}
-	defer response.Body.Close()
-	err = json.NewDecoder(response.Body).Decode(&answer)
-	if response.StatusCode != http.StatusOK {
-		return answer, fmt.Errorf("the bridge answers %d: %s", response.StatusCode, cmp.Or(answer.Detail, "check --url"))
-	}
-	if err != nil {
-		return answer, fmt.Errorf("the answer is not a bridge's: %w; check --url", err)
-	}
-	return answer, nil
+	return answer, err
 }

@@ -2,11 +2,15 @@ package e2e
 
 import (
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/support"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
@@ -94,4 +98,123 @@ func TestEachVerdictComesFromTheOtherBridge(t *testing.T) {
 	wantVerdict(t, asked, "cy", "orders", got, "unknown", "refused", "needs a grant")
 	serving.Dial("topic=orders:1", asBearer(tokenOf("di", members{"exp": time.Now().Unix() - 60}))...).ExpectClose(4408)
 	wantVerdict(t, asked, "di", "orders", got, "unknown", "token_expired")
+}
+
+func TestAnEventThatWasNotWrittenIsNeverSent(t *testing.T) {
+	t.Parallel()
+	_, serving, asked := startTwo(t, accessSettings(accessJWT)+"limits: {write_timeout: 10m}")
+	administer(t, serving, "grant", "ann", "orders", "")
+	ann := subscribedTo(serving, "orders", grantedTo("ann")...)
+	orPanic(0, ann.Conn.NetConn().(*net.TCPConn).SetReadBuffer(128<<10))
+	last := serving.Producer().PublishMany("orders.1", changeOf(100_000), 80)
+	serving.WaitMetric("jetbridge_position", float64(last))
+	wantVerdict(t, asked, "ann", "orders", last, "pending", "not reading")
+
+	administer(t, asked, "revoke", "ann", "orders", "")
+	serving.WaitMetric("jetbridge_subscriptions", 0)
+	var read uint64
+	for f := ann.Next(); f.Type == "event"; f = ann.Next() {
+		read = f.ID
+	}
+	if c := awaitClosed(t, asked, "ann"); c.Reason != "forbidden" || c.Subscriptions[0].Cursor != read || read == 0 || read == last {
+		t.Fatalf("ann read up to %d of %d, and the bridge says %+v", read, last, c)
+	}
+	wantVerdict(t, asked, "ann", "orders", read, "sent")
+	wantVerdict(t, asked, "ann", "orders", read+1, "unknown", "withdrawn")
+}
+
+func TestABridgeThatRejectedAnEventDidNotSendIt(t *testing.T) {
+	t.Parallel()
+	server := rig.StartNATS(t)
+	const topics = "auth: {" + accessJWT + "}\nstreams: [{name: SECOND}]\ntopics: [{name: other, reach: published}, {name: news, reach: published, stream: SECOND%s}]"
+	strict := rig.StartBridge(t, server.URL, fmt.Sprintf(topics, ", types: {story: {type: object}}"))
+	open := rig.StartBridge(t, server.URL, fmt.Sprintf(topics, ""))
+	awaitConnections(t, open, "", "both bridges to answer", func(p support.Page) bool { return len(p.Bridges) == 2 })
+	subscribedTo(strict, "news", grantedTo("ann")...)
+	bob := subscribedTo(open, "news", grantedTo("bob")...)
+	open.Publish("other", accessEvent)
+	id := open.Publish("news", accessEvent)
+	bob.ExpectEvents(id)
+	strict.WaitMetric(`jetbridge_topic_rejected_total{topic="news"}`, 1)
+	wantVerdict(t, open, "ann", "news", id, "unknown", "fails validation")
+	wantVerdict(t, strict, "bob", "news", id, "sent")
+}
+
+func TestABridgeThatDoesNotAnswerIsMissing(t *testing.T) {
+	t.Parallel()
+	server, serving, asked := startTwo(t, accessSettings(accessJWT))
+	ann := subscribedTo(serving, "news", grantedTo("ann")...)
+	id := serving.Publish("news", accessEvent)
+	ann.ExpectEvents(id)
+	name := wantVerdict(t, asked, "ann", "news", id, "sent").Connections[0].Bridge
+	wantMissing := func(b *rig.Bridge, reason string) {
+		t.Helper()
+		e := wantVerdict(t, b, "ann", "news", id, "unknown", "missing may have sent")
+		if len(e.Missing) != 1 || e.Missing[0].Bridge != name || e.Missing[0].Reason != reason || e.Missing[0].LastSeen.IsZero() {
+			t.Errorf("got %+v, want %s as %s", e.Missing, name, reason)
+		}
+	}
+
+	serving.Pause()
+	// This one has never heard the frozen bridge itself.
+	late := rig.StartBridge(t, server.URL, accessSettings(accessJWT))
+	wantMissing(late, "no_answer")
+	serving.Resume()
+	wantVerdict(t, late, "ann", "news", id, "sent")
+
+	ann.Close()
+	serving.Stop()
+	wantMissing(asked, "stopped")
+}
+
+func TestABridgeOfAnOlderReleaseIsMissing(t *testing.T) {
+	t.Parallel()
+	server := rig.StartNATS(t)
+	b := rig.StartBridge(t, server.URL, rig.Orders)
+	// The first is what such a bridge leaves on the stream.
+	for _, description := range []string{"jetbridge follower", "another program"} {
+		orPanic(eventStream(t, server).CreateConsumer(t.Context(), jetstream.ConsumerConfig{Description: description, InactiveThreshold: time.Hour}))
+	}
+	page := awaitConnections(t, b, "", "a missing bridge", func(p support.Page) bool { return len(p.Missing) > 0 })
+	if len(page.Missing) != 1 || page.Missing[0].Reason != "older_release" {
+		t.Errorf("got %+v", page.Missing)
+	}
+}
+
+func TestTheManualsPermissionsLetBridgesAskAndProducersNot(t *testing.T) {
+	t.Parallel()
+	server, bridgeURL, shopURL := startWithUsers(t, operationsBlock(t, "$JS.API.STREAM.INFO"), operationsBlock(t, "_INBOX_shop"))
+	serving, asked := rig.StartBridge(t, bridgeURL, accessSettings(accessJWT)), rig.StartBridge(t, bridgeURL, accessSettings(accessJWT))
+	producer, heard := rig.Connect(t, shopURL, nats.CustomInboxPrefix("_INBOX_shop"), ignoreNATSErrors), make(chan *nats.Msg, 1)
+	for _, subject := range []string{">", "_JETBRIDGE.JETBRIDGE.support.*", "_INBOX.>", "_INBOX_shop.>"} {
+		orPanic(producer.Conn.ChanSubscribe(subject, heard))
+	}
+	orPanic(0, producer.Conn.Flush())
+	subscribedTo(serving, "orders", grantedTo("ann", "orders")...)
+	page := awaitConnections(t, asked, "identity=ann", "ann's connection", func(p support.Page) bool { return len(p.Connections) == 1 })
+	if orPanic(0, producer.Conn.Flush()); len(heard) > 0 || len(page.Missing) > 0 {
+		t.Errorf("the producer read %d messages, and %+v are missing", len(heard), page.Missing)
+	}
+	for line := range strings.Lines(server.Log()) {
+		if strings.Contains(line, "Violation") && !strings.Contains(line, "shop") {
+			t.Errorf("the manual lacks a permission: %s", line)
+		}
+	}
+}
+
+func TestWithoutThePermissionsABridgeAnswersForItself(t *testing.T) {
+	t.Parallel()
+	permissions := strings.NewReplacer(`"_JETBRIDGE.JETBRIDGE.support.*",`, "", `"$JS.API.CONSUMER.LIST.JETBRIDGE",`, "").Replace(operationsBlock(t, "$JS.API.STREAM.INFO"))
+	_, bridgeURL, _ := startWithUsers(t, permissions, "")
+	b := rig.StartBridge(t, bridgeURL, accessSettings(accessJWT))
+	b.WaitLog("cannot ask other bridges")
+	ann := subscribedTo(b, "orders", grantedTo("ann", "orders")...)
+	id := publishOverHTTP(t, b, "orders", accessEvent).IDs[0]
+	ann.ExpectEvents(id)
+	if e := wantVerdict(t, b, "ann", "orders", id, "sent"); len(e.Missing) != 1 || e.Missing[0].Reason != "not_permitted" {
+		t.Errorf("got %+v", e.Missing)
+	}
+	if ann.Close(); b.Stop() != 0 || strings.Contains(b.Log(), "level=ERROR") {
+		t.Error("the bridge reports an error")
+	}
 }

@@ -1,0 +1,69 @@
+//go:build unix
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/jetbridge/jetbridge/internal/support"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
+)
+
+func TestTheGuideToAMissingUpdate(t *testing.T) {
+	t.Parallel()
+	const key = "the-key-of-the-support-desk"
+	b := rig.StartBridge(t, "", accessSettings(accessJWT)+"stream: {first_id: 881}\napi_keys: [{name: desk, key: "+key+", may: [inspect, read]}]")
+	administer(t, b, "grant", "ann", "orders", "42")
+	ann := subscribedTo(b, "orders:42", grantedTo("ann")...)
+	administer(t, b, "revoke", "ann", "orders", "42")
+	wantWithdrawn(t, ann)
+	awaitClosed(t, b, "ann")
+	b.Dial("topic=orders:42", asBearer("not-a-token")...).ExpectClose(4401)
+	b.Publish("orders.42", accessEvent)
+	b.Publish("orders.42", "{")
+	b.WaitMetric("jetbridge_rejected_total", 1)
+
+	r := &reader{t: t, dir: t.TempDir(), bin: t.TempDir(), steps: captures(t, filesText(t, "docs/troubleshooting.md"), "(?s)```sh\n(.*?)```", 6)}
+	r.install()
+	settings := fmt.Sprintf("export JETBRIDGE_URL=%s JETBRIDGE_API_KEY=%s; ", b.URL, key)
+	r.run(settings+r.next("jetbridge history"), `{"id":881,`)
+	r.run(settings+r.next("curl"), `"id":882`)
+	r.run(settings+r.next("jetbridge explain"), "unknown: ", "up to id 880", "access to topic orders was withdrawn")
+	r.run(settings+r.next("jetbridge connections ann"), "No open connections.", "SUBSCRIPTION  AFTER", "orders:42", "forbidden: ")
+	r.run(settings+r.next("jetbridge connections"), "refused; unauthorized: ")
+	r.run(settings+r.next("jetbridge grants"), "revocation  orders:42")
+	if len(r.steps) > 0 {
+		t.Errorf("the guide goes on, untested, with %q", r.steps)
+	}
+}
+
+func TestUsersTextStaysTextAtTheTerminal(t *testing.T) {
+	t.Parallel()
+	const identity = "é\x1b[2J\u009b\u202e\t\nann\U000E0041"
+	b := rig.StartBridge(t, "", accessSettings(accessJWT))
+	subscribedTo(b, "news", append(grantedTo(identity), "X-Forwarded-For", "\u009b2J")...)
+	id := fmt.Sprint(b.Publish("inbox.\u202eb", accessEvent))
+	output := func(args ...string) string {
+		command := launchCommand(t, append(args, "--url", b.URL, "--key", b.Key)...)
+		if command.Wait() != 0 || strings.ContainsFunc(command.Output(), func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
+			t.Errorf("%q prints %q", args, command.Output())
+		}
+		return command.Output()
+	}
+	for _, table := range []string{output("connections", "--topic", "news:1"), output("explain", identity, "inbox", id)} {
+		if !strings.Contains(table, `é\u001b[2J\u009b\u202e\u0009\u000aann`) {
+			t.Errorf("got %s", table)
+		}
+	}
+	var page support.Page
+	if err := json.Unmarshal([]byte(output("connections", identity, "--json")), &page); err != nil || page.Connections[0].Identity != identity {
+		t.Errorf("got %+v (%v)", page, err)
+	}
+	if keyless := launchCommand(t, "grants", "ann", "--url", b.URL); keyless.Wait() != 1 || !strings.Contains(keyless.Log(), "set JETBRIDGE_API_KEY") {
+		t.Errorf("with no key it says %s", keyless.Log())
+	}
+}
