@@ -7,10 +7,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
 )
 
 // centrifugo is Centrifugo v6: memory engine, JSON protocol, history and recovery on.
 type centrifugo struct {
+	setup setup // of which only the transport counts
 	tuned bool
 	addr  string
 }
@@ -22,7 +24,8 @@ const centrifugoConfig = `{
   "health": {"enabled": true},
   "http_api": {"insecure": true},
   "client": {"allow_anonymous_connect_without_token": true},
-  "websocket": {%s},
+  "websocket": {"compression": %t%s},
+  "uni_sse": {"enabled": %t},
   "channel": {"without_namespace": {
     "allow_subscribe_for_client": true, "allow_subscribe_for_anonymous": true,
     "history_size": %d, "history_ttl": "300s", "force_recovery": true
@@ -41,9 +44,9 @@ func (t *centrifugo) start(ctx context.Context, s *server) error {
 	t.addr = loopback(ports[0])
 	tuning := ""
 	if t.tuned {
-		tuning = centrifugoTuning
+		tuning = ", " + centrifugoTuning
 	}
-	config := fmt.Sprintf(centrifugoConfig, ports[0], tuning, historySize)
+	config := fmt.Sprintf(centrifugoConfig, ports[0], t.setup.compressed, tuning, t.setup.sse, historySize)
 	if err := s.startWithConfig("config.json", config, "--config"); err != nil {
 		return err
 	}
@@ -64,7 +67,11 @@ func (t *centrifugo) publish(ctx context.Context, batch []event) error {
 }
 
 func (t *centrifugo) session(channel string, from *cursor) session {
-	return &centrifugoSession{addr: t.addr, channel: channel, from: from}
+	s := centrifugoSession{addr: t.addr, channel: channel, from: from}
+	if t.setup.sse {
+		return &centrifugoSSE{s}
+	}
+	return &s
 }
 
 func (t *centrifugo) close() {}
@@ -113,4 +120,23 @@ func (s *centrifugoSession) receive(c *client, msg []byte) error {
 func (s *centrifugoSession) cursor(last []byte) cursor {
 	offset, _, _ := intAfter(last, `"offset":`)
 	return cursor{s.epoch, offset}
+}
+
+// centrifugoSSE uses the unidirectional transport, which like ours subscribes in the URL. It does not resume.
+type centrifugoSSE struct{ centrifugoSession }
+
+func (s *centrifugoSSE) endpoint() (string, []string) {
+	return "http://" + s.addr + "/connection/uni_sse?cf_connect=" + url.QueryEscape(fmt.Sprintf(`{"subs":{%q:{}}}`, s.channel)), nil
+}
+
+func (s *centrifugoSSE) receive(c *client, msg []byte) error {
+	switch {
+	case hasPrefix(msg, `{"channel"`):
+		return c.scan(msg)
+	case hasPrefix(msg, `{"connect"`) && contains(msg, `"subs"`):
+		c.subscribed()
+	case !hasPrefix(msg, `{}`): // ping
+		return fmt.Errorf("unexpected event: %.200s", msg)
+	}
+	return nil
 }

@@ -5,7 +5,9 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -17,6 +19,7 @@ type client struct {
 	session          session
 	next, step, last int64
 	timed            bool   // record latencies
+	compressed       bool   // require permessage-deflate
 	subscribed       func() // may be called more than once
 	finished         func()
 
@@ -28,12 +31,19 @@ type client struct {
 // run reads until ctx ends or something goes wrong.
 func (c *client) run(ctx context.Context) error {
 	url, subprotocols := c.session.endpoint()
-	dialer := websocket.Dialer{ReadBufferSize: 16 << 10, WriteBufferSize: 512, Subprotocols: subprotocols}
-	var err error
-	if c.conn, _, err = dialer.DialContext(ctx, url, nil); err != nil {
+	if strings.HasPrefix(url, "http:") {
+		return c.readEvents(ctx, url)
+	}
+	dialer := websocket.Dialer{ReadBufferSize: 16 << 10, WriteBufferSize: 512, Subprotocols: subprotocols, EnableCompression: c.compressed}
+	conn, resp, err := dialer.DialContext(ctx, url, nil)
+	if err != nil {
 		return err
 	}
+	c.conn = conn
 	defer c.conn.Close()
+	if c.compressed && resp.Header.Get("Sec-WebSocket-Extensions") == "" {
+		return errors.New("the server declined compression")
+	}
 	defer context.AfterFunc(ctx, func() { c.conn.Close() })()
 	if err := c.session.open(c); err != nil {
 		return err

@@ -44,6 +44,7 @@ func (r *run) join(first, last int, earlier *crowd) (*crowd, error) {
 			session: r.target.session(r.channelOf(mine), from),
 			next:    int64(mine), step: int64(r.channels), last: int64(last),
 			timed:      r.timed,
+			compressed: r.compressed,
 			subscribed: sync.OnceFunc(func() { <-joining; joined <- struct{}{} }),
 			finished:   func() { cr.finished <- struct{}{} },
 		}

@@ -25,7 +25,18 @@ const (
 // pad brings the payload to about 200 bytes.
 var pad = strings.Repeat("x", 85)
 
-func payload(n int) []byte {
+// largePad brings it to about 1 KiB with text that compresses.
+var largePad = func() string {
+	var text strings.Builder
+	for i := 0; text.Len() < 900; i++ {
+		fmt.Fprintf(&text, "item %d: %d of article %x at %d cents; ", i, 1+i%4, i*7919, i*i*37%2000)
+	}
+	return text.String()
+}()
+
+func payload(n int) []byte { return paddedPayload(n, pad) }
+
+func paddedPayload(n int, pad string) []byte {
 	return fmt.Appendf(nil,
 		`{"type":"order","key":"k1","value":{"n":%d,"t":%d,"pad":"%s"},"headers":{"operation":"update"}}`,
 		n, time.Now().UnixNano(), pad)

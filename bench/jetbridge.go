@@ -21,6 +21,8 @@ import (
 // the plain framing, with default limits.
 type setup struct {
 	kiosk      bool // subscribe by a frame, in Kiosk's framing
+	sse        bool // read Server-Sent Events
+	compressed bool // use permessage-deflate, and payloads of 1 KiB
 	principal  bool // a channel is an identity with a JWT, which reads the whole topic
 	tenants    bool // a channel is a tenant, whose JWT grants the pattern that it reads
 	types      bool // check each value against orderSchema
@@ -60,6 +62,9 @@ func (t *jetbridge) config(natsAddr string) ([]byte, error) {
 	if t.tenants {
 		topic["reach"], topic["wildcards"] = "consented", true
 		config["auth"] = object{"jwt": object{"secret": t.secret}}
+	}
+	if t.compressed {
+		config["compression"] = true
 	}
 	if t.types {
 		topic["types"] = object{"order": json.RawMessage(orderSchema)}
@@ -141,6 +146,9 @@ func (t *jetbridge) session(channel string, from *cursor) session {
 		since = fmt.Sprint(from.offset)
 	}
 	s := &jetbridgeSession{url: "ws://" + t.addr + "/events"}
+	if t.sse {
+		s.url = "http://" + t.addr + "/events"
+	}
 	switch {
 	case t.kiosk:
 		identifier := fmt.Sprintf(`{"channel":"KioskEvents","topic":"bench","subject":%q,"since":%s}`, channel, cmp.Or(since, "null"))

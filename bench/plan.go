@@ -39,6 +39,9 @@ type goal struct {
 var goals = []goal{
 	{scenario: "burst", figure: perCPUSecond, peer: "burst", must: 4, aim: 10},
 	{scenario: "kiosk", figure: perCPUSecond, peer: "burst", must: 3, aim: 6},
+	{scenario: "sse", figure: perCPUSecond, peer: "sse", must: 3},
+	{scenario: "compressed", figure: perCPUSecond, peer: "compressed", must: 3},
+	{scenario: "sse-idle", figure: socketMemory, peer: "sse-idle"},
 	{scenario: "idle", figure: socketMemory, peer: "idle", must: 14, aim: 10, absolute: true},
 	{scenario: "storm", figure: cpuSeconds, peer: "storm", must: 0.5, aim: 0.33},
 	{scenario: "paced", figure: cpuSeconds, peer: "paced", must: 1.05, aim: 0.8},

@@ -25,7 +25,7 @@ type run struct {
 	perf     string // where to write a profile of the metered phase, if anywhere
 
 	subs, events, channels int
-	timed                  bool
+	timed, compressed      bool
 }
 
 // result holds the figures of a run by name.
@@ -35,7 +35,11 @@ type result map[string]float64
 func (r *run) channelOf(n int) string { return fmt.Sprintf("c%d", (n-1)%r.channels) }
 
 func (r *run) publish(first, last int) error {
-	return r.publishEach(first, last, func(n int) event { return event{r.channelOf(n), payload(n)} })
+	padding := pad
+	if r.compressed {
+		padding = largePad
+	}
+	return r.publishEach(first, last, func(n int) event { return event{r.channelOf(n), paddedPayload(n, padding)} })
 }
 
 // publishOthers publishes to a channel that nobody reads. A subscriber who got one

@@ -18,6 +18,9 @@ type scenario struct {
 var scenarios = map[string]scenario{
 	"burst":        {burst, 1000, 2000, setup{}},
 	"kiosk":        {burst, 1000, 2000, setup{kiosk: true}},
+	"sse":          {burst, 1000, 2000, setup{sse: true}},
+	"sse-idle":     {idle, 9000, 1, setup{sse: true}},
+	"compressed":   {burst, 1000, 500, setup{compressed: true}},
 	"idle":         {idle, 9000, 1, setup{}},
 	"storm":        {storm, 5000, 100, setup{}},
 	"paced":        {paced, 1000, 160, setup{}},

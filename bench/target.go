@@ -24,7 +24,7 @@ type target interface {
 
 // A session speaks a server's protocol on one connection.
 type session interface {
-	// endpoint is what to dial.
+	// endpoint is what to dial. An http URL is read as Server-Sent Events.
 	endpoint() (url string, subprotocols []string)
 	// open runs right after the WebSocket handshake.
 	open(c *client) error

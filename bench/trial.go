@@ -83,7 +83,7 @@ func (o *options) measure(ctx context.Context, t trial) (result, error) {
 	defer fail(nil)
 
 	sc := scenarios[t.scenario]
-	r := &run{ctx: ctx, fail: fail, res: result{}, subs: t.subs, events: t.events, channels: 1, archives: o.archives}
+	r := &run{ctx: ctx, fail: fail, res: result{}, subs: t.subs, events: t.events, channels: 1, compressed: sc.setup.compressed, archives: o.archives}
 	if t.server == ours {
 		r.target, r.server = &jetbridge{setup: sc.setup}, &server{bin: o.jetbridge, dir: dir, env: o.env, fail: fail}
 		if sc.setup.table != noTable {
@@ -93,7 +93,7 @@ func (o *options) measure(ctx context.Context, t trial) (result, error) {
 			r.perf = filepath.Join(o.perf, t.String()+".data")
 		}
 	} else {
-		r.target, r.server = &centrifugo{tuned: t.server == peerTuned}, &server{bin: o.centrifugo, dir: dir, fail: fail}
+		r.target, r.server = &centrifugo{tuned: t.server == peerTuned, setup: sc.setup}, &server{bin: o.centrifugo, dir: dir, fail: fail}
 	}
 	defer func() {
 		// The server goes first, which leaves no client's port in TIME_WAIT.
