@@ -41,23 +41,37 @@ func TestFaults(t *testing.T) {
 
 func runFaults(t *testing.T, seed uint64) {
 	// Each stream's cache holds about two seconds of events, so a longer absence is served from the log.
-	w := startWorld(t, linked, seed, "512KiB", secondStream)
+	c := startCluster(t, linked)
+	bridges := make([]*replica, 2)
+	for i := range bridges {
+		bridges[i] = c.newBridge("768KiB", presenceTopic, secondStream)
+		bridges[i].Env = append(bridges[i].Env, "JETBRIDGE_AUTH_JWT_SECRET="+presenceSecret)
+	}
+	w := newWorld(c, seed, bridges...)
 	t.Cleanup(w.saveLogs)
 	steadyReaders := w.populate()
 	second := w.onSecondStream(seed)
 	secondReaders := second.populateLightly()
+	visitors := w.addVisitors()
 	w.mark(0, steadyReaders)
+	visitors.awaitRight()
 
 	var recoveries []time.Duration
+	var slowestPresence time.Duration
 	for _, r := range plan(seed, *faultCount) {
+		visitors.change()
 		w.play(r)
 		if r.settle {
 			mended := time.Now()
 			w.mark(0, steadyReaders)
 			recoveries = append(recoveries, time.Since(mended).Round(time.Millisecond))
 			second.mark(0, secondReaders)
+			visitors.awaitRight()
+			slowestPresence = max(slowestPresence, time.Since(mended))
 		}
 	}
+	visitors.awaitRight()
+	t.Logf("presence was right again %v after a repair at worst", slowestPresence.Round(time.Millisecond))
 	h, tally := w.judge()
 	second.judgeUnharmed()
 	if slices.Sort(recoveries); len(recoveries) > 0 {
@@ -78,8 +92,9 @@ func (w *world) populate() (steadyReaders []*reader) {
 		kioskURL:    {{{"orders", "a.deep"}, {"chat", "a"}}, {{Topic: "orders"}, {Topic: "chat"}}},
 		kioskFrames: {{{Topic: "orders"}, {"orders", "b"}}, {{Topic: "chat"}, {"orders", "c"}}},
 	}
+	filters[sseURL], filters[ssePost] = filters[plainURL], filters[kioskFrames]
 	for _, habit := range []habit{steady, slow, flighty, forgetful} {
-		for _, framing := range []framing{plainURL, kioskURL, kioskFrames} {
+		for _, framing := range []framing{plainURL, kioskURL, kioskFrames, sseURL, ssePost} {
 			for i := range 2 {
 				r := &reader{framing: framing, habit: habit, ping: 1, filters: filters[framing][i]}
 				if habit == steady {

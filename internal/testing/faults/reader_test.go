@@ -26,7 +26,14 @@ const (
 	plainURL    framing = "plain"
 	kioskURL    framing = "kiosk-url"
 	kioskFrames framing = "kiosk-frames"
+	sseURL      framing = "sse-url"
+	ssePost     framing = "sse-post"
 )
+
+func (f framing) kiosk() bool { return f != plainURL && f != sseURL }
+
+// cursorEach reports whether each filter is a subscription with a cursor of its own.
+func (f framing) cursorEach() bool { return f == kioskFrames || f == ssePost }
 
 // habit is how a reader behaves while there are faults.
 type habit string
@@ -71,7 +78,7 @@ type cursor struct {
 // startAt sets the reader's first since, where -1 is none.
 func (r *reader) startAt(since int64) {
 	size := len(r.filters)
-	if r.framing == kioskFrames {
+	if r.framing.cursorEach() {
 		size = 1
 	}
 	for filters := range slices.Chunk(r.filters, size) {
@@ -115,6 +122,9 @@ func between(rng *rand.Rand, low, high time.Duration) time.Duration {
 
 // visit reads one socket until it ends. An error is something that no fault excuses.
 func (r *reader) visit(ctx context.Context, b *replica) error {
+	if r.framing == sseURL || r.framing == ssePost {
+		return r.listen(ctx, b)
+	}
 	conn, err := r.dial(ctx, b)
 	if err != nil {
 		return nil // the bridge is down
@@ -122,25 +132,13 @@ func (r *reader) visit(ctx context.Context, b *replica) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
+	r.begin(b)
 	for _, c := range r.cursors {
-		name := fmt.Sprintf("%s %v on %s at %v from %d", r.name, c.filters, b.Address, now().Round(time.Millisecond), c.at.Load())
-		c.current, c.announced = &Subscription{Name: name, Filters: c.filters, Since: c.since()}, false
-		r.history = append(r.history, c.current)
-		if r.framing == kioskFrames {
-			identifier, _ := json.Marshal(struct {
-				Channel string  `json:"channel"`
-				Topic   string  `json:"topic"`
-				Subject string  `json:"subject,omitempty"`
-				Since   *uint64 `json:"since"`
-			}{"KioskEvents", r.world.named(c.filters[0]).Topic, c.filters[0].Subject, c.since()})
-			if conn.WriteMessage(websocket.TextMessage, []byte(rig.Command("subscribe", string(identifier)))) != nil {
-				return nil
-			}
+		if r.framing == kioskFrames && conn.WriteMessage(websocket.TextMessage, []byte(rig.Command("subscribe", r.identifier(c)))) != nil {
+			return nil
 		}
 	}
-
-	leave := time.Now().Add(between(r.rng, 100*time.Millisecond, 6*time.Second))
-	for !r.restless() || r.habit == slow || time.Now().Before(leave) {
+	for stays := r.newStay(); stays(); {
 		_, raw, err := conn.ReadMessage()
 		_, broken := errors.AsType[net.Error](err)
 		if broken || websocket.IsCloseError(err, websocket.CloseAbnormalClosure, websocket.CloseServiceRestart, websocket.CloseTryAgainLater) {
@@ -152,11 +150,39 @@ func (r *reader) visit(ctx context.Context, b *replica) error {
 		if err := r.handle(raw); err != nil {
 			return fmt.Errorf("%w: %.300s", err, raw)
 		}
+	}
+	return nil
+}
+
+// begin starts a record for each cursor, on a new connection.
+func (r *reader) begin(b *replica) {
+	for _, c := range r.cursors {
+		name := fmt.Sprintf("%s %v on %s at %v from %d", r.name, c.filters, b.Address, now().Round(time.Millisecond), c.at.Load())
+		c.current, c.announced = &Subscription{Name: name, Filters: c.filters, Since: c.since()}, false
+		r.history = append(r.history, c.current)
+	}
+}
+
+// newStay returns a function to call between messages. It stalls as the reader's habit
+// says, and reports whether the reader stays on the connection.
+func (r *reader) newStay() func() bool {
+	leave := time.Now().Add(between(r.rng, 100*time.Millisecond, 6*time.Second))
+	return func() bool {
 		if r.restless() && r.habit != flighty && r.rng.IntN(200) == 0 {
 			pause(r.world.calm, between(r.rng, 0, 8*time.Second))
 		}
+		return !r.restless() || r.habit == slow || time.Now().Before(leave)
 	}
-	return nil
+}
+
+func (r *reader) identifier(c *cursor) string {
+	identifier, _ := json.Marshal(struct {
+		Channel string  `json:"channel"`
+		Topic   string  `json:"topic"`
+		Subject string  `json:"subject,omitempty"`
+		Since   *uint64 `json:"since"`
+	}{"KioskEvents", r.world.named(c.filters[0]).Topic, c.filters[0].Subject, c.since()})
+	return string(identifier)
 }
 
 func (c *cursor) since() *uint64 {
@@ -166,9 +192,9 @@ func (c *cursor) since() *uint64 {
 	return nil
 }
 
-func (r *reader) dial(ctx context.Context, b *replica) (*websocket.Conn, error) {
-	query, dialer := url.Values{}, websocket.Dialer{HandshakeTimeout: rig.Patience}
-	if r.framing == kioskFrames {
+func (r *reader) query() url.Values {
+	query := url.Values{}
+	if r.framing.cursorEach() {
 		query.Set("stream", r.world.stream)
 	} else {
 		for _, f := range r.filters {
@@ -179,14 +205,18 @@ func (r *reader) dial(ctx context.Context, b *replica) (*websocket.Conn, error) 
 		}
 	}
 	if r.framing != plainURL {
-		dialer.Subprotocols = []string{rig.Kiosk}
 		query.Set("ping", fmt.Sprint(cmp.Or(r.ping, 30)))
 		query.Set("epoch", r.epoch)
 	}
-	if r.habit == slow || r.habit == forgetful {
-		dialer.NetDialContext = (&net.Dialer{Control: narrow}).DialContext
+	return query
+}
+
+func (r *reader) dial(ctx context.Context, b *replica) (*websocket.Conn, error) {
+	dialer := websocket.Dialer{HandshakeTimeout: rig.Patience, NetDialContext: r.dialer().DialContext}
+	if r.framing.kiosk() {
+		dialer.Subprotocols = []string{rig.Kiosk}
 	}
-	conn, _, err := dialer.DialContext(ctx, "ws://"+b.Address+"/events?"+query.Encode(), nil)
+	conn, _, err := dialer.DialContext(ctx, "ws://"+b.Address+"/events?"+r.query().Encode(), nil)
 	return conn, err
 }
 
@@ -201,11 +231,11 @@ func (r *reader) handle(raw []byte) error {
 		return err
 	}
 	f, c := &frame.Frame, r.cursors[0]
-	if r.framing != plainURL && f.Type == "" {
+	if r.framing.kiosk() && f.Type == "" {
 		if err := json.Unmarshal(frame.Message, f); err != nil {
 			return err
 		}
-		if r.framing == kioskFrames {
+		if r.framing.cursorEach() {
 			var asked Filter
 			if err := json.Unmarshal([]byte(f.Identifier), &asked); err != nil || !slices.Contains(r.filters, r.world.unnamed(asked)) {
 				return errors.New("an identifier that was never sent")
@@ -251,4 +281,11 @@ func (c *cursor) record(s Step) {
 	if c.announced && (s.Kind != Notice || c.at.Load() < 0) {
 		c.at.Store(max(c.at.Load(), int64(s.ID)))
 	}
+}
+
+func (r *reader) dialer() *net.Dialer {
+	if r.habit == slow || r.habit == forgetful {
+		return &net.Dialer{Control: narrow}
+	}
+	return &net.Dialer{}
 }

@@ -19,7 +19,7 @@ import (
 const secondStream = `
   - {name: orders2, stream: SECOND, reach: published, state: true}
   - {name: chat2, stream: SECOND, reach: published}
-streams: [{name: SECOND, replicas: 3}]
+streams: [{name: SECOND, replicas: 3}, {name: PRESENCE, replicas: 3}]
 `
 
 // onSecondStream returns a world with the same nodes and bridges, whose clients use the second stream.
