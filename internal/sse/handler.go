@@ -70,6 +70,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 	ctx, end := context.WithCancelCause(r.Context())
 	defer end(nil)
 	res := &response{handler: h, w: w, control: http.NewResponseController(w), end: end, woken: make(chan struct{}, 1)}
+	res.multiplexed = r.ProtoMajor > 1
 	res.server, _ = ctx.Value(http.ServerContextKey).(*http.Server)
 	defer h.responses.Remove(res)
 
@@ -170,6 +171,10 @@ func (res *response) begin() []byte {
 	// A proxy that compresses or buffers would hold events back.
 	header.Set("Cache-Control", "private, no-store, no-transform")
 	header.Set("X-Accel-Buffering", "no")
+	if !res.multiplexed {
+		// The body then ends with the connection. A chunk would take net/http three system calls instead of one.
+		header.Set("Transfer-Encoding", "identity")
+	}
 	b := fmt.Appendf(nil, "retry: %d\n", (minRetry + rand.N(maxRetry-minRetry)).Milliseconds())
 	if !res.kiosk {
 		// By the standard, an EventSource forgets its id if a response begins without one.

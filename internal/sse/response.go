@@ -13,17 +13,18 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
-// maxKeptBuffer is the largest buffer that goes back to the pool.
-const maxKeptBuffer = 256 << 10
+// maxKeptBuffer is the largest buffer that goes back to the pool, and that a write may hold while it waits.
+const maxKeptBuffer = 96 << 10
 
 // response is one connection. Only end and wake may be called off the request's goroutine.
 type response struct {
-	handler *Handler
-	server  *http.Server // nil if the request came from none
-	w       http.ResponseWriter
-	control *http.ResponseController
-	end     context.CancelCauseFunc
-	woken   chan struct{}
+	handler     *Handler
+	server      *http.Server // nil if the request came from none
+	multiplexed bool         // the request came over HTTP/2 or later
+	w           http.ResponseWriter
+	control     *http.ResponseController
+	end         context.CancelCauseFunc
+	woken       chan struct{}
 
 	session *session.Session
 	client  wire.Client
@@ -104,13 +105,14 @@ func (res *response) send() bool {
 		res.session.NoteEnd(last.Why)
 		mem.buf = res.appendEnd(mem.buf, last.Why, last.ID)
 	}
-	parts := wire.Detach(mem.buf, 0, items)
+	parts := [][]byte{mem.buf}
+	if cap(mem.buf) > maxKeptBuffer {
+		parts, mem.buf = wire.Detach(mem.buf, 0, items), nil
+	}
 	clear(items)
 	mem.items = items
-	if cap(mem.buf) <= maxKeptBuffer {
-		scratches.Put(mem)
-	}
 	err := res.write(parts...)
+	scratches.Put(mem)
 	if !ended && err == nil {
 		res.session.Wrote()
 	}
@@ -123,7 +125,7 @@ func (res *response) send() bool {
 
 // write sends the parts at once. The router's writer renews the deadline as they are taken.
 func (res *response) write(parts ...[]byte) error {
-	if len(parts) == 0 {
+	if len(parts) == 0 || len(parts[0]) == 0 {
 		return nil
 	}
 	var err error
