@@ -16,7 +16,7 @@ const (
 	// An ordinary header is always read, so large ones cannot lock other clients out.
 	ordinaryBytes = 16 << 10
 	// A large header, such as one with 120 KiB of cookies, waits for one of maxLarge places.
-	largeBytes, maxLarge = 160 << 10, 128
+	largeBytes, maxLarge = 160 << 10, 64
 	// A huge header is refused unless one of maxHuge places is free. If it waited, it
 	// would keep a large header's place meanwhile.
 	hugeBytes, maxHuge = 1280 << 10, 16

@@ -77,7 +77,7 @@ func TestALargeHeaderWaitsForAPlace(t *testing.T) {
 			send("/slow", 2*ordinaryBytes)
 		}
 		want(t, send("/quick", 8<<10), "200")
-		want(t, send("/quick", 120<<10), "503", "limit of 128 requests")
+		want(t, send("/quick", 120<<10), "503", "limit of 64 requests")
 		waiting := send("/quick", 120<<10)
 		time.Sleep(patience - time.Second)
 		proceed <- struct{}{}

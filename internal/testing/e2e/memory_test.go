@@ -175,15 +175,14 @@ func TestMemoryUnderLargeCookies(t *testing.T) {
 	app := startCookieApp(t)
 	b := underLoad(t, accessSettings(app.setting()))
 	cookie := "c=" + strings.Repeat("x", 120<<10)
-	app.change(func() { app.sessions[cookie] = members{"identity": "ann"} })
-	app.change(func() { app.sessions[cookie+"2"] = members{"identity": "bob"} })
-	app.change(func() { app.sessions[cookie+"3"] = members{"identity": "cy"} })
-	for round, cookie := range []string{cookie, cookie + "2", cookie + "3"} {
+	for round, identity := range []string{"ann", "bob", "cy"} {
+		cookie := cookie + identity
+		app.change(func() { app.sessions[cookie] = members{"identity": identity} })
 		for wave := range 2 {
 			atOnce(500, func(int) {
 				f, err := orPanic(b.TryDial("topic=news", "Cookie", cookie)).Read(rig.Patience)
-				first := round+wave == 0
-				if f.Type != "subscribed" && (first || !strings.Contains(f.Reason, "limits.max_client_bytes")) {
+				mustFit := round+wave == 0
+				if f.Type != "subscribed" && (mustFit || !strings.Contains(f.Reason, "limits.max_client_bytes")) {
 					t.Errorf("got %.200s (%v)", f.Raw, err)
 				}
 			})
@@ -231,4 +230,41 @@ func TestALongURLCostsTheAppNoQuestions(t *testing.T) {
 	if calls := b.Metric("jetbridge_callback_seconds_count"); calls != 1 {
 		t.Errorf("the app was asked %v times, want only once, for the cookie", calls)
 	}
+}
+
+func TestPongTimeout(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", rig.Orders+"limits: {pong_timeout: 1s}")
+	s := b.DialKiosk("")
+	s.Conn.SetPingHandler(func(string) error { return nil })
+	if f := s.Expect("welcome", "disconnect"); !f.Reconnect {
+		t.Errorf("got %s", f.Raw)
+	}
+	s.ExpectClose(1013, "limits.pong_timeout")
+	b.WaitMetric("jetbridge_pong_timeouts_total", 1)
+}
+
+func TestLargeCookiesWorkOverTLS(t *testing.T) {
+	t.Parallel()
+	cert := rig.NewCertificate(t)
+	b := rig.NewBridge(t, "", rig.Orders+"tls: {cert_file: cert.pem, key_file: key.pem}")
+	b.WriteFile("cert.pem", cert.CertPEM)
+	b.WriteFile("key.pem", cert.KeyPEM)
+	b.TLS = cert.Trust
+	b.Start()
+	cookie := "c=" + strings.Repeat("x", 120<<10)
+	subscribedTo(b, "orders", "Cookie", cookie)
+
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: cert.Trust.Clone(), ForceAttemptHTTP2: true}}
+	defer client.CloseIdleConnections()
+	for range 70 { // more than there are places, which each response must give back as it begins
+		req := orPanic(http.NewRequestWithContext(t.Context(), "GET", b.URL+"/events?topic=orders", nil))
+		req.Header = http.Header{"Cookie": {cookie}, "Accept": {"text/event-stream"}}
+		res := orPanic(client.Do(req))
+		t.Cleanup(func() { res.Body.Close() })
+		if res.StatusCode != http.StatusOK || res.ProtoMajor != 2 {
+			t.Fatalf("got %s over %s", res.Status, res.Proto)
+		}
+	}
+	b.WaitMetric("jetbridge_connections", 71)
 }
