@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -163,12 +164,19 @@ func TestMemoryUnderLongIdentifiers(t *testing.T) {
 func TestMemoryUnderLargeArrays(t *testing.T) {
 	b := underLoad(t, rig.Orders)
 	array := "[" + strings.Repeat(changeOf(8000)+",", 999) + changeOf(8000) + "]"
+	var stored atomic.Int64
 	atOnce(40, func(int) {
-		if r, err := b.Try("POST", "/publish/orders", array, asBearer(b.Key)...); err != nil || r.Status != http.StatusOK {
+		switch r, err := b.Try("POST", "/publish/orders", array, asBearer(b.Key)...); {
+		case r.Status == http.StatusOK:
+			stored.Add(1000)
+		case !strings.Contains(r.Body, "the limit of 24 MiB"): // which a request meets after waiting for 20 s
 			t.Errorf("got %d %.200s (%v)", r.Status, r.Body, err)
 		}
 	})
-	b.WaitMetric("jetbridge_position", 40_000)
+	if stored.Load() < 10_000 {
+		t.Errorf("only %d messages were stored, too few to fill the cache", stored.Load())
+	}
+	b.WaitMetric("jetbridge_position", float64(stored.Load()))
 }
 
 func TestMemoryUnderLargeCookies(t *testing.T) {
