@@ -30,7 +30,7 @@ export function deliveryForm(known) {
   const asksForId = "identity" in known;
   const input = element("input", { required: true, autocomplete: "off", spellcheck: false, inputMode: asksForId ? "numeric" : "text", value: asksForId ? "" : chosen.identity });
   const answer = element("div", { className: "answer", role: "status" });
-  const label = asksForId ? `Did it get an event of ${known.topic}? Enter the id` : "Did someone get this event? Enter their identity";
+  const label = asksForId ? `Did they get an event of ${known.topic}? Enter the id` : "Did someone get this event? Enter their identity";
   const form = element("form", { className: "delivery" }, element("label", {}, label, input), element("button", {}, "Ask"), answer);
   let asked = 0;
 
@@ -50,7 +50,9 @@ export function deliveryForm(known) {
     const mine = ++asked;
     answer.replaceChildren("Asking every bridge…");
     const nodes = await ask({ ...known, [asksForId ? "id" : "identity"]: input.value.trim() });
-    if (mine === asked) answer.replaceChildren(...nodes);
+    if (mine !== asked) return;
+    answer.replaceChildren(...nodes);
+    answer.scrollIntoView({ block: "nearest" });
   });
   return form;
 }

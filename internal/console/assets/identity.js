@@ -42,7 +42,7 @@ const filterName = ({ topic, subject }) => element("code", {}, subject === null 
 /** @param {Subscription} subscription */
 function subscriptionLine(subscription) {
   const { began_after, cursor, truncated, reason, detail } = subscription;
-  const progress = cursor > began_after ? ` sent its events after id ${began_after}, up to ${cursor}` : cursor ? ` began after id ${began_after}` : "";
+  const progress = cursor > began_after ? ` was sent the events after id ${began_after}, up to ${cursor}` : cursor ? ` began after id ${began_after}` : "";
   return element("p", {}, filterName(subscription), span("quiet", progress),
     ...(truncated ? [" ", badge(`truncated: ${truncated}`, "warn")] : []),
     ...(reason ? [" ", badge(reason, "bad"), " ", detail ? sentence(detail) : ""] : []),
