@@ -123,6 +123,43 @@ func TestAnEventThatWasNotWrittenIsNeverSent(t *testing.T) {
 	wantVerdict(t, asked, "ann", "orders", read+1, "unknown", "withdrawn")
 }
 
+func TestAnIDOfAnotherEpochIsNeverSent(t *testing.T) {
+	t.Parallel()
+	server, serving, asked := startTwo(t, accessSettings(accessJWT))
+	ann := serving.Listen("topic=news", "", grantedTo("ann")...)
+	ann.Expect("subscribed")
+	id := serving.Publish("news", accessEvent)
+	ann.ExpectEvents(id)
+	wantVerdict(t, asked, "ann", "news", id, "sent")
+	ann.Close()
+	if c := awaitClosed(t, asked, "ann"); c.Transport != "sse" || c.Reason != "client_closed" {
+		t.Errorf("got %+v", c)
+	}
+
+	var old struct{ Epoch string }
+	asked.Keyed("GET", "/admin/status", "").Decode(t, &old)
+	// A stream that a bridge creates again would go on with higher ids.
+	js, settings := rig.Connect(t, server.URL).JS, eventStream(t, server).CachedInfo().Config
+	serving.Pause()
+	asked.Pause()
+	orPanic(0, js.DeleteStream(t.Context(), settings.Name))
+	orPanic(js.CreateStream(t.Context(), settings))
+	for _, b := range []*rig.Bridge{serving, asked} {
+		b.Resume()
+		b.WaitLog("the stream was replaced")
+		b.WaitMetric("jetbridge_position", 0)
+		b.WaitReady()
+	}
+	if again := serving.Publish("news", accessEvent); again != id {
+		t.Fatalf("the new stream's first id is %d", again)
+	}
+	wantVerdict(t, asked, "ann", "news", id, "unknown", "replaced")
+	var e support.Explanation
+	if asked.Keyed("GET", "/admin/explain?identity=ann&topic=news&id=1&epoch="+old.Epoch, "").Decode(t, &e); e.Verdict != "unknown" || !strings.Contains(e.Detail, "another epoch") {
+		t.Errorf("got %+v", e)
+	}
+}
+
 func TestABridgeThatRejectedAnEventDidNotSendIt(t *testing.T) {
 	t.Parallel()
 	server := rig.StartNATS(t)
@@ -216,5 +253,24 @@ func TestWithoutThePermissionsABridgeAnswersForItself(t *testing.T) {
 	}
 	if ann.Close(); b.Stop() != 0 || strings.Contains(b.Log(), "level=ERROR") {
 		t.Error("the bridge reports an error")
+	}
+}
+
+func TestEveryBridgeForgetsAnErasedIdentity(t *testing.T) {
+	t.Parallel()
+	_, serving, asked := startTwo(t, accessSettings(accessJWT))
+	open := subscribedTo(serving, "news", grantedTo("ann")...)
+	for _, identity := range []string{"ann", "bob"} {
+		subscribedTo(serving, "news", grantedTo(identity)...).Close()
+		awaitClosed(t, asked, identity)
+	}
+	if r := asked.Keyed("POST", "/admin/erase", `{"identity":"ann"}`); r.Status >= 300 {
+		t.Fatalf("got %d %s", r.Status, r.Body)
+	}
+	awaitConnections(t, asked, "identity=ann", "ann's close to be forgotten", func(p support.Page) bool { return len(p.Bridges) == 2 && len(p.Closed) == 0 })
+	open.Close()
+	page := awaitConnections(t, asked, "", "ann to leave", func(p support.Page) bool { return len(p.Bridges) == 2 && len(p.Connections) == 0 })
+	if len(page.Closed) != 1 || page.Closed[0].Identity != "bob" {
+		t.Errorf("got %+v", page.Closed)
 	}
 }
