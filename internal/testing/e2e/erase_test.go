@@ -18,7 +18,7 @@ const (
 	// erasedText is in the erased subjects' names and values, and in the erased identity.
 	erasedText    = "anna@example"
 	eraseSettings = `
-auth: {` + accessJWT + `}
+auth: {anonymous: true, ` + accessJWT + `}
 topics:
   - {name: issues, reach: consented, state: true, wildcards: true}
   - {name: orders, reach: consented, state: true}
@@ -208,7 +208,7 @@ func TestAStalledBridgeDropsWhatWasErasedBeforeItServes(t *testing.T) {
 	stalled.Publish("issues.anna", erasedText)
 	wantEntities(t, stalled, "/state/issues", 1)
 	a := rig.StartBridge(t, server.URL, eraseSettings)
-	live := subscribedTo(stalled, "news", eraseReader()...)
+	live := subscribedTo(stalled, "news") // It is anonymous, so it is not held until the revocations are current.
 
 	stalled.Pause()
 	paused := time.Now()
