@@ -9,7 +9,7 @@ import (
 )
 
 // stallCheckTimeout limits how long delivery waits for the check after a stall.
-const stallCheckTimeout = time.Second
+const stallCheckTimeout = 5 * time.Second
 
 // checkAfterStall has a bridge that was stalled learn what was removed meanwhile, which
 // may have been erased. If the log does not answer, the bridge goes on without knowing.

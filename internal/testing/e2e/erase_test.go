@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -200,6 +203,16 @@ func TestErasingTheOldestEventsReachesOtherBridges(t *testing.T) {
 	wantErased(t, b, a)
 }
 
+// awaitStopped waits for a paused bridge's threads, which on a busy machine run on for a moment. Only Linux shows them.
+func awaitStopped(t *testing.T, b *rig.Bridge) {
+	rig.Eventually(t, "every thread to stop", func() bool {
+		return !slices.ContainsFunc(orPanic(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", b.PID()))), func(path string) bool {
+			stat, _ := os.ReadFile(path)
+			return !strings.Contains(string(stat), ") T ")
+		})
+	})
+}
+
 func TestAStalledBridgeDropsWhatWasErasedBeforeItServes(t *testing.T) {
 	t.Parallel()
 	server := rig.StartNATS(t)
@@ -211,6 +224,7 @@ func TestAStalledBridgeDropsWhatWasErasedBeforeItServes(t *testing.T) {
 	live := subscribedTo(stalled, "news") // It is anonymous, so it is not held until the revocations are current.
 
 	stalled.Pause()
+	awaitStopped(t, stalled)
 	paused := time.Now()
 	// NATS sends these to the stalled bridge's connection, where they wait.
 	a.Publish("news.anna", erasedValue)
