@@ -73,7 +73,7 @@ func TestTheManualHasEveryRoute(t *testing.T) {
 			t.Errorf("docs/ lacks the route %s", route)
 		}
 	}
-	for _, route := range captures(t, source, `Socket\("(/[^"]*)"`, 1) {
+	for _, route := range captures(t, source, `const route = "(/[^"]*)"`, 1) {
 		if !strings.Contains(manual, "GET "+route) {
 			t.Errorf("docs/ lacks the socket %s", route)
 		}
