@@ -121,6 +121,9 @@ func (s *Service) announce(ctx context.Context) {
 		if port.Sleep(ctx, wait) != nil {
 			break
 		}
+		if connects > 0 {
+			s.settle()
+		}
 	}
 	if s.permitted.Load() {
 		_ = s.publish(question{Stopping: true}) // If this is lost, the others list the bridge as not answering.
@@ -150,6 +153,7 @@ func (s *Service) receiveQuestion(ctx context.Context, m *nats.Msg, answering *e
 	}
 	if q.From == s.id {
 		s.permitted.Store(true)
+		s.settle()
 		return
 	}
 	s.roster.note(sighting{Bridge: q.Bridge, Stopped: q.Stopping})

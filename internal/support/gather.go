@@ -19,6 +19,13 @@ func (s *Service) gather(ctx context.Context, q question) (answers []*answer, mi
 	}
 	defer s.asking.Release(1)
 
+	if s.nc.IsConnected() {
+		select {
+		case <-s.settled:
+		case <-ctx.Done():
+		}
+	}
+
 	var others map[string]*answer
 	var unnamed []Missing
 	var work sync.WaitGroup

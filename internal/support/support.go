@@ -55,7 +55,10 @@ type Service struct {
 	roster roster
 	// permitted is true once the bridge has heard its own announcement.
 	permitted atomic.Bool
-	asking    *semaphore.Weighted
+	// settled is closed once permitted is true, or the first announcement has had time to return.
+	settled chan struct{}
+	settle  func()
+	asking  *semaphore.Weighted
 
 	mu           sync.Mutex
 	lastQuestion uint64
@@ -66,7 +69,9 @@ type Service struct {
 func New(hub *session.Hub, js jetstream.JetStream, opts Options) *Service {
 	host, _ := os.Hostname() // The id alone tells bridges apart.
 	id := strings.ToLower(rand.Text()[:8])
+	settled := make(chan struct{})
 	return &Service{
+		settled: settled, settle: sync.OnceFunc(func() { close(settled) }),
 		hub: hub, js: js, nc: js.Conn(), opts: opts, id: id,
 		self:   Bridge{Name: strings.TrimPrefix(host+"-"+id, "-"), StartedAt: time.Now().UTC()},
 		asking: semaphore.NewWeighted(maxAsking), waiting: map[uint64]chan *answer{},
