@@ -49,7 +49,7 @@ func (a *app) relayStream(s stream) relay.Stream {
 			Topic:          OutboxTopic(t),
 			NATSSubject:    s.subjects.ToNATS(t.Name, ""),
 			OwnedBySubject: t.Owner == "subject",
-			KeepsState:     t.State,
+			KeepsState:     t.State && !t.Presence, // A message to a presence topic is parked, and its state lacks nothing.
 			Wildcards:      t.Wildcards,
 		})
 	}
