@@ -35,8 +35,14 @@ type page struct {
 	maxBytes   int           // to read for a filtered page
 	listed     bool          // the page is in cache.older
 	use        *list.Element // its place in cache.byUse, once it is loaded
-	waiters    []func()      // called under the lock when loading has ended, well or not
+	lane       *lane         // where it was queued for loading
+	waiters    waitList      // notified when loading has ended, well or not
+	// The lender's lock guards these: how many loans have the page, and what it counts for there.
+	borrowers int
+	lentBytes int64
 }
+
+type pagesByFilter map[port.Filter]*page
 
 func (p *page) covers(id uint64) bool { return p.after <= id && id < p.through }
 
@@ -128,7 +134,7 @@ func (c *cache) find(filter port.Filter, id uint64) *page {
 
 // reserve lists an empty page that follows an id, for which find has none.
 func (c *cache) reserve(filter port.Filter, id uint64) *page {
-	p := &page{filter: filter, after: id, through: c.ringStart(), listed: true}
+	p := &page{filter: filter, after: id, through: c.ringStart(), listed: true, waiters: waitList{}}
 	if filter == everything {
 		p.through = min(p.through, id+olderPageIDs)
 	}

@@ -8,10 +8,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// maxLoanBytes bounds the pages that one reader keeps alive. A cursor whose filters
-// need more reads the shared pages instead.
-const maxLoanBytes = 1 << 20
-
 // Cursor is a place in a feed. Sessions, tails and history all read with one. It has
 // no goroutine and holds nothing in NATS. The feed's lock guards it.
 type Cursor struct {
@@ -25,24 +21,6 @@ type Cursor struct {
 	HolesReported uint64
 	// alone is true if other readers are unlikely to want the same pages.
 	alone bool
-}
-
-// Loan is the pages that a reader last asked for. They serve that reader even if the
-// cache has evicted them meanwhile, so that each reader moves on however small the
-// cache is. A reader has one loan for all its cursors.
-type Loan struct {
-	pages   map[port.Filter]*page
-	pending bool
-}
-
-// Pending reports whether a page is still being loaded.
-func (l *Loan) Pending() bool { return l.pending }
-
-// Return gives the pages back, unless one is still being loaded.
-func (l *Loan) Return() {
-	if !l.pending {
-		l.pages = nil
-	}
 }
 
 // Now returns a cursor at the position. The caller holds the lock.
@@ -64,11 +42,14 @@ func (c *Cursor) Read(through uint64, loan *Loan, take func(*Entry) bool) (loade
 		g.cache.olderMu.Lock()
 		defer g.cache.olderMu.Unlock()
 	}
-	if p := c.loadedPage(everything, loan); p != nil {
-		c.pass(p.from(c.ID), min(p.through, through), take)
+	// A shared page may still have what retention has removed, but must not serve what was erased.
+	shared := c.loadedPage(everything, loan)
+	erased := c.ID < g.trimmedThrough() && c.ID+1 < g.holes.droppedBelow
+	if shared != nil && !erased {
+		c.pass(shared.from(c.ID), min(shared.through, through), take)
 		return true
 	}
-	if !c.mayFilter() {
+	if !erased && !c.mayFilter() {
 		return false
 	}
 	// A filtered page has no entry for what was removed before it was read.
@@ -95,7 +76,7 @@ func (c *Cursor) loadedPage(filter port.Filter, loan *Loan) *page {
 	if p := c.generation.cache.find(filter, c.ID); p != nil && p.loaded {
 		return p
 	}
-	if p := loan.pages[filter]; p != nil && p.loaded && p.generation == c.generation && p.covers(c.ID) {
+	if p := loan.pages[filter]; p != nil && p.generation == c.generation && p.covers(c.ID) {
 		return p
 	}
 	return nil
@@ -183,51 +164,46 @@ func (f *Feed) Load(c *Cursor, loan *Loan, done func()) {
 	g := c.generation
 	g.cache.olderMu.Lock()
 	defer g.cache.olderMu.Unlock()
-	waiters := &g.holes.waiters
+	loan.lender, loan.list, loan.done = &f.lender, g.holes.waiters, done
 	if g.unchecked() {
 		select {
 		case f.checkNow <- struct{}{}:
 		default:
 		}
 	} else {
-		filter, kept := f.choosePage(c, loan)
+		filter := f.choosePage(c, loan)
 		p := g.cache.find(filter, c.ID)
 		if p == nil {
 			p = g.cache.reserve(filter, c.ID)
 			p.generation, p.maxBytes = g, max(filteredPageBytes/max(len(c.Filters), 1), minFilteredPageBytes)
 			f.lanes.of(p, g.cache.ringStart()).push(p)
 		}
-		kept[filter] = p
-		loan.pages, waiters = kept, &p.waiters
+		loan.list, loan.awaited = p.waiters, p
 	}
-	loan.pending = true
-	*waiters = append(*waiters, func() {
-		loan.pending = false
-		done()
-	})
+	loan.list[loan] = struct{}{}
 }
 
-// choosePage returns the filter of the page to load next, and the cursor's other pages.
-func (f *Feed) choosePage(c *Cursor, loan *Loan) (missing port.Filter, kept map[port.Filter]*page) {
-	kept = map[port.Filter]*page{}
-	if !c.mayFilter() || !f.filteringPays(c) {
-		return everything, kept
-	}
-	var bytes int64
-	for _, filter := range c.Filters {
-		if p := c.loadedPage(filter, loan); p == nil {
-			missing = filter
-		} else {
-			kept[filter] = p
-			bytes += p.bytes
+// choosePage returns the filter of the page to load next. It leaves in the loan only
+// the pages that the cursor needs beside that one.
+func (f *Feed) choosePage(c *Cursor, loan *Loan) (missing port.Filter) {
+	if c.mayFilter() && f.filteringPays(c) {
+		kept := pagesByFilter{}
+		var bytes int64
+		for _, filter := range c.Filters {
+			if p := c.loadedPage(filter, loan); p == nil {
+				missing = filter
+			} else {
+				kept[filter] = p
+				bytes += p.bytes
+			}
 		}
-	}
-	if bytes > maxLoanBytes {
+		if bytes <= maxLoanBytes && loan.replace(kept) {
+			return missing
+		}
 		c.Filters = nil
-		clear(kept)
-		return everything, kept
 	}
-	return missing, kept
+	loan.replace(nil)
+	return everything
 }
 
 // filteringPays reports whether the cursor should read by subject. Shared pages are
@@ -240,7 +216,7 @@ func (f *Feed) filteringPays(c *Cursor) bool {
 			return false // The topic is so much of the stream that a filter would save little.
 		}
 	}
-	// At about 1 KiB an event, so many fit into the cache.
+	// A short way is as many events of 1 KiB as fit into the older pages, up to 16,384.
 	short := uint64(min(g.cache.olderLimit>>10, 16<<10))
 	reads := uint64(len(c.Filters) + len(f.lanes[nearLane].pages) + len(f.lanes[filteredLane].pages))
 	return c.alone || g.cache.ringStart()-c.ID > short+short*reads/64
@@ -253,6 +229,7 @@ func (f *Feed) readWaiting(ctx context.Context, c *Cursor, through uint64, take 
 	for {
 		f.Lock()
 		if !f.Current(*c) || c.Read(through, &loan, take) {
+			loan.Close()
 			f.Unlock()
 			return nil
 		}
@@ -262,6 +239,9 @@ func (f *Feed) readWaiting(ctx context.Context, c *Cursor, through uint64, take 
 		select {
 		case <-done:
 		case <-ctx.Done():
+			f.Lock()
+			loan.Close()
+			f.Unlock()
 			return ctx.Err()
 		}
 	}

@@ -57,6 +57,7 @@ type Feed struct {
 	bounds   *sharedBounds
 	rejected *rejectedList
 	lanes    lanes
+	lender   lender
 	listing  *semaphore.Weighted // held while the log is asked for its holes
 	checkNow chan struct{}       // asks for a check for holes
 

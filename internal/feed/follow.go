@@ -13,10 +13,10 @@ func (f *Feed) Attach(_ context.Context, a port.Attachment) error {
 	defer f.Unlock()
 	if f.generation.began.IsZero() || a.Break != port.Unbroken {
 		f.generation.cache.clear(0)
-		notify(&f.generation.holes.waiters)
+		f.generation.holes.waiters.notify()
 		f.generation = &generation{
 			began: time.Now(), epoch: a.Epoch, origin: a.Origin, from: a.From, position: a.From, last: a.Last,
-			managed: a.Managed, cache: newCache(f.opts.CacheBytes, a.From), holes: holeList{checked: time.Now()},
+			managed: a.Managed, cache: newCache(f.opts.CacheBytes, a.From), holes: holeList{checked: time.Now(), waiters: waitList{}},
 			eventsByTopic: map[string]uint64{},
 		}
 		f.rejected.forget(func(id uint64) bool { return id > a.From }) // The log may use these ids again.

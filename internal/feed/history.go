@@ -98,19 +98,16 @@ func (f *Feed) walk(ctx context.Context, c *Cursor, through uint64, take func(*E
 
 func (f *Feed) walkForward(ctx context.Context, c Cursor, q Query, a *Answer) error {
 	var bytes int
-	var gap bool // since the last event of the answer
+	var gap bool // the walk has passed one
 	err := f.walk(ctx, &c, a.Head.ID, func(e *Entry) bool {
 		if e.IsGap() {
-			gap = true
-			if len(a.Events) < q.Limit {
-				a.Truncated, c.HolesReported = true, port.MaxID
-			}
+			gap, c.HolesReported = true, port.MaxID
 		} else if q.wants(e) {
 			bytes += len(e.JSON)
 			if a.More = len(a.Events) == q.Limit || len(a.Events) > 0 && bytes > maxHistoryBytes; a.More {
 				return false
 			}
-			a.Events, gap = append(a.Events, &e.Event), false
+			a.Events, a.Truncated = append(a.Events, &e.Event), gap
 		}
 		return true
 	})

@@ -37,7 +37,7 @@ type holeList struct {
 
 	// For a managed stream: when it was last checked, and who waits for the next check.
 	checked time.Time
-	waiters []func()
+	waiters waitList
 	// failed is when a check after a stall last got no answer.
 	failed time.Time
 	// droppedBelow is the stream's first id as of the last check that also dropped its front.
@@ -222,7 +222,7 @@ func (f *Feed) checkHoles(ctx context.Context, all bool) error {
 	}
 	f.rejected.forget(func(id uint64) bool { return g.holes.dropped(id) || g.holes.tooMany && !noMore })
 	g.holes.checked = b.asked
-	notify(&g.holes.waiters)
+	g.holes.waiters.notify()
 	return nil
 }
 

@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"runtime"
+	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -25,7 +26,7 @@ const (
 type lanes [laneCount]*lane
 
 // lane holds the pages that wait for a loader: at most one for each reader. The feed's
-// lock guards it.
+// lock guards it, and under the read lock so does the cache's olderMu.
 type lane struct {
 	loaders  int
 	pages    []*page
@@ -52,8 +53,17 @@ func (l *lanes) of(p *page, ringStart uint64) *lane {
 }
 
 func (l *lane) push(p *page) {
-	l.pages = append(l.pages, p)
+	l.pages, p.lane = append(l.pages, p), l
 	l.signal()
+}
+
+// remove takes a page out of the lane. It reports false if a loader has taken it already.
+func (l *lane) remove(p *page) bool {
+	i := slices.Index(l.pages, p)
+	if i >= 0 {
+		l.pages = slices.Delete(l.pages, i, i+1)
+	}
+	return i >= 0
 }
 
 // pop returns the page that has waited longest, or nil.
@@ -105,7 +115,7 @@ func (f *Feed) loadPages(ctx context.Context, l *lane) {
 		f.Lock()
 		if !p.loaded {
 			p.generation.cache.evict(p)
-			notify(&p.waiters)
+			p.waiters.notify()
 		}
 		f.Unlock()
 	}
@@ -123,7 +133,7 @@ func (f *Feed) loadPage(ctx context.Context, p *page) error {
 		g.learn(read, entries)
 		g.holes.blank(entries) // The replica that answered may not have removed them yet.
 		g.cache.fill(p, entries, read.Through)
-		notify(&p.waiters)
+		p.waiters.notify()
 	}
 	return nil
 }
@@ -152,12 +162,4 @@ func (f *Feed) readPage(ctx context.Context, p *page) (read port.Page, entries [
 		err = f.learnHoles(ctx, p.generation, port.Bounds{First: read.First, Holes: read.Holes})
 	}
 	return read, entries, err
-}
-
-// notify calls the functions that wait for something, and forgets them.
-func notify(waiters *[]func()) {
-	for _, done := range *waiters {
-		done()
-	}
-	*waiters = nil
 }

@@ -180,8 +180,8 @@ func (s *Session) catchUp(b *batch) (more bool) {
 			break
 		}
 	}
-	// A page is loaded only for a group that had nothing to write, so a reader that
-	// stalls in a write keeps no page alive.
+	// A page is loaded only for a group that had nothing to write. So a reader that stalls
+	// in a write keeps pages alive only if that write was for something else.
 	if lacksPage == nil {
 		s.loan.Return()
 	} else if !s.loan.Pending() {

@@ -111,6 +111,7 @@ func (s *Session) Close() {
 		st.hub.remember(s.describeClosed(), !s.forgotten)
 	}
 	s.release(s.reserved)
+	s.loan.Close()
 	s.closed = true
 	delete(st.sessions, s)
 	delete(st.held, s)
