@@ -18,7 +18,7 @@ type centrifugo struct {
 }
 
 const centrifugoConfig = `{
-  "http_server": {"address": "127.0.0.1", "port": %d},
+  "http_server": {"address": "127.0.0.1", "port": %d, "tls": {"enabled": %t, "cert_pem": "cert.pem", "key_pem": "key.pem"}},
   "usage_stats": {"disabled": true},
   "log": {"level": "warn"},
   "health": {"enabled": true},
@@ -46,11 +46,11 @@ func (t *centrifugo) start(ctx context.Context, s *server) error {
 	if t.tuned {
 		tuning = ", " + centrifugoTuning
 	}
-	config := fmt.Sprintf(centrifugoConfig, ports[0], t.setup.compressed, tuning, t.setup.sse, historySize)
+	config := fmt.Sprintf(centrifugoConfig, ports[0], t.setup.tls, t.setup.compressed, tuning, t.setup.sse, historySize)
 	if err := s.startWithConfig("config.json", config, "--config"); err != nil {
 		return err
 	}
-	return awaitHTTP(ctx, "http://"+t.addr+"/health")
+	return awaitHTTP(ctx, t.setup.scheme("http")+t.addr+"/health")
 }
 
 func (t *centrifugo) publish(ctx context.Context, batch []event) error {
@@ -59,7 +59,7 @@ func (t *centrifugo) publish(ctx context.Context, batch []event) error {
 		commands[i] = fmt.Appendf(nil, `{"publish":{"channel":%q,"data":%s}}`, e.channel, e.payload)
 	}
 	body := fmt.Appendf(nil, `{"commands":[%s]}`, bytes.Join(commands, []byte(",")))
-	reply, err := request(ctx, http.MethodPost, "http://"+t.addr+"/api/batch", body)
+	reply, err := request(ctx, http.MethodPost, t.setup.scheme("http")+t.addr+"/api/batch", body)
 	if err == nil && contains(reply, `"error"`) {
 		err = fmt.Errorf("refused: %.200s", reply)
 	}
@@ -67,7 +67,7 @@ func (t *centrifugo) publish(ctx context.Context, batch []event) error {
 }
 
 func (t *centrifugo) session(channel string, from *cursor) session {
-	s := centrifugoSession{addr: t.addr, channel: channel, from: from}
+	s := centrifugoSession{scheme: t.setup.scheme("ws"), addr: t.addr, channel: channel, from: from}
 	if t.setup.sse {
 		return &centrifugoSSE{s}
 	}
@@ -77,12 +77,12 @@ func (t *centrifugo) session(channel string, from *cursor) session {
 func (t *centrifugo) close() {}
 
 type centrifugoSession struct {
-	addr, channel, epoch string
-	from                 *cursor
+	scheme, addr, channel, epoch string
+	from                         *cursor
 }
 
 func (s *centrifugoSession) endpoint() (string, []string) {
-	return "ws://" + s.addr + "/connection/websocket", nil
+	return s.scheme + s.addr + "/connection/websocket", nil
 }
 
 func (s *centrifugoSession) open(c *client) error {

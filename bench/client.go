@@ -35,6 +35,7 @@ func (c *client) run(ctx context.Context) error {
 		return c.readEvents(ctx, url)
 	}
 	dialer := websocket.Dialer{ReadBufferSize: 16 << 10, WriteBufferSize: 512, Subprotocols: subprotocols, EnableCompression: c.compressed}
+	dialer.TLSClientConfig = certificate.clientConfig()
 	conn, resp, err := dialer.DialContext(ctx, url, nil)
 	if err != nil {
 		return err

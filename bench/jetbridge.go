@@ -22,6 +22,7 @@ import (
 type setup struct {
 	kiosk      bool // subscribe by a frame, in Kiosk's framing
 	sse        bool // read Server-Sent Events
+	tls        bool // have the server encrypt
 	compressed bool // use permessage-deflate, and payloads of 1 KiB
 	principal  bool // a channel is an identity with a JWT, which reads the whole topic
 	tenants    bool // a channel is a tenant, whose JWT grants the pattern that it reads
@@ -63,6 +64,9 @@ func (t *jetbridge) config(natsAddr string) ([]byte, error) {
 		topic["reach"], topic["wildcards"] = "consented", true
 		config["auth"] = object{"jwt": object{"secret": t.secret}}
 	}
+	if t.tls {
+		config["tls"] = object{"cert_file": "cert.pem", "key_file": "key.pem"}
+	}
 	if t.compressed {
 		config["compression"] = true
 	}
@@ -97,7 +101,7 @@ func (t *jetbridge) start(ctx context.Context, s *server) error {
 	if err := s.startWithConfig("jetbridge.json", string(config), "serve", "--config"); err != nil {
 		return err
 	}
-	if err := awaitHTTP(ctx, "http://"+t.addr+"/readyz"); err != nil {
+	if err := awaitHTTP(ctx, t.scheme("http")+t.addr+"/readyz"); err != nil {
 		return err
 	}
 	nc, err := nats.Connect("nats://"+loopback(ports[1]), nats.NoReconnect())
@@ -145,7 +149,7 @@ func (t *jetbridge) session(channel string, from *cursor) session {
 	if from != nil {
 		since = fmt.Sprint(from.offset)
 	}
-	s := &jetbridgeSession{url: "ws://" + t.addr + "/events"}
+	s := &jetbridgeSession{url: t.scheme("ws") + t.addr + "/events"}
 	if t.sse {
 		s.url = "http://" + t.addr + "/events"
 	}

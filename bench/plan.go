@@ -39,6 +39,8 @@ type goal struct {
 var goals = []goal{
 	{scenario: "burst", figure: perCPUSecond, peer: "burst", must: 4, aim: 10},
 	{scenario: "kiosk", figure: perCPUSecond, peer: "burst", must: 3, aim: 6},
+	{scenario: "tls", figure: perCPUSecond, peer: "tls", must: 4, aim: 8},
+	{scenario: "tls-idle", figure: socketMemory, peer: "tls-idle", must: 0.6, aim: 0.33},
 	{scenario: "sse", figure: perCPUSecond, peer: "sse", must: 3},
 	{scenario: "compressed", figure: perCPUSecond, peer: "compressed", must: 3},
 	{scenario: "sse-idle", figure: socketMemory, peer: "sse-idle"},

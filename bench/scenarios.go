@@ -18,6 +18,8 @@ type scenario struct {
 var scenarios = map[string]scenario{
 	"burst":        {burst, 1000, 2000, setup{}},
 	"kiosk":        {burst, 1000, 2000, setup{kiosk: true}},
+	"tls":          {burst, 1000, 2000, setup{tls: true}},
+	"tls-idle":     {idle, 9000, 1, setup{tls: true}},
 	"sse":          {burst, 1000, 2000, setup{sse: true}},
 	"sse-idle":     {idle, 9000, 1, setup{sse: true}},
 	"compressed":   {burst, 1000, 500, setup{compressed: true}},

@@ -61,6 +61,9 @@ func wait(cmd *exec.Cmd) *os.ProcessState {
 
 // startWithConfig writes config to a file and passes its path as the last argument.
 func (s *server) startWithConfig(name, config string, args ...string) error {
+	if err := certificate.write(s.dir); err != nil {
+		return err
+	}
 	path := filepath.Join(s.dir, name)
 	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
 		return err

@@ -45,7 +45,7 @@ type cursor struct {
 const historySize = 300
 
 // httpClient has its own transport so that proxy variables are ignored.
-var httpClient = &http.Client{Transport: &http.Transport{}}
+var httpClient = &http.Client{Transport: &http.Transport{TLSClientConfig: certificate.clientConfig()}}
 
 func request(ctx context.Context, method, url string, body []byte) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
