@@ -42,7 +42,7 @@ func TestAPausedBridgeSendsNothingStoredAfterARevocation(t *testing.T) {
 		}
 	}
 	for range 2 {
-		if r := <-answers; r.Status != 403 && r.Status != 503 || strings.Contains(string(r.Body), "secret") {
+		if r := <-answers; r.Status != 403 && r.Status != 503 || strings.Contains(r.Body, "secret") {
 			t.Errorf("got %d %.200s", r.Status, r.Body)
 		}
 	}

@@ -136,9 +136,9 @@ func TestTheSubjectParameterWinsOverARewrittenPath(t *testing.T) {
 			if r.Status != 200 || r.Header.Get("Content-Encoding") != "gzip" {
 				t.Fatalf("%s: got %d %v", route+path, r.Status, r.Header)
 			}
-			body := orPanic(io.ReadAll(orPanic(gzip.NewReader(strings.NewReader(string(r.Body))))))
+			body := orPanic(io.ReadAll(orPanic(gzip.NewReader(strings.NewReader(r.Body)))))
 			plain := b.Get(route+path+query, "Accept-Encoding", "identity")
-			if !strings.Contains(string(body), `"subject":"`+subject+`"`) || string(plain.Body) != string(body) {
+			if !strings.Contains(string(body), `"subject":"`+subject+`"`) || plain.Body != string(body) {
 				t.Errorf("%s: got %.200s", route+path, body)
 			}
 		}
