@@ -14,7 +14,10 @@ import (
 const (
 	// directTimeout is how long a Direct Get waits for a silent replica.
 	directTimeout = time.Second
-	// directTries is how often a Direct Get is sent while mirrors answer it. NATS picks
+	// hastyTimeout is how long it waits for the first reply while the leader hears nothing
+	// from some replica. NATS goes on sending reads to such a replica for a minute or more.
+	hastyTimeout = 100 * time.Millisecond
+	// directTries is how often a Direct Get is sent while it misses the stream. NATS picks
 	// at random among the stream's replicas and the nearest mirrors.
 	directTries = 4
 	// windowReads and windowBytes limit the reads that are put to the leader at once.
@@ -35,7 +38,7 @@ type Query struct {
 // Batch reads by Direct Get, which any replica may answer. That replica may be behind
 // or silent, so a short or empty batch does not show that no more messages follow.
 //
-// It reads from the leader instead if only mirrors answer, or if a batch could hang the server.
+// It reads from the leader instead if every try reaches a mirror or a stalled replica, or if a batch could hang the server.
 func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 	info, err := s.RecentInfo(ctx)
 	if err != nil {
@@ -44,8 +47,8 @@ func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 	// During a rolling upgrade, the connected server may hold a replica and differ from the leader.
 	connected := Version(s.js.Conn().ConnectedServerVersion())
 	if !VersionOf(info.Config).DeadlocksOnBatch() && (!connected.DeadlocksOnBatch() || s.isRemote(info)) {
-		messages, mirrored, err := s.direct(ctx, getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes})
-		if !mirrored {
+		messages, missed, err := s.direct(ctx, getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes}, hasStalledReplica(info))
+		if !missed {
 			return messages, err
 		}
 	}
@@ -95,17 +98,18 @@ func (s *Stream) readWindow(ctx context.Context, q Query, n int) ([]Message, err
 }
 
 // direct makes a Direct Get. A mirror answers under the stream's name too, but may lack
-// messages and have other subjects. If only mirrors answered, direct returns no messages.
-func (s *Stream) direct(ctx context.Context, request getRequest) (messages []Message, mirrored bool, err error) {
+// messages and have other subjects. With hasty, a request that gets no prompt reply is
+// sent again too. If every try missed the stream, direct returns no messages.
+func (s *Stream) direct(ctx context.Context, request getRequest, hasty bool) (messages []Message, missed bool, err error) {
 	for range directTries {
-		if messages, mirrored, err = s.directOnce(ctx, request); !mirrored {
+		if messages, missed, err = s.directOnce(ctx, request, hasty); !missed {
 			break
 		}
 	}
-	return messages, mirrored, err
+	return messages, missed, err
 }
 
-func (s *Stream) directOnce(ctx context.Context, request getRequest) (messages []Message, mirrored bool, _ error) {
+func (s *Stream) directOnce(ctx context.Context, request getRequest, hasty bool) (messages []Message, missed bool, _ error) {
 	// A synchronous subscription would take a stored Status header for the server's.
 	nc, count := s.js.Conn(), max(request.Batch, 1)
 	replies := make(chan *nats.Msg, count+1)
@@ -119,6 +123,9 @@ func (s *Stream) directOnce(ctx context.Context, request getRequest) (messages [
 	}
 	silence := time.NewTimer(directTimeout)
 	defer silence.Stop()
+	if hasty {
+		silence.Reset(hastyTimeout)
+	}
 	for len(messages) < count {
 		select {
 		case reply := <-replies:
@@ -132,7 +139,7 @@ func (s *Stream) directOnce(ctx context.Context, request getRequest) (messages [
 			messages = append(messages, m)
 			silence.Reset(directTimeout)
 		case <-silence.C:
-			return messages, false, nil
+			return messages, hasty && len(messages) == 0, nil
 		case <-ctx.Done():
 			return nil, false, ctx.Err()
 		}

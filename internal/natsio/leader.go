@@ -2,6 +2,7 @@ package natsio
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,12 +27,23 @@ func hasMajority(info *jetstream.StreamInfo) bool {
 	}
 	heard := 1
 	for _, peer := range info.Cluster.Replicas {
-		// Active is also 0 for a peer that the leader has never heard from.
-		if !peer.Offline && peer.Active < leaderLease && (peer.Active > 0 || peer.Current) {
+		if !peer.Offline && isHeard(peer) {
 			heard++
 		}
 	}
 	return heard > info.Config.Replicas/2
+}
+
+// hasStalledReplica reports whether a replica is silent, though its server still counts as connected.
+func hasStalledReplica(info *jetstream.StreamInfo) bool {
+	return info.Cluster != nil && slices.ContainsFunc(info.Cluster.Replicas, func(peer *jetstream.PeerInfo) bool {
+		return !peer.Offline && !isHeard(peer)
+	})
+}
+
+func isHeard(peer *jetstream.PeerInfo) bool {
+	// Active is also 0 for a peer that the leader has never heard from.
+	return peer.Active < leaderLease && (peer.Active > 0 || peer.Current)
 }
 
 // Term differs between the answers of different leaders. It is empty for a stream

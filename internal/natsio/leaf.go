@@ -39,7 +39,7 @@ func (s *Stream) nextOverLeaf(ctx context.Context, request getRequest) (Message,
 			return Message{}, false, err
 		}
 		request.Seq = max(request.Seq, info.State.FirstSeq)
-		messages, _, err := s.direct(ctx, request)
+		messages, _, err := s.direct(ctx, request, false)
 		if err != nil {
 			return Message{}, false, err
 		}
