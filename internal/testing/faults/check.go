@@ -24,6 +24,10 @@ const (
 	StateFresh    Rule = "state covers what was acknowledged"
 	StateComplete Rule = "no incomplete state without a removal"
 	StateKept     Rule = "incomplete state lacks only what was removed"
+	PageFresh     Rule = "history covers what was acknowledged"
+	HonestMore    Rule = "more only after a full page with events beyond it"
+	Revoked       Rule = "no event after a revocation's second"
+	Erased        Rule = "no event after its erasure"
 )
 
 // Violation is a broken guarantee.
@@ -47,6 +51,12 @@ type Tally struct {
 	Truncated, Overtaken int
 	// Pings had a cursor. The Behind ones came while a stored event was still to be delivered.
 	Pings, Behind int
+	// Disconnects are the pings that were the cursor of a `disconnect` frame.
+	Disconnects int
+	// Pages of history ran Forwards or Backwards. TruncatedPages counts those that said truncated.
+	Forwards, Backwards, TruncatedPages int
+	// Revocations were acknowledged.
+	Revocations int
 	// States were read. The Compared ones said complete, and had to equal the model.
 	States, Compared int
 	// Unknown ids are those whose message nobody recorded.
@@ -63,7 +73,7 @@ type checker struct {
 	violations []Violation
 }
 
-// Check judges a history. It reports at most one violation for each subscription and state.
+// Check judges a history. It reports at most one violation for each subscription, state, page and member.
 func Check(h History) ([]Violation, Tally) {
 	c := &checker{History: h, removed: h.RemovalTimes()}
 	c.removedTop = slices.Clone(c.removed)
@@ -78,6 +88,12 @@ func Check(h History) ([]Violation, Tally) {
 	}
 	for _, s := range h.States {
 		c.report(s.Name, c.state(s))
+	}
+	for _, p := range h.Pages {
+		c.report(p.Name, c.page(p))
+	}
+	for _, m := range h.Members {
+		c.report(m.Name, c.member(m))
 	}
 	return c.violations, c.tally
 }
@@ -141,7 +157,7 @@ func (c *checker) subscription(s *Subscription) *Violation {
 			return broke(CaughtUp, "event %d never came; the head is %d", id, c.head())
 		}
 	}
-	return nil
+	return c.noneErased(s.Steps, s.Asked)
 }
 
 func (w *walk) notice(s Step) *Violation {
@@ -215,6 +231,9 @@ func (w *walk) ping(s Step) *Violation {
 		return broke(HonestPing, "cursor %d came before event %d%s", s.ID, id, w.fate(id))
 	}
 	w.tally.Pings++
+	if s.Last {
+		w.tally.Disconnects++
+	}
 	for id := w.at + 1; id <= w.head() && (w.Log[id] == nil || w.Log[id].Sent < s.Received); id++ {
 		if w.owes(id, s.Received) {
 			w.tally.Behind++
@@ -238,7 +257,7 @@ func (w *walk) advance(through uint64, now time.Duration) uint64 {
 }
 
 func (w *walk) wants(m *Message) bool {
-	return m != nil && m.Op != "" && slices.ContainsFunc(w.Filters, func(f Filter) bool { return f.Matches(m) })
+	return slices.ContainsFunc(w.Filters, func(f Filter) bool { return f.selects(m) })
 }
 
 // owes reports whether the id must be delivered: it is, unless it was both removed and excused.

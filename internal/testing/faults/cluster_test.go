@@ -44,6 +44,12 @@ func nodeName(i int) string { return fmt.Sprint("n", i) }
 
 func startCluster(t *testing.T, wiring wiring) *cluster {
 	t.Helper()
+	return startClusterOf(t, wiring, "")
+}
+
+// startClusterOf runs a release of nats-server, or with none the one in go.mod.
+func startClusterOf(t *testing.T, wiring wiring, release string) *cluster {
+	t.Helper()
 	c := &cluster{t: t, wiring: wiring, stream: "JETBRIDGE"}
 	listen := [3]string{rig.FreeAddress(t), rig.FreeAddress(t), rig.FreeAddress(t)}
 	for i := range c.nodes {
@@ -60,8 +66,12 @@ func startCluster(t *testing.T, wiring wiring) *cluster {
 		}
 		// Nothing listens on the advertised address, so gossip finds no way around a link.
 		c.nodes[i] = rig.NewNATS(t, fmt.Sprintf(
-			"server_name: %s\ncluster { name: faults, listen: %q, advertise: %q, no_advertise: true, routes: [%s] }",
+			"server_name: %s\ninclude accounts.conf\ncluster { name: faults, listen: %q, advertise: %q, no_advertise: true, routes: [%s] }",
 			nodeName(i), listen[i], rig.FreeAddress(t), strings.Join(urls, ", ")))
+		setStorageLimit(c.nodes[i], "-1")
+		if release != "" {
+			c.nodes[i].UseVersion(release)
+		}
 	}
 	for i, n := range c.nodes {
 		n.Start()

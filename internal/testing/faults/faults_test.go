@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	seedList   = flag.String("seeds", "1", "the seeds of TestFaults, separated by commas")
-	faultCount = flag.Int("faults", len(faults), "how many faults TestFaults injects for each seed")
+	seedList    = flag.String("seeds", "1", "the seeds of TestFaults, separated by commas")
+	oldSeedList = flag.String("oldest", "", "further seeds, which run on the oldest supported nats-server")
+	faultCount  = flag.Int("faults", len(faults), "how many faults TestFaults injects for each seed")
 )
 
 func needFaults(t *testing.T) {
@@ -27,28 +28,35 @@ func needFaults(t *testing.T) {
 func TestFaults(t *testing.T) {
 	needFaults(t)
 	t.Parallel()
-	for text := range strings.SplitSeq(*seedList, ",") {
+	runSeeds(t, *seedList, "")
+	runSeeds(t, *oldSeedList, oldestNATS)
+}
+
+func runSeeds(t *testing.T, list, release string) {
+	for text := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
 		seed, err := strconv.ParseUint(text, 10, 64)
 		if err != nil {
-			t.Fatalf("-seeds takes numbers separated by commas, not %q", text)
+			t.Fatalf("-seeds and -oldest take numbers separated by commas, not %q", text)
 		}
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			runFaults(t, seed)
+			runFaults(t, seed, release)
 		})
 	}
 }
 
-func runFaults(t *testing.T, seed uint64) {
+func runFaults(t *testing.T, seed uint64, release string) {
 	// Each stream's cache holds about two seconds of events, so a longer absence is served from the log.
-	c := startCluster(t, linked)
+	c := startClusterOf(t, linked, release)
 	bridges := make([]*replica, 2)
 	for i := range bridges {
-		bridges[i] = c.newBridge("768KiB", presenceTopic, secondStream)
-		bridges[i].Env = append(bridges[i].Env, "JETBRIDGE_AUTH_JWT_SECRET="+presenceSecret)
+		bridges[i] = c.newBridge("768KiB", vaultTopic, presenceTopic, secondStream)
+		bridges[i].Env = append(bridges[i].Env, "JETBRIDGE_AUTH_JWT_SECRET="+jwtSecret)
 	}
 	w := newWorld(c, seed, bridges...)
 	t.Cleanup(w.saveLogs)
+	reads := watchFilteredReads(slices.Concat(bridges[0].links, bridges[1].links)...)
+	w.addMirror()
 	steadyReaders := w.populate()
 	second := w.onSecondStream(seed)
 	secondReaders := second.populateLightly()
@@ -81,6 +89,9 @@ func runFaults(t *testing.T, seed uint64) {
 	if *faultCount >= len(faults) && !t.Failed() {
 		wantExercised(t, tally)
 		wantPlantsCaught(t, h)
+		reads.wantSkipCaught(t, h)
+		wantPagePlantsCaught(t, h)
+		wantLeaksCaught(t, h)
 	}
 }
 
@@ -112,7 +123,10 @@ func (w *world) populate() (steadyReaders []*reader) {
 	}
 	for _, b := range w.bridges {
 		w.addStateReader(b)
+		w.addPageReader(b)
 	}
+	w.addNarrowReaders()
+	w.addMembers()
 	return steadyReaders
 }
 
@@ -123,6 +137,7 @@ func wantExercised(t *testing.T, tally Tally) {
 		"many resumes could not have been truncated": tally.Intact > tally.Resumes/4,
 		"a gap needed a notice":                      tally.Skipped > 0 && tally.Truncated > 0,
 		"a ping came to a reader that was behind":    tally.Behind > 0,
+		"a page of history was truncated":            tally.TruncatedPages > 0,
 		"state was compared":                         tally.Compared > 0,
 	} {
 		if !enough {

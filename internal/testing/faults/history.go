@@ -18,6 +18,9 @@ type History struct {
 	Removals      []Removal
 	Subscriptions []*Subscription
 	States        []State
+	Pages         []Page
+	Members       []Member
+	Erasures      []Erasure
 }
 
 // Message is what a producer stored.
@@ -49,12 +52,16 @@ func (f Filter) Matches(m *Message) bool {
 	return f.Topic == m.Topic && (f.Subject == "" || f.Subject == m.Subject)
 }
 
+// selects reports whether the message is known, valid and matched by the filter.
+func (f Filter) selects(m *Message) bool { return m != nil && m.Op != "" && f.Matches(m) }
+
 // Subscription is what one cursor received on one socket: all the filters of a URL,
 // or the one of a subscribe command. A resume is another Subscription.
 type Subscription struct {
 	Name    string
 	Filters []Filter
 	Since   *uint64
+	Asked   time.Duration
 	Steps   []Step
 	// Final is true if the faults had stopped, and the subscriber was given time to catch up.
 	Final bool
@@ -64,6 +71,7 @@ type Subscription struct {
 type Step struct {
 	Kind      Kind
 	Truncated bool   // of a Notice
+	Last      bool   // of a Ping: it is the cursor of a `disconnect` frame
 	Filter    uint16 // of a Notice: its index in Filters
 	Digest    uint32 // of an Event's data
 	// ID is an Event's id, a Notice's head or a Ping's cursor.

@@ -15,9 +15,8 @@ import (
 
 const (
 	// presenceTopic continues the list of topics in settings. Its stream is declared in secondStream.
-	presenceTopic  = "  - {name: online, stream: PRESENCE, reach: published, presence: true}"
-	presenceSecret = "the-secret-of-the-visitors-tokens"
-	visitorCount   = 8
+	presenceTopic = "  - {name: online, stream: PRESENCE, reach: published, presence: true}"
+	visitorCount  = 8
 )
 
 // visitors are signed-in clients that each stay in one room, on whichever bridge takes them.
@@ -57,7 +56,7 @@ func (vs *visitors) arrive() {
 	ctx, leave := context.WithCancel(w.open)
 	v := visitor{room: fmt.Sprint("room", vs.rng.IntN(3)), identity: fmt.Sprint("visitor", vs.arrivals), leave: leave}
 	vs.present = append(vs.present, v)
-	token, err := auth.Mint(auth.JWTOptions{Secret: presenceSecret}, auth.Claims{Identity: v.identity, TTL: 24 * time.Hour})
+	token, err := auth.Mint(auth.JWTOptions{Secret: jwtSecret}, auth.Claims{Identity: v.identity, TTL: 24 * time.Hour})
 	must(w.t, err)
 	rng, bySocket := w.newRand(), vs.arrivals%2 == 0
 	w.reading.Go(func() {

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"hash/crc32"
@@ -77,22 +78,40 @@ func (l *ledger) complete() jetstream.StreamState {
 	return info.State
 }
 
-// publish tries the nodes in turn, with one Nats-Msg-Id, until it has an ack or has
-// used its attempts. It returns the id, or 0.
-func (l *ledger) publish(ctx context.Context, node *int, to Filter, op, key string, pad, attempts int) uint64 {
+// draft is a message that may be published. Its name is its Nats-Msg-Id.
+type draft struct {
+	name string
+	body []byte
+}
+
+func (l *ledger) prepare(to Filter, op, key string, pad int) draft {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	name := fmt.Sprint("m", len(l.sent))
 	body := compose(op, key, name+strings.Repeat(".", pad))
 	l.sent[name] = Message{Topic: to.Topic, Subject: to.Subject, Op: op, Key: key, Digest: crc32.ChecksumIEEE(body), Sent: now()}
-	l.mu.Unlock()
+	return draft{name, body}
+}
 
+// attempt publishes once, through one node, and returns the id.
+func (l *ledger) attempt(ctx context.Context, node int, to Filter, d draft) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	ack, err := l.clients[node].JS.Publish(ctx, l.named(to).Topic+"."+to.Subject, d.body, jetstream.WithMsgID(d.name), jetstream.WithRetryAttempts(0))
+	if err != nil {
+		return 0, err
+	}
+	l.record(ack.Sequence, d.name, now())
+	return ack.Sequence, nil
+}
+
+// publish tries the nodes in turn, with one Nats-Msg-Id, until it has an ack or has
+// used its attempts. It returns the id, or 0.
+func (l *ledger) publish(ctx context.Context, node *int, to Filter, op, key string, pad, attempts int) uint64 {
+	d := l.prepare(to, op, key, pad)
 	for range attempts {
-		attempt, cancel := context.WithTimeout(ctx, time.Second)
-		ack, err := l.clients[*node].JS.Publish(attempt, l.named(to).Topic+"."+to.Subject, body, jetstream.WithMsgID(name), jetstream.WithRetryAttempts(0))
-		cancel()
-		if err == nil {
-			l.record(ack.Sequence, name, now())
-			return ack.Sequence
+		if id, err := l.attempt(ctx, *node, to, d); err == nil {
+			return id
 		}
 		l.mu.Lock()
 		l.retries++
@@ -168,6 +187,9 @@ func (l *ledger) audit(h History) {
 				l.t.Errorf("NATS lost message %d, which nobody removed", next)
 				return
 			}
+		}
+		if h.Log[next] == nil && bytes.Equal(msg.Data(), compose("reset", "", "")) {
+			continue // A bridge published it for an erasure, and it came after the purge.
 		}
 		if m := h.Log[next]; m == nil || m.Digest != crc32.ChecksumIEEE(msg.Data()) {
 			l.t.Errorf("NATS holds %.80s as message %d, which was acknowledged as %+v", msg.Data(), next, m)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,6 +33,8 @@ type link struct {
 	changed sync.Cond
 	state   linkState
 	conns   map[net.Conn]struct{}
+	// watcher, if set, sees all that crosses the link.
+	watcher atomic.Pointer[func([]byte)]
 }
 
 func newLink(t *testing.T, target string) *link {
@@ -71,6 +74,8 @@ func (l *link) set(state linkState) {
 	}
 	l.changed.Broadcast()
 }
+
+func (l *link) watch(watcher func([]byte)) { l.watcher.Store(&watcher) }
 
 // passes waits while the link is frozen, and reports whether it is healthy then.
 func (l *link) passes() bool {
@@ -121,6 +126,9 @@ func (l *link) pump(to, from net.Conn) {
 		n, err := from.Read(buf)
 		if !l.passes() || err != nil {
 			return
+		}
+		if watcher := l.watcher.Load(); watcher != nil {
+			(*watcher)(buf[:n])
 		}
 		if _, err := to.Write(buf[:n]); err != nil {
 			return

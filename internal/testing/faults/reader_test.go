@@ -60,6 +60,8 @@ type reader struct {
 	ping    int // seconds, or 0 for the default
 	rng     *rand.Rand
 
+	// asked is when the reader last began to connect.
+	asked   time.Duration
 	epoch   string
 	cursors []*cursor
 	// history may be read once run has returned.
@@ -97,6 +99,7 @@ func (r *reader) restless() bool { return r.habit != steady && r.world.calm.Err(
 
 func (r *reader) run(ctx context.Context) {
 	for {
+		r.asked = now()
 		if err := r.visit(ctx, pick(r.rng, r.bridges)); err != nil {
 			r.world.t.Errorf("%s at %v: %v", r.name, now(), err)
 			return
@@ -158,7 +161,7 @@ func (r *reader) visit(ctx context.Context, b *replica) error {
 func (r *reader) begin(b *replica) {
 	for _, c := range r.cursors {
 		name := fmt.Sprintf("%s %v on %s at %v from %d", r.name, c.filters, b.Address, now().Round(time.Millisecond), c.at.Load())
-		c.current, c.announced = &Subscription{Name: name, Filters: c.filters, Since: c.since()}, false
+		c.current, c.announced = &Subscription{Name: name, Filters: c.filters, Since: c.since(), Asked: r.asked}, false
 		r.history = append(r.history, c.current)
 	}
 }
@@ -265,6 +268,11 @@ func (r *reader) handle(raw []byte) error {
 	case "disconnect":
 		if !f.Reconnect {
 			return errors.New("told not to come back")
+		}
+		if f.Cursor > 0 {
+			for _, c := range r.cursors {
+				c.record(Step{Kind: Ping, ID: f.Cursor, Last: true})
+			}
 		}
 	case "confirm_subscription":
 	default:

@@ -28,12 +28,12 @@ type fault struct {
 
 var faults = []fault{
 	{"kill a bridge", onBridge, func(w *world, rng *rand.Rand) func() {
-		b := pick(rng, w.bridges)
+		b := w.harmBridge(rng)
 		b.Kill()
 		return b.Launch
 	}},
 	{"stop a bridge", onBridge, func(w *world, rng *rand.Rand) func() {
-		b := pick(rng, w.bridges)
+		b := w.harmBridge(rng)
 		b.WaitStatus("/healthz", 200) // by now it handles signals
 		b.Signal(syscall.SIGTERM)
 		return func() {
@@ -44,12 +44,20 @@ var faults = []fault{
 		}
 	}},
 	{"pause a bridge", onBridge, func(w *world, rng *rand.Rand) func() {
-		b := pick(rng, w.bridges)
+		b := w.harmBridge(rng)
 		b.Pause()
 		return b.Resume
 	}},
 	{"cut a bridge off", onBridge, harmLinks(cut)},
 	{"freeze a bridge's links", onBridge, harmLinks(frozen)},
+	{"stall a bridge", onBridge, func(w *world, rng *rand.Rand) func() {
+		b := w.harmBridge(rng)
+		return w.stall(rng, b.Pause, b.Resume)
+	}},
+	{"stall a bridge's links", onBridge, func(w *world, rng *rand.Rand) func() {
+		b := w.harmBridge(rng)
+		return w.stall(rng, func() { b.setLinks(frozen) }, func() { b.setLinks(healthy) })
+	}},
 
 	{"kill a node", onNATS, func(w *world, rng *rand.Rand) func() {
 		n := w.nodes[w.victim(rng)]
@@ -66,6 +74,11 @@ var faults = []fault{
 		n.Pause()
 		return n.Resume
 	}},
+	{"stall a node", onNATS, func(w *world, rng *rand.Rand) func() {
+		n := w.nodes[w.victim(rng)]
+		return w.stall(rng, n.Pause, n.Resume)
+	}},
+	{fill, onNATS, (*world).fillStorage},
 	{"cut a node off", onNATS, harmRoutes(cut)},
 	{"freeze a node's routes", onNATS, harmRoutes(frozen)},
 	{"cut one route", onNATS, func(w *world, rng *rand.Rand) func() {
@@ -108,6 +121,7 @@ var faults = []fault{
 		}
 		return nil
 	}},
+	{erase, onLog, (*world).erase},
 	{shrink, onLog, func(w *world, rng *rand.Rand) func() {
 		keep := uint64(20 + rng.IntN(200))
 		w.whole()
@@ -125,11 +139,13 @@ var faults = []fault{
 const (
 	killAll = "kill every node"
 	shrink  = "shrink retention"
+	fill    = "fill the storage"
+	erase   = "erase a subject"
 )
 
 func harmLinks(state linkState) func(*world, *rand.Rand) func() {
 	return func(w *world, rng *rand.Rand) func() {
-		b := pick(rng, w.bridges)
+		b := w.harmBridge(rng)
 		b.setLinks(state)
 		return func() { b.setLinks(healthy) }
 	}
@@ -141,6 +157,12 @@ func harmRoutes(state linkState) func(*world, *rand.Rand) func() {
 		w.isolate(i, state)
 		return func() { w.isolate(i, healthy) }
 	}
+}
+
+// harmBridge picks the bridge that this round harms.
+func (w *world) harmBridge(rng *rand.Rand) *replica {
+	w.harmed = pick(rng, w.bridges)
+	return w.harmed
 }
 
 // victim is the stream's leader half of the time.
@@ -206,11 +228,12 @@ func plan(seed uint64, n int) (rounds []round) {
 
 // clash reports whether two faults cannot share a round. A removal needs a leader,
 // and each node applies a change of retention in its own time, so that needs all three.
+// An erasure has to write.
 func clash(a, b fault) bool {
 	if a.target > b.target {
 		a, b = b, a
 	}
-	return a.target == b.target || a.target == onNATS && (a.name == killAll || b.name == shrink)
+	return a.target == b.target || a.target == onNATS && (a.name == killAll || b.name == shrink || a.name == fill && b.name == erase)
 }
 
 // play injects a round's faults and mends them. A removal comes last, once the

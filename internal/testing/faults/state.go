@@ -12,10 +12,8 @@ func (c *checker) state(s State) *Violation {
 	if s.Cursor > c.head() {
 		return broke(HonestHead, "cursor %d is above the head, %d", s.Cursor, c.head())
 	}
-	for id := s.Cursor + 1; id <= c.head(); id++ {
-		if m := c.Log[id]; m != nil && m.Acked != 0 && m.Acked < s.Asked {
-			return broke(StateFresh, "cursor %d, asked at %v, lacks %d, acknowledged at %v", s.Cursor, asked, id, m.Acked.Round(time.Millisecond))
-		}
+	if id := c.ackedAfter(s.Cursor, s.Asked); id != 0 {
+		return broke(StateFresh, "cursor %d, asked at %v, lacks %d, acknowledged at %v", s.Cursor, asked, id, c.Log[id].Acked.Round(time.Millisecond))
 	}
 	if !s.Complete && !c.removedAfter(0, s.Received) {
 		return broke(StateComplete, "incomplete at cursor %d, asked at %v", s.Cursor, asked)
@@ -26,6 +24,9 @@ func (c *checker) state(s State) *Violation {
 			return broke(Genuine, "event %d at cursor %d is not what was published", e.ID, s.Cursor)
 		}
 		got = append(got, e.ID)
+	}
+	if v := c.noneErased(s.Events, s.Asked); v != nil {
+		return v
 	}
 	// A message that nobody recorded may have undone any before it, but none after it.
 	unknown := s.Cursor

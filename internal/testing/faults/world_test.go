@@ -21,8 +21,15 @@ type world struct {
 	*ledger
 	bridges []*replica
 	readers []*reader
-	states  []State // guarded by the ledger's lock
 	seeds   *rand.Rand
+	// harmed is the bridge that a fault last chose.
+	harmed   *replica
+	erasures []Erasure
+
+	// The ledger's lock guards these.
+	states  []State
+	pages   []Page
+	members []*Member
 
 	// calm ends when the faults have stopped: producers finish, and readers give up their habits.
 	calm, open         context.Context
@@ -161,7 +168,10 @@ func (w *world) judge() (History, Tally) {
 	w.close()
 	w.reading.Wait()
 
-	h := History{Log: w.log, Removals: w.removals, States: w.states}
+	h := History{Log: w.log, Removals: w.removals, States: w.states, Pages: w.pages, Erasures: w.erasures}
+	for _, m := range w.members {
+		h.Members = append(h.Members, *m)
+	}
 	for _, r := range w.readers {
 		for _, c := range r.cursors {
 			c.current.Final = true
