@@ -15,9 +15,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
-// oldestNATS is the oldest release of nats-server that the bridge supports.
-const oldestNATS = "2.11.0"
-
 // setStorageLimit writes a node's accounts. Clients without a login use one that may store so many bytes, where -1 is any.
 func setStorageLimit(n *rig.NATS, bytes string) {
 	n.WriteFile("accounts.conf", `

@@ -14,8 +14,10 @@ import (
 
 var (
 	seedList    = flag.String("seeds", "1", "the seeds of TestFaults, separated by commas")
-	oldSeedList = flag.String("oldest", "", "further seeds, which run on the oldest supported nats-server")
-	faultCount  = flag.Int("faults", len(faults), "how many faults TestFaults injects for each seed")
+	oldSeedList = flag.String("oldest", "", "further seeds, which run on -release")
+	// In a cluster of 2.11.0, a node that has restarted gives the stream another epoch.
+	oldRelease = flag.String("release", "2.11.17", "an old release of nats-server, of those in .ci/nats-releases")
+	faultCount = flag.Int("faults", len(faults), "how many faults TestFaults injects for each seed")
 )
 
 func needFaults(t *testing.T) {
@@ -29,7 +31,7 @@ func TestFaults(t *testing.T) {
 	needFaults(t)
 	t.Parallel()
 	runSeeds(t, *seedList, "")
-	runSeeds(t, *oldSeedList, oldestNATS)
+	runSeeds(t, *oldSeedList, *oldRelease)
 }
 
 func runSeeds(t *testing.T, list, release string) {
