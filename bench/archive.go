@@ -95,7 +95,7 @@ func resumeOne(r *run, s session, first, step, last int) error {
 	defer done(nil)
 	caughtUp := errors.New("caught up")
 	c := &client{session: s, next: int64(first), step: int64(step), last: int64(last), subscribed: func() {}, finished: func() { done(caughtUp) }}
-	if err := c.run(ctx); context.Cause(ctx) != caughtUp {
+	if err := c.run(ctx); !errors.Is(context.Cause(ctx), caughtUp) {
 		return fmt.Errorf("expecting event %d: %w", c.next, err)
 	}
 	return nil
