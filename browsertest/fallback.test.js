@@ -1,7 +1,7 @@
 // Server-Sent Events and the choice of transport, on a fake clock.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { sinces, start, subscribed, tell } from "./support/script.js";
+import { refuse, sinces, start, subscribed, tell } from "./support/script.js";
 
 const kinds = (sockets) => sockets.map(({ url }) => url.split(":")[0]);
 
@@ -81,4 +81,20 @@ test("a cursor that was left out for an epoch which has passed is sent after all
   follow({ since: 5, epoch: "two" });
   const first = await welcome("two");
   assert.deepEqual([sinces(first), first.closed, sinces(await welcome("two"))], [[undefined], true, [5]]);
+});
+
+test("steady changes do not replace a request before the bridge has answered each of its subscriptions", async (t) => {
+  const { clock, sockets, welcome, follow, turn } = start(t, { transport: "sse" });
+  const told = follow({ since: 0 });
+  follow({ topic: "private" });
+  const first = await welcome();
+  follow({ since: 3 });
+  await clock.tickAsync(500);
+  tell(first, 0, subscribed(1), { id: 1 });
+  await clock.tickAsync(500);
+  assert.deepEqual([sockets.length, told], [1, [1]]);
+  refuse(first, 1, "no access");
+  await turn();
+  await clock.tickAsync(500);
+  assert.deepEqual([first.closed, sinces(sockets[1])], [true, [1, 3]]);
 });

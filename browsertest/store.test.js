@@ -135,3 +135,17 @@ test("an empty store that is incomplete notices that its topic was marked comple
   await pass(script, 90);
   assert.deepEqual([seen(state), fetch.mock.callCount()], [["live"], 4]);
 });
+
+test("a store with no listener is cleared too when someone else logs in", async (t) => {
+  reads(t, answer(200, { ...EMPTY, events: [event(1, "insert", "a")] }));
+  const { client, welcome, turn } = start(t);
+  const socket = await welcome("one", { renew: true, who: "ann" });
+  const state = client.state(FILTER);
+  const stop = state.subscribe(() => {});
+  await turn();
+  stop();
+  assert.deepEqual(seen(state), ["stale", "a"]);
+  socket.onclose();
+  await welcome("one", { renew: true, who: "bob" });
+  assert.deepEqual([state.getSnapshot(), state.getStatus().phase, state.getStatus().error?.code], [[], "failed", "identity_changed"]);
+});

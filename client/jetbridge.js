@@ -340,10 +340,14 @@ const createLink = (context, stream) => {
     return sub.identifier;
   };
 
+  /** A request is replaced only once all its subscriptions are answered, or steady changes would starve them. */
+  const reopenIfChanged = () => {
+    if (overSSE && changed && welcomed && [...named.values()].every((sub) => sub.accepted)) timer ??= setTimeout(reopen, GATHER_MS);
+  };
+
   const reopenSoon = () => {
     changed = true;
-    // A request that is under way gets its answer first, or steady changes would starve the link.
-    if (welcomed) timer ??= setTimeout(reopen, GATHER_MS);
+    reopenIfChanged();
   };
 
   /** @param {Subscription} sub */
@@ -452,7 +456,7 @@ const createLink = (context, stream) => {
       const asked = [...named.values()];
       if (asked.some((sub) => JSON.parse(String(sub.identifier)).since !== sinceOf(sub))) return reopen(jwt);
       asked.forEach(assumeEpoch);
-      if (changed) reopenSoon();
+      reopenIfChanged();
     } else {
       subscriptions.forEach(request);
     }
@@ -511,8 +515,10 @@ const createLink = (context, stream) => {
       // A late frame of a subscription that has ended, or one that needs no action.
     } else if (type === "reject_subscription") {
       reject(sub, frame);
+      reopenIfChanged();
     } else if (message?.type === "subscribed") {
       accept(sub, message.head, message.truncated);
+      reopenIfChanged();
     } else if (message?.type === "unsubscribed") {
       named.delete(sub.identifier);
       end(sub, failure("reach_revoked", `access to ${sub.filter.topic} was withdrawn`));
@@ -845,7 +851,14 @@ const createStore = ({ client, requests, follow }, filter) => {
     }
   };
 
+  /** A store with no listener does not watch the client, so it finds out here that the client has failed. */
+  const failWithClient = () => {
+    const { phase, error } = client.getStatus();
+    if (loaded && !listeners.size && phase === "closed" && error) fail(error);
+  };
+
   const start = () => {
+    failWithClient();
     unwatch = client.watchStatus(onClientStatus);
     status = { phase: loaded ? "stale" : "loading" };
     deadline = undefined;
@@ -869,8 +882,14 @@ const createStore = ({ client, requests, follow }, filter) => {
         if (loaded) setBehind();
       };
     },
-    getSnapshot: () => (snapshot ??= [...entities.values()]),
-    getStatus: () => status,
+    getSnapshot() {
+      failWithClient();
+      return (snapshot ??= [...entities.values()]);
+    },
+    getStatus() {
+      failWithClient();
+      return status;
+    },
     retry() {
       if (status.phase !== "failed" || !listeners.size) return;
       start();
