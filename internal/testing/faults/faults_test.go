@@ -15,9 +15,8 @@ import (
 var (
 	seedList    = flag.String("seeds", "1", "the seeds of TestFaults, separated by commas")
 	oldSeedList = flag.String("oldest", "", "further seeds, which run on -release")
-	// In a cluster of 2.11.0, a node that has restarted gives the stream another epoch.
-	oldRelease = flag.String("release", "2.11.17", "an old release of nats-server, of those in .ci/nats-releases")
-	faultCount = flag.Int("faults", len(faults), "how many faults TestFaults injects for each seed")
+	oldRelease  = flag.String("release", "2.11.0", "an old release of nats-server, of those in .ci/nats-releases")
+	faultCount  = flag.Int("faults", len(faults), "how many faults TestFaults injects for each seed")
 )
 
 func needFaults(t *testing.T) {
