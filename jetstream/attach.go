@@ -42,7 +42,7 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 		err = errChanged
 	}
 	if err == nil && a.Break != port.Unbroken {
-		f.followed.Store(nil) // no answer about the new history until the bridge knows of it
+		f.followed.Store(nil) // no answer about the new generation until the bridge knows of it
 	}
 	if err == nil {
 		err = f.to.Attach(ctx, a)
@@ -75,7 +75,7 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 
 func (f *follower) everAttached() bool { return f.at.Epoch != "" }
 
-// resumePoint decides after which id following goes on, and whether the history has changed.
+// resumePoint decides after which id following goes on, and whether the stream was replaced or rolled back.
 func (f *follower) resumePoint(ctx context.Context, info *jetstream.StreamInfo) (port.Attachment, error) {
 	a := port.Attachment{Bounds: boundsOf(info), From: f.at.ID, Managed: !f.opts.Adopt}
 	state := info.State

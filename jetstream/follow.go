@@ -74,7 +74,7 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 		if attached && failedConsumers < maxFailures && l.nc.IsConnected() {
 			// A consumer is easily lost and replaced. That alone is no outage.
 			l.opts.Logger.Debug("replacing the consumer", "cause", err)
-			_ = natsio.Sleep(ctx, retryDelay/10)
+			_ = port.Sleep(ctx, retryDelay/10)
 			continue
 		}
 		to.Detach(err)
@@ -94,7 +94,7 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 			_ = l.nc.ForceReconnect() // fails only on a closed connection, which the next round sees
 			switchedAt = now
 		}
-		_ = natsio.Sleep(ctx, retryDelay)
+		_ = port.Sleep(ctx, retryDelay)
 	}
 }
 
@@ -179,9 +179,9 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 	beats := time.NewTicker(heartbeat)
 	defer beats.Stop()
 	var (
-		silent            int
-		polledHead, wasAt uint64 // at the last poll
-		batch             []port.Message
+		silent                     int    // heartbeat intervals since the last reply
+		polledHead, polledPosition uint64 // the stream's head and the follower's position at the last poll
+		batch                      []port.Message
 	)
 	for {
 		select {
@@ -197,7 +197,7 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 			}
 		case head := <-heads:
 			f.highestID = max(f.highestID, head)
-			if f.at.ID == wasAt && wasAt < polledHead && len(p.replies) == 0 {
+			if f.at.ID == polledPosition && polledPosition < polledHead && len(p.replies) == 0 {
 				// Either the rest was removed before the consumer got to it, or the
 				// consumer sits on a replica that is stuck.
 				found, err := f.readThrough(ctx, polledHead)
@@ -208,7 +208,7 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 					return errors.New("the consumer has stalled")
 				}
 			}
-			polledHead, wasAt = head, f.at.ID
+			polledHead, polledPosition = head, f.at.ID
 		case <-ctx.Done():
 			return nil
 		}

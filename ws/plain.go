@@ -22,7 +22,7 @@ func (s *socket) encodePlain(b []byte, items []session.Item) (_ []byte, last *se
 				}
 			}
 		case session.Subscribed:
-			s.lastID = 0 // A new history may use the id again.
+			s.lastID = 0 // A new generation of the stream may use the id again.
 			b = appendText(b, wire.Subscribed(item))
 		case session.Unsubscribed:
 			b = appendText(b, wire.Unsubscribed(item.Sub))

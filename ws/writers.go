@@ -148,7 +148,7 @@ func (s *socket) takeTurn(mem *scratch) {
 }
 
 type turn struct {
-	wakes      int32 // that the turn has answered
+	wakes      int32 // the socket's count of wakes when the turn began
 	more, last bool
 }
 

@@ -96,6 +96,7 @@ func (g *Guard) AwaitCurrent(ctx context.Context) error {
 	return g.opts.Store.AwaitCurrent(ctx)
 }
 
+// list lets Enforce find the lease by its identity.
 func (g *Guard) list(l *Lease) {
 	if l.identity == "" {
 		return

@@ -6,7 +6,7 @@ import (
 )
 
 // A revocation that the store has lost, or has no room for, applies all the same. Until it is
-// stored, it counts as restored at the very end, so only a grant with a later time lifts it.
+// stored, it has the highest possible Seq, so only a grant with a later time lifts it.
 
 // Unstored ranges over the revocations that apply although the store lacks them.
 func (t *Table) Unstored(yield func(Record) bool) {

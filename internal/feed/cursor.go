@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// Cursor is a place in a feed. Sessions, tails and history all read with one. It has
+// Cursor is a place in a feed. Sessions, tails and /history all read with one. It has
 // no goroutine and holds nothing in NATS. The feed's lock guards it.
 type Cursor struct {
 	generation *generation

@@ -75,7 +75,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 			return err
 		}
 	} else {
-		f.scale(ctx)
+		f.setReplicas(ctx)
 	}
 	return f.reload(ctx, info)
 }

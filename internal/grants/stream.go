@@ -94,8 +94,8 @@ func checkLimits(c jetstream.StreamConfig) error {
 	return fmt.Errorf("it cannot keep revocations as it is configured; set its %s", fix)
 }
 
-// scale gives the streams the replicas that the settings now ask for.
-func (s *Store) scale(ctx context.Context) {
+// setReplicas gives the streams the replicas that the settings now ask for.
+func (s *Store) setReplicas(ctx context.Context) {
 	for _, want := range []jetstream.StreamConfig{s.access, s.proofs} {
 		_, err := s.streams[want.Name].Update(ctx, func(found *jetstream.StreamConfig) error {
 			if slices.Equal(found.Subjects, want.Subjects) {

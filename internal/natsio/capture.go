@@ -29,7 +29,7 @@ func RecordCapture(config *jetstream.StreamConfig, info *jetstream.StreamInfo, r
 	}
 }
 
-// CapturedAfter returns a sequence up to which the stream's history in epoch never had
+// CapturedAfter returns a sequence up to which the stream with this epoch never had
 // a message on root or a subject below it. It returns 0 if there is no record of one.
 func (s *Stream) CapturedAfter(ctx context.Context, epoch, root string) (uint64, error) {
 	info, err := s.Info(ctx)

@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// Epoch names a stream's history. A stream that is deleted and created again gets a new one.
+// Epoch identifies a stream by its creation time. A stream that is deleted and created again gets a new one.
 func Epoch(info *jetstream.StreamInfo) string {
 	return strconv.FormatInt(info.Created.UnixNano(), 36)
 }
@@ -34,7 +36,7 @@ func (c Checkpoint) Contradicts(m Checkpoint) bool {
 // position. info is a fresh answer from the epoch that was followed.
 func (s *Stream) RolledBack(ctx context.Context, info *jetstream.StreamInfo, position uint64, last Checkpoint) (bool, error) {
 	if Head(info) < position {
-		if err := Sleep(ctx, SettleTime(info)); err != nil {
+		if err := port.Sleep(ctx, SettleTime(info)); err != nil {
 			return false, err
 		}
 		again, err := s.Info(ctx)

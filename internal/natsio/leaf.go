@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // The leader sends a message as base64 in JSON, which makes it a third larger. A leaf
@@ -46,7 +48,7 @@ func (s *Stream) nextOverLeaf(ctx context.Context, request getRequest) (Message,
 		if len(messages) > 0 {
 			return s.confirm(ctx, request, messages[0])
 		}
-		if err := Sleep(ctx, pause); err != nil {
+		if err := port.Sleep(ctx, pause); err != nil {
 			return Message{}, false, err
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 const (
@@ -83,7 +85,7 @@ func (s Share) bytes(ctx context.Context) (int64, error) {
 		if !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return 0, err
 		}
-		if err := Sleep(ctx, 50*time.Millisecond); err != nil {
+		if err := port.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return 0, err
 		}
 	}

@@ -1,6 +1,6 @@
 // Package natsio holds what every user of JetStream needs: creating and updating a
 // stream, deciding whether to trust its leader, reading from it, and noticing that
-// its history has changed. The events, the state, the grants and publishing share it.
+// it was replaced or rolled back. The events, the state, the grants and publishing share it.
 package natsio
 
 import (
@@ -41,16 +41,6 @@ func ErrorCode(err error) jetstream.ErrorCode {
 func IsConflict(err error) bool {
 	code := ErrorCode(err)
 	return code == jetstream.JSErrCodeStreamWrongLastSequence || code == jetstream.JSErrCodeStreamWrongLastSequenceConstant
-}
-
-// Sleep waits for d, unless ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // Stream names a stream, which need not exist. It is safe for concurrent use.

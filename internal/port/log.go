@@ -50,13 +50,13 @@ type Attachment struct {
 	Bounds
 	// From is the id that the next page follows.
 	From uint64
-	// Break says how the history differs from the one followed so far.
+	// Break says whether the log was replaced or rolled back since it was last followed.
 	Break Break
 	// Managed is true if the stream is the bridge's own, and not an adopted one.
 	Managed bool
 }
 
-// Break is a discontinuity in the log's history.
+// Break is a discontinuity in the log, which starts a new generation.
 type Break uint8
 
 // The kinds of Break.

@@ -43,7 +43,7 @@ type Change struct {
 	Type, Key string
 }
 
-// Position is a place in the history of one stream.
+// Position is a place in one stream.
 type Position struct {
 	Epoch string
 	ID    uint64
@@ -71,10 +71,10 @@ type Tail interface {
 type Span struct {
 	// Restarted is true if the stream was replaced or rolled back since the last
 	// span, or since the position that the tail began at. Ids may then go down: the
-	// span starts at the oldest message of the new history that the tail has not seen.
+	// span starts at the oldest message of the new generation that the tail has not seen.
 	Restarted bool
 	// Missed is true if messages before Events were removed unread. Restarted
-	// implies it: the end of the old history is unknown.
+	// implies it: the end of the old generation is unknown.
 	Missed bool
 	// Events may be empty: rejected and foreign messages move the cursor too.
 	Events []*Event

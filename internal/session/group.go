@@ -40,7 +40,7 @@ func (g *group) accepts(e *feed.Entry) bool {
 		return false
 	}
 	// An event that one of the group's subscriptions has taken must reach the others.
-	if s := g.session; (s.queuedBytes >= batchBytes || s.signedIn() && e.ID > s.stream.cleared.Load()) && g.cursor.ID != e.ID {
+	if s := g.session; (s.queuedBytes >= batchBytes || s.signedIn() && e.ID > s.stream.deliverable.Load()) && g.cursor.ID != e.ID {
 		g.cursor.ID = e.Before()
 		g.fallBehind()
 		return false
@@ -78,10 +78,10 @@ func (g *group) announce(head, from uint64, cause feed.Cause, send func(Item)) {
 			notice.Resume = resume
 		}
 		if notice.Truncated {
-			st.rareMu.Lock()
+			st.nextMu.Lock()
 			st.truncated[cause]++
 			sub.stats.Truncated++
-			st.rareMu.Unlock()
+			st.nextMu.Unlock()
 			sub.progress.truncated = cause
 			g.session.logTruncated(sub, head, cause)
 		}
@@ -132,7 +132,7 @@ func (g *group) replay(through uint64, b *batch) bool {
 		if !g.cursor.Read(through, &s.loan, take) {
 			return false
 		}
-		b.comparisons += 16 + 4*len(g.cursor.Filters) // for finding the pages
+		b.comparisons += 16 + 4*len(g.cursor.Filters) // Finding the pages takes about as long as this many comparisons.
 	}
 	return true
 }
@@ -148,8 +148,8 @@ func (s *Session) catchUp(b *batch) (more bool) {
 	position := st.feed.Position().ID
 	through := position
 	if s.signedIn() {
-		st.advanceCleared()
-		through = st.cleared.Load()
+		st.advanceDeliverable()
+		through = st.deliverable.Load()
 	}
 	var lacksPage *group
 	for range len(s.behind) {

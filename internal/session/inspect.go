@@ -62,7 +62,8 @@ func (s *Session) snapshot() *Connection {
 	return c
 }
 
-// Generation counts the times that a stream's history has begun. Ids of different generations cannot be compared.
+// Generation numbers a stream's generations, each of which begins when the stream is first followed, replaced or rolled back.
+// Ids of different generations cannot be compared.
 func (h *Hub) Generation(stream string) int {
 	st := h.stream(stream)
 	st.feed.Lock()

@@ -52,7 +52,7 @@ func (s *Session) reserve(n int) *port.Refusal {
 	return nil
 }
 
-func (s *Session) release(n int) { _ = s.reserve(-n) } // Less is never refused.
+func (s *Session) release(n int) { _ = s.reserve(-n) } // A decrease is never refused.
 
 // reserveCredential counts a credential of n bytes in place of the session's last one.
 func (s *Session) reserveCredential(n int) error {

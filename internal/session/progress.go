@@ -10,7 +10,7 @@ import (
 // progress is how far a subscription has been written. A subscription gets its events in
 // order, so the last one written stands for all before it. The feed's lock guards it.
 type progress struct {
-	// generation is the stream's count of restarts. The ids are of that history.
+	// generation is the generation of the stream that the ids belong to.
 	generation int
 	// beganAfter is the id that precedes the first event that the subscription may get.
 	beganAfter uint64
@@ -29,7 +29,7 @@ type ending struct {
 	taken uint64
 }
 
-// begin starts the subscription's progress again, after an id of the present history.
+// begin starts the subscription's progress again, after an id of the present generation.
 func (sub *Subscription) begin(after uint64) {
 	sub.progress = progress{generation: sub.group.session.stream.generation, beganAfter: after, last: after, previous: after}
 }

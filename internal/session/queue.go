@@ -66,7 +66,7 @@ type batch struct {
 	items       []Item
 	bytes       int
 	comparisons int
-	// uncounted events of one topic are still to be added to its stats.
+	// uncounted is the number of delivered events that have yet to be added to stats, which is their topic's.
 	uncounted uint64
 	stats     *port.TopicStats
 }

@@ -16,7 +16,7 @@ const holdRetry = 50 * time.Millisecond
 // stream is one feed with the sessions that read it. The feed's lock guards all of it.
 //
 // [Session.Next] holds only the read lock, so that sessions are served on all cores at
-// once. What it changes here is atomic, or is guarded by rareMu too.
+// once. What it changes here is atomic, or is guarded by nextMu too.
 type stream struct {
 	hub      *Hub
 	name     string
@@ -27,10 +27,10 @@ type stream struct {
 	// generation counts the calls of Restarted.
 	generation int
 
-	// Signed-in readers get no event above cleared. It stays behind the position while
+	// Signed-in readers get no event above deliverable. It stays behind the position while
 	// the bridge cannot confirm that it knows every revocation.
-	cleared atomic.Uint64
-	// held are the sessions that wait for cleared to move. anyHeld says that there are some.
+	deliverable atomic.Uint64
+	// held are the sessions that wait for deliverable to move. anyHeld says that there are some.
 	held    map[*Session]struct{}
 	anyHeld chan struct{}
 
@@ -38,8 +38,8 @@ type stream struct {
 	catchingUp    atomic.Int64
 	topics        map[string]*port.TopicStats
 	truncated     map[feed.Cause]uint64
-	// rareMu guards held, truncated, and the count of notices in topics.
-	rareMu sync.Mutex
+	// nextMu guards held, truncated, and the count of notices in topics.
+	nextMu sync.Mutex
 	// maxLag is in nanoseconds, since the last [Hub.Sample].
 	maxLag atomic.Int64
 }
@@ -63,7 +63,7 @@ func newStream(h *Hub, source Source) *stream {
 
 // Appended implements [feed.Listener]. It queues the entries for the live subscriptions that they concern.
 func (st *stream) Appended(entries []*feed.Entry) {
-	st.advanceCleared()
+	st.advanceDeliverable()
 	for _, e := range entries {
 		switch {
 		case e.Kind == feed.Valid:
@@ -84,7 +84,7 @@ func (st *stream) Appended(entries []*feed.Entry) {
 
 // Restarted implements [feed.Listener]. It tells every subscriber, who goes on live in the new generation.
 func (st *stream) Restarted(cause feed.Cause) {
-	st.cleared.Store(0)
+	st.deliverable.Store(0)
 	st.catchingUp.Store(0)
 	st.generation++
 	for s := range st.sessions {
@@ -106,18 +106,18 @@ func (st *stream) Restarted(cause feed.Cause) {
 	}
 }
 
-// advanceCleared clears all that has been appended, if revocations are current.
-func (st *stream) advanceCleared() {
-	if position := st.feed.Position().ID; st.cleared.Load() != position && st.hub.opts.Guard.Current() {
-		st.cleared.Store(position)
+// advanceDeliverable lets signed-in readers have all that has been appended, if revocations are current.
+func (st *stream) advanceDeliverable() {
+	if position := st.feed.Position().ID; st.deliverable.Load() != position && st.hub.opts.Guard.Current() {
+		st.deliverable.Store(position)
 	}
 }
 
-// hold has the session woken once cleared has moved.
+// hold has the session woken once deliverable has moved.
 func (st *stream) hold(s *Session) {
-	st.rareMu.Lock()
+	st.nextMu.Lock()
 	st.held[s] = struct{}{}
-	st.rareMu.Unlock()
+	st.nextMu.Unlock()
 	select {
 	case st.anyHeld <- struct{}{}:
 	default:
@@ -142,7 +142,7 @@ func (st *stream) releaseHeld(ctx context.Context) {
 		}
 		st.feed.Lock()
 		if st.feed.Current(received) {
-			st.cleared.Store(max(st.cleared.Load(), received.ID))
+			st.deliverable.Store(max(st.deliverable.Load(), received.ID))
 		}
 		for s := range st.held {
 			s.signal()

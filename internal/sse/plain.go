@@ -55,7 +55,7 @@ func (p *plainFraming) encode(b []byte, items []session.Item, client wire.Client
 				b = appendData(p.appendID(b), wire.Message{Body: item.Event.JSON})
 			}
 		case session.Subscribed:
-			p.lastEvent = 0 // A new history may use the id again.
+			p.lastEvent = 0 // A new generation of the stream may use the id again.
 			if item.Resume != nil {
 				if resumed = item.Resume; !dropped || !item.Truncated {
 					b = p.moveTo(b, *resumed)

@@ -21,7 +21,7 @@ type segment struct {
 	from, through port.Position
 	// missed is true if a gap comes before the entries, and restarted if the stream restarted there.
 	missed, restarted bool
-	// firstID is the first id of the new history, if restarted.
+	// firstID is the first id of the new generation, if restarted.
 	firstID uint64
 	entries []entry
 	// ids indexes the entries by subject, once the segment is in the backlog.
@@ -177,7 +177,7 @@ func (b *backlog) align(cursor port.Position) bool {
 		case s.from.Epoch != cursor.Epoch || s.from.ID > cursor.ID:
 			return false
 		case s.restarted:
-			s.from = cursor // The writer went further in the old history, which changes nothing.
+			s.from = cursor // The writer went further in the old generation, which changes nothing.
 		case s.missed:
 			return false // The writer may have read what this process missed.
 		default:

@@ -59,7 +59,7 @@ const (
 	opSnapshotStart op = 4  // Subject, ID
 	opSnapshotEnd   op = 5  // Subject, ID
 	opGap           op = 6  // events were missed here
-	opRestart       op = 7  // ID: the stream's history began anew at this id
+	opRestart       op = 7  // ID: a new generation of the stream began at this id
 	opComplete      op = 8  // Rules: the operator marked the topic complete
 	opIncomplete    op = 9  // in a compaction: the topic is incomplete
 	opSubjectStatus op = 10 // in a compaction: Subject, ID (of an open snapshot's start), Whole (the subject is complete)

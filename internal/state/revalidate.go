@@ -72,7 +72,7 @@ func (t *topic) readAgain(ctx context.Context, epoch string, ids []uint64) (entr
 	return entries, nil
 }
 
-// readAt returns the topic's entries from a position on. It returns none if that history has ended.
+// readAt returns the topic's entries from a position on. It returns none if that generation has ended.
 func (t *topic) readAt(ctx context.Context, at port.Position) (segment, error) {
 	tail := t.source.Tail(port.Position{Epoch: at.Epoch, ID: at.ID - 1})
 	for {

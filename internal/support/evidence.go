@@ -15,16 +15,16 @@ import (
 type rank int
 
 const (
-	otherSubjects rank = 10 // the connection reads something else
-	turnedAway    rank = 20 // the connection was refused before it named a subscription
-	otherHistory  rank = 30 // the subscription read a stream that has been replaced or rolled back
-	endedBefore   rank = 40
-	refusedFilter rank = 40
-	beganAfter    rank = 50
-	otherView     rank = 60 // to that bridge, the message is not an event for the identity
-	lastWrite     rank = 70 // the event was in a write that may not have been completed
-	waiting       rank = 80
-	written       rank = 90
+	otherSubjects   rank = 10 // the connection reads something else
+	turnedAway      rank = 20 // the connection was refused before it named a subscription
+	otherGeneration rank = 30 // the subscription read a stream that has been replaced or rolled back
+	endedBefore     rank = 40
+	refusedFilter   rank = 40
+	beganAfter      rank = 50
+	otherView       rank = 60 // to that bridge, the message is not an event for the identity
+	lastWrite       rank = 70 // the event was in a write that may not have been completed
+	waiting         rank = 80
+	written         rank = 90
 )
 
 // finding is what one connection shows about an event. The zero finding shows nothing.
@@ -77,7 +77,7 @@ func (e evidence) ofSubscription(c *session.Connection, r session.Reading) (rank
 	case c.Refused:
 		return refusedFilter, fmt.Sprintf("The %s was refused at %s.", sub, when(c.Closed, c.Why))
 	case r.Generation != e.generation:
-		return otherHistory, fmt.Sprintf("The %s ended before the stream was replaced or rolled back, so its ids are not this event's.", sub)
+		return otherGeneration, fmt.Sprintf("The %s ended before the stream was replaced or rolled back, so its ids are not this event's.", sub)
 	case id <= r.BeganAfter && r.Truncated != "":
 		return beganAfter, fmt.Sprintf("The %s began after id %d, and was told truncated (%s).", sub, r.BeganAfter, r.Truncated)
 	case id <= r.BeganAfter:
