@@ -21,7 +21,18 @@ func TestReadsGoAroundAStalledReplica(t *testing.T) {
 	w.mark(0, nil)
 	w.whole()
 	leader, _ := w.leader()
-	w.nodes[(leader+1)%3].Pause()
+	follower := (leader + 1) % 3
+	rig.Eventually(t, "the follower to take reads", func() bool {
+		var reply struct {
+			Data struct {
+				List []struct{ Subject string } `json:"subscriptions_list"`
+			}
+		}
+		const reads = "$JS.API.DIRECT.GET.JETBRIDGE"
+		w.report(follower, "SUBSZ", `{"subscriptions":true,"account":"APP","test":"`+reads+`"}`, &reply)
+		return slices.ContainsFunc(reply.Data.List, func(s struct{ Subject string }) bool { return s.Subject == reads })
+	})
+	w.nodes[follower].Pause()
 	rig.Eventually(t, "the leader to miss the replica", func() bool {
 		_, info := w.leader()
 		return slices.ContainsFunc(info.Cluster.Replicas, func(p *jetstream.PeerInfo) bool { return p.Active > 3*time.Second })
