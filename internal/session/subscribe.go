@@ -140,7 +140,7 @@ func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) er
 			}
 			return why
 		default:
-			s.push(Item{Kind: Refused, Sub: sub, Why: why})
+			s.refuse(sub, why)
 		}
 	}
 	if len(g.subs) == 0 {

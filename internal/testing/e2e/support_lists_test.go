@@ -129,3 +129,18 @@ func TestTheDebugLogAndTheCountersByTopic(t *testing.T) {
 		}
 	}
 }
+
+func TestASubscriptionOverThePresenceLimitIsListedAsRefused(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", presenceSettings+"limits: {max_subscriptions: 1}")
+	subscribedTo(b, "online:1", grantedTo("ann")...)
+	s := b.DialKiosk("stream=LIVE", grantedTo("ann")...)
+	s.Expect("welcome")
+	s.Subscribe(`"topic":"online","subject":"2"`)
+	s.Expect("reject_subscription")
+	var page support.Page
+	b.Keyed("GET", "/admin/connections?identity=ann", "").Decode(t, &page)
+	if len(page.Closed) != 1 || !page.Closed[0].Refused || !strings.Contains(page.Closed[0].Detail, "present") {
+		t.Errorf("got %+v", page.Closed)
+	}
+}
