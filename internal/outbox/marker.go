@@ -62,9 +62,10 @@ func (db *DB) Subjects(ctx context.Context, topic string) (map[string]Status, er
 	return subjects, err
 }
 
-// Forget removes the status of some subjects.
+// Forget removes the status [Told] from some subjects.
 func (l *Lease) Forget(ctx context.Context, topic string, subjects []string) error {
-	return l.exec(ctx, `delete from jetbridge.subjects where topic = $2 and subject = any($3::text[]) and `+holds, l.holder, topic, subjects)
+	return l.exec(ctx, `delete from jetbridge.subjects where topic = $2 and subject = any($3::text[]) and status = 'told' and `+holds,
+		l.holder, topic, subjects)
 }
 
 // Parked describes the rows that were parked during a backfill.

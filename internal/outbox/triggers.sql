@@ -82,7 +82,7 @@ loop
 
     foreach alias in array array['new', 'old', 't'] loop
       subject_of := subject_of || (
-        select format('array[%s]::text[]', string_agg(format('%s.%I::text', alias, c), ', ' order by n))
+        select format('array[%s]::text[]', string_agg(format('%s.%I::text collate "C"', alias, c), ', ' order by n))
         from unnest(topic.subject) with ordinality s (c, n));
       key_of := key_of || (
         select case count(*) when 1 then min(format('%s.%I::text', alias, c))
@@ -119,23 +119,28 @@ loop
           removes boolean := tg_op <> 'INSERT';
           writes boolean := tg_op <> 'DELETE';
           operation text := 'insert';
+          -- This setting is on once the transaction has truncated the whole table.
+          truncated constant text := %17$L;
         begin
           if tg_op = 'TRUNCATE' then
             if tg_nargs = 0 then
               insert into jetbridge.outbox (topic, kind, message)
               select %1$L, 'truncate', jsonb_build_object('subjects', s.subjects) from jetbridge.%14$I() s;
+              perform set_config(truncated, 'on', true);
             elsif %13$L::regclass in (select pg_partition_ancestors(tg_relid)) then
               execute 'insert into jetbridge.outbox (topic, kind, subject, message) select $1, ''delete'', '
                 || %6$L || ', jetbridge.change($2, ' || %15$L || ', null, ''delete'') from only ' || tg_relid::regclass || ' t'
               using %1$L, %2$L;
+              -- A truncate also removes the rows that were committed after the transaction's snapshot.
+              if current_setting('transaction_isolation') in ('repeatable read', 'serializable')
+                and current_setting(truncated, true) is distinct from 'on' then
+                insert into jetbridge.outbox (topic, kind, message) values (%1$L, 'gap', '{}');
+              end if;
             end if;
             perform jetbridge.wake();
             return null;
           end if;
 
-          if pg_trigger_depth() > 1 then
-            perform set_config('jetbridge.nested', 'on', true);
-          end if;
           if tg_op = 'UPDATE' and %4$s = %5$s and (%7$s) collate "C" = (%8$s) then
             if %9$s = %10$s then
               return null;
@@ -143,9 +148,10 @@ loop
             removes := false;
             operation := 'update';
           end if;
-          -- Another trigger may have changed this row again. That later change is queued
-          -- before this one, so this one is left out unless it is still what the table holds.
-          if current_setting('jetbridge.nested', true) = 'on' then
+          -- Another trigger, or a function that the statement calls, may have changed this row again. That later
+          -- change is queued before this one, so this one is left out unless it is still what the table holds.
+          -- A new row whose xmax is 0 has not been changed since, which saves most writes the lookup.
+          if removes or new.xmax is distinct from '0' then
             if not row_security_active(%13$L) then
               removes := removes and not exists (select from %3$s t where %16$s and %6$s = %5$s and (%15$s) collate "C" = (%8$s));
               writes := writes and exists (select from %3$s t where %12$s and %6$s = %4$s and %11$s = %9$s);
@@ -164,7 +170,8 @@ loop
           return null;
         end
       $body$, topic.name, tab.relname, tab.source, subject_of[1], subject_of[2], subject_of[3], key_of[1], key_of[2],
-        value_of[1], value_of[2], value_of[3], found_by[1], tab.name, 'subjects_' || topic.suffix, key_of[3], found_by[2]));
+        value_of[1], value_of[2], value_of[3], found_by[1], tab.name, 'subjects_' || topic.suffix, key_of[3], found_by[2],
+        'jetbridge.truncated_' || tab.oid));
     execute format('revoke all on function %s from public', changes);
 
     -- The row locks put each row in order with the app's changes to it. The function gives up soon on a locked

@@ -109,16 +109,29 @@ func (l *lane) step(ctx context.Context) (idle bool, err error) {
 	batch := &outbox.Batch{Stream: l.stream.Name}
 	var msgs []*nats.Msg
 	var unfit []outbox.Unfit
+	controlled := map[string][]string{} // by topic, the subjects for which the batch may have a control message
 	for _, row := range rows {
-		if msg, err := l.validMessage(row); err != nil {
+		msg, err := l.validMessage(row)
+		if err != nil && controlled[row.Topic] != nil {
+			break // The row's gap must follow the control message, which would otherwise make the subject complete again.
+		} else if err != nil {
 			unfit = append(unfit, outbox.Unfit{Row: row, Reason: lossOf(row, err)})
-		} else {
-			batch.Rows, msgs = append(batch.Rows, row), append(msgs, msg)
+			continue
+		}
+		batch.Rows, msgs = append(batch.Rows, row), append(msgs, msg)
+		if l.byName[row.Topic].mayBeControl(row) {
+			controlled[row.Topic] = append(controlled[row.Topic], row.Subject...)
 		}
 	}
 	if len(unfit) > 0 {
 		// This may put a gap marker at the front, so the other rows are read again.
 		return false, l.park(ctx, unfit)
+	}
+	// A reset or a snapshot makes clients take the subject for complete, so the next gap is news to them.
+	for topic, subjects := range controlled {
+		if err := l.lease.Forget(ctx, topic, subjects); err != nil {
+			return false, err
+		}
 	}
 	if err := l.sender.prepare(ctx, batch, msgs); err != nil {
 		return false, err

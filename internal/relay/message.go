@@ -87,6 +87,12 @@ func (l *lane) validMessage(row outbox.Row) (*nats.Msg, error) {
 	return msg, l.stream.Check(topic.Name, subject, msg.Header, msg.Data)
 }
 
+// mayBeControl is true for every reset and snapshot marker from jetbridge.publish, and for few other
+// rows. Postgres has parsed the message as jsonb, so the name has no other spelling.
+func (t *Topic) mayBeControl(row outbox.Row) bool {
+	return t.KeepsState && row.Kind == outbox.Message && bytes.Contains(row.Body, []byte(`"control":`))
+}
+
 // lossOf returns the reason to park a row with, or nothing if no subscriber misses the
 // row: nothing was ever published to a subject that is not valid, so there is nothing to remove.
 func lossOf(row outbox.Row, err error) string {

@@ -3,6 +3,7 @@
 package postgres
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
 	"strings"
@@ -131,6 +132,31 @@ func TestAChangeThatAnotherTriggerMakesComesLast(t *testing.T) {
 	}
 }
 
+// A function's statement ends before the one that calls it, so its trigger runs first too.
+func TestAChangeThatAFunctionOfTheSameStatementMakesComesLast(t *testing.T) {
+	t.Parallel()
+	a, b := start(t, issuesTable+`
+		create function run(statement text) returns void language plpgsql as $$ begin execute statement; end $$;`, settingsOf(issuesTopic))
+	for _, sql := range []string{
+		`with added as (insert into issues values (1, 'a') returning id) select run('update issues set version = 1') from added`,
+		`update issues set version = 2 returning run($$update issues set tenant = 'b'$$)`,
+		`delete from issues returning run($$insert into issues values (1, 'b')$$)`,
+		`update issues set id = 2 returning run('delete from issues')`,
+	} {
+		a.exec(sql)
+		a.wantTable(b, true)
+	}
+}
+
+func TestSubjectsThatACollationFindsEqualStayApart(t *testing.T) {
+	t.Parallel()
+	a, b := start(t, issuesTable+`
+		create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+		alter table issues alter tenant type text collate caseless;`, settingsOf(issuesTopic))
+	a.exec(`insert into issues values (1, 'acme'); update issues set tenant = 'ACME'`)
+	a.wantTable(b, true)
+}
+
 func TestAnOpenConnectionCanWriteAfterAColumnChangesItsType(t *testing.T) {
 	t.Parallel()
 	a := newApp(t, sharedServer(t), issuesTable, settingsOf(issuesTopic))
@@ -154,9 +180,20 @@ func TestAPartitionedTable(t *testing.T) {
 		`update issues set id = id + 50 where id < 95`,
 		`truncate low`,
 		`insert into low values (1, 't0'); truncate issues; insert into high values (101, 't0')`,
+		`begin isolation level repeatable read; truncate issues; commit`,
 	} {
 		a.exec(sql)
 		a.wantTable(b, true)
+	}
+
+	// The truncate also removes a row that its transaction cannot see.
+	tx := a.begin(`set transaction isolation level repeatable read; select 1`)
+	a.exec(`insert into low values (2, 't0')`)
+	_, err := tx.Exec(t.Context(), `truncate low`)
+	must(t, errors.Join(err, tx.Commit(t.Context())))
+	a.drain()
+	if s := readState(t, b, "issues"); s.Complete {
+		t.Errorf("the table is empty, and the state is %+v", s)
 	}
 }
 
@@ -257,4 +294,22 @@ func TestAnAdoptedStreamWithNoAtomicBatches(t *testing.T) {
 	a.exec(`update issues set title = 'short'`)
 	a.backfill("issues")
 	a.wantTable(b, true)
+}
+
+func TestAResetOrSnapshotDoesNotHideALaterParkedRow(t *testing.T) {
+	t.Parallel()
+	a, b := start(t, issuesTable, settingsOf(issuesTopic))
+	p := openPage(t, b, "a")
+	const bad = `{"type":"issues"}`
+	for _, messages := range [][]string{
+		{bad, `{"headers":{"control":"reset"}}`, bad},
+		{`{"headers":{"control":"snapshot-start"}}`, bad, `{"headers":{"control":"snapshot-end"}}`},
+	} {
+		a.exec(`select jetbridge.publish('issues', 'a', m::jsonb) from unnest($1::text[]) m`, messages)
+		a.drain()
+		if readState(t, b, "issues/a").Complete {
+			t.Errorf("after %s, the state says that it is complete", messages)
+		}
+		p.wantState(b, false)
+	}
 }
