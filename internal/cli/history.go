@@ -35,7 +35,7 @@ func (c *historyCmd) Run(ctx context.Context, p Process) error {
 		return err
 	}
 	for _, event := range answer.Events {
-		if err := p.println(string(event)); err != nil {
+		if err := p.println(eventLine(event)); err != nil {
 			return err
 		}
 	}

@@ -14,10 +14,17 @@ import (
 )
 
 // printable escapes what a terminal would obey or hide. It uses JSON's escapes, so JSON stays valid.
-func printable(text string) string {
+func printable(text string) string { return escapeUnless(unicode.IsPrint, text) }
+
+// eventLine escapes the control codes that JSON allows in a string, and leaves the rest of an event as it was sent.
+func eventLine(event []byte) string {
+	return escapeUnless(func(r rune) bool { return r < ' ' || !unicode.IsControl(r) }, string(event))
+}
+
+func escapeUnless(keep func(rune) bool, text string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if unicode.IsPrint(r) {
+		if keep(r) {
 			b.WriteRune(r)
 			continue
 		}

@@ -132,7 +132,7 @@ func (f *tailer) onMessage(data json.RawMessage) error {
 	default:
 		return nil
 	}
-	if _, err := f.out.Write(append(data, '\n')); err != nil {
+	if _, err := f.out.Write([]byte(eventLine(data) + "\n")); err != nil {
 		return fatalError{err}
 	}
 	return nil

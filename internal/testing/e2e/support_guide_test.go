@@ -67,3 +67,16 @@ func TestUsersTextStaysTextAtTheTerminal(t *testing.T) {
 		t.Errorf("with no key it says %s", keyless.Log())
 	}
 }
+
+func TestAnEventsControlCodesAreEscapedAtTheTerminal(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", "auth: {anonymous: true}\ntopics: [{name: news, reach: published}]")
+	b.Publish("news", rig.Insert("k", "\"é\u009b2J\""))
+	history, tail := launchCommand(t, "history", "news", "--url", b.URL), launchCommand(t, "tail", "news", "--since", "0", "--url", b.URL)
+	for _, command := range []*rig.Process{history, tail} {
+		rig.Eventually(t, "the event", func() bool { return strings.Contains(command.Output(), "2J") })
+		if !strings.Contains(command.Output(), `"é\u009b2J"`) {
+			t.Errorf("got %q", command.Output())
+		}
+	}
+}
