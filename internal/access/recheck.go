@@ -68,7 +68,7 @@ func (l *Lease) recheck() {
 	every := l.guard.opts.RecheckEvery
 	next := began.Add(every - rand.N(every/8+1))
 	if err != nil {
-		if !passing(err) {
+		if !isTemporary(err) {
 			why := *port.AsRefusal(err)
 			why.AtRecheck = true
 			l.holder.End(&why)
@@ -88,8 +88,8 @@ func (l *Lease) recheck() {
 	l.recheckTimer.Reset(time.Until(next))
 }
 
-// passing reports whether a check failed without an answer, so that it is worth repeating.
-func passing(err error) bool {
+// isTemporary reports whether a check failed without an answer, so that it is worth repeating.
+func isTemporary(err error) bool {
 	code := port.AsRefusal(err).Code
 	return code == port.Unavailable || code == port.Full
 }

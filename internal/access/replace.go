@@ -47,7 +47,7 @@ func (l *Lease) Replace(ctx context.Context, c Caller) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.setDeadline(began)
-	case !passing(err):
+	case !isTemporary(err):
 		return err
 	}
 	// If the app gave no answer, the next recheck asks it again.
