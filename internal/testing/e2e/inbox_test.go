@@ -60,3 +60,24 @@ func TestAnInboxPrefixHidesTheBridgeFromStockProducers(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFirstReleasesPermissionsAreEnoughForItsFeatures(t *testing.T) {
+	t.Parallel()
+	_, bridgeURL, _ := startWithUsers(t, `permissions {
+	  publish: [
+	    "$JS.API.STREAM.INFO.JETBRIDGE", "$JS.API.STREAM.MSG.GET.JETBRIDGE", "$JS.API.DIRECT.GET.JETBRIDGE",
+	    "$JS.API.CONSUMER.CREATE.JETBRIDGE.*", "$JS.API.CONSUMER.DELETE.JETBRIDGE.*", "$JS.API.CONSUMER.MSG.NEXT.JETBRIDGE.*",
+	    "$JS.API.STREAM.CREATE.JETBRIDGE", "$JS.API.STREAM.UPDATE.JETBRIDGE", "orders", "orders.>",
+	    "_JETBRIDGE.JETBRIDGE.state.*", "$JS.API.STREAM.*.JETBRIDGE_STATE", "$JS.API.STREAM.MSG.GET.JETBRIDGE_STATE",
+	    "_JETBRIDGE.JETBRIDGE.access.*", "_JETBRIDGE.JETBRIDGE.access-changed",
+	    "$JS.API.STREAM.*.JETBRIDGE_ACCESS", "$JS.API.STREAM.MSG.GET.JETBRIDGE_ACCESS", "$JS.API.DIRECT.GET.JETBRIDGE_ACCESS",
+	    "_JETBRIDGE.JETBRIDGE.proofs.*", "$JS.API.STREAM.*.JETBRIDGE_PROOFS"
+	  ]
+	  subscribe: ["_INBOX.>", "_JETBRIDGE.JETBRIDGE.access-changed"]
+	}`, "")
+	b := rig.StartBridge(t, bridgeURL, everyFeature)
+	useEveryFeature(t, b)
+	if b.Stop() != 0 || strings.Contains(b.Log(), "level=ERROR") {
+		t.Error("the bridge reports an error")
+	}
+}
