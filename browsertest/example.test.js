@@ -108,6 +108,17 @@ test("a double click or a retry after a lost reply adds an order once, and text 
   assert.equal(await field.inputValue(), "half a pi");
 });
 
+test("an item that is typed again after a lost reply is a new order", async (t) => {
+  const [, cook] = await harbour(t);
+  await cook.route("**/shops/**", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await order(cook, "soup");
+  await shows(cook, "#trouble", ["soup: the app does not answer; try again"]);
+  await order(cook, "tea");
+  await board(cook, "soup", "tea");
+  await order(cook, "soup");
+  await board(cook, "soup", "tea", "soup");
+});
+
 test("events swallow no click and leave the keyboard's focus, also on a card that moves", async (t) => {
   const [manager, cook] = await harbour(t, "tea", "soup");
   await button(card(cook, "tea"), "Back").hover();

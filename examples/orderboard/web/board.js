@@ -43,8 +43,11 @@ async function save(key, order) {
   return !trouble;
 }
 
-/** @type {Map<string, string>} The key of each item that may or may not have been added. */
-const unconfirmed = new Map();
+/** @type {string | undefined} The key of the order that was put back in the field. It may or may not have been added. */
+let retryKey;
+
+// What is typed is a new order. With the old key, the app would take it for a retry and add nothing.
+byId("item").oninput = () => (retryKey = undefined);
 
 byId("add").onsubmit = async (/** @type {SubmitEvent} */ event) => {
   event.preventDefault();
@@ -52,11 +55,12 @@ byId("add").onsubmit = async (/** @type {SubmitEvent} */ event) => {
   const item = field.value;
   field.value = "";
   // The key is an idempotency key: a retry has the same one, so the app adds the order once.
-  const key = unconfirmed.get(item) ?? crypto.getRandomValues(new Uint32Array(3)).join("-");
-  unconfirmed.delete(item);
-  if (await save(key, { item, stage: "new", version: 0 })) return;
-  unconfirmed.set(item, key);
-  field.value ||= item;
+  const key = retryKey ?? crypto.getRandomValues(new Uint32Array(3)).join("-");
+  retryKey = undefined;
+  const saved = await save(key, { item, stage: "new", version: 0 });
+  if (saved || field.value) return;
+  field.value = item;
+  retryKey = key;
 };
 
 /** @type {(action: string, order: Entity<Order>) => void} */
