@@ -106,6 +106,25 @@ func TestPresenceWorksWithTheManualsNATSPermissions(t *testing.T) {
 	}
 }
 
+// keepReading has a socket answer pings, as a long test can outlast limits.pong_timeout.
+// If the test fails, it logs when and why the socket ended, which the bridge does not.
+func keepReading(t *testing.T, identity string, s *rig.Socket) *rig.Socket {
+	ended := make(chan string, 1)
+	go func() {
+		err := s.Conn.SetReadDeadline(time.Time{})
+		for err == nil {
+			_, _, err = s.Conn.ReadMessage()
+		}
+		ended <- fmt.Sprintf("at %s: %v", time.Now().Format(time.TimeOnly), err)
+	}()
+	t.Cleanup(func() {
+		if t.Failed() && len(ended) > 0 {
+			t.Logf("a socket of %s ended %s", identity, <-ended)
+		}
+	})
+	return s
+}
+
 func TestPresenceRecoversFromEachFault(t *testing.T) {
 	rig.Long(t)
 	t.Parallel()
@@ -121,7 +140,7 @@ func TestPresenceRecoversFromEachFault(t *testing.T) {
 		}
 	}
 	join := func(on *rig.Bridge, identity string) *rig.Socket {
-		return subscribedTo(on, "online:r", grantedTo(identity)...)
+		return keepReading(t, identity, subscribedTo(on, "online:r", grantedTo(identity)...))
 	}
 	const ann, bob, eve = "r ann null", "r bob null", "r eve null"
 	join(a, "ann")
