@@ -203,3 +203,21 @@ func TestAfterAStallASlowReaderGetsNothingThatWasRemovedMeanwhile(t *testing.T) 
 		t.Errorf("got %v, want %s", got, want)
 	}
 }
+
+func TestACrowdOfShortResumesDoesNotDelayTheState(t *testing.T) {
+	t.Parallel()
+	hang := func(ctx context.Context) { <-ctx.Done() }
+	f := startWrapped(t, 1, wrappedLog{beforeFiltered: hang})
+	f.fill(100, "b")
+	for i := range 20 {
+		r := open(t, f.hub, access.Caller{})
+		r.subscribe(new(uint64(i)), sub("a", fmt.Sprint(i)))
+		r.expect(session.Subscribed) // Its read of the log now hangs, or waits behind one that does.
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	span, err := f.hub.Feed("").Tail(port.Position{Epoch: f.hub.Stats().Position.Epoch, ID: 1}).Next(ctx)
+	if ok(t, err); span.Events[0].ID != 2 {
+		t.Errorf("the tail began at %d", span.Events[0].ID)
+	}
+}

@@ -21,6 +21,8 @@ type Cursor struct {
 	HolesReported uint64
 	// alone is true if other readers are unlikely to want the same pages.
 	alone bool
+	// isTail is true for a cursor of the state, which never queues behind subscribers.
+	isTail bool
 }
 
 // Now returns a cursor at the position. The caller holds the lock.
@@ -177,6 +179,9 @@ func (f *Feed) Load(c *Cursor, loan *Loan, done func()) {
 			p = g.cache.reserve(filter, c.ID)
 			p.generation, p.maxBytes = g, max(filteredPageBytes/max(len(c.Filters), 1), minFilteredPageBytes)
 			f.lanes.of(p, g.cache.ringStart()).push(p)
+		}
+		if c.isTail && p.lane.remove(p) {
+			f.lanes[tailLane].push(p)
 		}
 		loan.list, loan.awaited = p.waiters, p
 	}

@@ -11,9 +11,10 @@ import (
 // Pages are loaded in lanes, each with its own loaders, so that a crowd in one lane
 // delays nobody in another. Within a lane, readers take turns page by page.
 const (
-	nearLane     = iota // pages within nearIDs of the ring: short resumes, slow readers, the state fold
+	nearLane     = iota // pages within nearIDs of the ring: short resumes and slow readers
 	sharedLane          // shared pages further back
 	filteredLane        // filtered pages further back
+	tailLane            // pages that the state is waiting for
 	laneCount
 
 	nearIDs = 64 << 10

@@ -90,7 +90,7 @@ func (t *tail) place(ctx context.Context) error {
 			t.restarted, id = true, min(id, bounds.Last)
 		}
 	}
-	t.cursor = Cursor{generation: g, ID: max(id, g.origin-1)}
+	t.cursor = Cursor{generation: g, ID: max(id, g.origin-1), isTail: true}
 	return nil
 }
 
@@ -100,7 +100,7 @@ func (t *tail) followRestart() {
 	if was.generation == now {
 		return
 	}
-	t.restarted, t.cursor = true, Cursor{generation: now, ID: now.origin - 1}
+	t.restarted, t.cursor = true, Cursor{generation: now, ID: now.origin - 1, isTail: true}
 	if was.generation.epoch == now.epoch {
 		t.cursor.ID = min(was.ID, now.from)
 	}
