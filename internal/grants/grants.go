@@ -77,7 +77,7 @@ type Store struct {
 	capacity, messages int
 	next               *poll // the poll that has yet to start
 	failure            error // of the last poll
-	// received holds the unstored revocations that wait for the next poll.
+	// received holds the unstored revocations that wait for a poll to succeed.
 	received []access.Record
 	// lastWriteError is why a revocation was last not stored.
 	lastWriteError error
@@ -135,12 +135,12 @@ func (s *Store) Run(ctx context.Context, l Listener) error {
 	for {
 		s.mu.Lock()
 		r, received := s.next, s.received
-		s.next, s.received = &poll{done: make(chan struct{})}, nil
+		s.next = &poll{done: make(chan struct{})}
 		s.mu.Unlock()
 
 		started := time.Now()
 		r.err = f.catchUp(ctx)
-		f.applyUnstored(received)
+		f.applyUnstored(received, r.err == nil)
 		if ctx.Err() == nil {
 			s.finishPoll(started, r.err)
 		}

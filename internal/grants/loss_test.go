@@ -144,6 +144,24 @@ func TestARefusedRevocationAppliesUntilALaterGrantLiftsIt(t *testing.T) {
 	start(t, server).want("anna", "orders", "42", opGrant)
 }
 
+func TestAnEarlierGrantThatIsReadLateDoesNotLiftAnUnstoredRevocation(t *testing.T) {
+	t.Parallel()
+	a := start(t, natstest.Start(t))
+	unreadable := a.access
+	unreadable.MaxAge = time.Hour
+	must(a.js.UpdateStream(t.Context(), unreadable))
+	eventually(t, "a poll to fail", func() bool { return a.Sync(t.Context()) != nil })
+
+	key, granted := access.Key{Identity: "anna", Filter: filter("orders", "42")}, time.Now()
+	must(a.js.Publish(t.Context(), subjectIn(a.access, tokenOf(key)), must(encode(access.Record{Key: key, At: granted}))))
+	a.notified(must(encode(access.Record{Key: key, Revokes: true, At: granted.Add(time.Second), Restored: true})))
+	eventually(t, "the revocation to apply", func() bool { return a.says("anna", "orders", "42") == opRevoke })
+
+	must(a.js.UpdateStream(t.Context(), a.access))
+	a.settle()
+	a.want("anna", "orders", "42", opRevoke)
+}
+
 func TestErasedGrantsGoQuietlyAndRevocationsStay(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)

@@ -2,6 +2,7 @@ package grants
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -94,9 +95,10 @@ func (s *Store) receive(r access.Record) {
 	}
 }
 
-// applyUnstored adds revocations that arrived before the last poll began. That poll has
-// read the grants that were stored before them, which must not be taken for later ones.
-func (f *follower) applyUnstored(received []access.Record) {
+// applyUnstored adds the revocations that were queued before the last poll began. If that
+// poll failed, they also stay queued. A grant that was stored before them may then be read
+// after them, and the table would take it for a later one.
+func (f *follower) applyUnstored(received []access.Record, caughtUp bool) {
 	if len(received) == 0 {
 		return
 	}
@@ -107,6 +109,9 @@ func (f *follower) applyUnstored(received []access.Record) {
 		if len(revoked) < room && f.table.AddUnstored(r, time.Now()) {
 			revoked = append(revoked, r.Key)
 		}
+	}
+	if caughtUp {
+		f.received = slices.Delete(f.received, 0, len(received))
 	}
 	f.mu.Unlock()
 	f.enforce(revoked)

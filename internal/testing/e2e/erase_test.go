@@ -174,6 +174,7 @@ func TestErasingUnderLoadWithOneBridgeDown(t *testing.T) {
 	wantErased(t, a)
 	n := stop()
 	down.Start()
+	wantErased(t, down)
 	erase(t, down, `{"topic":"issues","subject":"`+erasedText+`.>"}`)
 	wantErased(t, a, down)
 	for _, b := range []*rig.Bridge{a, down} {
