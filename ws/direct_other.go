@@ -4,6 +4,8 @@ package ws
 
 import "net"
 
+const hasDirectWrites = false
+
 // directWriter takes nothing on a system without non-blocking writes, so each write
 // has a goroutine of its own.
 type directWriter struct{}

@@ -7,10 +7,12 @@ import (
 	"syscall"
 )
 
+const hasDirectWrites = true
+
 // directWriter writes what the kernel takes at once, and never waits. That lets a
 // few goroutines, and their buffers, serve every socket that keeps up.
 type directWriter struct {
-	raw     syscall.RawConn // nil if the connection is not a bare socket, as with TLS
+	raw     syscall.RawConn // nil if the connection is not a bare socket
 	try     func(fd uintptr) bool
 	pending []byte
 	written int

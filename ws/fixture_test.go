@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/seal"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
@@ -31,8 +32,18 @@ type options struct {
 	stream jetstream.Options
 	bridge bridge.Options
 	ws     ws.Options
-	tls    bool
+	link   link
 }
+
+// link is a kind of connection. Each is written to in its own way.
+type link string
+
+const (
+	sidecarTLS  link = "the sidecar's TLS"
+	embedderTLS link = "an embedder's TLS"
+)
+
+var links = []link{"TCP", sidecarTLS, embedderTLS}
 
 // fixture is the three public packages, joined as a Go program would, on a real NATS.
 type fixture struct {
@@ -77,9 +88,16 @@ func start(t *testing.T, o options) *fixture {
 	done := make(chan error)
 	go func() { done <- f.core.Run(ctx) }()
 	server := httptest.NewUnstartedServer(f.handler)
-	if o.tls {
+	certified := httptest.NewTLSServer(nil)
+	certified.Close()
+	switch o.link {
+	case embedderTLS:
 		server.StartTLS()
-	} else {
+	case sidecarTLS:
+		server.Listener = seal.NewListener(server.Listener, certified.TLS)
+		server.Start()
+		server.URL = strings.Replace(server.URL, "http", "https", 1)
+	default:
 		server.Start()
 	}
 	t.Cleanup(func() {
@@ -92,7 +110,7 @@ func start(t *testing.T, o options) *fixture {
 		}
 	})
 	f.Bridge = rig.At(t, server.URL)
-	f.TLS = server.Client().Transport.(*http.Transport).TLSClientConfig
+	f.TLS = certified.Client().Transport.(*http.Transport).TLSClientConfig
 	f.producer = rig.Connect(t, f.nats.URL())
 	f.js, err = natsjs.New(nc)
 	ok(t, err)

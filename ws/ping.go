@@ -44,7 +44,7 @@ func (s *socket) heard() { s.unanswered.Store(0) }
 // is behind a backlog that the client is taking, or the socket is not being read. The
 // caller holds s.mu.
 func (s *socket) hasExcuse() bool {
-	acked, waiting := kernelBacklog(s.net)
+	acked, waiting := kernelBacklog(s.bare())
 	taking := s.hadBacklog && acked != s.acked
 	s.acked, s.hadBacklog = acked, waiting
 	// The write timeout ends a blocked write that makes no progress.

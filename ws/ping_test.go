@@ -14,15 +14,15 @@ import (
 
 const pongTimeout = time.Second
 
-func overBoth(t *testing.T, test func(*testing.T, *fixture)) {
+func overEachLink(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Parallel()
-	for name, secure := range map[string]bool{"tcp": false, "tls": true} {
-		t.Run(name, func(t *testing.T) { test(t, start(t, options{tls: secure, ws: ws.Options{PongTimeout: pongTimeout}})) })
+	for _, link := range links {
+		t.Run(string(link), func(t *testing.T) { test(t, start(t, options{link: link, ws: ws.Options{PongTimeout: pongTimeout}})) })
 	}
 }
 
 func TestOnlyAClientThatAnswersNoPingIsClosed(t *testing.T) {
-	overBoth(t, func(t *testing.T, f *fixture) {
+	overEachLink(t, func(t *testing.T, f *fixture) {
 		// Their ping interval is far longer than the timeout.
 		healthy := []*rig.Socket{f.Dial("topic=chat&ping=60"), f.DialKiosk("topic=chat&ping=60")}
 		ends := make(chan rig.Frame, len(healthy))
@@ -68,7 +68,7 @@ func TestAClientIsAliveWhileItTakesItsBacklog(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells what the kernel still holds")
 	}
-	overBoth(t, func(t *testing.T, f *fixture) {
+	overEachLink(t, func(t *testing.T, f *fixture) {
 		f.publish("orders", sized(100<<10), 25)
 		conn := f.Dial("topic=orders&since=0").Conn.NetConn()
 		if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {

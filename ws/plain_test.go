@@ -36,14 +36,18 @@ func TestURLSubscriptionsAreMergedAndEachEventComesOnce(t *testing.T) {
 }
 
 func TestFramesOfEverySize(t *testing.T) {
-	f := start(t, options{})
-	s := f.Dial("topic=orders")
-	s.Expect("subscribed")
-	for n := 65300; n < 65440; n += 3 { // across the longest 16-bit length
-		body := sized(n)
-		if got := s.ExpectEvents(f.publish("orders", body, 1))[0]; string(got.Data) != body {
-			t.Fatalf("a value of %d bytes was changed", n)
-		}
+	for _, link := range links {
+		t.Run(string(link), func(t *testing.T) {
+			f := start(t, options{link: link})
+			s := f.Dial("topic=orders")
+			s.Expect("subscribed")
+			for n := 65300; n < 65440; n += 3 { // across the longest 16-bit length
+				body := sized(n)
+				if got := s.ExpectEvents(f.publish("orders", body, 1))[0]; string(got.Data) != body {
+					t.Fatalf("a value of %d bytes was changed", n)
+				}
+			}
+		})
 	}
 }
 
@@ -144,9 +148,9 @@ func TestControlFrames(t *testing.T) {
 }
 
 func TestOnlyASocketThatTakesNothingIsClosed(t *testing.T) {
-	for name, tls := range map[string]bool{"tcp": false, "tls": true} {
-		t.Run(name, func(t *testing.T) {
-			f := start(t, options{tls: tls, ws: ws.Options{WriteTimeout: 3 * time.Second}})
+	for _, link := range links {
+		t.Run(string(link), func(t *testing.T) {
+			f := start(t, options{link: link, ws: ws.Options{WriteTimeout: 3 * time.Second}})
 			const events = 60
 			f.publish("orders", sized(200<<10), events)
 			stalled, slow := f.Dial("topic=orders&since=0"), f.Dial("topic=orders&since=0")

@@ -14,6 +14,7 @@ import (
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/seal"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/wire"
 )
@@ -30,6 +31,7 @@ type socket struct {
 	handler  *Handler
 	conn     *websocket.Conn
 	net      net.Conn
+	sealer   *seal.Sealer // not nil if the socket encrypts its own writes
 	kiosk    bool
 	deflates bool // the client takes compressed messages
 	client   wire.Client
@@ -65,7 +67,7 @@ func newSocket(h *Handler, conn *websocket.Conn, kiosk, deflates bool) *socket {
 	library.upgraded = true
 	s := &socket{handler: h, conn: conn, net: library.Conn, kiosk: kiosk, deflates: deflates}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.direct.init(s.net)
+	s.startWriting()
 	s.wakes.Store(1) // no turn before the socket is open
 	if kiosk {
 		s.commands = newCommands(s)
@@ -159,6 +161,7 @@ func (s *socket) refuse(why *port.Refusal) {
 	}
 	s.mu.Unlock()
 	if s.write(s.appendLastFrames(nil, &session.Item{Kind: session.Ended, Why: why})) == nil {
+		s.endWriting()
 		_ = s.net.SetReadDeadline(time.Now().Add(linger))
 		s.discard()
 	}
@@ -267,6 +270,7 @@ func (s *socket) writeEnded(err error) {
 	if err != nil {
 		s.cut()
 	} else {
+		s.endWriting()
 		_ = s.net.SetReadDeadline(time.Now().Add(linger))
 	}
 	s.halfDone()

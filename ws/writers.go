@@ -1,11 +1,9 @@
 package ws
 
 import (
-	"errors"
-	"os"
+	"bytes"
 	"runtime"
 	"sync"
-	"time"
 
 	"github.com/gorilla/websocket"
 
@@ -13,13 +11,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
-const (
-	// maxKeptBuffer is the largest buffer that a writer keeps for its next turn.
-	maxKeptBuffer = 256 << 10
-	// progressChecks is how often, within the write timeout, a blocked write looks for progress.
-	progressChecks = 4
-	tlsRecord      = 16 << 10
-)
+// maxKeptBuffer is the largest buffer that a writer keeps for its next turn.
+const maxKeptBuffer = 256 << 10
 
 // writers serve the sockets that have something to say, one write at a time, on as
 // many goroutines as there are processors. They never wait for a socket: a write
@@ -54,8 +47,9 @@ func (f *fifo) pop() *socket {
 
 // scratch is a writer's memory. Sockets have none of their own.
 type scratch struct {
-	items []session.Item
-	buf   []byte
+	items   []session.Item
+	buf     []byte
+	records []byte // buf, encrypted
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
@@ -135,16 +129,16 @@ func (s *socket) takeTurn(mem *scratch) {
 	mem.items = items
 	t := turn{wakes: wakes, more: more, last: last != nil}
 
-	sent := s.direct.write(mem.buf)
-	if sent == len(mem.buf) {
-		s.endTurn(t, nil)
+	taken, records, err := s.writeNow(mem)
+	if err != nil || taken == len(mem.buf) && len(records) == 0 {
+		s.endTurn(t, err)
 		return
 	}
 	blocked := make(chan struct{})
 	s.mu.Lock()
 	s.blocked = blocked
 	s.mu.Unlock()
-	go s.finishTurn(t, wire.Detach(mem.buf, sent, items), blocked)
+	go s.finishTurn(t, bytes.Clone(records), wire.Detach(mem.buf, taken, items), blocked)
 }
 
 type turn struct {
@@ -152,8 +146,11 @@ type turn struct {
 	more, last bool
 }
 
-func (s *socket) finishTurn(t turn, rest [][]byte, blocked chan struct{}) {
+func (s *socket) finishTurn(t turn, records []byte, rest [][]byte, blocked chan struct{}) {
 	var err error
+	if len(records) > 0 {
+		err = s.writeBare(records)
+	}
 	for ; len(rest) > 0 && err == nil; rest = rest[1:] {
 		err = s.write(rest[0])
 	}
@@ -184,34 +181,5 @@ func (s *socket) awaitBlockedWrite() {
 	s.mu.Unlock()
 	if blocked != nil {
 		<-blocked
-	}
-}
-
-// write blocks until all of b is written, or the socket has taken no bytes for the
-// write timeout. However slow, a client that reads is never given up.
-func (s *socket) write(b []byte) error {
-	timeout := s.handler.opts.WriteTimeout
-	defer s.net.SetWriteDeadline(time.Time{}) //nolint:errcheck // the next write reports a closed connection
-	if !s.direct.usable() {
-		// TLS cannot go on after a timeout, so each record has the whole of it.
-		for ; len(b) > 0; b = b[min(len(b), tlsRecord):] {
-			_ = s.net.SetWriteDeadline(time.Now().Add(timeout))
-			if _, err := s.net.Write(b[:min(len(b), tlsRecord)]); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	// The kernel wakes a writer only when much of its buffer is free, so a slow
-	// reader's progress shows only by trying again.
-	for progressed := time.Now(); ; {
-		_ = s.net.SetWriteDeadline(time.Now().Add(timeout / progressChecks))
-		n, err := s.net.Write(b)
-		if b = b[n:]; n > 0 {
-			progressed = time.Now()
-		}
-		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(progressed) >= timeout {
-			return err
-		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/seal"
 )
 
 // The patience of the HTTP server. A socket or a stream of events outlasts all of it.
@@ -43,7 +44,7 @@ func listen(cfg *config.Config, opts Options) (net.Listener, error) {
 	}
 	ln = reserveDescriptors(ln, opts.Logger)
 	if secure != nil {
-		ln = tls.NewListener(ln, secure)
+		ln = seal.NewListener(ln, secure)
 	}
 	return ln, nil
 }

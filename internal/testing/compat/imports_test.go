@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/feed", "internal/access"},
 	{"internal/catalog", "internal/apikey"},
 	{"internal/schema", "internal/port"},
-	{"client", "internal/charset"},
+	{"client", "internal/charset", "internal/seal"},
 }
 
 // outside are the packages that the binary does not link.
