@@ -2,9 +2,6 @@ package app
 
 import (
 	"context"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/config"
@@ -13,6 +10,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/grants"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
+	"github.com/jetbridge/jetbridge/internal/metrics"
 )
 
 // newGuard sets up authentication and the store of grants, and returns the access rule.
@@ -58,18 +56,11 @@ func (a *app) reauthenticate(ctx context.Context, current bridge.Caller, token s
 }
 
 func (a *app) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
-	seconds := prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "jetbridge_callback_seconds",
-		Help: "Time that the app took to answer auth.callback, failures included.",
-	})
-	a.registry.MustRegister(seconds)
+	observe := a.metrics.Histogram("jetbridge_callback_seconds", "Time that the app took to answer auth.callback, failures included.")
 	if cfg.URL == "" {
 		return nil
 	}
-	return &auth.CallbackOptions{
-		URL: cfg.URL, Timeout: cfg.Timeout, Concurrency: cfg.Concurrency,
-		Observe: func(d time.Duration) { seconds.Observe(d.Seconds()) },
-	}
+	return &auth.CallbackOptions{URL: cfg.URL, Timeout: cfg.Timeout, Concurrency: cfg.Concurrency, Observe: observe}
 }
 
 // mountAccess wires the routes that grant and revoke, and has revocations enforced.
@@ -77,7 +68,7 @@ func (a *app) mountAccess() {
 	routes := httpapi.Grants{CheckIdentity: auth.CheckIdentity}
 	if a.grants != nil {
 		routes.Store = a.grants
-		a.registerUnstored()
+		a.metrics.OnScrape(a.reportUnstored)
 		a.tasks = append(a.tasks, func(ctx context.Context) error {
 			defer a.gate.Close()
 			return a.grants.Run(ctx, grants.Listener{Revoked: a.hub.Guard().Enforce, Lost: a.hub.Guard().EndAll})
@@ -86,12 +77,8 @@ func (a *app) mountAccess() {
 	a.router.MountGrants(routes)
 }
 
-func (a *app) registerUnstored() {
-	for cause := range a.grants.Unstored() {
-		a.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name:        "jetbridge_revocations_unstored",
-			Help:        "Revocations that this bridge applies but JetStream has not stored, by the cause.",
-			ConstLabels: prometheus.Labels{"cause": cause},
-		}, func() float64 { return float64(a.grants.Unstored()[cause]) }))
+func (a *app) reportUnstored(m metrics.Scrape) {
+	for cause, n := range a.grants.Unstored() {
+		m.With("cause", cause).Gauge("jetbridge_revocations_unstored", "Revocations that this bridge applies but JetStream has not stored, by the cause.", float64(n))
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/auth"
@@ -56,7 +55,7 @@ type app struct {
 	nc       *nats.Conn
 	embedded *natsd.Server // nil if NATS is external
 	js       natsjs.JetStream
-	registry *prometheus.Registry
+	metrics  metrics.Registry
 
 	// streams are those that hold a topic. The first is the default.
 	streams []stream
@@ -83,7 +82,7 @@ type app struct {
 // assemble wires the parts. Check runs it too, so it may read files, but starts
 // nothing and asks nothing of the network: that is for tasks.
 func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
-	a := &app{cfg: cfg, opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), nc: nc, registry: prometheus.NewRegistry()}
+	a := &app{cfg: cfg, opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), nc: nc, metrics: metrics.New()}
 	var err error
 	if a.js, err = natsio.JetStream(nc, cfg.NATS.Domain); err != nil {
 		return nil, fmt.Errorf("nats.domain: %w", err)
@@ -93,8 +92,7 @@ func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
 		return nil, err
 	}
 	a.tasks = append(a.tasks, a.hub.Run)
-	metrics.Register(a.registry, opts.Version, a.hub.Stats, a.ready)
-	a.registerStreamMetrics()
+	a.metrics.OnScrape(a.reportHub)
 
 	if err := a.mountRoutes(); err != nil {
 		return nil, err
@@ -122,6 +120,9 @@ func (a *app) newHub() (*session.Hub, error) {
 	if err != nil {
 		return nil, err
 	}
+	lag := a.metrics.Histogram("jetbridge_delivery_lag_seconds",
+		"Time from the stream storing a live event to its write to a socket, for the oldest event of each write.",
+		.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10)
 	limits := a.cfg.Limits
 	return session.NewHub(session.Options{
 		Catalog:                   topics,
@@ -133,7 +134,7 @@ func (a *app) newHub() (*session.Hub, error) {
 		MaxConnections:            limits.MaxConnections,
 		MaxConnectionsPerIdentity: limits.MaxConnectionsPerIdentity,
 		MaxClientBytes:            limits.MaxClientBytes,
-		Lag:                       metrics.RegisterLag(a.registry),
+		Lag:                       lag,
 		Logger:                    a.logger,
 	}), nil
 }
@@ -175,10 +176,10 @@ func (a *app) mountRoutes() error {
 		return err
 	}
 	a.router.MountStream(a.readers())
-	a.mountHistory()
+	a.router.MountHistory(a.readers(), a.metrics.Counter("jetbridge_history_reads_total", "Requests to /history that were answered.", nil))
 	a.router.MountProbes(a.ready)
 	a.router.MountClient(a.opts.ClientJS)
-	a.router.MountMetrics(metrics.Handler(a.registry))
+	a.router.MountMetrics(a.metrics.Handler())
 	a.router.MountAdmin(a.status())
 	if a.cfg.Console {
 		a.mountConsole()

@@ -3,12 +3,11 @@ package app
 import (
 	"context"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/jetbridge/jetbridge/internal/auth"
 	"github.com/jetbridge/jetbridge/internal/erase"
 	"github.com/jetbridge/jetbridge/internal/grants"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
+	"github.com/jetbridge/jetbridge/internal/metrics"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -21,15 +20,12 @@ func (a *app) mountErase() {
 	eraser := erase.New(a.js, opts)
 	a.tasks = append(a.tasks, eraser.Run)
 
-	erasures := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "jetbridge_erasures_total",
-		Help: "Erasures that this bridge has finished, by what was erased.",
-	}, []string{"kind"})
-	a.registry.MustRegister(erasures)
-	subjects, identities := erasures.WithLabelValues("subject"), erasures.WithLabelValues("identity")
-	count := func(done prometheus.Counter, err error) error {
+	const name, help = "jetbridge_erasures_total", "Erasures that this bridge has finished, by what was erased."
+	subjects := a.metrics.Counter(name, help, metrics.Labels{"kind": "subject"})
+	identities := a.metrics.Counter(name, help, metrics.Labels{"kind": "identity"})
+	count := func(increment func(), err error) error {
 		if err == nil {
-			done.Inc()
+			increment()
 		}
 		return err
 	}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/metrics"
 	"github.com/jetbridge/jetbridge/internal/sse"
 	"github.com/jetbridge/jetbridge/ws"
 )
@@ -39,14 +39,10 @@ func (a *app) mountEvents() error {
 	serverSent := sse.New(a.hub, sse.Options{Authenticate: a.gate.Authenticate, MaxIdentifierBytes: limits.MaxFrameBytes, Logger: a.logger})
 	a.transports = transports{sockets, serverSent}
 	a.router.MountEvents(a.readers(), sockets, serverSent.Serve)
-	a.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "jetbridge_sse_connections",
-		Help: "Open connections that use Server-Sent Events.",
-	}, func() float64 { return float64(serverSent.Open()) }))
-	a.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
-		Name: "jetbridge_compression_saved_bytes_total",
-		Help: "Bytes that permessage-deflate kept off the network.",
-	}, func() float64 { return float64(a.hub.Saved()) }))
+	a.metrics.OnScrape(func(m metrics.Scrape) {
+		m.Gauge("jetbridge_sse_connections", "Open connections that use Server-Sent Events.", float64(serverSent.Open()))
+		m.Counter("jetbridge_compression_saved_bytes_total", "Bytes that permessage-deflate kept off the network.", uint64(a.hub.Saved()))
+	})
 	return nil
 }
 

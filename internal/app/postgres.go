@@ -3,10 +3,9 @@ package app
 import (
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
+	"github.com/jetbridge/jetbridge/internal/metrics"
 	"github.com/jetbridge/jetbridge/internal/outbox"
 	"github.com/jetbridge/jetbridge/internal/relay"
 )
@@ -39,7 +38,8 @@ func (a *app) mountRelay() error {
 		Logger:        a.logger,
 	})
 	a.tasks = append(a.tasks, a.relay.Run)
-	return a.registry.Register(relayCollector{a.relay})
+	a.metrics.OnScrape(a.reportRelay)
+	return nil
 }
 
 func (a *app) relayStream(s stream) relay.Stream {
@@ -65,21 +65,12 @@ func (a *app) outboxStatus() *httpapi.OutboxStatus {
 	return &httpapi.OutboxStatus{Ready: s.Ready, Active: s.Active, AgeSeconds: s.Backlog.Age.Seconds(), Parked: s.Backlog.Parked}
 }
 
-type relayCollector struct{ relay *relay.Relay }
-
-// Describe declares nothing, which makes this an unchecked collector.
-func (relayCollector) Describe(chan<- *prometheus.Desc) {}
-
-func (c relayCollector) Collect(out chan<- prometheus.Metric) {
-	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
-	metric := func(kind prometheus.ValueType, name, help string, value float64) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), kind, value)
-	}
-	s, truth := c.relay.Stats(), map[bool]float64{true: 1}
-	metric(gauge, "jetbridge_postgres_ready", "1 while Postgres answers and its migration matches the settings.", truth[s.Ready])
-	metric(gauge, "jetbridge_outbox_age_seconds", "How long the oldest row of the outbox has waited.", s.Backlog.Age.Seconds())
-	metric(gauge, "jetbridge_outbox_parked", "Rows in jetbridge.parked.", float64(s.Backlog.Parked))
-	metric(gauge, "jetbridge_relay_active", "1 while this bridge relays the outbox.", truth[s.Active])
-	metric(counter, "jetbridge_relay_published_total", "Messages that this bridge has published from the outbox.", float64(s.Published))
-	metric(counter, "jetbridge_relay_parked_total", "Rows that this bridge has parked.", float64(s.Parked))
+func (a *app) reportRelay(m metrics.Scrape) {
+	s := a.relay.Stats()
+	m.Bool("jetbridge_postgres_ready", "1 while Postgres answers and its migration matches the settings.", s.Ready)
+	m.Gauge("jetbridge_outbox_age_seconds", "How long the oldest row of the outbox has waited.", s.Backlog.Age.Seconds())
+	m.Gauge("jetbridge_outbox_parked", "Rows in jetbridge.parked.", float64(s.Backlog.Parked))
+	m.Bool("jetbridge_relay_active", "1 while this bridge relays the outbox.", s.Active)
+	m.Counter("jetbridge_relay_published_total", "Messages that this bridge has published from the outbox.", s.Published)
+	m.Counter("jetbridge_relay_parked_total", "Rows that this bridge has parked.", s.Parked)
 }

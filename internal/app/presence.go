@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/metrics"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/presence"
 )
@@ -15,17 +14,12 @@ import (
 func (a *app) newPresence() *presence.Table {
 	maxBytes := cmp.Or(a.cfg.Limits.MaxPresenceBytes, config.Default().Limits.MaxPresenceBytes)
 	table := presence.NewTable(presence.Limits{MaxBytes: maxBytes, MaxPerIdentity: a.cfg.Limits.MaxSubscriptions})
-	a.registry.MustRegister(
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "jetbridge_presence_entries", Help: "Pairs of identity and subject that are present through this bridge.",
-		}, func() float64 { return float64(table.Stats().Entries) }),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "jetbridge_presence_bytes", Help: "What those entries count towards limits.max_presence_bytes.",
-		}, func() float64 { return float64(table.Stats().Bytes) }),
-		prometheus.NewCounterFunc(prometheus.CounterOpts{
-			Name: "jetbridge_presence_writes_total", Help: "Changes of presence that this bridge stored.",
-		}, func() float64 { return float64(table.Stats().Writes) }),
-	)
+	a.metrics.OnScrape(func(m metrics.Scrape) {
+		s := table.Stats()
+		m.Gauge("jetbridge_presence_entries", "Pairs of identity and subject that are present through this bridge.", float64(s.Entries))
+		m.Gauge("jetbridge_presence_bytes", "What those entries count towards limits.max_presence_bytes.", float64(s.Bytes))
+		m.Counter("jetbridge_presence_writes_total", "Changes of presence that this bridge stored.", s.Writes)
+	})
 	return table
 }
 

@@ -3,9 +3,8 @@ package app
 import (
 	"context"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/jetbridge/jetbridge/internal/httpapi"
+	"github.com/jetbridge/jetbridge/internal/metrics"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/publish"
 	"github.com/jetbridge/jetbridge/internal/state"
@@ -19,9 +18,7 @@ func (a *app) mountState() error {
 		keeper := a.newKeeper(s, budget)
 		a.keepers[s.Name] = keeper
 		a.tasks = append(a.tasks, keeper.Run)
-		if err := a.registry.Register(stateCollector{keeper}); err != nil {
-			return err
-		}
+		a.metrics.OnScrape(func(m metrics.Scrape) { reportState(m, keeper) })
 	}
 	a.router.MountState(a.readers(), httpapi.State{
 		Keeps: func(topic string) error { return a.keeperOf(topic).Keeps(topic) },
@@ -80,20 +77,12 @@ func (a *app) mountPublish() {
 	})
 }
 
-type stateCollector struct{ keeper *state.Keeper }
-
-// Describe declares nothing, which makes this an unchecked collector.
-func (stateCollector) Describe(chan<- *prometheus.Desc) {}
-
-func (c stateCollector) Collect(out chan<- prometheus.Metric) {
-	truth := map[bool]float64{true: 1}
-	for topic, s := range c.keeper.Stats() {
-		gauge := func(name, help string, value float64) {
-			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, []string{"topic"}, nil), prometheus.GaugeValue, value, topic)
-		}
-		gauge("jetbridge_state_lag", "Ids that the bridge has read and the stored state does not account for yet.", float64(s.Lag))
-		gauge("jetbridge_state_bytes", "What the topic counts towards limits.max_state_bytes.", float64(s.Bytes))
-		gauge("jetbridge_state_complete", "1 while the state is loaded and has missed no event.", truth[s.Complete])
-		gauge("jetbridge_state_writer", "1 while this bridge is the writer of the state.", truth[s.Writer])
+func reportState(m metrics.Scrape, keeper *state.Keeper) {
+	for topic, s := range keeper.Stats() {
+		m := m.With("topic", topic)
+		m.Gauge("jetbridge_state_lag", "Ids that the bridge has read and the stored state does not account for yet.", float64(s.Lag))
+		m.Gauge("jetbridge_state_bytes", "What the topic counts towards limits.max_state_bytes.", float64(s.Bytes))
+		m.Bool("jetbridge_state_complete", "1 while the state is loaded and has missed no event.", s.Complete)
+		m.Bool("jetbridge_state_writer", "1 while this bridge is the writer of the state.", s.Writer)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/jetbridge/jetbridge/config"
-	"github.com/jetbridge/jetbridge/internal/metrics"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/jetstream"
@@ -98,11 +97,4 @@ func (a *app) peersOf(s stream, declared []stream) (peers []port.Peer) {
 		peers = append(peers, peer)
 	}
 	return peers
-}
-
-func (a *app) registerStreamMetrics() {
-	for _, s := range a.streams {
-		feed := a.hub.Feed(s.Name)
-		metrics.RegisterStream(a.registry, s.Name, feed.Ready, func() uint64 { return feed.Stats().Position.ID })
-	}
 }

@@ -2,7 +2,6 @@ package app
 
 import (
 	"github.com/jetbridge/jetbridge/internal/auth"
-	"github.com/jetbridge/jetbridge/internal/metrics"
 	"github.com/jetbridge/jetbridge/internal/support"
 )
 
@@ -14,5 +13,4 @@ func (a *app) mountSupport() {
 	a.support = support.New(a.hub, a.js, opts)
 	a.tasks = append(a.tasks, a.support.Run)
 	a.router.MountSupport(a.support.Connections, a.support.Grants, a.support.Explain)
-	metrics.RegisterTopics(a.registry, a.hub.TopicStats)
 }
