@@ -45,10 +45,6 @@ func (a *app) newGuard(topics *catalog.Catalog) (*access.Guard, error) {
 	return access.NewGuard(rule), nil
 }
 
-func (a *app) readers() httpapi.Readers {
-	return httpapi.Readers{Authenticate: a.gate.Authenticate, CORS: a.gate.CORS}
-}
-
 // reauthenticate checks the token of a socket's authenticate command.
 func (a *app) reauthenticate(ctx context.Context, current bridge.Caller, token string) (bridge.Caller, error) {
 	caller, err := a.gate.Reauthenticate(ctx, access.Caller(current), token)
@@ -65,16 +61,16 @@ func (a *app) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
 
 // mountAccess wires the routes that grant and revoke, and has revocations enforced.
 func (a *app) mountAccess() {
-	routes := httpapi.Grants{CheckIdentity: auth.CheckIdentity}
+	var store httpapi.GrantStore
 	if a.grants != nil {
-		routes.Store = a.grants
+		store = a.grants
 		a.metrics.OnScrape(a.reportUnstored)
 		a.tasks = append(a.tasks, func(ctx context.Context) error {
 			defer a.gate.Close()
 			return a.grants.Run(ctx, grants.Listener{Revoked: a.hub.Guard().Enforce, Lost: a.hub.Guard().EndAll})
 		})
 	}
-	a.router.MountGrants(routes)
+	a.router.MountGrants(store)
 }
 
 func (a *app) reportUnstored(m metrics.Scrape) {

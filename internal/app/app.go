@@ -166,17 +166,19 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 
 func (a *app) mountRoutes() error {
 	a.router = httpapi.New(a.hub, httpapi.Options{
-		BasePath:     a.cfg.BasePath,
-		Keys:         apiKeys(a.cfg),
-		Dev:          a.opts.Dev,
-		WriteTimeout: a.cfg.Limits.WriteTimeout,
-		Logger:       a.logger,
+		BasePath:      a.cfg.BasePath,
+		Readers:       httpapi.Readers{Authenticate: a.gate.Authenticate, CORS: a.gate.CORS},
+		CheckIdentity: auth.CheckIdentity,
+		Keys:          apiKeys(a.cfg),
+		Dev:           a.opts.Dev,
+		WriteTimeout:  a.cfg.Limits.WriteTimeout,
+		Logger:        a.logger,
 	})
 	if err := a.mountEvents(); err != nil {
 		return err
 	}
-	a.router.MountStream(a.readers())
-	a.router.MountHistory(a.readers(), a.metrics.Counter("jetbridge_history_reads_total", "Requests to /history that were answered.", nil))
+	a.router.MountStream()
+	a.router.MountHistory(a.metrics.Counter("jetbridge_history_reads_total", "Requests to /history that were answered.", nil))
 	a.router.MountProbes(a.ready)
 	a.router.MountClient(a.opts.ClientJS)
 	a.router.MountMetrics(a.metrics.Handler())

@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 
-	"github.com/jetbridge/jetbridge/internal/auth"
 	"github.com/jetbridge/jetbridge/internal/erase"
 	"github.com/jetbridge/jetbridge/internal/grants"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
@@ -30,7 +29,6 @@ func (a *app) mountErase() {
 		return err
 	}
 	a.router.MountErase(httpapi.Erasing{
-		CheckIdentity: auth.CheckIdentity,
 		Subject: func(ctx context.Context, stream string, f port.Filter) error {
 			return count(subjects, eraser.Erase(ctx, stream, f))
 		},

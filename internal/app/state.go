@@ -20,7 +20,7 @@ func (a *app) mountState() error {
 		a.tasks = append(a.tasks, keeper.Run)
 		a.metrics.OnScrape(func(m metrics.Scrape) { reportState(m, keeper) })
 	}
-	a.router.MountState(a.readers(), httpapi.State{
+	a.router.MountState(httpapi.State{
 		Keeps: func(topic string) error { return a.keeperOf(topic).Keeps(topic) },
 		Read: func(ctx context.Context, f port.Filter) (httpapi.StateView, error) {
 			return a.keeperOf(f.Topic).Read(ctx, f)

@@ -14,52 +14,37 @@ type Erasing struct {
 	Subject func(ctx context.Context, stream string, f port.Filter) error
 	// Identity erases an identity's stored grants.
 	Identity func(ctx context.Context, identity string) error
-	// CheckIdentity reports why a text cannot be an identity.
-	CheckIdentity func(string) error
 }
 
 // MountErase mounts /admin/erase.
 func (rt *Router) MountErase(e Erasing) {
 	rt.Keyed("POST /admin/erase", apikey.Erase, func(w http.ResponseWriter, r *http.Request) error {
-		var req struct {
-			Identity *string `json:"identity"`
-			Topic    *string `json:"topic"`
-			Subject  *string `json:"subject"`
+		req, err := readAdminRequest(w, r)
+		if err != nil {
+			return err
 		}
-		err := readAdminRequest(w, r, &req)
-		switch {
-		case err != nil:
-		case req.Identity != nil && req.Topic == nil && req.Subject == nil:
-			err = e.identity(r.Context(), *req.Identity)
-		case req.Identity == nil && req.Topic != nil && req.Subject != nil:
-			err = rt.eraseSubject(r.Context(), e, port.Filter{Topic: *req.Topic, Subject: *req.Subject})
-		default:
-			err = port.Refuse(port.Invalid, "the body must have either topic and subject, or only identity")
-		}
-		if err == nil {
-			w.WriteHeader(http.StatusNoContent)
-		}
-		return err
+		return noContent(w, rt.erase(r.Context(), e, req))
 	})
 }
 
-func (e Erasing) identity(ctx context.Context, identity string) error {
-	if err := e.CheckIdentity(identity); err != nil {
-		return port.Refuse(port.Invalid, "%v", err)
-	}
-	return e.Identity(ctx, identity)
-}
-
-func (rt *Router) eraseSubject(ctx context.Context, e Erasing, f port.Filter) error {
+func (rt *Router) erase(ctx context.Context, e Erasing, req adminRequest) error {
 	switch {
-	case f.Topic == "":
-		return port.Refuse(port.Invalid, "the topic is empty")
-	case f.WholeTopic():
-		return port.Refuse(port.Invalid, "the subject is empty")
+	case req.Identity != nil && req.Topic == nil && req.Subject == nil:
+		identity, err := rt.identityOf(req)
+		if err != nil {
+			return err
+		}
+		return e.Identity(ctx, identity)
+	case req.Identity == nil && req.Topic != nil && req.Subject != nil:
+		f, err := req.filter()
+		if err != nil {
+			return err
+		}
+		topic, err := rt.hub.Catalog().Find(f)
+		if err != nil {
+			return err
+		}
+		return e.Subject(ctx, topic.Stream, topic.Filter(f.Subject))
 	}
-	topic, err := rt.hub.Catalog().Find(f)
-	if err != nil {
-		return err
-	}
-	return e.Subject(ctx, topic.Stream, topic.Filter(f.Subject))
+	return port.Refuse(port.Invalid, "the body must have either topic and subject, or only identity")
 }

@@ -22,86 +22,85 @@ type GrantStore interface {
 	Revoke(ctx context.Context, identity string, f port.Filter) error
 }
 
-// Grants is what /admin/grant and /admin/revoke need.
-type Grants struct {
-	// Store is nil on a bridge that has only anonymous readers.
-	Store GrantStore
-	// CheckIdentity reports why a text cannot be an identity.
-	CheckIdentity func(string) error
+// MountGrants mounts /admin/grant and /admin/revoke. The store is nil on a bridge that has only anonymous readers.
+func (rt *Router) MountGrants(store GrantStore) {
+	rt.Keyed("POST /admin/grant", apikey.Access, rt.changeAccess(store, GrantStore.Grant, true))
+	rt.Keyed("POST /admin/revoke", apikey.Access, rt.changeAccess(store, GrantStore.Revoke, false))
 }
 
-// MountGrants mounts /admin/grant and /admin/revoke.
-func (rt *Router) MountGrants(g Grants) {
-	rt.Keyed("POST /admin/grant", apikey.Access, rt.changeAccess(g, GrantStore.Grant, true))
-	rt.Keyed("POST /admin/revoke", apikey.Access, rt.changeAccess(g, GrantStore.Revoke, false))
+func (rt *Router) changeAccess(store GrantStore, change func(GrantStore, context.Context, string, port.Filter) error, needsTopic bool) HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		req, err := readAdminRequest(w, r)
+		if err != nil {
+			return err
+		}
+		identity, err := rt.identityOf(req)
+		if err != nil {
+			return err
+		}
+		var f port.Filter // The zero filter stands for the identity itself.
+		if needsTopic || req.Topic != nil || req.Subject != nil {
+			if f, err = req.filter(); err != nil {
+				return err
+			}
+			if f, err = rt.hub.Guard().Grantable(f); err != nil {
+				return err
+			}
+		}
+		if store == nil {
+			return port.Refuse(port.Invalid, "this bridge has only anonymous readers; set auth.jwt or auth.callback")
+		}
+		return noContent(w, change(store, r.Context(), identity, f))
+	}
 }
 
-// grantRequest tells an empty member from an absent one. An absent one widens the
-// request, which an unset variable or a misspelt name must not do.
-type grantRequest struct {
-	Identity string  `json:"identity"`
+// adminRequest is the body of a grant, a revocation or an erasure. It tells an empty member from
+// an absent one. An absent one widens the request, which an unset variable or a misspelt name must not do.
+type adminRequest struct {
+	Identity *string `json:"identity"`
 	Topic    *string `json:"topic"`
 	Subject  *string `json:"subject"`
 }
 
-func (rt *Router) changeAccess(g Grants, change func(GrantStore, context.Context, string, port.Filter) error, needsTopic bool) HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		var req grantRequest
-		if err := readAdminRequest(w, r, &req); err != nil {
-			return err
-		}
-		if err := g.CheckIdentity(req.Identity); err != nil {
-			return port.Refuse(port.Invalid, "%v", err)
-		}
-		filter, err := rt.filterOf(req, needsTopic)
-		if err != nil {
-			return err
-		}
-		if g.Store == nil {
-			return port.Refuse(port.Invalid, "this bridge has only anonymous readers; set auth.jwt or auth.callback")
-		}
-		if err := change(g.Store, r.Context(), req.Identity, filter); err != nil {
-			return err
-		}
-		w.WriteHeader(http.StatusNoContent)
-		return nil
-	}
-}
-
-// readAdminRequest decodes the body of a grant, a revocation or an erasure into req.
-func readAdminRequest(w http.ResponseWriter, r *http.Request, req any) error {
+func readAdminRequest(w http.ResponseWriter, r *http.Request) (req adminRequest, _ error) {
 	body, err := readBody(w, r, maxGrantBytes, "the limit for a grant, a revocation or an erasure")
 	if err != nil {
-		return err
+		return req, err
 	}
 	text := jsontext.Value(charset.ToUTF8(body))
 	if !text.IsValid() {
-		return badRequest("the body is not JSON, or repeats a member")
+		return req, badRequest("the body is not JSON, or repeats a member")
 	}
-	if err := json.Unmarshal(text, req, json.RejectUnknownMembers(true)); err != nil {
+	if err := json.Unmarshal(text, &req, json.RejectUnknownMembers(true)); err != nil {
 		const shape = "the body must be an object with only the strings identity, topic and subject"
 		if e, ok := errors.AsType[*json.SemanticError](err); ok && e.JSONPointer != "" {
-			return port.Refuse(port.Invalid, "the member %.40q is not valid: %s", e.JSONPointer.LastToken(), shape)
+			return req, port.Refuse(port.Invalid, "the member %.40q is not valid: %s", e.JSONPointer.LastToken(), shape)
 		}
-		return port.Refuse(port.Invalid, shape)
+		return req, port.Refuse(port.Invalid, shape)
 	}
-	return nil
+	return req, nil
 }
 
-// filterOf returns the zero filter for a request about the identity itself.
-func (rt *Router) filterOf(req grantRequest, needsTopic bool) (f port.Filter, err error) {
+func (rt *Router) identityOf(req adminRequest) (identity string, _ error) {
+	if req.Identity != nil {
+		identity = *req.Identity
+	}
+	if err := rt.opts.CheckIdentity(identity); err != nil {
+		return "", port.Refuse(port.Invalid, "%v", err)
+	}
+	return identity, nil
+}
+
+func (req adminRequest) filter() (f port.Filter, _ error) {
 	switch {
-	case req.Topic == nil && (needsTopic || req.Subject != nil):
-		return f, port.Refuse(port.Invalid, "the topic is missing")
 	case req.Topic == nil:
-		return f, nil
+		return f, port.Refuse(port.Invalid, "the topic is missing")
 	case *req.Topic == "":
 		return f, port.Refuse(port.Invalid, "the topic is empty")
-	case req.Subject != nil && *req.Subject == "":
+	case req.Subject == nil:
+		return port.Filter{Topic: *req.Topic}, nil
+	case *req.Subject == "":
 		return f, port.Refuse(port.Invalid, "the subject is empty")
-	case req.Subject != nil:
-		f.Subject = *req.Subject
 	}
-	f.Topic = *req.Topic
-	return rt.hub.Guard().Grantable(f)
+	return port.Filter{Topic: *req.Topic, Subject: *req.Subject}, nil
 }

@@ -33,7 +33,7 @@ var (
 )
 
 // MountHistory mounts /history. It calls served for each answer.
-func (rt *Router) MountHistory(readers Readers, served func()) {
+func (rt *Router) MountHistory(served func()) {
 	reads, unsent := semaphore.NewWeighted(maxHistoryReads), semaphore.NewWeighted(maxUnsentHistory)
 	serve := func(w http.ResponseWriter, r *http.Request, caller access.Caller) error {
 		q, err := historyQuery(r)
@@ -79,8 +79,8 @@ func (rt *Router) MountHistory(readers Readers, served func()) {
 		})
 		return nil
 	}
-	rt.Reader("GET /history/{topic}", readers, serve)
-	rt.Reader("GET /history/{topic}/{subject...}", readers, serve)
+	rt.Reader("GET /history/{topic}", serve)
+	rt.Reader("GET /history/{topic}/{subject...}", serve)
 }
 
 func historyQuery(r *http.Request) (q feed.Query, err error) {

@@ -118,6 +118,14 @@ func writeJSON(w http.ResponseWriter, v any) error {
 	return nil
 }
 
+// noContent answers 204, unless there is an error to return.
+func noContent(w http.ResponseWriter, err error) error {
+	if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
 func encode(w io.Writer, v any) {
 	enc := json.NewEncoder(w)
 	enc.SetEscapeHTML(false)

@@ -26,10 +26,10 @@ type Readers struct {
 type ReaderFunc func(http.ResponseWriter, *http.Request, access.Caller) error
 
 // Reader mounts a route for whoever may open a socket, with CORS.
-func (rt *Router) Reader(pattern string, readers Readers, h ReaderFunc) {
-	rt.crossOrigin(pattern, readers, func(w http.ResponseWriter, r *http.Request) error {
+func (rt *Router) Reader(pattern string, h ReaderFunc) {
+	rt.crossOrigin(pattern, func(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Cache-Control", private)
-		caller, err := readers.Authenticate(r)
+		caller, err := rt.opts.Readers.Authenticate(r)
 		if err != nil {
 			return err
 		}
@@ -42,16 +42,16 @@ func (rt *Router) Reader(pattern string, readers Readers, h ReaderFunc) {
 
 // crossOrigin mounts a route and its preflight. Refusals carry the CORS headers
 // too, or a page could not tell an expired token from a network fault.
-func (rt *Router) crossOrigin(pattern string, readers Readers, h HandlerFunc) {
+func (rt *Router) crossOrigin(pattern string, h HandlerFunc) {
 	rt.Open(pattern, func(w http.ResponseWriter, r *http.Request) error {
-		if allowOrigin(w, r, readers) {
+		if rt.allowOrigin(w, r) {
 			w.Header().Set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate")
 		}
 		return h(w, r)
 	})
 	method, route, _ := strings.Cut(pattern, " ")
 	rt.Open("OPTIONS "+route, func(w http.ResponseWriter, r *http.Request) error {
-		if allowOrigin(w, r, readers) {
+		if rt.allowOrigin(w, r) {
 			allowRequest(w, r, method)
 		} else if r.Header.Get("Origin") != "" {
 			return port.Refuse(port.BadOrigin, "the page's origin is not in auth.allowed_origins")
@@ -73,13 +73,13 @@ func allowRequest(w http.ResponseWriter, r *http.Request, method string) {
 }
 
 // allowOrigin sets the CORS headers, if the request has an Origin that may read the answer.
-func allowOrigin(w http.ResponseWriter, r *http.Request, readers Readers) bool {
+func (rt *Router) allowOrigin(w http.ResponseWriter, r *http.Request) bool {
 	w.Header().Add("Vary", "Origin")
 	origin := r.Header.Get("Origin")
 	if origin == "" {
 		return false
 	}
-	allowed, credentials := readers.CORS(r)
+	allowed, credentials := rt.opts.Readers.CORS(r)
 	if !allowed {
 		return false
 	}

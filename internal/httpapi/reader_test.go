@@ -7,8 +7,8 @@ import (
 )
 
 func TestAPreflightAllowsWhateverHeadersThePageAdds(t *testing.T) {
-	rt := New(newHub(), Options{})
-	rt.Reader("GET /x", Readers{CORS: func(r *http.Request) (bool, bool) { return r.Header.Get("Origin") == "https://app", true }}, nil)
+	rt := New(newHub(), Options{Readers: Readers{CORS: func(r *http.Request) (bool, bool) { return r.Header.Get("Origin") == "https://app", true }}})
+	rt.Reader("GET /x", nil)
 	const asked = "authorization,b3,baggage,sentry-trace,traceparent,tracestate,x-datadog-trace-id"
 	for origin, want := range map[string]string{"https://app": asked, "https://foreign": ""} {
 		h := routerCall(rt, "OPTIONS", "/x", "Origin", origin, "Access-Control-Request-Headers", asked).Header()

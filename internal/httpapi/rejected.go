@@ -62,7 +62,7 @@ func (rt *Router) listRejected(w http.ResponseWriter, _ *http.Request) error {
 }
 
 func (rt *Router) searchRejected(w http.ResponseWriter, r *http.Request) error {
-	stream, err := rt.namedFeed(r)
+	name, stream, err := rt.namedFeed(r)
 	if err != nil {
 		return err
 	}
@@ -76,11 +76,11 @@ func (rt *Router) searchRejected(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, map[string]any{"rejected": describeRejected(rt.streamName(r), search.Found...), "from": search.From, "more": search.More})
+	return writeJSON(w, map[string]any{"rejected": describeRejected(name, search.Found...), "from": search.From, "more": search.More})
 }
 
 func (rt *Router) readRejected(w http.ResponseWriter, r *http.Request) error {
-	stream, err := rt.namedFeed(r)
+	name, stream, err := rt.namedFeed(r)
 	if err != nil {
 		return err
 	}
@@ -96,18 +96,14 @@ func (rt *Router) readRejected(w http.ResponseWriter, r *http.Request) error {
 		writeProblem(w, http.StatusNotFound, port.Invalid, "the stream has no rejected message with that id; it is valid, or it was removed")
 		return nil
 	}
-	return writeJSON(w, describeRejected(rt.streamName(r), *rejected)[0])
+	return writeJSON(w, describeRejected(name, *rejected)[0])
 }
 
-// streamName returns the value of the parameter stream, or the name of the default stream.
-func (rt *Router) streamName(r *http.Request) string {
-	return cmp.Or(r.URL.Query().Get("stream"), rt.hub.Streams()[0])
-}
-
-func (rt *Router) namedFeed(r *http.Request) (*feed.Feed, error) {
-	name := rt.streamName(r)
-	if stream := rt.hub.Feed(name); stream != nil {
-		return stream, nil
+// namedFeed returns the stream that the parameter stream names, or else the default one.
+func (rt *Router) namedFeed(r *http.Request) (name string, stream *feed.Feed, err error) {
+	name = cmp.Or(r.URL.Query().Get("stream"), rt.hub.Streams()[0])
+	if stream = rt.hub.Feed(name); stream == nil {
+		err = port.Refuse(port.Invalid, "there is no stream %.60q", name)
 	}
-	return nil, port.Refuse(port.Invalid, "there is no stream %.60q", name)
+	return name, stream, err
 }

@@ -25,6 +25,10 @@ import (
 type Options struct {
 	// BasePath, unless empty, is the path that every route lives under.
 	BasePath string
+	// Readers says who may call the routes for readers.
+	Readers Readers
+	// CheckIdentity reports why a text cannot be an identity.
+	CheckIdentity func(string) error
 	// Keys open the keyed routes. With no key they are closed.
 	Keys apikey.Set
 	// Dev opens the keyed routes, with no key, to programs on this machine and to the bridge's own pages.

@@ -86,8 +86,7 @@ func TestAPathReachesItsHandlerUnchangedOrNotAtAll(t *testing.T) {
 }
 
 func TestReaderRoutesAnswerCORSAndKeepPrivateThingsUncached(t *testing.T) {
-	rt := New(newHub(), Options{})
-	rt.Reader("GET /x", Readers{
+	rt := New(newHub(), Options{Readers: Readers{
 		Authenticate: func(r *http.Request) (access.Caller, error) {
 			if r.Header.Get("Authorization") == "old" {
 				return access.Caller{}, bridge.ErrExpired
@@ -97,7 +96,8 @@ func TestReaderRoutesAnswerCORSAndKeepPrivateThingsUncached(t *testing.T) {
 		CORS: func(r *http.Request) (bool, bool) {
 			return r.Header.Get("Origin") != "https://foreign", r.Header.Get("Origin") == "https://app"
 		},
-	}, func(w http.ResponseWriter, _ *http.Request, c access.Caller) error { return writeJSON(w, c.Identity) })
+	}})
+	rt.Reader("GET /x", func(w http.ResponseWriter, _ *http.Request, c access.Caller) error { return writeJSON(w, c.Identity) })
 
 	for _, c := range []struct {
 		method, origin, credential      string

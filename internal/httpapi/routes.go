@@ -15,9 +15,9 @@ import (
 )
 
 // MountStream mounts /head and /schema.
-func (rt *Router) MountStream(readers Readers) {
-	rt.Reader("GET /head", readers, rt.serveHead)
-	rt.crossOrigin("GET /schema", readers, document("application/json", rt.hub.Catalog().Document()))
+func (rt *Router) MountStream() {
+	rt.Reader("GET /head", rt.serveHead)
+	rt.crossOrigin("GET /schema", document("application/json", rt.hub.Catalog().Document()))
 }
 
 // serveHead answers for the stream of ?topic=, or else for the default stream.

@@ -28,7 +28,7 @@ type State struct {
 }
 
 // MountState mounts /state and /admin/state.
-func (rt *Router) MountState(readers Readers, state State) {
+func (rt *Router) MountState(state State) {
 	read := func(w http.ResponseWriter, r *http.Request, caller access.Caller) error {
 		topic := r.PathValue("topic")
 		if err := state.Keeps(topic); err != nil {
@@ -56,14 +56,10 @@ func (rt *Router) MountState(readers Readers, state State) {
 		rt.writeEvents(w, r, fmt.Sprintf(`"cursor":%d,"epoch":%q,"complete":%t`, at.ID, at.Epoch, view.Complete()), view.Events)
 		return nil
 	}
-	rt.Reader("GET /state/{topic}", readers, read)
-	rt.Reader("GET /state/{topic}/{subject...}", readers, read)
+	rt.Reader("GET /state/{topic}", read)
+	rt.Reader("GET /state/{topic}/{subject...}", read)
 
 	rt.Keyed("POST /admin/state/{topic}/complete", apikey.Publish, func(w http.ResponseWriter, r *http.Request) error {
-		if err := state.MarkComplete(r.Context(), r.PathValue("topic")); err != nil {
-			return err
-		}
-		w.WriteHeader(http.StatusNoContent)
-		return nil
+		return noContent(w, state.MarkComplete(r.Context(), r.PathValue("topic")))
 	})
 }

@@ -45,10 +45,10 @@ func TestAReadThatWaitsDoesNotOutliveARevocation(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				guard, view := access.NewGuard(access.Options{Catalog: topics, App: allowingApp{}}), new(oneEventView)
-				rt := New(session.NewHub(session.Options{Catalog: topics, Guard: guard}), Options{})
-				rt.MountState(Readers{
+				rt := New(session.NewHub(session.Options{Catalog: topics, Guard: guard}), Options{Readers: Readers{
 					Authenticate: func(*http.Request) (access.Caller, error) { return access.Caller{Identity: c.identity}, nil },
-				}, State{
+				}})
+				rt.MountState(State{
 					Keeps: func(string) error { return nil },
 					Read: func(context.Context, port.Filter) (StateView, error) {
 						guard.Enforce("ann", c.revoked)

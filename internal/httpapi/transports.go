@@ -7,13 +7,13 @@ import (
 
 // MountEvents mounts /events, which serves both transports. The socket keeps its own
 // deadlines and makes its own refusals.
-func (rt *Router) MountEvents(readers Readers, socket http.Handler, serverSent HandlerFunc) {
+func (rt *Router) MountEvents(socket http.Handler, serverSent HandlerFunc) {
 	const route = "/events"
 	// With the route's methods already in place, crossOrigin adds nothing to the mux.
 	methods := map[string]HandlerFunc{}
 	rt.routes[route] = methods
-	rt.crossOrigin("GET "+route, readers, serverSent)
-	rt.crossOrigin("POST "+route, readers, serverSent)
+	rt.crossOrigin("GET "+route, serverSent)
+	rt.crossOrigin("POST "+route, serverSent)
 	rt.mux.HandleFunc(rt.base+route, func(w http.ResponseWriter, r *http.Request) {
 		if wantsServerSent(r) {
 			rt.dispatch(w, r, methods)
