@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
-	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -67,12 +66,11 @@ func (c *historyCmd) fetch(ctx context.Context) (answer historyAnswer, err error
 	if err != nil {
 		return answer, err
 	}
-	topic, subject, hasSubject := strings.Cut(target, ".")
 	query := url.Values{"limit": {strconv.Itoa(c.Limit)}, "before": {c.Before}, "since": {c.Since}}
-	if hasSubject {
-		query.Set("subject", subject)
+	if !target.WholeTopic() {
+		query.Set("subject", target.Subject)
 	}
-	status, body, err := get(ctx, c.URL, "history/"+topic, query, c.Token)
+	status, body, err := get(ctx, c.URL, "history/"+target.Topic, query, c.Token)
 	if err == nil {
 		err = decodeResponse(status, body, &answer)
 	}

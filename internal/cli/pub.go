@@ -93,20 +93,19 @@ func (c *pubCmd) subject() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	topic, subject, _ := strings.Cut(target, ".")
 	roots := port.Roots{}
 	if c.NATSSubject != "" {
 		if err := port.CheckRoot(c.NATSSubject); err != nil {
 			return "", fmt.Errorf("--nats-subject: %w", err)
 		}
-		roots[topic] = c.NATSSubject
+		roots[target.Topic] = c.NATSSubject
 	}
 	if c.SubjectPrefix != "" {
 		if err := port.CheckSubject(c.SubjectPrefix); err != nil {
 			return "", fmt.Errorf("--subject-prefix: %w", err)
 		}
 	}
-	return port.NewSubjectMap(c.SubjectPrefix, roots).ToNATS(topic, subject), nil
+	return port.NewSubjectMap(c.SubjectPrefix, roots).ToNATS(target.Topic, target.Subject), nil
 }
 
 var headerLine = regexp.MustCompile(`^([\w.-]+):[ \t]*([^\r\n]*)$`)

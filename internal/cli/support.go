@@ -7,11 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/support"
@@ -51,8 +49,8 @@ func (c *connectionsCmd) Run(ctx context.Context, p Process) error {
 		if err != nil {
 			return err
 		}
-		topic, subject, _ := strings.Cut(target, ".")
-		maps.Copy(query, url.Values{"topic": {topic}, "subject": {subject}})
+		query.Set("topic", target.Topic)
+		query.Set("subject", target.Subject)
 	}
 	return inspect(ctx, p, c.inspectFlags, "connections", query, func(page support.Page) string {
 		sayNext(p, page.Next)

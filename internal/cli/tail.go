@@ -59,11 +59,11 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 		if err != nil {
 			return err
 		}
-		if strings.Contains(target, ",") {
+		if strings.Contains(target.Subject, ",") {
 			return fmt.Errorf("%.80q: tail cannot name a subject that holds a comma; follow the whole topic", text)
 		}
-		if !slices.Contains(f.targets, target) {
-			f.targets = append(f.targets, target)
+		if !slices.Contains(f.targets, target.Target()) {
+			f.targets = append(f.targets, target.Target())
 		}
 	}
 	if c.Since != "" {

@@ -9,7 +9,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // tailer is a client of the Kiosk framing. It prints the events that arrive, and keeps
@@ -68,12 +69,12 @@ func (f *tailer) handle(data []byte) error {
 			f.cursor = max(f.cursor, frame.Cursor)
 		}
 	case "reject_subscription":
-		var asked struct{ Topic, Subject string }
+		var asked port.Filter
 		_ = json.Unmarshal([]byte(frame.Identifier), &asked) // the reason is useful even without the topic
 		if frame.Stream != "" && f.epoch == "" {
-			return f.setAside(strings.TrimSuffix(asked.Topic+"."+asked.Subject, "."), frame.Stream)
+			return f.setAside(asked.Target(), frame.Stream)
 		}
-		return fatalError{fmt.Errorf("the bridge refuses %s: %s", strings.TrimSuffix(asked.Topic+":"+asked.Subject, ":"), frame.Reason)}
+		return fatalError{fmt.Errorf("the bridge refuses %s: %s", asked.Target(), frame.Reason)}
 	case "disconnect":
 		err := fmt.Errorf("the bridge closed the socket as %s: %s", frame.Reason, cmp.Or(frame.Detail, "it gave no detail"))
 		switch {

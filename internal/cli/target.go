@@ -2,27 +2,18 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// parseTarget validates "topic", "topic.subject" or "topic:subject". It returns the form
-// with a dot, which both NATS and the bridge accept.
-func parseTarget(text string, checkSubject func(string) error) (string, error) {
-	topic := text
-	if i := strings.IndexAny(text, ".:"); i >= 0 {
-		topic = text[:i]
-	}
+// parseTarget validates "topic", "topic.subject" or "topic:subject".
+func parseTarget(text string, checkSubject func(string) error) (f port.Filter, _ error) {
+	topic, subject, hasSubject := port.CutTarget(text)
 	if err := port.CheckTopic(topic); err != nil {
-		return "", fmt.Errorf("%w; name a topic such as orders, or a subject of it such as orders.42", err)
+		return f, fmt.Errorf("%w; name a topic such as orders, or a subject of it such as orders.42", err)
 	}
-	if topic == text {
-		return topic, nil
+	if err := checkSubject(subject); hasSubject && err != nil {
+		return f, fmt.Errorf("%.80q: %w", text, err)
 	}
-	subject := text[len(topic)+1:]
-	if err := checkSubject(subject); err != nil {
-		return "", fmt.Errorf("%.80q: %w", text, err)
-	}
-	return topic + "." + subject, nil
+	return port.Filter{Topic: topic, Subject: subject}, nil
 }

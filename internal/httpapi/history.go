@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -17,7 +16,6 @@ import (
 )
 
 const (
-	defaultHistoryLimit, maxHistoryLimit = 100, 1000
 	// historyTimeout bounds a request's wait for its turn, together with its reading.
 	historyTimeout = 20 * time.Second
 	// maxHistoryReads bounds the answers being gathered, of about 1 MiB each at most.
@@ -84,32 +82,20 @@ func (rt *Router) MountHistory(served func()) {
 }
 
 func historyQuery(r *http.Request) (q feed.Query, err error) {
-	query, err := port.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return q, err
-	}
+	query, errQuery := port.ParseQuery(r.URL.RawQuery)
 	subject, errSubject := subjectOf(r)
-	since, _, errSince := parameter(query, "since")
-	before, _, errBefore := parameter(query, "before")
-	epoch, _, errEpoch := parameter(query, "epoch")
-	limit, hasLimit, errLimit := parameter(query, "limit")
-	if err := cmp.Or(errSubject, errSince, errBefore, errEpoch, errLimit); err != nil {
+	limit, errLimit := port.ParseLimit(query.Get("limit"))
+	if err := cmp.Or(errQuery, errSubject, port.CheckOnce(query, "since", "before", "epoch", "limit"), errLimit); err != nil {
 		return q, err
 	}
-	q = feed.Query{Filter: port.Filter{Topic: r.PathValue("topic"), Subject: subject}, Epoch: epoch, Limit: defaultHistoryLimit}
-	if hasLimit {
-		if q.Limit, err = strconv.Atoi(limit); err != nil || q.Limit < 1 || q.Limit > maxHistoryLimit {
-			return q, port.Refuse(port.Invalid, "limit must be a number from 1 to %d", maxHistoryLimit)
-		}
-	}
-	var badSince, badBefore *port.Refusal
-	q.Since, badSince = port.ParseID("since", since)
-	q.Before, badBefore = port.ParseID("before", before)
+	since, badSince := port.ParseID("since", query.Get("since"))
+	before, badBefore := port.ParseID("before", query.Get("before"))
 	if why := cmp.Or(badSince, badBefore); why != nil {
 		return q, why
 	}
-	if q.Since != nil && q.Before != nil {
+	if since != nil && before != nil {
 		return q, port.Refuse(port.Invalid, "since and before do not go together; send one of them")
 	}
-	return q, nil
+	filter := port.Filter{Topic: r.PathValue("topic"), Subject: subject}
+	return feed.Query{Filter: filter, Since: since, Before: before, Epoch: query.Get("epoch"), Limit: limit}, nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
@@ -34,10 +33,7 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, _ access.Cal
 	}
 	if len(topics) == 1 {
 		// A socket's topic parameter may be passed on as it is, with its subject.
-		name := topics[0]
-		if i := strings.IndexAny(name, ":."); i >= 0 {
-			name = name[:i]
-		}
+		name, _, _ := port.CutTarget(topics[0])
 		t, err := rt.hub.Catalog().Find(port.Filter{Topic: name})
 		if err != nil {
 			return err

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/port"
@@ -18,22 +17,17 @@ func subjectOf(r *http.Request) (string, error) {
 	if err != nil && strings.Contains(r.URL.RawQuery, "subject") {
 		return "", err
 	}
-	subject, given, err := parameter(query, "subject")
-	if !given {
-		subject, given = r.PathValue("subject"), strings.HasSuffix(r.Pattern, "{subject...}")
+	if err := port.CheckOnce(query, "subject"); err != nil {
+		return "", err
 	}
-	if err == nil && given {
-		if invalid := port.CheckPattern(subject); invalid != nil {
-			err = port.Refuse(port.Invalid, "%v", invalid)
-		}
+	subject := r.PathValue("subject")
+	if query.Has("subject") {
+		subject = query.Get("subject")
+	} else if !strings.HasSuffix(r.Pattern, "{subject...}") {
+		return "", nil
 	}
-	return subject, err
-}
-
-// parameter returns a parameter of the URL that may be given only once.
-func parameter(query url.Values, name string) (value string, given bool, err error) {
-	if len(query[name]) > 1 {
-		err = port.Refuse(port.Invalid, "%s is given more than once", name)
+	if err := port.CheckPattern(subject); err != nil {
+		return "", port.Refuse(port.Invalid, "%v", err)
 	}
-	return query.Get(name), query.Has(name), err
+	return subject, nil
 }

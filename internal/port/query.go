@@ -28,3 +28,47 @@ func ParseID(name, text string) (*uint64, *Refusal) {
 	}
 	return &id, nil
 }
+
+// CheckOnce refuses a query in which one of the named parameters is repeated.
+func CheckOnce(query url.Values, names ...string) error {
+	for _, name := range names {
+		if len(query[name]) > 1 {
+			return Refuse(Invalid, "%s is given more than once", name)
+		}
+	}
+	return nil
+}
+
+// The number of entries in one response of a route that has pages.
+const (
+	DefaultLimit = 100
+	MaxLimit     = 1000
+)
+
+// ParseLimit reads the parameter limit. It returns DefaultLimit for empty text.
+func ParseLimit(text string) (int, error) {
+	if text == "" {
+		return DefaultLimit, nil
+	}
+	limit, err := strconv.Atoi(text)
+	if err != nil || limit < 1 || limit > MaxLimit {
+		return 0, Refuse(Invalid, "limit must be a number from 1 to %d", MaxLimit)
+	}
+	return limit, nil
+}
+
+// CutTarget splits what a client writes as "topic", "topic:subject" or "topic.subject".
+func CutTarget(text string) (topic, subject string, hasSubject bool) {
+	if i := strings.IndexAny(text, ":."); i >= 0 {
+		return text[:i], text[i+1:], true
+	}
+	return text, "", false
+}
+
+// Target writes the filter as a client does.
+func (f Filter) Target() string {
+	if f.WholeTopic() {
+		return f.Topic
+	}
+	return f.Topic + ":" + f.Subject
+}

@@ -135,7 +135,7 @@ func (s *Service) parseSelection(query url.Values) (sel selection, err error) {
 	} else if sel.Subject != "" {
 		return sel, port.Refuse(port.Invalid, "subject needs topic")
 	}
-	if sel.Limit, err = parseLimit(query); err != nil {
+	if sel.Limit, err = port.ParseLimit(query.Get("limit")); err != nil {
 		return sel, err
 	}
 	sel.After, err = parsePlace(query.Get("after"))
@@ -161,7 +161,7 @@ func (s *Service) list(sel selection) (page []Connection, more bool) {
 		}
 		c := s.describe(found, sel)
 		encoded, _ := json.Marshal(c) // It holds nothing that could fail.
-		if room -= len(encoded); len(page) >= min(sel.Limit, maxLimit) || room < 0 && len(page) > 0 {
+		if room -= len(encoded); len(page) >= min(sel.Limit, port.MaxLimit) || room < 0 && len(page) > 0 {
 			return page, true
 		}
 		page = append(page, c)

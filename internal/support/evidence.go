@@ -57,7 +57,7 @@ func (e evidence) of(c *session.Connection) finding {
 			rank, detail := e.ofSubscription(c, r)
 			best = stronger(best, finding{rank, c.Opened, detail})
 		} else {
-			others = append(others, target(r.Filter))
+			others = append(others, r.Target())
 		}
 	}
 	switch {
@@ -67,12 +67,12 @@ func (e evidence) of(c *session.Connection) finding {
 		return finding{turnedAway, c.Opened, fmt.Sprintf("A connection to bridge %s was refused at %s.", e.bridge, when(c.Closed, c.Why))}
 	}
 	return finding{otherSubjects, c.Opened, fmt.Sprintf("No known subscription covers %q. The identity's latest connection asked for %s.",
-		target(port.Filter{Topic: e.event.Topic, Subject: e.event.Subject}), cmp.Or(quoteSome(others), "nothing"))}
+		port.Filter{Topic: e.event.Topic, Subject: e.event.Subject}.Target(), cmp.Or(quoteSome(others), "nothing"))}
 }
 
 func (e evidence) ofSubscription(c *session.Connection, r session.Reading) (rank, string) {
 	id := e.event.ID
-	sub := fmt.Sprintf("subscription to %q on bridge %s", target(r.Filter), e.bridge)
+	sub := fmt.Sprintf("subscription to %q on bridge %s", r.Target(), e.bridge)
 	switch why := cmp.Or(r.Why, c.Why); {
 	case c.Refused:
 		return refusedFilter, fmt.Sprintf("The %s was refused at %s.", sub, when(c.Closed, c.Why))
@@ -100,14 +100,6 @@ func when(at time.Time, why *port.Refusal) string {
 		text += fmt.Sprintf(" (%s: %s)", why.Code, why.Reason)
 	}
 	return text
-}
-
-// target writes a filter as a client does.
-func target(f port.Filter) string {
-	if f.WholeTopic() {
-		return f.Topic
-	}
-	return f.Topic + ":" + f.Subject
 }
 
 // quoteSome lists the first few texts.

@@ -53,7 +53,7 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 		return nil, feed.ErrUnavailable
 	}
 	verdict, detail := s.judgeMessage(asked, stored)
-	q := question{List: &selection{Identity: asked.Identity, Limit: defaultLimit}}
+	q := question{List: &selection{Identity: asked.Identity, Limit: port.DefaultLimit}}
 	// During a deploy, another bridge's schema may accept what this one rejects.
 	if verdict == "" || verdict == rejected {
 		asked.Epoch = stored.Bounds.Epoch
@@ -78,7 +78,7 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 	if len(missing) > 0 && (verdict == unknown || verdict == pending) {
 		detail += " A bridge that is missing may have sent the event."
 	}
-	return Explanation{verdict, detail, merge(answers, missing, defaultLimit)}, nil
+	return Explanation{verdict, detail, merge(answers, missing, port.DefaultLimit)}, nil
 }
 
 func (s *Service) parseEventID(query url.Values) (asked eventID, err error) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // Records is the answer of GET /admin/grants. All bridges share the store, so none is ever missing.
@@ -38,7 +39,7 @@ func (s *Service) Grants(ctx context.Context, query url.Values) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	limit, err := parseLimit(query)
+	limit, err := port.ParseLimit(query.Get("limit"))
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,12 +23,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
-)
-
-// The number of entries in a page.
-const (
-	defaultLimit = 100
-	maxLimit     = 1000
 )
 
 // Options configure a [Service].
@@ -85,13 +78,11 @@ func checkParameters(query url.Values, known ...string) error {
 		switch {
 		case !slices.Contains(known, name):
 			return port.Refuse(port.Invalid, "there is no parameter %.40q; this route takes %s", name, strings.Join(known, ", "))
-		case len(query[name]) > 1:
-			return port.Refuse(port.Invalid, "%s is given more than once", name)
 		case !utf8.ValidString(query.Get(name)):
 			return port.Refuse(port.Invalid, "%s is not UTF-8", name)
 		}
 	}
-	return nil
+	return port.CheckOnce(query, known...)
 }
 
 func (s *Service) parseIdentity(query url.Values) (string, error) {
@@ -100,17 +91,6 @@ func (s *Service) parseIdentity(query url.Values) (string, error) {
 		return "", port.Refuse(port.Invalid, "%s", err)
 	}
 	return identity, nil
-}
-
-func parseLimit(query url.Values) (int, error) {
-	if query.Get("limit") == "" {
-		return defaultLimit, nil
-	}
-	limit, err := strconv.Atoi(query.Get("limit"))
-	if err != nil || limit < 1 || limit > maxLimit {
-		return 0, port.Refuse(port.Invalid, "limit must be a number from 1 to %d", maxLimit)
-	}
-	return limit, nil
 }
 
 var errBadAfter = port.Refuse(port.Invalid, "after must be the next of an earlier response")

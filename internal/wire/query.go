@@ -50,13 +50,8 @@ type target struct {
 func ParseQuery(raw string, maxSubscriptions int) (Query, *port.Refusal) {
 	q := Query{Ping: defaultPing}
 	values, err := port.ParseQuery(raw)
-	if err != nil {
+	if err := cmp.Or(err, port.CheckOnce(values, "stream", "since", "epoch", "ping")); err != nil {
 		return q, port.AsRefusal(err)
-	}
-	for _, name := range []string{"stream", "since", "epoch", "ping"} {
-		if len(values[name]) > 1 {
-			return q, port.Refuse(port.Invalid, "%s is given more than once", name)
-		}
 	}
 	q.Epoch, q.keepsEpoch = strings.Clone(values.Get("epoch")), values.Has("epoch")
 	q.renews = values.Get("renew") == "1"
@@ -72,11 +67,9 @@ func ParseQuery(raw string, maxSubscriptions int) (Query, *port.Refusal) {
 	seen := map[target]bool{}
 	for _, list := range values["topic"] {
 		for text := range strings.SplitSeq(list, ",") {
-			text = strings.Clone(text) // or a subscription would keep the whole request line alive
-			t := target{topic: text}
-			if i := strings.IndexAny(text, ":."); i >= 0 {
-				t = target{topic: text[:i], subject: text[i+1:], hasSubject: true}
-			}
+			var t target
+			// Without a copy, a subscription would keep the whole request line alive.
+			t.topic, t.subject, t.hasSubject = port.CutTarget(strings.Clone(text))
 			if !seen[t] {
 				seen[t] = true
 				q.topics = append(q.topics, t)
