@@ -5,6 +5,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -24,7 +25,7 @@ type Sidecar struct{ mounted *app.Mounted }
 //
 // Unless New fails, call [Sidecar.Run] once: it releases all of this when it returns.
 func New(cfg *config.Config, logger *slog.Logger) (*Sidecar, error) {
-	mounted, err := app.Mount(cfg, app.Options{ClientJS: client.Script(), Logger: logger})
+	mounted, err := app.Mount(cfg, app.Options{ClientJS: client.Script(), Logger: cmp.Or(logger, slog.Default())})
 	if err != nil {
 		return nil, err
 	}

@@ -34,8 +34,7 @@ type Options struct {
 	Version string
 	// ClientJS is served at /client.js.
 	ClientJS []byte
-	// Logger defaults to [slog.Default].
-	Logger *slog.Logger
+	Logger   *slog.Logger
 	// OnReady, if set, is called once, when the bridge is first ready.
 	OnReady func(Addresses)
 }
@@ -82,7 +81,7 @@ type app struct {
 // assemble wires the parts. Check runs it too, so it may read files, but starts
 // nothing and asks nothing of the network: that is for tasks.
 func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
-	a := &app{cfg: cfg, opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), nc: nc, metrics: metrics.New()}
+	a := &app{cfg: cfg, opts: opts, logger: opts.Logger, nc: nc, metrics: metrics.New()}
 	var err error
 	if a.js, err = natsio.JetStream(nc, cfg.NATS.Domain); err != nil {
 		return nil, fmt.Errorf("nats.domain: %w", err)
@@ -162,31 +161,6 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 	return catalog.New(topics, catalog.Limits{
 		MaxEventBytes: a.cfg.Limits.MaxEventBytes, MaxEventDepth: a.cfg.Limits.MaxEventDepth, Compression: a.cfg.Compression,
 	})
-}
-
-func (a *app) mountRoutes() error {
-	a.router = httpapi.New(a.hub, httpapi.Options{
-		BasePath:      a.cfg.BasePath,
-		Readers:       httpapi.Readers{Authenticate: a.gate.Authenticate, CORS: a.gate.CORS},
-		CheckIdentity: auth.CheckIdentity,
-		Keys:          apiKeys(a.cfg),
-		Dev:           a.opts.Dev,
-		WriteTimeout:  a.cfg.Limits.WriteTimeout,
-		Logger:        a.logger,
-	})
-	if err := a.mountEvents(); err != nil {
-		return err
-	}
-	a.router.MountStream()
-	a.router.MountHistory(a.metrics.Counter("jetbridge_history_reads_total", "Requests to /history that were answered.", nil))
-	a.router.MountProbes(a.ready)
-	a.router.MountClient(a.opts.ClientJS)
-	a.router.MountMetrics(a.metrics.Handler())
-	a.router.MountAdmin(a.status())
-	if a.cfg.Console {
-		a.mountConsole()
-	}
-	return nil
 }
 
 func (a *app) ready() error {

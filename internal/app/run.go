@@ -44,7 +44,6 @@ func Check(cfg *config.Config) error {
 // Run serves until ctx ends, drains, and returns nil. It waits for a NATS that is
 // out of reach; an error means that a person must change something.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
-	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	// First, so that bad settings leave no data directory behind.
 	if err := Check(cfg); err != nil {
 		return err
@@ -82,7 +81,6 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 // start connects to NATS, which it first starts if that is embedded, and wires the
 // parts. The app's run releases what start has opened.
 func start(cfg *config.Config, opts Options) (_ *app, err error) {
-	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	closed := make(chan struct{})
 	natsOpts := []nats.Option{nats.ClosedHandler(func(*nats.Conn) { close(closed) })}
 	var embedded *natsd.Server
@@ -162,13 +160,9 @@ func (a *app) drain(endRequests func(context.Context) error) {
 
 // announce reports the first moment at which the bridge is ready.
 func (a *app) announce(ctx context.Context, addresses Addresses) error {
-	tick := time.NewTicker(10 * time.Millisecond)
-	defer tick.Stop()
 	for a.ready() != nil {
-		select {
-		case <-ctx.Done():
+		if port.Sleep(ctx, 10*time.Millisecond) != nil {
 			return nil
-		case <-tick.C:
 		}
 	}
 	a.logger.Info("ready")

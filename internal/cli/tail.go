@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"log"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -53,7 +52,7 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 	if err != nil {
 		return err
 	}
-	f := &tailer{out: &lockedWriter{w: p.Stdout}, log: p.logger(config.Default().Log)}
+	f := &tailer{out: log.New(p.Stdout, "", 0), log: p.logger(config.Default().Log)}
 	for _, text := range c.Targets {
 		target, err := parseTarget(text, port.CheckPattern)
 		if err != nil {
@@ -79,18 +78,6 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 	return group.Wait()
 }
 
-// lockedWriter lets the tailers of several streams write whole lines.
-type lockedWriter struct {
-	mu sync.Mutex
-	w  io.Writer
-}
-
-func (l *lockedWriter) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(line)
-}
-
 // keepFollowing reconnects until ctx ends, or until a reconnect cannot help.
 func (c *tailCmd) keepFollowing(ctx context.Context, address url.URL, f *tailer) error {
 	for wait := firstRetry; ; wait = min(2*wait, maxRetry) {
@@ -105,10 +92,8 @@ func (c *tailCmd) keepFollowing(ctx context.Context, address url.URL, f *tailer)
 			wait = firstRetry
 		}
 		f.log.Warn("reconnecting", "cause", err)
-		select {
-		case <-ctx.Done():
+		if port.Sleep(ctx, wait/2+rand.N(wait/2)) != nil {
 			return nil
-		case <-time.After(wait/2 + rand.N(wait/2)):
 		}
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
+	"log"
 	"log/slog"
 	"net/url"
 	"slices"
@@ -17,7 +17,7 @@ import (
 // the cursor from which the next socket resumes.
 type tailer struct {
 	targets []string
-	out     io.Writer
+	out     *log.Logger // keeps the lines of several tailers whole
 	log     *slog.Logger
 	// start runs a tailer for the targets of other streams, as a socket serves only one.
 	start func(*tailer)
@@ -133,7 +133,7 @@ func (f *tailer) onMessage(data json.RawMessage) error {
 	default:
 		return nil
 	}
-	if _, err := f.out.Write([]byte(eventLine(data) + "\n")); err != nil {
+	if err := f.out.Output(0, eventLine(data)); err != nil {
 		return fatalError{err}
 	}
 	return nil

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"strings"
 	"testing"
@@ -44,7 +45,7 @@ func TestTailResumesFromTheSafeCursor(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var out strings.Builder
-			f := &tailer{targets: []string{"orders", "orders.1"}, out: &out, log: slog.New(slog.DiscardHandler)}
+			f := &tailer{targets: []string{"orders", "orders.1"}, out: log.New(&out, "", 0), log: slog.New(slog.DiscardHandler)}
 			if c.since > 0 {
 				f.cursor, f.hasCursor, f.epoch = c.since, true, "A"
 			}

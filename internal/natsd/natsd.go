@@ -14,6 +14,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // Options describe the embedded server.
@@ -26,8 +28,7 @@ type Options struct {
 	Fsync time.Duration
 	// MaxPayload raises the server's limit on a message's size, which is at least 1 MiB.
 	MaxPayload int
-	// Logger defaults to [slog.Default].
-	Logger *slog.Logger
+	Logger     *slog.Logger
 }
 
 // Server is a running nats-server with JetStream. It is safe for concurrent use.
@@ -46,9 +47,6 @@ const (
 // Start returns once the server has recovered its streams and accepts connections.
 // It installs no signal handlers.
 func Start(opts Options) (*Server, error) {
-	if opts.Logger == nil {
-		opts.Logger = slog.Default()
-	}
 	addr, err := net.ResolveTCPAddr("tcp", opts.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("embedded NATS cannot listen: %w; %s to a host:port", err, portAdvice)
@@ -125,16 +123,9 @@ func (s *Server) InProcess() nats.Option { return nats.InProcessServer(s.ns) }
 // Watch returns nil when ctx ends, or an error once JetStream has failed, as it does
 // on a full disk. The server then fails writes until it is restarted with more room.
 func (s *Server) Watch(ctx context.Context) error {
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
 	// A stream that is being created or deleted looks broken for a moment.
 	const maxFailures = 3
-	for failures := 0; ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick.C:
-		}
+	for failures := 0; port.Sleep(ctx, time.Second) == nil; {
 		cause := s.ns.Healthz(nil).Error
 		if s.log.full.Load() {
 			cause = "its store has filled its share of the disk"
@@ -145,6 +136,7 @@ func (s *Server) Watch(ctx context.Context) error {
 			return fmt.Errorf("embedded NATS can no longer store events: %s; see that the data directory is writable and has free space, then restart", cause)
 		}
 	}
+	return nil
 }
 
 // Close stops the server, which flushes its files, and then frees the directory.

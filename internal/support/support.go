@@ -5,7 +5,6 @@ package support
 import (
 	"context"
 	"crypto/rand"
-	"log/slog"
 	"maps"
 	"net/url"
 	"os"
@@ -32,7 +31,6 @@ type Options struct {
 	// Records lists an identity's grants and revocations. It is nil if none are stored.
 	Records       func(ctx context.Context, identity string) ([]access.Listed, error)
 	CheckIdentity func(string) error
-	Logger        *slog.Logger
 }
 
 // Service is one bridge's part. It is safe for concurrent use.

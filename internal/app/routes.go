@@ -1,0 +1,55 @@
+package app
+
+import (
+	"context"
+
+	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/console"
+	"github.com/jetbridge/jetbridge/internal/httpapi"
+	"github.com/jetbridge/jetbridge/internal/support"
+)
+
+func (a *app) mountRoutes() error {
+	a.router = httpapi.New(a.hub, httpapi.Options{
+		BasePath:      a.cfg.BasePath,
+		Readers:       httpapi.Readers{Authenticate: a.gate.Authenticate, CORS: a.gate.CORS},
+		CheckIdentity: auth.CheckIdentity,
+		Keys:          apiKeys(a.cfg),
+		Dev:           a.opts.Dev,
+		WriteTimeout:  a.cfg.Limits.WriteTimeout,
+		Logger:        a.logger,
+	})
+	if err := a.mountEvents(); err != nil {
+		return err
+	}
+	a.router.MountStream()
+	a.router.MountHistory(a.metrics.Counter("jetbridge_history_reads_total", "Requests to /history that were answered.", nil))
+	a.router.MountProbes(a.ready)
+	a.router.MountClient(a.opts.ClientJS)
+	a.router.MountMetrics(a.metrics.Handler())
+	a.router.MountAdmin(a.status())
+	if a.cfg.Console {
+		a.mountConsole()
+	}
+	return nil
+}
+
+func (a *app) mountConsole() {
+	var activity console.Activity
+	a.tasks = append(a.tasks, func(ctx context.Context) error {
+		activity.Run(ctx, a.hub.Sample)
+		return nil
+	})
+	a.router.MountConsole(console.Handler())
+	a.router.MountActivity(func() any { return activity.Points() })
+}
+
+func (a *app) mountSupport() {
+	opts := support.Options{Stream: a.cfg.Stream.Name, CheckIdentity: auth.CheckIdentity}
+	if a.grants != nil {
+		opts.Records = a.grants.List
+	}
+	a.support = support.New(a.hub, a.js, opts)
+	a.tasks = append(a.tasks, a.support.Run)
+	a.router.MountSupport(a.support.Connections, a.support.Grants, a.support.Explain)
+}
