@@ -43,7 +43,7 @@ func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
 		if t.Presence {
 			t.State, t.Types = true, presenceTypes
 		}
-		if t.rule, err = schema.Compile(t.Types, t.PayloadSchema, schema.Lenient(t.Lenient), schema.IgnoreFormats(t.IgnoreFormats)); err != nil {
+		if t.rule, err = schema.Compile(t.Types, t.PayloadSchema, schema.Options{Lenient: t.Lenient, IgnoreFormats: t.IgnoreFormats}); err != nil {
 			return nil, fmt.Errorf("topic %s: %w", t.Name, err)
 		}
 		c.topics[t.Name] = &t

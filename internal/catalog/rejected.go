@@ -13,7 +13,7 @@ import (
 
 // The widest rules that any settings can give a topic with state.
 var (
-	widestRule, _ = schema.Compile(nil, nil, schema.Lenient(true)) // With no schemas, it cannot fail.
+	widestRule, _ = schema.Compile(nil, nil, schema.Options{Lenient: true}) // With no schemas, it cannot fail.
 	widest        = Catalog{limits: Limits{MaxEventBytes: math.MaxInt, MaxEventDepth: 10_000}}
 )
 

@@ -150,7 +150,7 @@ func (c *pubCmd) messages(ctx context.Context, p Process) (messages []message, e
 	if err != nil || c.Raw {
 		return messages, err
 	}
-	rule, err := schema.Compile(nil, nil, schema.Lenient(c.Lenient))
+	rule, err := schema.Compile(nil, nil, schema.Options{Lenient: c.Lenient})
 	if err != nil {
 		return nil, err
 	}

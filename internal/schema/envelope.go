@@ -28,15 +28,26 @@ const (
 	controlMembers = hasHeaders | hasControl | hasOffset
 )
 
-// memberPaths names the members, in the order of their bits.
-var memberPaths = [...]string{
-	"type", "key", "value", "old_value", "headers",
-	"headers.operation", "headers.txid", "headers.timestamp", "headers.control", "headers.offset",
+// members names the members, in the order of their bits.
+var members = [...]struct{ parent, name string }{
+	{"", "type"}, {"", "key"}, {"", "value"}, {"", "old_value"}, {"", "headers"},
+	{"headers", "operation"}, {"headers", "txid"}, {"headers", "timestamp"}, {"headers", "control"}, {"headers", "offset"},
+}
+
+// memberOf returns the empty set for a name that the protocol does not have.
+func memberOf(parent string, name []byte) memberSet {
+	for i := range members {
+		if m := &members[i]; m.name == string(name) && m.parent == parent {
+			return 1 << i
+		}
+	}
+	return 0
 }
 
 // firstName returns the quoted name of the first member in the set, for an error.
 func (m memberSet) firstName() string {
-	return `"` + memberPaths[bits.TrailingZeros16(uint16(m))] + `"`
+	first := members[bits.TrailingZeros16(uint16(m))]
+	return quote(join(first.parent, first.name))
 }
 
 var (
@@ -107,37 +118,6 @@ func (e *envelope) readObject(r *reader, parent string) error {
 	}
 	_, err := r.ReadToken()
 	return err
-}
-
-func memberOf(parent string, name []byte) memberSet {
-	if parent == "" {
-		switch string(name) {
-		case "type":
-			return hasType
-		case "key":
-			return hasKey
-		case "value":
-			return hasValue
-		case "old_value":
-			return hasOldValue
-		case "headers":
-			return hasHeaders
-		}
-		return 0
-	}
-	switch string(name) {
-	case "operation":
-		return hasOperation
-	case "txid":
-		return hasTxID
-	case "timestamp":
-		return hasTimestamp
-	case "control":
-		return hasControl
-	case "offset":
-		return hasOffset
-	}
-	return 0
 }
 
 func unknownMember(parent, name string) error {

@@ -76,7 +76,7 @@ func TestFastPathAcceptsOnlyWhatTheLibraryDoes(t *testing.T) {
 			doc := jsonOf(t, with(schemas.Draw(t, "schema").(object), object{
 				"$schema": drafts.Draw(t, "draft"), "$defs": object{"a": object{"type": []string{"string", "null", "object"}}},
 			}))
-			v, err := loadSchema(doc, options{})
+			v, err := loadSchema(doc, Options{})
 			if err != nil {
 				t.Fatalf("%s: %v", doc, err)
 			}

@@ -42,7 +42,7 @@ func TestAPanicWhileCompilingIsAnError(t *testing.T) {
 	t.Cleanup(func() { patternTokens = original })
 	patternTokens = nil // translating a pattern now panics
 	doc := []byte(`{"pattern":"\\u0041"}`)
-	if _, err := Compile(map[string][]byte{"order": doc}, nil); !strings.HasPrefix(reasonOf(err), `type "order": the schema could not be compiled`) {
+	if _, err := Compile(map[string][]byte{"order": doc}, nil, Options{}); !strings.HasPrefix(reasonOf(err), `type "order": the schema could not be compiled`) {
 		t.Errorf("Compile: %v", err)
 	}
 	if err := CheckSchema(doc); !strings.Contains(reasonOf(err), "could not be compiled") {

@@ -11,7 +11,7 @@ import (
 
 func TestLenient(t *testing.T) {
 	types := map[string]string{"t": `{"type":"integer"}`}
-	strict, lenient := mustCompile(t, types, ""), mustCompile(t, types, "", Lenient(true))
+	strict, lenient := mustCompile(t, types, ""), mustCompile(t, types, "", Options{Lenient: true})
 	change := func(value, headers string) string {
 		return `{"type":"t","key":"k","value":` + value + `,"headers":{` + headers + `}}`
 	}
@@ -44,7 +44,7 @@ func TestLenient(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", body, err, want)
 		}
 	}
-	if _, err := Compile(nil, []byte("{}"), Lenient(true)); !strings.Contains(reasonOf(err), "does not go with payload_schema") {
+	if _, err := Compile(nil, []byte("{}"), Options{Lenient: true}); !strings.Contains(reasonOf(err), "does not go with payload_schema") {
 		t.Errorf("lenient with a payload schema: %v", err)
 	}
 }
@@ -52,7 +52,7 @@ func TestLenient(t *testing.T) {
 func TestLenientCheckEqualsSchema(t *testing.T) {
 	t.Parallel()
 	for _, types := range []map[string]string{nil, {"t": `{"type":"string"}`, "u": `{"type":"number"}`}} {
-		rule := mustCompile(t, types, "", Lenient(true))
+		rule := mustCompile(t, types, "", Options{Lenient: true})
 		agree(t, rule, rule.Document(), messages(rapid.SampledFrom([]string{"t", "u", "v"}), anyValue))
 	}
 }
@@ -67,14 +67,14 @@ func TestIgnoreFormats(t *testing.T) {
 		if _, err := mustCompile(t, types, "").Check(insert(value), depth); !strings.Contains(reasonOf(err), "formats: false") {
 			t.Errorf("%s by default: %v", value, err)
 		}
-		if _, err := mustCompile(t, types, "", IgnoreFormats(true)).Check(insert(value), depth); err != nil {
+		if _, err := mustCompile(t, types, "", Options{IgnoreFormats: true}).Check(insert(value), depth); err != nil {
 			t.Errorf("%s: %v", value, err)
 		}
-		if _, err := mustCompile(t, nil, doc, IgnoreFormats(true)).Check([]byte(value), depth); err != nil {
+		if _, err := mustCompile(t, nil, doc, Options{IgnoreFormats: true}).Check([]byte(value), depth); err != nil {
 			t.Errorf("%s under a payload schema: %v", value, err)
 		}
 	}
-	rule := mustCompile(t, types, "", IgnoreFormats(true))
+	rule := mustCompile(t, types, "", Options{IgnoreFormats: true})
 	for body, want := range map[string]string{
 		string(insert(`{"at":7}`)): `"value.at" must be string`,
 		`{"type":"t","key":"k","headers":{"operation":"delete","timestamp":"2026-03-01T10:00:00"}}`: "RFC 3339",
@@ -84,7 +84,7 @@ func TestIgnoreFormats(t *testing.T) {
 		}
 	}
 	// The limit on recursion is built on a format, and must stay.
-	costly := mustCompile(t, nil, `{"allOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`, IgnoreFormats(true))
+	costly := mustCompile(t, nil, `{"allOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`, Options{IgnoreFormats: true})
 	body := strings.Repeat("[", 16) + strings.Repeat("]", 16)
 	if _, err := costly.Check([]byte(body), depth); !strings.Contains(reasonOf(err), "too long to check") {
 		t.Errorf("a costly message: %v", err)

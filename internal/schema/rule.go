@@ -46,31 +46,24 @@ const (
 	OpSnapshotEnd   = "snapshot-end"
 )
 
-// Option changes what a [Rule] accepts.
-type Option func(*options)
-
-type options struct{ lenient, ignoreFormats bool }
-
-// Lenient also accepts the operation upsert and any further members in "headers", which
-// the helpers of @durable-streams/state make.
-func Lenient(on bool) Option { return func(o *options) { o.lenient = on } }
-
-// IgnoreFormats treats "format" in the topic's own schemas as an annotation.
-func IgnoreFormats(on bool) Option { return func(o *options) { o.ignoreFormats = on } }
+// Options change what a [Rule] accepts.
+type Options struct {
+	// Lenient also accepts the operation upsert and any further members in "headers", which
+	// the helpers of @durable-streams/state make.
+	Lenient bool
+	// IgnoreFormats treats "format" in the topic's own schemas as an annotation.
+	IgnoreFormats bool
+}
 
 // Compile makes the rule for a topic from JSON Schemas: one for the value of each
 // allowed entity type, or one for the whole body. With neither, any State Protocol
 // message passes.
-func Compile(types map[string][]byte, payload []byte, settings ...Option) (*Rule, error) {
-	var opts options
-	for _, set := range settings {
-		set(&opts)
-	}
+func Compile(types map[string][]byte, payload []byte, opts Options) (*Rule, error) {
 	if len(payload) > 0 {
 		if len(types) > 0 {
 			return nil, errors.New("types and payload_schema do not go together: keep one")
 		}
-		if opts.lenient {
+		if opts.Lenient {
 			return nil, errors.New("lenient is for State Protocol messages, so it does not go with payload_schema: keep one")
 		}
 		v, err := loadSchema(payload, opts)
@@ -80,7 +73,7 @@ func Compile(types map[string][]byte, payload []byte, settings ...Option) (*Rule
 		return &Rule{payload: v, document: v.source}, nil
 	}
 
-	r := &Rule{types: make(map[string]*validator, len(types)), lenient: opts.lenient}
+	r := &Rule{types: make(map[string]*validator, len(types)), lenient: opts.Lenient}
 	for _, name := range slices.Sorted(maps.Keys(types)) {
 		if name == "" {
 			return nil, errors.New("types: an entity type needs a name")
@@ -100,7 +93,7 @@ func Compile(types map[string][]byte, payload []byte, settings ...Option) (*Rule
 
 // CheckSchema returns the error that [Compile] would give for one schema.
 func CheckSchema(doc []byte) error {
-	_, err := loadSchema(doc, options{})
+	_, err := loadSchema(doc, Options{})
 	return err
 }
 

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os"
 	"reflect"
@@ -42,13 +43,13 @@ type fataler interface {
 	Fatalf(string, ...any)
 }
 
-func mustCompile(t fataler, types map[string]string, payload string, opts ...Option) *Rule {
+func mustCompile(t fataler, types map[string]string, payload string, opts ...Options) *Rule {
 	t.Helper()
 	docs := map[string][]byte{}
 	for name, doc := range types {
 		docs[name] = []byte(doc)
 	}
-	r, err := Compile(docs, []byte(payload), opts...)
+	r, err := Compile(docs, []byte(payload), cmp.Or(opts...))
 	if err != nil {
 		t.Fatalf("Compile: %v", err)
 	}

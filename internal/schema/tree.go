@@ -110,10 +110,8 @@ func (t *tree) add(s *jsonschema.Schema, at jsontext.Pointer, r *resource) {
 		"properties": s.Properties, "patternProperties": s.PatternProperties,
 		"$defs": (*jsonschema.SchemaMap)(&s.Defs), "dependentSchemas": (*jsonschema.SchemaMap)(&s.DependentSchemas),
 	} {
-		if named != nil {
-			for name, child := range *named {
-				children[at.AppendToken(keyword).AppendToken(name)] = child
-			}
+		for name, child := range entries(named) {
+			children[at.AppendToken(keyword).AppendToken(name)] = child
 		}
 	}
 	for _, p := range slices.Sorted(maps.Keys(children)) {

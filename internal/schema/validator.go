@@ -29,7 +29,7 @@ var keywords struct {
 
 // checkKeywords validates a schema, which stands at path in the user's file.
 func checkKeywords(source []byte, path string) error {
-	keywords.once.Do(func() { keywords.validator, keywords.err = newValidator(keywordSchema, options{}) })
+	keywords.once.Do(func() { keywords.validator, keywords.err = newValidator(keywordSchema, Options{}) })
 	if keywords.err != nil {
 		return keywords.err
 	}
@@ -59,9 +59,9 @@ type compiled struct {
 // outOfSteps is the panic that stops a validation which takes too long.
 type outOfSteps struct{}
 
-func newValidator(source []byte, opts options) (*validator, error) {
+func newValidator(source []byte, opts Options) (*validator, error) {
 	// One copy for each processor, and two for calls that were interrupted.
-	v := &validator{source: source, ignoreFormats: opts.ignoreFormats, idle: make(chan *compiled, runtime.GOMAXPROCS(0)+2)}
+	v := &validator{source: source, ignoreFormats: opts.IgnoreFormats, idle: make(chan *compiled, runtime.GOMAXPROCS(0)+2)}
 	t, err := v.newTree()
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func newValidator(source []byte, opts options) (*validator, error) {
 }
 
 // loadSchema checks and compiles a user's schema.
-func loadSchema(doc []byte, opts options) (_ *validator, err error) {
+func loadSchema(doc []byte, opts Options) (_ *validator, err error) {
 	defer recoverCompile(&err)
 	doc = charset.ToUTF8(doc)
 	if err := checkSyntax(doc, jsontext.AllowDuplicateNames(false)); err != nil {

@@ -48,11 +48,11 @@ func TestBrokenSchemas(t *testing.T) {
 			continue
 		}
 		checkReason(t, err)
-		if _, got := Compile(map[string][]byte{"order": []byte(doc)}, nil); reasonOf(got) != `type "order": `+err.Error() {
+		if _, got := Compile(map[string][]byte{"order": []byte(doc)}, nil, Options{}); reasonOf(got) != `type "order": `+err.Error() {
 			t.Errorf("%s: Compile says %v, CheckSchema %v", doc, got, err)
 		}
 	}
-	if _, err := Compile(map[string][]byte{"a": []byte("{}")}, []byte("{}")); err == nil {
+	if _, err := Compile(map[string][]byte{"a": []byte("{}")}, []byte("{}"), Options{}); err == nil {
 		t.Error("types went with a payload schema")
 	}
 }
