@@ -66,7 +66,27 @@ func (l *log) ensure(ctx context.Context, spec port.Spec, highestID uint64, firs
 		first = true
 		info, err = l.stream.Ensure(ctx, l.newConfig(spec, highestID), edit)
 	}
-	return info, l.explain(err)
+	if err != nil {
+		return nil, l.explain(err)
+	}
+	return l.pinEpoch(ctx, info)
+}
+
+// pinEpoch keeps an older cluster from changing the stream's epoch. It comes after any
+// other update, which may have given the stream its Raft group.
+func (l *log) pinEpoch(ctx context.Context, info *jetstream.StreamInfo) (*jetstream.StreamInfo, error) {
+	if natsio.MissingPin(info) == "" {
+		return info, nil
+	}
+	pinned, err := l.stream.Update(ctx, func(cfg *jetstream.StreamConfig) error {
+		natsio.PinEpoch(cfg, info)
+		return nil
+	})
+	if natsio.ErrorCode(err) != 0 && !isPartitioned(err) {
+		l.opts.Logger.Warn("NATS refuses to store the stream's epoch", "error", err)
+		return info, nil
+	}
+	return pinned, err
 }
 
 func checkVersion(cfg jetstream.StreamConfig) error {
@@ -208,10 +228,13 @@ func (l *log) logVersion(info *jetstream.StreamInfo) {
 	if version.PurgesAtRestart() && beginsAtFirstSeq(info.Config, info.State) {
 		logger.Error("this NATS server will delete the stream's messages when it restarts, because the stream has first_seq; upgrade it to 2.11.2 or later")
 	}
-	if version.ForgetsCreated() && info.Config.Replicas <= 1 {
-		// An epoch kept in the stream's metadata would be worse: a stream created from a
-		// copy of the configuration would pass for the old one.
-		logger.Warn("before 2.14.10, a single NATS server can forget when a stream was created, if it is updated between two restarts; subscribers are then told truncated though nothing was lost")
+	if pin := natsio.MissingPin(info); pin != "" {
+		logger.Warn("before 2.14.10, the nodes of a NATS cluster can disagree on when a stream was created; subscribers are then told truncated though nothing was lost. To prevent that, add this entry to the stream's metadata",
+			"key", natsio.PinKey, "value", pin)
+	} else if natsio.EpochCanChange(info) {
+		// With no Raft group to name in a pin, a stream created from a copy of the
+		// configuration would pass for the old one.
+		logger.Warn("before 2.14.10, NATS can forget when a stream with one replica was created, at a restart; subscribers are then told truncated though nothing was lost")
 	}
 }
 

@@ -2,18 +2,12 @@ package natsio
 
 import (
 	"context"
-	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
-
-// Epoch identifies a stream by its creation time. A stream that is deleted and created again gets a new one.
-func Epoch(info *jetstream.StreamInfo) string {
-	return strconv.FormatInt(info.Created.UnixNano(), 36)
-}
 
 // Head is the newest sequence that the stream has given out, or the one before its first.
 func Head(info *jetstream.StreamInfo) uint64 {

@@ -14,7 +14,7 @@ const maxEpochs = 16
 
 // Lifetime is what is known of one stream: its epochs, and when it was last seen.
 //
-// On a server that [Version.ForgetsCreated], a stream can get a new epoch without being
+// A stream whose [EpochCanChange] can get a new epoch without being
 // replaced. Its lifetime tells the two apart. A replacement, even one from a copy of the
 // configuration, is created and filled after the old stream was last seen.
 type Lifetime struct {

@@ -31,9 +31,9 @@ func (v Version) HasAtomicBatches() bool { return !v.Before(12, 0) }
 // the sequence that its configuration names as first_seq.
 func (v Version) PurgesAtRestart() bool { return v.Before(11, 2) }
 
-// ForgetsCreated reports whether a stream's creation time changes if the stream is
-// updated between two restarts. It then becomes the time of the first restart. A
-// cluster keeps that time elsewhere, and is not affected.
+// ForgetsCreated reports whether a stream's creation time can change. On a single server
+// it becomes the time of a restart, if an update and another restart follow. A cluster
+// logs a repeated request to create the stream with a new time, which each node takes when it restarts.
 func (v Version) ForgetsCreated() bool { return v.Before(14, 10) }
 
 // DeadlocksOnBatch reports whether a batched Direct Get beside a publish can hang the server.

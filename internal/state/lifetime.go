@@ -12,8 +12,8 @@ import (
 )
 
 // An older NATS server can give the event stream a new epoch though nothing was replaced.
-// The state would then drop its entities. So on such a server, the state stream's
-// metadata holds the event stream's [natsio.Lifetime].
+// The state would then drop its entities. So unless the epoch is pinned, the state stream's
+// metadata then holds the event stream's [natsio.Lifetime].
 
 const (
 	lifetimeKey = "jetbridge.events-lifetime"
@@ -28,7 +28,7 @@ const (
 // lifetimeRecorder keeps the stored lifetime recent, with few writes.
 type lifetimeRecorder struct {
 	sync.Mutex
-	// needed is false if the server was found not to need a lifetime.
+	// needed is false if the stream was found not to need a lifetime.
 	needed                bool
 	checkedAt, recordedAt time.Time
 	// reconnects and seen are the connection's count and the server's time at recordedAt.
@@ -55,7 +55,7 @@ func (s *store) recordLifetime(ctx context.Context, stopping bool) {
 	if last := events.State.LastTime; !due && (!last.After(r.seen) || events.TimeStamp.Sub(last) < quietAfter) {
 		return
 	}
-	if r.needed = natsio.VersionOf(events.Config).ForgetsCreated() && events.Config.Replicas <= 1; r.needed {
+	if r.needed = natsio.EpochCanChange(events); r.needed {
 		_, err = s.stream.Update(ctx, func(config *jetstream.StreamConfig) error {
 			if config.Metadata == nil {
 				config.Metadata = map[string]string{}

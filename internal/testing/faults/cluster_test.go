@@ -167,6 +167,19 @@ func (c *cluster) command(api string, request any) {
 	})
 }
 
+// create waits for a new cluster to take a stream.
+func (c *cluster) create(config jetstream.StreamConfig) (stream jetstream.Stream) {
+	c.t.Helper()
+	rig.Eventually(c.t, "the cluster to create "+config.Name, func() bool {
+		// A cluster that has no leader yet does not answer.
+		ctx, cancel := context.WithTimeout(c.t.Context(), 2*time.Second)
+		defer cancel()
+		stream, _ = c.clients[0].JS.CreateStream(ctx, config)
+		return stream != nil
+	})
+	return stream
+}
+
 // moveLeader makes a node the stream's leader.
 func (c *cluster) moveLeader(to int) {
 	c.t.Helper()
