@@ -178,12 +178,14 @@ func (w *world) erase(rng *rand.Rand) func() {
 	b := w.bridges[(slices.Index(w.bridges, w.harmed)+1)%len(w.bridges)]
 	w.complete()
 	e := Erasure{Subject: pick(rng, subjects), Began: now()}
+	var refusal string
 	rig.Eventually(w.t, "the erasure to succeed", func() bool {
 		r, err := b.Try("POST", "/admin/erase", fmt.Sprintf(`{"topic":%q,"subject":%q}`, e.Subject.Topic, e.Subject.Subject), "Authorization", "Bearer "+b.Key)
 		if err == nil && r.Status != http.StatusNoContent && r.Status != http.StatusServiceUnavailable {
 			w.t.Fatalf("erasing got %d %s", r.Status, r.Body)
 		}
-		if r.Status == http.StatusServiceUnavailable {
+		if r.Status == http.StatusServiceUnavailable && r.Body != refusal {
+			refusal = r.Body
 			w.t.Logf("%8.3f   erasing %v: %s", now().Seconds(), e.Subject, r.Body)
 		}
 		return r.Status == http.StatusNoContent

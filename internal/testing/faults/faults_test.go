@@ -66,7 +66,7 @@ func runFaults(t *testing.T, seed uint64, release string) {
 	visitors.awaitRight()
 
 	var recoveries []time.Duration
-	var slowestPresence time.Duration
+	var slowestState, slowestPresence time.Duration
 	for _, r := range plan(seed, *faultCount) {
 		visitors.change()
 		w.play(r)
@@ -75,12 +75,16 @@ func runFaults(t *testing.T, seed uint64, release string) {
 			w.mark(0, steadyReaders)
 			recoveries = append(recoveries, time.Since(mended).Round(time.Millisecond))
 			second.mark(0, secondReaders)
+			w.awaitState(stateFilters[0])
+			second.awaitState(stateFilters[0])
+			state := time.Since(mended)
 			visitors.awaitRight()
-			slowestPresence = max(slowestPresence, time.Since(mended))
+			slowestState, slowestPresence = max(slowestState, state), max(slowestPresence, time.Since(mended))
+			t.Logf("%8.3f   live after %v, with state after %v", now().Seconds(), recoveries[len(recoveries)-1], state.Round(time.Millisecond))
 		}
 	}
 	visitors.awaitRight()
-	t.Logf("presence was right again %v after a repair at worst", slowestPresence.Round(time.Millisecond))
+	t.Logf("after a repair, state was served within %v and presence was right within %v", slowestState.Round(time.Millisecond), slowestPresence.Round(time.Millisecond))
 	h, tally := w.judge()
 	second.judgeUnharmed()
 	if slices.Sort(recoveries); len(recoveries) > 0 {

@@ -124,6 +124,14 @@ func (w *world) readState(b *replica, f Filter) bool {
 	return true
 }
 
+// awaitState waits until each bridge has served a state, which must cover all that was acknowledged.
+func (w *world) awaitState(f Filter) {
+	w.t.Helper()
+	for _, b := range w.bridges {
+		rig.Eventually(w.t, "state to be served", func() bool { return w.readState(b, f) })
+	}
+}
+
 // mark publishes to every subject, and waits until the readers have received that.
 func (w *world) mark(node int, readers []*reader) {
 	w.t.Helper()
@@ -160,10 +168,8 @@ func (w *world) judge() (History, Tally) {
 		w.mark(0, w.readers)
 		settled = w.complete().LastSeq == before+uint64(len(subjects))
 	}
-	for _, b := range w.bridges {
-		for _, f := range stateFilters {
-			rig.Eventually(w.t, "state to be served", func() bool { return w.readState(b, f) })
-		}
+	for _, f := range stateFilters {
+		w.awaitState(f)
 	}
 	w.close()
 	w.reading.Wait()
