@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/url"
 	"slices"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
+
+func init() { _ = flag.Set("rapid.seed", "1") } // A default, which the command line overrides.
 
 // verifyClaims verifies a token of anna's that also has the fields, given as JSON text.
 func verifyClaims(t interface{ Context() context.Context }, opts JWTOptions, fields string) (*claims, error) {
@@ -130,7 +133,8 @@ func TestTemplatesMakeALimitedAmountOfGrants(t *testing.T) {
 func TestABadTemplateSaysWhatIsWrong(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "empty", "{/a}.": "empty", "a b.{/a}": "whitespace", "{org_id}": "JSON Pointer", "{/a~2}": "JSON Pointer", "{/a": "one {claim}",
-		"{}": "one {claim}", "{/a}-{/b}": "one {claim}", "{/a}.{/a}": "only once", ">.{/a}": "only at its end",
+		"{}": "one {claim}", "{/a}-{/b}": "one {claim}", "{/a}.{/a}": "only once", ">.{/a}": "not its last token",
+		strings.Repeat("*.", 32) + "{/a}": "32 tokens", strings.Repeat("a", 1024) + "{/a}": "1024 bytes",
 	} {
 		if _, err := ParseGrantTemplate("issues", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v", text, err)

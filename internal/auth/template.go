@@ -21,7 +21,8 @@ type GrantTemplate struct {
 	// Encode, if set, turns a claim's value into a subject token.
 	Encode func(string) string
 
-	tokens []templateToken
+	tokens  []templateToken
+	pattern bool
 }
 
 // templateToken is the text between two dots. Without a claim it is only the prefix.
@@ -35,6 +36,7 @@ var nextTemplateToken = regexp.MustCompile(`^([^.{}]*)(?:\{([^{}]+)\}([^.{}]*))?
 // that begins with the template's name.
 func ParseGrantTemplate(topic, text string) (GrantTemplate, error) {
 	t := GrantTemplate{Topic: topic}
+	var sample string // the subject that it gives if each claim is x
 	for more := true; more; {
 		m := nextTemplateToken.FindStringSubmatch(text)
 		if m == nil {
@@ -42,42 +44,28 @@ func ParseGrantTemplate(topic, text string) (GrantTemplate, error) {
 		}
 		token := templateToken{prefix: m[1], claim: m[2], suffix: m[3]}
 		text, more = text[len(m[0]):], m[4] == "."
-		if err := t.checkNext(token, more); err != nil {
-			return GrantTemplate{}, err
+		sample += token.prefix
+		if token.claim != "" {
+			if err := CheckPointer(token.claim); err != nil {
+				return GrantTemplate{}, fmt.Errorf("has a claim in braces that %w", err)
+			}
+			if slices.ContainsFunc(t.tokens, func(other templateToken) bool { return other.claim == token.claim }) {
+				return GrantTemplate{}, errors.New("may name each claim only once")
+			}
+			sample += "x"
 		}
+		sample += token.suffix + m[4]
 		t.tokens = append(t.tokens, token)
 	}
+	if err := port.CheckPattern(sample); err != nil {
+		return GrantTemplate{}, fmt.Errorf("can grant nothing, because %w", err)
+	}
+	t.pattern = port.HasWildcard(sample)
 	return t, nil
 }
 
-func (t GrantTemplate) checkNext(token templateToken, more bool) error {
-	sample := token.prefix
-	switch {
-	case token.wildcard() && token.prefix == ">" && more:
-		return errors.New("may have > only at its end")
-	case token.wildcard():
-		return nil
-	case token.claim != "":
-		if err := CheckPointer(token.claim); err != nil {
-			return fmt.Errorf("has a claim in braces that %w", err)
-		}
-		if slices.ContainsFunc(t.tokens, func(other templateToken) bool { return other.claim == token.claim }) {
-			return errors.New("may name each claim only once")
-		}
-		sample += "x" + token.suffix
-	}
-	if !isLiteralToken(sample) {
-		return errors.New("must be a subject with no whitespace and no empty part between its dots")
-	}
-	return nil
-}
-
-func (t templateToken) wildcard() bool {
-	return t.claim == "" && (t.prefix == "*" || t.prefix == ">")
-}
-
 // IsPattern reports whether the template has a wildcard.
-func (t GrantTemplate) IsPattern() bool { return slices.ContainsFunc(t.tokens, templateToken.wildcard) }
+func (t GrantTemplate) IsPattern() bool { return t.pattern }
 
 // isLiteralToken reports whether s is exactly one token of a subject, and no wildcard.
 func isLiteralToken(s string) bool { return !strings.Contains(s, ".") && port.CheckSubject(s) == nil }
