@@ -3,7 +3,6 @@
 package erase
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -62,8 +61,7 @@ type Options struct {
 	Streams []Stream
 	// Notifications is the NATS subject on which the bridges notify each other.
 	Notifications string
-	// Logger defaults to [slog.Default].
-	Logger *slog.Logger
+	Logger        *slog.Logger
 }
 
 // Eraser is safe for concurrent use.
@@ -81,7 +79,6 @@ type stream struct {
 
 // New returns an eraser. It does no I/O.
 func New(js jetstream.JetStream, opts Options) *Eraser {
-	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	e := &Eraser{js: js, opts: opts, streams: map[string]*stream{}}
 	for _, s := range opts.Streams {
 		e.streams[s.Name] = &stream{Stream: s, purged: make(chan struct{}, 1)}
@@ -132,7 +129,8 @@ func (e *Eraser) erase(ctx context.Context, s *stream, f port.Filter) error {
 		return err
 	}
 	// The resets go too, because their NATS subject may be a user's address.
-	if err := e.purge(ctx, s, f, max(head.ID, lastReset)); err != nil {
+	through := max(head.ID, lastReset)
+	if err := natsio.NewStream(e.js, s.Name, requestTimeout).Purge(ctx, s.Subjects.ToNATS(f.Topic, f.Subject), through+1); err != nil {
 		return err
 	}
 	if err := e.dropEverywhere(ctx, s); err != nil {
@@ -161,8 +159,4 @@ func (e *Eraser) reset(ctx context.Context, s *stream, topic string, subjects []
 	}
 	err := group.Wait()
 	return last, err
-}
-
-func (e *Eraser) purge(ctx context.Context, s *stream, f port.Filter, through uint64) error {
-	return natsio.NewStream(e.js, s.Name, requestTimeout).Purge(ctx, s.Subjects.ToNATS(f.Topic, f.Subject), through+1)
 }
