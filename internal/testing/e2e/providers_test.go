@@ -1,9 +1,14 @@
 package e2e
 
 import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/x509"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -34,15 +39,47 @@ var providerTokens = map[string]struct{ claims, tenant, audience string }{
 		"o":{"id":"t1","slg":"acme","rol":"staff","per":"read","fpm":"1"}}`, "/o/id", "azp"},
 }
 
+// publishKeys serves a key set of a provider's shape, and returns its address and a function that signs as the provider does.
+func publishKeys(t *testing.T, provider string) (url string, sign func(claims members) []string) {
+	var key crypto.Signer = orPanic(rsa.GenerateKey(rand.Reader, 2048))
+	algorithm := jwa.RS256()
+	if provider == "Supabase" {
+		key, algorithm = orPanic(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), jwa.ES256()
+	}
+	const kid = "a+key/id="
+	published := func(extra members) (fields members) {
+		orPanic(0, json.Unmarshal(orPanic(json.Marshal(orPanic(jwk.Import(key.Public())))), &fields))
+		fields["kid"], fields["use"] = kid, "sig"
+		maps.Copy(fields, extra)
+		return fields
+	}
+	// The certificate expired long ago, which must not matter.
+	chain := [][]byte{orPanic(x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key))}
+	header, keys := members{"kid": kid, "typ": "JWT"}, []members{published(members{"alg": "RS256"})}
+	switch provider {
+	case "Auth0":
+		header["typ"], keys = "at+jwt", []members{published(members{"alg": "RS256", "x5c": chain, "x5t": "dGh1bWI"})}
+	case "Keycloak":
+		keys = []members{
+			published(members{"kid": "for-encryption", "use": "enc", "alg": "RSA-OAEP", "x5c": chain}),
+			published(members{"alg": "RS256", "x5c": chain, "x5t": "dGh1bWI", "x5t#S256": "dGh1bWI"}),
+		}
+	case "Entra":
+		keys = []members{published(members{"x5c": chain, "x5t": kid, "issuer": "https://login.microsoftonline.com/TENANT_ID/v2.0"})}
+	case "Supabase":
+		keys = []members{published(members{"alg": "ES256", "key_ops": []string{"verify"}, "ext": true})}
+	case "Clerk":
+		header["cat"] = "cl_category"
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(members{"keys": keys})
+	}))
+	t.Cleanup(server.Close)
+	return server.URL, func(claims members) []string { return asBearer(signJWT(algorithm, key, header, claims)) }
+}
+
 func TestTheManualsSettingsAcceptEachProvidersToken(t *testing.T) {
 	t.Parallel()
-	key := orPanic(rsa.GenerateKey(rand.Reader, 2048))
-	public := orPanic(jwk.Import(key.Public()))
-	orPanic(0, public.Set("kid", "1"))
-	keys := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(members{"keys": []any{public}})
-	}))
-	t.Cleanup(keys.Close)
 	natsURL := rig.StartNATS(t).URL
 
 	sections := regexp.MustCompile("(?s)## (\\w+)\n\n```yaml\n(.*?)```").FindAllStringSubmatch(filesText(t, "docs/providers.md"), -1)
@@ -52,7 +89,8 @@ func TestTheManualsSettingsAcceptEachProvidersToken(t *testing.T) {
 	for _, section := range sections {
 		t.Run(section[1], func(t *testing.T) {
 			p := providerTokens[section[1]]
-			b := rig.StartBridge(t, natsURL, regexp.MustCompile(`jwks_url: \S+`).ReplaceAllString(section[2], "jwks_url: "+keys.URL)+`
+			keys, sign := publishKeys(t, section[1])
+			b := rig.StartBridge(t, natsURL, regexp.MustCompile(`jwks_url: \S+`).ReplaceAllString(section[2], "jwks_url: "+keys)+`
 topics:
   - {name: inbox, owner: subject}
   - {name: alerts, reach: role, roles: [staff]}
@@ -62,7 +100,7 @@ topics:
 			var claims members
 			orPanic(0, json.Unmarshal([]byte(p.claims), &claims))
 			claims["iat"], claims["exp"] = time.Now().Unix(), time.Now().Add(time.Hour).Unix()
-			header := asBearer(signJWT(jwa.RS256(), key, members{"kid": "1"}, claims))
+			header := sign(claims)
 			for _, topic := range []string{"inbox:u1", "alerts", "issues:t1"} {
 				subscribedTo(b, topic, header...).Close()
 			}
@@ -70,7 +108,7 @@ topics:
 				b.Dial("topic="+topic, header...).ExpectClose(4403)
 			}
 			claims[p.audience] = "another app"
-			b.Get("/head", asBearer(signJWT(jwa.RS256(), key, members{"kid": "1"}, claims))...).WantProblem(t, 401, p.audience)
+			b.Get("/head", sign(claims)...).WantProblem(t, 401, p.audience)
 		})
 	}
 }
