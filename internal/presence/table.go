@@ -53,6 +53,9 @@ type entry struct {
 	subscriptions int
 	// storedID is the id of the entry's latest event, or 0.
 	storedID uint64
+	// unacknowledged is set from the start of a write until it succeeds. After an update that
+	// failed, the state still has storedID, so the ids alone would not show the old info.
+	unacknowledged bool
 }
 
 // list holds the entries of one stream. The table's lock guards it.
@@ -160,10 +163,12 @@ func (t *Table) takeChanges(l *list) (changes []change) {
 		changes = append(changes, change{place: p, op: opDelete})
 	}
 	for p := range l.changed {
-		c := change{place: p, op: opInsert, info: l.entries[p].info}
-		if l.entries[p].storedID != 0 {
+		e := l.entries[p]
+		c := change{place: p, op: opInsert, info: e.info}
+		if e.storedID != 0 {
 			c.op = opUpdate
 		}
+		e.unacknowledged = true
 		changes = append(changes, c)
 	}
 	clear(l.changed)
@@ -176,7 +181,8 @@ func (t *Table) noteStored(l *list, c change, id uint64) {
 	defer t.mu.Unlock()
 	t.stats.Writes++
 	if c.op != opDelete {
-		l.entries[c.place].storedID = id
+		e := l.entries[c.place]
+		e.storedID, e.unacknowledged = id, false
 	}
 }
 
@@ -186,7 +192,7 @@ func (t *Table) compare(l *list, topic string, stored map[place]uint64) (extra [
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for p, e := range l.entries {
-		if id := stored[p]; p.topic == topic && (id == 0 || id != e.storedID) {
+		if id := stored[p]; p.topic == topic && (id == 0 || id != e.storedID || e.unacknowledged) {
 			e.storedID = id
 			l.change(p)
 		}
