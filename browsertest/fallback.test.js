@@ -17,16 +17,31 @@ test("a socket that fails before its first frame is followed at once by Server-S
   assert.deepEqual([kinds(sockets), client.getStatus().transport], [["ws", "http", "ws", "ws"], "websocket"]);
 });
 
-test("a handshake that hangs is given 5 s, and longer if Server-Sent Events fail too", async (t) => {
-  const { clock, sockets, socket, turn } = start(t, { transport: "auto", pingSeconds: 4 });
+for (const pingSeconds of [undefined, 7, 60]) {
+  test(`a handshake that hangs is given 5 s, and longer if Server-Sent Events fail too (pingSeconds: ${pingSeconds})`, async (t) => {
+    const { clock, sockets, socket, turn } = start(t, { transport: "auto", pingSeconds });
+    await socket();
+    await clock.tickAsync(4999);
+    assert.deepEqual(kinds(sockets), ["ws"]);
+    await clock.tickAsync(1);
+    assert.deepEqual(kinds(sockets), ["ws", "http"]);
+    sockets[1].onclose();
+    await turn();
+    const second = await socket();
+    await clock.tickAsync(9999);
+    assert.equal(second.closed, false);
+    await clock.tickAsync(1);
+    assert.equal(second.closed, true);
+  });
+}
+
+test("a socket outlasts the time for its handshake, also one that answers while the page is busy", async (t) => {
+  const { clock, sockets, socket, welcome } = start(t, { transport: "auto" });
   await socket();
-  await clock.tickAsync(5000);
-  assert.deepEqual(kinds(sockets), ["ws", "http"]);
-  sockets[1].onclose();
-  await turn();
-  const second = await socket();
-  await clock.tickAsync(7000);
-  assert.equal(second.closed, false);
+  clock.jump(6000);
+  await welcome();
+  await clock.tickAsync(20_000);
+  assert.deepEqual([kinds(sockets), sockets[0].closed], [["ws"], false]);
 });
 
 test("a forced socket never falls back", async (t) => {
@@ -61,6 +76,17 @@ test("an event may be cut at any byte, and have several lines, an id and comment
   stream.onclose();
   await turn();
   assert.deepEqual([told, sinces(await welcome())], [["é😀\u2028"], [1]]);
+});
+
+test("parse is given the same text as on a socket, without the space that may follow data:", async (t) => {
+  const texts = [];
+  const { welcome, follow, turn } = start(t, { transport: "sse", parse: (text) => texts.push(text) && JSON.parse(text) });
+  follow({ since: 0 });
+  const stream = await welcome();
+  const frames = [1, 2].map((id) => JSON.stringify({ identifier: stream.commands[0].identifier, message: { id, data: "data: x" } }));
+  stream.write(Buffer.from(`data: ${frames[0]}\n\ndata:${frames[1]}\n\n`));
+  await turn();
+  assert.deepEqual(texts, frames);
 });
 
 test("a bridge without Server-Sent Events, or a proxy's refusal, does not end the client", async (t) => {

@@ -56,7 +56,7 @@ const FRAME_MS = 16;
 /** How long an unknown topic is asked for, as an old replica may have answered during a deploy. */
 const UNKNOWN_TOPIC_MS = 30_000;
 /** How long a first socket may stay silent before Server-Sent Events are tried. */
-const HANDSHAKE_MS = 5000;
+const HANDSHAKE_SECONDS = 5;
 /** Changes to the subscriptions within this time share one new request for Server-Sent Events. */
 const GATHER_MS = 50;
 const RENEW_AHEAD_MS = 60_000;
@@ -256,7 +256,7 @@ const readEventStream = async ({ requests }, path, jwt, identifiers, { signal, o
     unfinished = events.pop() ?? "";
     for (const event of events) {
       const lines = event.split("\n").filter((line) => line.startsWith("data:"));
-      if (lines.length) onFrame(lines.map((line) => line.slice(5)).join("\n"));
+      if (lines.length) onFrame(lines.map((line) => line.replace(/^data: ?/, "")).join("\n"));
     }
   }
   onClose();
@@ -284,7 +284,7 @@ const createLink = (context, stream) => {
   let connection = new AbortController();
   /** @type {((command: object) => void) | undefined} */
   let send;
-  /** @type {Timer} The wait before the next connection. */
+  /** @type {Timer} The wait before the next connection, or for a socket's first frame. */
   let timer;
   /** @type {Timer} */
   let watchdog;
@@ -583,13 +583,13 @@ const createLink = (context, stream) => {
       open(true, jwt);
       if (status.phase === "open") announceLoss(error);
     };
+    const onSilence = () => lost(`${base} has gone silent`);
 
     // Silence is counted in ticks, not in time: a hidden or busy page runs its timers late,
     // and a late timer says nothing about the connection.
     watchdog = setInterval(() => {
-      const silentMs = ++silentTicks * tickMs;
-      if (silentTicks >= 2 * TICKS_PER_PING || (mayFallBack && silentMs >= HANDSHAKE_MS * (attempts + 1))) {
-        lost(`${base} has gone silent`);
+      if (++silentTicks >= 2 * TICKS_PER_PING) {
+        onSilence();
       } else if (welcomed && ++openTicks % TICKS_PER_PING === 0) {
         // Not at welcome: a bridge that accepts and then sends away must see the back-off grow.
         attempts = 0;
@@ -604,6 +604,7 @@ const createLink = (context, stream) => {
       onClose: () => lost(`no connection to ${base}`),
       onBytes() {
         if (signal.aborted) return;
+        if (mayFallBack) clearInterval(timer);
         mayFallBack = false;
         silentTicks = 0;
         heardAt = Date.now();
@@ -618,6 +619,9 @@ const createLink = (context, stream) => {
         await readEventStream(context, path, jwt, [...subscriptions].map(name), receiver).catch((cause) => lost(`no connection to ${base}`, cause));
       } else {
         mayFallBack = transport === "auto";
+        // Ticks of its own, as the watchdog's are up to 15 s apart.
+        let secondsLeft = HANDSHAKE_SECONDS * (attempts + 1);
+        if (mayFallBack) timer = setInterval(() => --secondsLeft || onSilence(), 1000);
         send = openSocket(context, path, jwt, receiver);
       }
     } catch (cause) {
