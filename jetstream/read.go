@@ -24,6 +24,13 @@ func (l *log) Read(ctx context.Context, after, through uint64) (port.Page, error
 	if err != nil {
 		return port.Page{}, err
 	}
+	// After an erasure a page can have many gaps, and a round trip for each would take seconds.
+	var afterGap map[uint64]natsio.Message
+	if gaps := gapsBefore(batch, after, through); len(gaps) > 1 {
+		if afterGap, err = l.stream.NextOfEach(ctx, gaps); err != nil {
+			return port.Page{}, err
+		}
+	}
 	page := port.Page{Through: after}
 	for asked := 0; page.Through < through; {
 		if len(batch) > 0 && batch[0].Seq == page.Through+1 {
@@ -36,9 +43,11 @@ func (l *log) Read(ctx context.Context, after, through uint64) (port.Page, error
 			break
 		}
 		asked++
-		next, err := l.confirmedNext(ctx, page.Through+1, through)
-		if err != nil {
-			return port.Page{}, err
+		next, known := afterGap[page.Through+1]
+		if !known {
+			if next, err = l.confirmedNext(ctx, page.Through+1, through); err != nil {
+				return port.Page{}, err
+			}
 		}
 		switch {
 		case len(batch) > 0 && batch[0].Seq > page.Through && next.Seq >= batch[0].Seq:
@@ -56,6 +65,17 @@ func (l *log) Read(ctx context.Context, after, through uint64) (port.Page, error
 	bounds, err := l.Bounds(ctx)
 	page.First, page.Last = bounds.First, bounds.Last
 	return page, err
+}
+
+// gapsBefore returns the first id of each gap that a message of the batch follows, for as many as a page may have.
+func gapsBefore(batch []natsio.Message, after, through uint64) (ids []uint64) {
+	for _, m := range batch {
+		if m.Seq > after+1 && after < through && len(ids) < pageLeaderReads {
+			ids = append(ids, after+1)
+		}
+		after = m.Seq
+	}
+	return ids
 }
 
 var errReplicaBehind = errors.New("the replica that answered is behind")

@@ -3,12 +3,14 @@ package natsio
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
@@ -52,14 +54,44 @@ func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 			return messages, err
 		}
 	}
-	return s.leaderBatch(ctx, q, int(min(max(windowBytes/s.largestReply(info), 1), windowReads)))
+	return s.leaderBatch(ctx, q, s.maxWindow(info))
+}
+
+func (s *Stream) maxWindow(info *jetstream.StreamInfo) int {
+	return int(min(max(windowBytes/s.largestReply(info), 1), windowReads))
+}
+
+// NextOfEach is [Stream.Next] for many sequences, a window at a time. The result lacks those
+// for which no message was found.
+func (s *Stream) NextOfEach(ctx context.Context, seqs []uint64) (map[uint64]Message, error) {
+	info, err := s.RecentInfo(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found := map[uint64]Message{}
+	for window := range slices.Chunk(seqs, s.maxWindow(info)) {
+		answers, err := s.readWindow(ctx, window, "")
+		if err != nil {
+			return nil, err
+		}
+		for i, m := range answers {
+			if m.Seq != 0 {
+				found[window[i]] = m
+			}
+		}
+	}
+	return found, nil
 }
 
 // leaderBatch reads a window of sequences at a time. The window follows the number of
 // messages found, so that a stream with many gaps does not send each message many times.
 func (s *Stream) leaderBatch(ctx context.Context, q Query, maxWindow int) (messages []Message, _ error) {
 	for size, window := 0, 1; ; {
-		answers, err := s.readWindow(ctx, q, min(window, maxWindow, q.Count-len(messages)))
+		seqs := make([]uint64, min(window, maxWindow, q.Count-len(messages)))
+		for i := range seqs {
+			seqs[i] = q.From + uint64(i)
+		}
+		answers, err := s.readWindow(ctx, seqs, q.Filter)
 		if err != nil {
 			return nil, err
 		}
@@ -80,18 +112,18 @@ func (s *Stream) leaderBatch(ctx context.Context, q Query, maxWindow int) (messa
 	}
 }
 
-// readWindow calls [Stream.Next] for n sequences at once. A zero Message is "not found".
-func (s *Stream) readWindow(ctx context.Context, q Query, n int) ([]Message, error) {
+// readWindow calls [Stream.Next] for several sequences at once. A zero Message is "not found".
+func (s *Stream) readWindow(ctx context.Context, seqs []uint64, filter string) ([]Message, error) {
 	select {
 	case s.window <- struct{}{}:
 		defer func() { <-s.window }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	answers, errs := make([]Message, n), make([]error, n)
+	answers, errs := make([]Message, len(seqs)), make([]error, len(seqs))
 	var reads sync.WaitGroup
-	for i := range n {
-		reads.Go(func() { answers[i], _, errs[i] = s.Next(ctx, q.From+uint64(i), q.Filter) })
+	for i, seq := range seqs {
+		reads.Go(func() { answers[i], _, errs[i] = s.Next(ctx, seq, filter) })
 	}
 	reads.Wait()
 	return answers, cmp.Or(errs...)
