@@ -190,6 +190,19 @@ test("a logout empties every tab and says why, and Back shows no orders", async 
   await eventually(async () => assert.equal(await cook.evaluate("document.querySelector('.login, #logged-out:not([hidden])') && !document.querySelector('li')"), true));
 });
 
+test("a board that loses its access closes the editor, and says so when its user then logs out", async (t) => {
+  const [manager, cook] = await harbour(t, "tea");
+  const tab = await secondTab(cook);
+  await button(tab, "Edit").click();
+  await button(manager, "access away").click();
+  await shows(tab, "#phase", ["failed"]);
+  const editorStayed = await tab.locator("#editor").isVisible();
+  await button(cook, "Log out").click();
+  await button(manager, "access again").click();
+  await shows(tab, ".notice:visible", ["You are no longer logged in as the harbour cook. Continue"]);
+  assert.equal(editorStayed, false);
+});
+
 test("logging in elsewhere ends the browser's old session, and its tabs cannot write to the new shop", async (t) => {
   const login = await open(t, url);
   const tab = await login.context().newPage();

@@ -121,15 +121,16 @@ function drawCards(shown) {
 let confirmed = false;
 
 function draw() {
-  const { phase } = orders.getStatus();
+  let { phase } = orders.getStatus();
+  // A failed board is loading again at each retry, which should not make it flicker.
+  if (phase === "loading" && document.body.dataset.phase === "failed") phase = "failed";
   const loggedOut = client.getStatus().phase === "closed";
   const live = phase === "live" || phase === "incomplete";
   confirmed = live || (confirmed && phase === "stale");
   drawCards(confirmed ? orders.getSnapshot() : []);
+  if (!confirmed) byId("editor").close();
   const jobs = live ? online.getSnapshot().map(({ value }) => value.info).sort() : [];
   byId("online").textContent = jobs.length ? `Online: ${jobs.join(", ")}` : "";
-  // A failed board is loading again at each retry, which should not make it flicker.
-  if (phase === "loading" && document.body.dataset.phase === "failed") return;
   if (phase !== document.body.dataset.phase) showTrouble("");
   document.body.dataset.phase = byId("phase").textContent = phase;
   byId("submit").disabled = !confirmed;
