@@ -6,7 +6,6 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
 	"github.com/jetbridge/jetbridge/internal/wire"
 )
@@ -41,20 +40,6 @@ func appendMessage(b []byte, m wire.Message) []byte {
 	return m.AppendTo(appendHeader(b, websocket.TextMessage, m.Len()))
 }
 
-var closeCodes = map[port.Code]int{
-	port.Invalid:      4400,
-	port.TooLarge:     4400,
-	port.Unauthorized: 4401,
-	port.BadOrigin:    4401,
-	port.Revoked:      4401,
-	port.Forbidden:    4403,
-	port.UnknownTopic: 4404,
-	port.Expired:      4408,
-	port.Restarting:   websocket.CloseServiceRestart,
-	port.Full:         websocket.CloseTryAgainLater,
-	port.Unavailable:  websocket.CloseTryAgainLater,
-}
-
 // appendLastFrames appends the frames that close a socket, for the item that ends it.
 func (s *socket) appendLastFrames(b []byte, last *session.Item) []byte {
 	if last.Why == errClientClosed {
@@ -67,5 +52,5 @@ func (s *socket) appendLastFrames(b []byte, last *session.Item) []byte {
 	if s.kiosk {
 		b = appendText(b, wire.Disconnect(why, last.ID))
 	}
-	return appendClose(b, closeCodes[why.Code], why.Reason)
+	return appendClose(b, wire.Outcomes[why.Code].CloseCode, why.Reason)
 }

@@ -2,14 +2,8 @@ package app
 
 import (
 	"github.com/jetbridge/jetbridge/internal/metrics"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/wire"
 )
-
-// refusalCodes are reported from zero, as increase() cannot see a series' first step.
-var refusalCodes = []port.Code{
-	port.Invalid, port.Unauthorized, port.BadOrigin, port.Revoked, port.Forbidden, port.UnknownTopic,
-	port.Expired, port.TooLarge, port.Restarting, port.Full, port.Unavailable,
-}
 
 // reportHub reports the figures of the whole bridge, of each stream and of each topic.
 func (a *app) reportHub(m metrics.Scrape) {
@@ -30,7 +24,8 @@ func (a *app) reportHub(m metrics.Scrape) {
 	for cause, n := range s.Truncated {
 		m.With("cause", cause).Counter("jetbridge_truncated_total", "Times that a subscriber was told truncated.", n)
 	}
-	for _, code := range refusalCodes {
+	// Every code is reported from zero, as increase() cannot see a series' first step.
+	for code := range wire.Outcomes {
 		m.With("reason", string(code)).Counter("jetbridge_refusals_total", "Sockets, subscriptions and requests turned away.", s.Refusals[code])
 	}
 	for _, stream := range a.streams {

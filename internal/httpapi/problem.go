@@ -9,21 +9,8 @@ import (
 	"os"
 
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/wire"
 )
-
-var statuses = map[port.Code]int{
-	port.Invalid:      http.StatusUnprocessableEntity,
-	port.Unauthorized: http.StatusUnauthorized,
-	port.BadOrigin:    http.StatusForbidden,
-	port.Revoked:      http.StatusUnauthorized,
-	port.Forbidden:    http.StatusForbidden,
-	port.UnknownTopic: http.StatusNotFound,
-	port.Expired:      http.StatusUnauthorized,
-	port.TooLarge:     http.StatusRequestEntityTooLarge,
-	port.Restarting:   http.StatusServiceUnavailable,
-	port.Full:         http.StatusServiceUnavailable,
-	port.Unavailable:  http.StatusServiceUnavailable,
-}
 
 // statusError is a refusal whose HTTP status is not the usual one for its code.
 type statusError struct {
@@ -75,7 +62,7 @@ func (rt *Router) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if _, refused := errors.AsType[*port.Refusal](err); !refused && r.Context().Err() == nil {
 		rt.failures.Do(func() { rt.opts.Logger.Warn("a request failed", "route", r.Pattern, "error", err) })
 	}
-	status := statuses[refusal.Code]
+	status := wire.Outcomes[refusal.Code].Status
 	if e, ok := errors.AsType[statusError](err); ok {
 		status = e.status
 	}

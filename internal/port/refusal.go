@@ -5,22 +5,22 @@ import (
 	"fmt"
 )
 
-// Code classifies a refusal. Each transport maps it to its own close code or status.
+// Code classifies a refusal. Package wire has the close code and the HTTP status of each.
 type Code string
 
 // The codes. They are also the values of the refusal metric's label.
 const (
-	Invalid      Code = "invalid_request" // 4400, HTTP 400 or 422
-	Unauthorized Code = "unauthorized"    // 4401, HTTP 401
-	BadOrigin    Code = "bad_origin"      // 4401, HTTP 403
-	Revoked      Code = "revoked"         // 4401, HTTP 401
-	Forbidden    Code = "forbidden"       // 4403, HTTP 403
-	UnknownTopic Code = "unknown_topic"   // 4404, HTTP 404
-	Expired      Code = "token_expired"   // 4408, HTTP 401
-	TooLarge     Code = "too_large"       // 4400, HTTP 413
-	Restarting   Code = "server_restart"  // 1012, HTTP 503
-	Full         Code = "limit_reached"   // 1013, HTTP 503
-	Unavailable  Code = "unavailable"     // 1013, HTTP 503
+	Invalid      Code = "invalid_request"
+	Unauthorized Code = "unauthorized"
+	BadOrigin    Code = "bad_origin"
+	Revoked      Code = "revoked"
+	Forbidden    Code = "forbidden"
+	UnknownTopic Code = "unknown_topic"
+	Expired      Code = "token_expired"
+	TooLarge     Code = "too_large"
+	Restarting   Code = "server_restart"
+	Full         Code = "limit_reached"
+	Unavailable  Code = "unavailable"
 )
 
 // Refusal is an error whose text is meant for the caller.
@@ -31,16 +31,6 @@ type Refusal struct {
 	Stream string
 	// AtRecheck is set if the credential had been accepted, and a recheck refused it.
 	AtRecheck bool
-}
-
-// ForRenewingClient returns the refusal as it is told to a client that asked for renew=1.
-// The browser may hold a newer cookie than the one that a recheck sent, so such a
-// client is told to reconnect, as for an expired token.
-func (r *Refusal) ForRenewingClient() *Refusal {
-	if r.AtRecheck && r.Code == Unauthorized {
-		return Refuse(Expired, "%s", r.Reason)
-	}
-	return r
 }
 
 // Refuse returns a refusal with a formatted reason.

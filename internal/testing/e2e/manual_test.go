@@ -82,9 +82,8 @@ func TestTheManualHasEveryRoute(t *testing.T) {
 
 func TestTheManualHasEveryCloseCode(t *testing.T) {
 	manual := filesText(t, "docs/protocol.md")
-	source := strings.NewReplacer("websocket.CloseServiceRestart", "1012", "websocket.CloseTryAgainLater", "1013").Replace(filesText(t, "ws/*.go"))
 	codes := len(captures(t, filesText(t, "internal/port/*.go"), `(\w+) +Code = "`, 1))
-	for _, code := range captures(t, source, `port\.\w+: +(\d+),`, codes) {
+	for _, code := range captures(t, filesText(t, "internal/wire/*.go"), `port\.\w+: +\{"\w+", \w+, (\d+),`, codes) {
 		if !regexp.MustCompile(`\| *` + "`?" + code + `\b`).MatchString(manual) {
 			t.Errorf("docs/protocol.md has no row for the close code %s", code)
 		}
