@@ -71,12 +71,7 @@ func (b *Bridge) Subscribe(ctx context.Context, topic, subject string, since *Po
 	return s, nil
 }
 
-func (s *Subscription) wake() {
-	select {
-	case s.woken <- struct{}{}:
-	default:
-	}
-}
+func (s *Subscription) wake() { port.Signal(s.woken) }
 
 // Next waits for the next event, through any outage of NATS. Call it from one
 // goroutine at a time. It can be called again after [ErrTruncated], and after the
@@ -84,10 +79,8 @@ func (s *Subscription) wake() {
 func (s *Subscription) Next(ctx context.Context) (Event, error) {
 	for s.err == nil {
 		if len(s.items) == 0 {
-			select {
-			case <-s.woken:
-			case <-ctx.Done():
-				return Event{}, ctx.Err()
+			if err := port.Wait(ctx, s.woken); err != nil {
+				return Event{}, err
 			}
 			var more bool
 			if s.items, more = s.session.Next(nil); more {

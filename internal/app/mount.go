@@ -7,6 +7,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // Mounted is a bridge whose routes another program's HTTP server serves. Package
@@ -45,11 +46,6 @@ func (m *Mounted) Run(ctx context.Context) error {
 			defer m.requests.Unlock()
 			close(done)
 		}()
-		select {
-		case <-done:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return port.Wait(ctx, done)
 	})
 }

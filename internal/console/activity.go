@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
 )
 
@@ -35,12 +36,7 @@ func (a *Activity) Run(ctx context.Context, sample func() []session.Sample) {
 	ticker := time.NewTicker(activityStep)
 	defer ticker.Stop()
 	previous, previousAt := sample(), time.Now()
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+	for port.Wait(ctx, ticker.C) == nil {
 		samples, now := sample(), time.Now()
 		for i, s := range samples {
 			point := Point{At: now.UTC().Truncate(time.Millisecond), Connections: s.Connections}

@@ -168,10 +168,7 @@ func (f *Feed) Load(c *Cursor, loan *Loan, done func()) {
 	defer g.cache.olderMu.Unlock()
 	loan.lender, loan.list, loan.done = &f.lender, g.holes.waiters, done
 	if g.unchecked() {
-		select {
-		case f.checkNow <- struct{}{}:
-		default:
-		}
+		port.Signal(f.checkNow)
 	} else {
 		filter := f.choosePage(c, loan)
 		p := g.cache.find(filter, c.ID)
@@ -241,13 +238,11 @@ func (f *Feed) readWaiting(ctx context.Context, c *Cursor, through uint64, take 
 		done := make(chan struct{})
 		f.Load(c, &loan, func() { close(done) })
 		f.Unlock()
-		select {
-		case <-done:
-		case <-ctx.Done():
+		if err := port.Wait(ctx, done); err != nil {
 			f.Lock()
 			loan.Close()
 			f.Unlock()
-			return ctx.Err()
+			return err
 		}
 	}
 }

@@ -181,10 +181,8 @@ func (f *Feed) await(ctx context.Context, done func() bool) error {
 		}
 		changed := f.changed
 		f.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := port.Wait(ctx, changed); err != nil {
+			return err
 		}
 	}
 }

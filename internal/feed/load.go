@@ -55,7 +55,7 @@ func (l *lanes) of(p *page, ringStart uint64) *lane {
 
 func (l *lane) push(p *page) {
 	l.pages, p.lane = append(l.pages, p), l
-	l.signal()
+	port.Signal(l.notEmpty)
 }
 
 // remove takes a page out of the lane. It reports false if a loader has taken it already.
@@ -75,26 +75,14 @@ func (l *lane) pop() *page {
 	p := l.pages[0]
 	l.pages[0] = nil
 	if l.pages = l.pages[1:]; len(l.pages) > 0 {
-		l.signal()
+		port.Signal(l.notEmpty)
 	}
 	return p
 }
 
-func (l *lane) signal() {
-	select {
-	case l.notEmpty <- struct{}{}:
-	default:
-	}
-}
-
 // loadPages loads the pages of a lane, until ctx ends.
 func (f *Feed) loadPages(ctx context.Context, l *lane) {
-	for {
-		select {
-		case <-l.notEmpty:
-		case <-ctx.Done():
-			return
-		}
+	for port.Wait(ctx, l.notEmpty) == nil {
 		var p *page
 		var current bool
 		_ = f.await(ctx, func() bool {

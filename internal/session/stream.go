@@ -118,20 +118,12 @@ func (st *stream) hold(s *Session) {
 	st.nextMu.Lock()
 	st.held[s] = struct{}{}
 	st.nextMu.Unlock()
-	select {
-	case st.anyHeld <- struct{}{}:
-	default:
-	}
+	port.Signal(st.anyHeld)
 }
 
 // releaseHeld confirms revocations for the sessions that are held, until ctx ends.
 func (st *stream) releaseHeld(ctx context.Context) {
-	for {
-		select {
-		case <-st.anyHeld:
-		case <-ctx.Done():
-			return
-		}
+	for port.Wait(ctx, st.anyHeld) == nil {
 		st.feed.Lock()
 		received := st.feed.Now()
 		st.feed.Unlock()
