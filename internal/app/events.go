@@ -41,7 +41,6 @@ func (a *app) mountEvents() error {
 	a.router.MountEvents(sockets, serverSent.Serve)
 	a.metrics.OnScrape(func(m metrics.Scrape) {
 		m.Gauge("jetbridge_sse_connections", "Open connections that use Server-Sent Events.", float64(serverSent.Open()))
-		m.Counter("jetbridge_compression_saved_bytes_total", "Bytes that permessage-deflate kept off the network.", uint64(a.hub.Saved()))
 	})
 	return nil
 }

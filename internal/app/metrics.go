@@ -17,6 +17,7 @@ func (a *app) reportHub(m metrics.Scrape) {
 	m.Gauge("jetbridge_cache_bytes", "Memory held by recent events.", float64(s.CacheBytes))
 	m.Gauge("jetbridge_client_bytes", "Memory that counts towards limits.max_client_bytes.", float64(s.ClientBytes))
 	m.Counter("jetbridge_pong_timeouts_total", "Sockets closed because they answered no ping within limits.pong_timeout.", s.PongTimeouts)
+	m.Counter("jetbridge_compression_saved_bytes_total", "Bytes that permessage-deflate kept off the network.", s.SavedBytes)
 	m.Counter("jetbridge_events_in_total", "Valid events read from the stream as they arrived.", s.EventsIn)
 	m.Counter("jetbridge_events_out_total", "Events handed to sockets, live and on replay.", s.EventsOut)
 	m.Counter("jetbridge_rejected_total", "Messages that broke a rule and reached nobody.", s.Rejected)

@@ -62,11 +62,10 @@ type Feed struct {
 	checkNow chan struct{}       // asks for a check for holes
 
 	sync.RWMutex
-	detached   error // why the log is not being followed, or nil
-	generation *generation
-	changed    chan struct{} // if not nil, closed when the position or detached changes
-	stats      port.Stats
-	// rejectedByTopic splits stats.Rejected.
+	detached        error // why the log is not being followed, or nil
+	generation      *generation
+	changed         chan struct{} // if not nil, closed when the position or detached changes
+	logReads        uint64
 	rejectedByTopic map[string]uint64
 }
 
@@ -158,13 +157,11 @@ func (f *Feed) Rejected() []port.Rejected {
 	return f.rejected.newestFirst()
 }
 
-// Stats returns the figures that concern the stream. Those of sessions are left out.
+// Stats returns the figures that concern the stream. Those of sessions and topics are left out.
 func (f *Feed) Stats() port.Stats {
 	f.Lock()
 	defer f.Unlock()
-	stats := f.stats
-	stats.Position, stats.CacheBytes = f.Position(), f.generation.cache.bytes()
-	return stats
+	return port.Stats{Position: f.Position(), CacheBytes: f.generation.cache.bytes(), LogReads: f.logReads}
 }
 
 // await waits until done reports true. It calls done under the lock, and again each

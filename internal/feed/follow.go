@@ -55,13 +55,11 @@ func (f *Feed) Append(p port.Page) {
 	f.Lock()
 	defer f.Unlock()
 	for _, topic := range rejected {
-		f.stats.Rejected++
 		f.rejectedByTopic[topic]++
 	}
 	g.holes.blank(entries) // They may have been removed while they were decoded.
 	for _, e := range entries {
 		if e.Kind == Valid {
-			f.stats.EventsIn++
 			g.eventsByTopic[e.Topic]++
 		}
 	}

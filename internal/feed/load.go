@@ -118,7 +118,7 @@ func (f *Feed) loadPage(ctx context.Context, p *page) error {
 	f.Lock()
 	defer f.Unlock()
 	if g := f.generation; f.detached == nil && p.generation == g {
-		f.stats.LogReads++
+		f.logReads++
 		g.learn(read, entries)
 		g.holes.blank(entries) // The replica that answered may not have removed them yet.
 		g.cache.fill(p, entries, read.Through)

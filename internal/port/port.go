@@ -101,6 +101,7 @@ type Stats struct {
 	CacheBytes    int64
 	ClientBytes   int64 // what counts towards the limit on the memory held for clients
 	PongTimeouts  uint64
+	SavedBytes    uint64 // what compression kept off the network
 	EventsIn      uint64
 	EventsOut     uint64
 	Rejected      uint64

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -76,13 +77,7 @@ func Broken(err error) *port.Refusal {
 func (s *Session) NoteEnd(why *port.Refusal) {
 	s.stream.feed.Lock()
 	defer s.stream.feed.Unlock()
-	s.noteEnd(why)
-}
-
-func (s *Session) noteEnd(why *port.Refusal) {
-	if s.cause == nil {
-		s.cause = why
-	}
+	s.cause = cmp.Or(s.cause, why)
 }
 
 // keepEnded remembers a subscription that is being dropped. why is nil if the whole session ends.

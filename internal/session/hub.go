@@ -55,17 +55,17 @@ type Hub struct {
 	opts    Options
 	streams []*stream
 	started atomic.Bool
-	saved   atomic.Int64
 	closed  closedList
 	debug   debugLog
 
-	mu           sync.Mutex
-	connections  int
-	byIdentity   map[string]int // connections of callers who are not anonymous
-	refusals     map[port.Code]uint64
-	clientBytes  int64 // what counts towards MaxClientBytes
-	pongTimeouts uint64
-	lastOpened   int64
+	pongTimeouts, saved atomic.Uint64
+
+	mu          sync.Mutex
+	connections int
+	byIdentity  map[string]int // connections of callers who are not anonymous
+	refusals    map[port.Code]uint64
+	clientBytes int64 // what counts towards MaxClientBytes
+	lastOpened  int64
 }
 
 // NewHub returns a hub. It does no I/O.
@@ -131,23 +131,16 @@ func (h *Hub) CountRefusal(code port.Code) {
 }
 
 // CountPongTimeout records that a socket was closed because it did not answer pings.
-func (h *Hub) CountPongTimeout() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.pongTimeouts++
-}
+func (h *Hub) CountPongTimeout() { h.pongTimeouts.Add(1) }
 
 // CountSaved records bytes that compression kept off the network.
-func (h *Hub) CountSaved(bytes int) { h.saved.Add(int64(bytes)) }
-
-// Saved returns the sum of what CountSaved was given.
-func (h *Hub) Saved() int64 { return h.saved.Load() }
+func (h *Hub) CountSaved(bytes int) { h.saved.Add(uint64(bytes)) }
 
 // Stats adds up the figures of all streams. The position is that of the default one.
 func (h *Hub) Stats() port.Stats {
 	h.mu.Lock()
 	total := port.Stats{Connections: h.connections, Refusals: maps.Clone(h.refusals), Truncated: map[string]uint64{}}
-	total.ClientBytes, total.PongTimeouts = h.clientBytes, h.pongTimeouts
+	total.ClientBytes, total.PongTimeouts, total.SavedBytes = h.clientBytes, h.pongTimeouts.Load(), h.saved.Load()
 	h.mu.Unlock()
 	for i, st := range h.streams {
 		s := st.feed.Stats()
@@ -155,15 +148,15 @@ func (h *Hub) Stats() port.Stats {
 			total.Position = s.Position
 		}
 		total.CacheBytes += s.CacheBytes
-		total.EventsIn += s.EventsIn
-		total.Rejected += s.Rejected
 		total.LogReads += s.LogReads
 
 		st.feed.Lock()
-		total.Subscriptions += st.subscriptions
 		total.CatchingUp += int(st.catchingUp.Load())
-		for _, topic := range st.topics {
+		for name, topic := range st.topics {
+			total.Subscriptions += topic.Subscriptions
+			total.EventsIn += topic.EventsIn
 			total.EventsOut += topic.EventsOut
+			total.Rejected += st.feed.RejectedOf(name)
 		}
 		for _, cause := range feed.Causes {
 			total.Truncated[string(cause)] += st.truncated[cause]

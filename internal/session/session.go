@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -143,7 +144,7 @@ func (s *Session) end(why *port.Refusal) {
 		return
 	}
 	s.ended, s.endCursor = why, s.safeCursor()
-	s.noteEnd(why)
+	s.cause = cmp.Or(s.cause, why)
 	for _, sub := range s.subscriptions() {
 		s.drop(sub, nil)
 	}
@@ -176,7 +177,6 @@ func (s *Session) drop(sub *Subscription, why *port.Refusal) {
 	sub.stats.Subscriptions--
 	s.count--
 	s.release(sub.memory())
-	s.stream.subscriptions--
 	s.stream.index.remove(sub)
 	s.leave(sub)
 	s.lease.Release(sub.permit)

@@ -34,10 +34,9 @@ type stream struct {
 	held    map[*Session]struct{}
 	anyHeld chan struct{}
 
-	subscriptions int
-	catchingUp    atomic.Int64
-	topics        map[string]*port.TopicStats
-	truncated     map[feed.Cause]uint64
+	catchingUp atomic.Int64
+	topics     map[string]*port.TopicStats
+	truncated  map[feed.Cause]uint64
 	// nextMu guards held, truncated, and the count of notices in topics.
 	nextMu sync.Mutex
 	// maxLag is in nanoseconds, since the last [Hub.Sample].

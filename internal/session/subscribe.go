@@ -148,7 +148,6 @@ func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) er
 	}
 	s.groups = append(s.groups, g)
 	s.count += len(g.subs)
-	st.subscriptions += len(g.subs)
 
 	// The position has reached the head that the log gave. A higher id may have been
 	// heard of since, but live events below that one are still to come.
