@@ -220,16 +220,15 @@ func (g *Gate) byCallback(ctx context.Context, l *access.Login) (access.Caller, 
 	if err := g.store.AwaitCurrent(ctx); err != nil {
 		return access.Caller{}, port.AsRefusal(err)
 	}
-	who, asked, err := g.callback.connect(ctx, l)
+	caller, err := g.callback.connect(ctx, l)
 	switch {
 	case err != nil:
 		return access.Caller{}, err
-	case who == nil && g.anonymous:
+	case caller.Identity == "" && g.anonymous:
 		return access.Caller{}, nil
-	case who == nil:
+	case caller.Identity == "":
 		return access.Caller{}, errNotSignedIn
 	}
-	caller := who.caller(l, asked, asked)
 	if err := access.CheckRevoked(g.store, caller); err != nil {
 		return access.Caller{}, access.RefuseAs(caller.Identity, err)
 	}

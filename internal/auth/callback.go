@@ -76,38 +76,50 @@ func newCallback(opts CallbackOptions, log *slog.Logger) (*callback, error) {
 	}, nil
 }
 
-// connect returns the user, or nil for a visitor who is not signed in.
-func (c *callback) connect(ctx context.Context, l *access.Login) (*user, time.Time, error) {
+// connect asks the app who is calling. It returns the zero Caller for a visitor who is not signed in.
+func (c *callback) connect(ctx context.Context, l *access.Login) (access.Caller, error) {
 	request := map[string]any{"action": "connect", "host": l.Host, "origin": nil, "remote_address": l.RemoteAddress}
 	if l.Origin != "" {
 		request["origin"] = l.Origin
 	}
 	answer, err := c.ask(ctx, l, request)
 	switch {
-	case err != nil:
-		return nil, time.Time{}, err
-	case answer.status == http.StatusNoContent:
-		return nil, answer.asked, nil
+	case err != nil || answer.status == http.StatusNoContent:
+		return access.Caller{}, err
 	case answer.status != http.StatusOK:
-		return nil, time.Time{}, errNotSignedIn
+		return access.Caller{}, errNotSignedIn
 	}
 	var u user
 	if err := json.Unmarshal(answer.body, &u); err != nil {
-		return nil, time.Time{}, c.unavailable(fmt.Errorf("it answered 200, but %s", describeJSONError(err)))
+		return access.Caller{}, c.unavailable(fmt.Errorf("it answered 200, but %s", describeJSONError(err)))
 	}
 	if err := CheckIdentity(u.Identity); err != nil {
-		return nil, time.Time{}, c.unavailable(fmt.Errorf("it answered 200, but %w", err))
+		return access.Caller{}, c.unavailable(fmt.Errorf("it answered 200, but %w", err))
 	}
-	return &u, answer.asked, nil
+	return access.Caller{Identity: u.Identity, Credential: &access.Credential{
+		Roles: u.Roles, Grants: u.Grants, Info: access.NewInfo(u.Info), Presented: answer.asked, Asked: answer.asked, Login: l,
+	}}, nil
 }
 
-// subscribe reports whether the app grants the subject, or the whole topic.
-func (c *callback) subscribe(ctx context.Context, l *access.Login, identity string, f port.Filter) (bool, error) {
-	request := map[string]any{"action": "subscribe", "identity": identity, "topic": f.Topic, "subject": nil}
+// Confirm implements [access.App].
+func (c *callback) Confirm(ctx context.Context, caller access.Caller) (access.Caller, error) {
+	was := caller.Credential.(*access.Credential)
+	now, err := c.connect(ctx, was.Login)
+	if now.Identity == "" {
+		return caller, cmp.Or(err, errNotSignedIn)
+	}
+	now.Credential.(*access.Credential).Presented = was.Presented
+	return now, nil
+}
+
+// Allow implements [access.App]. The holder of a token may come from any origin, so
+// its credential has no cookie to pass on.
+func (c *callback) Allow(ctx context.Context, caller access.Caller, f port.Filter) (bool, error) {
+	request := map[string]any{"action": "subscribe", "identity": caller.Identity, "topic": f.Topic, "subject": nil}
 	if !f.WholeTopic() {
 		request["subject"] = f.Subject
 	}
-	answer, err := c.ask(ctx, l, request)
+	answer, err := c.ask(ctx, caller.Credential.(*access.Credential).Login, request)
 	if err != nil || answer.status != http.StatusOK {
 		return false, err
 	}

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,10 +37,8 @@ func Mint(opts JWTOptions, c Claims) (string, error) {
 	case c.TTL < time.Second:
 		return "", errors.New("the token's lifetime must be at least 1s")
 	}
-	for _, err := range []error{checkSecret("auth.jwt.secret", opts.Secret), CheckIdentity(c.Identity), checkGrants(c.Grants)} {
-		if err != nil {
-			return "", err
-		}
+	if err := cmp.Or(checkSecret("auth.jwt.secret", opts.Secret), CheckIdentity(c.Identity), checkGrants(c.Grants)); err != nil {
+		return "", err
 	}
 	payload, err := c.encode(opts)
 	if err != nil {
