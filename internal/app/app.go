@@ -23,8 +23,10 @@ import (
 	"github.com/jetbridge/jetbridge/internal/presence"
 	"github.com/jetbridge/jetbridge/internal/relay"
 	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/sse"
 	"github.com/jetbridge/jetbridge/internal/state"
 	"github.com/jetbridge/jetbridge/internal/support"
+	"github.com/jetbridge/jetbridge/ws"
 )
 
 // Options are what a process needs beside its settings.
@@ -67,7 +69,8 @@ type app struct {
 	hub        *session.Hub
 	router     *httpapi.Router
 	support    *support.Service
-	transports transports
+	sockets    *ws.Handler
+	serverSent *sse.Handler
 	// relay is nil without postgres.url.
 	relay *relay.Relay
 

@@ -12,7 +12,8 @@ import (
 func (a *app) mountRoutes() error {
 	a.router = httpapi.New(a.hub, httpapi.Options{
 		BasePath:      a.cfg.BasePath,
-		Readers:       httpapi.Readers{Authenticate: a.gate.Authenticate, CORS: a.gate.CORS},
+		Authenticate:  a.gate.Authenticate,
+		CORS:          a.gate.CORS,
 		CheckIdentity: auth.CheckIdentity,
 		Keys:          apiKeys(a.cfg),
 		Dev:           a.opts.Dev,

@@ -150,7 +150,10 @@ func (a *app) drain(endRequests func(context.Context) error) {
 	sockets, cancel := context.WithTimeout(requests, socketsGone)
 	defer cancel()
 
-	if err := a.transports.shutdown(sockets); err != nil {
+	var transports errgroup.Group
+	transports.Go(func() error { return a.sockets.Shutdown(sockets) })
+	transports.Go(func() error { return a.serverSent.Shutdown(sockets) })
+	if err := transports.Wait(); err != nil {
 		a.logger.Warn("cut the sockets that did not close in time")
 	}
 	if err := endRequests(requests); err != nil {

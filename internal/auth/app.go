@@ -1,8 +1,6 @@
 package auth
 
-import (
-	"github.com/jetbridge/jetbridge/internal/access"
-)
+import "github.com/jetbridge/jetbridge/internal/access"
 
 // App returns the callback as the access rule uses it, or nil if there is none.
 func (g *Gate) App() access.App {

@@ -73,7 +73,7 @@ func Run(ctx context.Context, args []string, p Process) error {
 		return usageError(err)
 	}
 	if err := command.Run(p); err != nil {
-		return oneLine{err}
+		return oneLine(err)
 	}
 	return nil
 }
@@ -83,17 +83,13 @@ func usageError(err error) error {
 	if parse, ok := errors.AsType[*kong.ParseError](err); ok && parse.Context.Selected() != nil {
 		name += " " + parse.Context.Selected().Name
 	}
-	return oneLine{fmt.Errorf("%w; see %s --help", err, name)}
+	return oneLine(fmt.Errorf("%w; see %s --help", err, name))
 }
 
 // oneLine replaces the line breaks that a library or a file name put in an error.
-type oneLine struct{ error }
-
-func (e oneLine) Error() string {
-	return strings.NewReplacer("\n", " ", "\r", " ").Replace(e.error.Error())
+func oneLine(err error) error {
+	return errors.New(strings.NewReplacer("\n", " ", "\r", " ").Replace(err.Error()))
 }
-
-func (e oneLine) Unwrap() error { return e.error }
 
 func (p Process) logger(log config.Log) *slog.Logger {
 	opts := &slog.HandlerOptions{Level: log.Level}

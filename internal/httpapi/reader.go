@@ -12,16 +12,6 @@ import (
 // private is the Cache-Control of every answer that needed a credential.
 const private = "private, no-store"
 
-// Readers says who may call the routes for readers.
-type Readers struct {
-	// Authenticate says who is calling, exactly as for a socket. It also refuses a bad Origin.
-	Authenticate func(*http.Request) (access.Caller, error)
-	// CORS reports whether a page of the request's Origin may read the answer, and
-	// whether it may do so with its visitor's cookies. It is asked only if there is
-	// an Origin, and for preflights too, which carry no credential.
-	CORS func(*http.Request) (allowed, credentials bool)
-}
-
 // ReaderFunc is a [HandlerFunc] for an accepted caller.
 type ReaderFunc func(http.ResponseWriter, *http.Request, access.Caller) error
 
@@ -29,7 +19,7 @@ type ReaderFunc func(http.ResponseWriter, *http.Request, access.Caller) error
 func (rt *Router) Reader(pattern string, h ReaderFunc) {
 	rt.crossOrigin(pattern, func(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Cache-Control", private)
-		caller, err := rt.opts.Readers.Authenticate(r)
+		caller, err := rt.opts.Authenticate(r)
 		if err != nil {
 			return err
 		}
@@ -79,7 +69,7 @@ func (rt *Router) allowOrigin(w http.ResponseWriter, r *http.Request) bool {
 	if origin == "" {
 		return false
 	}
-	allowed, credentials := rt.opts.Readers.CORS(r)
+	allowed, credentials := rt.opts.CORS(r)
 	if !allowed {
 		return false
 	}

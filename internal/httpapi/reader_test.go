@@ -7,7 +7,7 @@ import (
 )
 
 func TestAPreflightAllowsWhateverHeadersThePageAdds(t *testing.T) {
-	rt := New(newHub(), Options{Readers: Readers{CORS: func(r *http.Request) (bool, bool) { return r.Header.Get("Origin") == "https://app", true }}})
+	rt := New(newHub(), Options{CORS: func(r *http.Request) (bool, bool) { return r.Header.Get("Origin") == "https://app", true }})
 	rt.Reader("GET /x", nil)
 	const asked = "authorization,b3,baggage,sentry-trace,traceparent,tracestate,x-datadog-trace-id"
 	for origin, want := range map[string]string{"https://app": asked, "https://foreign": ""} {

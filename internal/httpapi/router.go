@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/session"
@@ -25,8 +26,12 @@ import (
 type Options struct {
 	// BasePath, unless empty, is the path that every route lives under.
 	BasePath string
-	// Readers says who may call the routes for readers.
-	Readers Readers
+	// Authenticate says who is calling a route for readers, exactly as for a socket. It also refuses a bad Origin.
+	Authenticate func(*http.Request) (access.Caller, error)
+	// CORS reports whether a page of the request's Origin may read the answer, and
+	// whether it may do so with its visitor's cookies. It is asked only if there is
+	// an Origin, and for preflights too, which carry no credential.
+	CORS func(*http.Request) (allowed, credentials bool)
 	// CheckIdentity reports why a text cannot be an identity.
 	CheckIdentity func(string) error
 	// Keys open the keyed routes. With no key they are closed.

@@ -86,7 +86,7 @@ func TestAPathReachesItsHandlerUnchangedOrNotAtAll(t *testing.T) {
 }
 
 func TestReaderRoutesAnswerCORSAndKeepPrivateThingsUncached(t *testing.T) {
-	rt := New(newHub(), Options{Readers: Readers{
+	rt := New(newHub(), Options{
 		Authenticate: func(r *http.Request) (access.Caller, error) {
 			if r.Header.Get("Authorization") == "old" {
 				return access.Caller{}, bridge.ErrExpired
@@ -96,7 +96,7 @@ func TestReaderRoutesAnswerCORSAndKeepPrivateThingsUncached(t *testing.T) {
 		CORS: func(r *http.Request) (bool, bool) {
 			return r.Header.Get("Origin") != "https://foreign", r.Header.Get("Origin") == "https://app"
 		},
-	}})
+	})
 	rt.Reader("GET /x", func(w http.ResponseWriter, _ *http.Request, c access.Caller) error { return writeJSON(w, c.Identity) })
 
 	for _, c := range []struct {

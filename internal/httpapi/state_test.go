@@ -45,9 +45,9 @@ func TestAReadThatWaitsDoesNotOutliveARevocation(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				guard, view := access.NewGuard(access.Options{Catalog: topics, App: allowingApp{}}), new(oneEventView)
-				rt := New(session.NewHub(session.Options{Catalog: topics, Guard: guard}), Options{Readers: Readers{
+				rt := New(session.NewHub(session.Options{Catalog: topics, Guard: guard}), Options{
 					Authenticate: func(*http.Request) (access.Caller, error) { return access.Caller{Identity: c.identity}, nil },
-				}})
+				})
 				rt.MountState(State{
 					Keeps: func(string) error { return nil },
 					Read: func(context.Context, port.Filter) (StateView, error) {

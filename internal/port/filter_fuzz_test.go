@@ -102,7 +102,7 @@ func FuzzTreeEqualsAScan(f *testing.F) {
 			subjects.Remove(member)
 			patterns.Remove(member)
 		}
-		if !subjects.Empty() || !patterns.Empty() {
+		if !subjects.root.unused() || !patterns.root.unused() {
 			t.Fatal("removing every member left nodes behind")
 		}
 	})

@@ -119,7 +119,7 @@ func TestATreeFindsWhatMatches(t *testing.T) {
 		for s := range subjects.Subjects(">") {
 			subjects.Remove(s)
 		}
-		if !subjects.Empty() {
+		if !subjects.root.unused() {
 			t.Fatal("removing every member left nodes behind")
 		}
 	})

@@ -42,9 +42,6 @@ func (t *Tree) Add(member string) {
 // Remove removes a member, if the tree has it.
 func (t *Tree) Remove(member string) { t.root.remove(TreeTokens(member)) }
 
-// Empty reports whether the tree has no members.
-func (t *Tree) Empty() bool { return t.root.unused() }
-
 // Patterns ranges over the patterns in the tree that match a subject.
 func (t *Tree) Patterns(subject string) iter.Seq[string] {
 	return func(yield func(string) bool) { t.root.patterns(subject, yield) }
