@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
@@ -27,7 +28,11 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, _ access.Cal
 		// Stream is empty for the default stream.
 		Stream string `json:"stream,omitempty"`
 	}
-	topics := r.URL.Query()["topic"]
+	query, err := port.ParseQuery(r.URL.RawQuery)
+	if err != nil && strings.Contains(r.URL.RawQuery, "topic") {
+		return err
+	}
+	topics := query["topic"]
 	if len(topics) > 1 {
 		return port.Refuse(port.Invalid, "topic is given more than once, but each stream has a head of its own")
 	}

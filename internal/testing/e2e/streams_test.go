@@ -116,6 +116,10 @@ func TestRoutesGoByTheTopicsStream(t *testing.T) {
 	if headAt(t, b, "") != headAt(t, b, "topic=chat") {
 		t.Error("/head with no topic is not that of the default stream")
 	}
+	if headAt(t, b, "topic=audit:a;b") != headAt(t, b, "topic=audit") {
+		t.Error("/head ignores a topic whose subject has a semicolon")
+	}
+	b.Get("/head?topic=audit:100%").WantProblem(t, http.StatusUnprocessableEntity, "malformed")
 	b.Get("/head?topic=nope").WantProblem(t, http.StatusNotFound, "there is no topic")
 	b.Get("/head?topic=chat&topic=audit").WantProblem(t, http.StatusUnprocessableEntity)
 	b.Keyed("POST", "/publish/nope", two).WantProblem(t, http.StatusNotFound)
