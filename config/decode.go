@@ -12,7 +12,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/schema"
 )
 
-// field is a setting or a section. Its struct tag holds its key and then any options:
+// setting is a field of the Config, which may be a whole section.
+// Its struct tag holds its name and then any options:
 //
 //	path      a file name, which is made absolute
 //	size      a number of bytes, which may have a unit
@@ -23,19 +24,21 @@ import (
 //
 // A struct is a section, and a slice of structs is a list of sections. A pointer stays
 // nil unless its key is given.
-type field struct {
-	name    string
-	options []string
-	index   int
+type setting struct {
+	// key is the whole path, such as "stream.max_age" or "topics[0].name". name is its last part.
+	key, name string
+	options   []string
+	value     reflect.Value
 }
 
-func (f field) has(option string) bool { return slices.Contains(f.options, option) }
+func (s setting) has(option string) bool { return slices.Contains(s.options, option) }
 
-func fieldsOf(section reflect.Type) []field {
-	var fields []field
-	for i := range section.NumField() {
-		if tag := strings.Split(section.Field(i).Tag.Get("setting"), ","); tag[0] != "" {
-			fields = append(fields, field{name: tag[0], options: tag[1:], index: i})
+// fieldsOf returns the settings and sections directly within the section at key.
+func fieldsOf(section reflect.Value, key string) []setting {
+	var fields []setting
+	for field, value := range section.Fields() {
+		if tag := strings.Split(field.Tag.Get("setting"), ","); tag[0] != "" {
+			fields = append(fields, setting{join(key, tag[0]), tag[0], tag[1:], value})
 		}
 	}
 	return fields
@@ -57,13 +60,13 @@ func (d decoder) root(n *node) error {
 }
 
 func (d decoder) section(v reflect.Value, key string, n *node) error {
-	fields := fieldsOf(v.Type())
+	fields := fieldsOf(v, key)
 	for _, m := range n.members {
-		i := slices.IndexFunc(fields, func(f field) bool { return f.name == m.key })
+		i := slices.IndexFunc(fields, func(f setting) bool { return f.name == m.key })
 		if i < 0 {
 			return unknownKey(key, m, fields)
 		}
-		if err := d.set(v.Field(fields[i].index), fields[i], join(key, m.key), m.at, m.value); err != nil {
+		if err := d.set(fields[i], m.at, m.value); err != nil {
 			return err
 		}
 	}
@@ -73,7 +76,7 @@ func (d decoder) section(v reflect.Value, key string, n *node) error {
 // A typo can turn a secret into a key, so an error repeats only a key made of plain words.
 var plainKey = regexp.MustCompile(`^[\pL_. -]{1,32}$`)
 
-func unknownKey(section string, m member, fields []field) error {
+func unknownKey(section string, m member, fields []setting) error {
 	var names []string
 	for _, f := range fields {
 		names = append(names, f.name)
@@ -85,16 +88,17 @@ func unknownKey(section string, m member, fields []field) error {
 	return m.at.errorf("unknown key %s; check its spelling and indentation; the keys here are %s", join(section, m.key), known)
 }
 
-// set decodes n into the setting v, and records where its key was written. An empty
+// set decodes n into a setting, and records where its key was written. An empty
 // value keeps the default.
-func (d decoder) set(v reflect.Value, f field, key string, at place, n *node) error {
+func (d decoder) set(s setting, at place, n *node) error {
+	v, key := s.value, s.key
 	if n.kind == null {
 		return nil
 	}
 	d.given[key] = at
 	switch target := v.Addr().Interface().(type) {
 	case *[]string:
-		return d.stringList(target, f, key, n)
+		return d.stringList(target, s, n)
 	case *map[string][]byte:
 		return d.types(target, key, n)
 	case *[]byte:
@@ -103,12 +107,13 @@ func (d decoder) set(v reflect.Value, f field, key string, at place, n *node) er
 	switch v.Kind() {
 	case reflect.Pointer:
 		v.Set(newValue(v.Type().Elem()))
-		return d.set(v.Elem(), f, key, at, n)
+		s.value = v.Elem()
+		return d.set(s, at, n)
 	case reflect.Slice:
 		return d.sections(v, key, n)
 	case reflect.Struct:
 		if n.kind != mapping {
-			return d.errorf(key, "must hold keys with values, such as %s: ...", fieldsOf(v.Type())[0].name)
+			return d.errorf(key, "must hold keys with values, such as %s: ...", fieldsOf(v, key)[0].name)
 		}
 		return d.section(v, key, n)
 	}
@@ -118,10 +123,10 @@ func (d decoder) set(v reflect.Value, f field, key string, at place, n *node) er
 	if strings.HasPrefix(n.text, "${") && strings.HasSuffix(n.text, "}") {
 		return d.errorf(key, "names a variable, but none is expanded; write the value, or set it in the environment")
 	}
-	if err := setScalar(v, f, n.text); err != nil {
+	if err := setScalar(v, s, n.text); err != nil {
 		return d.errorf(key, "%w", err)
 	}
-	if f.has("path") {
+	if s.has("path") {
 		return d.resolve(v, key)
 	}
 	return nil
@@ -161,7 +166,7 @@ func newValue(t reflect.Type) reflect.Value {
 
 // sections reads a list of sections, such as the topics.
 func (d decoder) sections(v reflect.Value, key string, n *node) error {
-	shape := "must be a list in which each item starts with - " + fieldsOf(v.Type().Elem())[0].name + ": ..."
+	shape := "must be a list in which each item starts with - " + fieldsOf(reflect.Zero(v.Type().Elem()), key)[0].name + ": ..."
 	if n.kind != list {
 		return d.errorf(key, "%s", shape)
 	}
@@ -173,7 +178,7 @@ func (d decoder) sections(v reflect.Value, key string, n *node) error {
 			return item.at.errorf("%s %s", key, shape)
 		}
 		v.Index(i).Set(newValue(v.Type().Elem()).Elem())
-		if err := d.set(v.Index(i), field{}, fmt.Sprintf("%s[%d]", key, i), item.at, item); err != nil {
+		if err := d.set(setting{key: fmt.Sprintf("%s[%d]", key, i), value: v.Index(i)}, item.at, item); err != nil {
 			return err
 		}
 	}
@@ -181,26 +186,26 @@ func (d decoder) sections(v reflect.Value, key string, n *node) error {
 }
 
 // stringList reads a list, or one value with commas.
-func (d decoder) stringList(target *[]string, f field, key string, n *node) error {
+func (d decoder) stringList(target *[]string, s setting, n *node) error {
 	*target = nil
-	if n.kind == scalar && f.has("verbatim") {
+	if n.kind == scalar && s.has("verbatim") {
 		*target = []string{n.text} // A secret may hold a comma.
 	} else if n.kind == scalar {
 		*target = strings.Split(n.text, ",")
 	}
 	for _, item := range n.items {
 		if item.kind != scalar {
-			return item.at.errorf("%s must be a list of plain values, such as [a, b]", key)
+			return item.at.errorf("%s must be a list of plain values, such as [a, b]", s.key)
 		}
 		*target = append(*target, item.text)
 	}
-	if !f.has("verbatim") {
+	if !s.has("verbatim") {
 		for i, item := range *target {
 			(*target)[i] = strings.TrimSpace(item)
 		}
 	}
 	if n.kind == mapping || slices.Contains(*target, "") {
-		return d.errorf(key, "must be a list of plain values, such as [a, b], with none empty")
+		return d.errorf(s.key, "must be a list of plain values, such as [a, b], with none empty")
 	}
 	return nil
 }

@@ -14,13 +14,6 @@ const envPrefix = "JETBRIDGE_"
 // Docker make for a service whose name starts with jetbridge.
 var notSettings = regexp.MustCompile(`^JETBRIDGE_(CONFIG|TOKEN|URL)$|_(PORT|SERVICE)(_|$)`)
 
-// setting is a field of the Config that is not a section.
-type setting struct {
-	key   string
-	field field
-	value reflect.Value
-}
-
 func (s setting) variable() string {
 	return envPrefix + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
 }
@@ -29,13 +22,14 @@ func (s setting) isListOfSections() bool {
 	return s.value.Kind() == reflect.Slice && s.value.Type().Elem().Kind() == reflect.Struct
 }
 
+// settingsOf returns the settings within a section at any depth, without the sections themselves.
 func settingsOf(section reflect.Value, key string) []setting {
 	var all []setting
-	for _, f := range fieldsOf(section.Type()) {
-		if v := section.Field(f.index); v.Kind() == reflect.Struct {
-			all = append(all, settingsOf(v, join(key, f.name))...)
+	for _, s := range fieldsOf(section, key) {
+		if s.value.Kind() == reflect.Struct {
+			all = append(all, settingsOf(s.value, s.key)...)
 		} else {
-			all = append(all, setting{join(key, f.name), f, v})
+			all = append(all, s)
 		}
 	}
 	return all
@@ -64,7 +58,7 @@ func (l *loader) readEnvironment(environ []string) error {
 				return err
 			}
 		}
-		if err := (decoder{l, "."}).set(s.value, s.field, s.key, at, n); err != nil {
+		if err := (decoder{l, "."}).set(s, at, n); err != nil {
 			return err
 		}
 	}

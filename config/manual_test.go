@@ -31,7 +31,7 @@ func TestTheManualListsEverySetting(t *testing.T) {
 		}
 		stated := reflect.New(s.value.Type()).Elem()
 		if text != "" {
-			err = setScalar(stated, s.field, text)
+			err = setScalar(stated, s, text)
 		}
 		if err != nil || !reflect.DeepEqual(stated.Interface(), s.value.Interface()) {
 			t.Errorf("the manual says that %s defaults to %q, but it is %v (%v)", s.key, text, s.value, err)

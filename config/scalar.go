@@ -23,12 +23,12 @@ var (
 
 // setScalar parses text into a field. Its errors never repeat the text, which may be
 // a secret in the wrong place.
-func setScalar(v reflect.Value, f field, text string) error {
+func setScalar(v reflect.Value, s setting, text string) error {
 	// A secret is not trimmed, because the other side may use its trailing newline too.
-	if !f.has("verbatim") {
+	if !s.has("verbatim") {
 		text = strings.TrimSpace(text)
 	}
-	if f.has("word") {
+	if s.has("word") {
 		text = strings.ToLower(text)
 	}
 	switch target := v.Addr().Interface().(type) {
@@ -50,9 +50,9 @@ func setScalar(v reflect.Value, f field, text string) error {
 	case *time.Duration:
 		d, ok := parseDuration(text)
 		switch {
-		case f.has("always") && !strings.EqualFold(text, "always") && (!ok || d == 0):
+		case s.has("always") && !strings.EqualFold(text, "always") && (!ok || d == 0):
 			return errors.New("must be always, or an interval such as 2m")
-		case !f.has("always") && !ok:
+		case !s.has("always") && !ok:
 			return errors.New("must be a duration with its unit, such as 30s, 72h or 3d")
 		}
 		*target = d
@@ -64,7 +64,7 @@ func setScalar(v reflect.Value, f field, text string) error {
 		*target = uint64(n)
 	case *int, *int64:
 		parse, want := parseWhole, "a whole number in digits alone, such as 1000"
-		if f.has("size") {
+		if s.has("size") {
 			parse, want = parseSize, "a size such as 512KiB, 1.5GB or 1048576"
 		}
 		n, ok := parse(text)
