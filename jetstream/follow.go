@@ -63,8 +63,11 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 		if ctx.Err() != nil {
 			return nil
 		}
-		if _, fatal := errors.AsType[setupError](err); fatal && !f.everAttached() || l.nc.IsClosed() {
-			return l.finalError(err)
+		if l.nc.IsClosed() {
+			return errors.Join(errors.New("the NATS connection was closed"), l.nc.LastError())
+		}
+		if _, fatal := errors.AsType[setupError](err); fatal && !f.everAttached() {
+			return err
 		}
 		if attached && (f.at != from || time.Since(began) > pullExpiry) {
 			failedConsumers, lostAt, warnedAt = 0, time.Time{}, time.Time{}
@@ -96,13 +99,6 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 		}
 		_ = port.Sleep(ctx, retryDelay)
 	}
-}
-
-func (l *log) finalError(err error) error {
-	if !l.nc.IsClosed() {
-		return err
-	}
-	return errors.Join(errors.New("the NATS connection was closed"), l.nc.LastError())
 }
 
 // isPartitioned reports whether the error is one that a server gives while it is cut off from its cluster.

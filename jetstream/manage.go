@@ -72,6 +72,23 @@ func (l *log) ensure(ctx context.Context, spec port.Spec, highestID uint64, firs
 	return l.pinEpoch(ctx, info)
 }
 
+// recordNewTopics notes the stream's head for each topic that cfg does not capture yet.
+// The topic's state then knows that no earlier gap can have held its events.
+func (l *log) recordNewTopics(ctx context.Context, cfg *jetstream.StreamConfig, topics []string) error {
+	if topics = l.uncaptured(*cfg, topics); len(topics) == 0 {
+		return nil
+	}
+	info, err := l.stream.Info(ctx)
+	if err != nil {
+		return err
+	}
+	// Another bridge may have added a topic since cfg was read.
+	for _, topic := range l.uncaptured(info.Config, topics) {
+		natsio.RecordCapture(cfg, info, l.natsSubject(topic, ""))
+	}
+	return nil
+}
+
 // pinEpoch keeps an older cluster from changing the stream's epoch. It comes after any
 // other update, which may have given the stream its Raft group.
 func (l *log) pinEpoch(ctx context.Context, info *jetstream.StreamInfo) (*jetstream.StreamInfo, error) {
@@ -203,16 +220,21 @@ func (l *log) logStream(info *jetstream.StreamInfo, spec port.Spec) {
 	if cfg.Mirror != nil || len(cfg.Sources) > 0 || cfg.SubjectTransform != nil {
 		return
 	}
-	for _, topic := range spec.Topics {
-		if !l.captures(cfg, topic) {
-			logger.Warn("the stream captures no subject of this topic; check stream.subject_prefix, and the topic's stream and nats_subject", "topic", topic, "needs", l.natsSubject(topic, ">"))
-		}
+	for _, topic := range l.uncaptured(cfg, spec.Topics) {
+		logger.Warn("the stream captures no subject of this topic; check stream.subject_prefix, and the topic's stream and nats_subject", "topic", topic, "needs", l.natsSubject(topic, ">"))
 	}
 }
 
-// captures reports whether a stream stores any subject of a topic.
-func (l *log) captures(cfg jetstream.StreamConfig, topic string) bool {
-	return slices.ContainsFunc(cfg.Subjects, func(pattern string) bool { return reaches(pattern, l.natsSubject(topic, "")) })
+// uncaptured returns the topics of which a stream stores no subject.
+func (l *log) uncaptured(cfg jetstream.StreamConfig, topics []string) []string {
+	return slices.DeleteFunc(slices.Clone(topics), func(topic string) bool {
+		root, below := port.Filter{Subject: l.natsSubject(topic, "")}, port.Filter{Subject: l.natsSubject(topic, ">"), Pattern: true}
+		return slices.ContainsFunc(cfg.Subjects, func(pattern string) bool {
+			captured := port.Filter{Subject: pattern, Pattern: true}
+			_, overlaps := captured.Overlap(below)
+			return overlaps || captured.Covers(root)
+		})
+	})
 }
 
 // logVersion warns of what the server that holds the stream lacks or gets wrong.
@@ -236,15 +258,4 @@ func (l *log) logVersion(info *jetstream.StreamInfo) {
 		// configuration would pass for the old one.
 		logger.Warn("before 2.14.10, NATS can forget when a stream with one replica was created, at a restart; subscribers are then told truncated though nothing was lost")
 	}
-}
-
-// reaches reports whether a NATS pattern matches root or any subject below it.
-func reaches(pattern, root string) bool {
-	tokens := strings.Split(pattern, ".")
-	for i, want := range strings.Split(root, ".") {
-		if i == len(tokens) || tokens[i] != want && tokens[i] != "*" {
-			return i < len(tokens) && tokens[i] == ">"
-		}
-	}
-	return true
 }

@@ -56,7 +56,7 @@ func (l *log) possiblyNewTopics(ctx context.Context, spec port.Spec) ([]string, 
 	case err != nil:
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(spec.Topics), func(topic string) bool { return l.captures(info.Config, topic) }), nil
+	return l.uncaptured(info.Config, spec.Topics), nil
 }
 
 // checkNotHeld fails if a peer's subjects include the root that one of the topics has

@@ -111,6 +111,6 @@ func (l *log) confirmedNext(ctx context.Context, id, through uint64) (natsio.Mes
 
 func (l *log) message(stored natsio.Message) port.Message {
 	m := port.Message{ID: stored.Seq, NATSSubject: stored.Subject, Stored: stored.Stored, Header: stored.Header, BadHeader: stored.BadHeader, Body: stored.Body}
-	m.Subject = l.topicSubject(stored.Subject)
+	m.Subject = l.subjects.Load().FromNATS(stored.Subject)
 	return m
 }

@@ -23,8 +23,3 @@ func (l *log) mapSubjects(spec port.Spec) error {
 func (l *log) natsSubject(topic, subject string) string {
 	return l.subjects.Load().ToNATS(topic, subject)
 }
-
-// topicSubject returns the value of port.Message.Subject for a NATS subject.
-func (l *log) topicSubject(natsSubject string) string {
-	return l.subjects.Load().FromNATS(natsSubject)
-}
