@@ -125,7 +125,7 @@ func (t *topic) entriesOf(span port.Span) (entries []entry) {
 	valid := len(entries)
 	for _, r := range span.Rejected {
 		if r.Topic == t.topic {
-			entries = append(entries, entry{Op: opRejected, Subject: r.Subject, Key: keyOf(r.Change), ID: r.ID, Rules: t.rules[t.topic]})
+			entries = append(entries, entry{Op: opRejected, Subject: r.Subject, Key: keyOf(r.Change), ID: r.ID, Rules: t.opts.Rules[t.topic]})
 		}
 	}
 	if len(entries) > valid {

@@ -2,6 +2,8 @@ package state
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,7 +20,7 @@ const (
 
 // Selected lists the subjects that the state holds, of those that a filter selects. That
 // includes a subject with only a rejected change. Its cursor is as for Read.
-func (k *Keeper) Selected(ctx context.Context, f port.Filter) (names []string, _ error) {
+func (k *Keeper) Selected(ctx context.Context, f port.Filter) ([]string, error) {
 	if k.topics[f.Topic] == nil {
 		return nil, nil
 	}
@@ -34,10 +36,7 @@ func (k *Keeper) Selected(ctx context.Context, f port.Filter) (names []string, _
 		}
 		return response{subjects: found}
 	}})
-	for name := range a.subjects {
-		names = append(names, name)
-	}
-	return names, a.err
+	return slices.Collect(maps.Keys(a.subjects)), a.err
 }
 
 // AwaitJournals returns once every topic's journal has all events acknowledged before the call.

@@ -222,7 +222,7 @@ func (r *replica) crash() { r.conn.Close(); r.stop() }
 
 // accepts stands for a schema: the replica's rules list the texts that it rejects.
 func (r *replica) accepts(c change) bool {
-	return !slices.Contains(strings.Fields(r.rules[c.topic]), c.text)
+	return !slices.Contains(strings.Fields(r.opts.Rules[c.topic]), c.text)
 }
 
 func rejecting(texts string) func(*Options) {

@@ -56,7 +56,7 @@ type loadedTopic struct {
 }
 
 func newLoadedTopic() *loadedTopic {
-	t := &loadedTopic{topic: newTopic(&Keeper{Budget: NewBudget(2 << 30), logger: slog.Default()}, "orders")}
+	t := &loadedTopic{topic: newTopic(&Keeper{Budget: NewBudget(2 << 30), opts: Options{Logger: slog.Default()}}, "orders")}
 	t.loaded = true
 	return t
 }

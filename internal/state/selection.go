@@ -9,8 +9,8 @@ import (
 )
 
 func (k *Keeper) emptyFold(topic string) *fold {
-	f := newFold(k.rules[topic])
-	if k.wildcards[topic] {
+	f := newFold(k.opts.Rules[topic])
+	if k.opts.Wildcards[topic] {
 		f.names = &port.Tree{}
 	}
 	return f

@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"time"
 
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -11,10 +10,10 @@ import (
 // That is where the stream began to capture the topic, if it has a record of that, and
 // otherwise the zero Position. It retries until ctx ends.
 func (t *topic) startPosition(ctx context.Context) port.Position {
-	for t.managed && ctx.Err() == nil {
+	for t.opts.Managed && ctx.Err() == nil {
 		// Head succeeds only after this bridge has added its topics to the stream.
 		if head, err := t.source.Head(ctx); err == nil {
-			id, err := t.events.CapturedAfter(ctx, head.Epoch, t.subjects.ToNATS(t.topic, ""))
+			id, err := t.store.events.CapturedAfter(ctx, head.Epoch, t.opts.Subjects.ToNATS(t.topic, ""))
 			if err == nil && id == 0 {
 				break
 			} else if err == nil {
@@ -22,10 +21,7 @@ func (t *topic) startPosition(ctx context.Context) port.Position {
 			}
 			t.warn(err)
 		}
-		select {
-		case <-time.After(flushAfter):
-		case <-ctx.Done():
-		}
+		_ = port.Sleep(ctx, flushAfter)
 	}
 	return port.Position{}
 }

@@ -19,7 +19,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
 
@@ -64,32 +63,23 @@ type Keeper struct {
 	*Budget
 	source Source
 	store  *store
-	logger *slog.Logger
-	// events is the event stream.
-	events   *natsio.Stream
-	subjects *port.SubjectMap
-	managed  bool
+	opts   Options
 	// name identifies this process in the records that it writes.
-	name      string
-	topics    map[string]*topic
-	wildcards map[string]bool
-	rules     map[string]string
+	name   string
+	topics map[string]*topic
 }
 
 // New returns a keeper. It does no I/O.
 func New(js jetstream.JetStream, source Source, opts Options) *Keeper {
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	opts.Subjects = cmp.Or(opts.Subjects, port.NewSubjectMap("", nil))
 	k := &Keeper{
-		source:    source,
-		store:     newStore(js, opts.Stream, opts.Replicas),
-		events:    natsio.NewStream(js, opts.Stream, callTimeout),
-		rules:     opts.Rules,
-		managed:   opts.Managed,
-		logger:    cmp.Or(opts.Logger, slog.Default()),
-		name:      rand.Text()[:12],
-		wildcards: opts.Wildcards,
-		topics:    map[string]*topic{},
-		subjects:  cmp.Or(opts.Subjects, port.NewSubjectMap("", nil)),
-		Budget:    cmp.Or(opts.Budget, NewBudget(0)),
+		Budget: cmp.Or(opts.Budget, NewBudget(0)),
+		source: source,
+		store:  newStore(js, opts.Stream, opts.Replicas),
+		opts:   opts,
+		name:   rand.Text()[:12],
+		topics: map[string]*topic{},
 	}
 	for _, name := range opts.Topics {
 		k.topics[name] = newTopic(k, name)

@@ -77,7 +77,7 @@ func newTopic(k *Keeper, name string) *topic {
 	t := &topic{
 		Keeper:   k,
 		topic:    name,
-		logger:   k.logger.With("topic", name),
+		logger:   k.opts.Logger.With("topic", name),
 		requests: make(chan *request),
 		fold:     k.emptyFold(name),
 		stopTail: func() {},

@@ -219,7 +219,7 @@ func (t *topic) writeMark(ctx context.Context) error {
 		return nil
 	}
 	r := t.waiting[i]
-	entries, erases := []entry{{Op: r.mark, Rules: t.rules[t.topic]}}, r.mark == opSubjectStatus
+	entries, erases := []entry{{Op: r.mark, Rules: t.opts.Rules[t.topic]}}, r.mark == opSubjectStatus
 	if erases {
 		entries = t.fold.forgetEmpty(r.filter)
 	}
