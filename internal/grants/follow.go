@@ -83,7 +83,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 // info returns the stream's state, and creates the stream if there is none.
 func (f *follower) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	if f.epoch != "" {
-		switch info, err := f.streams[f.access.Name].Info(ctx); {
+		switch info, err := f.accessIO.Info(ctx); {
 		case err == nil:
 			return info, checkSubjects(info.Config, f.access)
 		case !errors.Is(err, jetstream.ErrStreamNotFound):

@@ -59,9 +59,9 @@ type Store struct {
 	log    *slog.Logger
 	access jetstream.StreamConfig
 	proofs jetstream.StreamConfig
-	// streams holds the two above, by name.
-	streams map[string]*natsio.Stream
-	events  *natsio.Stream
+	// accessIO and proofsIO reach the two streams above.
+	accessIO, proofsIO, events *natsio.Stream
+
 	changed string // the NATS subject on which bridges notify each other of a write
 	// maxOutage is how long open sockets last while the stream cannot be read.
 	maxOutage     time.Duration
@@ -103,6 +103,7 @@ func New(js jetstream.JetStream, opts Options) *Store {
 		nc: js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
 		access:        accessStream(opts.Stream, root, replicas),
 		proofs:        proofStream(opts.Stream, root, replicas),
+		events:        natsio.NewStream(js, opts.Stream, requestTimeout),
 		changed:       NotificationSubject(opts.Stream),
 		maxOutage:     time.Minute,
 		wake:          make(chan struct{}, 1),
@@ -111,7 +112,7 @@ func New(js jetstream.JetStream, opts Options) *Store {
 		next:          &poll{done: make(chan struct{})},
 		failure:       errNotLoaded,
 	}
-	s.streams, s.events = openStreams(js, s.access, s.proofs), natsio.NewStream(js, opts.Stream, requestTimeout)
+	s.accessIO, s.proofsIO = natsio.NewStream(js, s.access.Name, requestTimeout), natsio.NewStream(js, s.proofs.Name, requestTimeout)
 	return s
 }
 
@@ -249,6 +250,16 @@ func (s *Store) Lookup(identity string, f port.Filter) (granted []port.Filter, r
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.table.Lookup(identity, f)
+}
+
+// List returns an identity's grants and revocations, with all that any bridge stored before the call.
+func (s *Store) List(ctx context.Context, identity string) ([]access.Listed, error) {
+	if err := s.await(ctx); err != nil {
+		return nil, err
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.table.List(identity), nil
 }
 
 // Grant stores a grant of a filter that [access.Guard.Grantable] returned. When it returns

@@ -50,7 +50,7 @@ func (s *Store) Spend(ctx context.Context, identity, proof string) (bool, error)
 }
 
 func (s *Store) spend(ctx context.Context, identity, proof string) (first bool, _ error) {
-	info, err := s.streams[s.proofs.Name].RecentInfo(ctx)
+	info, err := s.proofsIO.RecentInfo(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -41,11 +41,11 @@ func subjectIn(stream jetstream.StreamConfig, token string) string {
 // ensure returns the stream's state, and creates the stream if there is none. It leaves
 // one that exists as it is, so that an operator can raise its limits.
 func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
-	share := natsio.Share{Events: s.events, Divisor: 8, MinBytes: 4 << 20}
+	stream, share := s.accessIO, natsio.Share{Events: s.events, Divisor: 8, MinBytes: 4 << 20}
 	if want.Name == s.proofs.Name {
-		share.Divisor, share.MinBytes = 32, 1<<20
+		stream, share.Divisor, share.MinBytes = s.proofsIO, 32, 1<<20
 	}
-	return s.streams[want.Name].EnsureShare(ctx, want, share, func(found *jetstream.StreamConfig) error { return checkSubjects(*found, want) })
+	return stream.EnsureShare(ctx, want, share, func(found *jetstream.StreamConfig) error { return checkSubjects(*found, want) })
 }
 
 func checkSubjects(found, want jetstream.StreamConfig) error {
@@ -53,14 +53,6 @@ func checkSubjects(found, want jetstream.StreamConfig) error {
 		return fmt.Errorf("it does not capture exactly %s, so it is not this bridge's; choose another stream.name", want.Subjects[0])
 	}
 	return nil
-}
-
-func openStreams(js jetstream.JetStream, configs ...jetstream.StreamConfig) map[string]*natsio.Stream {
-	streams := map[string]*natsio.Stream{}
-	for _, config := range configs {
-		streams[config.Name] = natsio.NewStream(js, config.Name, requestTimeout)
-	}
-	return streams
 }
 
 // capacityOf is how many records the stream can hold, at their average size so far.
@@ -96,8 +88,8 @@ func checkLimits(c jetstream.StreamConfig) error {
 
 // setReplicas gives the streams the replicas that the settings now ask for.
 func (s *Store) setReplicas(ctx context.Context) {
-	for _, want := range []jetstream.StreamConfig{s.access, s.proofs} {
-		_, err := s.streams[want.Name].Update(ctx, func(found *jetstream.StreamConfig) error {
+	for stream, want := range map[*natsio.Stream]jetstream.StreamConfig{s.accessIO: s.access, s.proofsIO: s.proofs} {
+		_, err := stream.Update(ctx, func(found *jetstream.StreamConfig) error {
 			if slices.Equal(found.Subjects, want.Subjects) {
 				found.Replicas = want.Replicas
 			}
@@ -113,16 +105,15 @@ func (s *Store) setReplicas(ctx context.Context) {
 // last, or else to the stream's end. Gaps are normal here, because a record replaces
 // the one before it.
 func (s *Store) read(ctx context.Context, from, last uint64) ([]message, error) {
-	stream := s.streams[s.access.Name]
 	var all []message
 	for {
-		batch, err := stream.Batch(ctx, natsio.Query{From: from, Count: batchSize, MaxBytes: batchBytes})
+		batch, err := s.accessIO.Batch(ctx, natsio.Query{From: from, Count: batchSize, MaxBytes: batchBytes})
 		if err != nil {
 			return nil, err
 		}
 		if len(batch) == 0 {
 			// A replica that is behind may have answered. Only the leader can say that this is the end.
-			next, found, err := stream.Next(ctx, from, "")
+			next, found, err := s.accessIO.Next(ctx, from, "")
 			if err != nil || !found {
 				return all, err
 			}
