@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -150,6 +149,5 @@ func storedNothing(err error) bool {
 		return true
 	}
 	// A stream that discards new messages may have room for some of them.
-	api, _ := errors.AsType[*jetstream.APIError](err)
-	return api != nil && strings.HasPrefix(api.Description, "maximum ")
+	return natsio.IsFull(err)
 }

@@ -55,17 +55,24 @@ type Publisher struct {
 	js     jetstream.JetStream
 	stream *natsio.Stream
 	opts   Options
-	// A batch in flight holds a place in batches, or in sharedBatches, which may be nil.
+	// A batch in flight holds a place in batches, or in sharedBatches, which may have none.
 	batches, sharedBatches chan struct{}
 	group                  group
 }
 
-// New returns a publisher. It does no I/O.
-func New(js jetstream.JetStream, opts Options) *Publisher {
-	return &Publisher{
-		js: js, stream: natsio.NewStream(js, opts.Stream, publishTimeout), opts: opts,
-		batches: make(chan struct{}, maxBatches), group: group{writers: make(chan struct{}, groupWriters)},
+// NewForStreams returns a publisher for each of several streams, by the stream's name. They
+// share the limit on batches in flight. Each keeps one batch of that limit for itself,
+// so a stream that does not answer cannot hold up the others. It does no I/O.
+func NewForStreams(js jetstream.JetStream, streams []Options) map[string]*Publisher {
+	shared := make(chan struct{}, max(maxBatches-len(streams), 0))
+	publishers := map[string]*Publisher{}
+	for _, opts := range streams {
+		publishers[opts.Stream] = &Publisher{
+			js: js, stream: natsio.NewStream(js, opts.Stream, publishTimeout), opts: opts,
+			batches: make(chan struct{}, 1), sharedBatches: shared, group: group{writers: make(chan struct{}, groupWriters)},
+		}
 	}
+	return publishers
 }
 
 // Request is what a producer sent.

@@ -44,7 +44,8 @@ func start(t *testing.T, config jetstream.StreamConfig, tune ...func(*server.Opt
 	config.Name, config.Subjects, config.AllowDirect = "S", []string{"orders", "orders.>"}, true
 	f.stream, err = js.CreateStream(t.Context(), config)
 	must(t, err)
-	f.Publisher = New(js, Options{Stream: "S", Subjects: port.NewSubjectMap("", nil), MaxBatch: 1000, Check: func(string, string, map[string][]string, []byte) error { return nil }})
+	opts := Options{Stream: "S", Subjects: port.NewSubjectMap("", nil), MaxBatch: 1000, Check: func(string, string, map[string][]string, []byte) error { return nil }}
+	f.Publisher = NewForStreams(js, []Options{opts})["S"]
 	return f
 }
 
