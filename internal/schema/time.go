@@ -20,7 +20,7 @@ func ParseTime(s string) (string, error) {
 
 func toUTC(s string) (string, bool) {
 	const minutes, seconds = len("2006-01-02T15:04"), len("2006-01-02T15:04:05")
-	s = strings.Map(upperTZ, s)
+	s = strings.ToUpper(s)
 	if len(s) <= seconds || !matchesLayout(s[:seconds], "0000-00-00T00:00:00") || s[minutes:seconds] > ":60" {
 		return "", false
 	}
@@ -46,13 +46,6 @@ func toUTC(s string) (string, bool) {
 		return "9999-12-31T23:59:59Z", true
 	}
 	return t.Format(time.RFC3339)[:minutes] + s[minutes:len(s)-len(zone)] + "Z", true
-}
-
-func upperTZ(r rune) rune {
-	if r == 't' || r == 'z' {
-		return r - 'a' + 'A'
-	}
-	return r
 }
 
 // matchesLayout reports whether s matches the layout, in which 0 stands for any digit.
