@@ -55,3 +55,12 @@ func TestBadKeysAndClaimsNameTheSettingAndNoSecret(t *testing.T) {
 		}
 	}
 }
+
+// A placeholder can be long enough to pass for a secret, and anyone who guesses it could sign tokens.
+func TestAPreviousSecretThatNamesAVariableIsRefused(t *testing.T) {
+	const placeholder = "${THE_PREVIOUS_SECRET_FOR_SIGNING_TOKENS}"
+	for _, value := range []string{"'" + placeholder + "'", "[" + aSecret + ", '" + placeholder + "']"} {
+		_, err := loadText(t, "auth: {jwt: {secret: "+aSecret+", previous_secrets: "+value+"}}")
+		wantError(t, err, "line 1", "auth.jwt.previous_secrets names a variable")
+	}
+}

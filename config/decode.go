@@ -120,8 +120,8 @@ func (d decoder) set(s setting, at place, n *node) error {
 	if n.kind != scalar {
 		return d.errorf(key, "must be one value, not a list or keys; quote a value that starts with [ or {")
 	}
-	if strings.HasPrefix(n.text, "${") && strings.HasSuffix(n.text, "}") {
-		return d.errorf(key, "names a variable, but none is expanded; write the value, or set it in the environment")
+	if namesVariable(n.text) {
+		return d.errorf(key, notExpanded)
 	}
 	if err := setScalar(v, s, n.text); err != nil {
 		return d.errorf(key, "%w", err)
@@ -130,6 +130,12 @@ func (d decoder) set(s setting, at place, n *node) error {
 		return d.resolve(v, key)
 	}
 	return nil
+}
+
+const notExpanded = "names a variable, but none is expanded; write the value, or set it in the environment"
+
+func namesVariable(text string) bool {
+	return strings.HasPrefix(text, "${") && strings.HasSuffix(text, "}")
 }
 
 // resolve makes a path absolute.
@@ -203,6 +209,8 @@ func (d decoder) stringList(target *[]string, s setting, n *node) error {
 		for i, item := range *target {
 			(*target)[i] = strings.TrimSpace(item)
 		}
+	} else if slices.ContainsFunc(*target, namesVariable) {
+		return d.errorf(s.key, notExpanded)
 	}
 	if n.kind == mapping || slices.Contains(*target, "") {
 		return d.errorf(s.key, "must be a list of plain values, such as [a, b], with none empty")
