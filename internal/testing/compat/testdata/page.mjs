@@ -1,4 +1,5 @@
 // Follows `orders` with the given client, and prints what it holds whenever that has changed.
+import { Buffer } from "node:buffer";
 import { createHash, createHmac } from "node:crypto";
 import process from "node:process";
 import { pathToFileURL } from "node:url";
