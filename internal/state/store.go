@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/natsio"
@@ -55,7 +54,7 @@ func newStore(js jetstream.JetStream, eventStream string, replicas int) *store {
 // A replicated stream is checked at every call, because its leader may have been cut off.
 func (s *store) open(ctx context.Context) error {
 	if !s.js.Conn().IsConnected() {
-		return nats.ErrDisconnected
+		return natsio.ErrDisconnected
 	}
 	if time.Now().UnixNano() < s.reopenAt.Load() {
 		return nil

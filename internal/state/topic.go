@@ -9,8 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
+
+	"github.com/jetbridge/jetbridge/internal/natsio"
 )
 
 const (
@@ -128,7 +129,7 @@ func (t *topic) run(ctx context.Context) {
 	}
 	t.fold.finishScan()
 	t.respond()
-	if err := t.shutDown(work); err != nil && !errors.Is(err, nats.ErrDisconnected) {
+	if err := t.shutDown(work); err != nil && !errors.Is(err, natsio.ErrDisconnected) {
 		t.logger.Warn("the newest changes are not in the stored state yet; the next start reads them from the stream", "error", err)
 	}
 }
@@ -230,7 +231,7 @@ func (t *topic) retryLater(err error) {
 
 func (t *topic) warn(err error) {
 	// The bridge logs outages elsewhere. A first errBroken usually means that a compaction overtook the load.
-	if !errors.Is(err, nats.ErrDisconnected) && !errors.Is(err, errBroken) {
+	if !errors.Is(err, natsio.ErrDisconnected) && !errors.Is(err, errBroken) {
 		t.warnings.Do(func() { t.logger.Warn("cannot keep the state now; trying again", "error", err) })
 	}
 }
