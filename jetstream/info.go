@@ -47,10 +47,7 @@ func (l *log) followedInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
 	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, err
 	}
-	select {
-	case l.pollNow <- struct{}{}:
-	default:
-	}
+	port.Signal(l.pollNow)
 	return nil, errChanged
 }
 

@@ -67,10 +67,7 @@ func (e *Eraser) notified(m *nats.Msg) {
 	if json.Unmarshal(m.Data, &n) != nil || e.streams[n.Purged] == nil {
 		return
 	}
-	select {
-	case e.streams[n.Purged].purged <- struct{}{}:
-	default:
-	}
+	port.Signal(e.streams[n.Purged].purged)
 }
 
 // keepDropping drops after each notification, and after each reconnect, which may have lost one.

@@ -180,12 +180,7 @@ func (s *Store) finishPoll(started time.Time, err error) {
 	}
 }
 
-func (s *Store) pollSoon() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *Store) pollSoon() { port.Signal(s.wake) }
 
 // Sync returns nil once everything stored before the call is in force here, and
 // the Listener has been told of it. It needs Run.

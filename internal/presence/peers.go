@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 const (
@@ -68,10 +70,7 @@ func (ps *peers) tick() {
 		return ps.beats > p.goneAt+silentBeats
 	})
 	if due {
-		select {
-		case ps.anyGone <- struct{}{}:
-		default:
-		}
+		port.Signal(ps.anyGone)
 	}
 }
 

@@ -136,10 +136,7 @@ func (t *Table) Stats() Stats {
 
 func (l *list) change(p place) {
 	l.changed[p] = struct{}{}
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	port.Signal(l.wake)
 }
 
 // takeChanges removes the entries whose grace is over, and returns what has to be written.

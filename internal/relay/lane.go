@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/outbox"
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 const (
@@ -58,12 +59,7 @@ func newLane(t *term, s Stream) *lane {
 	return l
 }
 
-func (l *lane) wake() {
-	select {
-	case l.woken <- struct{}{}:
-	default:
-	}
-}
+func (l *lane) wake() { port.Signal(l.woken) }
 
 func (l *lane) run(ctx context.Context) {
 	problems := problemLog{logger: l.logger, message: "cannot relay the outbox now; trying again"}

@@ -40,12 +40,7 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-func (res *response) wake() {
-	select {
-	case res.woken <- struct{}{}:
-	default:
-	}
-}
+func (res *response) wake() { port.Signal(res.woken) }
 
 // stream writes until the session ends or a write fails.
 func (res *response) stream(ctx context.Context, req *request) {
