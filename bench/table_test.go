@@ -25,14 +25,14 @@ func checkTable(t *testing.T, rows []row, rs results, wantMissed int, want ...st
 func TestTableTakesMediansAndTheBetterPeer(t *testing.T) {
 	o := options{rows: []string{"burst", "kiosk", "idle", "storm", "quiet"}}
 	rs := results{}
-	rs.add(o.trial(ours, "burst"), perCPUSecond, 9e6, 2e6, 1e6)
+	rs.add(o.trial(ours, "burst"), perCPUSecond, 9e6, 4e6, 1e6)
 	rs.add(o.trial(ours, "kiosk"), perCPUSecond, 1e6, 1.4e6)
 	rs.add(o.trial(peer, "burst"), perCPUSecond, 500e3)
 	rs.add(o.trial(peerTuned, "burst"), perCPUSecond, 400e3)
-	rs.add(o.trial(ours, "idle"), socketMemory, 12)
+	rs.add(o.trial(ours, "idle"), socketMemory, 10)
 	rs.add(o.trial(peer, "idle"), socketMemory, 48)
 	rs.add(o.trial(peerTuned, "idle"), socketMemory, 40)
-	rs.add(o.trial(ours, "storm"), cpuSeconds, 0.3)
+	rs.add(o.trial(ours, "storm"), cpuSeconds, 0.2)
 	rs.add(o.trial(peer, "storm"), cpuSeconds, 1)
 	rs.add(o.trial(peerTuned, "storm"), cpuSeconds, 2)
 	rs.add(o.trial(ours, "quiet"), wallSeconds, 1.2345)
@@ -40,10 +40,10 @@ func TestTableTakesMediansAndTheBetterPeer(t *testing.T) {
 		t.Errorf("%d trials, want %d", got, len(rs))
 	}
 	checkTable(t, o.comparison(), rs, 1,
-		"| burst | 1000 | 2000 | deliveries per CPU-second | 2M | 500k (Centrifugo) | 4.00 | ≥ 4×: met | ≥ 10×: **missed** |",
-		"| kiosk | 1000 | 2000 | deliveries per CPU-second | 1.2M | 500k (Centrifugo) | 2.40 | ≥ 3×: **missed** | ≥ 6×: **missed** |",
-		"| idle | 9000 | 1 | KiB per socket | 12 | 40 (Centrifugo, tuned) | 0.30 | ≤ 14: met | ≤ 10: **missed** |",
-		"| storm | 5000 | 100 | server CPU seconds | 0.3 | 1 (Centrifugo) | 0.30 | ≤ 0.5×: met | ≤ 0.33×: met |",
+		"| burst | 1000 | 2000 | deliveries per CPU-second | 4M | 500k (Centrifugo) | 8.00 | ≥ 8×: met | ≥ 15×: **missed** |",
+		"| kiosk | 1000 | 2000 | deliveries per CPU-second | 1.2M | 500k (Centrifugo) | 2.40 | ≥ 6×: **missed** | ≥ 12×: **missed** |",
+		"| idle | 9000 | 1 | KiB per socket | 10 | 40 (Centrifugo, tuned) | 0.25 | ≤ 11: met | ≤ 5: **missed** |",
+		"| storm | 5000 | 100 | server CPU seconds | 0.2 | 1 (Centrifugo) | 0.20 | ≤ 0.5×: met | ≤ 0.25×: met |",
 		"| quiet | 1 | 1000000 | seconds | 1.23 |  |  |  |  |")
 }
 
