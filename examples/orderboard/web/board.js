@@ -140,6 +140,8 @@ function draw() {
 
 orders.subscribe(draw);
 online.subscribe(draw);
+// A store that has already failed says nothing of a logout.
+client.watchStatus(draw);
 
 // Back can restore this page as it was left, also after a logout.
 addEventListener("pagehide", () => {
