@@ -15,6 +15,8 @@ import (
 const (
 	firstBatchMessages = 128
 	secondBatchIDs     = 128 << 10
+	// slowReadIDs is how far from the end a filtered read counts as slow. NATS counts the matches up to the end.
+	slowReadIDs = 64 << 10
 )
 
 // ReadMatching implements [port.Log].
@@ -34,7 +36,8 @@ func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through ui
 	page := port.Page{Through: through}
 	for _, subject := range subjects {
 		var messages []natsio.Message
-		if messages, page.Through, err = l.readSubject(ctx, subject, after, page.Through, maxBytes); err != nil {
+		q := natsio.Query{From: after + 1, Filter: subject, MaxBytes: maxBytes, Slow: before.Last > after+slowReadIDs}
+		if messages, page.Through, err = l.readSubject(ctx, q, page.Through); err != nil {
 			return port.Page{}, err
 		}
 		// Each replica expires its own messages, perhaps sooner than the leader. So the
@@ -67,16 +70,16 @@ func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through ui
 	return page, err
 }
 
-// readSubject returns the messages of a NATS subject or pattern that follow an id, and
+// readSubject returns the messages of a query, whose Count it chooses, and
 // the id up to which it has them all, which is at most through.
 //
 // A replica holds a prefix of the log, so nothing is missing between the messages that it
 // gives. Only the leader can say that no more follow them.
-func (l *log) readSubject(ctx context.Context, subject string, after, through uint64, maxBytes int) ([]natsio.Message, uint64, error) {
+func (l *log) readSubject(ctx context.Context, q natsio.Query, through uint64) ([]natsio.Message, uint64, error) {
 	var messages []natsio.Message
-	at := after
-	for count := firstBatchMessages; ; {
-		batch, err := l.stream.Batch(ctx, natsio.Query{From: at + 1, Filter: subject, Count: count, MaxBytes: maxBytes})
+	at := q.From - 1
+	for q.Count = firstBatchMessages; ; q.From = at + 1 {
+		batch, err := l.stream.Batch(ctx, q)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -84,26 +87,26 @@ func (l *log) readSubject(ctx context.Context, subject string, after, through ui
 			if m.Seq > through {
 				return messages, through, nil
 			}
-			messages, at, maxBytes = append(messages, m), m.Seq, maxBytes-len(m.Subject)-len(m.Body)
+			messages, at, q.MaxBytes = append(messages, m), m.Seq, q.MaxBytes-len(m.Subject)-len(m.Body)
 		}
-		if at == through || maxBytes <= 0 {
+		if at == through || q.MaxBytes <= 0 {
 			return messages, at, nil
 		}
-		if len(batch) < count {
+		if len(batch) < q.Count {
 			break
 		}
-		count = int(min(secondBatchIDs*firstBatchMessages/(at-messages[0].Seq), pageMessages))
-		if len(messages) > firstBatchMessages || count < firstBatchMessages {
+		q.Count = int(min(secondBatchIDs*firstBatchMessages/(at-messages[0].Seq), pageMessages))
+		if len(messages) > firstBatchMessages || q.Count < firstBatchMessages {
 			return messages, at, nil
 		}
 	}
-	next, found, err := l.stream.Next(ctx, at+1, subject)
+	next, found, err := l.stream.Next(ctx, at+1, q.Filter)
 	switch {
 	case err != nil:
 		return nil, 0, err
 	case !found || next.Seq > through:
 		return messages, through, nil
-	case at > after:
+	case len(messages) > 0:
 		return messages, next.Seq - 1, nil
 	case subjectIsUncertain(next):
 		return nil, 0, errReplicaBehind

@@ -35,6 +35,8 @@ type Query struct {
 	Filter string
 	// The batch ends after Count messages, or with the message that reaches MaxBytes.
 	Count, MaxBytes int
+	// Slow says that the server may have to search many blocks, which other requests should not wait for.
+	Slow bool
 }
 
 // Batch reads by Direct Get, which any replica may answer. That replica may be behind
@@ -49,7 +51,11 @@ func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 	// During a rolling upgrade, the connected server may hold a replica and differ from the leader.
 	connected := Version(s.js.Conn().ConnectedServerVersion())
 	if !VersionOf(info.Config).DeadlocksOnBatch() && (!connected.DeadlocksOnBatch() || s.isRemote(info)) {
-		messages, missed, err := s.direct(ctx, getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes}, hasStalledReplica(info))
+		nc := s.js.Conn()
+		if q.Slow {
+			nc = s.side.beside(nc)
+		}
+		messages, missed, err := s.direct(ctx, nc, getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes}, hasStalledReplica(info))
 		if !missed {
 			return messages, err
 		}
@@ -132,18 +138,18 @@ func (s *Stream) readWindow(ctx context.Context, seqs []uint64, filter string) (
 // direct makes a Direct Get. A mirror answers under the stream's name too, but may lack
 // messages and have other subjects. With hasty, a request that gets no prompt reply is
 // sent again too. If every try missed the stream, direct returns no messages.
-func (s *Stream) direct(ctx context.Context, request getRequest, hasty bool) (messages []Message, missed bool, err error) {
+func (s *Stream) direct(ctx context.Context, nc *nats.Conn, request getRequest, hasty bool) (messages []Message, missed bool, err error) {
 	for range directTries {
-		if messages, missed, err = s.directOnce(ctx, request, hasty); !missed {
+		if messages, missed, err = s.directOnce(ctx, nc, request, hasty); !missed {
 			break
 		}
 	}
 	return messages, missed, err
 }
 
-func (s *Stream) directOnce(ctx context.Context, request getRequest, hasty bool) (messages []Message, missed bool, _ error) {
+func (s *Stream) directOnce(ctx context.Context, nc *nats.Conn, request getRequest, hasty bool) (messages []Message, missed bool, _ error) {
 	// A synchronous subscription would take a stored Status header for the server's.
-	nc, count := s.js.Conn(), max(request.Batch, 1)
+	count := max(request.Batch, 1)
 	replies := make(chan *nats.Msg, count+1)
 	sub, err := nc.ChanSubscribe(nc.NewInbox(), replies)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -67,6 +68,31 @@ func TestBothReadsTakeAFilter(t *testing.T) {
 	}
 	if m, found, err := s.Next(t.Context(), 1, "s.none"); err != nil || found {
 		t.Errorf("got %+v, %v", m, err)
+	}
+}
+
+func TestASlowReadHasAConnectionOfItsOwnIfTheServerAllowsOne(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []int{1, 2} {
+		nc := natstest.Start(t, func(o *server.Options) { o.MaxConn = limit }).Connect(t)
+		js := must(jetstream.New(nc))
+		must(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}, AllowDirect: true}))
+		for range 50 {
+			must(js.Publish(t.Context(), "s", nil))
+		}
+		s, before := NewStream(js, "S", time.Minute), nc.Stats().InMsgs
+		for range 2 {
+			if batch := must(s.Batch(t.Context(), Query{From: 1, Filter: "s", Count: 50, Slow: true})); len(batch) != 50 {
+				t.Fatalf("with %d connections allowed, got %d messages", limit, len(batch))
+			}
+		}
+		if onMain := nc.Stats().InMsgs - before; (onMain >= 100) != (limit == 1) || limit == 2 && onMain >= 50 {
+			t.Errorf("with %d connections allowed, %d replies came over the first", limit, onMain)
+		}
+		s.side.conn.Close()
+		if batch := must(s.Batch(t.Context(), Query{From: 50, Count: 1, Slow: true})); len(batch) != 1 {
+			t.Errorf("after the side connection closed, got %d messages", len(batch))
+		}
 	}
 }
 

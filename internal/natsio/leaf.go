@@ -41,7 +41,7 @@ func (s *Stream) nextOverLeaf(ctx context.Context, request getRequest) (Message,
 			return Message{}, false, err
 		}
 		request.Seq = max(request.Seq, info.State.FirstSeq)
-		messages, _, err := s.direct(ctx, request, false)
+		messages, _, err := s.direct(ctx, s.js.Conn(), request, false)
 		if err != nil {
 			return Message{}, false, err
 		}

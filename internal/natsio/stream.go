@@ -51,6 +51,7 @@ type Stream struct {
 	recent  atomic.Pointer[datedInfo]
 	// window is held while a window of reads is out, which limits what the leader is asked at once.
 	window chan struct{}
+	side   sideConn
 }
 
 type datedInfo struct {
