@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -12,22 +13,22 @@ import (
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
 )
 
-// NATS syncs an atomic batch to disk once. So single messages that arrive while others
+// NATS syncs an atomic batch to disk once. So single messages that arrive while many others
 // are being stored wait for a moment, and are then stored together as one batch. If NATS
 // refuses that batch, it has stored none of them, and each is tried on its own.
 
 const (
-	// groupWriters is how many messages or groups are stored at a time before others wait.
-	groupWriters     = 2
+	// minGroupMessages cost about as much, one by one, as a batch does. A server with one
+	// replica stages each batch in files of its own.
+	minGroupMessages = 8
 	maxGroupMessages = 256
 	// maxGroupedBytes is the size of the largest message that joins a group.
 	maxGroupedBytes = 16 << 10
 	// batchHeaderBytes is ample for the headers that a batch adds to a message.
 	batchHeaderBytes = 128
-	// maxGroupWait is how long a message waits for a writer before it goes on its own.
+	// maxGroupWait is how long a message waits for its turn before it goes on its own.
 	maxGroupWait = 250 * time.Millisecond
 )
 
@@ -36,7 +37,8 @@ var errAlone = errors.New("not stored with a group")
 
 // group holds the messages that wait to be stored together.
 type group struct {
-	writers chan struct{} // a semaphore
+	requests atomic.Int32  // for single messages, whether they wait here or not
+	turn     chan struct{} // held by the request that is storing from the group
 
 	mu      sync.Mutex
 	waiting []*member
@@ -52,14 +54,10 @@ type member struct {
 
 // storeSingle is store for one message.
 func (p *Publisher) storeSingle(ctx context.Context, m *nats.Msg) (Receipt, error) {
-	select {
-	case p.group.writers <- struct{}{}:
-		defer func() { <-p.group.writers }()
-	default:
-		if p.mayJoinGroup(ctx, m) {
-			if receipt, err := p.joinGroup(ctx, m); !errors.Is(err, errAlone) {
-				return receipt, err
-			}
+	defer p.group.requests.Add(-1)
+	if p.group.requests.Add(1) > minGroupMessages && p.mayJoinGroup(ctx, m) {
+		if receipt, err := p.joinGroup(ctx, m); !errors.Is(err, errAlone) {
+			return receipt, err
 		}
 	}
 	return p.store(ctx, []*nats.Msg{m})
@@ -84,11 +82,15 @@ func (p *Publisher) joinGroup(ctx context.Context, m *nats.Msg) (Receipt, error)
 
 	select {
 	case <-me.done:
-	case g.writers <- struct{}{}:
-		p.storeGroup(ctx, g.take(me, maxGroupMessages))
-		<-g.writers
+	case g.turn <- struct{}{}:
+		defer func() { <-g.turn }()
+		if others, ok := g.leave(me); ok && others+1 < minGroupMessages {
+			return p.store(ctx, []*nats.Msg{m})
+		} else if ok {
+			p.storeGroup(ctx, me)
+		}
 	case <-time.After(maxGroupWait):
-		if len(g.take(me, 1)) > 0 {
+		if _, ok := g.leave(me); ok {
 			return Receipt{}, errAlone
 		}
 	}
@@ -96,41 +98,42 @@ func (p *Publisher) joinGroup(ctx context.Context, m *nats.Msg) (Receipt, error)
 	return me.receipt, me.err
 }
 
-// take removes up to n members, with me among them. It takes none if another request has taken me.
-func (g *group) take(me *member, n int) []*member {
+// leave removes a member, and says how many others wait. It reports false if another request has taken it.
+func (g *group) leave(me *member) (others int, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	i := slices.Index(g.waiting, me)
-	if i < 0 {
-		return nil
+	if i >= 0 {
+		g.waiting = slices.Delete(g.waiting, i, i+1)
 	}
-	g.waiting = slices.Delete(g.waiting, i, i+1)
-	others := min(n-1, len(g.waiting))
-	taken := append(slices.Clone(g.waiting[:others]), me)
-	g.waiting = slices.Delete(g.waiting, 0, others)
+	return len(g.waiting), i >= 0
+}
+
+// take removes up to n of the members that have waited longest.
+func (g *group) take(n int) []*member {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	taken := slices.Clone(g.waiting[:min(n, len(g.waiting))])
+	g.waiting = slices.Delete(g.waiting, 0, len(taken))
 	return taken
 }
 
-func (p *Publisher) storeGroup(ctx context.Context, members []*member) {
-	if len(members) == 0 {
-		return
-	}
-	msgs := make([]*nats.Msg, len(members))
-	for i, m := range members {
-		msgs[i] = m.msg
-	}
-	var all Receipt
-	var err error
-	if len(msgs) == 1 {
-		all, err = p.store(ctx, msgs)
-	} else if ack, batchErr := p.storeBatch(ctx, msgs); batchErr == nil {
-		all, err = receipt(ack.Sequence, len(msgs), false), p.checkStream(ack.Stream)
-	} else if err = batchErr; storedNothing(err) {
+// storeGroup opens a batch with one member's message. NATS is slow to answer that, so the
+// others are taken only afterwards, when there are more of them.
+func (p *Publisher) storeGroup(ctx context.Context, first *member) {
+	members := []*member{first}
+	all, err := p.storeBatch(ctx, first.msg, func() (rest []*nats.Msg) {
+		for _, m := range p.group.take(maxGroupMessages - 1) {
+			members, rest = append(members, m), append(rest, m.msg)
+		}
+		return rest
+	})
+	if len(members) == 1 || storedNothing(err) { // A batch with no other message was never committed.
 		err = errAlone
 	}
 	for i, m := range members {
 		if m.err = err; err == nil {
-			m.receipt = Receipt{all.IDs[i : i+1], all.Duplicate}
+			m.receipt = Receipt{IDs: all.IDs[i : i+1]}
 		}
 		close(m.done)
 	}
@@ -139,7 +142,7 @@ func (p *Publisher) storeGroup(ctx context.Context, members []*member) {
 // storedNothing reports whether a batch was refused as a whole. After any other error,
 // such as a timeout, its messages may have been stored.
 func storedNothing(err error) bool {
-	if _, refused := errors.AsType[*port.Refusal](err); refused || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) {
 		return true
 	}
 	switch natsio.ErrorCode(err) {

@@ -2,6 +2,7 @@ package publish
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -17,7 +18,7 @@ type outcome struct {
 	err error
 }
 
-// sendAsGroup sends each body with its key, so that all are waiting before a writer is free.
+// sendAsGroup sends each body with its key, so that all are waiting when the first has its turn.
 func (f *fixture) sendAsGroup(keys, bodies []string) []outcome {
 	f.opts.MaxMessageBytes = 1 << 20
 	outcomes := make([]outcome, len(bodies))
@@ -27,7 +28,8 @@ func (f *fixture) sendAsGroup(keys, bodies []string) []outcome {
 		must(f.t, err)
 		members[i] = &member{msg: msgs[0], done: make(chan struct{})}
 	}
-	f.storeGroup(f.t.Context(), members)
+	f.group.waiting = slices.Clone(members[1:])
+	f.storeGroup(f.t.Context(), members[0])
 	for i, m := range members {
 		if outcomes[i] = (outcome{m.receipt, m.err}); m.err == errAlone { //nolint:errorlint // It is never wrapped.
 			outcomes[i].Receipt, outcomes[i].err = f.send(keys[i], bodies[i])
@@ -72,7 +74,7 @@ func TestConcurrentPublishesShareABatchAndEachGetsItsOwnID(t *testing.T) {
 }
 
 func TestOneMessageOfAGroupFailsAlone(t *testing.T) {
-	f := start(t, jetstream.StreamConfig{AllowAtomicPublish: true, MaxMsgSize: 1000, MaxMsgs: 8, Discard: jetstream.DiscardNew})
+	f := start(t, jetstream.StreamConfig{AllowAtomicPublish: true, MaxMsgSize: 1000, MaxMsgs: 9, Discard: jetstream.DiscardNew})
 	f.stores("old", "0", false, 1)
 	large := strconv.Quote(fmt.Sprintf("%2000s", ""))
 	for _, c := range []struct {
@@ -83,7 +85,8 @@ func TestOneMessageOfAGroupFailsAlone(t *testing.T) {
 		{[]string{"twice", "twice"}, []string{"2", "2"}, "[3] [3]again "},
 		{[]string{"", "", ""}, []string{"3", large, "4"}, "[4] too_large [5] "},
 		{[]string{"", ""}, []string{"5", "6"}, "[6] [7] "},
-		{[]string{"", ""}, []string{"7", "8"}, "[8] unavailable "},
+		{[]string{""}, []string{"7"}, "[8] "},
+		{[]string{"", ""}, []string{"8", "9"}, "[9] unavailable "},
 	} {
 		got := ""
 		for _, o := range f.sendAsGroup(c.keys, c.bodies) {

@@ -69,7 +69,7 @@ func NewForStreams(js jetstream.JetStream, streams []Options) map[string]*Publis
 	for _, opts := range streams {
 		publishers[opts.Stream] = &Publisher{
 			js: js, stream: natsio.NewStream(js, opts.Stream, publishTimeout), opts: opts,
-			batches: make(chan struct{}, 1), sharedBatches: shared, group: group{writers: make(chan struct{}, groupWriters)},
+			batches: make(chan struct{}, 1), sharedBatches: shared, group: group{turn: make(chan struct{}, 1)},
 		}
 	}
 	return publishers

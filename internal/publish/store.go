@@ -40,7 +40,7 @@ func (p *Publisher) store(ctx context.Context, msgs []*nats.Msg) (Receipt, error
 		return receipt(ack.Sequence, 1, false), p.checkStream(ack.Stream)
 	}
 
-	ack, err := p.storeBatch(ctx, msgs)
+	all, err := p.storeBatch(ctx, msgs[0], func() []*nats.Msg { return msgs[1:] })
 	if natsio.ErrorCode(err) == jetstreamext.JSErrCodeBatchPublishDuplicateMsgID {
 		last, err := p.findDuplicate(ctx, msgs[len(msgs)-1])
 		if err != nil {
@@ -51,31 +51,53 @@ func (p *Publisher) store(ctx context.Context, msgs []*nats.Msg) (Receipt, error
 		}
 		return p.answerRetry(ctx, msgs, last)
 	}
-	if err != nil {
-		return Receipt{}, err
-	}
-	return receipt(ack.Sequence, len(msgs), false), p.checkStream(ack.Stream)
+	return all, err
 }
 
-func (p *Publisher) storeBatch(ctx context.Context, msgs []*nats.Msg) (*jetstreamext.BatchAck, error) {
+func (p *Publisher) storeBatch(ctx context.Context, first *nats.Msg, rest func() []*nats.Msg) (Receipt, error) {
 	select {
 	case p.batches <- struct{}{}:
 		defer func() { <-p.batches }()
 	case p.sharedBatches <- struct{}{}:
 		defer func() { <-p.sharedBatches }()
 	case <-ctx.Done():
-		return nil, busy("too many batches are waiting")
+		return Receipt{}, busy("too many batches are waiting")
 	}
 	info, err := p.stream.RecentInfo(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, jetstream.ErrNoStreamResponse
+		return Receipt{}, jetstream.ErrNoStreamResponse
 	} else if err != nil {
-		return nil, busy("the stream is out of reach")
+		return Receipt{}, busy("the stream is out of reach")
 	}
 	if version := natsio.VersionOf(info.Config); !version.HasAtomicBatches() {
-		return nil, port.Refuse(port.Invalid, "nats-server %s cannot store an array all or nothing; upgrade it to 2.12 or later, or send one message at a time", version)
+		return Receipt{}, port.Refuse(port.Invalid, "nats-server %s cannot store an array all or nothing; upgrade it to 2.12 or later, or send one message at a time", version)
 	}
-	return jetstreamext.PublishMsgBatch(ctx, p.js, msgs)
+	return p.sendBatch(ctx, first, rest)
+}
+
+// sendBatch asks for the rest of the messages once NATS has accepted the first. If there are none, it stores nothing.
+func (p *Publisher) sendBatch(ctx context.Context, first *nats.Msg, rest func() []*nats.Msg) (Receipt, error) {
+	batch, err := jetstreamext.NewBatchPublisher(p.js)
+	if err != nil {
+		return Receipt{}, err
+	}
+	if err := batch.AddMsg(first); err != nil {
+		return Receipt{}, err
+	}
+	msgs := rest()
+	if len(msgs) == 0 {
+		return Receipt{}, batch.Discard()
+	}
+	for _, m := range msgs[:len(msgs)-1] {
+		if err := batch.AddMsg(m); err != nil {
+			return Receipt{}, err
+		}
+	}
+	ack, err := batch.CommitMsg(ctx, msgs[len(msgs)-1])
+	if err != nil {
+		return Receipt{}, err
+	}
+	return receipt(ack.Sequence, 1+len(msgs), false), p.checkStream(ack.Stream)
 }
 
 // checkStream compares the stream that acknowledged a publish with ours. The header
