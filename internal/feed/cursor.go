@@ -220,8 +220,11 @@ func (f *Feed) filteringPays(c *Cursor) bool {
 	}
 	// A short way is as many events of 1 KiB as fit into the older pages, up to 16,384.
 	short := uint64(min(g.cache.olderLimit>>10, 16<<10))
-	reads := uint64(len(c.Filters) + len(f.lanes[nearLane].pages) + len(f.lanes[filteredLane].pages))
-	return c.alone || g.cache.ringStart()-c.ID > short+short*reads/64
+	behind, reads := g.cache.ringStart()-c.ID, len(c.Filters)+len(f.lanes[nearLane].pages)
+	if behind > nearIDs { // Readers who are far behind gain nothing from the pages of one who is near.
+		reads += len(f.lanes[filteredLane].pages)
+	}
+	return c.alone || behind > short+short*uint64(reads)/64
 }
 
 // readWaiting is Read for a caller who does not hold the lock and can wait for a
