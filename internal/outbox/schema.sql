@@ -84,12 +84,9 @@ if to_regprocedure('jetbridge.publish(text, text, jsonb)') is null then
   revoke all on function jetbridge.publish(text, text, jsonb), jetbridge.publish(text, text, jsonb, text[]) from public;
 end if;
 
-create or replace function jetbridge.wake() returns void language plpgsql as $body$
-begin
-  if current_setting('jetbridge.notify', true) is distinct from 'off' then
-    perform pg_notify('jetbridge', '');
-  end if;
-end $body$;
+create or replace function jetbridge.wake() returns boolean language sql as $body$
+  select case when current_setting('jetbridge.notify', true) = 'off' then false else pg_notify('jetbridge', '') is not null end
+$body$;
 
 -- A State Protocol change. value is JSON, or null for a delete.
 create or replace function jetbridge.change(type text, key text, value text, operation text) returns text

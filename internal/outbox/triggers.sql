@@ -121,6 +121,10 @@ loop
           operation text := 'insert';
           -- This setting is on once the transaction has truncated the whole table.
           truncated constant text := %17$L;
+          -- Postgres prepares an assignment once in a transaction, but an insert or a perform for each row.
+          subject text[];
+          message text;
+          woken boolean;
         begin
           if tg_op = 'TRUNCATE' then
             if tg_nargs = 0 then
@@ -159,14 +163,16 @@ loop
           end if;
 
           if removes then
-            insert into jetbridge.outbox (topic, kind, subject, message)
-            values (%1$L, 'delete', %5$s, jetbridge.change(%2$L, %8$s, null, 'delete'));
+            subject := %5$s;
+            message := jetbridge.change(%2$L, %8$s, null, 'delete');
+            insert into jetbridge.outbox (topic, kind, subject, message) values (%1$L, 'delete', subject, message);
           end if;
           if writes then
-            insert into jetbridge.outbox (topic, kind, subject, message)
-            values (%1$L, 'write', %4$s, jetbridge.change(%2$L, %7$s, %9$s, operation));
+            subject := %4$s;
+            message := jetbridge.change(%2$L, %7$s, %9$s, operation);
+            insert into jetbridge.outbox (topic, kind, subject, message) values (%1$L, 'write', subject, message);
           end if;
-          perform jetbridge.wake();
+          woken := jetbridge.wake();
           return null;
         end
       $body$, topic.name, tab.relname, tab.source, subject_of[1], subject_of[2], subject_of[3], key_of[1], key_of[2],
