@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-func TestTheHeapFloorGivesWayToTheDefaultPace(t *testing.T) {
+func TestTheHeapFloorGivesWayToTwiceTheLiveHeap(t *testing.T) {
 	if os.Getenv("GOGC") != "" {
 		t.Skip("GOGC turns the floor off")
 	}
@@ -26,8 +26,8 @@ func TestTheHeapFloorGivesWayToTheDefaultPace(t *testing.T) {
 		t.Fatalf("%s is %d, want %d to %d", metric, sample[0].Value.Uint64(), low, high)
 	}
 	await("/gc/heap/goal:bytes", heapFloor*3/4, heapFloor*9/8)
-	held := make([]byte, heapFloor)
-	await("/gc/gogc:percent", 100, 100)
+	held := make([]byte, 4*heapFloor)
+	await("/gc/heap/goal:bytes", 8*heapFloor, 9*heapFloor)
 	runtime.KeepAlive(held)
 	await("/gc/heap/goal:bytes", heapFloor*3/4, heapFloor*9/8)
 }

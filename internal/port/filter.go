@@ -30,7 +30,10 @@ func (f Filter) OneSubject() bool { return !f.WholeTopic() && !f.Pattern }
 
 // Matches reports whether the filter selects an event. An event may have no subject.
 func (f Filter) Matches(topic, subject string) bool {
-	return f.Covers(Filter{Topic: topic, Subject: subject})
+	if f.Pattern {
+		return f.Covers(Filter{Topic: topic, Subject: subject})
+	}
+	return f.Topic == topic && (f.Subject == subject || f.WholeTopic()) // A replay asks this of every event.
 }
 
 // MatchesSubject is Matches for an event that is known to be of the filter's topic.
