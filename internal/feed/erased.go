@@ -33,6 +33,7 @@ func (f *Feed) checkAfterStall() {
 // withoutRemoved takes out of a page the messages that were removed after the consumer had sent them.
 func (f *Feed) withoutRemoved(p port.Page) port.Page {
 	f.checkAfterStall()
+	p = f.readAgainIfDoubtful(p)
 	f.Lock()
 	defer f.Unlock()
 	holes := &f.generation.holes
@@ -41,4 +42,30 @@ func (f *Feed) withoutRemoved(p port.Page) port.Page {
 		p.Messages, p.First = slices.DeleteFunc(slices.Clone(p.Messages), removed), max(p.First, f.generation.first)
 	}
 	return p
+}
+
+// readAgainIfDoubtful takes a page from the log once more if no list says which of its
+// messages were removed. If the log does not answer, the bridge goes on without knowing.
+func (f *Feed) readAgainIfDoubtful(p port.Page) port.Page {
+	f.Lock()
+	g := f.generation
+	again, doubtful := port.Page{Through: g.position}, g.position < g.holes.doubtfulThrough
+	f.Unlock()
+	if !doubtful {
+		return p
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), stallCheckTimeout)
+	defer cancel()
+	for again.Through < p.Through {
+		next, err := f.opts.Log.Read(ctx, again.Through, p.Through)
+		if err != nil {
+			f.Lock()
+			g.holes.doubtfulThrough = 0
+			f.Unlock()
+			return p
+		}
+		next.Messages = append(again.Messages, next.Messages...)
+		again = next
+	}
+	return again
 }

@@ -42,6 +42,9 @@ type holeList struct {
 	failed time.Time
 	// droppedBelow is the stream's first id as of the last check that also dropped its front.
 	droppedBelow uint64
+	// doubtfulThrough is the stream's last id as of such a check, if the holes were too many to list.
+	// What the consumer has sent up to there may have been removed since.
+	doubtfulThrough uint64
 }
 
 // after returns the holes that end above an id.
@@ -215,6 +218,9 @@ func (f *Feed) checkHoles(ctx context.Context, all bool) error {
 	}
 	if all {
 		g.holes.droppedBelow = max(g.holes.droppedBelow, b.First)
+		if g.holes.tooMany {
+			g.holes.doubtfulThrough = b.Last
+		}
 	}
 	// The follower may have appended such a message since the last check.
 	if through := min(max(g.holes.droppedBelow, 1)-1, g.position); all || g.cache.ringStart() < through {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/port"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
@@ -216,8 +217,23 @@ func awaitStopped(t *testing.T, b *rig.Bridge) {
 
 func TestAStalledBridgeDropsWhatWasErasedBeforeItServes(t *testing.T) {
 	t.Parallel()
+	t.Run("with few holes", func(t *testing.T) { testEraseDuringAStall(t, 0) })
+	t.Run("with more holes than NATS can list", func(t *testing.T) { testEraseDuringAStall(t, port.MaxListedHoles+1) })
+}
+
+func testEraseDuringAStall(t *testing.T, earlierHoles int) {
+	t.Parallel()
 	server := rig.StartNATS(t)
 	stalled := rig.StartBridge(t, server.URL, eraseSettings)
+	stalled.Publish("news.ben", accessEvent)
+	if js := stalled.Producer().JS; earlierHoles > 0 {
+		for range earlierHoles {
+			orPanic(js.PublishAsync("news.old", []byte(accessEvent), jetstream.WithStallWait(rig.Patience)))
+		}
+		<-js.PublishAsyncComplete()
+		stalled.Publish("news.ben", accessEvent)
+		erase(t, stalled, `{"topic":"news","subject":"old"}`)
+	}
 	stalled.Publish("issues.anna", erasedValue)
 	stalled.Publish("issues.anna", erasedText)
 	wantEntities(t, stalled, "/state/issues", 1)
