@@ -117,18 +117,20 @@ test("close from inside a handler is final", async (t) => {
   assert.deepEqual([told, socket.closed, clock.countTimers()], [[], true, 0]);
 });
 
-test("a subscription that waits out the command limit leaves no timer once it is stopped, or the client closed", async (t) => {
-  const { client, welcome, follow, clock } = start(t);
-  const stop = client.subscribe({ topic: "orders" }, { onEvent() {} });
-  follow({});
-  const socket = await welcome();
-  const before = clock.countTimers();
-  for (const { identifier } of socket.commands) socket.say({ identifier, type: "reject_subscription", reason: "limits.max_commands_per_second (5) is reached" });
-  stop();
-  assert.equal(clock.countTimers(), before + 1);
-  client.close();
-  assert.equal(clock.countTimers(), 0);
-});
+for (const limit of ["max_commands_per_second", "max_presence_bytes"]) {
+  test(`a subscription that waits out ${limit} leaves no timer once it is stopped, or the client closed`, async (t) => {
+    const { client, welcome, follow, clock } = start(t);
+    const stop = client.subscribe({ topic: "orders" }, { onEvent() {} });
+    follow({});
+    const socket = await welcome();
+    const before = clock.countTimers();
+    for (const { identifier } of socket.commands) socket.say({ identifier, type: "reject_subscription", reason: `limits.${limit} (5) is reached` });
+    stop();
+    assert.equal(clock.countTimers(), before + 1);
+    client.close();
+    assert.equal(clock.countTimers(), 0);
+  });
+}
 
 test("a state that takes longer than the deadline to arrive is loaded in the end", async (t) => {
   t.mock.method(globalThis, "fetch", () => new Promise((resolve) => setTimeout(resolve, 150_000, answer(200, EMPTY))));

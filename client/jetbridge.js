@@ -390,7 +390,7 @@ const createLink = (context, stream) => {
     if (sub.epochAssumed) sub.epoch = undefined;
 
     // Only the start of a reason is the bridge's own: the rest may quote a topic or a subject.
-    if (reason.startsWith("limits.max_commands_per_second ")) {
+    if (/^limits\.max_(commands_per_second|presence_bytes) /.test(reason)) {
       later(() => request(sub), 1000 + backoff(2));
     } else if (elsewhere) {
       // Replicas that disagree must not pass a subscription back and forth at full speed.

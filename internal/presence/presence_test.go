@@ -31,8 +31,10 @@ func TestAnEntryOutlastsItsLastSubscriptionByTheGrace(t *testing.T) {
 		join("ann", "b", true)
 		join("ann", "c", false) // the identity's limit
 		join("bob", "a", true)
-		join("eve", "a", false) // the limit on bytes
-		join("bob", "a", true)  // a second tab takes no room
+		if why := table.Join(room("a"), access.Caller{Identity: "eve"}); why == nil || why.Code != port.Full {
+			t.Fatalf("at the limit on bytes, which passes, got %v", why)
+		}
+		join("bob", "a", true) // a second tab takes no room
 		after(0, 3)
 
 		table.Leave(room("a"), "bob")

@@ -102,7 +102,7 @@ func (t *Table) Join(f port.Filter, c access.Caller) *port.Refusal {
 	case t.byIdentity[p.identity] >= t.limits.MaxPerIdentity:
 		return port.Refuse(port.TooLarge, "this identity is present on limits.max_subscriptions (%d) subjects already", t.limits.MaxPerIdentity)
 	case t.stats.Bytes+p.size(info) > t.limits.MaxBytes:
-		return port.Refuse(port.TooLarge, "limits.max_presence_bytes (%d) is reached", t.limits.MaxBytes)
+		return port.Refuse(port.Full, "limits.max_presence_bytes (%d) is reached", t.limits.MaxBytes)
 	default:
 		e = &entry{info: info}
 		l.entries[p] = e
