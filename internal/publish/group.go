@@ -39,6 +39,9 @@ var errAlone = errors.New("not stored with a group")
 type group struct {
 	requests atomic.Int32  // for single messages, whether they wait here or not
 	turn     chan struct{} // held by the request that is storing from the group
+	// proven holds the topics to which a message has been stored. NATS drops a message that the
+	// bridge has no permission for without an answer, so a group that ended with one would time out.
+	proven sync.Map
 
 	mu      sync.Mutex
 	waiting []*member
@@ -53,14 +56,19 @@ type member struct {
 }
 
 // storeSingle is store for one message.
-func (p *Publisher) storeSingle(ctx context.Context, m *nats.Msg) (Receipt, error) {
+func (p *Publisher) storeSingle(ctx context.Context, topic string, m *nats.Msg) (Receipt, error) {
 	defer p.group.requests.Add(-1)
-	if p.group.requests.Add(1) > minGroupMessages && p.mayJoinGroup(ctx, m) {
+	_, proven := p.group.proven.Load(topic)
+	if p.group.requests.Add(1) > minGroupMessages && proven && p.mayJoinGroup(ctx, m) {
 		if receipt, err := p.joinGroup(ctx, m); !errors.Is(err, errAlone) {
 			return receipt, err
 		}
 	}
-	return p.store(ctx, []*nats.Msg{m})
+	receipt, err := p.store(ctx, []*nats.Msg{m})
+	if err == nil && !proven {
+		p.group.proven.Store(topic, nil)
+	}
+	return receipt, err
 }
 
 func (p *Publisher) mayJoinGroup(ctx context.Context, m *nats.Msg) bool {
@@ -84,13 +92,14 @@ func (p *Publisher) joinGroup(ctx context.Context, m *nats.Msg) (Receipt, error)
 	case <-me.done:
 	case g.turn <- struct{}{}:
 		defer func() { <-g.turn }()
-		if others, ok := g.leave(me); ok && others+1 < minGroupMessages {
+		switch partner, left := g.leave(me, true); {
+		case partner != nil:
+			p.storeGroup(ctx, me, partner)
+		case left:
 			return p.store(ctx, []*nats.Msg{m})
-		} else if ok {
-			p.storeGroup(ctx, me)
 		}
 	case <-time.After(maxGroupWait):
-		if _, ok := g.leave(me); ok {
+		if _, left := g.leave(me, false); left {
 			return Receipt{}, errAlone
 		}
 	}
@@ -98,15 +107,20 @@ func (p *Publisher) joinGroup(ctx context.Context, m *nats.Msg) (Receipt, error)
 	return me.receipt, me.err
 }
 
-// leave removes a member, and says how many others wait. It reports false if another request has taken it.
-func (g *group) leave(me *member) (others int, ok bool) {
+// leave removes a member, unless another request has taken it. With pair, and if enough
+// others wait to make a group, it also removes one of them.
+func (g *group) leave(me *member, pair bool) (partner *member, left bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	i := slices.Index(g.waiting, me)
-	if i >= 0 {
-		g.waiting = slices.Delete(g.waiting, i, i+1)
+	if i < 0 {
+		return nil, false
 	}
-	return len(g.waiting), i >= 0
+	if g.waiting = slices.Delete(g.waiting, i, i+1); pair && len(g.waiting)+1 >= minGroupMessages {
+		partner = g.waiting[0]
+		g.waiting = slices.Delete(g.waiting, 0, 1)
+	}
+	return partner, true
 }
 
 // take removes up to n of the members that have waited longest.
@@ -118,17 +132,20 @@ func (g *group) take(n int) []*member {
 	return taken
 }
 
-// storeGroup opens a batch with one member's message. NATS is slow to answer that, so the
-// others are taken only afterwards, when there are more of them.
-func (p *Publisher) storeGroup(ctx context.Context, first *member) {
-	members := []*member{first}
+// storeGroup opens a batch with the first message. NATS is slow to answer that, so further
+// members are taken only afterwards, when there are more. The second is there to commit the batch if none is left.
+func (p *Publisher) storeGroup(ctx context.Context, first, second *member) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout) // The first's own time may be nearly up.
+	defer cancel()
+	members, opened := []*member{first, second}, false
 	all, err := p.storeBatch(ctx, first.msg, func() (rest []*nats.Msg) {
-		for _, m := range p.group.take(maxGroupMessages - 1) {
-			members, rest = append(members, m), append(rest, m.msg)
+		members, opened = append(members, p.group.take(maxGroupMessages-2)...), true
+		for _, m := range members[1:] {
+			rest = append(rest, m.msg)
 		}
 		return rest
 	})
-	if len(members) == 1 || storedNothing(err) { // A batch with no other message was never committed.
+	if !opened || storedNothing(err) {
 		err = errAlone
 	}
 	for i, m := range members {

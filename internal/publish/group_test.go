@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
@@ -28,8 +29,8 @@ func (f *fixture) sendAsGroup(keys, bodies []string) []outcome {
 		must(f.t, err)
 		members[i] = &member{msg: msgs[0], done: make(chan struct{})}
 	}
-	f.group.waiting = slices.Clone(members[1:])
-	f.storeGroup(f.t.Context(), members[0])
+	f.group.waiting = slices.Clone(members[2:])
+	f.storeGroup(f.t.Context(), members[0], members[1])
 	for i, m := range members {
 		if outcomes[i] = (outcome{m.receipt, m.err}); m.err == errAlone { //nolint:errorlint // It is never wrapped.
 			outcomes[i].Receipt, outcomes[i].err = f.send(keys[i], bodies[i])
@@ -73,8 +74,38 @@ func TestConcurrentPublishesShareABatchAndEachGetsItsOwnID(t *testing.T) {
 	}
 }
 
+// NATS drops a message that the bridge may not publish, so a batch that it was to commit would get no answer.
+func TestATopicJoinsNoGroupUntilAMessageHasBeenStoredToIt(t *testing.T) {
+	f := start(t, jetstream.StreamConfig{AllowAtomicPublish: true})
+	f.opts.MaxMessageBytes = 1 << 20
+	f.group.requests.Store(minGroupMessages)
+	f.group.turn <- struct{}{}
+	for _, wantWait := range []bool{false, true} {
+		sent := make(chan error)
+		go func() {
+			_, err := f.send("", "1")
+			sent <- err
+		}()
+		waited := false
+		for done := false; !done; {
+			select {
+			case err := <-sent:
+				must(t, err)
+				done = true
+			case <-time.After(time.Millisecond):
+				f.group.mu.Lock()
+				waited = waited || len(f.group.waiting) > 0
+				f.group.mu.Unlock()
+			}
+		}
+		if waited != wantWait {
+			t.Errorf("the message waited for a group: %v, want %v", waited, wantWait)
+		}
+	}
+}
+
 func TestOneMessageOfAGroupFailsAlone(t *testing.T) {
-	f := start(t, jetstream.StreamConfig{AllowAtomicPublish: true, MaxMsgSize: 1000, MaxMsgs: 9, Discard: jetstream.DiscardNew})
+	f := start(t, jetstream.StreamConfig{AllowAtomicPublish: true, MaxMsgSize: 1000, MaxMsgs: 8, Discard: jetstream.DiscardNew})
 	f.stores("old", "0", false, 1)
 	large := strconv.Quote(fmt.Sprintf("%2000s", ""))
 	for _, c := range []struct {
@@ -85,8 +116,7 @@ func TestOneMessageOfAGroupFailsAlone(t *testing.T) {
 		{[]string{"twice", "twice"}, []string{"2", "2"}, "[3] [3]again "},
 		{[]string{"", "", ""}, []string{"3", large, "4"}, "[4] too_large [5] "},
 		{[]string{"", ""}, []string{"5", "6"}, "[6] [7] "},
-		{[]string{""}, []string{"7"}, "[8] "},
-		{[]string{"", ""}, []string{"8", "9"}, "[9] unavailable "},
+		{[]string{"", ""}, []string{"7", "8"}, "[8] unavailable "},
 	} {
 		got := ""
 		for _, o := range f.sendAsGroup(c.keys, c.bodies) {

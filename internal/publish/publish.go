@@ -116,7 +116,7 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 		}
 		var receipt Receipt
 		if len(msgs) == 1 {
-			receipt, err = p.storeSingle(ctx, msgs[0])
+			receipt, err = p.storeSingle(ctx, r.Topic, msgs[0])
 		} else {
 			receipt, err = p.store(ctx, msgs)
 		}

@@ -75,7 +75,7 @@ func (p *Publisher) storeBatch(ctx context.Context, first *nats.Msg, rest func()
 	return p.sendBatch(ctx, first, rest)
 }
 
-// sendBatch asks for the rest of the messages once NATS has accepted the first. If there are none, it stores nothing.
+// sendBatch asks for the rest of the messages, at least one, once NATS has accepted the first.
 func (p *Publisher) sendBatch(ctx context.Context, first *nats.Msg, rest func() []*nats.Msg) (Receipt, error) {
 	batch, err := jetstreamext.NewBatchPublisher(p.js)
 	if err != nil {
@@ -85,9 +85,6 @@ func (p *Publisher) sendBatch(ctx context.Context, first *nats.Msg, rest func() 
 		return Receipt{}, err
 	}
 	msgs := rest()
-	if len(msgs) == 0 {
-		return Receipt{}, batch.Discard()
-	}
 	for _, m := range msgs[:len(msgs)-1] {
 		if err := batch.AddMsg(m); err != nil {
 			return Receipt{}, err
