@@ -15,7 +15,7 @@ import (
 const (
 	firstBatchMessages = 128
 	secondBatchIDs     = 128 << 10
-	// slowReadIDs is how far from the end a filtered read counts as slow. NATS counts the matches up to the end.
+	// slowReadIDs is the range above which a filtered read counts as slow.
 	slowReadIDs = 64 << 10
 )
 
@@ -36,7 +36,7 @@ func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through ui
 	page := port.Page{Through: through}
 	for _, subject := range subjects {
 		var messages []natsio.Message
-		q := natsio.Query{From: after + 1, Filter: subject, MaxBytes: maxBytes, Slow: before.Last > after+slowReadIDs}
+		q := natsio.Query{From: after + 1, Filter: subject, MaxBytes: maxBytes, Slow: through-after > slowReadIDs}
 		if messages, page.Through, err = l.readSubject(ctx, q, page.Through); err != nil {
 			return port.Page{}, err
 		}

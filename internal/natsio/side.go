@@ -25,15 +25,15 @@ type sideConn struct {
 func (s *sideConn) beside(main *nats.Conn) *nats.Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	server := main.ConnectedServerId()
-	if server == "" || time.Since(s.failedAt) < sideIdle {
+	server, url := main.ConnectedServerId(), main.ConnectedUrl()
+	if server == "" || url == "" || time.Since(s.failedAt) < sideIdle {
 		return main
 	}
 	if s.conn != nil && s.conn.ConnectedServerId() == server && s.idle.Reset(sideIdle) {
 		return s.conn
 	}
 	s.conn.Close()
-	conn, err := sideOptions(main).Connect()
+	conn, err := sideOptions(main.Opts, url).Connect()
 	if err != nil || conn.ConnectedServerId() != server { // A load balancer may choose another server.
 		conn.Close()
 		s.conn, s.failedAt = nil, time.Now()
@@ -43,11 +43,10 @@ func (s *sideConn) beside(main *nats.Conn) *nats.Conn {
 	return conn
 }
 
-// sideOptions keep main's credentials and dialer, and leave out the handlers that report on its state.
-func sideOptions(main *nats.Conn) nats.Options {
-	o := main.Opts
+// sideOptions keep the credentials and the dialer, and leave out the handlers that report on the main connection.
+func sideOptions(o nats.Options, url string) nats.Options {
 	o.Name += " (slow reads)"
-	o.Url, o.Servers = "", []string{main.ConnectedUrl()}
+	o.Url, o.Servers = "", []string{url}
 	o.AllowReconnect, o.RetryOnFailedConnect = false, false
 	o.ConnectedCB, o.DisconnectedErrCB, o.DiscoveredServersCB, o.LameDuckModeHandler = nil, nil, nil, nil
 	o.ClosedCB, o.DisconnectedCB = nil, nil //nolint:staticcheck // deprecated, but a program may have set it
