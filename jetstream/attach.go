@@ -69,6 +69,7 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 		f.logStream(info, f.spec)
 	}
 	f.highestID = max(f.highestID, a.Last)
+	f.head = a.Last
 	f.moveTo(port.Position{Epoch: a.Epoch, ID: a.From})
 	return p, nil
 }

@@ -36,6 +36,7 @@ type follower struct {
 	to   port.Follower
 
 	at        port.Position
+	head      uint64 // of the stream, when it was last asked
 	highestID uint64 // of any epoch
 	// checkpoint is the last message followed.
 	checkpoint natsio.Checkpoint
@@ -192,7 +193,7 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 				return errSilent
 			}
 		case head := <-heads:
-			f.highestID = max(f.highestID, head)
+			f.head, f.highestID = head, max(f.highestID, head)
 			if f.at.ID == polledPosition && polledPosition < polledHead && len(p.replies) == 0 {
 				// Either the rest was removed before the consumer got to it, or the
 				// consumer sits on a replica that is stuck.
@@ -225,7 +226,8 @@ func (f *follower) appendReplies(ctx context.Context, p *puller, reply *nats.Msg
 		m, err := p.handle(reply)
 		if m.ID > f.at.ID+uint64(len(batch))+1 {
 			flush()
-			if _, err := f.readThrough(ctx, m.ID-1); err != nil {
+			// More gaps may follow, as after an erasure. A page confirms many in the time of one.
+			if _, err := f.readThrough(ctx, max(m.ID-1, min(f.head, f.at.ID+pageMessages))); err != nil {
 				return batch, err
 			}
 		}

@@ -68,3 +68,20 @@ func TestAPagesGapsAreConfirmedInOneRoundTrip(t *testing.T) {
 		t.Fatalf("got %v through %d", got, page.Through)
 	}
 }
+
+func TestTheFollowerConfirmsManyGapsInOneRoundTrip(t *testing.T) {
+	t.Parallel()
+	const gaps = 40
+	server := natstest.Start(t)
+	stream, err := manager(t, server).CreateStream(t.Context(), natsjs.StreamConfig{Name: "JETBRIDGE", Subjects: []string{"t.*"}, AllowDirect: true, MaxMsgSize: 1024})
+	ok(t, err)
+	producer := rig.Connect(t, server.URL())
+	last := producer.Publish("t.kept", "x")
+	for range gaps {
+		producer.Publish("t.erased", "x")
+		last = producer.Publish("t.kept", "x")
+	}
+	ok(t, stream.Purge(t.Context(), natsjs.WithPurgeSubject("t.erased")))
+	r := follow(t, server.Connect(t, nats.SetCustomDialer(&gate{t: t, enough: gaps})), jetstream.Options{Adopt: true}, "t")
+	r.await("every message", func() bool { return r.at == last })
+}
