@@ -6,8 +6,9 @@ import (
 	"iter"
 )
 
-// compactionSlack keeps a small state from being compacted all the time.
-const compactionSlack = 4 << 20
+// compactionSlack keeps a small state from being compacted all the time. It allows 32
+// small records, each of which costs a bridge that starts a round trip to NATS.
+const compactionSlack = 32 * minLoadCost
 
 var errEventsLost = errors.New("the journal no longer holds every live entity; loading it again")
 
