@@ -29,7 +29,7 @@ export function drawCharts(points) {
     });
     const peak = Math.max(0, ...values.map(({ value }) => value));
     const path = values.map(({ x, value }, index) => {
-      const at = `${x.toFixed(1)},${(HEIGHT - (HEIGHT * value) / (peak || 1)).toFixed(1)}`;
+      const at = `${x.toFixed(1)},${(HEIGHT * (1 - value / (peak || 1))).toFixed(1)}`;
       // A line of no length draws a lone point as a dot.
       return x - values[index - 1]?.x <= MAX_JOIN_SECONDS ? `L${at}` : `M${at}h0`;
     });
