@@ -127,24 +127,25 @@ func (s *Session) admit(sub *Subscription) *port.Refusal {
 func (s *Session) add(subs []*Subscription, start feed.Start, allOrNone bool) error {
 	st := s.stream
 	g := &group{session: s, cursor: st.feed.Now(), live: true}
-	if s.ended != nil {
-		return nil
-	}
+	var err error
 	for _, sub := range subs {
+		if err != nil || s.ended != nil {
+			break
+		}
 		switch why := s.admit(sub); {
 		case why == nil:
 			g.subs = append(g.subs, sub)
 		case allOrNone:
-			for _, admitted := range g.subs {
-				s.leave(admitted)
-			}
-			return why
+			err = why
 		default:
-			s.refuse(sub, why)
+			s.refuse(sub, why) // This ends the session if it has no memory for the refusal.
 		}
 	}
-	if len(g.subs) == 0 {
-		return nil
+	if err != nil || s.ended != nil || len(g.subs) == 0 {
+		for _, admitted := range g.subs {
+			s.leave(admitted)
+		}
+		return err
 	}
 	s.groups = append(s.groups, g)
 	s.count += len(g.subs)
