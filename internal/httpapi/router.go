@@ -103,7 +103,7 @@ func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// redirects would then publish to another subject than the one it named.
 	if p := r.URL.EscapedPath(); p != path.Clean(p) && p != path.Clean(p)+"/" || p == "//" {
 		// With the parameter, the subject in the path is not used, whatever a proxy made of it.
-		if query, _ := port.ParseQuery(r.URL.RawQuery); !query.Has("subject") || strings.Contains(p, "..") {
+		if query, _ := port.ParseQuery(r.URL.RawQuery); !query.Has("subject") || strings.Contains(r.URL.Path, "..") {
 			writeProblem(w, http.StatusNotFound, port.Invalid, "the path has an empty or dot segment; write a slash inside a subject as %2F, or use ?subject=")
 			return
 		}

@@ -85,6 +85,22 @@ func TestAPathReachesItsHandlerUnchangedOrNotAtAll(t *testing.T) {
 	})
 }
 
+func TestASubjectParameterNeverLeadsToAnotherTopic(t *testing.T) {
+	rt := New(newHub(), Options{})
+	rt.Open("POST /p/{topic}/{subject...}", func(w http.ResponseWriter, r *http.Request) error {
+		_, err := io.WriteString(w, r.PathValue("topic"))
+		return err
+	})
+	if w := routerCall(rt, "POST", "/p/orders/https://shop.test/1?subject=1"); w.Body.String() != "orders" {
+		t.Errorf("an empty segment: %d %s", w.Code, w.Body)
+	}
+	for _, rest := range []string{"../chat/1", "/%2E%2E/chat/1", "/.%2e/chat/1", "/%2E%2E%2Fchat/1"} {
+		if w := routerCall(rt, "POST", "/p/orders/"+rest+"?subject=1"); w.Code != 404 {
+			t.Errorf("%s: %d %s", rest, w.Code, w.Body)
+		}
+	}
+}
+
 func TestReaderRoutesAnswerCORSAndKeepPrivateThingsUncached(t *testing.T) {
 	rt := New(newHub(), Options{
 		Authenticate: func(r *http.Request) (access.Caller, error) {
