@@ -74,3 +74,21 @@ func TestSettingsThatCannotServeAreRefused(t *testing.T) {
 		t.Error("a data directory was left behind")
 	}
 }
+
+func TestTheStatusShowsTheDefaultReachOfSettingsBuiltInGo(t *testing.T) {
+	cfg := config.Default()
+	cfg.NATS.Embedded.Listen, cfg.NATS.Embedded.DataDir = "127.0.0.1:0", t.TempDir()
+	cfg.APIKey, cfg.Auth.Anonymous, cfg.Topics = "a-key-that-is-long-enough", true, []config.Topic{{Name: "inbox"}}
+	s := must(sidecar.New(cfg, slog.New(slog.DiscardHandler)))
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan error)
+	go func() { stopped <- s.Run(ctx) }()
+	defer func() { stop(); <-stopped }()
+	rig.Eventually(t, "the sidecar", func() bool { return s.Ready() == nil })
+
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/admin/status", nil)
+	r.Header.Set("Authorization", "Bearer "+cfg.APIKey)
+	if s.ServeHTTP(w, r); !strings.Contains(w.Body.String(), `"reach":"principal"`) {
+		t.Errorf("got %d %s", w.Code, w.Body)
+	}
+}

@@ -149,7 +149,7 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 			Description:    t.Description,
 			Stream:         streamName(a.cfg, t),
 			NATSSubject:    t.NATSSubject,
-			Reach:          catalog.Reach(cmp.Or(t.Reach, "principal")),
+			Reach:          catalog.Reach(reach(t)),
 			OwnedBySubject: t.Owner == "subject",
 			Roles:          t.Roles,
 			Types:          t.Types,
@@ -165,6 +165,9 @@ func (a *app) newCatalog() (*catalog.Catalog, error) {
 		MaxEventBytes: a.cfg.Limits.MaxEventBytes, MaxEventDepth: a.cfg.Limits.MaxEventDepth, Compression: a.cfg.Compression,
 	})
 }
+
+// reach applies the default, which settings that a program has built may lack.
+func reach(t config.Topic) string { return cmp.Or(t.Reach, "principal") }
 
 func (a *app) ready() error {
 	if cause := a.unready.Load(); cause != nil {

@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 
-	"github.com/jetbridge/jetbridge/internal/auth"
 	"github.com/jetbridge/jetbridge/internal/console"
 	"github.com/jetbridge/jetbridge/internal/httpapi"
 	"github.com/jetbridge/jetbridge/internal/support"
@@ -11,14 +10,13 @@ import (
 
 func (a *app) mountRoutes() error {
 	a.router = httpapi.New(a.hub, httpapi.Options{
-		BasePath:      a.cfg.BasePath,
-		Authenticate:  a.gate.Authenticate,
-		CORS:          a.gate.CORS,
-		CheckIdentity: auth.CheckIdentity,
-		Keys:          apiKeys(a.cfg),
-		Dev:           a.opts.Dev,
-		WriteTimeout:  a.cfg.Limits.WriteTimeout,
-		Logger:        a.logger,
+		BasePath:     a.cfg.BasePath,
+		Authenticate: a.gate.Authenticate,
+		CORS:         a.gate.CORS,
+		Keys:         apiKeys(a.cfg),
+		Dev:          a.opts.Dev,
+		WriteTimeout: a.cfg.Limits.WriteTimeout,
+		Logger:       a.logger,
 	})
 	if err := a.mountEvents(); err != nil {
 		return err
@@ -46,7 +44,7 @@ func (a *app) mountConsole() {
 }
 
 func (a *app) mountSupport() {
-	opts := support.Options{Stream: a.cfg.Stream.Name, CheckIdentity: auth.CheckIdentity}
+	opts := support.Options{Stream: a.cfg.Stream.Name}
 	if a.grants != nil {
 		opts.Records = a.grants.List
 	}

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
@@ -15,9 +14,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/apikey"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
-
-// MaxIdentityBytes bounds an identity, so that every accepted one can be revoked.
-const MaxIdentityBytes = 1024
 
 // Options say which credentials are accepted.
 type Options struct {
@@ -93,17 +89,6 @@ func (g *Gate) Close() {
 	if g.tokens != nil && g.tokens.provider != nil {
 		g.tokens.provider.client.CloseIdleConnections()
 	}
-}
-
-// CheckIdentity reports why s cannot be an identity.
-func CheckIdentity(s string) error {
-	switch {
-	case s == "":
-		return errors.New("the identity is missing or empty")
-	case len(s) > MaxIdentityBytes:
-		return fmt.Errorf("the identity is longer than %d bytes", MaxIdentityBytes)
-	}
-	return nil
 }
 
 // Authenticate says who is calling, and applies the origin rules. The zero Caller

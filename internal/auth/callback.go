@@ -93,7 +93,7 @@ func (c *callback) connect(ctx context.Context, l *access.Login) (access.Caller,
 	if err := json.Unmarshal(answer.body, &u); err != nil {
 		return access.Caller{}, c.unavailable(fmt.Errorf("it answered 200, but %s", describeJSONError(err)))
 	}
-	if err := CheckIdentity(u.Identity); err != nil {
+	if err := port.CheckIdentity(u.Identity); err != nil {
 		return access.Caller{}, c.unavailable(fmt.Errorf("it answered 200, but %w", err))
 	}
 	return access.Caller{Identity: u.Identity, Credential: &access.Credential{

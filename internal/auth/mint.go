@@ -37,7 +37,7 @@ func Mint(opts JWTOptions, c Claims) (string, error) {
 	case c.TTL < time.Second:
 		return "", errors.New("the token's lifetime must be at least 1s")
 	}
-	if err := cmp.Or(checkSecret("auth.jwt.secret", opts.Secret), CheckIdentity(c.Identity), checkGrants(c.Grants)); err != nil {
+	if err := cmp.Or(checkSecret("auth.jwt.secret", opts.Secret), port.CheckIdentity(c.Identity), checkGrants(c.Grants)); err != nil {
 		return "", err
 	}
 	payload, err := c.encode(opts)

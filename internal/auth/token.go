@@ -142,7 +142,7 @@ func (t *tokens) validate(set claimSet) (_ *claims, err error) {
 	); err != nil {
 		return nil, unauthorized("the token's claims are not valid: %v", err)
 	}
-	if err := CheckIdentity(c.identity); err != nil {
+	if err := port.CheckIdentity(c.identity); err != nil {
 		return nil, unauthorized("the token's %.40s is not valid: %v", claimName(t.Claims.Identity), err)
 	}
 	defer func() { err = access.RefuseAs(c.identity, err) }()

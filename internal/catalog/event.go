@@ -84,7 +84,7 @@ func (c *Catalog) Check(topic, subject string, header map[string][]string, body 
 
 // validate applies every rule for a message of a topic.
 func (c *Catalog) validate(t *Topic, subject string, header map[string][]string, body []byte) (msg schema.Message, audience []string, err error) {
-	if size := headerSize(header) + len(body); size > c.limits.MaxEventBytes {
+	if size := port.HeaderSize(header) + len(body); size > c.limits.MaxEventBytes {
 		return msg, nil, port.Refuse(port.TooLarge, "the message is %d bytes with its headers, over limits.max_event_bytes (%d)", size, c.limits.MaxEventBytes)
 	}
 	occurredAt, audience, err := readHeaders(header)
@@ -101,20 +101,6 @@ func (c *Catalog) validate(t *Topic, subject string, header map[string][]string,
 		msg.OccurredAt = cmp.Or(msg.OccurredAt, occurredAt)
 	}
 	return msg, audience, err
-}
-
-// headerSize is the length of the headers as NATS clients write them.
-func headerSize(header map[string][]string) int {
-	if len(header) == 0 {
-		return 0
-	}
-	n := len("NATS/1.0\r\n\r\n")
-	for name, values := range header {
-		for _, v := range values {
-			n += len(name) + len(": \r\n") + len(v)
-		}
-	}
-	return n
 }
 
 func readHeaders(header map[string][]string) (occurredAt string, audience []string, err error) {

@@ -189,12 +189,10 @@ func (s *Store) Sync(ctx context.Context) error {
 	r := s.next
 	s.mu.RUnlock()
 	s.pollSoon()
-	select {
-	case <-ctx.Done():
-		return s.unreadable(ctx.Err())
-	case <-r.done:
-		return s.unreadable(r.err)
+	if err := port.Wait(ctx, r.done); err != nil {
+		return s.unreadable(err)
 	}
+	return s.unreadable(r.err)
 }
 
 // Ready returns nil while the store is being followed, and otherwise the cause.

@@ -85,7 +85,7 @@ func (rt *Router) identityOf(req adminRequest) (identity string, _ error) {
 	if req.Identity != nil {
 		identity = *req.Identity
 	}
-	if err := rt.opts.CheckIdentity(identity); err != nil {
+	if err := port.CheckIdentity(identity); err != nil {
 		return "", port.Refuse(port.Invalid, "%v", err)
 	}
 	return identity, nil

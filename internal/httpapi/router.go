@@ -32,8 +32,6 @@ type Options struct {
 	// whether it may do so with its visitor's cookies. It is asked only if there is
 	// an Origin, and for preflights too, which carry no credential.
 	CORS func(*http.Request) (allowed, credentials bool)
-	// CheckIdentity reports why a text cannot be an identity.
-	CheckIdentity func(string) error
 	// Keys open the keyed routes. With no key they are closed.
 	Keys apikey.Set
 	// Dev opens the keyed routes, with no key, to programs on this machine and to the bridge's own pages.

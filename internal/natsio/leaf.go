@@ -57,13 +57,7 @@ func (s *Stream) nextOverLeaf(ctx context.Context, request getRequest) (Message,
 
 // confirm checks a replica's answer with the leader, without asking for m itself if m is large.
 func (s *Stream) confirm(ctx context.Context, request getRequest, m Message) (Message, bool, error) {
-	size := len(m.Body)
-	for name, values := range m.Header {
-		for _, value := range values {
-			size += len(name) + len(value) + len(": \r\n")
-		}
-	}
-	if replyBytes(int64(size)) <= s.js.Conn().MaxPayload() {
+	if replyBytes(int64(port.HeaderSize(m.Header)+len(m.Body))) <= s.js.Conn().MaxPayload() {
 		return s.askLeader(ctx, request)
 	}
 	// With a filter, the sequences before m hold other subjects' messages, which may be large too.

@@ -104,3 +104,17 @@ type Message struct {
 	BadHeader bool
 	Body      []byte
 }
+
+// HeaderSize is the length of the headers as NATS clients write them.
+func HeaderSize(header map[string][]string) int {
+	if len(header) == 0 {
+		return 0
+	}
+	n := len("NATS/1.0\r\n\r\n")
+	for name, values := range header {
+		for _, v := range values {
+			n += len(name) + len(": \r\n") + len(v)
+		}
+	}
+	return n
+}

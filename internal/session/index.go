@@ -13,8 +13,6 @@ type index struct {
 	// patterns holds each topic's patterns that have subscriptions, and uses counts those.
 	patterns map[string]*port.Tree
 	uses     map[port.Filter]int
-	// operators counts the subscriptions to which audiences do not apply.
-	operators int
 }
 
 // indexKey leads to the subscriptions with one filter. An event with an audience
@@ -50,9 +48,6 @@ func (x *index) add(sub *Subscription) {
 	for slot, key := range sub.keys {
 		sub.places[slot] = len(x.lists[key])
 		x.lists[key] = append(x.lists[key], sub)
-		if key.viewer.SeesAll {
-			x.operators++
-		}
 	}
 }
 
@@ -71,9 +66,6 @@ func (x *index) remove(sub *Subscription) {
 			delete(x.lists, key)
 		} else {
 			x.lists[key] = list[:last]
-		}
-		if key.viewer.SeesAll {
-			x.operators--
 		}
 	}
 }
@@ -114,9 +106,7 @@ func (x *index) fanOutTo(e *feed.Entry, filter port.Filter) {
 	for _, identity := range e.Audience {
 		x.offer(e, indexKey{filter, access.Viewer{Identity: identity}})
 	}
-	if x.operators > 0 {
-		x.offer(e, indexKey{filter, operator})
-	}
+	x.offer(e, indexKey{filter, operator})
 }
 
 func (x *index) offer(e *feed.Entry, key indexKey) {

@@ -56,12 +56,7 @@ func (h *Handler) Open() int { return len(h.responses.All()) }
 
 // Shutdown ends every response as restarting, new ones too, and waits for them until ctx ends.
 func (h *Handler) Shutdown(ctx context.Context) error {
-	select {
-	case <-h.responses.Drain(ctx, func(res *response) { res.end(session.ErrRestarting) }):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return port.Wait(ctx, h.responses.Drain(ctx, func(res *response) { res.end(session.ErrRestarting) }))
 }
 
 // Serve answers until the client leaves or the session ends. It returns a final

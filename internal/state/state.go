@@ -29,7 +29,7 @@ const (
 	recheckHeadAfter = 500 * time.Millisecond
 )
 
-// Source is the part of [port.Hub] that the fold reads.
+// Source is the part of a stream's feed that the fold reads.
 type Source interface {
 	Head(ctx context.Context) (port.Position, error)
 	Tail(after port.Position) port.Tail

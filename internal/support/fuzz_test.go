@@ -22,7 +22,7 @@ func FuzzSupportQuery(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	s := &Service{hub: session.NewHub(session.Options{Catalog: topics}), opts: Options{CheckIdentity: func(string) error { return nil }}}
+	s := &Service{hub: session.NewHub(session.Options{Catalog: topics})}
 	f.Fuzz(func(t *testing.T, raw string) {
 		query, _ := port.ParseQuery(raw)
 		exchange := func(q question, parseErr error) (received question, ok bool) {

@@ -29,8 +29,7 @@ type Options struct {
 	// Stream is the setting stream.name. The bridges that share it ask each other.
 	Stream string
 	// Records lists an identity's grants and revocations. It is nil if none are stored.
-	Records       func(ctx context.Context, identity string) ([]access.Listed, error)
-	CheckIdentity func(string) error
+	Records func(ctx context.Context, identity string) ([]access.Listed, error)
 }
 
 // Service is one bridge's part. It is safe for concurrent use.
@@ -85,7 +84,7 @@ func checkParameters(query url.Values, known ...string) error {
 
 func (s *Service) parseIdentity(query url.Values) (string, error) {
 	identity := query.Get("identity")
-	if err := s.opts.CheckIdentity(identity); err != nil {
+	if err := port.CheckIdentity(identity); err != nil {
 		return "", port.Refuse(port.Invalid, "%s", err)
 	}
 	return identity, nil
