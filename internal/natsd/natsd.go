@@ -102,6 +102,8 @@ func serverOptions(opts Options, addr *net.TCPAddr) *server.Options {
 		SyncInterval: opts.Fsync,
 		MaxPayload:   int32(max(opts.MaxPayload, server.MAX_PAYLOAD_SIZE)),
 		NoSigs:       true,
+		// Events have many subjects and few subscribers, so this cache misses and is then trimmed.
+		NoSublistCache: true,
 	}
 	if addr.IP != nil {
 		o.Host = addr.IP.String()
