@@ -37,6 +37,8 @@ type Options struct {
 	// ClientJS is served at /client.js.
 	ClientJS []byte
 	Logger   *slog.Logger
+	// TuneGC lets the bridge decide when the whole process collects garbage.
+	TuneGC bool
 	// OnReady, if set, is called once, when the bridge is first ready.
 	OnReady func(Addresses)
 }

@@ -57,6 +57,9 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
+	if opts.TuneGC {
+		tuneGC(ctx, func() int64 { return heapFloor(a.hub.Stats().CacheBytes, cfg.Limits.CacheBytes) })
+	}
 	addresses := Addresses{HTTP: ln.Addr().String()}
 	if a.embedded != nil {
 		addresses.NATS = a.embedded.Addr()

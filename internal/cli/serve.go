@@ -74,8 +74,7 @@ func (c *serveCmd) Run(ctx context.Context, p Process) error {
 	for _, warning := range cfg.Warnings {
 		logger.Warn(warning)
 	}
-	keepHeapFloor()
-	return app.Run(ctx, cfg, app.Options{Version: p.version(), ClientJS: p.ClientJS, Logger: logger})
+	return app.Run(ctx, cfg, app.Options{Version: p.version(), ClientJS: p.ClientJS, Logger: logger, TuneGC: os.Getenv("GOGC") == ""})
 }
 
 type checkCmd struct{ settingsFlag }

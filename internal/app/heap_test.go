@@ -1,0 +1,44 @@
+package app
+
+import (
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"testing"
+	"time"
+)
+
+func TestTheHeapFloorGivesWayToTwiceTheLiveHeap(t *testing.T) {
+	const floor = idleHeapFloor
+	before := debug.SetGCPercent(100)
+	t.Cleanup(func() { debug.SetGCPercent(before) })
+	tuneGC(t.Context(), func() int64 { return floor })
+	await := func(metric string, low, high uint64) {
+		t.Helper()
+		sample := []metrics.Sample{{Name: metric}}
+		for range 100 {
+			runtime.GC()
+			time.Sleep(10 * time.Millisecond)
+			if metrics.Read(sample); sample[0].Value.Uint64() >= low && sample[0].Value.Uint64() <= high {
+				return
+			}
+		}
+		t.Fatalf("%s is %d, want %d to %d", metric, sample[0].Value.Uint64(), low, high)
+	}
+	await("/gc/heap/goal:bytes", floor*3/4, floor*9/8)
+	held := make([]byte, 4*floor)
+	await("/gc/heap/goal:bytes", 8*floor, 9*floor)
+	runtime.KeepAlive(held)
+	await("/gc/heap/goal:bytes", floor*3/4, floor*9/8)
+}
+
+func TestTheHeapFloorNeverRisesAboveWhatAFullCacheWouldTake(t *testing.T) {
+	const mib = 1 << 20
+	for _, c := range []struct{ cached, limit, want int64 }{
+		{0, 64 * mib, 48 * mib}, {mib, 64 * mib, 128 * mib}, {mib, 32 * mib, 64 * mib}, {mib, mib, 48 * mib}, {mib, 1 << 62, 128 * mib},
+	} {
+		if got := heapFloor(c.cached, c.limit); got != c.want {
+			t.Errorf("%d of %d bytes: got %d, want %d", c.cached, c.limit, got, c.want)
+		}
+	}
+}
