@@ -78,7 +78,19 @@ func fillArchive(r *run, t *jetbridge) error {
 	if _, err := t.js.Publish(r.ctx, "small", payload(1)); err != nil {
 		return err
 	}
-	return errors.Join(quiet(2), readState(r, t))
+	if err := errors.Join(quiet(2), readState(r, t)); err != nil {
+		return err
+	}
+	// At a restart NATS reads the messages in its duplicate window, and so indexes their blocks.
+	// With a short window the archive behaves like an old stream, however recently it was written.
+	stream, err := t.js.Stream(r.ctx, streamName)
+	if err != nil {
+		return err
+	}
+	cfg := stream.CachedInfo().Config
+	cfg.Duplicates = 100 * time.Millisecond
+	_, err = t.js.UpdateStream(r.ctx, cfg)
+	return err
 }
 
 func readState(r *run, t *jetbridge) error {
@@ -105,6 +117,18 @@ func resumeOne(r *run, s session, first, step, last int) error {
 func oneQuiet(r *run) error {
 	t, err := openArchive(r)
 	if err != nil {
+		return err
+	}
+	return r.meter(0, func() error { return resumeOne(r, t.session("quiet", &cursor{}), 1, 1, 2) })
+}
+
+// oneQuietWarm does the same just after another reader has made NATS index the stream's blocks.
+func oneQuietWarm(r *run) error {
+	t, err := openArchive(r)
+	if err != nil {
+		return err
+	}
+	if err := directGet(r, t.js.Conn(), "bench.quiet", 1, 2); err != nil {
 		return err
 	}
 	return r.meter(0, func() error { return resumeOne(r, t.session("quiet", &cursor{}), 1, 1, 2) })
