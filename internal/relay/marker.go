@@ -104,9 +104,10 @@ func (l *lane) endBackfill(ctx context.Context, o *overview) (outbox.Replacement
 	if err != nil {
 		return r, err
 	}
-	// A gap during a snapshot keeps its end from making the subject complete.
+	// A gap during a snapshot keeps its end from making the subject complete. The backfill
+	// began by opening every remembered subject, so one that is now told has had a gap since.
 	ended := o.having(outbox.Open)
-	if parked.Count > 0 || slices.ContainsFunc(ended, func(s string) bool { return !o.isComplete(s) }) {
+	if parked.Count > 0 || slices.ContainsFunc(o.remembered(), func(s string) bool { return !o.isComplete(s) }) {
 		r.Outcome = outbox.Incomplete
 	}
 	switch {

@@ -109,6 +109,24 @@ func TestBackfillsThatAreStoppedReplacedOrMeetAParkedRow(t *testing.T) {
 	}
 }
 
+func TestAnOlderWritersParkedRowKeepsABackfillFromCompleting(t *testing.T) {
+	t.Parallel()
+	a, b := start(t, issuesTable+`insert into issues values (1, 'a')`, settingsOf(issuesTopic))
+	b.Publish("issues.a", rig.Insert("left over", "1"))
+	a.drain()
+	holder := a.begin(`select from issues for update`)
+	writer := a.begin(`insert into issues values (2, 'a', repeat('x', 600000)); update issues set title = 'fits' where id = 2`)
+	backfill := a.launch("backfill", "issues")
+	backfill.WaitLog("has locked a row")
+	a.drain()
+	must(t, writer.Commit(t.Context())) // Its gap abandons the only snapshot, which would have removed the entity that is left over.
+	a.drain()
+	must(t, holder.Commit(t.Context()))
+	wantExit(t, backfill, 1, "still incomplete; run the backfill again")
+	a.backfill("issues")
+	a.wantTable(b, true)
+}
+
 func TestABackfillFollowsTheOrderOfAKeyFromAnExtension(t *testing.T) {
 	t.Parallel()
 	slow(t)
