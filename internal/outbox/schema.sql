@@ -3,6 +3,10 @@ perform pg_advisory_xact_lock(hashtext('jetbridge migration'));
 if current_setting('server_version_num')::int < 130000 then
   raise 'jetbridge needs Postgres 13 or later';
 end if;
+-- One row with other bytes would fail every read of the outbox.
+if current_setting('server_encoding') = 'SQL_ASCII' then
+  raise 'the database has the encoding SQL_ASCII, which lets in text that is not UTF-8; use a database created with the encoding UTF8';
+end if;
 if to_regnamespace('jetbridge') is null then
   create schema jetbridge;
 end if;

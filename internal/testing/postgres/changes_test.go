@@ -313,3 +313,15 @@ func TestAResetOrSnapshotDoesNotHideALaterParkedRow(t *testing.T) {
 		p.wantState(b, false)
 	}
 }
+
+func TestADatabaseThatDoesNotCheckItsTextIsRefused(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, sharedServer(t), "select", settingsOf(issuesTopic))
+	a.db.Reset()
+	must(t, a.server.Exec("postgres", "drop database "+a.name+" with (force)",
+		"create database "+a.name+" owner "+a.name+" template template0 encoding 'SQL_ASCII' locale 'C'"))
+	a.exec(issuesTable)
+	if err := a.tryMigrate(); err == nil || !strings.Contains(err.Error(), "the database has the encoding SQL_ASCII") {
+		t.Errorf("got %v", err)
+	}
+}
