@@ -46,6 +46,16 @@ async function settles(page, ...items) {
   await board(page, ...items, "last");
 }
 
+/** Lets the app take the page's next write, and drops the reply. Playwright's own fetch needs a tunnel, which the proxy refuses. */
+function loseNextReply(page) {
+  return page.route("**/shops/**", async (route, request) => {
+    const { cookie } = await request.allHeaders();
+    const reply = await fetch(request.url(), { method: request.method(), headers: { cookie }, body: request.postData() });
+    assert.ok(reply.ok, await reply.text());
+    await route.abort();
+  }, { times: 1 });
+}
+
 async function secondTab(page) {
   const tab = await page.context().newPage();
   await tab.goto(url);
@@ -94,7 +104,7 @@ test("a double click or a retry after a lost reply adds an order once, and text 
   await button(cook, "Add order").dblclick();
   await board(cook, "tea");
 
-  await cook.route("**/shops/**", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await loseNextReply(cook);
   await order(cook, "soup");
   await shows(cook, "#trouble", ["soup: the app does not answer; try again"]);
   assert.equal(await field.inputValue(), "soup");
@@ -110,7 +120,7 @@ test("a double click or a retry after a lost reply adds an order once, and text 
 
 test("an item that is typed again after a lost reply is a new order", async (t) => {
   const [, cook] = await harbour(t);
-  await cook.route("**/shops/**", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await loseNextReply(cook);
   await order(cook, "soup");
   await shows(cook, "#trouble", ["soup: the app does not answer; try again"]);
   await order(cook, "tea");
