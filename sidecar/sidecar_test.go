@@ -28,6 +28,18 @@ nats: {embedded: {listen: "127.0.0.1:0"}}
 topics: [{name: orders, reach: consented, state: true}]
 `
 
+// start runs a sidecar on an embedded NATS of its own, until the test ends.
+func start(t *testing.T, cfg *config.Config) *sidecar.Sidecar {
+	t.Helper()
+	cfg.NATS.Embedded.Listen, cfg.NATS.Embedded.DataDir = "127.0.0.1:0", t.TempDir()
+	s := must(sidecar.New(cfg, slog.New(slog.DiscardHandler)))
+	stopped := make(chan error)
+	go func() { stopped <- s.Run(t.Context()) }()
+	t.Cleanup(func() { <-stopped })
+	rig.Eventually(t, "the sidecar", func() bool { return s.Ready() == nil })
+	return s
+}
+
 func TestARevocationFromGoOutlivesARestart(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "jetbridge.yaml")
 	if err := os.WriteFile(file, []byte(settings), 0o600); err != nil {
@@ -77,14 +89,8 @@ func TestSettingsThatCannotServeAreRefused(t *testing.T) {
 
 func TestTheStatusShowsTheDefaultReachOfSettingsBuiltInGo(t *testing.T) {
 	cfg := config.Default()
-	cfg.NATS.Embedded.Listen, cfg.NATS.Embedded.DataDir = "127.0.0.1:0", t.TempDir()
 	cfg.APIKey, cfg.Auth.Anonymous, cfg.Topics = "a-key-that-is-long-enough", true, []config.Topic{{Name: "inbox"}}
-	s := must(sidecar.New(cfg, slog.New(slog.DiscardHandler)))
-	ctx, stop := context.WithCancel(t.Context())
-	stopped := make(chan error)
-	go func() { stopped <- s.Run(ctx) }()
-	defer func() { stop(); <-stopped }()
-	rig.Eventually(t, "the sidecar", func() bool { return s.Ready() == nil })
+	s := start(t, cfg)
 
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/admin/status", nil)
 	r.Header.Set("Authorization", "Bearer "+cfg.APIKey)
