@@ -4,15 +4,14 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"testing"
 	"time"
 )
 
 func TestTheHeapFloorGivesWayToTwiceTheLiveHeap(t *testing.T) {
 	const floor = idleHeapFloor
-	before := debug.SetGCPercent(100)
-	t.Cleanup(func() { debug.SetGCPercent(before) })
-	tuneGC(t.Context(), func() int64 { return floor })
+	tuneUntilTheTestEnds(t, func() int64 { return floor })
 	await := func(metric string, low, high uint64) {
 		t.Helper()
 		sample := []metrics.Sample{{Name: metric}}
@@ -41,4 +40,37 @@ func TestTheHeapFloorNeverRisesAboveWhatAFullCacheWouldTake(t *testing.T) {
 			t.Errorf("%d of %d bytes: got %d, want %d", c.cached, c.limit, got, c.want)
 		}
 	}
+}
+
+// The runtime may finish several collections before it runs the cleanup that tunes the next.
+func TestTheHeapStaysNearItsFloorWhileTuningIsLate(t *testing.T) {
+	const floor = busyHeapFloor
+	var calls atomic.Int32
+	tuneUntilTheTestEnds(t, func() int64 {
+		if calls.Add(1) > 1 {
+			<-t.Context().Done()
+		}
+		return floor
+	})
+	held := make([]byte, floor/3)
+	runtime.GC()
+	if goal := sumOf("/gc/heap/goal:bytes"); goal > floor*3/2 {
+		t.Errorf("the next collection is at %d MiB, with a floor of %d", goal>>20, floor>>20)
+	}
+	runtime.KeepAlive(held)
+}
+
+func TestTuningKeepsWithinGOMEMLIMIT(t *testing.T) {
+	const limit = busyHeapFloor / 2
+	before := debug.SetMemoryLimit(limit)
+	t.Cleanup(func() { debug.SetMemoryLimit(before) })
+	tuneUntilTheTestEnds(t, func() int64 { return busyHeapFloor })
+	if got := debug.SetMemoryLimit(-1); got != limit {
+		t.Errorf("the limit is %d, want %d", got, limit)
+	}
+}
+
+func tuneUntilTheTestEnds(t *testing.T, floor func() int64) {
+	runtime.GC()
+	t.Cleanup(tuneGC(floor))
 }

@@ -58,7 +58,8 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		return err
 	}
 	if opts.TuneGC {
-		tuneGC(ctx, func() int64 { return heapFloor(a.hub.Stats().CacheBytes, cfg.Limits.CacheBytes) })
+		stop := tuneGC(func() int64 { return heapFloor(a.hub.Stats().CacheBytes, cfg.Limits.CacheBytes) })
+		defer stop()
 	}
 	addresses := Addresses{HTTP: ln.Addr().String()}
 	if a.embedded != nil {
