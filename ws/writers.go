@@ -11,7 +11,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wire"
 )
 
-// maxKeptBuffer is the largest buffer that a writer keeps for its next turn.
+// maxKeptBuffer is the largest buffer that is kept while there is nothing to write.
 const maxKeptBuffer = 256 << 10
 
 // writers serve the sockets that have something to say, one write at a time, on as
@@ -72,13 +72,13 @@ var processors = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
 
 func (w *writers) run() {
 	mem := scratches.Get().(*scratch)
-	defer scratches.Put(mem)
 	for s := w.next(); s != nil; s = w.next() {
 		s.takeTurn(mem)
-		if cap(mem.buf) > maxKeptBuffer {
-			mem.buf = nil
-		}
 	}
+	if cap(mem.buf) > maxKeptBuffer {
+		mem.buf = nil
+	}
+	scratches.Put(mem)
 }
 
 // next returns the socket whose turn it is. With none, the calling writer must stop.
