@@ -122,18 +122,6 @@ func oneQuiet(r *run) error {
 	return r.meter(0, func() error { return resumeOne(r, t.session("quiet", &cursor{}), 1, 1, 2) })
 }
 
-// oneQuietWarm does the same just after another reader has made NATS index the stream's blocks.
-func oneQuietWarm(r *run) error {
-	t, err := openArchive(r)
-	if err != nil {
-		return err
-	}
-	if err := directGet(r, t.js.Conn(), "bench.quiet", 1, 2); err != nil {
-		return err
-	}
-	return r.meter(0, func() error { return resumeOne(r, t.session("quiet", &cursor{}), 1, 1, 2) })
-}
-
 // scatteredStart gives each subscriber a channel of its own, and a cursor just before one
 // of its events. The cursors are spread evenly over the stream.
 func scatteredStart(r *run, subscriber int) (first int) {

@@ -58,7 +58,6 @@ var goals = []goal{
 	{scenario: "producers", figure: publishRate, own: "one-producer", must: 3, aim: 8},
 	{scenario: "one-quiet", figure: cpuSeconds, own: "bare-whole", must: 0.02, aim: 0.0033},
 	{scenario: "one-quiet", figure: cpuSeconds, own: "one-quiet-100k", must: 3, aim: 1},
-	{scenario: "one-quiet-warm", figure: cpuSeconds, own: "bare-whole"},
 	{scenario: "scattered", figure: cpuSeconds, own: "bare-scattered", must: 1.5, aim: 1},
 	{scenario: "deleted", figure: cpuSeconds, own: "scattered", must: 1.2},
 	{scenario: "beside-crowd", figure: nearSeconds, own: "undisturbed", must: 10, aim: 2},

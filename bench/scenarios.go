@@ -40,7 +40,6 @@ var scenarios = map[string]scenario{
 	"bare-scattered": {bareScattered, 200, archiveEvents, setup{smallState: true}},
 	"one-quiet":      {oneQuiet, 1, archiveEvents, setup{smallState: true}},
 	"one-quiet-100k": {oneQuiet, 1, archiveEvents / 10, setup{smallState: true}},
-	"one-quiet-warm": {oneQuietWarm, 1, archiveEvents, setup{smallState: true}},
 	"scattered":      {scattered, 200, archiveEvents, setup{smallState: true}},
 	"deleted":        {scatteredDeleted, 200, archiveEvents, setup{smallState: true}},
 	"beside-crowd":   {besideCrowd, 200, archiveEvents, setup{smallState: true}},

@@ -102,6 +102,8 @@ type Stream struct {
 	// FirstID is the first id of a new stream. Zero, written "clock", starts above
 	// any id of an earlier stream.
 	FirstID uint64 `setting:"first_id,clock"`
+	// Index keeps the ids of each subject's messages in a further stream, once this one is long.
+	Index bool `setting:"index"`
 }
 
 // Auth says who may connect. Serving needs at least one of Anonymous, JWT and Callback.
@@ -195,7 +197,7 @@ func Default() *Config {
 		Listen: "127.0.0.1:8080",
 		Log:    Log{Format: "text", Level: slog.LevelInfo},
 		NATS:   NATS{Embedded: Embedded{Listen: "127.0.0.1:4222", DataDir: "jetbridge-data"}},
-		Stream: Stream{Name: "JETBRIDGE", Manage: true, MaxAge: 72 * time.Hour, Replicas: 1, FirstID: 1},
+		Stream: Stream{Name: "JETBRIDGE", Manage: true, MaxAge: 72 * time.Hour, Replicas: 1, FirstID: 1, Index: true},
 		Auth:   Auth{RecheckEvery: 30 * time.Second, Callback: Callback{Timeout: 2 * time.Second, Concurrency: 32}},
 		Limits: Limits{
 			MaxEventBytes:             512 << 10,

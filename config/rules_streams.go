@@ -45,7 +45,7 @@ func (l *loader) checkStreams() {
 	for i, s := range c.Streams {
 		key := fmt.Sprintf("streams[%d]", i)
 		for name := range declared {
-			for _, suffix := range []string{"_STATE", "_ACCESS", "_PROOFS"} {
+			for _, suffix := range []string{"_STATE", "_INDEX", "_ACCESS", "_PROOFS"} {
 				l.require(s.Name != name+suffix && name != s.Name+suffix, key+".name",
 					"cannot be used beside %s, as the bridge names a stream of its own by adding %s to another's name", name, suffix)
 			}

@@ -65,6 +65,7 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 			f.checkpoint = natsio.Checkpoint{Seq: a.Last, Stored: info.State.LastTime}
 		}
 	}
+	f.index.Reset(a.From) // Even an unbroken stream may have had a rollback that left no trace to check.
 	if a.Epoch != f.at.Epoch {
 		f.logStream(info, f.spec)
 	}

@@ -37,6 +37,7 @@ type recorder struct {
 	// hold keeps a detached follower from going on while the test has it.
 	hold sync.Mutex
 	done chan error
+	stop func()
 
 	mu       sync.Mutex
 	attached bool
@@ -53,10 +54,16 @@ func follow(t *testing.T, nc *nats.Conn, opts jetstream.Options, topics ...strin
 	opts.Logger = slog.New(slog.NewTextHandler(r, nil))
 	stream, err := jetstream.New(nc, opts)
 	ok(t, err)
+	stream.ShortenSegments(segmentIDs)
 	r.log = stream.Port(port.Key{})
 	var running sync.WaitGroup
-	running.Go(func() { r.done <- r.log.Follow(t.Context(), port.Spec{Topics: topics, MaxEventBytes: 8 << 20}, r) })
-	t.Cleanup(running.Wait)
+	ctx, cancel := context.WithCancel(t.Context())
+	running.Go(func() { r.done <- r.log.Follow(ctx, port.Spec{Topics: topics, MaxEventBytes: 8 << 20}, r) })
+	r.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(r.stop)
 	return r
 }
 

@@ -132,6 +132,9 @@ func (f *follower) runConsumer(ctx context.Context, onAttach func()) (attached b
 		defer p.close()
 		heads := make(chan uint64, 1)
 		helpers.Go(func() { end(f.poll(ctx, heads)) })
+		if epoch := f.at.Epoch; f.opts.Index {
+			helpers.Go(func() { f.index.Run(ctx, epoch) })
+		}
 		err = f.consume(ctx, p, heads)
 	}
 	if cause := context.Cause(ctx); cause != nil {
@@ -263,6 +266,9 @@ func (f *follower) append(page port.Page) {
 	// The position moves first, so that Bounds never answers with less than subscribers have had.
 	f.moveTo(port.Position{Epoch: f.at.Epoch, ID: page.Through})
 	f.to.Append(page)
+	if f.opts.Index {
+		f.index.Add(page)
+	}
 }
 
 func (f *follower) moveTo(at port.Position) {

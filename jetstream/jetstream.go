@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/index"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -41,6 +42,10 @@ type Options struct {
 	// a cursor into the old stream is known as truncated even without an epoch.
 	FirstIDFromClock bool
 
+	// Index keeps the ids of each subject's messages in a further stream, named with
+	// _INDEX after Name, once this one holds 65,536. A resume from far back then costs less.
+	Index bool
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -54,7 +59,9 @@ type log struct {
 	js     jetstream.JetStream
 	opts   Options
 	stream *natsio.Stream
-	peers  []port.Peer
+	// index has nothing to offer unless opts.Index is set.
+	index *index.Index
+	peers []port.Peer
 	// subjects is final once Follow has been called.
 	subjects atomic.Pointer[port.SubjectMap]
 
@@ -91,6 +98,7 @@ func New(nc *nats.Conn, opts Options) (*Stream, error) {
 	var err error
 	l.js, err = natsio.JetStream(nc, opts.Domain)
 	l.stream = natsio.NewStream(l.js, opts.Name, requestTimeout)
+	l.index = index.New(l.js, index.Options{Name: opts.Name, Events: l.stream, Read: l.Read, Logger: opts.Logger})
 	return &Stream{l}, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/jetbridge/jetbridge/internal/index"
 	"github.com/jetbridge/jetbridge/internal/natsio"
 	"github.com/jetbridge/jetbridge/internal/port"
 )
@@ -21,29 +22,63 @@ const (
 
 // ReadMatching implements [port.Log].
 func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through uint64, maxBytes int) (port.Page, error) {
-	var subjects []string
-	switch {
-	case f.WholeTopic():
-		subjects = []string{l.natsSubject(f.Topic, ">"), l.natsSubject(f.Topic, "")}
-	// On a topic owned by subject, the subject is an identity. One that is no valid subject has no events.
-	case f.Pattern || port.CheckSubject(f.Subject) == nil:
-		subjects = []string{l.natsSubject(f.Topic, f.Subject)}
-	}
 	before, err := l.Bounds(ctx)
 	if err != nil {
 		return port.Page{}, err
 	}
+	subjects, from := l.subjectsOf(f), min(max(after+1, before.First)-1, through)
+	page := port.Page{Through: from}
+	if len(subjects) == 1 && !f.Pattern {
+		q := index.Query{Epoch: before.Epoch, Subject: subjects[0], After: from, Through: through, Slow: through-from > slowReadIDs}
+		if page, maxBytes, err = l.readIndexed(ctx, q, maxBytes); err != nil {
+			return port.Page{}, err
+		}
+	}
+	// NATS searches where the index does not help, and the newest ids, which it does not have yet.
+	unhelped, atIndexEnd := page.Through == from, page.Through >= l.index.Stats().Through
+	if page.Through < through && (unhelped || atIndexEnd && maxBytes > 0) {
+		q := natsio.Query{From: page.Through + 1, MaxBytes: maxBytes, Slow: through-page.Through > slowReadIDs}
+		rest, err := l.search(ctx, subjects, q, through, before.Term != "")
+		if err != nil {
+			return port.Page{}, err
+		}
+		page.Messages, page.Through = append(page.Messages, rest.Messages...), rest.Through
+	}
+
+	// A deposed leader also says "no more" of messages that it never got.
+	now, err := l.Bounds(ctx)
+	if err == nil && (before.Last < through || now.Term != before.Term) {
+		err = natsio.ErrNoLeader
+	}
+	page.First, page.Last, page.Holes = now.First, now.Last, now.Holes
+	return page, err
+}
+
+// subjectsOf returns the NATS subjects or patterns that a filter selects.
+func (l *log) subjectsOf(f port.Filter) []string {
+	switch {
+	case f.WholeTopic():
+		return []string{l.natsSubject(f.Topic, ">"), l.natsSubject(f.Topic, "")}
+	// On a topic owned by subject, the subject is an identity. One that is no valid subject has no events.
+	case f.Pattern || port.CheckSubject(f.Subject) == nil:
+		return []string{l.natsSubject(f.Topic, f.Subject)}
+	}
+	return nil
+}
+
+// search has NATS find the messages of some subjects, each of which it puts into q as the filter.
+func (l *log) search(ctx context.Context, subjects []string, q natsio.Query, through uint64, replicated bool) (_ port.Page, err error) {
 	page := port.Page{Through: through}
 	for _, subject := range subjects {
 		var messages []natsio.Message
-		q := natsio.Query{From: after + 1, Filter: subject, MaxBytes: maxBytes, Slow: through-after > slowReadIDs}
+		q.Filter = subject
 		if messages, page.Through, err = l.readSubject(ctx, q, page.Through); err != nil {
 			return port.Page{}, err
 		}
 		// Each replica expires its own messages, perhaps sooner than the leader. So the
 		// leader confirms that none came before the first.
-		if before.Term != "" {
-			first, found, err := l.stream.Next(ctx, after+1, subject)
+		if replicated {
+			first, found, err := l.stream.Next(ctx, q.From, subject)
 			if err != nil {
 				return port.Page{}, err
 			}
@@ -60,14 +95,7 @@ func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through ui
 	}
 	page.Messages = slices.DeleteFunc(page.Messages, func(m port.Message) bool { return m.ID > page.Through })
 	slices.SortFunc(page.Messages, func(a, b port.Message) int { return cmp.Compare(a.ID, b.ID) })
-
-	// A deposed leader also says "no more" of messages that it never got.
-	now, err := l.Bounds(ctx)
-	if err == nil && (before.Last < through || now.Term != before.Term) {
-		err = natsio.ErrNoLeader
-	}
-	page.First, page.Last, page.Holes = now.First, now.Last, now.Holes
-	return page, err
+	return page, nil
 }
 
 // readSubject returns the messages of a query, whose Count it chooses, and

@@ -33,6 +33,9 @@ func (a *app) reportHub(m metrics.Scrape) {
 		m, feed := m.With("stream", stream.Name), a.hub.Feed(stream.Name)
 		m.Bool("jetbridge_stream_ready", "1 while the bridge follows the stream.", feed.Ready() == nil)
 		m.Gauge("jetbridge_stream_position", "The id up to which the bridge has followed the stream.", float64(feed.Stats().Position.ID))
+		index := stream.log.IndexStats()
+		m.Gauge("jetbridge_index_position", "The id up to which the stream's subjects are indexed, or 0.", float64(index.Through))
+		m.Counter("jetbridge_index_reads_total", "Pages of one subject that were read with the index's help.", index.Reads)
 	}
 	// The settings name the topics, so the series are bounded.
 	for topic, s := range a.hub.TopicStats() {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,11 +17,13 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/index"
 	"github.com/jetbridge/jetbridge/internal/support"
 )
 
 // connect returns a connection that keeps trying, whether or not NATS is there yet.
-func connect(cfg config.NATS, logger *slog.Logger, extra ...nats.Option) (*nats.Conn, error) {
+func connect(settings *config.Config, logger *slog.Logger, extra ...nats.Option) (*nats.Conn, error) {
+	cfg := settings.NATS
 	opts := []nats.Option{
 		nats.Name("jetbridge"),
 		nats.RetryOnFailedConnect(true),
@@ -47,10 +50,17 @@ func connect(cfg config.NATS, logger *slog.Logger, extra ...nats.Option) (*nats.
 		opts = append(opts, nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
 			nats.FlusherTimeout(3*time.Second), nats.ReconnectOnFlusherError())
 	}
-	errs := rate.Sometimes{First: 5, Interval: 10 * time.Second}
+	errs, indexDenials := rate.Sometimes{First: 5, Interval: 10 * time.Second}, rate.Sometimes{Interval: time.Hour}
+	streams := append([]config.Stream{settings.Stream}, settings.Streams...)
 	opts = append(opts, nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 		if support.IsDenied(err) {
 			logger.Warn("/admin/connections and /admin/explain cannot ask other bridges; see the NATS permissions in the manual", "error", err)
+			return
+		}
+		if slices.ContainsFunc(streams, func(s config.Stream) bool { return index.IsDenied(err, s.Name) }) {
+			indexDenials.Do(func() {
+				logger.Warn("the subject index lacks a NATS permission; see those in the manual", "error", err)
+			})
 			return
 		}
 		errs.Do(func() { logger.Error("NATS reported an error", "error", err) })
@@ -68,7 +78,7 @@ func connect(cfg config.NATS, logger *slog.Logger, extra ...nats.Option) (*nats.
 }
 
 // connectNowhere lets the NATS client validate the settings without reaching a server.
-func connectNowhere(cfg config.NATS, logger *slog.Logger) (*nats.Conn, error) {
+func connectNowhere(cfg *config.Config, logger *slog.Logger) (*nats.Conn, error) {
 	return connect(cfg, logger, nats.SkipHostLookup(), nats.SetCustomDialer(noDialer{}))
 }
 

@@ -32,7 +32,7 @@ func Check(cfg *config.Config) error {
 	if _, err := serverTLS(cfg.TLS, quiet); err != nil {
 		return err
 	}
-	nc, err := connectNowhere(cfg.NATS, quiet)
+	nc, err := connectNowhere(cfg, quiet)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func start(cfg *config.Config, opts Options) (_ *app, err error) {
 		}()
 		natsOpts = append(natsOpts, embedded.InProcess())
 	}
-	nc, err := connect(cfg.NATS, opts.Logger, natsOpts...)
+	nc, err := connect(cfg, opts.Logger, natsOpts...)
 	if err != nil {
 		return nil, err
 	}

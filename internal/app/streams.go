@@ -16,6 +16,7 @@ type stream struct {
 	config.Stream
 	topics   []config.Topic
 	subjects *port.SubjectMap
+	log      port.IndexedLog
 }
 
 // streamName returns the name of a topic's stream.
@@ -60,7 +61,7 @@ func (a *app) newSources() ([]session.Source, error) {
 	}
 	a.streams = slices.DeleteFunc(slices.Clone(declared), func(s stream) bool { return len(s.topics) == 0 })
 	var sources []session.Source
-	for _, s := range a.streams {
+	for i, s := range a.streams {
 		log, err := jetstream.New(a.nc, jetstream.Options{
 			Name:             s.Name,
 			Domain:           a.cfg.NATS.Domain,
@@ -72,6 +73,7 @@ func (a *app) newSources() ([]session.Source, error) {
 			Replicas:         s.Replicas,
 			FirstID:          s.FirstID,
 			FirstIDFromClock: s.FirstID == 0,
+			Index:            s.Index,
 			Logger:           a.logger,
 		})
 		if err != nil {
@@ -79,6 +81,7 @@ func (a *app) newSources() ([]session.Source, error) {
 		}
 		source := log.Port(port.Key{}).(port.PeerLog)
 		source.SetPeers(a.peersOf(s, declared))
+		a.streams[i].log = source.(port.IndexedLog)
 		sources = append(sources, session.Source{Name: s.Name, Log: source})
 	}
 	return sources, nil

@@ -51,11 +51,7 @@ func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 	// During a rolling upgrade, the connected server may hold a replica and differ from the leader.
 	connected := Version(s.js.Conn().ConnectedServerVersion())
 	if !VersionOf(info.Config).DeadlocksOnBatch() && (!connected.DeadlocksOnBatch() || s.isRemote(info)) {
-		nc := s.js.Conn()
-		if q.Slow {
-			nc = s.side.beside(nc)
-		}
-		messages, missed, err := s.direct(ctx, nc, getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes}, hasStalledReplica(info))
+		messages, missed, err := s.direct(ctx, s.conn(q.Slow), getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes}, hasStalledReplica(info))
 		if !missed {
 			return messages, err
 		}
@@ -120,6 +116,9 @@ func (s *Stream) leaderBatch(ctx context.Context, q Query, maxWindow int) (messa
 
 // readWindow calls [Stream.Next] for several sequences at once. A zero Message is "not found".
 func (s *Stream) readWindow(ctx context.Context, seqs []uint64, filter string) ([]Message, error) {
+	if len(seqs) == 0 {
+		return nil, nil
+	}
 	select {
 	case s.window <- struct{}{}:
 		defer func() { <-s.window }()

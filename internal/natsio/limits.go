@@ -63,7 +63,13 @@ func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig,
 	if config.MaxBytes, err = share.bytes(ctx); err != nil {
 		return nil, err
 	}
-	for config.Discard = jetstream.DiscardNew; ; config.MaxBytes /= 3 {
+	config.Discard = jetstream.DiscardNew
+	return s.EnsureWithinRoom(ctx, config, edit)
+}
+
+// EnsureWithinRoom is [Stream.Ensure], but gives a new stream less than its max_bytes if there is no room for that.
+func (s *Stream) EnsureWithinRoom(ctx context.Context, config jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
+	for ; ; config.MaxBytes /= 3 {
 		info, err := s.Ensure(ctx, config, edit)
 		if !HasNoRoom(err) && ErrorCode(err) != codeNoPeerWithRoom {
 			return info, err

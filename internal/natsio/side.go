@@ -20,6 +20,14 @@ type sideConn struct {
 	failedAt time.Time
 }
 
+// conn returns the connection for a read.
+func (s *Stream) conn(slow bool) *nats.Conn {
+	if slow {
+		return s.side.beside(s.js.Conn())
+	}
+	return s.js.Conn()
+}
+
 // beside returns a connection to the server that main is connected to, so that both see the
 // same side of a partition. If there is none, as at an account's connection limit, it returns main.
 func (s *sideConn) beside(main *nats.Conn) *nats.Conn {

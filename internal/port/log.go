@@ -118,3 +118,14 @@ func HeaderSize(header map[string][]string) int {
 	}
 	return n
 }
+
+// IndexedLog is a log that can keep an index of its subjects.
+type IndexedLog interface {
+	IndexStats() IndexStats
+}
+
+// IndexStats describes such an index.
+type IndexStats struct {
+	Through uint64 // the last id that it covers, or 0
+	Reads   uint64 // pages that were read with its help
+}

@@ -21,6 +21,7 @@ var layers = [][]string{
 		"jetstream", "ws", "internal/sse", "internal/presence", "internal/auth", "internal/grants", "internal/state", "internal/publish",
 		"internal/httpapi", "internal/console", "internal/metrics", "internal/natsd", "internal/relay", "internal/support", "internal/erase",
 	},
+	{"internal/index"},
 	{"internal/natsio", "internal/wire", "internal/headers", "internal/outbox"},
 	{"bridge"},
 	{"internal/session"},
@@ -38,7 +39,7 @@ var confined = map[string][]string{
 	"github.com/nats-io/nats-server": {"internal/natsd"},
 	"github.com/jackc/pgx":           {"internal/outbox"},
 	"github.com/gorilla/websocket":   {"ws", "internal/cli"},
-	"github.com/nats-io/nats.go":     {"jetstream", "internal/natsio", "internal/presence", "internal/grants", "internal/state", "internal/publish", "internal/relay", "internal/support", "internal/erase", "internal/natsd", "internal/app", "internal/cli"},
+	"github.com/nats-io/nats.go":     {"jetstream", "internal/index", "internal/natsio", "internal/presence", "internal/grants", "internal/state", "internal/publish", "internal/relay", "internal/support", "internal/erase", "internal/natsd", "internal/app", "internal/cli"},
 }
 
 func goList(t *testing.T, args ...string) []string {

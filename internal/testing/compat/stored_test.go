@@ -83,6 +83,11 @@ func TestWriteStoredData(t *testing.T) {
 	storePatterns(t, b)
 	kept := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(kept, "answers.txt"), []byte(answers(t, b)), 0o600))
+	writeFixture(t, b, kept, "stored-"+*write)
+}
+
+// writeFixture stops the bridge, and packs its data together with the files in kept.
+func writeFixture(t *testing.T, b *rig.Bridge, kept, name string) {
 	b.Stop()
 	must(t, os.Rename(filepath.Join(b.Dir, "data"), filepath.Join(kept, "data")))
 
@@ -90,7 +95,7 @@ func TestWriteStoredData(t *testing.T) {
 	w := zip.NewWriter(&archive)
 	must(t, w.AddFS(os.DirFS(kept)))
 	must(t, w.Close())
-	must(t, os.WriteFile("testdata/stored-"+*write+".zip", archive.Bytes(), 0o644))
+	must(t, os.WriteFile("testdata/"+name+".zip", archive.Bytes(), 0o644))
 }
 
 func TestWhatReleasesStoredOpensWhole(t *testing.T) {

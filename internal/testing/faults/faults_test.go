@@ -53,10 +53,12 @@ func runFaults(t *testing.T, seed uint64, release string) {
 	for i := range bridges {
 		bridges[i] = c.newBridge("768KiB", vaultTopic, presenceTopic, secondStream)
 		bridges[i].Env = append(bridges[i].Env, "JETBRIDGE_AUTH_JWT_SECRET="+jwtSecret)
+		bridges[i].WithShortSegments()
 	}
 	w := newWorld(c, seed, bridges...)
 	t.Cleanup(w.saveLogs)
 	reads := watchFilteredReads(slices.Concat(bridges[0].links, bridges[1].links)...)
+	indexedPages := w.countIndexedPages()
 	w.addMirror()
 	steadyReaders := w.populate()
 	second := w.onSecondStream(seed)
@@ -91,7 +93,11 @@ func runFaults(t *testing.T, seed uint64, release string) {
 		t.Logf("%d faults; steady readers were live again %v after a repair at the median, and %v at worst",
 			*faultCount, recoveries[len(recoveries)/2], recoveries[len(recoveries)-1])
 	}
+	t.Logf("at least %d pages were read with the index", indexedPages.Load())
 	if *faultCount >= len(faults) && !t.Failed() {
+		if indexedPages.Load() == 0 {
+			t.Error("the run is too blunt: the index was never used")
+		}
 		wantExercised(t, tally)
 		wantPlantsCaught(t, h)
 		reads.wantSkipCaught(t, h)

@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
@@ -74,6 +77,28 @@ func (r *filteredReads) wantSkipCaught(t *testing.T, h History) {
 		return
 	}
 	t.Error("the run is too blunt: no resume that was read by subject has an event to spoil")
+}
+
+// countIndexedPages adds up jetbridge_index_reads_total over the bridges' restarts. It misses the last second before each.
+func (w *world) countIndexedPages() *atomic.Int64 {
+	var total atomic.Int64
+	series := regexp.MustCompile(`jetbridge_index_reads_total\{stream="` + w.stream + `"\} (\d+)`)
+	for _, b := range w.bridges {
+		w.producing.Go(func() {
+			for last := 0; pause(w.calm, time.Second); {
+				r, _ := b.Try("GET", "/metrics", "", "Authorization", "Bearer "+b.Key) // A bridge that is down has no match.
+				if match := series.FindStringSubmatch(r.Body); match != nil {
+					count, _ := strconv.Atoi(match[1])
+					if count < last {
+						last = 0
+					}
+					total.Add(int64(count - last))
+					last = count
+				}
+			}
+		})
+	}
+	return &total
 }
 
 // lags reports whether a node's replica lacks an id.

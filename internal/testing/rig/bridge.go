@@ -94,6 +94,9 @@ func StartDev(t testing.TB, args ...string) *Bridge {
 // WithoutRace makes the next run use the binary as it ships, for a test of memory or speed.
 func (b *Bridge) WithoutRace() { b.Args[0] = must(b.t, plainBridge) }
 
+// WithShortSegments uses a build whose index has segments of 64 ids, so that 128 events get one.
+func (b *Bridge) WithShortSegments() { b.Args[0] = must(b.t, shortBridge) }
+
 // Start launches the bridge, on the same ports and data each time, and waits until it is ready.
 func (b *Bridge) Start() {
 	b.t.Helper()

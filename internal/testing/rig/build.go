@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -25,7 +26,11 @@ var (
 	})
 	plainBridge = sync.OnceValues(func() (string, error) { return build("jetbridge", ".") })
 	raceBridge  = sync.OnceValues(func() (string, error) { return build("jetbridge-race", "-race", ".") })
-	natsServer  = sync.OnceValues(func() (string, error) { return build("nats-server", "github.com/nats-io/nats-server/v2") })
+	shortBridge = sync.OnceValues(func() (string, error) {
+		race := "-race=" + strconv.FormatBool(raceEnabled)
+		return build("jetbridge-short"+race, "-tags=shortsegments", race, ".")
+	})
+	natsServer = sync.OnceValues(func() (string, error) { return build("nats-server", "github.com/nats-io/nats-server/v2") })
 )
 
 // Root is the directory of the repository.

@@ -1,0 +1,71 @@
+package index
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// maxSegments bounds the index, to the last 134 million ids.
+	maxSegments = 4096
+	// Beside an event stream with max_bytes, the index reserves a share of that within these bounds.
+	bytesDivisor, minBytes, maxBytes = 16, 1 << 20, 1 << 30
+)
+
+// open creates the index's stream if need be, and keeps its limits in step with the events'.
+func (x *Index) open(ctx context.Context, epoch string, events jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
+	config := jetstream.StreamConfig{
+		Name:        x.opts.Name + streamSuffix,
+		Description: "Where each subject's messages are in the stream " + x.opts.Name + ". jetbridge builds it again if it is deleted.",
+		Subjects:    []string{subjectOf(x.opts.Name, epoch)},
+		Storage:     jetstream.FileStorage,
+		Replicas:    events.Replicas,
+		Placement:   events.Placement,
+		MaxMsgs:     maxSegments * shards,
+		Duplicates:  100 * time.Millisecond, // the least, so that it is never above max_age
+	}
+	// The events have reserved their room. Without a reservation of its own, the index could
+	// fill the account first, which then refuses the producers.
+	if events.MaxBytes > 0 {
+		config.MaxBytes = min(max(events.MaxBytes/bytesDivisor, minBytes), maxBytes)
+	}
+	return x.stream.EnsureWithinRoom(ctx, config, func(found *jetstream.StreamConfig) error {
+		if len(found.Subjects) != 1 || !strings.HasPrefix(found.Subjects[0], subjectOf(x.opts.Name, "")) {
+			return errors.New("a stream of that name belongs to something else")
+		}
+		if found.MaxBytes <= 0 && config.MaxBytes > 0 {
+			found.MaxBytes = config.MaxBytes
+		}
+		found.Subjects, found.MaxAge, found.Replicas = config.Subjects, events.MaxAge, events.Replicas
+		return nil
+	})
+}
+
+// append stores the next record, unless another bridge has done so.
+func (x *Index) append(ctx context.Context, e *extent, r record) error {
+	data := r.encode()
+	if int64(len(data)) > x.js.Conn().MaxPayload()/2 { // The leader sends it in base64.
+		data = record{Version: r.Version, Epoch: r.Epoch, Number: r.Number}.encode()
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := x.js.Publish(ctx, subjectOf(x.opts.Name, e.epoch), data, jetstream.WithExpectLastSequence(e.nextSeq-1), jetstream.WithExpectStream(x.opts.Name+streamSuffix))
+	if err == nil {
+		e.next, e.nextSeq, e.held = e.next+1, e.nextSeq+1, e.held+1
+	}
+	return err
+}
+
+// trim removes the records below a number.
+func (x *Index) trim(ctx context.Context, e *extent, below uint64) error {
+	below = min(below, e.next)
+	if e.held <= e.next-below {
+		return nil
+	}
+	e.held = e.next - below
+	return x.stream.Purge(ctx, "", e.seqOf(below))
+}

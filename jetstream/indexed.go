@@ -1,0 +1,45 @@
+package jetstream
+
+import (
+	"context"
+
+	"github.com/jetbridge/jetbridge/internal/index"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+const (
+	// smallMessageBytes turns a page's bytes into the number of ids to look up for it.
+	smallMessageBytes = 128
+	// maxRemoved is how many of a page's ids may be gone before the index is given up. Each
+	// costs a request to the leader, while NATS's search skips an erased subject at once.
+	maxRemoved = 8
+)
+
+// readIndexed reads one subject by the ids that the index has for it, and chooses q.Limit.
+// The page ends at q.After if the index does not help.
+func (l *log) readIndexed(ctx context.Context, q index.Query, maxBytes int) (_ port.Page, bytesLeft int, _ error) {
+	q.Limit = min(1+maxBytes/smallMessageBytes, firstBatchMessages+pageMessages)
+	ids, through := l.index.Find(ctx, q)
+	page, bytesLeft, removed := port.Page{Through: through}, maxBytes, 0
+	for m, err := range l.stream.Each(ctx, ids, q.Slow) {
+		switch {
+		case err != nil:
+			return port.Page{}, 0, err
+		case m.Subject == q.Subject:
+			page.Messages = append(page.Messages, l.message(m))
+		case m.Seq == 0:
+			if removed++; removed > maxRemoved {
+				return port.Page{Through: q.After}, maxBytes, nil
+			}
+			continue
+		}
+		if bytesLeft -= len(m.Subject) + len(m.Body); bytesLeft <= 0 {
+			page.Through = m.Seq
+			break
+		}
+	}
+	return page, bytesLeft, nil
+}
+
+// IndexStats implements [port.IndexedLog].
+func (l *log) IndexStats() port.IndexStats { return l.index.Stats() }
