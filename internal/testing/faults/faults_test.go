@@ -55,6 +55,8 @@ func runFaults(t *testing.T, seed uint64, release string) {
 		bridges[i].Env = append(bridges[i].Env, "JETBRIDGE_AUTH_JWT_SECRET="+jwtSecret)
 		bridges[i].WithShortSegments()
 	}
+	// One bridge has NATS search the default stream. Both write the second stream's index.
+	bridges[1].Env = append(bridges[1].Env, "JETBRIDGE_STREAM_INDEX=false")
 	w := newWorld(c, seed, bridges...)
 	t.Cleanup(w.saveLogs)
 	reads := watchFilteredReads(slices.Concat(bridges[0].links, bridges[1].links)...)
