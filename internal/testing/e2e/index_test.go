@@ -153,18 +153,21 @@ func TestStreamsOfOneNameInTwoDomainsKeepTheirOwnIndexes(t *testing.T) {
 	hub.Start()
 	leaf.Start()
 	leaf.WaitLog("JetStream using domains")
-	var bridges []*rig.Bridge
+	bridges := map[string]*rig.Bridge{}
 	for prefix, server := range map[string]*rig.NATS{"hub": hub, "edge": leaf} {
 		b := rig.NewBridge(t, server.URL, rig.Orders+"stream: {subject_prefix: "+prefix+"}")
 		b.WithShortSegments()
 		b.Start()
 		b.Producer().PublishMany(prefix+".orders.1", accessEvent, 256)
 		b.WaitMetric(indexPosition, 256)
-		bridges = append(bridges, b)
+		bridges[prefix] = b
 	}
-	for _, b := range bridges {
-		if records := orPanic(b.Producer().JS.Stream(t.Context(), "JETBRIDGE_INDEX")).CachedInfo().State.LastSeq; records != 4*16 {
-			t.Errorf("%d records were stored for four segments", records)
+	// Both indexes end at the same sequence now, so each would accept the other's next record.
+	bridges["hub"].Producer().PublishMany("hub.orders.1", accessEvent, 64)
+	bridges["hub"].WaitMetric(indexPosition, 320)
+	for prefix, segments := range map[string]uint64{"hub": 5, "edge": 4} {
+		if records := orPanic(bridges[prefix].Producer().JS.Stream(t.Context(), "JETBRIDGE_INDEX")).CachedInfo().State.LastSeq; records != segments*16 {
+			t.Errorf("%s stored %d records for %d segments", prefix, records, segments)
 		}
 	}
 }
