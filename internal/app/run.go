@@ -58,8 +58,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 		return err
 	}
 	if opts.TuneGC {
-		stop := tuneGC(func() int64 { return heapFloor(a.hub.Stats().CacheBytes, cfg.Limits.CacheBytes) })
-		defer stop()
+		tuneGC(ctx, func() int64 { return heapFloor(a.hub.Stats().CacheBytes, cfg.Limits.CacheBytes) })
 	}
 	addresses := Addresses{HTTP: ln.Addr().String()}
 	if a.embedded != nil {
