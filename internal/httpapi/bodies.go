@@ -16,7 +16,7 @@ const (
 	// smallBody takes no more memory than its connection does, so it never waits.
 	smallBody = 16 << 10
 	// minBodiesBytes is the least that the larger bodies may take together.
-	minBodiesBytes = 24 << 20
+	minBodiesBytes = 16 << 20
 	// A larger body waits for its turn for up to bodyPatience, and then has bodyTimeout to arrive.
 	bodyPatience, bodyTimeout = 20 * time.Second, 30 * time.Second
 )

@@ -169,7 +169,7 @@ func TestMemoryUnderLargeArrays(t *testing.T) {
 		switch r, err := b.Try("POST", "/publish/orders", array, asBearer(b.Key)...); {
 		case r.Status == http.StatusOK:
 			stored.Add(1000)
-		case !strings.Contains(r.Body, "the limit of 24 MiB"): // which a request meets after waiting for 20 s
+		case !strings.Contains(r.Body, "the limit of 16 MiB"): // which a request meets after waiting for 20 s
 			t.Errorf("got %d %.200s (%v)", r.Status, r.Body, err)
 		}
 	})
