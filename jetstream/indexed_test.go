@@ -165,6 +165,7 @@ func TestIndexedReadsMatchTheModel(t *testing.T) {
 			}
 			anyID := func() uint64 { return slices.Sorted(maps.Keys(x.subjects))[rng.IntN(len(x.subjects))] }
 			x.publish(3*segmentIDs, "s0")
+			x.awaitIndex() // NATS leaks goroutines if it stops while it creates a stream.
 			var restore func()
 			x.withNoBridge(func() { restore = x.backUp() })
 			helped := 0
