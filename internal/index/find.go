@@ -12,7 +12,7 @@ const (
 	maxRecordsRead = 128
 	// maxMarksChecked is how many records' last messages may turn out to be removed before a search gives up.
 	maxMarksChecked = 3
-	// busyIDs in each segment make a subject quicker to read in NATS's batches than id by id.
+	// A subject with busyIDs or more in each segment is quicker to read in NATS's batches than id by id.
 	busyIDs = 128
 )
 
@@ -26,8 +26,8 @@ type Query struct {
 	Slow bool
 }
 
-// Find returns, in order, ids among which are all the subject's up to through. Some may be
-// removed since, or belong to another subject. through is q.After if the index cannot help.
+// Find returns every id of the subject up to through, in order. The list may also have ids that were
+// removed since, or that belong to another subject with the same hash. If the index cannot help, through is q.After.
 func (x *Index) Find(ctx context.Context, q Query) (ids []uint64, through uint64) {
 	ids, ends := x.readRecords(ctx, q)
 	if len(ids) > q.Limit && len(ids) >= busyIDs*len(ends) {
