@@ -186,7 +186,7 @@ func (w *world) erase(rng *rand.Rand) func() {
 		}
 		if r.Status == http.StatusServiceUnavailable && r.Body != refusal {
 			refusal = r.Body
-			w.t.Logf("%8.3f   erasing %v: %s", now().Seconds(), e.Subject, r.Body)
+			w.note("  erasing %v: %s", e.Subject, r.Body)
 		}
 		return r.Status == http.StatusNoContent
 	})

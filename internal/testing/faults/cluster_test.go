@@ -38,6 +38,8 @@ type cluster struct {
 	routes [3][3]*link
 	// clients has one connection to each node, which no link carries.
 	clients [3]*rig.Producer
+	// note adds a line to the test's timeline.
+	note func(format string, args ...any)
 }
 
 func nodeName(i int) string { return fmt.Sprint("n", i) }
@@ -77,6 +79,7 @@ func startClusterOf(t *testing.T, wiring wiring, release string) *cluster {
 		n.Start()
 		c.clients[i] = rig.Connect(t, n.URL, nats.ReconnectBufSize(-1))
 	}
+	c.note = newTimeline(t)
 	return c
 }
 
@@ -161,7 +164,7 @@ func (c *cluster) command(api string, request any) {
 		node, _ := c.leader()
 		err := c.ask(node, api, request, nil)
 		if err != nil {
-			c.t.Logf("%s: %v", api, err)
+			c.note("  %s: %v", api, err)
 		}
 		return err == nil
 	})

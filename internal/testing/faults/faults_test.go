@@ -84,7 +84,7 @@ func runFaults(t *testing.T, seed uint64, release string) {
 			state := time.Since(mended)
 			visitors.awaitRight()
 			slowestState, slowestPresence = max(slowestState, state), max(slowestPresence, time.Since(mended))
-			t.Logf("%8.3f   live after %v, with state after %v", now().Seconds(), recoveries[len(recoveries)-1], state.Round(time.Millisecond))
+			w.note("  live after %v, with state after %v", recoveries[len(recoveries)-1], state.Round(time.Millisecond))
 		}
 	}
 	visitors.awaitRight()

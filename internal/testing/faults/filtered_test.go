@@ -159,8 +159,8 @@ func TestFilteredReadsOnALaggingReplica(t *testing.T) {
 			r := &reader{framing: framings[i%3], habit: steady, ping: 1, filters: narrowFilters[i%2 : i%2+1]}
 			w.addReader(r, int64(since))
 			w.producing.Go(func() {
-				w.readPage(b, Page{Filter: pageFilters[i%4], Since: &since, Limit: 100})
-				w.readPage(b, Page{Filter: pageFilters[i%4], Before: new(since + 30), Limit: 10})
+				w.awaitPage(b, Page{Filter: pageFilters[i%4], Since: &since, Limit: 100})
+				w.awaitPage(b, Page{Filter: pageFilters[i%4], Before: new(since + 30), Limit: 10})
 			})
 			rig.Eventually(t, "the resume to begin", func() bool { return r.cursors[0].at.Load() > int64(since) })
 			answered = reads.began(&Subscription{Filters: r.filters, Since: &since})
@@ -169,7 +169,9 @@ func TestFilteredReadsOnALaggingReplica(t *testing.T) {
 		return answered && w.lags(laggard, behind+1)
 	})
 
-	// A stop gives the readers in Kiosk framing a last cursor.
+	// A stop gives the readers in Kiosk framing a last cursor. The attempts may have needed none of them.
+	w.addReader(&reader{framing: kioskURL, habit: steady, ping: 1, filters: narrowFilters}, 0)
+	w.mark(leader, w.readers)
 	b.Stop()
 	b.Start()
 	h, tally := w.judge()

@@ -74,6 +74,16 @@ func (w *world) readPage(b *replica, p Page) bool {
 	return true
 }
 
+// awaitPage repeats the page's request until it is answered, or the world ends.
+func (w *world) awaitPage(b *replica, p Page) {
+	for deadline := time.Now().Add(rig.Patience); !w.readPage(b, p) && pause(w.open, 100*time.Millisecond); {
+		if time.Now().After(deadline) {
+			w.t.Errorf("%s serves no history", b.Address)
+			return
+		}
+	}
+}
+
 // wantPagePlantsCaught spoils one page of each direction, from which nothing was removed.
 func wantPagePlantsCaught(t *testing.T, h History) {
 	removed := h.RemovalTimes()

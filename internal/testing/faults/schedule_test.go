@@ -183,7 +183,7 @@ func (w *world) remove(r Removal) Removal {
 		r.Began = now()
 	}
 	w.removals = append(w.removals, r)
-	w.t.Logf("%8.3f   removing %d to %d %v", r.Began.Seconds(), r.From, r.Through, r.Only)
+	w.note("  removing %d to %d %v, since %.3f", r.From, r.Through, r.Only, r.Began.Seconds())
 	return r
 }
 
@@ -246,7 +246,7 @@ func (w *world) play(r round) {
 		if faults[i].target == onLog {
 			hold()
 		}
-		w.t.Logf("%8.3f %s", now().Seconds(), faults[i].name)
+		w.note("%s", faults[i].name)
 		if mend := faults[i].inject(w, rng); mend != nil {
 			mends = append(mends, mend)
 		}
@@ -255,7 +255,7 @@ func (w *world) play(r round) {
 	for _, mend := range mends {
 		mend()
 	}
-	w.t.Logf("%8.3f   mended, at id %d", now().Seconds(), w.head())
+	w.note("  mended, at id %d", w.head())
 }
 
 func TestPlanIsSeededAndHasEveryFault(t *testing.T) {
