@@ -37,6 +37,37 @@ func (c *cluster) report(node int, kind, request string, reply any) {
 	must(c.t, json.Unmarshal(msg.Data, reply))
 }
 
+// streamCopy is one node's view of a stream.
+type streamCopy struct {
+	Name   string
+	Config jetstream.StreamConfig
+	State  jetstream.StreamState
+}
+
+// copyOn waits until a node has a replica of the stream, and returns its view.
+func (c *cluster) copyOn(node int) (found streamCopy) {
+	c.t.Helper()
+	rig.Eventually(c.t, "the node to report its replica", func() bool {
+		var reply struct {
+			Data struct {
+				Accounts []struct {
+					Streams []streamCopy `json:"stream_detail"`
+				} `json:"account_details"`
+			}
+		}
+		c.report(node, "JSZ", `{"accounts":true,"streams":true,"config":true}`, &reply)
+		for _, account := range reply.Data.Accounts {
+			for _, found = range account.Streams {
+				if found.Name == c.stream {
+					return true
+				}
+			}
+		}
+		return false
+	})
+	return found
+}
+
 // fillStorage lowers the account's limit below what it has stored, so that every stream refuses writes.
 func (w *world) fillStorage(*rand.Rand) func() {
 	const accountResourcesExceeded = 10002

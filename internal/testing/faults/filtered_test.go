@@ -101,31 +101,6 @@ func (w *world) countIndexedPages() *atomic.Int64 {
 	return &total
 }
 
-// lags reports whether a node's replica lacks an id.
-func (c *cluster) lags(node int, id uint64) bool {
-	var reply struct {
-		Data struct {
-			Accounts []struct {
-				Streams []struct {
-					Name  string
-					State struct {
-						Last uint64 `json:"last_seq"`
-					}
-				} `json:"stream_detail"`
-			} `json:"account_details"`
-		}
-	}
-	c.report(node, "JSZ", `{"accounts":true,"streams":true}`, &reply)
-	for _, account := range reply.Data.Accounts {
-		for _, s := range account.Streams {
-			if s.Name == c.stream {
-				return s.State.Last < id
-			}
-		}
-	}
-	return false
-}
-
 // A follower that has lost its route to the leader goes on answering reads that come by the
 // third node. It says "no more" of a subject whose later events it never got.
 func TestFilteredReadsOnALaggingReplica(t *testing.T) {
@@ -166,7 +141,7 @@ func TestFilteredReadsOnALaggingReplica(t *testing.T) {
 			answered = reads.began(&Subscription{Filters: r.filters, Since: &since})
 		}
 		defer w.producing.Wait()
-		return answered && w.lags(laggard, behind+1)
+		return answered && w.copyOn(laggard).State.LastSeq <= behind
 	})
 
 	// A stop gives the readers in Kiosk framing a last cursor. The attempts may have needed none of them.

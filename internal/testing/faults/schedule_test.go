@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
 // target is what a fault harms. A round has at most one fault for each, applied in this order.
@@ -191,6 +193,10 @@ func (w *world) setMaxMsgs(n int64) {
 	_, info := w.leader()
 	info.Config.MaxMsgs = n
 	w.command("STREAM.UPDATE", info.Config)
+	// The change goes through the meta group, so a replica that is current may still lack it.
+	for node := range w.nodes {
+		rig.Eventually(w.t, "each node to apply the limit", func() bool { return w.copyOn(node).Config.MaxMsgs == n })
+	}
 }
 
 // round is faults that overlap.
