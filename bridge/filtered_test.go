@@ -89,6 +89,7 @@ func TestADeletedMessageCostsNoScanAndEvictsOnlyItself(t *testing.T) {
 type wrappedLog struct {
 	port.Log
 	beforeFiltered func(context.Context)
+	afterFiltered  func(*port.Page)
 	cannotList     bool
 }
 
@@ -98,7 +99,11 @@ func (l wrappedLog) ReadMatching(ctx context.Context, f port.Filter, after, thro
 	if l.beforeFiltered != nil {
 		l.beforeFiltered(ctx)
 	}
-	return l.Log.ReadMatching(ctx, f, after, through, maxBytes)
+	page, err := l.Log.ReadMatching(ctx, f, after, through, maxBytes)
+	if l.afterFiltered != nil {
+		l.afterFiltered(&page)
+	}
+	return page, err
 }
 
 func (l wrappedLog) ListHoles(ctx context.Context) (port.Bounds, []uint64, error) {
@@ -136,6 +141,26 @@ func TestWithTooManyHolesToListAResumeIsStillTold(t *testing.T) {
 		if got := must(f.hub.Feed("").History(t.Context(), q)); got.Truncated != want || len(got.Events) != limit {
 			t.Errorf("the newest %d: truncated %t, %d events", limit, got.Truncated, len(got.Events))
 		}
+	}
+}
+
+// A deposed leader says "not found" of a message that it never got.
+func TestAPageIsReadAgainIfItLacksAMessageThatWasNotRemoved(t *testing.T) {
+	t.Parallel()
+	var lied atomic.Bool
+	f := startWrapped(t, 1, wrappedLog{afterFiltered: func(p *port.Page) {
+		p.Absent = []uint64{2001}
+		if i := slices.IndexFunc(p.Messages, func(m port.Message) bool { return m.ID == 1001 }); i >= 0 && !lied.Swap(true) {
+			p.Messages, p.Absent = slices.Delete(p.Messages, i, i+1), []uint64{1001, 2001}
+		}
+	}})
+	f.fill(3000, "a.x", "b")
+	ok(t, f.stream.DeleteMsg(t.Context(), 2001))
+	r := open(t, f.hub, access.Caller{})
+	r.subscribe(new(uint64(0)), sub("a", "x"))
+	r.expect(session.Subscribed)
+	if got := r.eventsThrough(3000); !lied.Load() || len(got) != 1499 {
+		t.Errorf("got %d events; the log lied: %t", len(got), lied.Load())
 	}
 }
 

@@ -20,15 +20,17 @@ const (
 func (l *log) readIndexed(ctx context.Context, q index.Query, maxBytes int) (_ port.Page, bytesLeft int, _ error) {
 	q.Limit = min(1+maxBytes/smallMessageBytes, firstBatchMessages+pageMessages)
 	ids, through := l.index.Find(ctx, q)
-	page, bytesLeft, removed := port.Page{Through: through}, maxBytes, 0
+	page, bytesLeft := port.Page{Through: through}, maxBytes
 	for m, err := range l.stream.Each(ctx, ids, q.Slow) {
+		id := ids[0]
+		ids = ids[1:]
 		switch {
 		case err != nil:
 			return port.Page{}, 0, err
 		case m.Subject == q.Subject:
 			page.Messages = append(page.Messages, l.message(m))
 		case m.Seq == 0:
-			if removed++; removed > maxRemoved {
+			if page.Absent = append(page.Absent, id); len(page.Absent) > maxRemoved {
 				return port.Page{Through: q.After}, maxBytes, nil
 			}
 			continue

@@ -341,13 +341,18 @@ func TestRemovedMessagesCostAnIndexedReadLittle(t *testing.T) {
 	if !x.check("kept", 1, x.head, 1<<20) {
 		t.Error("the index was given up for lack of its last message")
 	}
+	x.remove(100)
+	page, err := x.log.ReadMatching(t.Context(), port.Filter{Topic: "t", Subject: "kept"}, 90, 110, 1<<20)
+	if ok(t, err); !slices.Equal(page.Absent, []uint64{100}) {
+		t.Errorf("the page names %v as absent, not 100", page.Absent)
+	}
 }
 
 func TestASilentReplicaIsWaitedForOnlyOnce(t *testing.T) {
 	x := startIndexed(t, jetstream.Options{})
 	x.publish(128, "a", "b")
 	x.awaitIndex()
-	x.withoutDirectGet()
+	disableDirectGet(t, x.server)
 	silent := x.server.Connect(t)
 	requests, err := silent.SubscribeSync("$JS.API.DIRECT.GET.JETBRIDGE")
 	ok(t, err)
@@ -358,20 +363,12 @@ func TestASilentReplicaIsWaitedForOnlyOnce(t *testing.T) {
 	}
 }
 
-// withoutDirectGet leaves those requests to a stand-in.
-func (x *indexed) withoutDirectGet() {
-	cfg := x.stream("JETBRIDGE").CachedInfo().Config
-	cfg.AllowDirect = false
-	_, err := x.producer.JS.UpdateStream(x.t.Context(), cfg)
-	ok(x.t, err)
-}
-
 func TestTheLeaderSuppliesWhatAReplicaOrAMirrorDoesNot(t *testing.T) {
 	x := startIndexed(t, jetstream.Options{})
 	x.publish(48, "a", "b")
 	x.awaitIndex()
 	x.remove(7)
-	x.withoutDirectGet()
+	disableDirectGet(t, x.server)
 	for name, header := range map[string]nats.Header{
 		"a replica that is behind": {"Status": {"404"}},
 		"a mirror":                 {"Nats-Stream": {"MIRROR"}, "Nats-Subject": {"other"}, "Nats-Sequence": {"3"}, "Nats-Time-Stamp": {"2026-01-01T00:00:00Z"}},

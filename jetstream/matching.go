@@ -72,22 +72,8 @@ func (l *log) search(ctx context.Context, subjects []string, q natsio.Query, thr
 	for _, subject := range subjects {
 		var messages []natsio.Message
 		q.Filter = subject
-		if messages, page.Through, err = l.readSubject(ctx, q, page.Through); err != nil {
+		if messages, page.Through, err = l.readSubject(ctx, q, page.Through, replicated); err != nil {
 			return port.Page{}, err
-		}
-		// Each replica expires its own messages, perhaps sooner than the leader. So the
-		// leader confirms that none came before the first.
-		if replicated {
-			first, found, err := l.stream.Next(ctx, q.From, subject)
-			if err != nil {
-				return port.Page{}, err
-			}
-			if found && first.Seq <= page.Through && (len(messages) == 0 || first.Seq < messages[0].Seq) {
-				if subjectIsUncertain(first) {
-					return port.Page{}, errReplicaBehind
-				}
-				messages, page.Through = []natsio.Message{first}, first.Seq
-			}
 		}
 		for _, m := range messages {
 			page.Messages = append(page.Messages, l.message(m))
@@ -103,11 +89,14 @@ func (l *log) search(ctx context.Context, subjects []string, q natsio.Query, thr
 //
 // A replica holds a prefix of the log, so nothing is missing between the messages that it
 // gives. Only the leader can say that no more follow them.
-func (l *log) readSubject(ctx context.Context, q natsio.Query, through uint64) ([]natsio.Message, uint64, error) {
+func (l *log) readSubject(ctx context.Context, q natsio.Query, through uint64, replicated bool) ([]natsio.Message, uint64, error) {
 	var messages []natsio.Message
 	at := q.From - 1
 	for q.Count = firstBatchMessages; ; q.From = at + 1 {
 		batch, err := l.stream.Batch(ctx, q)
+		if err == nil && replicated {
+			batch, err = l.confirmStart(ctx, q, batch)
+		}
 		if err != nil {
 			return nil, 0, err
 		}
@@ -142,19 +131,35 @@ func (l *log) readSubject(ctx context.Context, q natsio.Query, through uint64) (
 	return []natsio.Message{next}, next.Seq, nil
 }
 
+// confirmStart returns the batch, or nothing if the leader has an earlier message for the
+// query. Each replica expires its own messages, perhaps sooner than the leader.
+func (l *log) confirmStart(ctx context.Context, q natsio.Query, batch []natsio.Message) ([]natsio.Message, error) {
+	if len(batch) == 0 || batch[0].Seq == q.From {
+		return batch, nil
+	}
+	first, found, err := l.stream.Next(ctx, q.From, q.Filter)
+	if err != nil || found && first.Seq < batch[0].Seq {
+		return nil, err
+	}
+	return batch, nil
+}
+
 // ListHoles implements [port.Log].
 func (l *log) ListHoles(ctx context.Context) (port.Bounds, []uint64, error) {
 	b, err := l.Bounds(ctx)
-	// An id takes up to 17 bytes, and a leaf node drops a reply that is over max_payload.
-	if err != nil || b.Holes > min(port.MaxListedHoles, uint64(l.nc.MaxPayload()/20)) {
+	if err != nil || b.Holes > l.stream.MaxListedHoles() {
 		return b, nil, err
 	}
 	info, err := l.stream.InfoWithHoles(ctx)
 	if err != nil {
 		return b, nil, err
 	}
-	if natsio.Epoch(info) != b.Epoch {
+	switch listed := boundsOf(info); {
+	case listed.Epoch != b.Epoch:
 		return b, nil, errChanged
+	case listed.Term != b.Term: // A deposed leader's list may lack the newest holes.
+		return b, nil, natsio.ErrNoLeader
+	default:
+		return listed, info.State.Deleted, nil
 	}
-	return boundsOf(info), info.State.Deleted, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
@@ -47,15 +48,56 @@ func TestAFilteredReadHasEveryMatchInItsRange(t *testing.T) {
 	}
 }
 
+// disableDirectGet leaves the answers to a test's stand-in for a replica.
+func disableDirectGet(t *testing.T, server *natstest.Server) {
+	cfg := streamOf(t, server).CachedInfo().Config
+	cfg.AllowDirect = false
+	_, err := manager(t, server).UpdateStream(t.Context(), cfg)
+	ok(t, err)
+}
+
+func respondAsReplica(request *nats.Msg, id int) {
+	_ = request.RespondMsg(&nats.Msg{Header: nats.Header{
+		"Nats-Stream": {"JETBRIDGE"}, "Nats-Subject": {"t.x"}, "Nats-Sequence": {strconv.Itoa(id)}, "Nats-Time-Stamp": {"2026-01-01T00:00:00Z"},
+	}})
+}
+
+func TestAReplicaThatExpiresEarlyHidesNothingInAnyBatch(t *testing.T) {
+	server, producer, r := following(t, jetstream.Options{})
+	const head, expired = 300, 200
+	for range head {
+		producer.Publish("t.x", "body")
+	}
+	disableDirectGet(t, server)
+	replica := server.Connect(t)
+	_, err := replica.Subscribe("$JS.API.DIRECT.GET.JETBRIDGE", func(m *nats.Msg) {
+		var request struct{ Seq, Batch int }
+		_ = json.Unmarshal(m.Data, &request)
+		if request.Seq > 1 { // Only a read from the very start reaches a replica that has everything.
+			request.Seq = max(request.Seq, expired+1)
+		}
+		for id := request.Seq; id <= head && id < request.Seq+request.Batch; id++ {
+			respondAsReplica(m, id)
+		}
+		_ = m.RespondMsg(&nats.Msg{Header: nats.Header{"Status": {"204"}}})
+	})
+	ok(t, err)
+	ok(t, replica.Flush())
+	for after := uint64(0); after < head; {
+		page, err := jetstream.SearchReplicated(t.Context(), r.log, "t.x", after, head)
+		if ok(t, err); len(page.Messages) == 0 || uint64(len(page.Messages)) != page.Through-after {
+			t.Fatalf("the page from %d to %d has %d messages", after+1, page.Through, len(page.Messages))
+		}
+		after = page.Through
+	}
+}
+
 func TestOnlyTheLeaderEndsAFilteredRead(t *testing.T) {
 	server, producer, r := following(t, jetstream.Options{})
 	for _, subject := range []string{"t.x", "t.y", "t.x", "t.y", "t.x", "t.y"} {
 		producer.Publish(subject, "body")
 	}
-	cfg := streamOf(t, server).CachedInfo().Config
-	cfg.AllowDirect = false // so that only the stand-in below answers
-	_, err := manager(t, server).UpdateStream(t.Context(), cfg)
-	ok(t, err)
+	disableDirectGet(t, server)
 
 	// The replica has the log up to an id, and says that no more follow.
 	for has := range 4 {
@@ -64,9 +106,7 @@ func TestOnlyTheLeaderEndsAFilteredRead(t *testing.T) {
 			var request struct{ Seq int }
 			_ = json.Unmarshal(m.Data, &request)
 			for id := request.Seq | 1; id <= has; id += 2 {
-				_ = m.RespondMsg(&nats.Msg{Header: nats.Header{
-					"Nats-Stream": {"JETBRIDGE"}, "Nats-Subject": {"t.x"}, "Nats-Sequence": {strconv.Itoa(id)}, "Nats-Time-Stamp": {"2026-01-01T00:00:00Z"},
-				}})
+				respondAsReplica(m, id)
 			}
 			_ = m.RespondMsg(&nats.Msg{Header: nats.Header{"Status": {"204"}}})
 		})

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"fmt"
 	"sort"
 	"time"
 
@@ -138,6 +139,21 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b port.Bounds) err
 		g.holes.highest = max(g.holes.highest, ids[len(ids)-1])
 	}
 	g.cache.blank(&g.holes)
+	return nil
+}
+
+// confirmRemoved fails if the stream may still hold one of the ids.
+func (f *Feed) confirmRemoved(g *generation, ids []uint64) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	f.Lock()
+	defer f.Unlock()
+	for _, id := range ids {
+		if id >= g.first && !g.holes.has(id) {
+			return fmt.Errorf("message %d was not found, but is not known to be removed", id)
+		}
+	}
 	return nil
 }
 

@@ -147,8 +147,11 @@ func (f *Feed) readPage(ctx context.Context, p *page) (read port.Page, entries [
 	f.Lock()
 	tooMany := p.generation.holes.tooMany
 	f.Unlock()
-	if !tooMany {
-		err = f.learnHoles(ctx, p.generation, port.Bounds{First: read.First, Holes: read.Holes})
+	if tooMany {
+		return read, entries, nil
 	}
-	return read, entries, err
+	if err := f.learnHoles(ctx, p.generation, port.Bounds{First: read.First, Holes: read.Holes}); err != nil {
+		return read, nil, err
+	}
+	return read, entries, f.confirmRemoved(p.generation, read.Absent)
 }

@@ -42,7 +42,8 @@ type Query struct {
 // Batch reads by Direct Get, which any replica may answer. That replica may be behind
 // or silent, so a short or empty batch does not show that no more messages follow.
 //
-// It reads from the leader instead if every try reaches a mirror or a stalled replica, or if a batch could hang the server.
+// It reads from the leader instead if every try reaches a mirror or a stalled replica, if a batch
+// could hang the server, or if a replica may serve removed messages unnoticed.
 func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 	info, err := s.RecentInfo(ctx)
 	if err != nil {
@@ -50,7 +51,8 @@ func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 	}
 	// During a rolling upgrade, the connected server may hold a replica and differ from the leader.
 	connected := Version(s.js.Conn().ConnectedServerVersion())
-	if !VersionOf(info.Config).DeadlocksOnBatch() && (!connected.DeadlocksOnBatch() || s.isRemote(info)) {
+	mayHang := VersionOf(info.Config).DeadlocksOnBatch() || connected.DeadlocksOnBatch() && !s.isRemote(info)
+	if !mayHang && !s.mayServeRemoved(info) {
 		messages, missed, err := s.direct(ctx, s.conn(q.Slow), getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes}, hasStalledReplica(info))
 		if !missed {
 			return messages, err

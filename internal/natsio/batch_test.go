@@ -114,6 +114,34 @@ func TestBatchesStayFullWhenOnlyAMirrorAnswers(t *testing.T) {
 	}
 }
 
+func TestALaggingReplicaIsNotAskedWhileTheHolesCannotBeListed(t *testing.T) {
+	t.Parallel()
+	js, _ := sparseStream(t, false)
+	must(js.Conn().Subscribe("$JS.API.DIRECT.GET.S", func(m *nats.Msg) { // It still has the deleted message 7.
+		_ = m.RespondMsg(&nats.Msg{Header: nats.Header{
+			"Nats-Stream": {"S"}, "Nats-Subject": {"s.common"}, "Nats-Sequence": {"7"}, "Nats-Time-Stamp": {"2026-01-01T00:00:00Z"},
+		}})
+	}))
+	s := NewStream(js, "S", time.Minute)
+	for _, c := range []struct {
+		holes           int
+		current, served bool
+	}{{50_000, false, true}, {50_001, true, true}, {50_001, false, false}} {
+		info := *must(s.Info(t.Context()))
+		info.State.NumDeleted = c.holes
+		info.Cluster = &jetstream.ClusterInfo{Replicas: []*jetstream.PeerInfo{{Current: c.current, Active: time.Millisecond}}}
+		s.recent.Store(&datedInfo{&info, time.Now().Add(time.Hour)})
+		if batch := must(s.Batch(t.Context(), Query{From: 7, Count: 1})); len(batch) != 1 || (batch[0].Seq == 7) != c.served {
+			t.Errorf("%+v: a batch has %+v", c, batch)
+		}
+		for m, err := range s.Each(t.Context(), []uint64{7}, false) {
+			if err != nil || (m.Seq == 7) != c.served {
+				t.Errorf("%+v: a read by id gave %+v, %v", c, m, err)
+			}
+		}
+	}
+}
+
 func TestVersionsAreComparedByNumber(t *testing.T) {
 	for version, want := range map[Version][4]bool{ // atomic, purges, forgets, deadlocks
 		"": {false, true, true, false}, "2.11.1": {false, true, true, false}, "2.11.17": {false, false, true, false},

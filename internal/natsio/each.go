@@ -33,7 +33,7 @@ func (s *Stream) each(ctx context.Context, seqs []uint64, direct, slow bool) ite
 			size = min(size, s.maxWindow(info), len(rest))
 			window, found := rest[:size], map[uint64]Message{}
 			// NATS picks a replica for each request, so one that is silent would hold up every window.
-			if direct = direct && !hasStalledReplica(info); direct {
+			if direct = direct && !hasStalledReplica(info) && !s.mayServeRemoved(info); direct {
 				direct = s.directWindow(ctx, s.conn(slow), window, found)
 			}
 			lacking := lackingIn(found, window)

@@ -41,6 +41,13 @@ func hasStalledReplica(info *jetstream.StreamInfo) bool {
 	})
 }
 
+// mayServeRemoved reports whether a replica may give messages that the leader has removed, and
+// that the reader cannot recognise as such, because the holes are too many to list.
+func (s *Stream) mayServeRemoved(info *jetstream.StreamInfo) bool {
+	return info.Cluster != nil && uint64(info.State.NumDeleted) > s.MaxListedHoles() &&
+		slices.ContainsFunc(info.Cluster.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current })
+}
+
 func isHeard(peer *jetstream.PeerInfo) bool {
 	// Active is also 0 for a peer that the leader has never heard from.
 	return peer.Active < leaderLease && (peer.Active > 0 || peer.Current)

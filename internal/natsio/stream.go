@@ -15,6 +15,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/port"
 )
 
 // ErrDisconnected is returned at once, instead of a request that could only time out.
@@ -93,6 +95,12 @@ func (s *Stream) InfoWithHoles(ctx context.Context) (*jetstream.StreamInfo, erro
 		err = ErrNoLeader
 	}
 	return info, err
+}
+
+// MaxListedHoles is the most holes for which [Stream.InfoWithHoles] may be asked. An id takes up
+// to 17 bytes, and a leaf node drops a reply that is over max_payload.
+func (s *Stream) MaxListedHoles() uint64 {
+	return min(port.MaxListedHoles, uint64(s.js.Conn().MaxPayload()/20))
 }
 
 func (s *Stream) lookUp(ctx context.Context) (jetstream.Stream, *jetstream.StreamInfo, error) {

@@ -90,6 +90,9 @@ type Page struct {
 	Through  uint64
 	// These are the log's Bounds after the read. A page from the follower has them only if it has a gap.
 	First, Last, Holes uint64
+	// Absent are ids that a read by subject looked for in vain. A deposed leader may have
+	// answered, so the page is good only if each is below First or among the holes.
+	Absent []uint64
 }
 
 // Message is what a producer stored.
