@@ -56,7 +56,7 @@ func (c *Cursor) Read(through uint64, loan *Loan, take func(*Entry) bool) (loade
 	}
 	// A filtered page has no entry for what was removed before it was read.
 	if c.ID < g.trimmedThrough() {
-		c.pass([]*Entry{{Event: port.Event{ID: g.trimmedThrough()}, Kind: Trimmed, gapAfter: c.ID}}, min(g.trimmedThrough(), through), take)
+		c.pass([]*Entry{c.trimmedGap()}, min(g.trimmedThrough(), through), take)
 		return true
 	}
 	if g.holes.tooMany {
@@ -143,12 +143,12 @@ func (c *Cursor) pass(entries []*Entry, through uint64, take func(*Entry) bool) 
 		if e.Before() >= through {
 			break
 		}
-		if !offerHoles(e.Before()+1) || e.ID > c.ID && !offer(e) {
+		// Retention may have removed far more than the one page that showed it.
+		if e.Kind == Trimmed && g.trimmedThrough() > max(e.ID, c.ID) {
+			offer(c.trimmedGap())
 			return
 		}
-		// Retention may have removed far more than the one page that showed it.
-		if e.Kind == Trimmed && g.trimmedThrough() > c.ID {
-			c.ID = g.trimmedThrough()
+		if !offerHoles(e.Before()+1) || e.ID > c.ID && !offer(e) {
 			return
 		}
 	}
@@ -159,6 +159,11 @@ func (c *Cursor) pass(entries []*Entry, through uint64, take func(*Entry) bool) 
 
 // trimmedThrough is the id up to which neither the stream nor the ring has any message.
 func (g *generation) trimmedThrough() uint64 { return min(max(g.first, 1)-1, g.cache.ringStart()) }
+
+// trimmedGap reaches from the cursor to trimmedThrough.
+func (c *Cursor) trimmedGap() *Entry {
+	return &Entry{Event: port.Event{ID: c.generation.trimmedThrough()}, Kind: Trimmed, gapAfter: c.ID}
+}
 
 // Load asks for what Read lacked. It calls done, under the lock, when Read is worth
 // trying again. The loan must not be pending. The read lock is enough.

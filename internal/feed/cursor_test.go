@@ -1,0 +1,170 @@
+package feed
+
+import (
+	"context"
+	"flag"
+	"log/slog"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/jetbridge/jetbridge/internal/catalog"
+	"github.com/jetbridge/jetbridge/internal/port"
+)
+
+func init() { // Defaults, which the command line overrides.
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.checks", "5000")
+}
+
+// The model is small and in memory, so that every way for pages, holes and the
+// stream's front to meet comes up. The models in package bridge use a real NATS.
+const modelHead = 12
+
+// modelLog has the subject "even" at even ids and "odd" at the others.
+type modelLog struct {
+	port.Log
+	removed [modelHead + 1]bool
+	pageIDs uint64
+}
+
+func subjectAt(id uint64) string { return []string{"even", "odd"}[id%2] }
+
+func (l *modelLog) ListHoles(context.Context) (b port.Bounds, holes []uint64, _ error) {
+	b = port.Bounds{First: 1, Last: modelHead}
+	for b.First <= modelHead && l.removed[b.First] {
+		b.First++
+	}
+	for id := b.First; id <= modelHead; id++ {
+		if l.removed[id] {
+			holes = append(holes, id)
+		}
+	}
+	b.Holes = uint64(len(holes))
+	return b, holes, nil
+}
+
+func (l *modelLog) Read(ctx context.Context, after, through uint64) (port.Page, error) {
+	return l.ReadMatching(ctx, port.Filter{Topic: "t"}, after, through, 0)
+}
+
+func (l *modelLog) ReadMatching(ctx context.Context, f port.Filter, after, through uint64, _ int) (port.Page, error) {
+	b, _, err := l.ListHoles(ctx)
+	page := port.Page{Through: min(through, after+l.pageIDs), First: b.First, Last: b.Last, Holes: b.Holes}
+	for id := after + 1; id <= page.Through; id++ {
+		if !l.removed[id] && f.Matches("t", subjectAt(id)) {
+			page.Messages = append(page.Messages, port.Message{ID: id, Subject: "t." + subjectAt(id), Body: []byte(`{"headers":{"control":"reset"}}`)})
+		}
+	}
+	return page, err
+}
+
+type noListener struct{}
+
+func (noListener) Appended([]*Entry) {}
+func (noListener) Restarted(Cause)   {}
+
+// cursorModel is a feed at the head of its log, with one reader that is checked.
+type cursorModel struct {
+	feed   *Feed
+	log    *modelLog
+	cursor Cursor
+	loan   Loan
+}
+
+func newCursorModel(t *rapid.T) *cursorModel {
+	topics, err := catalog.New([]catalog.Topic{{Name: "t", Reach: catalog.Published}}, catalog.Limits{MaxEventBytes: 1 << 10, MaxEventDepth: 8})
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := &cursorModel{log: &modelLog{pageIDs: modelHead}}
+	m.feed = New(Options{Log: m.log, Catalog: topics, CacheBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler)}, noListener{})
+	ringStart := modelHead + 1 - drawID(t, "ids in the ring")
+	if err := m.feed.Attach(t.Context(), port.Attachment{Bounds: port.Bounds{Origin: 1, Last: modelHead}, From: ringStart}); err != nil {
+		t.Fatal(err)
+	}
+	ring, _ := m.log.Read(t.Context(), ringStart, modelHead)
+	m.feed.Append(ring)
+	m.cursor = m.newCursor(t)
+	m.cursor.HolesReported = drawID(t, "holes reported")
+	return m
+}
+
+func drawID(t *rapid.T, name string) uint64 { return rapid.Uint64Range(1, modelHead).Draw(t, name) }
+
+func (m *cursorModel) newCursor(t *rapid.T) Cursor {
+	c := m.feed.Now()
+	c.ID = drawID(t, "first id") - 1
+	if c.alone = rapid.Bool().Draw(t, "filtered"); c.alone {
+		c.Filters = []port.Filter{{Topic: "t", Subject: "even"}}
+	}
+	return c
+}
+
+// load does the work of a loader for the page that a cursor lacks.
+func (m *cursorModel) load(t *rapid.T, c *Cursor, loan *Loan) {
+	m.log.pageIDs = rapid.Uint64Range(1, 4).Draw(t, "page size")
+	m.feed.Load(c, loan, func() {})
+	if err := m.feed.loadPage(t.Context(), m.feed.lanes[nearLane].pop()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// read moves the reader once, and checks that it heard of all that it passed.
+func (m *cursorModel) read(t *rapid.T) {
+	c, from := &m.cursor, m.cursor.ID
+	room := rapid.IntRange(1, 4).Draw(t, "room")
+	var heard []uint64
+	take := func(e *Entry) bool {
+		if room--; room < 0 {
+			return false
+		}
+		for id := e.Before() + 1; id <= e.ID; id++ {
+			if e.IsGap() && !m.log.removed[id] || !e.IsGap() && (id <= from || slices.Contains(heard, id)) {
+				t.Fatalf("after %d and %v came %+v", from, heard, e)
+			}
+			heard = append(heard, id)
+		}
+		return true
+	}
+	for !c.Read(modelHead, &m.loan, take) {
+		m.load(t, c, &m.loan)
+	}
+	if c.ID <= from {
+		t.Fatalf("the cursor went from %d to %d", from, c.ID)
+	}
+	for id := from + 1; id <= c.ID; id++ {
+		wanted, reported := !c.alone || subjectAt(id) == "even", m.log.removed[id] && id <= c.HolesReported
+		if wanted && !reported && !slices.Contains(heard, id) {
+			t.Fatalf("the cursor went from %d to %d, and heard only of %v", from, c.ID, heard)
+		}
+	}
+}
+
+func TestACursorPassesNothingInSilence(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := newCursorModel(t)
+		for m.cursor.ID < modelHead {
+			switch rapid.IntRange(0, 5).Draw(t, "step") {
+			case 0:
+				m.read(t)
+			case 1, 2:
+				m.log.removed[drawID(t, "deleted")] = true
+				b, _, _ := m.log.ListHoles(t.Context())
+				if rapid.Bool().Draw(t, "noticed") && m.feed.learnHoles(t.Context(), m.feed.generation, b) != nil {
+					t.Fatal("the holes could not be listed")
+				}
+			case 3:
+				for id := drawID(t, "purged"); id > 0; id-- {
+					m.log.removed[id] = true
+				}
+			default: // Another reader leaves a page in the cache.
+				other, loan := m.newCursor(t), &Loan{}
+				if !other.Read(modelHead, loan, func(*Entry) bool { return true }) {
+					m.load(t, &other, loan)
+				}
+			}
+		}
+	})
+}
