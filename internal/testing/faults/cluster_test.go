@@ -196,22 +196,39 @@ func (c *cluster) moveLeader(to int) {
 	})
 }
 
-// lookUp asks the leader for the Nats-Msg-Id of a stored message. It is empty if the message was removed.
-func (c *cluster) lookUp(id uint64) (name string) {
+// storedMessage is a message as the leader gives it.
+type storedMessage struct {
+	Seq        uint64
+	Hdrs, Data []byte
+}
+
+// firstFrom asks the leader, which was last seen on a node, for the first message at or after
+// an id. It returns the zero value if there is none.
+func (c *cluster) firstFrom(node int, id uint64) storedMessage {
 	c.t.Helper()
+	var reply struct{ Message storedMessage }
 	rig.Eventually(c.t, "the leader to give a message", func() bool {
-		var reply struct{ Message struct{ Hdrs []byte } }
-		node, _ := c.leader()
-		err := c.ask(node, "STREAM.MSG.GET", map[string]uint64{"seq": id}, &reply)
-		if err != nil {
-			return errors.Is(err, jetstream.ErrMsgNotFound)
+		err := c.ask(node, "STREAM.MSG.GET", map[string]any{"seq": id, "next_by_subj": ">"}, &reply)
+		if err == nil || errors.Is(err, jetstream.ErrMsgNotFound) {
+			return true
 		}
-		header, err := nats.DecodeHeadersMsg(reply.Message.Hdrs)
-		must(c.t, err)
-		name = header.Get(jetstream.MsgIDHeader)
-		return true
+		node, _ = c.leader()
+		return false
 	})
-	return name
+	return reply.Message
+}
+
+// lookUp asks the leader for the Nats-Msg-Id of a stored message. It is empty if the message was removed.
+func (c *cluster) lookUp(id uint64) string {
+	c.t.Helper()
+	node, _ := c.leader()
+	m := c.firstFrom(node, id)
+	if m.Seq != id {
+		return ""
+	}
+	header, err := nats.DecodeHeadersMsg(m.Hdrs)
+	must(c.t, err)
+	return header.Get(jetstream.MsgIDHeader)
 }
 
 // replica is a bridge, with its links to the nodes.

@@ -166,33 +166,26 @@ func (l *ledger) produce(ctx context.Context, rng *rand.Rand, every time.Duratio
 func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }
 
 // audit reads what the stream holds in the end, so that a loss by NATS is not blamed on the bridge.
+// It uses no consumer, because one that is created during an election may never deliver.
 func (l *ledger) audit(h History) {
 	l.t.Helper()
-	ctx, cancel := context.WithTimeout(l.t.Context(), rig.Patience)
-	defer cancel()
 	node, _ := l.leader()
-	consumer, err := l.clients[node].JS.OrderedConsumer(ctx, l.stream, jetstream.OrderedConsumerConfig{})
-	must(l.t, err)
-	messages, err := consumer.Messages()
-	must(l.t, err)
-	defer messages.Stop()
 	removed := h.RemovalTimes()
-	for next := uint64(1); next <= h.head(); next++ {
-		msg, err := messages.Next(jetstream.NextContext(ctx))
-		must(l.t, err)
-		meta, err := msg.Metadata()
-		must(l.t, err)
-		for ; next < meta.Sequence.Stream; next++ {
-			if removed[next] == never {
-				l.t.Errorf("NATS lost message %d, which nobody removed", next)
+	var stored storedMessage
+	for id := uint64(1); id <= h.head(); id++ {
+		if stored.Seq < id {
+			stored = l.firstFrom(node, id)
+		}
+		switch m := h.Log[id]; {
+		case stored.Seq != id:
+			if removed[id] == never {
+				l.t.Errorf("NATS lost message %d, which nobody removed", id)
 				return
 			}
-		}
-		if h.Log[next] == nil && bytes.Equal(msg.Data(), compose("reset", "", "")) {
-			continue // A bridge published it for an erasure, and it came after the purge.
-		}
-		if m := h.Log[next]; m == nil || m.Digest != crc32.ChecksumIEEE(msg.Data()) {
-			l.t.Errorf("NATS holds %.80s as message %d, which was acknowledged as %+v", msg.Data(), next, m)
+		case m == nil && bytes.Equal(stored.Data, compose("reset", "", "")):
+			// A bridge published it for an erasure, and it came after the purge.
+		case m == nil || m.Digest != crc32.ChecksumIEEE(stored.Data):
+			l.t.Errorf("NATS holds %.80s as message %d, which was acknowledged as %+v", stored.Data, id, m)
 			return
 		}
 	}
