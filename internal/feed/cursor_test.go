@@ -27,11 +27,27 @@ type modelLog struct {
 	port.Log
 	removed [modelHead + 1]bool
 	pageIDs uint64
+	// With more than maxListed holes, the log lists none. moreHoles are counted on top of the real ones.
+	maxListed, moreHoles uint64
+	// whileListing, if set, runs once after a list was made, and before the feed has it.
+	whileListing func()
 }
 
 func subjectAt(id uint64) string { return []string{"even", "odd"}[id%2] }
 
-func (l *modelLog) ListHoles(context.Context) (b port.Bounds, holes []uint64, _ error) {
+func (l *modelLog) ListHoles(context.Context) (port.Bounds, []uint64, error) {
+	b, holes := l.state()
+	if b.Holes > l.maxListed {
+		holes = nil
+	}
+	if meanwhile := l.whileListing; meanwhile != nil {
+		l.whileListing = nil
+		meanwhile()
+	}
+	return b, holes, nil
+}
+
+func (l *modelLog) state() (b port.Bounds, holes []uint64) {
 	b = port.Bounds{First: 1, Last: modelHead}
 	for b.First <= modelHead && l.removed[b.First] {
 		b.First++
@@ -41,23 +57,23 @@ func (l *modelLog) ListHoles(context.Context) (b port.Bounds, holes []uint64, _ 
 			holes = append(holes, id)
 		}
 	}
-	b.Holes = uint64(len(holes))
-	return b, holes, nil
+	b.Holes = uint64(len(holes)) + l.moreHoles
+	return b, holes
 }
 
 func (l *modelLog) Read(ctx context.Context, after, through uint64) (port.Page, error) {
 	return l.ReadMatching(ctx, port.Filter{Topic: "t"}, after, through, 0)
 }
 
-func (l *modelLog) ReadMatching(ctx context.Context, f port.Filter, after, through uint64, _ int) (port.Page, error) {
-	b, _, err := l.ListHoles(ctx)
+func (l *modelLog) ReadMatching(_ context.Context, f port.Filter, after, through uint64, _ int) (port.Page, error) {
+	b, _ := l.state()
 	page := port.Page{Through: min(through, after+l.pageIDs), First: b.First, Last: b.Last, Holes: b.Holes}
 	for id := after + 1; id <= page.Through; id++ {
 		if !l.removed[id] && f.Matches("t", subjectAt(id)) {
 			page.Messages = append(page.Messages, port.Message{ID: id, Subject: "t." + subjectAt(id), Body: []byte(`{"headers":{"control":"reset"}}`)})
 		}
 	}
-	return page, err
+	return page, nil
 }
 
 type noListener struct{}
@@ -78,7 +94,7 @@ func newCursorModel(t *rapid.T) *cursorModel {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m := &cursorModel{log: &modelLog{pageIDs: modelHead}}
+	m := &cursorModel{log: &modelLog{pageIDs: modelHead, maxListed: drawID(t, "most holes listed")}}
 	m.feed = New(Options{Log: m.log, Catalog: topics, CacheBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler)}, noListener{})
 	ringStart := modelHead + 1 - drawID(t, "ids in the ring")
 	if err := m.feed.Attach(t.Context(), port.Attachment{Bounds: port.Bounds{Origin: 1, Last: modelHead}, From: ringStart}); err != nil {
@@ -109,6 +125,35 @@ func (m *cursorModel) load(t *rapid.T, c *Cursor, loan *Loan) {
 	if err := m.feed.loadPage(t.Context(), m.feed.lanes[nearLane].pop()); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func (m *cursorModel) learnHoles(t *rapid.T) {
+	b, _ := m.log.state()
+	if err := m.feed.learnHoles(t.Context(), m.feed.generation, b); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// removeWhileListing has the reader load a page that lacks a message, while a list
+// that does not have that hole is on its way. That is possible only with too many holes.
+func (m *cursorModel) removeWhileListing(t *rapid.T) {
+	if rapid.Bool().Draw(t, "too many holes before") {
+		m.log.moreHoles = port.MaxListedHoles + 1
+		m.learnHoles(t)
+		m.log.moreHoles = 0
+	}
+	m.log.whileListing = func() {
+		m.log.removed[drawID(t, "deleted")] = true
+		if !m.feed.generation.holes.tooMany {
+			m.log.moreHoles = port.MaxListedHoles + 1
+		}
+		if probe := m.cursor; !probe.Read(modelHead, &m.loan, func(*Entry) bool { return false }) {
+			m.load(t, &m.cursor, &m.loan)
+		}
+		m.log.moreHoles = 0
+	}
+	m.learnHoles(t)
+	m.log.whileListing = nil
 }
 
 // read moves the reader once, and checks that it heard of all that it passed.
@@ -146,15 +191,16 @@ func TestACursorPassesNothingInSilence(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := newCursorModel(t)
 		for m.cursor.ID < modelHead {
-			switch rapid.IntRange(0, 5).Draw(t, "step") {
+			switch rapid.IntRange(0, 6).Draw(t, "step") {
 			case 0:
 				m.read(t)
 			case 1, 2:
 				m.log.removed[drawID(t, "deleted")] = true
-				b, _, _ := m.log.ListHoles(t.Context())
-				if rapid.Bool().Draw(t, "noticed") && m.feed.learnHoles(t.Context(), m.feed.generation, b) != nil {
-					t.Fatal("the holes could not be listed")
+				if rapid.Bool().Draw(t, "noticed") {
+					m.learnHoles(t)
 				}
+			case 4:
+				m.removeWhileListing(t)
 			case 3:
 				for id := drawID(t, "purged"); id > 0; id-- {
 					m.log.removed[id] = true

@@ -33,6 +33,9 @@ type holeList struct {
 	// then cleared whenever they may have changed, and clearedAt are the bounds of that time.
 	tooMany   bool
 	clearedAt port.Bounds
+	// unlisted is when a page may last have been accepted with no list of its holes. A list
+	// that was asked for earlier may lack them, so it does not end tooMany.
+	unlisted time.Time
 	// highest is the highest id known to have been removed, by the list or by a page.
 	highest uint64
 
@@ -98,6 +101,7 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b port.Bounds) err
 		g.first = max(g.first, b.First)
 		if b.Holes > port.MaxListedHoles {
 			g.giveUpListing(b)
+			g.holes.unlisted = time.Now()
 			return true
 		}
 		return f.generation != g || g.holes.listed.After(began) || g.holes.explains(b)
@@ -130,7 +134,7 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b port.Bounds) err
 	f.Lock()
 	defer f.Unlock()
 	g.first, g.holes.listed = max(g.first, now.First), asked
-	if uint64(len(ids)) != now.Holes {
+	if uint64(len(ids)) != now.Holes || g.holes.unlisted.After(asked) {
 		g.giveUpListing(now)
 		return nil
 	}
@@ -140,6 +144,24 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b port.Bounds) err
 	}
 	g.cache.blank(&g.holes)
 	return nil
+}
+
+// listHolesOf makes sure that the list has every message that a filtered page lacks, before
+// anyone reads that page. If there are too many to list, its readers have been told.
+func (f *Feed) listHolesOf(ctx context.Context, g *generation, p port.Page) error {
+	f.Lock()
+	tooMany := g.holes.tooMany
+	if tooMany {
+		g.holes.unlisted = time.Now()
+	}
+	f.Unlock()
+	if tooMany {
+		return nil
+	}
+	if err := f.learnHoles(ctx, g, port.Bounds{First: p.First, Holes: p.Holes}); err != nil {
+		return err
+	}
+	return f.confirmRemoved(g, p.Absent)
 }
 
 // confirmRemoved fails if the stream may still hold one of the ids.

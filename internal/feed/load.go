@@ -142,16 +142,5 @@ func (f *Feed) readPage(ctx context.Context, p *page) (read port.Page, entries [
 			entries = append(entries, e)
 		}
 	}
-	// The page may lack a message that was removed. Before anyone reads it, the list of
-	// holes must have that. If there are too many to list, its readers have been told.
-	f.Lock()
-	tooMany := p.generation.holes.tooMany
-	f.Unlock()
-	if tooMany {
-		return read, entries, nil
-	}
-	if err := f.learnHoles(ctx, p.generation, port.Bounds{First: read.First, Holes: read.Holes}); err != nil {
-		return read, nil, err
-	}
-	return read, entries, f.confirmRemoved(p.generation, read.Absent)
+	return read, entries, f.listHolesOf(ctx, p.generation, read)
 }
