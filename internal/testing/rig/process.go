@@ -94,7 +94,12 @@ func (p *Process) Signal(sig os.Signal) {
 }
 
 // Pause freezes the process with its connections open.
-func (p *Process) Pause() { p.Signal(sigStop) }
+func (p *Process) Pause() {
+	p.Signal(sigStop)
+	if p.Running() {
+		awaitStop(p.PID())
+	}
+}
 
 // Resume undoes Pause.
 func (p *Process) Resume() { p.Signal(sigCont) }

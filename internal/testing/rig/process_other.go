@@ -5,3 +5,5 @@ package rig
 import "syscall"
 
 var childAttributes *syscall.SysProcAttr
+
+func awaitStop(int) {}
