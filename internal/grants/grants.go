@@ -68,8 +68,8 @@ type Store struct {
 	wake          chan struct{}
 	writeFailures rate.Sometimes
 
-	// confirmed is when the last successful poll started.
-	confirmed atomic.Pointer[time.Time]
+	// confirmed is when the last successful poll started, and disconnected when NATS was last lost.
+	confirmed, disconnected atomic.Pointer[time.Time]
 
 	mu    sync.RWMutex
 	table *access.Table // only Run changes it
@@ -124,6 +124,8 @@ func (s *Store) Run(ctx context.Context, l Listener) error {
 	}
 	defer notifications.Unsubscribe() //nolint:errcheck // It fails only once the connection is closed.
 
+	defer s.watchConnection()()
+
 	// This needs a timer of its own, because a poll may hang for as long as NATS is silent.
 	lost := time.AfterFunc(s.maxOutage, func() {
 		l.Lost(port.Refuse(port.Unavailable, "access could not be confirmed for %.0f s; try again", s.maxOutage.Seconds()))
@@ -159,6 +161,21 @@ func (s *Store) Run(ctx context.Context, l Listener) error {
 		case <-ticker.C:
 		case <-s.wake:
 		}
+	}
+}
+
+// watchConnection notes each loss of the connection, until stop is called.
+func (s *Store) watchConnection() (stop func()) {
+	losses := s.nc.StatusChanged(nats.RECONNECTING)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for range losses {
+			s.disconnected.Store(new(time.Now()))
+		}
+	})
+	return func() {
+		s.nc.RemoveStatusListener(losses)
+		watching.Wait()
 	}
 }
 
@@ -211,10 +228,11 @@ func (s *Store) unreadable(cause error) error {
 
 var errUnavailable = port.Refuse(port.Unavailable, "grants and revocations are out of reach; try again")
 
-// Current implements [access.Store].
+// Current implements [access.Store]. A poll from before an outage does not count, however
+// short that was, because the bridge has missed the notifications.
 func (s *Store) Current() bool {
-	confirmed := s.confirmed.Load()
-	return confirmed != nil && time.Since(*confirmed) <= currentFor
+	confirmed, disconnected := s.confirmed.Load(), s.disconnected.Load()
+	return confirmed != nil && time.Since(*confirmed) <= currentFor && (disconnected == nil || confirmed.After(*disconnected))
 }
 
 // AwaitCurrent implements [access.Store].

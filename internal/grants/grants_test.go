@@ -336,6 +336,20 @@ func TestAnOutageRefusesNewCallersAndAtLastDismissesTheRest(t *testing.T) {
 	a.want("ben", "orders", "", "nothing")
 }
 
+func TestACheckFromBeforeAnOutageDoesNotCount(t *testing.T) {
+	t.Parallel()
+	server := natstest.Start(t)
+	r := start(t, server)
+	server.Stop()
+	eventually(t, "the outage to be noticed", func() bool { return r.disconnected.Load() != nil })
+	r.confirmed.Store(new(r.disconnected.Load().Add(-time.Millisecond)))
+	if r.Current() {
+		t.Error("the table is current during an outage")
+	}
+	server.Restart()
+	eventually(t, "the table to be current", r.Current)
+}
+
 func TestAnotherOwnersStreamIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	js := must(jetstream.New(natstest.Start(t).Connect(t)))
