@@ -145,6 +145,11 @@ func (r *recorder) await(what string, holds func() bool) {
 func (r *recorder) awaitAttached() {
 	r.t.Helper()
 	r.await("the follower to attach", func() bool { return r.attached && r.logs.Len() > 0 })
+	// The log answers only once Attach has returned. A feed tries again meanwhile.
+	rig.Eventually(r.t, "the log to answer", func() bool {
+		_, err := r.log.Bounds(r.t.Context())
+		return err == nil
+	})
 }
 
 func (r *recorder) awaitLog(part string) {

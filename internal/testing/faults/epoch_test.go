@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -61,7 +62,10 @@ func TestAnOldClusterKeepsTheEpochUntilTheStreamIsReplaced(t *testing.T) {
 
 	b.Stop()
 	_, info := c.leader()
-	c.command("STREAM.DELETE", nil)
+	rig.Eventually(t, "the stream to be deleted", func() bool {
+		err := c.ask(0, "STREAM.DELETE", nil, nil)
+		return err == nil || errors.Is(err, jetstream.ErrStreamNotFound)
+	})
 	c.create(info.Config)
 	b.Start()
 	if state := ordersOn(t, b); state.Epoch == epoch || state.Complete {

@@ -54,7 +54,7 @@ func TestTheStateEqualsTheTableAfterFaults(t *testing.T) {
 
 	writing, stop := context.WithCancel(t.Context())
 	var writers sync.WaitGroup
-	defer writers.Wait()
+	t.Cleanup(writers.Wait)
 	defer stop()
 	for i := range uint64(4) {
 		writers.Go(func() { w.write(writing, rand.New(rand.NewPCG(*seed, i+1))) })
@@ -132,9 +132,10 @@ func (w *world) write(ctx context.Context, r *rand.Rand) {
 		if r.IntN(5) == 0 {
 			title = "rolled back"
 		}
-		err := pgx.BeginFunc(ctx, w.db, func(tx pgx.Tx) error {
+		// A transaction that ctx cut short could commit after the writer has returned.
+		err := pgx.BeginFunc(w.t.Context(), w.db, func(tx pgx.Tx) error {
 			for range 1 + r.IntN(3) {
-				if _, err := tx.Exec(ctx, statements[r.IntN(len(statements))], r.IntN(3000)*r.IntN(2), title); err != nil {
+				if _, err := tx.Exec(w.t.Context(), statements[r.IntN(len(statements))], r.IntN(3000)*r.IntN(2), title); err != nil {
 					return err
 				}
 				time.Sleep(time.Duration(r.IntN(8)) * time.Millisecond) // Commits then come out of id order.
