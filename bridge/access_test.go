@@ -13,8 +13,9 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -78,7 +79,7 @@ func TestEachReachGivesTheSameLiveAndOnReplay(t *testing.T) {
 		for _, c := range cases {
 			r := open(t, f.hub, c.caller)
 			err := r.try(since, sub(c.topic, c.subject))
-			if refused := errors.Is(err, port.Refuse(port.Forbidden, "")); refused != slices.Equal(c.want, forbidden) {
+			if refused := errors.Is(err, refusal.New(refusal.Forbidden, "")); refused != slices.Equal(c.want, forbidden) {
 				t.Fatalf("%+v: %v", c, err)
 			} else if refused {
 				r = nil
@@ -102,7 +103,7 @@ func TestEachReachGivesTheSameLiveAndOnReplay(t *testing.T) {
 	for _, readers := range [][]*reader{live, subscribeAll(new(uint64(0)))} {
 		for i, r := range readers {
 			if r != nil {
-				r.expect(session.Subscribed)
+				r.expect(bridge.Subscribed)
 				if got := r.eventsThrough(last); !slices.Equal(got, cases[i].want) {
 					t.Errorf("%+v: got %v", cases[i], got)
 				}
@@ -118,47 +119,45 @@ func TestRevokingDropsWhatIsQueued(t *testing.T) {
 	one, two, all := sub("shops", "1"), sub("shops", "2"), sub("shops", "")
 	r.subscribe(nil, one, two, all)
 	for range 3 {
-		r.expect(session.Subscribed)
+		r.expect(bridge.Subscribed)
 	}
 	f.publish("shops.1", change)
 	kept := f.publish("shops.2", change)
 	f.awaitPosition(kept)
 
-	f.hub.Guard().Enforce("ann", port.Filter{Topic: "shops", Subject: "1"})
-	if item := r.expect(session.Delivered); item.Sub != two || item.Event.ID != kept {
+	f.hub.Guard().Enforce("ann", subject.Filter{Topic: "shops", Subject: "1"})
+	if item := r.expect(bridge.Delivered); item.Sub != two || item.Event.ID != kept {
 		t.Fatalf("got %+v", item)
 	}
-	if r.expect(session.Unsubscribed).Sub != one || r.expect(session.Unsubscribed).Sub != all {
+	if r.expect(bridge.Unsubscribed).Sub != one || r.expect(bridge.Unsubscribed).Sub != all {
 		t.Fatal("the wrong subscriptions were withdrawn")
 	}
 
 	f.publish("shops.2", change)
-	r.expect(session.Delivered)
+	r.expect(bridge.Delivered)
 	f.awaitPosition(f.publish("shops.2", change))
 	r.Ping()
-	f.hub.Guard().Enforce("ann", port.Filter{Topic: "", Subject: ""})
-	if why := r.expect(session.Ended).Why; why.Code != port.Revoked {
+	f.hub.Guard().Enforce("ann", subject.Filter{Topic: "", Subject: ""})
+	if why := r.expect(bridge.Ended).Why; why.Code != refusal.Revoked {
 		t.Fatalf("ended as %s", why.Code)
 	}
 }
 
 // emptyLog lets tests of time run in a synctest bubble, where sockets cannot.
-type emptyLog struct{ port.Log }
+type emptyLog struct{ bridge.Log }
 
-func (l emptyLog) Port(port.Key) port.Log { return l }
-
-func (emptyLog) Bounds(context.Context) (port.Bounds, error) {
-	return port.Bounds{Epoch: "e", Origin: 1, First: 1}, nil
+func (emptyLog) Bounds(context.Context) (bridge.Bounds, error) {
+	return bridge.Bounds{Epoch: "e", Origin: 1, First: 1}, nil
 }
 
-func (l emptyLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) error {
+func (l emptyLog) Follow(ctx context.Context, _ bridge.Spec, f bridge.Follower) error {
 	bounds, _ := l.Bounds(ctx)
-	err := f.Attach(ctx, port.Attachment{Bounds: bounds})
+	err := f.Attach(ctx, bridge.Attachment{Bounds: bounds})
 	<-ctx.Done()
 	return err
 }
 
-func inBubble(t *testing.T, a bridge.Authorizer, test func(*testing.T, *session.Hub)) {
+func inBubble(t *testing.T, a bridge.Authorizer, test func(*testing.T, *bridge.Bridge)) {
 	synctest.Test(t, func(t *testing.T) {
 		test(t, run(t, emptyLog{}, bridge.Options{Topics: reaches, Authorizer: a}))
 	})
@@ -166,12 +165,12 @@ func inBubble(t *testing.T, a bridge.Authorizer, test func(*testing.T, *session.
 
 func TestARevocationDuringTheCheckIsNotLost(t *testing.T) {
 	a := &authorizer{}
-	inBubble(t, a, func(t *testing.T, hub *session.Hub) {
+	inBubble(t, a, func(t *testing.T, hub *bridge.Bridge) {
 		allowed := true
 		a.allow = func(bridge.Caller, string) (bool, error) {
 			answer := allowed
 			if allowed = false; answer {
-				hub.Guard().Enforce("ann", port.Filter{Topic: "shops", Subject: ""})
+				hub.Guard().Enforce("ann", subject.Filter{Topic: "shops", Subject: ""})
 			}
 			return answer, nil
 		}
@@ -186,13 +185,13 @@ func TestHowAccessEnds(t *testing.T) {
 	for name, c := range map[string]struct {
 		expires          time.Duration
 		later            func(bridge.Caller) (bridge.Caller, error)
-		want             port.Code // empty: the subscription is withdrawn
+		want             refusal.Code // empty: the subscription is withdrawn
 		earliest, latest time.Duration
 	}{
-		"expiry":       {expires: 100 * time.Second, want: port.Expired, earliest: 100 * time.Second, latest: 100 * time.Second},
-		"logged out":   {later: func(c bridge.Caller) (bridge.Caller, error) { return c, bridge.ErrUnauthorized }, want: port.Unauthorized, latest: 30 * time.Second},
-		"someone else": {later: func(bridge.Caller) (bridge.Caller, error) { return bridge.Caller{Identity: "bob"}, nil }, want: port.Unauthorized, latest: 30 * time.Second},
-		"no answer":    {later: func(c bridge.Caller) (bridge.Caller, error) { return c, down }, want: port.Unavailable, earliest: time.Minute, latest: time.Minute},
+		"expiry":       {expires: 100 * time.Second, want: refusal.Expired, earliest: 100 * time.Second, latest: 100 * time.Second},
+		"logged out":   {later: func(c bridge.Caller) (bridge.Caller, error) { return c, bridge.ErrUnauthorized }, want: refusal.Unauthorized, latest: 30 * time.Second},
+		"someone else": {later: func(bridge.Caller) (bridge.Caller, error) { return bridge.Caller{Identity: "bob"}, nil }, want: refusal.Unauthorized, latest: 30 * time.Second},
+		"no answer":    {later: func(c bridge.Caller) (bridge.Caller, error) { return c, down }, want: refusal.Unavailable, earliest: time.Minute, latest: time.Minute},
 		"role lost":    {later: func(bridge.Caller) (bridge.Caller, error) { return bridge.Caller{Identity: "ann"}, nil }, latest: 30 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -203,17 +202,17 @@ func TestHowAccessEnds(t *testing.T) {
 				}
 				return c.later(caller)
 			}}
-			inBubble(t, a, func(t *testing.T, hub *session.Hub) {
+			inBubble(t, a, func(t *testing.T, hub *bridge.Bridge) {
 				began, caller := time.Now(), access.Caller{Identity: "ann", Role: "staff"}
 				if c.expires > 0 {
 					caller.Expires = began.Add(c.expires)
 				}
 				r := open(t, hub, caller)
 				r.subscribe(nil, sub("alerts", ""))
-				r.expect(session.Subscribed)
+				r.expect(bridge.Subscribed)
 				if c.want == "" {
-					r.expect(session.Unsubscribed)
-				} else if why := r.expect(session.Ended).Why; why.Code != c.want || strings.Contains(why.Reason, down.Error()) {
+					r.expect(bridge.Unsubscribed)
+				} else if why := r.expect(bridge.Ended).Why; why.Code != c.want || strings.Contains(why.Reason, down.Error()) {
 					t.Errorf("ended as %s: %s", why.Code, why)
 				}
 				if took := time.Since(began); took < c.earliest || took > c.latest {
@@ -247,7 +246,7 @@ func TestRechecksAreSpreadAndFewAtOnce(t *testing.T) {
 		}
 		return c, nil
 	}}
-	inBubble(t, a, func(t *testing.T, hub *session.Hub) {
+	inBubble(t, a, func(t *testing.T, hub *bridge.Bridge) {
 		for range sockets {
 			open(t, hub, access.Caller{Identity: "ann"})
 		}
@@ -285,9 +284,9 @@ func TestASlowAppDoesNotEndAccessThatNeedsNoQuestion(t *testing.T) {
 		token := open(t, hub, access.Caller{Identity: "token", Credential: &access.Credential{IsToken: true}})
 		time.Sleep(90 * time.Second)
 		for _, r := range cookies {
-			r.expect(session.Ended)
+			r.expect(bridge.Ended)
 		}
 		token.Ping()
-		token.expect(session.Ping)
+		token.expect(bridge.Ping)
 	})
 }

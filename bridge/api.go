@@ -4,27 +4,18 @@ import (
 	"context"
 	"errors"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
-
-// Position is a place in a stream.
-type Position struct {
-	// Epoch changes when the stream is replaced. Keep it with any ID that you store.
-	Epoch string
-	// ID is an event's id, or 0 for the beginning.
-	ID uint64
-}
 
 // Head returns the newest position of the stream that holds a topic: at least every
 // id that was acknowledged before the call. Call it before you query your database
 // for a page, and let the page subscribe from there.
 func (b *Bridge) Head(ctx context.Context, topic string) (Position, error) {
-	t, err := b.hub().Catalog().Find(port.Filter{Topic: topic})
+	t, err := b.Catalog().Find(subject.Filter{Topic: topic})
 	if err != nil {
 		return Position{}, err
 	}
-	head, err := b.hub().Feed(t.Stream).Head(ctx)
-	return Position(head), err
+	return b.Feed(t.Stream).Head(ctx)
 }
 
 // Revoke ends an identity's subscriptions that could see a subject of a [Consented]
@@ -35,12 +26,12 @@ func (b *Bridge) Head(ctx context.Context, topic string) (Position, error) {
 // Change your own records first. A bridge made by [New] stores nothing and tells no
 // other bridge, so its [Authorizer] decides about the next subscription. The bridge
 // of a sidecar stores the revocation, as POST /admin/revoke does.
-func (b *Bridge) Revoke(ctx context.Context, identity, topic, subject string) error {
+func (b *Bridge) Revoke(ctx context.Context, identity, topic, subj string) error {
 	if identity == "" {
 		return errors.New("the identity is empty")
 	}
-	guard, f := b.hub().Guard(), port.Filter{Topic: topic, Subject: subject}
-	if f != (port.Filter{}) {
+	guard, f := b.Guard(), subject.Filter{Topic: topic, Subject: subj}
+	if f != (subject.Filter{}) {
 		var err error
 		if f, err = guard.Grantable(f); err != nil {
 			return err

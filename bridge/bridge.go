@@ -6,83 +6,95 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/catalog"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
-// Bridge fans a log out to subscribers. It is safe for concurrent use.
-type Bridge session.Hub
+// ErrRestarting ends the sessions of a bridge that stops.
+var ErrRestarting = refusal.New(refusal.Restarting, "the bridge is restarting")
 
-func (b *Bridge) hub() *session.Hub { return (*session.Hub)(b) }
+// Bridge fans logs out to subscribers. It has a [Feed] for each log, and a [Session]
+// for each reader. It is safe for concurrent use.
+type Bridge struct {
+	opts    Options
+	catalog *catalog.Catalog
+	guard   *access.Guard
+	feeds   []*Feed // the first is that of the default stream
+	started atomic.Bool
+	closed  closedList
+	debug   debugLog
+
+	pongTimeouts, saved atomic.Uint64
+
+	mu          sync.Mutex
+	connections int
+	byIdentity  map[string]int // connections of callers who are not anonymous
+	refusals    map[refusal.Code]uint64
+	clientBytes int64 // what counts towards MaxClientBytes
+	lastOpened  int64
+}
 
 // New checks the options and compiles the topics' schemas. It does no I/O.
 func New(log Log, opts Options) (*Bridge, error) {
-	switch {
-	case log == nil:
-		return nil, errors.New("a bridge needs a log")
-	case opts.RecheckEvery < 0 || opts.RecheckEvery > access.MaxRecheckEvery:
-		return nil, fmt.Errorf("RecheckEvery must be between 0 and %s", access.MaxRecheckEvery)
-	case min(opts.CacheBytes, opts.MaxClientBytes) < 0 || min(opts.MaxEventBytes, opts.MaxEventDepth, opts.MaxSubscriptions, opts.MaxConnections, opts.MaxConnectionsPerIdentity) < 0:
-		return nil, errors.New("a limit cannot be negative")
+	opts = opts.withDefaults()
+	streams := append([]Stream{{opts.StreamName, log}}, opts.MoreStreams...)
+	if err := opts.check(streams); err != nil {
+		return nil, err
 	}
-	var topics []catalog.Topic
-	for _, t := range opts.Topics {
-		topics = append(topics, catalog.Topic{
-			Name: t.Name, Description: t.Description, NATSSubject: t.NATSSubject,
-			Reach: catalog.Reach(cmp.Or(t.Reach, Principal)), OwnedBySubject: t.OwnedBySubject, Roles: slices.Clone(t.Roles),
-			Types: t.Types, PayloadSchema: t.PayloadSchema, Lenient: t.Lenient, IgnoreFormats: t.IgnoreFormats, Wildcards: t.Wildcards,
-		})
-	}
-	cat, err := catalog.New(topics, catalog.Limits{MaxEventBytes: cmp.Or(opts.MaxEventBytes, 512<<10), MaxEventDepth: cmp.Or(opts.MaxEventDepth, 128)})
+	topics, err := catalog.New(opts.Topics, catalog.Limits{MaxEventBytes: opts.MaxEventBytes, MaxEventDepth: opts.MaxEventDepth, Compression: opts.Compression})
 	if err != nil {
 		return nil, err
 	}
-	rule := access.Options{Catalog: cat, RecheckEvery: opts.RecheckEvery}
-	if opts.Authorizer != nil {
-		rule.App = app{opts.Authorizer}
+	b := &Bridge{opts: opts, catalog: topics, byIdentity: map[string]int{}, refusals: map[refusal.Code]uint64{}}
+	b.guard = access.NewGuard(access.Options{
+		Catalog: topics, App: opts.Authorizer, Store: opts.Grants, RecheckEvery: opts.RecheckEvery, MaxRechecks: opts.MaxRechecks,
+	})
+	b.debug.logger, b.debug.lines = opts.Logger, make(chan *slog.Record, maxDebugLines)
+	for _, stream := range streams {
+		b.feeds = append(b.feeds, newFeed(b, stream))
 	}
-	return (*Bridge)(session.NewHub(session.Options{
-		Catalog:                   cat,
-		Guard:                     access.NewGuard(rule),
-		Streams:                   []session.Source{{Log: log.Port(port.Key{})}},
-		CacheBytes:                cmp.Or(opts.CacheBytes, 64<<20),
-		MaxSubscriptions:          cmp.Or(opts.MaxSubscriptions, 1000),
-		MaxConnections:            cmp.Or(opts.MaxConnections, 100_000),
-		MaxConnectionsPerIdentity: cmp.Or(opts.MaxConnectionsPerIdentity, 1000),
-		MaxClientBytes:            opts.MaxClientBytes,
-		Logger:                    cmp.Or(opts.Logger, slog.Default()),
-	})), nil
+	return b, nil
 }
 
-// app adapts an Authorizer to the access rule.
-type app struct{ authorizer Authorizer }
-
-func (a app) Confirm(ctx context.Context, c access.Caller) (access.Caller, error) {
-	now, err := a.authorizer.Confirm(ctx, Caller(c))
-	return access.Caller(now), err
-}
-
-func (a app) Allow(ctx context.Context, c access.Caller, f port.Filter) (bool, error) {
-	return a.authorizer.Allow(ctx, Caller(c), f.Topic, f.Subject)
-}
-
-// Run follows the log until ctx ends, and then returns nil. It waits for a log that
+// Run follows the logs until ctx ends, and then returns nil. It waits for a log that
 // is out of reach; an error means that a person must change something. When it
 // returns, sockets that are still open are told to reconnect. Call it once.
-func (b *Bridge) Run(ctx context.Context) error { return b.hub().Run(ctx) }
+func (b *Bridge) Run(ctx context.Context) error {
+	if b.started.Swap(true) {
+		return errors.New("a bridge runs only once")
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { b.debug.run(ctx); return nil })
+	for _, f := range b.feeds {
+		group.Go(func() error { return f.run(ctx) })
+	}
+	return group.Wait()
+}
 
-// Ready returns nil while the bridge follows the log, and otherwise the cause.
-// A sidecar's bridge is ready while it follows any of its streams, once it has reached them all.
-func (b *Bridge) Ready() error { return b.hub().Ready() }
+// Catalog returns the topics.
+func (b *Bridge) Catalog() *catalog.Catalog { return b.catalog }
 
-// Port is unsupported: what it returns may change in any release.
-func (b *Bridge) Port(port.Key) port.Hub { return b.hub() }
+// Guard returns the access rule.
+func (b *Bridge) Guard() *access.Guard { return b.guard }
+
+// MaxSubscriptions is the limit for one session.
+func (b *Bridge) MaxSubscriptions() int { return b.opts.MaxSubscriptions }
+
+// Feed returns the feed of a stream, or nil. The empty name is that of the default stream.
+func (b *Bridge) Feed(stream string) *Feed {
+	for _, f := range b.feeds {
+		if stream == "" || f.name == stream {
+			return f
+		}
+	}
+	return nil
+}

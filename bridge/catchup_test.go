@@ -9,8 +9,9 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -36,12 +37,12 @@ func TestThoseWhoCatchUpSharePages(t *testing.T) {
 	for i := range 50 {
 		r := open(t, f.hub, access.Caller{})
 		r.subscribe(new(uint64(i)), sub("a", ""))
-		r.expect(session.Subscribed)
+		r.expect(bridge.Subscribed)
 		readers = append(readers, r)
 	}
 	for i, r := range readers {
 		for id := uint64(i + 1); id <= events; id++ {
-			if got := r.expect(session.Delivered).Event.ID; got != id {
+			if got := r.expect(bridge.Delivered).Event.ID; got != id {
 				t.Fatalf("want %d, got %d", id, got)
 			}
 		}
@@ -69,10 +70,10 @@ func TestOneRemovalIsOneNotice(t *testing.T) {
 			r := open(t, f.hub, access.Caller{})
 			r.subscribe(new(uint64(0)), sub("a", ""))
 			ok(t, f.stream.Purge(t.Context(), c.purge(f)))
-			r.expect(session.Subscribed)
+			r.expect(bridge.Subscribed)
 			events, notices := 0, 0
 			for events < c.events {
-				if item := r.next(); item.Kind == session.Delivered {
+				if item := r.next(); item.Kind == bridge.Delivered {
 					events++
 				} else if item.Truncated {
 					notices++
@@ -88,31 +89,31 @@ func TestOneRemovalIsOneNotice(t *testing.T) {
 func TestTailTellsOfGapsAndNewHistories(t *testing.T) {
 	t.Parallel()
 	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1}, "a")
-	next := func(tail port.Tail) port.Span {
+	next := func(tail bridge.Tail) bridge.Span {
 		span, err := tail.Next(t.Context())
 		ok(t, err)
 		return span
 	}
-	tail := f.hub.Feed("").Tail(port.Position{})
+	tail := f.hub.Feed("").Tail(event.Position{})
 	start := next(tail)
 	if start.Through.Epoch == "" || start.Through.ID != 0 || start.Missed {
 		t.Fatalf("on an empty stream: %+v", start)
 	}
 	f.fill(10, "a")
 	ok(t, f.stream.DeleteMsg(t.Context(), 3))
-	if span := next(tail); span.Missed || len(span.Events) != 2 || span.Through.ID != 2 || *span.Events[0].Change != (port.Change{Op: "insert", Type: "t", Key: "k"}) {
+	if span := next(tail); span.Missed || len(span.Events) != 2 || span.Through.ID != 2 || *span.Events[0].Change != (event.Change{Op: "insert", Type: "t", Key: "k"}) {
 		t.Fatalf("before the hole: %+v", span)
 	}
 	if span := next(tail); !span.Missed || span.Restarted || span.Events[0].ID != 4 {
 		t.Fatalf("after the hole: %+v", span)
 	}
-	if span := next(f.hub.Feed("").Tail(port.Position{Epoch: start.Through.Epoch, ID: 11})); !span.Restarted || span.Through.ID != 10 {
+	if span := next(f.hub.Feed("").Tail(event.Position{Epoch: start.Through.Epoch, ID: 11})); !span.Restarted || span.Through.ID != 10 {
 		t.Fatalf("from above the head: %+v", span)
 	}
 
 	ok(t, f.js.DeleteStream(t.Context(), f.name))
 	eventually(t, "a new stream", func() bool { return f.hub.Stats().Position.Epoch != start.Through.Epoch })
-	for _, tail := range []port.Tail{tail, f.hub.Feed("").Tail(start.Through)} {
+	for _, tail := range []bridge.Tail{tail, f.hub.Feed("").Tail(start.Through)} {
 		if span := next(tail); !span.Restarted || !span.Missed || span.Through != f.hub.Stats().Position {
 			t.Fatalf("after a replacement: %+v", span)
 		}
@@ -122,10 +123,8 @@ func TestTailTellsOfGapsAndNewHistories(t *testing.T) {
 // laggingLog has attached at an id that it has yet to deliver.
 type laggingLog struct{ emptyLog }
 
-func (l laggingLog) Port(port.Key) port.Log { return l }
-
-func (laggingLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) error {
-	err := f.Attach(ctx, port.Attachment{Bounds: port.Bounds{Epoch: "e", Origin: 1, First: 1, Last: 9}})
+func (laggingLog) Follow(ctx context.Context, _ bridge.Spec, f bridge.Follower) error {
+	err := f.Attach(ctx, bridge.Attachment{Bounds: bridge.Bounds{Epoch: "e", Origin: 1, First: 1, Last: 9}})
 	<-ctx.Done()
 	return err
 }
@@ -133,7 +132,7 @@ func (laggingLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) erro
 func TestLiveEventsNeverLieBelowTheAnnouncedHead(t *testing.T) {
 	r := open(t, run(t, laggingLog{}, bridge.Options{}), access.Caller{})
 	r.subscribe(nil, sub("a", "")) // by bounds from when the stream was empty
-	if head := r.expect(session.Subscribed).ID; head != 0 {
+	if head := r.expect(bridge.Subscribed).ID; head != 0 {
 		t.Errorf("the head is %d, but event 1 comes next", head)
 	}
 }
@@ -142,11 +141,11 @@ func TestTheFramingCountsTowardsOneWrite(t *testing.T) {
 	t.Parallel()
 	f := start(t, natstest.Start(t).Connect(t), bridge.Options{})
 	r := open(t, f.hub, access.Caller{})
-	r.subscribe(nil, &session.Subscription{Filter: port.Filter{Topic: "a"}, Name: strings.Repeat("n", 16<<10)})
-	r.expect(session.Subscribed)
-	r.expect(session.Confirmed)
+	r.subscribe(nil, &bridge.Subscription{Filter: subject.Filter{Topic: "a"}, Name: strings.Repeat("n", 16<<10)})
+	r.expect(bridge.Subscribed)
+	r.expect(bridge.Confirmed)
 	f.fill(50, "a")
-	if r.expect(session.Delivered); len(r.items) >= 4 { // two from the queue, and two on catching up
+	if r.expect(bridge.Delivered); len(r.items) >= 4 { // two from the queue, and two on catching up
 		t.Errorf("%d more events of 16 KiB came with the first", len(r.items))
 	}
 }

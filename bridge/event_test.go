@@ -8,7 +8,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/session"
+
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -47,7 +47,7 @@ func TestAMessageThatBreaksARuleIsListedOnceAndDelaysNothing(t *testing.T) {
 	r := open(t, f.hub, access.Caller{Identity: "ann"})
 	r.subscribe(new(uint64(0)), sub("news", ""), sub("kept", ""), sub("mail", ""))
 	for range 3 {
-		if r.expect(session.Subscribed).Truncated {
+		if r.expect(bridge.Subscribed).Truncated {
 			t.Fatal("a rejected message caused truncated")
 		}
 	}
@@ -70,7 +70,7 @@ func TestAnEventIsTheSameLiveAndFromTheLog(t *testing.T) {
 	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1})
 	live := open(t, f.hub, access.Caller{})
 	live.subscribe(nil, sub("a", ""))
-	live.expect(session.Subscribed)
+	live.expect(bridge.Subscribed)
 
 	stamped := `{"type":"t","key":"k","value":1,"headers":{"operation":"insert","timestamp":"2026-03-01T01:00:00+01:00"}}`
 	f.publish(`a.eu."<é>\`, stamped, "Jetbridge-Occurred-At", "2020-01-01T00:00:00Z")
@@ -86,10 +86,10 @@ func TestAnEventIsTheSameLiveAndFromTheLog(t *testing.T) {
 	}
 	replay := open(t, f.hub, access.Caller{})
 	replay.subscribe(new(uint64(0)), sub("a", ""))
-	replay.expect(session.Subscribed)
+	replay.expect(bridge.Subscribed)
 	var last []byte
 	for _, prefix := range want {
-		first, again := live.expect(session.Delivered).Event, replay.expect(session.Delivered).Event
+		first, again := live.expect(bridge.Delivered).Event, replay.expect(bridge.Delivered).Event
 		if last = first.JSON; first == again || string(last) != string(again.JSON) || !strings.HasPrefix(string(last), prefix) {
 			t.Errorf("live %s\nfrom the log %s\nwant %s", last, again.JSON, prefix)
 		}

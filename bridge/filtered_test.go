@@ -14,9 +14,9 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/feed"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
@@ -24,7 +24,7 @@ import (
 func TestANarrowResumeReadsOnlyItsOwnEvents(t *testing.T) {
 	t.Parallel()
 	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches, CacheBytes: 1 << 20})
-	var many []*session.Subscription
+	var many []*bridge.Subscription
 	var ofMany []uint64
 	for i := range 40 {
 		many, ofMany = append(many, sub("news", strconv.Itoa(39-i))), append(ofMany, f.publish("news."+strconv.Itoa(i), change))
@@ -38,21 +38,21 @@ func TestANarrowResumeReadsOnlyItsOwnEvents(t *testing.T) {
 
 	for name, c := range map[string]struct {
 		identity string
-		subs     []*session.Subscription
+		subs     []*bridge.Subscription
 		want     []uint64
 	}{
-		"one subject":                 {"", []*session.Subscription{sub("news", "7")}, ofMany[7:8]},
+		"one subject":                 {"", []*bridge.Subscription{sub("news", "7")}, ofMany[7:8]},
 		"many subjects on one cursor": {"", many, ofMany},
-		"an audience":                 {"ann", []*session.Subscription{sub("mail", "")}, []uint64{anns, annsToo}},
-		"an owner":                    {"ann", []*session.Subscription{sub("inbox", "")}, []uint64{own}},
-		"an owner named *":            {"*", []*session.Subscription{sub("inbox", "")}, nil},
-		"an owner with a space":       {"a b..c", []*session.Subscription{sub("inbox", "")}, nil},
+		"an audience":                 {"ann", []*bridge.Subscription{sub("mail", "")}, []uint64{anns, annsToo}},
+		"an owner":                    {"ann", []*bridge.Subscription{sub("inbox", "")}, []uint64{own}},
+		"an owner named *":            {"*", []*bridge.Subscription{sub("inbox", "")}, nil},
+		"an owner with a space":       {"a b..c", []*bridge.Subscription{sub("inbox", "")}, nil},
 	} {
 		before := f.hub.Stats().LogReads
 		r := open(t, f.hub, access.Caller{Identity: c.identity})
 		r.subscribe(new(uint64(0)), c.subs...)
 		for range c.subs {
-			r.expect(session.Subscribed)
+			r.expect(bridge.Subscribed)
 		}
 		// Reading everything would take 18 pages.
 		if got, reads := r.eventsThrough(head), int(f.hub.Stats().LogReads-before); !slices.Equal(got, c.want) || reads > len(c.subs) {
@@ -75,7 +75,7 @@ func TestADeletedMessageCostsNoScanAndEvictsOnlyItself(t *testing.T) {
 		ok(t, f.stream.Purge(t.Context(), natsjs.WithPurgeSequence(uint64(2+2*i)))) // Retention moves.
 		r := open(t, f.hub, access.Caller{})
 		r.subscribe(&since, sub("a", "x"))
-		truncated := r.expect(session.Subscribed).Truncated
+		truncated := r.expect(bridge.Subscribed).Truncated
 		if got := r.eventsThrough(before.Position.ID); truncated != (since < deleted) || truncated != slices.Equal(got, []uint64{kept}) {
 			t.Errorf("from %d: truncated %t, then %v", since, truncated, got)
 		}
@@ -87,15 +87,13 @@ func TestADeletedMessageCostsNoScanAndEvictsOnlyItself(t *testing.T) {
 
 // wrappedLog lets a test stand between the bridge and its stream.
 type wrappedLog struct {
-	port.Log
+	bridge.Log
 	beforeFiltered func(context.Context)
-	afterFiltered  func(*port.Page)
+	afterFiltered  func(*bridge.Page)
 	cannotList     bool
 }
 
-func (l wrappedLog) Port(port.Key) port.Log { return l }
-
-func (l wrappedLog) ReadMatching(ctx context.Context, f port.Filter, after, through uint64, maxBytes int) (port.Page, error) {
+func (l wrappedLog) ReadMatching(ctx context.Context, f subject.Filter, after, through uint64, maxBytes int) (bridge.Page, error) {
 	if l.beforeFiltered != nil {
 		l.beforeFiltered(ctx)
 	}
@@ -106,7 +104,7 @@ func (l wrappedLog) ReadMatching(ctx context.Context, f port.Filter, after, thro
 	return page, err
 }
 
-func (l wrappedLog) ListHoles(ctx context.Context) (port.Bounds, []uint64, error) {
+func (l wrappedLog) ListHoles(ctx context.Context) (bridge.Bounds, []uint64, error) {
 	b, ids, err := l.Log.ListHoles(ctx)
 	if l.cannotList {
 		ids = nil
@@ -117,7 +115,7 @@ func (l wrappedLog) ListHoles(ctx context.Context) (port.Bounds, []uint64, error
 func startWrapped(t *testing.T, cacheBytes int64, log wrappedLog) *fixture {
 	nc := natstest.Start(t).Connect(t)
 	f := &fixture{t: t, name: "wrapped", js: must(natsjs.New(nc))}
-	log.Log = must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet})).Port(port.Key{})
+	log.Log = must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet}))
 	f.hub = run(t, log, bridge.Options{CacheBytes: cacheBytes})
 	f.stream = must(f.js.Stream(t.Context(), f.name))
 	return f
@@ -131,13 +129,13 @@ func TestWithTooManyHolesToListAResumeIsStillTold(t *testing.T) {
 	for since, want := range map[uint64]int{0: 1499, 2000: 499, 2001: 499} {
 		r := open(t, f.hub, access.Caller{})
 		r.subscribe(&since, sub("a", "x"))
-		truncated := r.expect(session.Subscribed).Truncated
+		truncated := r.expect(bridge.Subscribed).Truncated
 		if got := r.eventsThrough(3000); truncated != (since < 2001) || len(got) != want || slices.Contains(got, 2001) {
 			t.Errorf("from %d: truncated %t, then %d events", since, truncated, len(got))
 		}
 	}
 	for limit, want := range map[int]bool{499: false, 500: true} {
-		q := feed.Query{Filter: port.Filter{Topic: "a", Subject: "x"}, MaySee: access.Viewer{}.MaySee, Limit: limit}
+		q := bridge.HistoryQuery{Filter: subject.Filter{Topic: "a", Subject: "x"}, MaySee: access.Viewer{}.MaySee, Limit: limit}
 		if got := must(f.hub.Feed("").History(t.Context(), q)); got.Truncated != want || len(got.Events) != limit {
 			t.Errorf("the newest %d: truncated %t, %d events", limit, got.Truncated, len(got.Events))
 		}
@@ -148,9 +146,9 @@ func TestWithTooManyHolesToListAResumeIsStillTold(t *testing.T) {
 func TestAPageIsReadAgainIfItLacksAMessageThatWasNotRemoved(t *testing.T) {
 	t.Parallel()
 	var lied atomic.Bool
-	f := startWrapped(t, 1, wrappedLog{afterFiltered: func(p *port.Page) {
+	f := startWrapped(t, 1, wrappedLog{afterFiltered: func(p *bridge.Page) {
 		p.Absent = []uint64{2001}
-		if i := slices.IndexFunc(p.Messages, func(m port.Message) bool { return m.ID == 1001 }); i >= 0 && !lied.Swap(true) {
+		if i := slices.IndexFunc(p.Messages, func(m event.Message) bool { return m.ID == 1001 }); i >= 0 && !lied.Swap(true) {
 			p.Messages, p.Absent = slices.Delete(p.Messages, i, i+1), []uint64{1001, 2001}
 		}
 	}})
@@ -158,7 +156,7 @@ func TestAPageIsReadAgainIfItLacksAMessageThatWasNotRemoved(t *testing.T) {
 	ok(t, f.stream.DeleteMsg(t.Context(), 2001))
 	r := open(t, f.hub, access.Caller{})
 	r.subscribe(new(uint64(0)), sub("a", "x"))
-	r.expect(session.Subscribed)
+	r.expect(bridge.Subscribed)
 	if got := r.eventsThrough(3000); !lied.Load() || len(got) != 1499 {
 		t.Errorf("got %d events; the log lied: %t", len(got), lied.Load())
 	}
@@ -171,15 +169,15 @@ func TestACrowdFarBehindDelaysNoShortResumeNorTheState(t *testing.T) {
 	for i := range 20 {
 		r := open(t, f.hub, access.Caller{})
 		r.subscribe(new(uint64(i)), sub("a", fmt.Sprint(i)))
-		r.expect(session.Subscribed) // Its read of the log now hangs.
+		r.expect(bridge.Subscribed) // Its read of the log now hangs.
 	}
 	short := open(t, f.hub, access.Caller{})
 	short.subscribe(new(uint64(67_000)), sub("b", ""))
-	short.expect(session.Subscribed)
+	short.expect(bridge.Subscribed)
 	if got := short.eventsThrough(72_000); len(got) != 5000 {
 		t.Errorf("got %d events", len(got))
 	}
-	if span := must(f.hub.Feed("").Tail(port.Position{Epoch: f.hub.Stats().Position.Epoch, ID: 1}).Next(t.Context())); span.Events[0].ID != 2 {
+	if span := must(f.hub.Feed("").Tail(event.Position{Epoch: f.hub.Stats().Position.Epoch, ID: 1}).Next(t.Context())); span.Events[0].ID != 2 {
 		t.Errorf("the tail began at %d", span.Events[0].ID)
 	}
 }
@@ -190,11 +188,9 @@ type outageLog struct {
 	down *atomic.Bool
 }
 
-func (l outageLog) Port(port.Key) port.Log { return l }
-
-func (l outageLog) Bounds(ctx context.Context) (port.Bounds, error) {
+func (l outageLog) Bounds(ctx context.Context) (bridge.Bounds, error) {
 	if l.down.Load() {
-		return port.Bounds{}, errors.New("out of reach")
+		return bridge.Bounds{}, errors.New("out of reach")
 	}
 	return l.Log.Bounds(ctx)
 }
@@ -203,7 +199,7 @@ func TestAfterAStallASlowReaderGetsNothingThatWasRemovedMeanwhile(t *testing.T) 
 	t.Parallel()
 	nc := natstest.Start(t).Connect(t)
 	f, down := &fixture{t: t, name: "stalled", js: must(natsjs.New(nc))}, new(atomic.Bool)
-	log := must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet})).Port(port.Key{})
+	log := must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet}))
 	f.hub = run(t, outageLog{wrappedLog{Log: log}, down}, bridge.Options{})
 	f.stream = must(f.js.Stream(t.Context(), f.name))
 	f.fill(6, "a")
@@ -214,7 +210,7 @@ func TestAfterAStallASlowReaderGetsNothingThatWasRemovedMeanwhile(t *testing.T) 
 	time.Sleep(3100 * time.Millisecond)
 	ok(t, f.stream.Purge(t.Context(), natsjs.WithPurgeSequence(3)))
 	ok(t, f.stream.DeleteMsg(t.Context(), 4))
-	r.expect(session.Subscribed)
+	r.expect(bridge.Subscribed)
 	down.Store(false)
 	var got []string
 	for len(got) < 5 {
@@ -237,11 +233,11 @@ func TestACrowdOfShortResumesDoesNotDelayTheState(t *testing.T) {
 	for i := range 20 {
 		r := open(t, f.hub, access.Caller{})
 		r.subscribe(new(uint64(i)), sub("a", fmt.Sprint(i)))
-		r.expect(session.Subscribed) // Its read of the log now hangs, or waits behind one that does.
+		r.expect(bridge.Subscribed) // Its read of the log now hangs, or waits behind one that does.
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	span, err := f.hub.Feed("").Tail(port.Position{Epoch: f.hub.Stats().Position.Epoch, ID: 1}).Next(ctx)
+	span, err := f.hub.Feed("").Tail(event.Position{Epoch: f.hub.Stats().Position.Epoch, ID: 1}).Next(ctx)
 	if ok(t, err); span.Events[0].ID != 2 {
 		t.Errorf("the tail began at %d", span.Events[0].ID)
 	}

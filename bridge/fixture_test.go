@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,9 +15,8 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/feed"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
@@ -59,7 +59,7 @@ func eventually(t tester, what string, holds func() bool) {
 // fixture is a running bridge on a stream of its own.
 type fixture struct {
 	t      tester
-	hub    *session.Hub
+	hub    *bridge.Bridge
 	js     natsjs.JetStream
 	stream natsjs.Stream
 	name   string
@@ -78,26 +78,23 @@ func start(t tester, nc *nats.Conn, opts bridge.Options, stateTopics ...string) 
 	return f
 }
 
-func run(t tester, log bridge.Log, opts bridge.Options, stateTopics ...string) *session.Hub {
+func run(t tester, log bridge.Log, opts bridge.Options, stateTopics ...string) *bridge.Bridge {
 	t.Helper()
 	opts.Logger = quiet
 	if opts.Topics == nil {
 		opts.Topics = []bridge.Topic{{Name: "a", Reach: bridge.Published}, {Name: "b", Reach: bridge.Published}}
 	}
+	for i, topic := range opts.Topics {
+		opts.Topics[i].State = topic.State || slices.Contains(stateTopics, topic.Name)
+	}
 	b, err := bridge.New(log, opts)
 	ok(t, err)
-	hub := (*session.Hub)(b)
-	for _, name := range stateTopics { // Only the sidecar can declare these.
-		topic, err := hub.Catalog().Find(port.Filter{Topic: name})
-		ok(t, err)
-		topic.State = true
-	}
 	done := make(chan error)
 	ctx := t.Context()
 	go func() { done <- b.Run(ctx) }()
 	t.Cleanup(func() { ok(t, <-done) })
 	eventually(t, "the bridge to be ready", func() bool { return b.Ready() == nil })
-	return hub
+	return b
 }
 
 // publish stores a message. header alternates names and values.
@@ -120,23 +117,23 @@ func (f *fixture) awaitPosition(id uint64) {
 
 // reader takes from a session only when asked, so one that is not asked has stalled.
 type reader struct {
-	*session.Session
+	*bridge.Session
 	t     tester
 	woken chan struct{}
 	more  bool
-	items []session.Item
+	items []bridge.Item
 }
 
-func open(t tester, hub *session.Hub, c access.Caller) *reader {
+func open(t tester, hub *bridge.Bridge, c access.Caller) *reader {
 	t.Helper()
 	return openOn(t, hub, "", c)
 }
 
-func openOn(t tester, hub *session.Hub, stream string, c access.Caller) *reader {
+func openOn(t tester, hub *bridge.Bridge, stream string, c access.Caller) *reader {
 	t.Helper()
 	r := &reader{t: t, woken: make(chan struct{}, 1)}
 	var err error
-	r.Session, err = hub.Open(t.Context(), stream, c, session.Peer{}, func() {
+	r.Session, err = hub.Open(t.Context(), stream, c, bridge.Peer{}, func() {
 		select {
 		case r.woken <- struct{}{}:
 		default:
@@ -147,21 +144,21 @@ func openOn(t tester, hub *session.Hub, stream string, c access.Caller) *reader 
 	return r
 }
 
-func sub(topic, subject string) *session.Subscription {
-	return &session.Subscription{Filter: port.Filter{Topic: topic, Subject: subject}}
+func sub(topic, subj string) *bridge.Subscription {
+	return &bridge.Subscription{Filter: subject.Filter{Topic: topic, Subject: subj}}
 }
 
-func (r *reader) try(since *uint64, subs ...*session.Subscription) error {
-	return r.Subscribe(r.t.Context(), session.Request{Subs: subs, AllOrNone: true, Resume: feed.Resume{Since: since, Asked: time.Now()}})
+func (r *reader) try(since *uint64, subs ...*bridge.Subscription) error {
+	return r.Subscribe(r.t.Context(), bridge.Request{Subs: subs, AllOrNone: true, Resume: bridge.Resume{Since: since, Asked: time.Now()}})
 }
 
-func (r *reader) subscribe(since *uint64, subs ...*session.Subscription) {
+func (r *reader) subscribe(since *uint64, subs ...*bridge.Subscription) {
 	r.t.Helper()
 	ok(r.t, r.try(since, subs...))
 }
 
 // next waits for an item. It calls Next only when the session has said to, so a lost wake-up shows.
-func (r *reader) next() session.Item {
+func (r *reader) next() bridge.Item {
 	r.t.Helper()
 	for len(r.items) == 0 {
 		if !r.more {
@@ -178,7 +175,7 @@ func (r *reader) next() session.Item {
 	return item
 }
 
-func (r *reader) expect(kind session.Kind) session.Item {
+func (r *reader) expect(kind bridge.ItemKind) bridge.Item {
 	r.t.Helper()
 	item := r.next()
 	if item.Kind != kind {
@@ -192,9 +189,9 @@ func (r *reader) eventsThrough(id uint64) (ids []uint64) {
 	r.t.Helper()
 	for r.Ping(); ; {
 		switch item := r.next(); {
-		case item.Kind == session.Delivered:
+		case item.Kind == bridge.Delivered:
 			ids = append(ids, item.Event.ID)
-		case item.Kind != session.Ping:
+		case item.Kind != bridge.Ping:
 			r.t.Fatalf("want events, got %+v", item)
 		case item.ID >= id:
 			return ids

@@ -11,13 +11,13 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/feed"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-func historyQuery(subject string) feed.Query {
-	return feed.Query{Filter: port.Filter{Topic: "a", Subject: subject}, MaySee: access.Viewer{}.MaySee, Limit: 100}
+func historyQuery(subj string) bridge.HistoryQuery {
+	return bridge.HistoryQuery{Filter: subject.Filter{Topic: "a", Subject: subj}, MaySee: access.Viewer{}.MaySee, Limit: 100}
 }
 
 func changeOfSize(bytes int) string {
@@ -39,7 +39,7 @@ func TestNoPageIsReadForAReaderThatHasLeft(t *testing.T) {
 	resume := func(subject string) *reader {
 		r := open(t, f.hub, access.Caller{})
 		r.subscribe(new(uint64(0)), sub("a", subject))
-		r.expect(session.Subscribed)
+		r.expect(bridge.Subscribed)
 		return r
 	}
 	for i := range 10 {
@@ -65,12 +65,12 @@ func TestAPageThatWasLoadedForAReaderDoesNotOutliveAnErasure(t *testing.T) {
 	f.fill(6, "a")
 	r := open(t, f.hub, access.Caller{})
 	r.subscribe(new(uint64(0)), sub("a", ""))
-	r.expect(session.Subscribed)
+	r.expect(bridge.Subscribed)
 	eventually(t, "the page", func() bool { return f.hub.Stats().LogReads > 0 })
 
 	ok(t, f.stream.Purge(t.Context(), natsjs.WithPurgeSequence(3)))
 	ok(t, f.hub.Feed("").DropRemoved(t.Context()))
-	if !r.expect(session.Subscribed).Truncated {
+	if !r.expect(bridge.Subscribed).Truncated {
 		t.Error("the notice does not say truncated")
 	}
 	if got := r.eventsThrough(6); fmt.Sprint(got) != "[3 4 5 6]" {
@@ -106,7 +106,7 @@ func TestStalledReadersTogetherKeepABoundedAmountOfPages(t *testing.T) {
 		before := f.hub.Stats().LogReads
 		r := open(t, f.hub, access.Caller{})
 		r.subscribe(new(uint64(0)), sub("a", "x"))
-		r.expect(session.Subscribed)
+		r.expect(bridge.Subscribed)
 		eventually(t, "the page", func() bool { return f.hub.Stats().LogReads > before })
 		must(f.hub.Feed("").History(t.Context(), historyQuery("other")))
 		readers = append(readers, r)

@@ -14,45 +14,44 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/catalog"
-	"github.com/jetbridge/jetbridge/internal/feed"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
 // spyLog counts the reads by subject. It can leave one message out of them.
 type spyLog struct {
-	port.Log
+	bridge.Log
 	filtered atomic.Int64
 	skip     atomic.Uint64
 }
 
-func (l *spyLog) ReadMatching(ctx context.Context, f port.Filter, after, through uint64, maxBytes int) (port.Page, error) {
+func (l *spyLog) ReadMatching(ctx context.Context, f subject.Filter, after, through uint64, maxBytes int) (bridge.Page, error) {
 	l.filtered.Add(1)
 	page, err := l.Log.ReadMatching(ctx, f, after, through, maxBytes)
-	page.Messages = slices.DeleteFunc(page.Messages, func(m port.Message) bool { return m.ID == l.skip.Load() })
+	page.Messages = slices.DeleteFunc(page.Messages, func(m event.Message) bool { return m.ID == l.skip.Load() })
 	return page, err
 }
 
 // startModels runs one hub on two streams, and returns a model of each. Each stream has two topics.
 func startModels(t tester, nc *nats.Conn, cacheBytes int64, seen map[string]int) (models []*model) {
-	var sources []session.Source
+	var sources []bridge.Stream
 	var topics []catalog.Topic
 	for _, names := range [][2]string{{"a", "b"}, {"c", "d"}} {
 		f := &fixture{t: t, name: fmt.Sprintf("s%d", streams.Add(1)), js: must(natsjs.New(nc))}
-		spy := &spyLog{Log: must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet})).Port(port.Key{})}
-		sources = append(sources, session.Source{Name: f.name, Log: spy})
+		spy := &spyLog{Log: must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet}))}
+		sources = append(sources, bridge.Stream{Name: f.name, Log: spy})
 		for _, name := range names {
 			topics = append(topics, catalog.Topic{Name: name, Stream: f.name, Reach: catalog.Published})
 		}
 		models = append(models, &model{fixture: f, topics: names, spy: spy, log: []stored{{}}, seen: seen})
 	}
-	cat := must(catalog.New(topics, catalog.Limits{MaxEventBytes: 512 << 10, MaxEventDepth: 128}))
-	hub := session.NewHub(session.Options{
-		Catalog: cat, Guard: access.NewGuard(access.Options{Catalog: cat}), Streams: sources, CacheBytes: 2 * cacheBytes,
-		MaxSubscriptions: 1000, MaxConnections: 1000, MaxConnectionsPerIdentity: 1000, Logger: quiet,
-	})
+	hub := must(bridge.New(sources[0].Log, bridge.Options{
+		Topics: topics, StreamName: sources[0].Name, MoreStreams: sources[1:], CacheBytes: 2 * cacheBytes, Logger: quiet,
+	}))
 	done, ctx := make(chan error), t.Context()
 	go func() { done <- hub.Run(ctx) }()
 	t.Cleanup(func() { ok(t, <-done) })
@@ -64,7 +63,7 @@ func startModels(t tester, nc *nats.Conn, cacheBytes int64, seen map[string]int)
 }
 
 func (m *model) askHistory(t *rapid.T) {
-	q := feed.Query{Filter: m.drawSub(t).Filter, Limit: rapid.IntRange(1, 6).Draw(t, "limit")}
+	q := bridge.HistoryQuery{Filter: m.drawSub(t).Filter, Limit: rapid.IntRange(1, 6).Draw(t, "limit")}
 	id := new(rapid.Uint64Range(0, m.head()+1).Draw(t, "id"))
 	switch rapid.IntRange(0, 2).Draw(t, "direction") {
 	case 1:
@@ -76,7 +75,7 @@ func (m *model) askHistory(t *rapid.T) {
 }
 
 // checkHistory holds an answer to what the stream retains.
-func (m *model) checkHistory(q feed.Query) {
+func (m *model) checkHistory(q bridge.HistoryQuery) {
 	q.MaySee = access.Viewer{}.MaySee
 	answer, err := m.hub.Feed(m.name).History(m.t.Context(), q)
 	ok(m.t, err)
@@ -123,11 +122,11 @@ func TestTheModelCatchesAPlantedSkip(t *testing.T) {
 	t.Parallel()
 	nc := natstest.Start(t).Connect(t)
 	resume := func(m *model) {
-		m.clients = append(m.clients, m.connect([]*session.Subscription{sub(m.topics[0], "x")}, new(uint64(0))))
+		m.clients = append(m.clients, m.connect([]*bridge.Subscription{sub(m.topics[0], "x")}, new(uint64(0))))
 		m.finish()
 	}
 	history := func(m *model) {
-		m.checkHistory(feed.Query{Filter: port.Filter{Topic: m.topics[0], Subject: "x"}, Limit: 20})
+		m.checkHistory(bridge.HistoryQuery{Filter: subject.Filter{Topic: m.topics[0], Subject: "x"}, Limit: 20})
 	}
 	for name, c := range map[string]struct {
 		stream int

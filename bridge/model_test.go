@@ -12,8 +12,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -100,7 +101,7 @@ type client struct {
 
 // watched is what one subscription has been told.
 type watched struct {
-	asked  *session.Subscription
+	asked  *bridge.Subscription
 	cursor uint64          // every id up to it is accounted for
 	told   uint64          // the highest head of a truncated notice
 	gone   map[uint64]bool // removed before the subscription began
@@ -112,7 +113,7 @@ func (c *client) covered() uint64 {
 
 func (m *model) head() uint64 { return uint64(len(m.log) - 1) }
 
-func (m *model) drawSub(t *rapid.T) *session.Subscription {
+func (m *model) drawSub(t *rapid.T) *bridge.Subscription {
 	return sub(m.topics[rapid.SampledFrom([]int{0, 0, 1}).Draw(t, "topic")], rapid.SampledFrom([]string{"", "x", "x.y"}).Draw(t, "subject"))
 }
 
@@ -174,7 +175,7 @@ func (m *model) removedAfter(id uint64) bool {
 }
 
 func (m *model) subscribe(t *rapid.T) {
-	var subs []*session.Subscription
+	var subs []*bridge.Subscription
 	for range rapid.IntRange(1, 2).Draw(t, "filters") {
 		subs = append(subs, m.drawSub(t))
 	}
@@ -192,12 +193,12 @@ func (m *model) subscribe(t *rapid.T) {
 	m.clients = append(m.clients, m.connect(subs, since))
 }
 
-func (m *model) connect(subs []*session.Subscription, since *uint64) *client {
+func (m *model) connect(subs []*bridge.Subscription, since *uint64) *client {
 	c := &client{reader: openOn(m.t, m.hub, m.name, access.Caller{})}
 	c.subscribe(since, subs...)
 	wantTruncated := since != nil && (*since > m.head() || m.removedAfter(*since))
 	for _, asked := range subs {
-		item := c.expect(session.Subscribed)
+		item := c.expect(bridge.Subscribed)
 		if item.Sub != asked || item.ID != m.head() || item.Truncated != wantTruncated {
 			m.t.Fatalf("want head %d and truncated %t, got %+v", m.head(), wantTruncated, item)
 		}
@@ -235,7 +236,7 @@ func (m *model) resume(t *rapid.T) {
 	i := rapid.IntRange(0, len(m.clients)-1).Draw(t, "client")
 	old := m.clients[i]
 	old.Close()
-	var subs []*session.Subscription
+	var subs []*bridge.Subscription
 	for _, w := range old.watches {
 		subs = append(subs, sub(w.asked.Topic, w.asked.Subject))
 	}
@@ -246,7 +247,7 @@ func (m *model) resume(t *rapid.T) {
 func (m *model) take(c *client) {
 	for c.Ping(); ; {
 		item := c.next()
-		if item.Kind == session.Ping {
+		if item.Kind == bridge.Ping {
 			for _, w := range c.watches {
 				m.pass(w, item.ID)
 			}
@@ -254,13 +255,13 @@ func (m *model) take(c *client) {
 		}
 		w := c.watches[slices.IndexFunc(c.watches, func(w *watched) bool { return w.asked == item.Sub })]
 		switch item.Kind {
-		case session.Subscribed:
+		case bridge.Subscribed:
 			if !item.Truncated || !m.removedAfter(w.cursor) {
 				m.t.Fatalf("%+v, though nothing after %d was removed", item, w.cursor)
 			}
 			w.told = max(w.told, item.ID)
 			m.seen["overtaken"]++
-		case session.Delivered:
+		case bridge.Delivered:
 			id := item.Event.ID
 			if id <= w.cursor || id < c.merged || !m.matches(w.asked.Filter, id) || w.gone[id] {
 				m.t.Fatalf("event %d (%+v) for %+v, which is at %d", id, m.log[id], w.asked, w.cursor)
@@ -274,7 +275,7 @@ func (m *model) take(c *client) {
 	}
 }
 
-func (m *model) matches(f port.Filter, id uint64) bool {
+func (m *model) matches(f subject.Filter, id uint64) bool {
 	s := m.log[id]
 	return s.valid && s.topic == f.Topic && (f.Subject == "" || f.Subject == s.subject)
 }

@@ -1,12 +1,19 @@
 package bridge
 
 import (
-	"context"
+	"cmp"
+	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/catalog"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // Options configure a [Bridge]. A zero limit takes its default.
@@ -18,6 +25,8 @@ type Options struct {
 	Authorizer Authorizer
 	// RecheckEvery is how often the Authorizer is asked again: 30 s at most, and by default.
 	RecheckEvery time.Duration
+	// MaxRechecks bounds the calls to the Authorizer that rechecks have under way. The default is 16.
+	MaxRechecks int
 
 	// CacheBytes bounds the recent events kept in memory. The default is 64 MiB.
 	CacheBytes int64
@@ -35,93 +44,122 @@ type Options struct {
 	// and credentials, beyond 16 KiB each. The default is 64 MiB.
 	MaxClientBytes int64
 
+	// Compression lets sockets offer permessage-deflate.
+	Compression bool
+
+	// StreamName names the log that [New] is given, which is the default stream. It may be
+	// empty unless there are MoreStreams. The limits count for all streams together.
+	StreamName  string
+	MoreStreams []Stream
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
+	// Lag, if set, receives the age of the oldest live event in each write.
+	Lag func(time.Duration)
+
+	// Grants and Presence are stores that the sidecar provides. Both may be nil.
+	Grants   access.Store
+	Presence Presence
 }
 
-// Topic declares a topic: the first token of its messages' NATS subjects.
-type Topic struct {
-	// Name matches ^[a-z][a-z0-9_]*$.
-	Name        string
-	Description string
-	// NATSSubject, if set, stands for the stream's prefix and the topic's name. With
-	// "ORDERS", a message on ORDERS.eu.42 has this topic and the subject eu.42.
-	NATSSubject string
-	// Reach says who may read. The default is [Principal].
-	Reach Reach
-	// OwnedBySubject gives each event of a [Principal] topic to the identity that
-	// equals its subject, instead of those in its Jetbridge-Audience header.
-	OwnedBySubject bool
-	// Roles may read a [Role] topic.
-	Roles []string
-	// Types, unless empty, lists the entity types that State Protocol changes may
-	// have, each with the JSON Schema of its value.
-	Types map[string][]byte
-	// PayloadSchema, if set, is a JSON Schema that replaces the State Protocol.
-	PayloadSchema []byte
-	// Lenient also accepts the operation upsert, and further fields in a message's headers,
-	// which the helpers of @durable-streams/state make. It does not go with PayloadSchema.
-	Lenient bool
-	// IgnoreFormats turns off the validation of "format" in Types and PayloadSchema.
-	IgnoreFormats bool
-	// Wildcards lets a subject that is read or revoked be a NATS pattern: * is one token,
-	// and a final > is one or more. The [Authorizer] is then asked about the pattern, and
-	// must allow it only if the caller may read all that it can match. It does not go
-	// with OwnedBySubject.
-	Wildcards bool
+// Stream is a log, under the name by which topics and clients refer to it.
+type Stream struct {
+	Name string
+	Log  Log
 }
 
-// Reach says who may read a topic.
-type Reach string
+// These types are declared beside the rules that use them, where their fields are described.
+type (
+	// Topic declares a kind of event, and who may read it.
+	Topic = catalog.Topic
+	// Reach says who may read a topic.
+	Reach = catalog.Reach
+	// Caller is an accepted reader. The zero Caller is anonymous.
+	Caller = access.Caller
+	// Authorizer confirms callers, and decides who reads a [Consented] topic.
+	Authorizer = access.App
+	// Position is a place in a stream: an epoch and an id.
+	Position = event.Position
+	// Message is what a producer stored.
+	Message = event.Message
+	// Filter selects the events of a topic, a subject or a pattern.
+	Filter = subject.Filter
+)
 
 // The reaches.
 const (
 	// Principal events reach only the identities that own them.
-	Principal Reach = "principal"
+	Principal = catalog.Principal
 	// Published events reach every accepted caller, anonymous ones too.
-	Published Reach = "published"
+	Published = catalog.Published
 	// Consented events reach those whom the [Authorizer] allows.
-	Consented Reach = "consented"
+	Consented = catalog.Consented
 	// Role events reach callers whose role is in the topic's Roles.
-	Role Reach = "role"
+	Role = catalog.Role
 )
-
-// Caller is an accepted reader. The zero Caller is anonymous.
-type Caller struct {
-	// Identity is who the caller is.
-	Identity string
-	Role     string
-	// Expires, unless zero, is when the caller's socket is closed.
-	Expires time.Time
-	// Credential is kept, untouched, for the [Authorizer].
-	Credential any
-}
-
-// Authorizer answers for callers who are not anonymous. The bridge calls it from
-// many goroutines, never under a lock.
-//
-// An error that is not [ErrUnauthorized] or [ErrExpired] means "cannot tell now".
-// It turns a new caller away with an invitation to come back, and ends access that
-// was already given once that has gone unconfirmed for 60 s.
-type Authorizer interface {
-	// Confirm returns the caller as they are now, with the same Identity. It is
-	// asked when a socket opens and at every recheck.
-	Confirm(ctx context.Context, c Caller) (Caller, error)
-	// Allow reports whether the caller may read a subject of a [Consented] topic, or
-	// all of it if subject is empty. It is asked at subscription and at every recheck.
-	Allow(ctx context.Context, c Caller, topic, subject string) (bool, error)
-}
 
 // Errors by which an [Authorizer], or a socket's authentication, refuses a caller.
 var (
 	// ErrUnauthorized tells the client not to come back with this credential.
-	ErrUnauthorized error = port.Refuse(port.Unauthorized, "no valid credential")
+	ErrUnauthorized error = refusal.New(refusal.Unauthorized, "no valid credential")
 	// ErrExpired tells the client to come back with a new credential.
 	ErrExpired error = access.ErrExpired
 )
 
-// Log is the stream behind a bridge. Package jetstream provides it.
-type Log interface {
-	// Port is unsupported: what it returns may change in any release.
-	Port(port.Key) port.Log
+// Defaults has the value that each limit takes if it is zero.
+var Defaults = Options{
+	RecheckEvery:              access.MaxRecheckEvery,
+	CacheBytes:                64 << 20,
+	MaxEventBytes:             512 << 10,
+	MaxEventDepth:             128,
+	MaxSubscriptions:          1000,
+	MaxConnections:            100_000,
+	MaxConnectionsPerIdentity: 1000,
+	MaxClientBytes:            64 << 20,
+}
+
+func (o Options) withDefaults() Options {
+	o.CacheBytes = cmp.Or(o.CacheBytes, Defaults.CacheBytes)
+	o.MaxEventBytes = cmp.Or(o.MaxEventBytes, Defaults.MaxEventBytes)
+	o.MaxEventDepth = cmp.Or(o.MaxEventDepth, Defaults.MaxEventDepth)
+	o.MaxSubscriptions = cmp.Or(o.MaxSubscriptions, Defaults.MaxSubscriptions)
+	o.MaxConnections = cmp.Or(o.MaxConnections, Defaults.MaxConnections)
+	o.MaxConnectionsPerIdentity = cmp.Or(o.MaxConnectionsPerIdentity, Defaults.MaxConnectionsPerIdentity)
+	o.MaxClientBytes = cmp.Or(o.MaxClientBytes, Defaults.MaxClientBytes)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	o.Topics = slices.Clone(o.Topics)
+	for i := range o.Topics {
+		t := &o.Topics[i]
+		t.Reach, t.Stream, t.Roles = cmp.Or(t.Reach, Principal), cmp.Or(t.Stream, o.StreamName), slices.Clone(t.Roles)
+	}
+	return o
+}
+
+func (o Options) check(streams []Stream) error {
+	if o.RecheckEvery < 0 || o.RecheckEvery > access.MaxRecheckEvery {
+		return fmt.Errorf("RecheckEvery must be between 0 and %s", access.MaxRecheckEvery)
+	}
+	if min(o.CacheBytes, o.MaxClientBytes) < 0 ||
+		min(o.MaxEventBytes, o.MaxEventDepth, o.MaxSubscriptions, o.MaxConnections, o.MaxConnectionsPerIdentity, o.MaxRechecks) < 0 {
+		return errors.New("a limit cannot be negative")
+	}
+	declared := map[string]bool{}
+	for _, s := range streams {
+		switch {
+		case s.Log == nil:
+			return errors.New("a bridge needs a log")
+		case declared[s.Name] || s.Name == "" && len(streams) > 1:
+			return fmt.Errorf("each stream needs a name of its own, and %q is not one", s.Name)
+		}
+		declared[s.Name] = true
+	}
+	for _, t := range o.Topics {
+		switch {
+		case !declared[t.Stream]:
+			return fmt.Errorf("topic %s: there is no stream %.60q", t.Name, t.Stream)
+		case t.Presence && o.Presence == nil:
+			return fmt.Errorf("topic %s has presence, which needs the sidecar", t.Name)
+		}
+	}
+	return nil
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/feed"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 var staff = access.Caller{Identity: "ann", Role: "staff"}
@@ -32,18 +32,18 @@ func demoting(during func()) *authorizer {
 }
 
 // expectWithdrawnNow fails unless the subscription has ended with no time passing.
-func (r *reader) expectWithdrawnNow(sub *session.Subscription) {
+func (r *reader) expectWithdrawnNow(sub *bridge.Subscription) {
 	r.t.Helper()
 	synctest.Wait()
 	items, _ := r.Next(nil)
-	if !slices.ContainsFunc(items, func(item session.Item) bool { return item.Kind == session.Unsubscribed && item.Sub == sub }) {
+	if !slices.ContainsFunc(items, func(item bridge.Item) bool { return item.Kind == bridge.Unsubscribed && item.Sub == sub }) {
 		r.t.Fatalf("%+v goes on, though the role is known to be lost", sub.Filter)
 	}
 }
 
 func TestARecheckCoversWhatWasSubscribedWhileItAsked(t *testing.T) {
 	var asking, answer chan struct{}
-	inBubble(t, demoting(func() { close(asking); <-answer }), func(t *testing.T, hub *session.Hub) {
+	inBubble(t, demoting(func() { close(asking); <-answer }), func(t *testing.T, hub *bridge.Bridge) {
 		asking, answer = make(chan struct{}), make(chan struct{})
 		r, alerts := open(t, hub, staff), sub("alerts", "")
 		<-asking
@@ -65,7 +65,7 @@ func TestALostRoleEndsASubscriptionThoughAGrantCannotBeChecked(t *testing.T) {
 		}
 		return true, nil
 	}
-	inBubble(t, a, func(t *testing.T, hub *session.Hub) {
+	inBubble(t, a, func(t *testing.T, hub *bridge.Bridge) {
 		asked = make(chan struct{})
 		r, alerts := open(t, hub, staff), sub("alerts", "")
 		r.subscribe(nil, sub("shops", ""), alerts)
@@ -77,17 +77,15 @@ func TestALostRoleEndsASubscriptionThoughAGrantCannotBeChecked(t *testing.T) {
 // slowLog has one message, which reaches the follower after a delay.
 type slowLog struct{ emptyLog }
 
-func (l slowLog) Port(port.Key) port.Log { return l }
-
-func (slowLog) Bounds(context.Context) (port.Bounds, error) {
-	return port.Bounds{Epoch: "e", Origin: 1, First: 1, Last: 1}, nil
+func (slowLog) Bounds(context.Context) (bridge.Bounds, error) {
+	return bridge.Bounds{Epoch: "e", Origin: 1, First: 1, Last: 1}, nil
 }
 
-func (l slowLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) error {
+func (l slowLog) Follow(ctx context.Context, _ bridge.Spec, f bridge.Follower) error {
 	bounds, _ := l.Bounds(ctx)
-	err := f.Attach(ctx, port.Attachment{Bounds: bounds})
+	err := f.Attach(ctx, bridge.Attachment{Bounds: bounds})
 	time.Sleep(40 * time.Second)
-	f.Append(port.Page{Messages: []port.Message{{ID: 1, Subject: "alerts", Body: []byte(change)}}, Through: 1})
+	f.Append(bridge.Page{Messages: []event.Message{{ID: 1, Subject: "alerts", Body: []byte(change)}}, Through: 1})
 	<-ctx.Done()
 	return err
 }
@@ -99,7 +97,7 @@ func TestASubscribeThatWaitedIsJudgedByTheLatestAnswer(t *testing.T) {
 			a.allow = func(c bridge.Caller, _ string) (bool, error) { return c.Role != "", nil }
 			hub := run(t, slowLog{}, bridge.Options{Topics: reaches, Authorizer: a})
 			err := open(t, hub, staff).try(new(uint64(0)), sub(topic, ""))
-			if !errors.Is(err, &port.Refusal{Code: port.Forbidden}) {
+			if !errors.Is(err, &refusal.Error{Code: refusal.Forbidden}) {
 				t.Errorf("%s is replayed after the recheck that took it away: %v", topic, err)
 			}
 		})
@@ -109,23 +107,21 @@ func TestASubscribeThatWaitedIsJudgedByTheLatestAnswer(t *testing.T) {
 // unreadableLog has a hole that nobody has seen, and gives no page.
 type unreadableLog struct{ emptyLog }
 
-func (l unreadableLog) Port(port.Key) port.Log { return l }
-
-func (unreadableLog) Bounds(context.Context) (port.Bounds, error) {
-	return port.Bounds{Epoch: "e", Origin: 1, First: 1, Last: 9, Holes: 1}, nil
+func (unreadableLog) Bounds(context.Context) (bridge.Bounds, error) {
+	return bridge.Bounds{Epoch: "e", Origin: 1, First: 1, Last: 9, Holes: 1}, nil
 }
 
-func (unreadableLog) Read(context.Context, uint64, uint64) (port.Page, error) {
-	return port.Page{}, errors.New("no answer")
+func (unreadableLog) Read(context.Context, uint64, uint64) (bridge.Page, error) {
+	return bridge.Page{}, errors.New("no answer")
 }
 
-func (unreadableLog) ListHoles(context.Context) (port.Bounds, []uint64, error) {
-	return port.Bounds{}, nil, errors.New("no answer")
+func (unreadableLog) ListHoles(context.Context) (bridge.Bounds, []uint64, error) {
+	return bridge.Bounds{}, nil, errors.New("no answer")
 }
 
-func (l unreadableLog) Follow(ctx context.Context, _ port.Spec, f port.Follower) error {
+func (l unreadableLog) Follow(ctx context.Context, _ bridge.Spec, f bridge.Follower) error {
 	bounds, _ := l.Bounds(ctx)
-	err := f.Attach(ctx, port.Attachment{Bounds: bounds, From: bounds.Last})
+	err := f.Attach(ctx, bridge.Attachment{Bounds: bounds, From: bounds.Last})
 	<-ctx.Done()
 	return err
 }
@@ -136,8 +132,8 @@ func TestASearchForHolesGivesUpOnALogThatDoesNotAnswer(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		began := time.Now()
-		err := r.Subscribe(ctx, session.Request{Subs: []*session.Subscription{sub("a", "")}, Resume: feed.Resume{Since: new(uint64(1)), Asked: began}})
-		if took := time.Since(began); !errors.Is(err, &port.Refusal{Code: port.Unavailable}) || took != 5*time.Second {
+		err := r.Subscribe(ctx, bridge.Request{Subs: []*bridge.Subscription{sub("a", "")}, Resume: bridge.Resume{Since: new(uint64(1)), Asked: began}})
+		if took := time.Since(began); !errors.Is(err, &refusal.Error{Code: refusal.Unavailable}) || took != 5*time.Second {
 			t.Errorf("after %s: %v", took, err)
 		}
 	})

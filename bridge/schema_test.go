@@ -9,7 +9,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/session"
+
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
@@ -32,10 +32,10 @@ func TestAPanicInTheSchemaLibraryRejectsOnlyItsMessage(t *testing.T) {
 
 	log, err := jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet})
 	ok(t, err)
-	for name, hub := range map[string]*session.Hub{"running": f.hub, "started later": run(t, log, opts)} {
+	for name, hub := range map[string]*bridge.Bridge{"running": f.hub, "started later": run(t, log, opts)} {
 		r := open(t, hub, access.Caller{Identity: "ann"})
 		r.subscribe(new(uint64(0)), sub("a", ""))
-		r.expect(session.Subscribed)
+		r.expect(bridge.Subscribed)
 		if got := r.eventsThrough(after); !slices.Equal(got, []uint64{before, after}) {
 			t.Errorf("%s: replayed %v", name, got)
 		}

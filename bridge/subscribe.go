@@ -2,120 +2,227 @@ package bridge
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/feed"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// ErrTruncated says that a subscription has missed events. Read your data again, and
-// then go on calling [Subscription.Next].
-var ErrTruncated = errors.New("the subscription is truncated: some events are no longer retained")
-
-var errClosed = port.Refuse(port.Unavailable, "the subscription is closed")
-
-// Event is an event as a [Subscription] receives it.
-type Event struct {
-	// Position is where to resume once the event has been handled.
-	Position Position
-	Topic    string
-	// Subject is empty if the event has none.
-	Subject string
-	// OccurredAt is the producer's time for the event, or else when it was stored.
-	// It is RFC 3339 text in UTC, as a time.Time cannot hold a leap second.
-	OccurredAt string
-	// Data is the producer's message.
-	Data json.RawMessage
-}
-
-// Subscription reads events inside the process. It counts as one connection. A slow
-// one delays no other, and loses nothing while the stream retains it.
+// Subscription is a filter that a reader has asked for. Each is for one request.
 type Subscription struct {
-	session *session.Session
-	woken   chan struct{}
-	items   []session.Item
-	epoch   string
-	err     error
+	subject.Filter
+	// Name, unless empty, is how the reader refers to the subscription. It is sent
+	// with each event, so it counts towards the size of a batch.
+	Name string
+
+	permit *access.Permit
+	group  *group
+	places [2]int // in the index's lists, by slot
+
+	stats    *TopicStats
+	progress progress
+	ending   *ending // nil while the subscription lasts
 }
 
-// Subscribe reads a subject of a topic, or all of it if subject is empty. It starts
-// after since, or from now if that is nil. No access rule applies: the subscription
-// gets every event, whatever the topic's reach and the event's audience.
-//
-// It fails while the bridge is not [Bridge.Ready]. ctx bounds only the call, so close
-// the subscription after use.
-func (b *Bridge) Subscribe(ctx context.Context, topic, subject string, since *Position) (*Subscription, error) {
-	filter := port.Filter{Topic: topic, Subject: subject}
-	t, err := b.hub().Catalog().Find(filter)
-	if err != nil {
-		return nil, err
-	}
-	s := &Subscription{woken: make(chan struct{}, 1)}
-	operator := access.Caller{Credential: &access.Credential{Operator: true}}
-	if s.session, err = b.hub().Open(ctx, t.Stream, operator, session.Peer{Transport: "go"}, s.wake); err != nil {
-		return nil, err
-	}
-	s.epoch = s.session.Epoch()
-	r := session.Request{Subs: []*session.Subscription{{Filter: filter}}, Resume: feed.Resume{Asked: time.Now()}, AllOrNone: true}
-	if since != nil {
-		r.Since, r.Epoch = &since.ID, since.Epoch
-	}
-	if err := s.session.Subscribe(ctx, r); err != nil {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
+func (sub *Subscription) matches(e *event.Event) bool {
+	return sub.permit.Filter.Matches(e.Topic, e.Subject) && sub.group.session.viewer.MaySee(e)
 }
 
-func (s *Subscription) wake() { port.Signal(s.woken) }
+func (sub *Subscription) size(e *event.Event) int { return len(e.JSON) + len(sub.Name) }
 
-// Next waits for the next event, through any outage of NATS. Call it from one
-// goroutine at a time. It can be called again after [ErrTruncated], and after the
-// error of ctx. Any other error is final: the bridge has stopped, or Close was called.
-func (s *Subscription) Next(ctx context.Context) (Event, error) {
-	for s.err == nil {
-		if len(s.items) == 0 {
-			if err := port.Wait(ctx, s.woken); err != nil {
-				return Event{}, err
+// Request asks for subscriptions that share one cursor, so that their events are merged in id order.
+type Request struct {
+	Subs []*Subscription
+	Resume
+	// AllOrNone makes the refusal of one subscription the error of the whole request.
+	// Otherwise it is queued as a Refused item, and the others go on.
+	AllOrNone bool
+}
+
+// Subscribe authorizes the subscriptions, finds where they start, and queues their
+// Subscribed items. An error concerns them all.
+func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
+	unused := 0
+	for _, sub := range r.Subs {
+		unused += sub.memory()
+	}
+	if err := s.Reserve(unused); err != nil {
+		return err
+	}
+	defer func() {
+		for _, sub := range r.Subs {
+			if sub.group != nil {
+				unused -= sub.memory()
+			} else if sub.permit != nil {
+				s.lease.Release(sub.permit)
 			}
-			var more bool
-			if s.items, more = s.session.Next(nil); more {
-				s.wake()
+		}
+		if unused > 0 {
+			s.Release(unused)
+		}
+		if err != nil && r.AllOrNone && ctx.Err() == nil {
+			s.noteRefusedTogether(r.Subs)
+		}
+	}()
+	f := s.feed
+	f.mu.Lock()
+	arrived, room := f.now(), s.feed.bridge.opts.MaxSubscriptions-s.count
+	f.mu.Unlock()
+
+	allowed, err := s.authorize(ctx, r, room)
+	if err != nil || len(allowed) == 0 {
+		return err
+	}
+	// The log is consulted without the lock, so the stream may restart meanwhile.
+	for {
+		start, err := f.seek(ctx, r.Resume)
+		if err != nil {
+			return err
+		}
+		f.mu.Lock()
+		if f.current(start.cursor) {
+			defer f.mu.Unlock()
+			if r.Since != nil && !f.current(arrived) {
+				start = startingPoint{Truncated: CauseOtherEpoch}
 			}
-			s.session.Wrote()
+			return s.add(allowed, start, r.AllOrNone)
+		}
+		f.mu.Unlock()
+	}
+}
+
+// authorize gets a permit for each subscription that may be served, and returns those.
+func (s *Session) authorize(ctx context.Context, r Request, room int) (allowed []*Subscription, err error) {
+	for _, sub := range r.Subs {
+		if len(allowed) >= room {
+			err = refusal.New(refusal.TooLarge, "limits.max_subscriptions (%d) is reached", s.feed.bridge.opts.MaxSubscriptions)
+		} else if err = s.feed.checkTopic(sub.Topic); err == nil {
+			sub.permit, err = s.lease.Authorize(ctx, sub.Filter)
+		}
+		if err == nil {
+			allowed = append(allowed, sub)
 			continue
 		}
-		item := s.items[0]
-		s.items = s.items[1:]
-		switch {
-		case item.Kind == session.Delivered:
-			return s.eventOf(item.Event)
-		case item.Truncated:
-			return Event{}, ErrTruncated
-		case item.Kind == session.Replaced:
-			s.epoch = item.Epoch
-		case item.Kind == session.Ended:
-			s.err = item.Why
+		switch why := refusal.From(err); why.Code {
+		case refusal.Invalid, refusal.UnknownTopic, refusal.Forbidden, refusal.TooLarge:
+			if !r.AllOrNone {
+				s.Refuse(sub, why)
+				continue
+			}
+		}
+		return nil, err
+	}
+	return allowed, nil
+}
+
+// admit makes the last checks, under the lock. The permit may have been withdrawn since it was given.
+func (s *Session) admit(sub *Subscription) *refusal.Error {
+	if sub.permit.Withdrawn() {
+		return sub.permit.Refusal()
+	}
+	return s.join(sub)
+}
+
+// add starts a group. The caller holds the lock.
+func (s *Session) add(subs []*Subscription, start startingPoint, allOrNone bool) error {
+	f := s.feed
+	g := &group{session: s, cursor: f.now(), live: true}
+	var err error
+	for _, sub := range subs {
+		if err != nil || s.ended != nil {
+			break
+		}
+		switch why := s.admit(sub); {
+		case why == nil:
+			g.subs = append(g.subs, sub)
+		case allOrNone:
+			err = why
+		default:
+			s.refuse(sub, why) // This ends the session if it has no memory for the refusal.
 		}
 	}
-	return Event{}, s.err
-}
-
-func (s *Subscription) eventOf(e *port.Event) (Event, error) {
-	var fields struct {
-		OccurredAt string          `json:"occurred_at"`
-		Data       json.RawMessage `json:"data"`
+	if err != nil || s.ended != nil || len(g.subs) == 0 {
+		for _, admitted := range g.subs {
+			s.leave(admitted)
+		}
+		return err
 	}
-	s.err = json.Unmarshal(e.JSON, &fields)
-	return Event{Position{s.epoch, e.ID}, e.Topic, e.Subject, fields.OccurredAt, fields.Data}, s.err
+	s.groups = append(s.groups, g)
+	s.count += len(g.subs)
+
+	// The position has reached the head that the log gave. A higher id may have been
+	// heard of since, but live events below that one are still to come.
+	head := g.cursor.ID
+	for _, sub := range g.subs {
+		sub.group, sub.stats = g, f.topics[sub.Topic]
+		sub.stats.Subscriptions++
+		f.subscribers.add(sub)
+	}
+	g.cursor.Filters = g.filters()
+	if start.CoversHoles {
+		g.cursor.HolesReported = head
+	}
+	if start.Replay && start.ID < head {
+		g.cursor.ID = start.ID
+		g.fallBehind()
+	}
+	for _, sub := range g.subs {
+		sub.begin(g.cursor.ID)
+		s.logSubscribed(sub, head)
+	}
+	g.announce(head, g.cursor.ID, start.Truncated, func(notice Item) {
+		s.push(notice)
+		if notice.Sub.Name != "" {
+			s.push(Item{Kind: Confirmed, Sub: notice.Sub})
+		}
+	})
+	return nil
 }
 
-// Close ends the subscription. It may be called from any goroutine, and more than once.
-func (s *Subscription) Close() {
-	s.session.End(errClosed)
-	s.session.Close()
+// Refuse queues the refusal of a subscription behind what is waiting.
+func (s *Session) Refuse(sub *Subscription, why *refusal.Error) {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	s.refuse(sub, why)
+}
+
+func (s *Session) refuse(sub *Subscription, why *refusal.Error) {
+	s.noteRefused(sub, why)
+	s.push(Item{Kind: Refused, Sub: sub, Why: why})
+}
+
+// ConfirmRepeat reports whether the session has a subscription with sub's name. If
+// so, it queues a Confirmed item for sub.
+func (s *Session) ConfirmRepeat(sub *Subscription) bool {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	held := s.named(sub.Name) != nil
+	if held {
+		s.push(Item{Kind: Confirmed, Sub: sub})
+	}
+	return held
+}
+
+// Unsubscribe ends the subscription with a name, and drops its queued events. It reports whether there was one.
+func (s *Session) Unsubscribe(name string) bool {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	sub := s.named(name)
+	if sub != nil {
+		s.drop(sub, errUnsubscribed)
+	}
+	return sub != nil
+}
+
+func (s *Session) named(name string) *Subscription {
+	for _, g := range s.groups {
+		for _, sub := range g.subs {
+			if sub.Name == name {
+				return sub
+			}
+		}
+	}
+	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/session"
+
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
@@ -29,7 +29,7 @@ func TestACursorClaimsOnlyWhatWasWritten(t *testing.T) {
 		identity := fmt.Sprint("reader", readers)
 		r := open(t, f.hub, access.Caller{Identity: identity})
 		written, subscribed := map[string][]uint64{}, map[string]bool{}
-		var inWrite []session.Item
+		var inWrite []bridge.Item
 		closed := false
 		subjects := rapid.SampledFrom([]string{"x", "y", "z"})
 		for range rapid.IntRange(1, 20).Draw(t, "steps") {
@@ -51,10 +51,10 @@ func TestACursorClaimsOnlyWhatWasWritten(t *testing.T) {
 				r.Close()
 				closed = true
 			case step == "next" && inWrite == nil:
-				inWrite, _ = r.Next([]session.Item{})
+				inWrite, _ = r.Next([]bridge.Item{})
 			default:
 				for _, item := range inWrite {
-					if item.Kind == session.Delivered {
+					if item.Kind == bridge.Delivered {
 						written[item.Sub.Subject] = append(written[item.Sub.Subject], item.Event.ID)
 					}
 				}

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { fieldText, indent, parse } from "../internal/console/assets/json.js";
+import { fieldText, indent, parse } from "../internal/web/console/assets/json.js";
 import { ORDERS, dev, insert, serve } from "./support/bridge.js";
 import { becomes, shows } from "./support/browser.js";
 import { keys, openConsole, press, publish, range, says, tab } from "./support/console.js";

@@ -120,7 +120,7 @@ function holds(transport, faults, check) {
       if (reader.active) check?.(reader, bridge);
     }
   });
-  return fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: process.env.JETBRIDGE_LONG ? 20_000 : { websocket: 500, sse: 150 }[transport] });
+  return fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: /\b(long|all)\b/.test(process.env.JETBRIDGE_TESTS ?? "") ? 20_000 : { websocket: 500, sse: 150 }[transport] });
 }
 
 for (const transport of ["websocket", "sse"]) {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jetbridge/jetbridge/internal/schema"
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 )
 
 // setting is a field of the Config, which may be a whole section.

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
 var (

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/access/auth"
 	"github.com/jetbridge/jetbridge/internal/catalog"
 )
 

@@ -3,7 +3,7 @@ package config
 import (
 	"fmt"
 
-	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/access/auth"
 )
 
 // Claims are JSON Pointers to the claims of a token. An empty one stands for its

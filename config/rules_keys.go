@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jetbridge/jetbridge/internal/apikey"
+	"github.com/jetbridge/jetbridge/internal/access/apikey"
 )
 
 // APIKey is a key with a name, which may do only what it lists.

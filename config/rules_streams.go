@@ -6,7 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // setDefaults gives an item of streams the defaults of stream, except for its name.
@@ -29,7 +30,7 @@ func (l *loader) checkStreams() {
 		declared[s.Name] = s
 	}
 
-	used, roots := map[string]bool{}, port.Roots{}
+	used, roots := map[string]bool{}, subject.Roots{}
 	for i, t := range c.Topics {
 		key := fmt.Sprintf("topics[%d]", i)
 		s, ok := declared[cmp.Or(t.Stream, c.Stream.Name)]
@@ -38,7 +39,7 @@ func (l *loader) checkStreams() {
 		if t.NATSSubject != "" {
 			key += ".nats_subject"
 		}
-		err := roots.Add(t.Name, cmp.Or(t.NATSSubject, port.NewSubjectMap(s.SubjectPrefix, nil).ToNATS(t.Name, "")))
+		err := roots.Add(t.Name, cmp.Or(t.NATSSubject, subject.NewMap(s.SubjectPrefix, nil).ToNATS(t.Name, "")))
 		l.require(err == nil, key, "must have NATS subjects of its own, but %v", err)
 	}
 
@@ -61,7 +62,7 @@ func (l *loader) checkStreams() {
 func (l *loader) checkStream(s Stream, key string) {
 	l.require(streamName.MatchString(s.Name), key+".name", "must be 1 to 200 letters, digits, _ and -")
 	if s.SubjectPrefix != "" {
-		err := port.CheckSubject(s.SubjectPrefix)
+		err := subject.Check(s.SubjectPrefix)
 		l.require(err == nil, key+".subject_prefix", "must be a NATS subject such as app or acme.app, but %v", err)
 		l.require(!strings.HasPrefix(s.SubjectPrefix, "$") && !strings.HasPrefix(s.SubjectPrefix, "_INBOX"),
 			key+".subject_prefix", "may not start with $ or _INBOX, which NATS keeps for itself")
@@ -69,7 +70,7 @@ func (l *loader) checkStream(s Stream, key string) {
 	l.require(s.MaxAge == 0 || s.MaxAge >= 100*time.Millisecond, key+".max_age", "must be at least 100ms, or 0 for no bound")
 	l.require(s.Replicas <= 1 || l.cfg.NATS.URL != "", key+".replicas", "must be 1 on the embedded server; set nats.url to a cluster for more")
 	l.require(s.Replicas >= 1 && s.Replicas <= 5, key+".replicas", "must be from 1 to 5")
-	l.require(s.FirstID <= port.MaxID, key+".first_id", "must be at most %d, the largest id", port.MaxID)
+	l.require(s.FirstID <= event.MaxID, key+".first_id", "must be at most %d, the largest id", event.MaxID)
 	for _, field := range []string{".max_age", ".max_bytes", ".max_msgs", ".first_id"} {
 		if !s.Manage && l.has(key+field) {
 			l.warn(key+field, "is not in use, as %s.manage is false; set it on the stream itself", key)

@@ -7,7 +7,7 @@ import (
 )
 
 // warnAboutAdopted logs the settings of an adopted stream that subscribers will notice.
-func (l *log) warnAboutAdopted(cfg jetstream.StreamConfig) {
+func (l *Stream) warnAboutAdopted(cfg jetstream.StreamConfig) {
 	var causes []string
 	if cfg.MaxMsgsPerSubject > 0 && !cfg.DiscardNewPerSubject {
 		causes = append(causes, "max_msgs_per_subject")

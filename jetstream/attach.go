@@ -5,8 +5,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
 // A new process reads the end of the stream again, up to these bounds. That fills
@@ -41,7 +42,7 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 	if err == nil && boundsOf(again).Epoch != a.Epoch {
 		err = errChanged
 	}
-	if err == nil && a.Break != port.Unbroken {
+	if err == nil && a.Break != bridge.Unbroken {
 		f.followed.Store(nil) // no answer about the new generation until the bridge knows of it
 	}
 	if err == nil {
@@ -53,13 +54,13 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 	}
 
 	switch a.Break {
-	case port.StreamReplaced:
+	case bridge.StreamReplaced:
 		f.opts.Logger.Error("the stream was replaced; every subscriber is told that it is truncated", "was_at", f.at.ID, "head", a.Last)
-	case port.StreamRolledBack:
+	case bridge.StreamRolledBack:
 		f.opts.Logger.Error("the stream lost messages that it had acknowledged, and will reuse their ids; connected subscribers are told that they are truncated",
 			"was_at", f.at.ID, "head", a.Last)
 	}
-	if a.Break != port.Unbroken {
+	if a.Break != bridge.Unbroken {
 		f.checkpoint.Seq = 0
 		if a.From == a.Last && info.State.Msgs > 0 {
 			f.checkpoint = natsio.Checkpoint{Seq: a.Last, Stored: info.State.LastTime}
@@ -71,15 +72,15 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 	}
 	f.highestID = max(f.highestID, a.Last)
 	f.head = a.Last
-	f.moveTo(port.Position{Epoch: a.Epoch, ID: a.From})
+	f.moveTo(event.Position{Epoch: a.Epoch, ID: a.From})
 	return p, nil
 }
 
 func (f *follower) everAttached() bool { return f.at.Epoch != "" }
 
 // resumePoint decides after which id following goes on, and whether the stream was replaced or rolled back.
-func (f *follower) resumePoint(ctx context.Context, info *jetstream.StreamInfo) (port.Attachment, error) {
-	a := port.Attachment{Bounds: boundsOf(info), From: f.at.ID, Managed: !f.opts.Adopt}
+func (f *follower) resumePoint(ctx context.Context, info *jetstream.StreamInfo) (bridge.Attachment, error) {
+	a := bridge.Attachment{Bounds: boundsOf(info), From: f.at.ID, Managed: !f.opts.Adopt}
 	state := info.State
 	switch {
 	case !f.everAttached():
@@ -91,7 +92,7 @@ func (f *follower) resumePoint(ctx context.Context, info *jetstream.StreamInfo) 
 	case a.Epoch != f.at.Epoch:
 		// A stream with only new messages is followed from its start. One that was
 		// restored from a backup would repeat what subscribers have had.
-		a.Break, a.From = port.StreamReplaced, a.Last
+		a.Break, a.From = bridge.StreamReplaced, a.Last
 		if state.FirstTime.After(f.checkpoint.Stored) {
 			a.From = a.First - 1
 		}
@@ -101,7 +102,7 @@ func (f *follower) resumePoint(ctx context.Context, info *jetstream.StreamInfo) 
 			return a, err
 		}
 		if rolledBack {
-			a.Break, a.From = port.StreamRolledBack, a.Last
+			a.Break, a.From = bridge.StreamRolledBack, a.Last
 		}
 	}
 	return a, nil

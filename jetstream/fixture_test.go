@@ -14,7 +14,8 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/jetstream"
@@ -33,7 +34,7 @@ func ok(t *testing.T, err error) {
 // "replaced at 6" and "rolled back to 2".
 type recorder struct {
 	t   *testing.T
-	log port.Log
+	log bridge.Log
 	// hold keeps a detached follower from going on while the test has it.
 	hold sync.Mutex
 	done chan error
@@ -44,7 +45,7 @@ type recorder struct {
 	cause    error
 	at       uint64
 	story    []string
-	messages []port.Message
+	messages []event.Message
 	logs     bytes.Buffer
 }
 
@@ -55,10 +56,10 @@ func follow(t *testing.T, nc *nats.Conn, opts jetstream.Options, topics ...strin
 	stream, err := jetstream.New(nc, opts)
 	ok(t, err)
 	stream.ShortenSegments(segmentIDs)
-	r.log = stream.Port(port.Key{})
+	r.log = stream
 	var running sync.WaitGroup
 	ctx, cancel := context.WithCancel(t.Context())
-	running.Go(func() { r.done <- r.log.Follow(ctx, port.Spec{Topics: topics, MaxEventBytes: 8 << 20}, r) })
+	running.Go(func() { r.done <- r.log.Follow(ctx, bridge.Spec{Topics: topics, MaxEventBytes: 8 << 20}, r) })
 	r.stop = func() {
 		cancel()
 		running.Wait()
@@ -96,13 +97,13 @@ func (r *recorder) Write(line []byte) (int, error) {
 	return r.logs.Write(line)
 }
 
-func (r *recorder) Attach(_ context.Context, a port.Attachment) error {
+func (r *recorder) Attach(_ context.Context, a bridge.Attachment) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch a.Break {
-	case port.StreamReplaced:
+	case bridge.StreamReplaced:
 		r.story = append(r.story, fmt.Sprint("replaced at ", a.From))
-	case port.StreamRolledBack:
+	case bridge.StreamRolledBack:
 		r.story = append(r.story, fmt.Sprint("rolled back to ", a.From))
 	}
 	r.attached, r.at = true, a.From
@@ -117,7 +118,7 @@ func (r *recorder) Detach(cause error) {
 	defer r.hold.Unlock()
 }
 
-func (r *recorder) Append(p port.Page) {
+func (r *recorder) Append(p bridge.Page) {
 	r.mu.Lock()
 	gapThrough := func(id uint64) {
 		if id > r.at {

@@ -10,8 +10,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -31,22 +33,22 @@ var errSilent = errors.New("the consumer has gone silent")
 // that account for every id. The consumer is only the fast way: whatever it leaves
 // out is read from the stream, which either has it or proves it removed.
 type follower struct {
-	*log
-	spec port.Spec
-	to   port.Follower
+	*Stream
+	spec bridge.Spec
+	to   bridge.Follower
 
-	at        port.Position
+	at        event.Position
 	head      uint64 // of the stream, when it was last asked
 	highestID uint64 // of any epoch
 	// checkpoint is the last message followed.
 	checkpoint natsio.Checkpoint
 }
 
-func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) error {
+func (l *Stream) Follow(ctx context.Context, spec bridge.Spec, to bridge.Follower) error {
 	if err := l.mapSubjects(spec); err != nil {
 		return err
 	}
-	f := &follower{log: l, spec: spec, to: to}
+	f := &follower{Stream: l, spec: spec, to: to}
 	defer l.followed.Store(nil)
 	var lostAt, warnedAt, switchedAt time.Time // all zero while the stream is in reach
 	var failedConsumers int                    // consumers in a row that ended soon and brought nothing
@@ -78,7 +80,7 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 		if attached && failedConsumers < maxFailures && l.nc.IsConnected() {
 			// A consumer is easily lost and replaced. That alone is no outage.
 			l.opts.Logger.Debug("replacing the consumer", "cause", err)
-			_ = port.Sleep(ctx, retryDelay/10)
+			_ = wait.Sleep(ctx, retryDelay/10)
 			continue
 		}
 		to.Detach(err)
@@ -98,7 +100,7 @@ func (l *log) Follow(ctx context.Context, spec port.Spec, to port.Follower) erro
 			_ = l.nc.ForceReconnect() // fails only on a closed connection, which the next round sees
 			switchedAt = now
 		}
-		_ = port.Sleep(ctx, retryDelay)
+		_ = wait.Sleep(ctx, retryDelay)
 	}
 }
 
@@ -181,7 +183,7 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 	var (
 		silent                     int    // heartbeat intervals since the last reply
 		polledHead, polledPosition uint64 // the stream's head and the follower's position at the last poll
-		batch                      []port.Message
+		batch                      []event.Message
 	)
 	for {
 		select {
@@ -217,10 +219,10 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 
 // appendReplies appends a reply and those that are waiting behind it. It returns the
 // buffer for the next call.
-func (f *follower) appendReplies(ctx context.Context, p *puller, reply *nats.Msg, batch []port.Message) (_ []port.Message, err error) {
+func (f *follower) appendReplies(ctx context.Context, p *puller, reply *nats.Msg, batch []event.Message) (_ []event.Message, err error) {
 	flush := func() {
 		if n := len(batch); n > 0 {
-			f.append(port.Page{Messages: batch, Through: batch[n-1].ID})
+			f.append(bridge.Page{Messages: batch, Through: batch[n-1].ID})
 			clear(batch)
 			batch = batch[:0]
 		}
@@ -258,20 +260,20 @@ func (f *follower) readThrough(ctx context.Context, through uint64) (found bool,
 	return found, nil
 }
 
-func (f *follower) append(page port.Page) {
+func (f *follower) append(page bridge.Page) {
 	if n := len(page.Messages); n > 0 {
 		f.checkpoint = natsio.Checkpoint{Seq: page.Messages[n-1].ID, Stored: page.Messages[n-1].Stored}
 	}
 	f.highestID = max(f.highestID, page.Through)
 	// The position moves first, so that Bounds never answers with less than subscribers have had.
-	f.moveTo(port.Position{Epoch: f.at.Epoch, ID: page.Through})
+	f.moveTo(event.Position{Epoch: f.at.Epoch, ID: page.Through})
 	f.to.Append(page)
 	if f.opts.Index {
 		f.index.Add(page)
 	}
 }
 
-func (f *follower) moveTo(at port.Position) {
+func (f *follower) moveTo(at event.Position) {
 	f.at = at
 	f.followed.Store(&at)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/jetstream"
@@ -138,13 +138,13 @@ func TestOddMessagesAreTheSameLiveAndRead(t *testing.T) {
 		t.Errorf("the bad header is not the fifth: %+v", r.messages)
 	}
 
-	var read []port.Message
+	var read []event.Message
 	for at := uint64(0); at < 6; {
 		page, err := r.log.Read(t.Context(), at, 6)
 		ok(t, err)
 		read, at = append(read, page.Messages...), page.Through
 	}
-	plain := func(m port.Message) string {
+	plain := func(m event.Message) string {
 		return fmt.Sprint(m.ID, m.NATSSubject, m.Stored.UnixNano(), nats.Header(m.Header), m.BadHeader, string(m.Body))
 	}
 	for i, live := range r.messages {

@@ -3,8 +3,8 @@ package jetstream
 import (
 	"context"
 
-	"github.com/jetbridge/jetbridge/internal/index"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/jetstream/index"
 )
 
 const (
@@ -17,21 +17,21 @@ const (
 
 // readIndexed reads one subject by the ids that the index has for it, and chooses q.Limit.
 // The page ends at q.After if the index does not help.
-func (l *log) readIndexed(ctx context.Context, q index.Query, maxBytes int) (_ port.Page, bytesLeft int, _ error) {
+func (l *Stream) readIndexed(ctx context.Context, q index.Query, maxBytes int) (_ bridge.Page, bytesLeft int, _ error) {
 	q.Limit = min(1+maxBytes/smallMessageBytes, firstBatchMessages+pageMessages)
 	ids, through := l.index.Find(ctx, q)
-	page, bytesLeft := port.Page{Through: through}, maxBytes
+	page, bytesLeft := bridge.Page{Through: through}, maxBytes
 	for m, err := range l.stream.Each(ctx, ids, q.Slow) {
 		id := ids[0]
 		ids = ids[1:]
 		switch {
 		case err != nil:
-			return port.Page{}, 0, err
+			return bridge.Page{}, 0, err
 		case m.Subject == q.Subject:
 			page.Messages = append(page.Messages, l.message(m))
 		case m.Seq == 0:
 			if page.Absent = append(page.Absent, id); len(page.Absent) > maxRemoved {
-				return port.Page{Through: q.After}, maxBytes, nil
+				return bridge.Page{Through: q.After}, maxBytes, nil
 			}
 			continue
 		}
@@ -43,5 +43,5 @@ func (l *log) readIndexed(ctx context.Context, q index.Query, maxBytes int) (_ p
 	return page, bytesLeft, nil
 }
 
-// IndexStats implements [port.IndexedLog].
-func (l *log) IndexStats() port.IndexStats { return l.index.Stats() }
+// IndexStats implements the metrics.
+func (l *Stream) IndexStats() index.Stats { return l.index.Stats() }

@@ -16,10 +16,11 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/jetstream"
+	"github.com/jetbridge/jetbridge/jetstream/index"
 )
 
 const segmentIDs, shards = 16, 16
@@ -95,7 +96,7 @@ func (x *indexed) backUp() (restore func()) {
 	}
 }
 
-func (x *indexed) stats() port.IndexStats { return x.log.(port.IndexedLog).IndexStats() }
+func (x *indexed) stats() index.Stats { return x.log.(*jetstream.Stream).IndexStats() }
 
 func (x *indexed) awaitIndex() {
 	x.t.Helper()
@@ -103,17 +104,17 @@ func (x *indexed) awaitIndex() {
 }
 
 // check compares a read with the model, and reports whether the index helped.
-func (x *indexed) check(subject string, after, through uint64, maxBytes int) (helped bool) {
+func (x *indexed) check(subj string, after, through uint64, maxBytes int) (helped bool) {
 	x.t.Helper()
 	var want []uint64
 	for id := after + 1; id <= through; id++ {
-		if x.subjects[id] == subject {
+		if x.subjects[id] == subj {
 			want = append(want, id)
 		}
 	}
 	before := x.stats().Reads
-	if got := x.readAll(port.Filter{Topic: "t", Subject: subject}, after, through, maxBytes); !slices.Equal(got, want) {
-		x.t.Fatalf("%s after %d through %d, in pages of %d bytes:\n got %v\nwant %v", subject, after, through, maxBytes, got, want)
+	if got := x.readAll(subject.Filter{Topic: "t", Subject: subj}, after, through, maxBytes); !slices.Equal(got, want) {
+		x.t.Fatalf("%s after %d through %d, in pages of %d bytes:\n got %v\nwant %v", subj, after, through, maxBytes, got, want)
 	}
 	return x.stats().Reads > before
 }
@@ -140,7 +141,7 @@ func TestAnIndexedReadAsksNATSToSearchOnlyTheNewestIDs(t *testing.T) {
 	requests, err := spy.SubscribeSync("$JS.API.DIRECT.GET.JETBRIDGE")
 	ok(t, err)
 	ok(t, spy.Flush())
-	page, err := x.log.ReadMatching(t.Context(), port.Filter{Topic: "t", Subject: "quiet"}, 0, x.head, 1<<20)
+	page, err := x.log.ReadMatching(t.Context(), subject.Filter{Topic: "t", Subject: "quiet"}, 0, x.head, 1<<20)
 	if ok(t, err); len(page.Messages) != 3 || page.Through != x.head {
 		t.Errorf("the page has %d messages and ends at %d", len(page.Messages), page.Through)
 	}
@@ -289,7 +290,7 @@ func TestAnIndexedPageIsBounded(t *testing.T) {
 		{"ids", "small", 1 << 20, 1152, 1162},
 		{"records", "quiet", 1 << 20, 1, 128 * segmentIDs},
 	} {
-		page, err := x.log.ReadMatching(t.Context(), port.Filter{Topic: "t", Subject: c.subject}, 0, x.head, c.maxBytes)
+		page, err := x.log.ReadMatching(t.Context(), subject.Filter{Topic: "t", Subject: c.subject}, 0, x.head, c.maxBytes)
 		if ok(t, err); len(page.Messages) != c.messages || page.Through != c.through {
 			t.Errorf("bounded by %s: %d messages, through %d", c.bound, len(page.Messages), page.Through)
 		}
@@ -342,7 +343,7 @@ func TestRemovedMessagesCostAnIndexedReadLittle(t *testing.T) {
 		t.Error("the index was given up for lack of its last message")
 	}
 	x.remove(100)
-	page, err := x.log.ReadMatching(t.Context(), port.Filter{Topic: "t", Subject: "kept"}, 90, 110, 1<<20)
+	page, err := x.log.ReadMatching(t.Context(), subject.Filter{Topic: "t", Subject: "kept"}, 90, 110, 1<<20)
 	if ok(t, err); !slices.Equal(page.Absent, []uint64{100}) {
 		t.Errorf("the page names %v as absent, not 100", page.Absent)
 	}

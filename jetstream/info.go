@@ -7,16 +7,17 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const requestTimeout = 2 * time.Second
 
 var errChanged = errors.New("the stream was replaced or has lost messages")
 
-func boundsOf(info *jetstream.StreamInfo) port.Bounds {
-	b := port.Bounds{
+func boundsOf(info *jetstream.StreamInfo) bridge.Bounds {
+	b := bridge.Bounds{
 		Epoch:  natsio.Epoch(info),
 		Origin: originOf(info),
 		First:  info.State.FirstSeq,
@@ -34,7 +35,7 @@ func boundsOf(info *jetstream.StreamInfo) port.Bounds {
 
 // followedInfo returns the stream's state. It fails if the stream is not the one being
 // followed, or is behind the follower.
-func (l *log) followedInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
+func (l *Stream) followedInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
 	followed := l.followed.Load() // before asking, so that the answer must cover it
 	if followed == nil {
 		return nil, errors.New("the stream is not being followed")
@@ -47,14 +48,14 @@ func (l *log) followedInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
 	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, err
 	}
-	port.Signal(l.pollNow)
+	wait.Signal(l.pollNow)
 	return nil, errChanged
 }
 
-func (l *log) Bounds(ctx context.Context) (port.Bounds, error) {
+func (l *Stream) Bounds(ctx context.Context) (bridge.Bounds, error) {
 	info, err := l.followedInfo(ctx)
 	if err != nil {
-		return port.Bounds{}, err
+		return bridge.Bounds{}, err
 	}
 	return boundsOf(info), nil
 }

@@ -13,9 +13,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/index"
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/jetstream/index"
 )
 
 // Options describe the stream.
@@ -50,23 +51,20 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Stream is the log of one bridge. The bridge that runs on it creates or adopts it.
-type Stream struct{ log *log }
-
-// log is the state behind a Stream.
-type log struct {
+// Stream is a [bridge.Log]. The bridge that runs on it creates or adopts it.
+type Stream struct {
 	nc     *nats.Conn
 	js     jetstream.JetStream
 	opts   Options
 	stream *natsio.Stream
 	// index has nothing to offer unless opts.Index is set.
 	index *index.Index
-	peers []port.Peer
+	peers []Peer
 	// subjects is final once Follow has been called.
-	subjects atomic.Pointer[port.SubjectMap]
+	subjects atomic.Pointer[subject.Map]
 
 	// followed is the follower's position, which every answer must agree with.
-	followed atomic.Pointer[port.Position]
+	followed atomic.Pointer[event.Position]
 	// pollNow tells the follower that an answer disagreed with its position.
 	pollNow chan struct{}
 }
@@ -81,26 +79,23 @@ func New(nc *nats.Conn, opts Options) (*Stream, error) {
 	switch {
 	case nc == nil:
 		return nil, errors.New("a stream needs a NATS connection")
-	case port.CheckSubject(opts.Name) != nil || strings.ContainsAny(opts.Name, `.*>/\`):
+	case subject.Check(opts.Name) != nil || strings.ContainsAny(opts.Name, `.*>/\`):
 		return nil, fmt.Errorf(`the stream name %.60q may hold no whitespace and none of . * > / \`, opts.Name)
 	case opts.MaxAge < 0 || opts.MaxBytes < 0 || opts.MaxMsgs < 0 || opts.Replicas < 0:
 		return nil, errors.New("a stream's limit cannot be negative")
-	case opts.FirstID > port.MaxID:
+	case opts.FirstID > event.MaxID:
 		return nil, errors.New("the first id cannot be above 2^53 - 1")
 	}
-	l := &log{nc: nc, opts: opts, pollNow: make(chan struct{}, 1)}
+	l := &Stream{nc: nc, opts: opts, pollNow: make(chan struct{}, 1)}
 	if opts.SubjectPrefix != "" {
-		if err := port.CheckSubject(opts.SubjectPrefix); err != nil {
+		if err := subject.Check(opts.SubjectPrefix); err != nil {
 			return nil, fmt.Errorf("the subject prefix: %w", err)
 		}
 	}
-	l.subjects.Store(port.NewSubjectMap(opts.SubjectPrefix, nil))
+	l.subjects.Store(subject.NewMap(opts.SubjectPrefix, nil))
 	var err error
 	l.js, err = natsio.JetStream(nc, opts.Domain)
 	l.stream = natsio.NewStream(l.js, opts.Name, requestTimeout)
 	l.index = index.New(l.js, index.Options{Name: opts.Name, Events: l.stream, Read: l.Read, Logger: opts.Logger})
-	return &Stream{l}, err
+	return l, err
 }
-
-// Port is for jetbridge's own packages.
-func (s *Stream) Port(port.Key) port.Log { return s.log }

@@ -11,8 +11,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 const (
@@ -33,7 +34,7 @@ func setupErrorf(format string, args ...any) error { return setupError{fmt.Error
 // ensure returns the stream's state. Unless the stream is adopted, it creates or updates
 // it first. Only the first call applies the limits, so that bridges with different
 // settings do not keep undoing each other's.
-func (l *log) ensure(ctx context.Context, spec port.Spec, highestID uint64, first bool) (*jetstream.StreamInfo, error) {
+func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64, first bool) (*jetstream.StreamInfo, error) {
 	if l.opts.Adopt {
 		info, err := l.stream.Info(ctx)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -74,7 +75,7 @@ func (l *log) ensure(ctx context.Context, spec port.Spec, highestID uint64, firs
 
 // recordNewTopics notes the stream's head for each topic that cfg does not capture yet.
 // The topic's state then knows that no earlier gap can have held its events.
-func (l *log) recordNewTopics(ctx context.Context, cfg *jetstream.StreamConfig, topics []string) error {
+func (l *Stream) recordNewTopics(ctx context.Context, cfg *jetstream.StreamConfig, topics []string) error {
 	if topics = l.uncaptured(*cfg, topics); len(topics) == 0 {
 		return nil
 	}
@@ -91,7 +92,7 @@ func (l *log) recordNewTopics(ctx context.Context, cfg *jetstream.StreamConfig, 
 
 // pinEpoch keeps an older cluster from changing the stream's epoch. It comes after any
 // other update, which may have given the stream its Raft group.
-func (l *log) pinEpoch(ctx context.Context, info *jetstream.StreamInfo) (*jetstream.StreamInfo, error) {
+func (l *Stream) pinEpoch(ctx context.Context, info *jetstream.StreamInfo) (*jetstream.StreamInfo, error) {
 	if natsio.MissingPin(info) == "" {
 		return info, nil
 	}
@@ -114,7 +115,7 @@ func checkVersion(cfg jetstream.StreamConfig) error {
 }
 
 // newConfig describes a new stream, whose ids start above highestID.
-func (l *log) newConfig(spec port.Spec, highestID uint64) jetstream.StreamConfig {
+func (l *Stream) newConfig(spec bridge.Spec, highestID uint64) jetstream.StreamConfig {
 	cfg := jetstream.StreamConfig{
 		Name:        l.opts.Name,
 		Storage:     jetstream.FileStorage,
@@ -139,7 +140,7 @@ func (l *log) newConfig(spec port.Spec, highestID uint64) jetstream.StreamConfig
 	return cfg
 }
 
-func (l *log) applyLimits(cfg *jetstream.StreamConfig, spec port.Spec) {
+func (l *Stream) applyLimits(cfg *jetstream.StreamConfig, spec bridge.Spec) {
 	if cfg.MaxAge != l.opts.MaxAge && cfg.Duplicates < duplicateWindow {
 		cfg.Duplicates = 0 // The server picks two minutes, or less if max_age or its own limit is less.
 	}
@@ -156,7 +157,7 @@ func (l *log) applyLimits(cfg *jetstream.StreamConfig, spec port.Spec) {
 
 // missingSubjects lists what a managed stream lacks. None is ever taken away, as an
 // older bridge may still serve its topic.
-func (l *log) missingSubjects(cfg jetstream.StreamConfig, spec port.Spec) (missing []string) {
+func (l *Stream) missingSubjects(cfg jetstream.StreamConfig, spec bridge.Spec) (missing []string) {
 	for _, topic := range spec.Topics {
 		for _, subject := range []string{l.natsSubject(topic, ""), l.natsSubject(topic, ">")} {
 			if !slices.Contains(cfg.Subjects, subject) {
@@ -168,7 +169,7 @@ func (l *log) missingSubjects(cfg jetstream.StreamConfig, spec port.Spec) (missi
 }
 
 // explain names the setting behind JetStream's refusal to create or update the stream.
-func (l *log) explain(err error) error {
+func (l *Stream) explain(err error) error {
 	api, ok := errors.AsType[*jetstream.APIError](err)
 	if !ok {
 		return err
@@ -200,7 +201,7 @@ func checkAdopted(cfg jetstream.StreamConfig) error {
 }
 
 // logStream logs what the stream captures, and what is likely to surprise.
-func (l *log) logStream(info *jetstream.StreamInfo, spec port.Spec) {
+func (l *Stream) logStream(info *jetstream.StreamInfo, spec bridge.Spec) {
 	cfg, bounds, logger := info.Config, boundsOf(info), l.opts.Logger
 	logger.Info("following the stream", "subjects", strings.Join(cfg.Subjects, " "), "head", bounds.Last, "epoch", bounds.Epoch)
 	if l.opts.Adopt {
@@ -226,11 +227,11 @@ func (l *log) logStream(info *jetstream.StreamInfo, spec port.Spec) {
 }
 
 // uncaptured returns the topics of which a stream stores no subject.
-func (l *log) uncaptured(cfg jetstream.StreamConfig, topics []string) []string {
+func (l *Stream) uncaptured(cfg jetstream.StreamConfig, topics []string) []string {
 	return slices.DeleteFunc(slices.Clone(topics), func(topic string) bool {
-		root, below := port.Filter{Subject: l.natsSubject(topic, "")}, port.Filter{Subject: l.natsSubject(topic, ">"), Pattern: true}
+		root, below := subject.Filter{Subject: l.natsSubject(topic, "")}, subject.Filter{Subject: l.natsSubject(topic, ">"), Pattern: true}
 		return slices.ContainsFunc(cfg.Subjects, func(pattern string) bool {
-			captured := port.Filter{Subject: pattern, Pattern: true}
+			captured := subject.Filter{Subject: pattern, Pattern: true}
 			_, overlaps := captured.Overlap(below)
 			return overlaps || captured.Covers(root)
 		})
@@ -238,7 +239,7 @@ func (l *log) uncaptured(cfg jetstream.StreamConfig, topics []string) []string {
 }
 
 // logVersion warns of what the server that holds the stream lacks or gets wrong.
-func (l *log) logVersion(info *jetstream.StreamInfo) {
+func (l *Stream) logVersion(info *jetstream.StreamInfo) {
 	version := natsio.VersionOf(info.Config)
 	logger := l.opts.Logger.With("version", version)
 	if !version.HasAtomicBatches() {

@@ -5,9 +5,11 @@ import (
 	"context"
 	"slices"
 
-	"github.com/jetbridge/jetbridge/internal/index"
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/jetstream/index"
 )
 
 // NATS stores nothing in a stream while it answers a batched Direct Get, and a filtered
@@ -20,18 +22,18 @@ const (
 	slowReadIDs = 64 << 10
 )
 
-// ReadMatching implements [port.Log].
-func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through uint64, maxBytes int) (port.Page, error) {
+// ReadMatching implements [bridge.Log].
+func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, through uint64, maxBytes int) (bridge.Page, error) {
 	before, err := l.Bounds(ctx)
 	if err != nil {
-		return port.Page{}, err
+		return bridge.Page{}, err
 	}
 	subjects, from := l.subjectsOf(f), min(max(after+1, before.First)-1, through)
-	page := port.Page{Through: from}
+	page := bridge.Page{Through: from}
 	if len(subjects) == 1 && !f.Pattern {
 		q := index.Query{Epoch: before.Epoch, Subject: subjects[0], After: from, Through: through, Slow: through-from > slowReadIDs}
 		if page, maxBytes, err = l.readIndexed(ctx, q, maxBytes); err != nil {
-			return port.Page{}, err
+			return bridge.Page{}, err
 		}
 	}
 	// NATS searches where the index does not help, and the newest ids, which it does not have yet.
@@ -40,7 +42,7 @@ func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through ui
 		q := natsio.Query{From: page.Through + 1, MaxBytes: maxBytes, Slow: through-page.Through > slowReadIDs}
 		rest, err := l.search(ctx, subjects, q, through, before.Term != "")
 		if err != nil {
-			return port.Page{}, err
+			return bridge.Page{}, err
 		}
 		page.Messages, page.Through = append(page.Messages, rest.Messages...), rest.Through
 	}
@@ -55,32 +57,32 @@ func (l *log) ReadMatching(ctx context.Context, f port.Filter, after, through ui
 }
 
 // subjectsOf returns the NATS subjects or patterns that a filter selects.
-func (l *log) subjectsOf(f port.Filter) []string {
+func (l *Stream) subjectsOf(f subject.Filter) []string {
 	switch {
 	case f.WholeTopic():
 		return []string{l.natsSubject(f.Topic, ">"), l.natsSubject(f.Topic, "")}
 	// On a topic owned by subject, the subject is an identity. One that is no valid subject has no events.
-	case f.Pattern || port.CheckSubject(f.Subject) == nil:
+	case f.Pattern || subject.Check(f.Subject) == nil:
 		return []string{l.natsSubject(f.Topic, f.Subject)}
 	}
 	return nil
 }
 
 // search has NATS find the messages of some subjects, each of which it puts into q as the filter.
-func (l *log) search(ctx context.Context, subjects []string, q natsio.Query, through uint64, replicated bool) (_ port.Page, err error) {
-	page := port.Page{Through: through}
+func (l *Stream) search(ctx context.Context, subjects []string, q natsio.Query, through uint64, replicated bool) (_ bridge.Page, err error) {
+	page := bridge.Page{Through: through}
 	for _, subject := range subjects {
 		var messages []natsio.Message
 		q.Filter = subject
 		if messages, page.Through, err = l.readSubject(ctx, q, page.Through, replicated); err != nil {
-			return port.Page{}, err
+			return bridge.Page{}, err
 		}
 		for _, m := range messages {
 			page.Messages = append(page.Messages, l.message(m))
 		}
 	}
-	page.Messages = slices.DeleteFunc(page.Messages, func(m port.Message) bool { return m.ID > page.Through })
-	slices.SortFunc(page.Messages, func(a, b port.Message) int { return cmp.Compare(a.ID, b.ID) })
+	page.Messages = slices.DeleteFunc(page.Messages, func(m event.Message) bool { return m.ID > page.Through })
+	slices.SortFunc(page.Messages, func(a, b event.Message) int { return cmp.Compare(a.ID, b.ID) })
 	return page, nil
 }
 
@@ -89,7 +91,7 @@ func (l *log) search(ctx context.Context, subjects []string, q natsio.Query, thr
 //
 // A replica holds a prefix of the log, so nothing is missing between the messages that it
 // gives. Only the leader can say that no more follow them.
-func (l *log) readSubject(ctx context.Context, q natsio.Query, through uint64, replicated bool) ([]natsio.Message, uint64, error) {
+func (l *Stream) readSubject(ctx context.Context, q natsio.Query, through uint64, replicated bool) ([]natsio.Message, uint64, error) {
 	var messages []natsio.Message
 	at := q.From - 1
 	for q.Count = firstBatchMessages; ; q.From = at + 1 {
@@ -133,7 +135,7 @@ func (l *log) readSubject(ctx context.Context, q natsio.Query, through uint64, r
 
 // confirmStart returns the batch, or nothing if the leader has an earlier message for the
 // query. Each replica expires its own messages, perhaps sooner than the leader.
-func (l *log) confirmStart(ctx context.Context, q natsio.Query, batch []natsio.Message) ([]natsio.Message, error) {
+func (l *Stream) confirmStart(ctx context.Context, q natsio.Query, batch []natsio.Message) ([]natsio.Message, error) {
 	if len(batch) == 0 || batch[0].Seq == q.From {
 		return batch, nil
 	}
@@ -144,8 +146,8 @@ func (l *log) confirmStart(ctx context.Context, q natsio.Query, batch []natsio.M
 	return batch, nil
 }
 
-// ListHoles implements [port.Log].
-func (l *log) ListHoles(ctx context.Context) (port.Bounds, []uint64, error) {
+// ListHoles implements [bridge.Log].
+func (l *Stream) ListHoles(ctx context.Context) (bridge.Bounds, []uint64, error) {
 	b, err := l.Bounds(ctx)
 	if err != nil || b.Holes > l.stream.MaxListedHoles() {
 		return b, nil, err

@@ -8,13 +8,13 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
 // readAll follows a filter page by page.
-func (r *recorder) readAll(f port.Filter, after, through uint64, maxBytes int) (ids []uint64) {
+func (r *recorder) readAll(f subject.Filter, after, through uint64, maxBytes int) (ids []uint64) {
 	r.t.Helper()
 	for after < through {
 		page, err := r.log.ReadMatching(r.t.Context(), f, after, through, maxBytes)
@@ -39,10 +39,10 @@ func TestAFilteredReadHasEveryMatchInItsRange(t *testing.T) {
 	}
 	last := producer.Publish("t", "bare")
 	for _, maxBytes := range []int{1, 100, 1 << 20} {
-		if got := r.readAll(port.Filter{Topic: "t", Subject: "x"}, ofX[1], ofX[190]+1, maxBytes); !slices.Equal(got, ofX[2:191]) {
+		if got := r.readAll(subject.Filter{Topic: "t", Subject: "x"}, ofX[1], ofX[190]+1, maxBytes); !slices.Equal(got, ofX[2:191]) {
 			t.Errorf("in pages of %d bytes: %v", maxBytes, got)
 		}
-		if got := r.readAll(port.Filter{Topic: "t"}, 0, last, maxBytes); len(got) != int(last) || !slices.IsSorted(got) {
+		if got := r.readAll(subject.Filter{Topic: "t"}, 0, last, maxBytes); len(got) != int(last) || !slices.IsSorted(got) {
 			t.Errorf("the whole topic in pages of %d bytes: %v", maxBytes, got)
 		}
 	}
@@ -112,7 +112,7 @@ func TestOnlyTheLeaderEndsAFilteredRead(t *testing.T) {
 		})
 		ok(t, err)
 		ok(t, replica.Flush())
-		got := r.readAll(port.Filter{Topic: "t", Subject: "x"}, 0, 6, 1<<20)
+		got := r.readAll(subject.Filter{Topic: "t", Subject: "x"}, 0, 6, 1<<20)
 		if asked, _ := sub.Delivered(); asked == 0 || !slices.Equal(got, []uint64{1, 3, 5}) {
 			t.Errorf("with a replica that ends at %d and was asked %d times: %v", has, asked, got)
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
 // originKey, in a stream's metadata, holds the stream's first id if first_seq is one lower.
@@ -28,7 +28,7 @@ func beginsAtFirstSeq(cfg jetstream.StreamConfig, state jetstream.StreamState) b
 
 // preventPurge lowers first_seq by one, on a server that would otherwise empty the stream
 // at its next restart. The ids do not change, as first_seq only matters to a new stream.
-func (l *log) preventPurge(ctx context.Context, cfg *jetstream.StreamConfig) error {
+func (l *Stream) preventPurge(ctx context.Context, cfg *jetstream.StreamConfig) error {
 	info, err := l.stream.RecentInfo(ctx)
 	if err != nil || !beginsAtFirstSeq(*cfg, info.State) {
 		return err

@@ -8,17 +8,27 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// SetPeers implements [port.PeerLog].
-func (l *log) SetPeers(peers []port.Peer) { l.peers = peers }
+// Peer is another stream that the process declares, on the same NATS connection.
+type Peer struct {
+	Name     string
+	Managed  bool
+	Subjects *subject.Map
+	// Followed reports whether the process is following the stream now.
+	Followed func() bool
+}
+
+// SetPeers describes the other streams. Call it before Follow.
+func (l *Stream) SetPeers(peers []Peer) { l.peers = peers }
 
 // refuseMovedTopics fails if another stream of the process was set up for one of this
 // stream's topics. The topic's events, state and cursors would all stay behind there.
-func (l *log) refuseMovedTopics(ctx context.Context, spec port.Spec) error {
-	if !slices.ContainsFunc(l.peers, func(p port.Peer) bool { return p.Managed }) {
+func (l *Stream) refuseMovedTopics(ctx context.Context, spec bridge.Spec) error {
+	if !slices.ContainsFunc(l.peers, func(p Peer) bool { return p.Managed }) {
 		return nil
 	}
 	topics, err := l.possiblyNewTopics(ctx, spec)
@@ -48,7 +58,7 @@ func (l *log) refuseMovedTopics(ctx context.Context, spec port.Spec) error {
 
 // possiblyNewTopics returns the topics that may not have been served from this stream
 // before. A managed stream lacks their subjects. An adopted stream has no record of them.
-func (l *log) possiblyNewTopics(ctx context.Context, spec port.Spec) ([]string, error) {
+func (l *Stream) possiblyNewTopics(ctx context.Context, spec bridge.Spec) ([]string, error) {
 	info, err := l.stream.Info(ctx)
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound), err == nil && l.opts.Adopt:
@@ -61,7 +71,7 @@ func (l *log) possiblyNewTopics(ctx context.Context, spec port.Spec) ([]string, 
 
 // checkNotHeld fails if a peer's subjects include the root that one of the topics has
 // here, or the root that it would have had there.
-func (l *log) checkNotHeld(peer port.Peer, subjects, topics []string) error {
+func (l *Stream) checkNotHeld(peer Peer, subjects, topics []string) error {
 	for _, topic := range topics {
 		here, there := l.natsSubject(topic, ""), peer.Subjects.ToNATS(topic, "")
 		for _, root := range []string{here, there} {
@@ -83,6 +93,6 @@ func (l *log) checkNotHeld(peer port.Peer, subjects, topics []string) error {
 
 // anyPeerFollowed reports whether the connection reaches another stream. Its server is then
 // not the cause of this stream's trouble, and a reconnect would only interrupt the others.
-func (l *log) anyPeerFollowed() bool {
-	return slices.ContainsFunc(l.peers, func(p port.Peer) bool { return p.Followed() })
+func (l *Stream) anyPeerFollowed() bool {
+	return slices.ContainsFunc(l.peers, func(p Peer) bool { return p.Followed() })
 }

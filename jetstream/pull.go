@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 // in flight. The library's ordered consumer is not used: it skips silently when it
 // recreates itself, and loops on a stored message that looks like a status.
 type puller struct {
-	log     *log
+	log     *Stream
 	name    string
 	sub     *nats.Subscription
 	replies chan *nats.Msg
@@ -36,7 +36,7 @@ type puller struct {
 	got, gotBytes         int // of the current request
 }
 
-func (l *log) newPuller(ctx context.Context, from uint64, limits jetstream.StreamConsumerLimits) (*puller, error) {
+func (l *Stream) newPuller(ctx context.Context, from uint64, limits jetstream.StreamConsumerLimits) (*puller, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	consumer, err := l.js.CreateConsumer(ctx, l.opts.Name, jetstream.ConsumerConfig{
@@ -68,14 +68,14 @@ func (p *puller) request() error {
 
 // handle takes one reply, and asks for more when it ends a request. The message's
 // ID is 0 if the reply was a status.
-func (p *puller) handle(reply *nats.Msg) (port.Message, error) {
+func (p *puller) handle(reply *nats.Msg) (event.Message, error) {
 	// Only the reply subject tells a message from a status: a producer chooses the rest.
 	if reply.Reply == "" {
-		return port.Message{}, p.status(reply.Header.Get("Status"), reply.Header.Get("Description"))
+		return event.Message{}, p.status(reply.Header.Get("Status"), reply.Header.Get("Description"))
 	}
 	meta, err := reply.Metadata()
 	if err != nil {
-		return port.Message{}, fmt.Errorf("read a message's sequence: %w", err)
+		return event.Message{}, fmt.Errorf("read a message's sequence: %w", err)
 	}
 	m := p.log.message(natsio.Message{
 		Checkpoint: natsio.Checkpoint{Seq: meta.Sequence.Stream, Stored: meta.Timestamp},

@@ -6,8 +6,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
 const (
@@ -19,19 +20,19 @@ const (
 
 // Read accepts messages from any replica while their ids are contiguous. It asks the
 // leader about each id that is absent, because the replica may only be behind.
-func (l *log) Read(ctx context.Context, after, through uint64) (port.Page, error) {
+func (l *Stream) Read(ctx context.Context, after, through uint64) (bridge.Page, error) {
 	batch, err := l.stream.Batch(ctx, natsio.Query{From: after + 1, Count: int(min(through-after, pageMessages)), MaxBytes: pageBytes})
 	if err != nil {
-		return port.Page{}, err
+		return bridge.Page{}, err
 	}
 	// After an erasure a page can have many gaps, and a round trip for each would take seconds.
 	var afterGap map[uint64]natsio.Message
 	if gaps := gapsBefore(batch, after, through); len(gaps) > 1 {
 		if afterGap, err = l.stream.NextOfEach(ctx, gaps); err != nil {
-			return port.Page{}, err
+			return bridge.Page{}, err
 		}
 	}
-	page := port.Page{Through: after}
+	page := bridge.Page{Through: after}
 	for asked := 0; page.Through < through; {
 		if len(batch) > 0 && batch[0].Seq == page.Through+1 {
 			page.Messages = append(page.Messages, l.message(batch[0]))
@@ -46,7 +47,7 @@ func (l *log) Read(ctx context.Context, after, through uint64) (port.Page, error
 		next, known := afterGap[page.Through+1]
 		if !known {
 			if next, err = l.confirmedNext(ctx, page.Through+1, through); err != nil {
-				return port.Page{}, err
+				return bridge.Page{}, err
 			}
 		}
 		switch {
@@ -55,7 +56,7 @@ func (l *log) Read(ctx context.Context, after, through uint64) (port.Page, error
 		case next.Seq > through:
 			page.Through = through
 		case subjectIsUncertain(next):
-			return port.Page{}, errReplicaBehind
+			return bridge.Page{}, errReplicaBehind
 		default:
 			page.Messages = append(page.Messages, l.message(next))
 			page.Through, batch = next.Seq, nil
@@ -88,7 +89,7 @@ func subjectIsUncertain(m natsio.Message) bool {
 
 // confirmedNext returns the first message at or after an id. If there is none up to
 // through, the message has only a sequence, which is above it.
-func (l *log) confirmedNext(ctx context.Context, id, through uint64) (natsio.Message, error) {
+func (l *Stream) confirmedNext(ctx context.Context, id, through uint64) (natsio.Message, error) {
 	m, found, err := l.stream.Next(ctx, id, "")
 	if found || err != nil {
 		return m, err
@@ -109,8 +110,8 @@ func (l *log) confirmedNext(ctx context.Context, id, through uint64) (natsio.Mes
 	return m, err
 }
 
-func (l *log) message(stored natsio.Message) port.Message {
-	m := port.Message{ID: stored.Seq, NATSSubject: stored.Subject, Stored: stored.Stored, Header: stored.Header, BadHeader: stored.BadHeader, Body: stored.Body}
+func (l *Stream) message(stored natsio.Message) event.Message {
+	m := event.Message{ID: stored.Seq, NATSSubject: stored.Subject, Stored: stored.Stored, Header: stored.Header, BadHeader: stored.BadHeader, Body: stored.Body}
 	m.Subject = l.subjects.Load().FromNATS(stored.Subject)
 	return m
 }

@@ -9,15 +9,20 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"sync"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/client"
 	"github.com/jetbridge/jetbridge/config"
-	"github.com/jetbridge/jetbridge/internal/app"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 // Sidecar is a bridge with all its routes and stores. It is safe for concurrent use.
-type Sidecar struct{ mounted *app.Mounted }
+type Sidecar struct {
+	app *app
+	// requests is read-locked by each request, so that a drain can wait for them.
+	requests sync.RWMutex
+}
 
 // New checks the settings, starts the embedded NATS server if they ask for it, and
 // begins to connect to NATS. Get cfg from [config.Load], or change [config.Default].
@@ -25,23 +30,42 @@ type Sidecar struct{ mounted *app.Mounted }
 //
 // Unless New fails, call [Sidecar.Run] once: it releases all of this when it returns.
 func New(cfg *config.Config, logger *slog.Logger) (*Sidecar, error) {
-	mounted, err := app.Mount(cfg, app.Options{ClientJS: client.Script(), Logger: cmp.Or(logger, slog.Default())})
+	if err := Check(cfg); err != nil {
+		return nil, err
+	}
+	a, err := start(cfg, Options{ClientJS: client.Script(), Logger: cmp.Or(logger, slog.Default())})
 	if err != nil {
 		return nil, err
 	}
-	return &Sidecar{mounted}, nil
+	return &Sidecar{app: a}, nil
 }
 
 // Run works until ctx ends. It then tells the sockets to reconnect, waits a few seconds
 // for them and for requests under way, and returns nil. It waits for a NATS that is out
 // of reach; an error means that a person must change something.
-func (s *Sidecar) Run(ctx context.Context) error { return s.mounted.Run(ctx) }
+func (s *Sidecar) Run(ctx context.Context) error {
+	return s.app.run(ctx, func(ctx context.Context) error {
+		done := make(chan struct{})
+		go func() {
+			s.requests.Lock()
+			defer s.requests.Unlock()
+			close(done)
+		}()
+		return wait.For(ctx, done)
+	})
+}
 
 // Ready returns nil when GET /readyz would answer 200, and otherwise the cause.
-func (s *Sidecar) Ready() error { return s.mounted.Ready() }
+func (s *Sidecar) Ready() error { return s.app.ready() }
 
 // ServeHTTP serves the routes. Give it whole paths, base_path included.
-func (s *Sidecar) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mounted.ServeHTTP(w, r) }
+func (s *Sidecar) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Once the drain waits, a new request is still served, but is not waited for.
+	if s.requests.TryRLock() {
+		defer s.requests.RUnlock()
+	}
+	s.app.router.ServeHTTP(w, r)
+}
 
 // Bridge returns the sidecar's bridge, for Head, Revoke and Subscribe. The sidecar runs it.
-func (s *Sidecar) Bridge() *bridge.Bridge { return s.mounted.Bridge() }
+func (s *Sidecar) Bridge() *bridge.Bridge { return s.app.bridge }

@@ -15,7 +15,8 @@ import (
 
 	"github.com/jetbridge/jetbridge/client"
 	"github.com/jetbridge/jetbridge/config"
-	"github.com/jetbridge/jetbridge/internal/auth"
+
+	"github.com/jetbridge/jetbridge/internal/access/auth"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/sidecar"
 )

@@ -5,9 +5,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // chooseProtocol returns the subprotocol that the handshake selects, or "" for none.
@@ -24,7 +24,7 @@ func chooseProtocol(r *http.Request) string {
 	// selected. Only then is a token sent back, as response headers may be logged.
 	for name := range strings.SplitSeq(offered, ",") {
 		name = strings.TrimSpace(name)
-		if _, isToken := port.TokenInProtocol(name); isToken && r.Header.Get("Origin") != "" {
+		if _, isToken := access.TokenInProtocol(name); isToken && r.Header.Get("Origin") != "" {
 			return strings.Clone(name) // The socket keeps it.
 		}
 	}
@@ -39,7 +39,7 @@ func (c *commands) authenticate(cmd pendingCommand) error {
 	s := c.socket
 	reauthenticate := s.handler.opts.Reauthenticate
 	if reauthenticate == nil {
-		return port.Refuse(port.Invalid, "this bridge cannot replace a socket's token; open a new socket")
+		return refusal.New(refusal.Invalid, "this bridge cannot replace a socket's token; open a new socket")
 	}
 	// This command has no rejection, so past the rate limit it waits.
 	if cmd.overRate {
@@ -47,9 +47,9 @@ func (c *commands) authenticate(cmd pendingCommand) error {
 			return err
 		}
 	}
-	caller, err := reauthenticate(s.ctx, bridge.Caller(s.session.Caller()), cmd.token)
+	caller, err := reauthenticate(s.ctx, s.session.Caller(), cmd.token)
 	if err != nil {
 		return err
 	}
-	return s.session.ReplaceCaller(s.ctx, access.Caller(caller))
+	return s.session.ReplaceCaller(s.ctx, caller)
 }

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/internal/wire"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 const (
@@ -32,13 +32,13 @@ type commands struct {
 	// unanswered holds, by name, each subscribe that is the latest command for its
 	// identifier and has not been answered. A repeat of one is ignored, as a second
 	// confirmation would make AnyCable's client unsubscribe.
-	unanswered map[string]*session.Subscription
+	unanswered map[string]*bridge.Subscription
 	limiter    *rate.Limiter
 }
 
 type pendingCommand struct {
 	command
-	sub      *session.Subscription
+	sub      *bridge.Subscription
 	asked    time.Time
 	overRate bool
 }
@@ -49,7 +49,7 @@ func (cmd pendingCommand) memory() int {
 }
 
 func newCommands(s *socket) *commands {
-	c := &commands{socket: s, busy: true, unanswered: map[string]*session.Subscription{}}
+	c := &commands{socket: s, busy: true, unanswered: map[string]*bridge.Subscription{}}
 	c.room.L = &c.mu
 	return c
 }
@@ -57,12 +57,12 @@ func newCommands(s *socket) *commands {
 // receive queues a command. It blocks while too many wait.
 func (c *commands) receive(cmd command) {
 	h := c.socket.handler
-	next := pendingCommand{command: cmd, sub: &session.Subscription{Name: wire.NameOf(cmd.identifier)}, asked: time.Now()}
+	next := pendingCommand{command: cmd, sub: &bridge.Subscription{Name: wire.NameOf(cmd.identifier)}, asked: time.Now()}
 	if cmd.subscribe && !c.expectAnswer(next.sub) {
 		return
 	}
 	if err := c.socket.session.Reserve(next.memory()); err != nil {
-		c.socket.end(port.AsRefusal(err))
+		c.socket.end(refusal.From(err))
 		return
 	}
 	c.mu.Lock()
@@ -71,7 +71,7 @@ func (c *commands) receive(cmd command) {
 		delete(c.unanswered, next.sub.Name)
 	}
 	if c.limiter == nil {
-		c.limiter = rate.NewLimiter(rate.Limit(h.opts.MaxCommandsPerSecond), h.hub.MaxSubscriptions())
+		c.limiter = rate.NewLimiter(rate.Limit(h.opts.MaxCommandsPerSecond), h.bridge.MaxSubscriptions())
 	}
 	next.overRate = !c.limiter.Allow()
 	c.pending = append(c.pending, next)
@@ -125,7 +125,7 @@ func (c *commands) perform(cmd pendingCommand) {
 	s := c.socket
 	if cmd.token != "" {
 		if err := c.authenticate(cmd); err != nil {
-			s.end(port.AsRefusal(err))
+			s.end(refusal.From(err))
 		}
 		return
 	}
@@ -138,9 +138,9 @@ func (c *commands) perform(cmd pendingCommand) {
 	}
 	r, why := wire.RequestFor(cmd.sub, cmd.identifier, cmd.asked)
 	if cmd.overRate {
-		why = port.Refuse(port.Full, "limits.max_commands_per_second (%d) is reached", s.handler.opts.MaxCommandsPerSecond)
+		why = refusal.New(refusal.Full, "limits.max_commands_per_second (%d) is reached", s.handler.opts.MaxCommandsPerSecond)
 	} else if !cmd.subscribe {
-		why = port.Refuse(port.Invalid, "there is no subscription with this identifier")
+		why = refusal.New(refusal.Invalid, "there is no subscription with this identifier")
 	}
 	if why != nil {
 		c.answered(cmd.sub)
@@ -149,12 +149,12 @@ func (c *commands) perform(cmd pendingCommand) {
 	}
 	if err := s.session.Subscribe(s.ctx, r); err != nil {
 		// Stock clients never ask again after a rejection, but do after a disconnect.
-		s.end(port.AsRefusal(err))
+		s.end(refusal.From(err))
 	}
 }
 
 // expectAnswer notes a subscribe, and reports false if it repeats one that is unanswered.
-func (c *commands) expectAnswer(sub *session.Subscription) bool {
+func (c *commands) expectAnswer(sub *bridge.Subscription) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.unanswered[sub.Name] != nil {
@@ -164,7 +164,7 @@ func (c *commands) expectAnswer(sub *session.Subscription) bool {
 	return true
 }
 
-func (c *commands) answered(sub *session.Subscription) {
+func (c *commands) answered(sub *bridge.Subscription) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.unanswered[sub.Name] == sub {

@@ -14,8 +14,8 @@ import (
 	"github.com/gorilla/websocket"
 	"github.com/klauspost/compress/flate"
 
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/wire"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // This file is permessage-deflate (RFC 7692) with no context takeover. Each event is
@@ -58,7 +58,7 @@ func deflate(text []byte) []byte {
 }
 
 // appendCompressed appends a message whose body is the event, compressed if that is worth it.
-func (s *socket) appendCompressed(b []byte, m wire.Message, e *port.Event) []byte {
+func (s *socket) appendCompressed(b []byte, m wire.Message, e *event.Event) []byte {
 	blocks := e.Deflated(deflate)
 	before, after := m.Margins()
 	if blocks == nil || before > math.MaxUint16 {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/seal"
-	"github.com/jetbridge/jetbridge/internal/session"
+
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/jetstream"
@@ -52,8 +52,7 @@ type fixture struct {
 	nats     *natstest.Server
 	producer *rig.Producer
 	js       natsjs.JetStream
-	core     *bridge.Bridge
-	hub      *session.Hub
+	hub      *bridge.Bridge
 	handler  *ws.Handler
 }
 
@@ -78,15 +77,14 @@ func start(t *testing.T, o options) *fixture {
 	}
 	log, err := jetstream.New(nc, o.stream)
 	ok(t, err)
-	f.core, err = bridge.New(log, o.bridge)
+	f.hub, err = bridge.New(log, o.bridge)
 	ok(t, err)
-	f.hub = (*session.Hub)(f.core)
-	f.handler, err = ws.New(f.core, o.ws)
+	f.handler, err = ws.New(f.hub, o.ws)
 	ok(t, err)
 
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() { done <- f.core.Run(ctx) }()
+	go func() { done <- f.hub.Run(ctx) }()
 	server := httptest.NewUnstartedServer(f.handler)
 	certified := httptest.NewTLSServer(nil)
 	certified.Close()
@@ -114,7 +112,7 @@ func start(t *testing.T, o options) *fixture {
 	f.producer = rig.Connect(t, f.nats.URL())
 	f.js, err = natsjs.New(nc)
 	ok(t, err)
-	rig.Eventually(t, "the bridge", func() bool { return f.core.Ready() == nil })
+	rig.Eventually(t, "the bridge", func() bool { return f.hub.Ready() == nil })
 	return f
 }
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/internal/wire"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // appendHeader begins a WebSocket frame with a payload of size bytes. The library's
@@ -41,13 +41,13 @@ func appendMessage(b []byte, m wire.Message) []byte {
 }
 
 // appendLastFrames appends the frames that close a socket, for the item that ends it.
-func (s *socket) appendLastFrames(b []byte, last *session.Item) []byte {
+func (s *socket) appendLastFrames(b []byte, last *bridge.Item) []byte {
 	if last.Why == errClientClosed {
 		return appendClose(b, websocket.CloseNormalClosure, "")
 	}
 	why := last.Why
 	if why != errNoPong { // A client that has gone is not refused, and has a metric of its own.
-		why = s.client.TurnAway(s.handler.hub, why)
+		why = s.client.TurnAway(s.handler.bridge, why)
 	}
 	if s.kiosk {
 		b = appendText(b, wire.Disconnect(why, last.ID))

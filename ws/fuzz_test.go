@@ -6,9 +6,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/internal/wire"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 func FuzzCommand(f *testing.F) {
@@ -23,7 +23,7 @@ func FuzzCommand(f *testing.F) {
 		if why != nil {
 			return
 		}
-		if r, why := wire.RequestFor(&session.Subscription{}, cmd.identifier, time.Time{}); why == nil && r.Since != nil && *r.Since > port.MaxID {
+		if r, why := wire.RequestFor(&bridge.Subscription{}, cmd.identifier, time.Time{}); why == nil && r.Since != nil && *r.Since > event.MaxID {
 			t.Fatalf("accepted since %d", *r.Since)
 		}
 		// Whatever the identifier holds, it comes back as the same text.

@@ -16,8 +16,8 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/bridge"
-	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/internal/wire"
+
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // Options configure a [Handler]. A zero limit takes its default.
@@ -54,7 +54,7 @@ const (
 
 // Handler is the WebSocket endpoint. Mount it at any path. It is safe for concurrent use.
 type Handler struct {
-	hub      *session.Hub
+	bridge   *bridge.Bridge
 	opts     Options
 	upgrader websocket.Upgrader
 	writers  writers
@@ -79,7 +79,7 @@ func New(b *bridge.Bridge, opts Options) (*Handler, error) {
 		opts.CheckOrigin = sameOrigin
 	}
 	return &Handler{
-		hub: (*session.Hub)(b), opts: opts,
+		bridge: b, opts: opts,
 		sockets: wire.NewConnections[*socket](),
 		upgrader: websocket.Upgrader{
 			HandshakeTimeout: 10 * time.Second,
@@ -110,7 +110,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		header = http.Header{"Sec-Websocket-Protocol": {protocol}}
 	}
 	upgrader := h.upgrader
-	upgrader.EnableCompression = h.hub.Catalog().Compression() && offersDeflate(r)
+	upgrader.EnableCompression = h.bridge.Catalog().Compression() && offersDeflate(r)
 	conn, err := upgrader.Upgrade(hijacker{w}, r, header)
 	if err != nil {
 		return // the upgrader has answered
@@ -123,7 +123,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // come back at once. When ctx ends it cuts the rest. [http.Server.Shutdown] does
 // not know upgraded sockets, so call both.
 func (h *Handler) Shutdown(ctx context.Context) error {
-	drained := h.sockets.Drain(ctx, func(s *socket) { s.end(session.ErrRestarting) })
+	drained := h.sockets.Drain(ctx, func(s *socket) { s.end(bridge.ErrRestarting) })
 	select {
 	case <-drained:
 		return nil

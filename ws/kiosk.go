@@ -3,30 +3,30 @@ package ws
 import (
 	"github.com/gorilla/websocket"
 
-	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/internal/wire"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // encodeKiosk appends the frames for items, up to the first that ends the socket,
 // which it returns.
-func (s *socket) encodeKiosk(b []byte, items []session.Item) (_ []byte, last *session.Item) {
+func (s *socket) encodeKiosk(b []byte, items []bridge.Item) (_ []byte, last *bridge.Item) {
 	for i := range items {
 		item := &items[i]
 		switch item.Kind {
-		case session.Delivered:
+		case bridge.Delivered:
 			if m := wire.About(item.Sub, item.Event.JSON); s.deflates {
 				b = s.appendCompressed(b, m, item.Event)
 			} else {
 				b = appendMessage(b, m)
 			}
 			continue
-		case session.Ping:
+		case bridge.Ping:
 			b = appendFrame(b, websocket.PingMessage, nil) // Clients do not answer the JSON ping.
-		case session.Confirmed:
+		case bridge.Confirmed:
 			s.commands.answered(item.Sub)
-		case session.Refused:
+		case bridge.Refused:
 			s.commands.answered(item.Sub)
-			s.handler.hub.CountRefusal(item.Why.Code)
+			s.handler.bridge.CountRefusal(item.Why.Code)
 		}
 		if last := s.client.Ending(item); last != nil {
 			return b, last

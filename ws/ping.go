@@ -3,11 +3,11 @@ package ws
 import (
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // errNoPong ends the session of a client that has vanished, or does not answer pings.
-var errNoPong = port.Refuse(port.Unavailable, "no ping was answered within limits.pong_timeout")
+var errNoPong = refusal.New(refusal.Unavailable, "no ping was answered within limits.pong_timeout")
 
 // startPings pings as often as the client asked, and at least twice within the pong
 // timeout. The caller holds s.mu.
@@ -33,7 +33,7 @@ func (s *socket) ping(every time.Duration) {
 		s.session.Ping()
 		return
 	}
-	s.handler.hub.CountPongTimeout()
+	s.handler.bridge.CountPongTimeout()
 	s.end(errNoPong)
 }
 

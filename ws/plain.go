@@ -3,15 +3,15 @@ package ws
 import (
 	"github.com/gorilla/websocket"
 
-	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/internal/wire"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // encodePlain is like encodeKiosk, for the plain framing.
-func (s *socket) encodePlain(b []byte, items []session.Item) (_ []byte, last *session.Item) {
+func (s *socket) encodePlain(b []byte, items []bridge.Item) (_ []byte, last *bridge.Item) {
 	for i := range items {
 		switch item := &items[i]; item.Kind {
-		case session.Delivered:
+		case bridge.Delivered:
 			// The socket has one cursor, so the copies of an event for two subscriptions are adjacent.
 			if item.Event.ID != s.lastID {
 				s.lastID = item.Event.ID
@@ -21,15 +21,15 @@ func (s *socket) encodePlain(b []byte, items []session.Item) (_ []byte, last *se
 					b = appendText(b, item.Event.JSON)
 				}
 			}
-		case session.Subscribed:
+		case bridge.Subscribed:
 			s.lastID = 0 // A new generation of the stream may use the id again.
 			b = appendText(b, wire.Subscribed(item))
-		case session.Unsubscribed:
+		case bridge.Unsubscribed:
 			b = appendText(b, wire.Unsubscribed(item.Sub))
-			if i+1 == len(items) || items[i+1].Kind != session.Unsubscribed {
+			if i+1 == len(items) || items[i+1].Kind != bridge.Unsubscribed {
 				return b, item
 			}
-		case session.Ping:
+		case bridge.Ping:
 			b = appendFrame(b, websocket.PingMessage, nil)
 		default:
 			if last := s.client.Ending(item); last != nil {

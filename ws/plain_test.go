@@ -124,7 +124,7 @@ func TestWithdrawalClosesAPlainSocket(t *testing.T) {
 	f := start(t, options{bridge: bridge.Options{Authorizer: openGate()}})
 	s := f.Dial("topic=shops:1,shops,orders", "Who", "ann")
 	s.Expect("subscribed", "subscribed", "subscribed")
-	ok(t, f.core.Revoke(t.Context(), "ann", "shops", "1"))
+	ok(t, f.hub.Revoke(t.Context(), "ann", "shops", "1"))
 	if got := s.Expect("unsubscribed", "unsubscribed").Raw; got != `{"type":"unsubscribed","topic":"shops","reason":"reach_revoked"}` {
 		t.Error(got)
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/internal/wire"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // refuseHandshake answers a request that is not a WebSocket handshake.
@@ -23,7 +23,7 @@ func refuseHandshake(w http.ResponseWriter, _ *http.Request, status int, reason 
 }
 
 // requestOf gathers the URL's subscriptions.
-func (s *socket) requestOf(q *wire.Query, asked time.Time) (session.Request, error) {
+func (s *socket) requestOf(q *wire.Query, asked time.Time) (bridge.Request, error) {
 	if !s.kiosk {
 		return q.PlainRequest(asked)
 	}

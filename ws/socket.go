@@ -13,10 +13,11 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/port"
+
 	"github.com/jetbridge/jetbridge/internal/seal"
-	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/internal/wire"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // linger is how long a client has to answer a close frame. Closing at once could
@@ -24,7 +25,7 @@ import (
 const linger = 2 * time.Second
 
 // errClientClosed ends a session whose client has sent a close frame.
-var errClientClosed = port.Refuse(port.Unavailable, "the client closed the socket")
+var errClientClosed = refusal.New(refusal.Unavailable, "the client closed the socket")
 
 // socket is one connection. While idle it has one goroutine, which reads.
 type socket struct {
@@ -52,8 +53,8 @@ type socket struct {
 	pong atomic.Pointer[string]
 
 	mu       sync.Mutex
-	session  *session.Session // set once, before anything but end can run
-	endEarly *port.Refusal    // what end was given before there was a session
+	session  *bridge.Session // set once, before anything but end can run
+	endEarly *refusal.Error  // what end was given before there was a session
 	pings    *time.Timer
 	blocked  chan struct{} // not nil during a write that has to wait; closed after it
 	halves   int           // of reading and writing, how many have finished
@@ -80,8 +81,8 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	peer := wire.PeerOf("websocket", r)
 	q, opened, err := s.admit(r, peer)
 	if err != nil {
-		s.handler.hub.NoteRefusal(peer, err)
-		s.refuse(port.AsRefusal(err))
+		s.handler.bridge.NoteRefusal(peer, err)
+		s.refuse(refusal.From(err))
 		return
 	}
 	s.client = q.Client
@@ -113,30 +114,30 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 		err = opened.Subscribe(s.ctx, request)
 	}
 	if err != nil {
-		s.end(port.AsRefusal(err))
+		s.end(refusal.From(err))
 	}
 	if s.kiosk {
 		s.commands.start()
 	}
 }
 
-func (s *socket) admit(r *http.Request, peer session.Peer) (q wire.Query, _ *session.Session, err error) {
+func (s *socket) admit(r *http.Request, peer bridge.Peer) (q wire.Query, _ *bridge.Session, err error) {
 	if !s.handler.sockets.Add(s) {
-		return q, nil, session.ErrRestarting
+		return q, nil, bridge.ErrRestarting
 	}
 	opts := s.handler.opts
 	if !opts.CheckOrigin(r) {
-		return q, nil, port.Refuse(port.BadOrigin, "this origin is not allowed")
+		return q, nil, refusal.New(refusal.BadOrigin, "this origin is not allowed")
 	}
 	var caller bridge.Caller
 	if caller, err = opts.Authenticate(r.WithContext(requestContext{s.ctx, r.Context()})); err != nil {
 		return q, nil, err
 	}
-	q, why := wire.ParseQuery(r.URL.RawQuery, s.handler.hub.MaxSubscriptions())
+	q, why := wire.ParseQuery(r.URL.RawQuery, s.handler.bridge.MaxSubscriptions())
 	if why != nil {
 		return q, nil, access.RefuseAs(caller.Identity, why)
 	}
-	opened, err := s.handler.hub.Open(s.ctx, q.Stream(s.handler.hub), access.Caller(caller), peer, s.wake)
+	opened, err := s.handler.bridge.Open(s.ctx, q.Stream(s.handler.bridge), caller, peer, s.wake)
 	return q, opened, err
 }
 
@@ -154,13 +155,13 @@ func (c requestContext) Value(key any) any {
 }
 
 // refuse closes a socket that never had a session.
-func (s *socket) refuse(why *port.Refusal) {
+func (s *socket) refuse(why *refusal.Error) {
 	s.mu.Lock()
 	if s.endEarly != nil {
 		why = s.endEarly
 	}
 	s.mu.Unlock()
-	if s.write(s.appendLastFrames(nil, &session.Item{Kind: session.Ended, Why: why})) == nil {
+	if s.write(s.appendLastFrames(nil, &bridge.Item{Kind: bridge.Ended, Why: why})) == nil {
 		s.endWriting()
 		_ = s.net.SetReadDeadline(time.Now().Add(linger))
 		s.discard()
@@ -170,7 +171,7 @@ func (s *socket) refuse(why *port.Refusal) {
 }
 
 // end closes the socket with a reason, after what is already being written.
-func (s *socket) end(why *port.Refusal) {
+func (s *socket) end(why *refusal.Error) {
 	s.mu.Lock()
 	opened := s.session
 	if opened == nil && s.endEarly == nil {
@@ -217,20 +218,20 @@ func (s *socket) read() {
 
 func (s *socket) receive(frame io.Reader) {
 	if !s.kiosk {
-		s.end(port.Refuse(port.Invalid, "this socket takes no data frames; subscribe in its URL, or offer %s", kioskProtocol))
+		s.end(refusal.New(refusal.Invalid, "this socket takes no data frames; subscribe in its URL, or offer %s", kioskProtocol))
 		return
 	}
 	limit := s.handler.opts.MaxFrameBytes
 	// A compressed frame is inflated as it is read, so the limit is on what it inflates to.
 	data, err := io.ReadAll(io.LimitReader(frame, int64(limit)+1))
 	if s.deflates && isCorrupt(err) {
-		s.end(port.Refuse(port.Invalid, "a compressed frame does not inflate"))
+		s.end(refusal.New(refusal.Invalid, "a compressed frame does not inflate"))
 	}
 	if err != nil {
 		return // the next read fails too
 	}
 	if len(data) > limit {
-		s.end(port.Refuse(port.TooLarge, "the frame is over limits.max_frame_bytes (%d)", limit))
+		s.end(refusal.New(refusal.TooLarge, "the frame is over limits.max_frame_bytes (%d)", limit))
 	} else if cmd, why := parseCommand(data); why != nil {
 		s.end(why)
 	} else {
@@ -241,11 +242,11 @@ func (s *socket) receive(frame io.Reader) {
 func (s *socket) readEnded(err error) {
 	switch {
 	case websocket.IsUnexpectedCloseError(err, websocket.CloseAbnormalClosure): // a close frame
-		s.session.NoteEnd(session.ErrClientClosed)
+		s.session.NoteEnd(bridge.ErrClientClosed)
 	case s.conn.NetConn().(*libraryConn).sawProtocolError:
-		s.end(port.Refuse(port.Invalid, "a frame breaks the WebSocket protocol"))
+		s.end(refusal.New(refusal.Invalid, "a frame breaks the WebSocket protocol"))
 	default:
-		s.session.NoteEnd(session.Broken(err))
+		s.session.NoteEnd(bridge.Broken(err))
 		s.cut() // nobody is left to answer
 	}
 	s.end(errClientClosed)
@@ -263,7 +264,7 @@ func (s *socket) discard() {
 // writeEnded follows the last write, or one that failed.
 func (s *socket) writeEnded(err error) {
 	if err != nil {
-		s.session.NoteEnd(session.Broken(err))
+		s.session.NoteEnd(bridge.Broken(err))
 	}
 	s.cancel()
 	s.session.Close()

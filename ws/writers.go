@@ -7,8 +7,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/jetbridge/jetbridge/internal/session"
-	"github.com/jetbridge/jetbridge/internal/wire"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // maxKeptBuffer is the largest buffer that is kept while there is nothing to write.
@@ -47,7 +47,7 @@ func (f *fifo) pop() *socket {
 
 // scratch is a writer's memory. Sockets have none of their own.
 type scratch struct {
-	items   []session.Item
+	items   []bridge.Item
 	buf     []byte
 	records []byte // buf, encrypted
 }
@@ -111,7 +111,7 @@ func (s *socket) takeTurn(mem *scratch) {
 	if s.pong.Load() != nil {
 		mem.buf = appendFrame(mem.buf, websocket.PongMessage, []byte(*s.pong.Swap(nil)))
 	}
-	var last *session.Item
+	var last *bridge.Item
 	if s.kiosk {
 		mem.buf, last = s.encodeKiosk(mem.buf, items)
 	} else {
@@ -122,7 +122,7 @@ func (s *socket) takeTurn(mem *scratch) {
 		mem.buf = s.appendLastFrames(mem.buf, last)
 	}
 	if s.saved != 0 {
-		s.handler.hub.CountSaved(s.saved)
+		s.handler.bridge.CountSaved(s.saved)
 		s.saved = 0
 	}
 	defer clear(items)

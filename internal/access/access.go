@@ -18,21 +18,26 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/jetbridge/jetbridge/internal/catalog"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // MaxRecheckEvery is the longest interval between rechecks, and the default.
 const MaxRecheckEvery = 30 * time.Second
 
 // ErrExpired tells the client to come back with a new credential.
-var ErrExpired = port.Refuse(port.Expired, "the token has expired")
+var ErrExpired = refusal.New(refusal.Expired, "the token has expired")
 
-// Caller is an authenticated reader. Package bridge describes the fields. In the
-// sidecar, Credential is a [*Credential].
+// Caller is an accepted reader. The zero Caller is anonymous.
 type Caller struct {
-	Identity   string
-	Role       string
-	Expires    time.Time
+	// Identity is who the caller is.
+	Identity string
+	Role     string
+	// Expires, unless zero, is when the caller's socket is closed.
+	Expires time.Time
+	// Credential is kept, untouched, for the [App]. In the sidecar it is a [*Credential].
 	Credential any
 }
 
@@ -47,7 +52,7 @@ type Viewer struct {
 func (c Caller) Viewer() Viewer { return Viewer{c.Identity, c.credential().Operator} }
 
 // MaySee reports whether an event's audience admits the viewer.
-func (v Viewer) MaySee(e *port.Event) bool {
+func (v Viewer) MaySee(e *event.Event) bool {
 	if e.Audience == nil || v.SeesAll {
 		return true
 	}
@@ -55,11 +60,20 @@ func (v Viewer) MaySee(e *port.Event) bool {
 	return named
 }
 
-// App is the application that owns the logins: the sidecar's callback, or the
-// Authorizer of a Go program. See bridge.Authorizer.
+// App is the application that owns the logins: the sidecar's callback, or the Authorizer
+// of a Go program. It answers for callers who are not anonymous. The bridge calls it from
+// many goroutines, never under a lock.
+//
+// An error that is not ErrUnauthorized or ErrExpired means "cannot tell now".
+// It turns a new caller away with an invitation to come back, and ends access that
+// was already given once that has gone unconfirmed for 60 s.
 type App interface {
-	Confirm(context.Context, Caller) (Caller, error)
-	Allow(context.Context, Caller, port.Filter) (bool, error)
+	// Confirm returns the caller as they are now, with the same Identity. It is
+	// asked when a socket opens and at every recheck.
+	Confirm(ctx context.Context, c Caller) (Caller, error)
+	// Allow reports whether the caller may read a subject of a consented topic, or
+	// all of it if subject is empty. It is asked at subscription and at every recheck.
+	Allow(ctx context.Context, c Caller, topic, subject string) (bool, error)
 }
 
 // Store holds the grants and revocations that all replicas share. Its errors are meant for the caller.
@@ -73,15 +87,15 @@ type Store interface {
 	// Lookup returns the stored grants that cover the filter. It also returns the
 	// revocations that overlap the filter and that no later grant has lifted. The
 	// zero filter stands for the identity itself. It answers from memory.
-	Lookup(identity string, f port.Filter) (granted []port.Filter, revoked []Revocation)
+	Lookup(identity string, f subject.Filter) (granted []subject.Filter, revoked []Revocation)
 	// Revoke stores a revocation, and returns nil once it is enforced in this process.
-	Revoke(ctx context.Context, identity string, f port.Filter) error
+	Revoke(ctx context.Context, identity string, f subject.Filter) error
 }
 
 // Revocation is a withdrawal of access.
 type Revocation struct {
 	// Filter is the part of what was looked up that is revoked.
-	Filter port.Filter
+	Filter subject.Filter
 	// At is when it was made, by the clock of the replica that made it.
 	At time.Time
 	// Learned is when this process first knew of it.

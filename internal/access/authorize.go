@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/catalog"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // asksApp reports whether only the app can tell that the caller is still signed in.
@@ -25,7 +27,7 @@ func (g *Guard) Confirm(ctx context.Context, c Caller) (Caller, error) {
 			return c, err
 		}
 		if now.Identity != c.Identity {
-			return c, port.Refuse(port.Unauthorized, "the credential now belongs to another identity")
+			return c, refusal.New(refusal.Unauthorized, "the credential now belongs to another identity")
 		}
 		c = now
 	}
@@ -54,7 +56,7 @@ func (g *Guard) decide(c Caller, p *Permit) (undecided bool, err error) {
 	case t.Reach == catalog.Consented:
 		stored, revoked := lookup(g.opts.Store, c.Identity, p.Filter)
 		// A stored pattern grants nothing once the topic's wildcards are switched off.
-		granted := slices.ContainsFunc(stored, func(f port.Filter) bool { return t.Wildcards || !f.Pattern })
+		granted := slices.ContainsFunc(stored, func(f subject.Filter) bool { return t.Wildcards || !f.Pattern })
 		switch {
 		case (granted || cred.carries(t, p.Filter)) && cred.lifts(t, revoked):
 		case g.opts.App != nil:
@@ -70,7 +72,7 @@ func (g *Guard) decide(c Caller, p *Permit) (undecided bool, err error) {
 // outweighs only the revocations that were known here before it was asked.
 func (g *Guard) askApp(ctx context.Context, c Caller, p *Permit) error {
 	asked := time.Now()
-	allowed, err := g.opts.App.Allow(ctx, c, p.Filter)
+	allowed, err := g.opts.App.Allow(ctx, c, p.Filter.Topic, p.Filter.Subject)
 	if err != nil {
 		return err
 	}
@@ -83,11 +85,11 @@ func (g *Guard) askApp(ctx context.Context, c Caller, p *Permit) error {
 
 func noGrant(cred *Credential, p *Permit, revoked []Revocation) error {
 	if len(revoked) > 0 && cred.IsToken && cred.IssuedAt == 0 && cred.carries(p.Topic, p.Filter) {
-		return port.Refuse(port.Forbidden, "the grant was revoked, and a token without iat never counts as newer")
+		return refusal.New(refusal.Forbidden, "the grant was revoked, and a token without iat never counts as newer")
 	}
 	return forbid(p.Topic, "needs a grant that covers this subscription")
 }
 
 func forbid(t *catalog.Topic, reason string) error {
-	return port.Refuse(port.Forbidden, "topic %s %s", t.Name, reason)
+	return refusal.New(refusal.Forbidden, "topic %s %s", t.Name, reason)
 }

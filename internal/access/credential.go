@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/catalog"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // Credential is what the sidecar keeps of a login. It holds no token text, and does not change.
@@ -54,7 +56,7 @@ func (c Caller) hasRole(role string) bool {
 }
 
 // carries reports whether one of the credential's own grants covers a filter of a topic.
-func (c *Credential) carries(t *catalog.Topic, f port.Filter) bool {
+func (c *Credential) carries(t *catalog.Topic, f subject.Filter) bool {
 	return slices.ContainsFunc(c.Grants, func(grant string) bool {
 		topic, subject, hasSubject := strings.Cut(grant, ":")
 		return topic == t.Name && (!hasSubject || subject != "") && t.Filter(subject).Covers(f)
@@ -80,23 +82,23 @@ func (c *Credential) lifts(t *catalog.Topic, revoked []Revocation) bool {
 // CheckRevoked refuses a caller whose credential is void because the whole identity was revoked.
 func CheckRevoked(store Store, c Caller) error {
 	cred := c.credential()
-	_, revoked := lookup(store, c.Identity, port.Filter{})
+	_, revoked := lookup(store, c.Identity, subject.Filter{})
 	for _, r := range revoked {
 		switch {
 		case !cred.IsToken:
 			if !cred.Presented.After(r.Learned) {
-				return port.Refuse(port.Revoked, "this identity's access was revoked")
+				return refusal.New(refusal.Revoked, "this identity's access was revoked")
 			}
 		case cred.IssuedAt == 0:
-			return port.Refuse(port.Revoked, "this identity's tokens were revoked, and a token without iat never counts as newer")
+			return refusal.New(refusal.Revoked, "this identity's tokens were revoked, and a token without iat never counts as newer")
 		case !cred.newer(r):
-			return port.Refuse(port.Revoked, "the token was revoked; only one issued in a later second is accepted")
+			return refusal.New(refusal.Revoked, "the token was revoked; only one issued in a later second is accepted")
 		}
 	}
 	return nil
 }
 
-func lookup(store Store, identity string, f port.Filter) (granted []port.Filter, revoked []Revocation) {
+func lookup(store Store, identity string, f subject.Filter) (granted []subject.Filter, revoked []Revocation) {
 	if store == nil {
 		return nil, nil
 	}

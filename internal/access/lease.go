@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/catalog"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // Holder is the reader behind a lease. It is called from any goroutine, under no lock.
@@ -16,7 +18,7 @@ type Holder interface {
 	// DropWithdrawn stops the reads whose permits are withdrawn.
 	DropWithdrawn()
 	// End stops all reading.
-	End(why *port.Refusal)
+	End(why *refusal.Error)
 }
 
 // Lease is one reader's access, for as long as a socket or a request lasts. It is
@@ -50,7 +52,7 @@ type Permit struct {
 	// Filter is what may be read. On a topic owned by subject it is the caller's own
 	// subject, also if the whole topic was asked for. Unlike the filter that was asked
 	// for, it says whether it is a pattern.
-	Filter    port.Filter
+	Filter    subject.Filter
 	Topic     *catalog.Topic
 	withdrawn atomic.Bool
 }
@@ -98,7 +100,7 @@ func (l *Lease) Close() {
 }
 
 // Authorize returns a permit to read what a filter selects, or the refusal.
-func (l *Lease) Authorize(ctx context.Context, f port.Filter) (*Permit, error) {
+func (l *Lease) Authorize(ctx context.Context, f subject.Filter) (*Permit, error) {
 	topic, err := l.guard.opts.Catalog.Find(f)
 	if err != nil {
 		return nil, err
@@ -147,7 +149,7 @@ func (l *Lease) Release(p *Permit) {
 // WithPermit is for a read that is answered once, such as that of the state. It calls
 // read with a permit for the filter. It returns nil only if the permit still held when
 // read had finished; otherwise what was read must not be sent.
-func (g *Guard) WithPermit(ctx context.Context, c Caller, f port.Filter, read func(*Permit) error) error {
+func (g *Guard) WithPermit(ctx context.Context, c Caller, f subject.Filter, read func(*Permit) error) error {
 	var holder oneRead
 	lease, err := g.Open(ctx, c, &holder)
 	if err != nil {
@@ -173,11 +175,11 @@ func (g *Guard) WithPermit(ctx context.Context, c Caller, f port.Filter, read fu
 }
 
 // Refusal says that the permit was withdrawn.
-func (p *Permit) Refusal() *port.Refusal {
-	return port.Refuse(port.Forbidden, "access to topic %s was withdrawn", p.Topic.Name)
+func (p *Permit) Refusal() *refusal.Error {
+	return refusal.New(refusal.Forbidden, "access to topic %s was withdrawn", p.Topic.Name)
 }
 
-type oneRead struct{ ended atomic.Pointer[port.Refusal] }
+type oneRead struct{ ended atomic.Pointer[refusal.Error] }
 
-func (*oneRead) DropWithdrawn()          {}
-func (r *oneRead) End(why *port.Refusal) { r.ended.CompareAndSwap(nil, why) }
+func (*oneRead) DropWithdrawn()           {}
+func (r *oneRead) End(why *refusal.Error) { r.ended.CompareAndSwap(nil, why) }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 	recheckRetry = 5 * time.Second
 )
 
-var errUnconfirmed = port.Refuse(port.Unavailable, "access could not be confirmed for 60 s")
+var errUnconfirmed = refusal.New(refusal.Unavailable, "access could not be confirmed for 60 s")
 
 // startTimers takes the time at which the caller was confirmed. The caller holds the lease's lock.
 func (l *Lease) startTimers(confirmed time.Time) {
@@ -69,7 +69,7 @@ func (l *Lease) recheck() {
 	next := began.Add(every - rand.N(every/8+1))
 	if err != nil {
 		if !isTemporary(err) {
-			why := *port.AsRefusal(err)
+			why := *refusal.From(err)
 			why.AtRecheck = true
 			l.holder.End(&why)
 			return
@@ -90,8 +90,8 @@ func (l *Lease) recheck() {
 
 // isTemporary reports whether a check failed without an answer, so that it is worth repeating.
 func isTemporary(err error) bool {
-	code := port.AsRefusal(err).Code
-	return code == port.Unavailable || code == port.Full
+	code := refusal.From(err).Code
+	return code == refusal.Unavailable || code == refusal.Full
 }
 
 // renewCaller confirms the caller, and returns the time as of which that holds.
@@ -146,7 +146,7 @@ func (l *Lease) recheckPermits(ctx context.Context) error {
 			defer l.guard.recheckSlots.Release(1)
 			switch err := l.guard.askApp(ctx, caller, p); {
 			case err == nil:
-			case port.AsRefusal(err).Code == port.Forbidden:
+			case refusal.From(err).Code == refusal.Forbidden:
 				p.withdrawn.Store(true)
 				l.holder.DropWithdrawn()
 			default:

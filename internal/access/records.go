@@ -1,6 +1,8 @@
 package access
 
-import "github.com/jetbridge/jetbridge/internal/port"
+import (
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
 
 // Listed is a record as an operator sees it.
 type Listed struct {
@@ -19,7 +21,7 @@ func (t *Table) List(identity string) (records []Listed) {
 	add := func(rs revocations, unstored bool) {
 		for k, r := range rs.all {
 			if k.Identity == identity {
-				lifted := k.Filter != port.Filter{} && t.lifted(k, r)
+				lifted := k.Filter != subject.Filter{} && t.lifted(k, r)
 				records = append(records, Listed{Record{Key: k, Revokes: true, At: r.at}, lifted, unstored})
 			}
 		}

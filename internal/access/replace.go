@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // Caller returns the caller as last confirmed.
@@ -25,7 +25,7 @@ func (l *Lease) Replace(ctx context.Context, c Caller) error {
 	l.mu.Unlock()
 	switch {
 	case c.Viewer() != viewer:
-		return port.Refuse(port.Unauthorized, "the new token is for another identity; open a new socket")
+		return refusal.New(refusal.Unauthorized, "the new token is for another identity; open a new socket")
 	case !c.Expires.IsZero() && !c.Expires.After(time.Now()):
 		return ErrExpired
 	}

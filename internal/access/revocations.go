@@ -1,10 +1,12 @@
 package access
 
-import "github.com/jetbridge/jetbridge/internal/port"
+import (
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
 
 // revocations is a map from keys to revocations. It is grouped by identity and topic,
 // because a read of a whole topic overlaps the revocations of all its subjects.
-type revocations map[scope]map[port.Filter]revocation
+type revocations map[scope]map[subject.Filter]revocation
 
 // scope groups keys. Patterns are kept apart, as they cannot be looked up by a subject.
 type scope struct {
@@ -22,7 +24,7 @@ func (rs revocations) get(k Key) (revocation, bool) {
 func (rs revocations) put(k Key, r revocation) {
 	s := scopeOf(k)
 	if rs[s] == nil {
-		rs[s] = map[port.Filter]revocation{}
+		rs[s] = map[subject.Filter]revocation{}
 	}
 	rs[s][k.Filter] = r
 }
@@ -45,7 +47,7 @@ func (rs revocations) all(yield func(Key, revocation) bool) {
 }
 
 func (rs revocations) eachOverlapping(k Key, visit func(overlap Key, r revocation)) {
-	compareAll := func(filters map[port.Filter]revocation) {
+	compareAll := func(filters map[subject.Filter]revocation) {
 		for f, r := range filters {
 			if overlap, ok := f.Overlap(k.Filter); ok {
 				visit(Key{k.Identity, overlap}, r)

@@ -6,17 +6,19 @@ import (
 	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/catalog"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // Grantable validates a filter that is to be granted or revoked, and returns it as the catalog reads it.
-func (g *Guard) Grantable(f port.Filter) (port.Filter, error) {
+func (g *Guard) Grantable(f subject.Filter) (subject.Filter, error) {
 	t, err := g.opts.Catalog.Find(f)
 	switch {
 	case err != nil:
 		return f, err
 	case t.Reach != catalog.Consented:
-		return f, port.Refuse(port.Invalid, "the topic %s has the reach %s, and only a consented one has grants", t.Name, t.Reach)
+		return f, refusal.New(refusal.Invalid, "the topic %s has the reach %s, and only a consented one has grants", t.Name, t.Reach)
 	}
 	return t.Filter(f.Subject), nil
 }
@@ -24,7 +26,7 @@ func (g *Guard) Grantable(f port.Filter) (port.Filter, error) {
 // Revoke takes from an identity what a filter selects. The zero filter revokes the
 // identity itself. With a store, the revocation lasts and reaches every replica.
 // Without one, it only ends the reads that are under way in this process.
-func (g *Guard) Revoke(ctx context.Context, identity string, f port.Filter) error {
+func (g *Guard) Revoke(ctx context.Context, identity string, f subject.Filter) error {
 	if g.opts.Store != nil {
 		return g.opts.Store.Revoke(ctx, identity, f) // The store calls Enforce.
 	}
@@ -34,7 +36,7 @@ func (g *Guard) Revoke(ctx context.Context, identity string, f port.Filter) erro
 
 // Enforce ends the reads that a revocation overlaps, and for the zero filter the
 // identity's leases. When it returns, their queued events have been dropped too.
-func (g *Guard) Enforce(identity string, f port.Filter) {
+func (g *Guard) Enforce(identity string, f subject.Filter) {
 	g.mu.Lock()
 	leases := slices.Collect(maps.Keys(g.leases[identity]))
 	g.mu.Unlock()
@@ -43,15 +45,15 @@ func (g *Guard) Enforce(identity string, f port.Filter) {
 	}
 }
 
-func (l *Lease) enforce(f port.Filter) {
+func (l *Lease) enforce(f subject.Filter) {
 	l.mu.Lock()
 	l.revocations++
 	caller, permits := l.caller, slices.Clone(l.permits)
 	l.mu.Unlock()
-	if f == (port.Filter{}) {
+	if f == (subject.Filter{}) {
 		// A revocation can arrive late, when the caller already has a newer credential.
 		if store := l.guard.opts.Store; store == nil || CheckRevoked(store, caller) != nil {
-			l.holder.End(port.Refuse(port.Revoked, "the credential was revoked"))
+			l.holder.End(refusal.New(refusal.Revoked, "the credential was revoked"))
 		}
 		return
 	}
@@ -65,13 +67,13 @@ func (l *Lease) enforce(f port.Filter) {
 
 // lifted reports whether a revocation that arrives late has already been lifted for a
 // filter, by the caller's newer credential or by a later grant.
-func (g *Guard) lifted(c Caller, t *catalog.Topic, f port.Filter) bool {
+func (g *Guard) lifted(c Caller, t *catalog.Topic, f subject.Filter) bool {
 	_, revoked := lookup(g.opts.Store, c.Identity, f)
 	return g.opts.Store != nil && c.credential().lifts(t, revoked)
 }
 
 // EndAll ends the lease of every caller who is not anonymous.
-func (g *Guard) EndAll(why *port.Refusal) {
+func (g *Guard) EndAll(why *refusal.Error) {
 	var all []*Lease
 	g.mu.Lock()
 	for _, leases := range g.leases {

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // Key is what a grant or a revocation is about. The zero filter stands for the identity itself.
 type Key struct {
 	Identity string
-	Filter   port.Filter
+	Filter   subject.Filter
 }
 
 // Record is a grant or a revocation.
@@ -32,7 +32,7 @@ type Record struct {
 type Table struct {
 	grants map[Key]grant
 	// patterns lists those keys of grants that are patterns.
-	patterns map[scope][]port.Filter
+	patterns map[scope][]subject.Filter
 	revoked  revocations
 	// stored counts the keys of grants and revoked.
 	stored int
@@ -53,31 +53,31 @@ type revocation struct {
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{grants: map[Key]grant{}, patterns: map[scope][]port.Filter{}, revoked: revocations{}, unstored: revocations{}}
+	return &Table{grants: map[Key]grant{}, patterns: map[scope][]subject.Filter{}, revoked: revocations{}, unstored: revocations{}}
 }
 
 // Lookup answers [Store.Lookup].
-func (t *Table) Lookup(identity string, f port.Filter) (granted []port.Filter, revoked []Revocation) {
+func (t *Table) Lookup(identity string, f subject.Filter) (granted []subject.Filter, revoked []Revocation) {
 	k := Key{identity, f}
 	t.eachOverlapping(k, func(overlap Key, r revocation) {
 		if !t.lifted(overlap, r) {
 			revoked = append(revoked, Revocation{Filter: overlap.Filter, At: r.at, Learned: r.learned})
 		}
 	})
-	t.eachCovering(k, func(f port.Filter, _ grant) { granted = append(granted, f) })
+	t.eachCovering(k, func(f subject.Filter, _ grant) { granted = append(granted, f) })
 	return granted, revoked
 }
 
 // lifted reports whether one grant covers k and is later than the revocation.
 func (t *Table) lifted(k Key, r revocation) (lifted bool) {
-	t.eachCovering(k, func(_ port.Filter, g grant) {
+	t.eachCovering(k, func(_ subject.Filter, g grant) {
 		lifted = lifted || g.seq > r.seq || r.restored && g.at.After(r.at)
 	})
 	return lifted
 }
 
 // eachCovering visits the grants that cover k.
-func (t *Table) eachCovering(k Key, visit func(port.Filter, grant)) {
+func (t *Table) eachCovering(k Key, visit func(subject.Filter, grant)) {
 	for f := range k.Filter.Covering {
 		if g, ok := t.grants[Key{k.Identity, f}]; ok {
 			visit(f, g)
@@ -129,7 +129,7 @@ func (t *Table) putGrant(k Key, g grant) {
 func (t *Table) removeGrant(k Key) {
 	delete(t.grants, k)
 	s := scopeOf(k)
-	if rest := slices.DeleteFunc(t.patterns[s], func(f port.Filter) bool { return f == k.Filter }); len(rest) > 0 {
+	if rest := slices.DeleteFunc(t.patterns[s], func(f subject.Filter) bool { return f == k.Filter }); len(rest) > 0 {
 		t.patterns[s] = rest
 	} else {
 		delete(t.patterns, s)
@@ -185,7 +185,7 @@ func (t *Table) NextTime(k Key, now time.Time) time.Time {
 			now = at.Add(time.Nanosecond)
 		}
 	}
-	t.eachCovering(k, func(_ port.Filter, g grant) { after(g.at) })
+	t.eachCovering(k, func(_ subject.Filter, g grant) { after(g.at) })
 	t.eachOverlapping(k, func(_ Key, r revocation) { after(r.at) })
 	return now.UTC()
 }

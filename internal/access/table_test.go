@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 func init() { _ = flag.Set("rapid.seed", "1") } // A default, which the command line overrides.
@@ -24,7 +24,7 @@ func TestTheLatestRecordsDecideAsTheWholeHistory(t *testing.T) {
 		last := map[string]string{}
 		for seq := range uint64(rapid.IntRange(1, 12).Draw(t, "records")) {
 			op := rapid.SampledFrom([]string{"grant", "revoke"}).Draw(t, "op")
-			f := port.Filter{Topic: "orders", Subject: rapid.SampledFrom(subjects).Draw(t, "subject")}
+			f := subject.Filter{Topic: "orders", Subject: rapid.SampledFrom(subjects).Draw(t, "subject")}
 			r := Record{Key: Key{"anna", f}, Revokes: op == "revoke", Seq: seq + 1, At: time.Unix(int64(seq+1), 0)}
 			m.Apply(r, r.At)
 			for _, s := range []string{"a", "b", "c"} {
@@ -33,7 +33,7 @@ func TestTheLatestRecordsDecideAsTheWholeHistory(t *testing.T) {
 				}
 			}
 			for read, parts := range map[string][]string{"a": {last["a"]}, "c": {last["c"]}, "": {last["a"], last["b"], last["c"]}} {
-				granted, revoked := m.Lookup("anna", port.Filter{Topic: "orders", Subject: read})
+				granted, revoked := m.Lookup("anna", subject.Filter{Topic: "orders", Subject: read})
 				wantRevoked := slices.Contains(parts, "revoke")
 				wantReadable := !wantRevoked && !slices.Contains(parts, "")
 				if (len(revoked) > 0) != wantRevoked || (granted != nil && len(revoked) == 0) != wantReadable {
@@ -42,7 +42,7 @@ func TestTheLatestRecordsDecideAsTheWholeHistory(t *testing.T) {
 			}
 		}
 		for _, other := range []struct{ identity, topic string }{{"ben", "orders"}, {"anna", "chat"}, {"anna", ""}} {
-			if granted, revoked := m.Lookup(other.identity, port.Filter{Topic: other.topic}); granted != nil || revoked != nil {
+			if granted, revoked := m.Lookup(other.identity, subject.Filter{Topic: other.topic}); granted != nil || revoked != nil {
 				t.Fatalf("%v is affected", other)
 			}
 		}
@@ -62,11 +62,11 @@ var everySubject = func() []string {
 
 // The model keeps the whole history, and compares sets of subjects. An erasure takes the grants out of it.
 func TestPatternsAndErasuresDecideAsTheWholeHistory(t *testing.T) {
-	var filters []port.Filter
-	for _, subject := range []string{"", ">", "*", "*.>", "*.*", "a", "a.>", "a.*", "a.a", "a.b", "*.b", "b.>", "b.b"} {
-		filters = append(filters, port.Filter{Topic: "issues", Subject: subject, Pattern: port.HasWildcard(subject)})
+	var filters []subject.Filter
+	for _, subj := range []string{"", ">", "*", "*.>", "*.*", "a", "a.>", "a.*", "a.a", "a.b", "*.b", "b.>", "b.b"} {
+		filters = append(filters, subject.Filter{Topic: "issues", Subject: subj, Pattern: subject.HasWildcard(subj)})
 	}
-	selected := func(f port.Filter, among []string) []string {
+	selected := func(f subject.Filter, among []string) []string {
 		return slices.DeleteFunc(slices.Clone(among), func(s string) bool { return !f.MatchesSubject(s) })
 	}
 	rapid.Check(t, func(t *rapid.T) {

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/schema"
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // Catalog does not change once it is made, so it is safe for concurrent use.
@@ -55,41 +57,35 @@ func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
 // Compression reports whether events have room for a compressed form.
 func (c *Catalog) Compression() bool { return c.limits.Compression }
 
-// Spec says what a stream must hold for its topics.
-func (c *Catalog) Spec(stream string) port.Spec {
-	spec := port.Spec{Roots: port.Roots{}, MaxEventBytes: c.limits.MaxEventBytes}
+// OnStream returns the topics that a stream holds, sorted by name.
+func (c *Catalog) OnStream(stream string) (topics []*Topic) {
 	for _, name := range slices.Sorted(maps.Keys(c.topics)) {
-		t := c.topics[name]
-		if t.Stream != stream {
-			continue
-		}
-		spec.Topics = append(spec.Topics, name)
-		if t.NATSSubject != "" {
-			spec.Roots[name] = t.NATSSubject
+		if t := c.topics[name]; t.Stream == stream {
+			topics = append(topics, t)
 		}
 	}
-	return spec
+	return topics
 }
 
 // Find returns the topic of a filter that a client or a producer wrote. It refuses
 // an unknown topic and an invalid subject. [Topic.Filter] then tells a pattern from a subject.
-func (c *Catalog) Find(f port.Filter) (*Topic, error) {
+func (c *Catalog) Find(f subject.Filter) (*Topic, error) {
 	t := c.topics[f.Topic]
 	if t == nil {
 		hint := ""
 		if i := strings.IndexAny(f.Topic, ".:/"); i > 0 && c.topics[f.Topic[:i]] != nil {
 			hint = "; a subject follows / in a path and : in ?topic="
 		}
-		return nil, port.Refuse(port.UnknownTopic, "there is no topic %.60q%s", f.Topic, hint)
+		return nil, refusal.New(refusal.UnknownTopic, "there is no topic %.60q%s", f.Topic, hint)
 	}
 	if f.WholeTopic() {
 		return t, nil
 	}
-	if !t.Wildcards && port.HasWildcard(f.Subject) {
-		return nil, port.Refuse(port.Invalid, "the subject holds a wildcard, but the topic does not have wildcards: true")
+	if !t.Wildcards && subject.HasWildcard(f.Subject) {
+		return nil, refusal.New(refusal.Invalid, "the subject holds a wildcard, but the topic does not have wildcards: true")
 	}
-	if err := port.CheckPattern(f.Subject); err != nil {
-		return nil, port.Refuse(port.Invalid, "%s", err)
+	if err := subject.CheckPattern(f.Subject); err != nil {
+		return nil, refusal.New(refusal.Invalid, "%s", err)
 	}
 	return t, nil
 }

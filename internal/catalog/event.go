@@ -13,8 +13,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/schema"
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 
 // Route returns the topic and the subject that a stored message was published to.
 // The topic is nil if the catalog has none of that name on the stream.
-func (c *Catalog) Route(stream string, m port.Message) (_ *Topic, subject string) {
+func (c *Catalog) Route(stream string, m event.Message) (_ *Topic, subject string) {
 	name, subject, _ := strings.Cut(m.Subject, ".")
 	if t := c.topics[name]; t != nil && t.Stream == stream {
 		return t, subject
@@ -34,58 +36,58 @@ func (c *Catalog) Route(stream string, m port.Message) (_ *Topic, subject string
 
 // Decode validates a stored message of a topic, and encodes it for its readers.
 // The error is the reason for which the message is rejected.
-func (c *Catalog) Decode(t *Topic, subject string, m port.Message) (e port.Event, err error) {
+func (c *Catalog) Decode(t *Topic, subj string, m event.Message) (e event.Event, err error) {
 	switch {
-	case m.ID > port.MaxID:
+	case m.ID > event.MaxID:
 		return e, errors.New("the id is above 2^53 - 1, which a JavaScript number cannot hold")
 	case m.BadHeader:
 		return e, errors.New("the NATS headers are malformed")
 	case m.Subject != t.Name:
-		if err := port.CheckSubject(subject); err != nil {
+		if err := subject.Check(subj); err != nil {
 			return e, err
 		}
 	}
-	msg, audience, err := c.validate(t, subject, m.Header, m.Body)
+	msg, audience, err := c.validate(t, subj, m.Header, m.Body)
 	if err != nil {
 		return e, err
 	}
-	e = port.Event{ID: m.ID, Topic: t.Name, Subject: subject, Stored: m.Stored, Audience: audience}
+	e = event.Event{ID: m.ID, Topic: t.Name, Subject: subj, Stored: m.Stored, Audience: audience}
 	e.JSON = encode(&e, msg)
 	if c.limits.Compression {
 		e.AllowDeflate()
 	}
 	if t.State {
-		e.Change = &port.Change{Op: msg.Op, Type: msg.Type, Key: msg.Key}
+		e.Change = &event.Change{Op: msg.Op, Type: msg.Type, Key: msg.Key}
 	}
 	return e, nil
 }
 
 // Check validates a message exactly as Decode will once it is stored. The error is a
-// *port.Refusal: UnknownTopic, TooLarge, or Invalid with the reason in one sentence.
-func (c *Catalog) Check(topic, subject string, header map[string][]string, body []byte) error {
-	if port.HasWildcard(subject) {
-		return port.Refuse(port.Invalid, "the subject holds a wildcard, and nothing is published to a pattern")
+// *refusal.Error: UnknownTopic, TooLarge, or Invalid with the reason in one sentence.
+func (c *Catalog) Check(topic, subj string, header map[string][]string, body []byte) error {
+	if subject.HasWildcard(subj) {
+		return refusal.New(refusal.Invalid, "the subject holds a wildcard, and nothing is published to a pattern")
 	}
-	t, err := c.Find(port.Filter{Topic: topic, Subject: subject})
+	t, err := c.Find(subject.Filter{Topic: topic, Subject: subj})
 	if err != nil {
 		return err
 	}
 	if t.Presence {
-		return port.Refuse(port.Invalid, "topic %s has presence, so only the bridges write to it", t.Name)
+		return refusal.New(refusal.Invalid, "topic %s has presence, so only the bridges write to it", t.Name)
 	}
-	if _, _, err = c.validate(t, subject, header, body); err == nil {
+	if _, _, err = c.validate(t, subj, header, body); err == nil {
 		return nil
 	}
-	if refusal, ok := errors.AsType[*port.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*refusal.Error](err); ok {
 		return refusal
 	}
-	return port.Refuse(port.Invalid, "%s", err)
+	return refusal.New(refusal.Invalid, "%s", err)
 }
 
 // validate applies every rule for a message of a topic.
 func (c *Catalog) validate(t *Topic, subject string, header map[string][]string, body []byte) (msg schema.Message, audience []string, err error) {
-	if size := port.HeaderSize(header) + len(body); size > c.limits.MaxEventBytes {
-		return msg, nil, port.Refuse(port.TooLarge, "the message is %d bytes with its headers, over limits.max_event_bytes (%d)", size, c.limits.MaxEventBytes)
+	if size := event.HeaderSize(header) + len(body); size > c.limits.MaxEventBytes {
+		return msg, nil, refusal.New(refusal.TooLarge, "the message is %d bytes with its headers, over limits.max_event_bytes (%d)", size, c.limits.MaxEventBytes)
 	}
 	occurredAt, audience, err := readHeaders(header)
 	switch {
@@ -145,7 +147,7 @@ func parseAudience(lists []string) (audience []string, err error) {
 }
 
 // encode writes the event by hand, so that the producer's bytes pass through untouched.
-func encode(e *port.Event, msg schema.Message) []byte {
+func encode(e *event.Event, msg schema.Message) []byte {
 	var scratch [256]byte
 	b := append(scratch[:0], `{"id":`...)
 	b = strconv.AppendUint(b, e.ID, 10)

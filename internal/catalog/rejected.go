@@ -7,8 +7,9 @@ import (
 	"math"
 
 	"github.com/jetbridge/jetbridge/internal/charset"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/schema"
+
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+	"github.com/jetbridge/jetbridge/internal/event"
 )
 
 // The widest rules that any settings can give a topic with state.
@@ -19,7 +20,7 @@ var (
 
 // RejectedChange returns the change that a rejected message would make under other
 // settings. It returns nil if the topic keeps no state, or if no schema or limit could make the message valid.
-func (t *Topic) RejectedChange(subject string, m port.Message) *port.Change {
+func (t *Topic) RejectedChange(subject string, m event.Message) *event.Change {
 	if !t.State {
 		return nil
 	}

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/schema"
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // Reach says who may read a topic. Package access applies it.
@@ -19,25 +19,42 @@ const (
 	Role      Reach = "role"
 )
 
-// Topic is a declared topic. Package bridge describes the fields that its own Topic shares.
+// Topic declares a topic: the first token of its messages' NATS subjects.
 type Topic struct {
-	Name, Description string
-	// Stream names the stream that holds the topic's messages.
-	Stream         string
-	NATSSubject    string
-	Reach          Reach
+	// Name matches ^[a-z][a-z0-9_]*$.
+	Name        string
+	Description string
+	// NATSSubject, if set, stands for the stream's prefix and the topic's name. With
+	// "ORDERS", a message on ORDERS.eu.42 has this topic and the subject eu.42.
+	NATSSubject string
+	// Stream names the stream that holds the topic's messages. Empty means the default one.
+	Stream string
+	// Reach says who may read. The default is [Principal].
+	Reach Reach
+	// OwnedBySubject gives each event of a [Principal] topic to the identity that
+	// equals its subject, instead of those in its Jetbridge-Audience header.
 	OwnedBySubject bool
-	Roles          []string
-	Types          map[string][]byte
-	PayloadSchema  []byte
-	Lenient        bool
-	IgnoreFormats  bool
-	// State is true if the bridge keeps the topic's state.
-	State bool
-	// Presence is true if the bridges write who is subscribed. [New] then sets State and Types.
-	Presence bool
-	// Wildcards is true if a subject that is read, granted or revoked may be a pattern.
+	// Roles may read a [Role] topic.
+	Roles []string
+	// Types, unless empty, lists the entity types that State Protocol changes may
+	// have, each with the JSON Schema of its value.
+	Types map[string][]byte
+	// PayloadSchema, if set, is a JSON Schema that replaces the State Protocol.
+	PayloadSchema []byte
+	// Lenient also accepts the operation upsert, and further fields in a message's headers,
+	// which the helpers of @durable-streams/state make. It does not go with PayloadSchema.
+	Lenient bool
+	// IgnoreFormats turns off the validation of "format" in Types and PayloadSchema.
+	IgnoreFormats bool
+	// Wildcards lets a subject that is read or revoked be a NATS pattern: * is one token,
+	// and a final > is one or more. The Authorizer is then asked about the pattern, and
+	// must allow it only if the caller may read all that it can match. It does not go
+	// with OwnedBySubject.
 	Wildcards bool
+	// State is true if the sidecar keeps the topic's state.
+	State bool
+	// Presence is true if the sidecar writes who is subscribed. [New] then sets State and Types.
+	Presence bool
 
 	rule *schema.Rule
 }
@@ -47,16 +64,16 @@ func (t *Topic) NeedsAudience() bool { return t.Reach == Principal && !t.OwnedBy
 
 // Filter returns the filter that a subject stands for on this topic. It is a pattern only
 // if the topic allows wildcards, and the subject is a valid pattern.
-func (t *Topic) Filter(subject string) port.Filter {
-	pattern := t.Wildcards && port.HasWildcard(subject) && port.CheckPattern(subject) == nil
-	return port.Filter{Topic: t.Name, Subject: subject, Pattern: pattern}
+func (t *Topic) Filter(subj string) subject.Filter {
+	pattern := t.Wildcards && subject.HasWildcard(subj) && subject.CheckPattern(subj) == nil
+	return subject.Filter{Topic: t.Name, Subject: subj, Pattern: pattern}
 }
 
 // Problems ranges over the rules that the declaration breaks. Each comes as the key
 // of the setting at fault, and the rest of a sentence about that key.
 func (t *Topic) Problems(yield func(key, problem string) bool) {
 	const replaces = "does not go with payload_schema, which replaces the State Protocol; remove one of them"
-	nameErr, rootErr := port.CheckTopic(t.Name), port.CheckRoot(t.NATSSubject)
+	nameErr, rootErr := subject.CheckTopic(t.Name), subject.CheckRoot(t.NATSSubject)
 	for _, rule := range []struct {
 		broken       bool
 		key, problem string

@@ -13,8 +13,9 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/config"
-	"github.com/jetbridge/jetbridge/internal/app"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/sidecar"
 )
 
 type devCmd struct {
@@ -37,9 +38,9 @@ func (c *devCmd) Run(ctx context.Context, p Process) error {
 	if err != nil {
 		return err
 	}
-	return app.Run(ctx, cfg, app.Options{
+	return sidecar.Serve(ctx, cfg, sidecar.Options{
 		Dev: true, Version: p.version(), ClientJS: p.ClientJS, Logger: p.logger(cfg.Log),
-		OnReady: func(at app.Addresses) { fmt.Fprint(p.Stdout, welcome(shellQuote(p.Name), cfg, at)) },
+		OnReady: func(at sidecar.Addresses) { fmt.Fprint(p.Stdout, welcome(shellQuote(p.Name), cfg, at)) },
 	})
 }
 
@@ -57,7 +58,7 @@ func (c *devCmd) settings() (cfg *config.Config, err error) {
 		return nil, err
 	}
 	for i, name := range c.Topics {
-		if err := port.CheckTopic(name); err != nil {
+		if err := subject.CheckTopic(name); err != nil {
 			return nil, err
 		}
 		if !slices.Contains(c.Topics[:i], name) {
@@ -84,7 +85,7 @@ func loopback(flag, address string) (string, error) {
 	return at.String(), nil
 }
 
-func welcome(program string, cfg *config.Config, at app.Addresses) string {
+func welcome(program string, cfg *config.Config, at sidecar.Addresses) string {
 	var names []string
 	for _, t := range cfg.Topics {
 		names = append(names, t.Name)

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 type historyCmd struct {
@@ -62,7 +62,7 @@ type historyAnswer struct {
 }
 
 func (c *historyCmd) fetch(ctx context.Context) (answer historyAnswer, err error) {
-	target, err := parseTarget(c.Target, port.CheckPattern)
+	target, err := parseTarget(c.Target, subject.CheckPattern)
 	if err != nil {
 		return answer, err
 	}

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/config"
-	"github.com/jetbridge/jetbridge/internal/app"
+
 	"github.com/jetbridge/jetbridge/internal/outbox"
+	"github.com/jetbridge/jetbridge/sidecar"
 )
 
 const progressEvery = time.Second
@@ -37,7 +38,7 @@ func (c *sqlCmd) Run(p Process) error {
 	}
 	var topics []outbox.Topic
 	for _, t := range cfg.Topics {
-		topics = append(topics, app.OutboxTopic(t))
+		topics = append(topics, sidecar.OutboxTopic(t))
 	}
 	return p.println(outbox.Migration(topics))
 }
@@ -80,7 +81,7 @@ func (c *backfillCmd) Run(ctx context.Context, p Process) error {
 	defer db.Close()
 
 	var shownAt time.Time
-	done, err := db.Backfill(ctx, app.OutboxTopic(cfg.Topics[at]), func(now outbox.Progress) {
+	done, err := db.Backfill(ctx, sidecar.OutboxTopic(cfg.Topics[at]), func(now outbox.Progress) {
 		if time.Since(shownAt) < progressEvery {
 			return
 		}

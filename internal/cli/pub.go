@@ -15,9 +15,10 @@ import (
 
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/charset"
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/schema"
+
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 const natsTimeout = 10 * time.Second
@@ -89,23 +90,23 @@ func (c *pubCmd) Run(ctx context.Context, p Process) error {
 }
 
 func (c *pubCmd) subject() (string, error) {
-	target, err := parseTarget(c.Target, port.CheckSubject)
+	target, err := parseTarget(c.Target, subject.Check)
 	if err != nil {
 		return "", err
 	}
-	roots := port.Roots{}
+	roots := subject.Roots{}
 	if c.NATSSubject != "" {
-		if err := port.CheckRoot(c.NATSSubject); err != nil {
+		if err := subject.CheckRoot(c.NATSSubject); err != nil {
 			return "", fmt.Errorf("--nats-subject: %w", err)
 		}
 		roots[target.Topic] = c.NATSSubject
 	}
 	if c.SubjectPrefix != "" {
-		if err := port.CheckSubject(c.SubjectPrefix); err != nil {
+		if err := subject.Check(c.SubjectPrefix); err != nil {
 			return "", fmt.Errorf("--subject-prefix: %w", err)
 		}
 	}
-	return port.NewSubjectMap(c.SubjectPrefix, roots).ToNATS(target.Topic, target.Subject), nil
+	return subject.NewMap(c.SubjectPrefix, roots).ToNATS(target.Topic, target.Subject), nil
 }
 
 var headerLine = regexp.MustCompile(`^([\w.-]+):[ \t]*([^\r\n]*)$`)

@@ -10,7 +10,8 @@ import (
 	"strings"
 
 	"github.com/jetbridge/jetbridge/config"
-	"github.com/jetbridge/jetbridge/internal/app"
+
+	"github.com/jetbridge/jetbridge/sidecar"
 )
 
 const defaultFile = "jetbridge.yaml"
@@ -74,7 +75,7 @@ func (c *serveCmd) Run(ctx context.Context, p Process) error {
 	for _, warning := range cfg.Warnings {
 		logger.Warn(warning)
 	}
-	return app.Run(ctx, cfg, app.Options{Version: p.version(), ClientJS: p.ClientJS, Logger: logger, TuneGC: os.Getenv("GOGC") == ""})
+	return sidecar.Serve(ctx, cfg, sidecar.Options{Version: p.version(), ClientJS: p.ClientJS, Logger: logger, TuneGC: os.Getenv("GOGC") == ""})
 }
 
 type checkCmd struct{ settingsFlag }
@@ -92,7 +93,7 @@ func (c *checkCmd) Run(p Process) error {
 	if err != nil {
 		return err
 	}
-	if err := app.Check(cfg); err != nil {
+	if err := sidecar.Check(cfg); err != nil {
 		return fmt.Errorf("%s: %w", c.source(), err)
 	}
 	for _, warning := range cfg.Warnings {

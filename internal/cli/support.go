@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/support"
 )
 
@@ -45,7 +45,7 @@ Example:
 func (c *connectionsCmd) Run(ctx context.Context, p Process) error {
 	query := c.query(c.Identity)
 	if c.Topic != "" {
-		target, err := parseTarget(c.Topic, port.CheckPattern)
+		target, err := parseTarget(c.Topic, subject.CheckPattern)
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/jetbridge/jetbridge/config"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -54,7 +57,7 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 	}
 	f := &tailer{out: log.New(p.Stdout, "", 0), log: p.logger(config.Default().Log)}
 	for _, text := range c.Targets {
-		target, err := parseTarget(text, port.CheckPattern)
+		target, err := parseTarget(text, subject.CheckPattern)
 		if err != nil {
 			return err
 		}
@@ -66,7 +69,7 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 		}
 	}
 	if c.Since != "" {
-		if f.cursor, err = strconv.ParseUint(c.Since, 10, 64); err != nil || f.cursor > port.MaxID {
+		if f.cursor, err = strconv.ParseUint(c.Since, 10, 64); err != nil || f.cursor > event.MaxID {
 			return errors.New("--since must be an event's id, or 0 for the stream's start")
 		}
 		f.hasCursor = true
@@ -80,7 +83,7 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 
 // keepFollowing reconnects until ctx ends, or until a reconnect cannot help.
 func (c *tailCmd) keepFollowing(ctx context.Context, address url.URL, f *tailer) error {
-	for wait := firstRetry; ; wait = min(2*wait, maxRetry) {
+	for pause := firstRetry; ; pause = min(2*pause, maxRetry) {
 		err := c.follow(ctx, address, f)
 		if ctx.Err() != nil {
 			return nil
@@ -89,10 +92,10 @@ func (c *tailCmd) keepFollowing(ctx context.Context, address url.URL, f *tailer)
 			return stop.error
 		}
 		if f.subscribed() {
-			wait = firstRetry
+			pause = firstRetry
 		}
 		f.log.Warn("reconnecting", "cause", err)
-		if port.Sleep(ctx, wait/2+rand.N(wait/2)) != nil {
+		if wait.Sleep(ctx, pause/2+rand.N(pause/2)) != nil {
 			return nil
 		}
 	}

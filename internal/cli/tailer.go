@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // tailer is a client of the Kiosk framing. It prints the events that arrive, and keeps
@@ -69,7 +69,7 @@ func (f *tailer) handle(data []byte) error {
 			f.cursor = max(f.cursor, frame.Cursor)
 		}
 	case "reject_subscription":
-		var asked port.Filter
+		var asked subject.Filter
 		_ = json.Unmarshal([]byte(frame.Identifier), &asked) // the reason is useful even without the topic
 		if frame.Stream != "" && f.epoch == "" {
 			return f.setAside(asked.Target(), frame.Stream)

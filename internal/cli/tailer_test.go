@@ -11,7 +11,7 @@ import (
 
 func socketEpoch(epoch string) string { return `{"type":"welcome","epoch":"` + epoch + `"}` }
 func ping(cursor int) string          { return fmt.Sprintf(`{"type":"ping","message":1,"cursor":%d}`, cursor) }
-func event(id int) string             { return fmt.Sprintf(`{"identifier":"x","message":{"id":%d}}`, id) }
+func eventFrame(id int) string             { return fmt.Sprintf(`{"identifier":"x","message":{"id":%d}}`, id) }
 func subscribed(head int, truncated bool) string {
 	return fmt.Sprintf(`{"identifier":"x","message":{"type":"subscribed","head":%d,"truncated":%t}}`, head, truncated)
 }
@@ -30,9 +30,9 @@ func TestTailResumesFromTheSafeCursor(t *testing.T) {
 		{"nothing is known yet", 0, frames{socketEpoch("A"), ping(9)}, "@", 0},
 		{"with no since the head is the cursor", 0, frames{socketEpoch("A"), subscribed(9, false)}, "9@A", 0},
 		{"with a since it is not", 5, frames{socketEpoch("A"), subscribed(9, false), subscribed(9, false)}, "5@A", 0},
-		{"in mid-replay", 5, frames{socketEpoch("A"), subscribed(9, false), subscribed(9, false), event(6), event(6), event(7)}, "7@A", 2},
-		{"a ping moves it", 5, frames{socketEpoch("A"), subscribed(9, false), subscribed(9, false), event(6), ping(9)}, "9@A", 1},
-		{"but never back", 5, frames{socketEpoch("A"), subscribed(9, false), subscribed(9, false), event(8), ping(7)}, "8@A", 1},
+		{"in mid-replay", 5, frames{socketEpoch("A"), subscribed(9, false), subscribed(9, false), eventFrame(6), eventFrame(6), eventFrame(7)}, "7@A", 2},
+		{"a ping moves it", 5, frames{socketEpoch("A"), subscribed(9, false), subscribed(9, false), eventFrame(6), ping(9)}, "9@A", 1},
+		{"but never back", 5, frames{socketEpoch("A"), subscribed(9, false), subscribed(9, false), eventFrame(8), ping(7)}, "8@A", 1},
 		{"nor before all are subscribed", 5, frames{socketEpoch("A"), subscribed(9, false), ping(9)}, "5@A", 0},
 		{"retention leaves a replay to come", 5, frames{socketEpoch("A"), subscribed(9, true), subscribed(9, true)}, "5@A", 2},
 		{"a cursor above the head comes down", 50, frames{socketEpoch("A"), subscribed(9, true), subscribed(9, true)}, "9@A", 2},
@@ -40,7 +40,7 @@ func TestTailResumesFromTheSafeCursor(t *testing.T) {
 		{"and for that of each target", 5, frames{socketEpoch("B"), subscribed(9, true)}, "5@A", 1},
 		{"then starts at its head", 5, frames{socketEpoch("B"), subscribed(9, true), subscribed(9, true)}, "9@B", 2},
 		{"an id comes again after a rollback", 5, frames{
-			socketEpoch("A"), subscribed(9, false), subscribed(9, false), event(6), subscribed(5, true), subscribed(5, true), event(6),
+			socketEpoch("A"), subscribed(9, false), subscribed(9, false), eventFrame(6), subscribed(5, true), subscribed(5, true), eventFrame(6),
 		}, "6@A", 4},
 	} {
 		t.Run(c.name, func(t *testing.T) {

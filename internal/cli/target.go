@@ -3,17 +3,17 @@ package cli
 import (
 	"fmt"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // parseTarget validates "topic", "topic.subject" or "topic:subject".
-func parseTarget(text string, checkSubject func(string) error) (f port.Filter, _ error) {
-	topic, subject, hasSubject := port.CutTarget(text)
-	if err := port.CheckTopic(topic); err != nil {
+func parseTarget(text string, checkSubject func(string) error) (f subject.Filter, _ error) {
+	topic, subj, hasSubject := subject.CutTarget(text)
+	if err := subject.CheckTopic(topic); err != nil {
 		return f, fmt.Errorf("%w; name a topic such as orders, or a subject of it such as orders.42", err)
 	}
-	if err := checkSubject(subject); hasSubject && err != nil {
+	if err := checkSubject(subj); hasSubject && err != nil {
 		return f, fmt.Errorf("%.80q: %w", text, err)
 	}
-	return port.Filter{Topic: topic, Subject: subject}, nil
+	return subject.Filter{Topic: topic, Subject: subj}, nil
 }

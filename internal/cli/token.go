@@ -9,8 +9,9 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/jetbridge/jetbridge/config"
-	"github.com/jetbridge/jetbridge/internal/auth"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/access/auth"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 type tokenCmd struct {
@@ -55,8 +56,8 @@ func (c *tokenCmd) Run(p Process) error {
 // checkPatterns refuses a pattern that would grant nothing.
 func checkPatterns(grants []string, topics []config.Topic) error {
 	for _, grant := range grants {
-		name, subject, _ := strings.Cut(grant, ":")
-		if port.HasWildcard(subject) && !slices.ContainsFunc(topics, func(t config.Topic) bool { return t.Name == name && t.Wildcards }) {
+		name, subj, _ := strings.Cut(grant, ":")
+		if subject.HasWildcard(subj) && !slices.ContainsFunc(topics, func(t config.Topic) bool { return t.Name == name && t.Wildcards }) {
 			return fmt.Errorf("the grant %.60q holds a wildcard, but the settings have no such topic with wildcards: true", grant)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // linger is how long a refused client may go on sending. Closing at once would
@@ -104,7 +104,7 @@ func (c *conn) makeRoom() bool {
 }
 
 // refuse answers, and ends the connection's writing, so that net/http cannot add an answer of its own.
-func (c *conn) refuse(status int, why *port.Refusal) {
+func (c *conn) refuse(status int, why *refusal.Error) {
 	c.refused.Store(true)
 	c.server.refused(why.Code)
 	body := problem(status, why)

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // A header's size is its bytes, with the URL, plus lineBytes for each line.
@@ -28,15 +28,15 @@ const (
 var (
 	errNoLargePlace, errNoHugePlace = noPlace(maxLarge, ordinaryBytes), noPlace(maxHuge, largeBytes)
 
-	errTooLarge = port.Refuse(port.TooLarge, "the header is over the limit of %d KiB, in which each line counts for %d more bytes", hugeBytes>>10, lineBytes)
+	errTooLarge = refusal.New(refusal.TooLarge, "the header is over the limit of %d KiB, in which each line counts for %d more bytes", hugeBytes>>10, lineBytes)
 )
 
-func noPlace(places, over int) *port.Refusal {
-	return port.Refuse(port.Full, "the limit of %d requests at once with a URL and header over %d KiB is reached; try again", places, over>>10)
+func noPlace(places, over int) *refusal.Error {
+	return refusal.New(refusal.Full, "the limit of %d requests at once with a URL and header over %d KiB is reached; try again", places, over>>10)
 }
 
 // problem is the RFC 9457 document for one of the refusals above, whose text is ASCII.
-func problem(status int, why *port.Refusal) []byte {
+func problem(status int, why *refusal.Error) []byte {
 	return fmt.Appendf(nil, `{"type":"about:blank","title":%q,"status":%d,"detail":%q,"code":%q}`+"\n", http.StatusText(status), status, why.Reason, why.Code)
 }
 

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // serve starts a server whose handler waits for a value from proceed, unless the path is
@@ -27,7 +27,7 @@ func serve(t *testing.T, proceed chan struct{}) func(path string, size int) <-ch
 				<-proceed
 			}
 		})}
-	}, func(port.Code) {})
+	}, func(refusal.Code) {})
 	ln := &handOver{conns: make(chan net.Conn), closed: make(chan struct{})}
 	go func() { _ = server.Serve(ln) }()
 	t.Cleanup(func() {

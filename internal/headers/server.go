@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // Server is an HTTP server with limits on all headers together. HTTP/2 has a server of
@@ -16,12 +16,12 @@ type Server struct {
 	http1, http2 *http.Server
 	negotiated   *handOver // the connections that have chosen HTTP/2
 	large, huge  chan struct{}
-	refused      func(port.Code)
+	refused      func(refusal.Code)
 }
 
 // NewServer calls newServer for each version of HTTP; its result needs an ErrorLog.
 // It calls refused for each request that it refuses.
-func NewServer(newServer func() *http.Server, refused func(port.Code)) *Server {
+func NewServer(newServer func() *http.Server, refused func(refusal.Code)) *Server {
 	s := &Server{
 		http1: newServer(), http2: newServer(), refused: refused,
 		large: make(chan struct{}, maxLarge), huge: make(chan struct{}, maxHuge),

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -208,5 +208,5 @@ func (b *backfill) pause(ctx context.Context, waitingFor string) error {
 	waiting := b.progress
 	waiting.WaitingFor = waitingFor
 	b.report(waiting)
-	return port.Sleep(ctx, pollEvery)
+	return wait.Sleep(ctx, pollEvery)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 type outcome struct {
@@ -122,7 +122,7 @@ func TestOneMessageOfAGroupFailsAlone(t *testing.T) {
 		for _, o := range f.sendAsGroup(c.keys, c.bodies) {
 			switch {
 			case o.err != nil:
-				got += string(port.AsRefusal(o.err).Code) + " "
+				got += string(refusal.From(o.err).Code) + " "
 			case o.Duplicate:
 				got += fmt.Sprint(o.IDs, "again ")
 			default:

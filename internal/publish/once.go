@@ -9,14 +9,14 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // digestHeader tells a retry from another body under the same key.
 const digestHeader = "Jetbridge-Digest"
 
-var errOtherBody = port.Refuse(port.Invalid, "this Idempotency-Key was already used with another body; use a new key")
+var errOtherBody = refusal.New(refusal.Invalid, "this Idempotency-Key was already used with another body; use a new key")
 
 // setMessageIDs makes a retry store nothing. The stream's own duplicate check does the
 // work: it holds across bridges, and is committed with the messages. The last message's

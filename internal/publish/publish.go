@@ -20,8 +20,10 @@ import (
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"github.com/jetbridge/jetbridge/internal/charset"
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 const (
@@ -41,7 +43,7 @@ var ErrNotJSON = errors.New("the body is not JSON")
 // Options configure a [Publisher].
 type Options struct {
 	Stream   string
-	Subjects *port.SubjectMap
+	Subjects *subject.Map
 	// MaxBatch bounds the messages of one request.
 	MaxBatch int
 	// MaxMessageBytes is the limit that Check applies to a message with its headers.
@@ -101,7 +103,7 @@ func receipt(last uint64, n int, duplicate bool) Receipt {
 }
 
 // Publish returns once JetStream has stored the messages. An error that the producer
-// should read is a [port.Refusal], or wraps [ErrNotJSON].
+// should read is a [refusal.Error], or wraps [ErrNotJSON].
 func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 	msgs, err := p.prepare(r)
 	if err != nil {
@@ -112,7 +114,7 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 	defer cancel()
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		if !p.js.Conn().IsConnected() {
-			return Receipt{}, port.Refuse(port.Unavailable, "NATS is out of reach, so nothing was stored; try again")
+			return Receipt{}, refusal.New(refusal.Unavailable, "NATS is out of reach, so nothing was stored; try again")
 		}
 		var receipt Receipt
 		if len(msgs) == 1 {
@@ -147,7 +149,7 @@ func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
 		}
 	}
 	if len(passed)*len(bodies) > maxHeaderCopies {
-		return nil, port.Refuse(port.TooLarge, "%d Jetbridge-* headers on each of %d messages are over the limit of %d in all; split the array", len(passed), len(bodies), maxHeaderCopies)
+		return nil, refusal.New(refusal.TooLarge, "%d Jetbridge-* headers on each of %d messages are over the limit of %d in all; split the array", len(passed), len(bodies), maxHeaderCopies)
 	}
 	msgs := make([]*nats.Msg, len(bodies))
 	for i, body := range bodies {
@@ -166,8 +168,8 @@ func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
 			}
 		}
 		if err := p.check(r, m); err != nil {
-			if refusal := port.AsRefusal(err); isArray && refusal.Code != port.UnknownTopic {
-				return nil, port.Refuse(refusal.Code, "message at index %d: %s", i, refusal.Reason)
+			if why := refusal.From(err); isArray && why.Code != refusal.UnknownTopic {
+				return nil, refusal.New(why.Code, "message at index %d: %s", i, why.Reason)
 			}
 			return nil, err
 		}
@@ -180,7 +182,7 @@ func (p *Publisher) check(r Request, m *nats.Msg) error {
 		return err
 	}
 	if limit := p.js.Conn().MaxPayload(); limit > 0 && sizeOf(m) > limit {
-		return port.Refuse(port.TooLarge, "the message is larger than the NATS server's max_payload (%d bytes)", limit)
+		return refusal.New(refusal.TooLarge, "the message is larger than the NATS server's max_payload (%d bytes)", limit)
 	}
 	return nil
 }
@@ -209,7 +211,7 @@ func split(body []byte, maxBatch int) (bodies [][]byte, isArray bool, err error)
 	var element json.RawMessage // Its memory is reused: the messages are slices of the body.
 	for _, err = dec.Token(); err == nil && dec.More(); {
 		if len(bodies) == maxBatch {
-			return nil, true, port.Refuse(port.TooLarge, "the array has more messages than limits.max_publish_batch (%d); split it", maxBatch)
+			return nil, true, refusal.New(refusal.TooLarge, "the array has more messages than limits.max_publish_batch (%d); split it", maxBatch)
 		}
 		if err = dec.Decode(&element); err == nil {
 			end := int(dec.InputOffset())
@@ -217,7 +219,7 @@ func split(body []byte, maxBatch int) (bodies [][]byte, isArray bool, err error)
 		}
 	}
 	if err == nil && len(bodies) == 0 {
-		err = port.Refuse(port.Invalid, "the array is empty; send at least one message")
+		err = refusal.New(refusal.Invalid, "the array is empty; send at least one message")
 	}
 	return bodies, true, err
 }

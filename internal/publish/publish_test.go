@@ -17,7 +17,8 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -44,7 +45,7 @@ func start(t *testing.T, config jetstream.StreamConfig, tune ...func(*server.Opt
 	config.Name, config.Subjects, config.AllowDirect = "S", []string{"orders", "orders.>"}, true
 	f.stream, err = js.CreateStream(t.Context(), config)
 	must(t, err)
-	opts := Options{Stream: "S", Subjects: port.NewSubjectMap("", nil), MaxBatch: 1000, Check: func(string, string, map[string][]string, []byte) error { return nil }}
+	opts := Options{Stream: "S", Subjects: subject.NewMap("", nil), MaxBatch: 1000, Check: func(string, string, map[string][]string, []byte) error { return nil }}
 	f.Publisher = NewForStreams(js, []Options{opts})["S"]
 	return f
 }
@@ -67,10 +68,10 @@ func (f *fixture) stores(key, body string, duplicate bool, ids ...uint64) {
 	}
 }
 
-func (f *fixture) refuses(key, body string, code port.Code, reason string) {
+func (f *fixture) refuses(key, body string, code refusal.Code, reason string) {
 	f.t.Helper()
 	before := f.last()
-	if _, err := f.send(key, body); err == nil || port.AsRefusal(err).Code != code || !strings.Contains(port.AsRefusal(err).Reason, reason) {
+	if _, err := f.send(key, body); err == nil || refusal.From(err).Code != code || !strings.Contains(refusal.From(err).Reason, reason) {
 		f.t.Fatalf("%.40s: got %v; want %s with %q", body, err, code, reason)
 	}
 	if f.last() != before {
@@ -110,7 +111,7 @@ func TestAKeyStandsForOneBody(t *testing.T) {
 	f.stores("many", `[1, 2, 3]`, true, 2, 3, 4)
 	for _, key := range []string{"one", "many"} {
 		for _, body := range []string{`3`, `[1,2]`, `[1,23]`, `[0,2,3]`, `[1,2,3,4]`} {
-			f.refuses(key, body, port.Invalid, "another body")
+			f.refuses(key, body, refusal.Invalid, "another body")
 		}
 	}
 	got, err := f.Publish(t.Context(), Request{Topic: "orders", Subject: "elsewhere", Key: "one", Body: []byte(`2`)})
@@ -121,7 +122,7 @@ func TestAKeyStandsForOneBody(t *testing.T) {
 	must(t, f.stream.Purge(t.Context()))
 	f.stores("one", `1`, true, 1)
 	f.stores("many", `[1,2,3]`, true, 2, 3, 4)
-	f.refuses("many", `[1,2,4]`, port.Invalid, "another body")
+	f.refuses("many", `[1,2,4]`, refusal.Invalid, "another body")
 }
 
 func TestAKeyIsFreeAfterTheDuplicateWindow(t *testing.T) {
@@ -172,13 +173,13 @@ func TestAStreamWithNoRoomForABatch(t *testing.T) {
 		must(t, err)
 		must(t, batch.Add("orders", nil))
 	}
-	f.refuses("", `[1,2]`, port.Unavailable, "batches in flight")
+	f.refuses("", `[1,2]`, refusal.Unavailable, "batches in flight")
 	f.stores("", `1`, false, 1)
 }
 
 func TestAStreamWithoutAtomicBatches(t *testing.T) {
 	f := start(t, jetstream.StreamConfig{})
-	f.refuses("", `[1,2]`, port.Invalid, "allow_atomic")
+	f.refuses("", `[1,2]`, refusal.Invalid, "allow_atomic")
 	f.stores("k", `[1]`, false, 1)
 	f.stores("k", `1`, true, 1)
 }
@@ -188,11 +189,11 @@ func TestTheServersOwnLimitsAreNamed(t *testing.T) {
 		func(o *server.Options) { o.MaxPayload, o.JetStreamLimits.MaxBatchSize = 4000, 3 })
 	text := func(n int) string { return `"` + strings.Repeat("x", n-2) + `"` }
 	f.stores("", text(1000), false, 1)
-	f.refuses("", text(1001), port.TooLarge, "max_msg_size")
-	f.refuses("", "[1,"+text(1000)+",3]", port.TooLarge, "index 1: it is larger than the stream's max_msg_size")
-	f.refuses("", "[1,"+text(4000)+",3]", port.TooLarge, "index 1: the message is larger than the NATS server's max_payload")
-	f.refuses("", "[1,2,3,4]", port.TooLarge, "max_batch_size")
-	f.refuses("", "[1,2,3,4,5,6]", port.TooLarge, "max_batch_size")
+	f.refuses("", text(1001), refusal.TooLarge, "max_msg_size")
+	f.refuses("", "[1,"+text(1000)+",3]", refusal.TooLarge, "index 1: it is larger than the stream's max_msg_size")
+	f.refuses("", "[1,"+text(4000)+",3]", refusal.TooLarge, "index 1: the message is larger than the NATS server's max_payload")
+	f.refuses("", "[1,2,3,4]", refusal.TooLarge, "max_batch_size")
+	f.refuses("", "[1,2,3,4,5,6]", refusal.TooLarge, "max_batch_size")
 }
 
 func TestCheckSeesEachMessageAtItsStoredSize(t *testing.T) {
@@ -218,7 +219,7 @@ func TestAMissingStreamIsUnavailable(t *testing.T) {
 	f := start(t, jetstream.StreamConfig{AllowAtomicPublish: true})
 	must(t, f.js.DeleteStream(t.Context(), "S"))
 	for _, body := range []string{`1`, `[1,2]`} {
-		if _, err := f.send("", body); !strings.Contains(port.AsRefusal(err).Reason, "nothing was stored") {
+		if _, err := f.send("", body); !strings.Contains(refusal.From(err).Reason, "nothing was stored") {
 			t.Errorf("%s gave %v", body, err)
 		}
 	}

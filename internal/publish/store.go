@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // The server's error codes for which the libraries have no name.
@@ -24,7 +24,7 @@ const (
 var errBusy = errors.New("busy")
 
 func busy(cause string) error {
-	return errors.Join(errBusy, port.Refuse(port.Unavailable, "%s, so nothing was stored; try again", cause))
+	return errors.Join(errBusy, refusal.New(refusal.Unavailable, "%s, so nothing was stored; try again", cause))
 }
 
 // store makes one try.
@@ -70,7 +70,7 @@ func (p *Publisher) storeBatch(ctx context.Context, first *nats.Msg, rest func()
 		return Receipt{}, busy("the stream is out of reach")
 	}
 	if version := natsio.VersionOf(info.Config); !version.HasAtomicBatches() {
-		return Receipt{}, port.Refuse(port.Invalid, "nats-server %s cannot store an array all or nothing; upgrade it to 2.12 or later, or send one message at a time", version)
+		return Receipt{}, refusal.New(refusal.Invalid, "nats-server %s cannot store an array all or nothing; upgrade it to 2.12 or later, or send one message at a time", version)
 	}
 	return p.sendBatch(ctx, first, rest)
 }
@@ -101,14 +101,14 @@ func (p *Publisher) sendBatch(ctx context.Context, first *nats.Msg, rest func() 
 // Nats-Expected-Stream would check beforehand, but would count towards the message's size.
 func (p *Publisher) checkStream(stored string) error {
 	if stored != p.opts.Stream {
-		return port.Refuse(port.Unavailable, "the subject belongs to the stream %s, not to %s, so no subscriber gets the message; see stream.subject_prefix", stored, p.opts.Stream)
+		return refusal.New(refusal.Unavailable, "the subject belongs to the stream %s, not to %s, so no subscriber gets the message; see stream.subject_prefix", stored, p.opts.Stream)
 	}
 	return nil
 }
 
 // explain turns the error of a try into what the producer is told.
 func (p *Publisher) explain(ctx context.Context, msgs []*nats.Msg, err error) error {
-	if _, ok := errors.AsType[*port.Refusal](err); ok {
+	if _, ok := errors.AsType[*refusal.Error](err); ok {
 		return err
 	}
 	switch natsio.ErrorCode(err) {
@@ -124,18 +124,18 @@ func (p *Publisher) explain(ctx context.Context, msgs []*nats.Msg, err error) er
 		}
 		return busy("NATS dropped the batch")
 	case jetstreamext.JSErrCodeBatchPublishNotEnabled:
-		return port.Refuse(port.Invalid, "the stream %s cannot store an array all or nothing; set allow_atomic on it, or send one message at a time", p.opts.Stream)
+		return refusal.New(refusal.Invalid, "the stream %s cannot store an array all or nothing; set allow_atomic on it, or send one message at a time", p.opts.Stream)
 	case jetstreamext.JSErrCodeBatchPublishExceedsLimit:
-		return port.Refuse(port.TooLarge, "the array has more messages than the NATS server's max_batch_size; split it")
+		return refusal.New(refusal.TooLarge, "the array has more messages than the NATS server's max_batch_size; split it")
 	case codeHeadersTooLarge:
-		return port.Refuse(port.TooLarge, "the Jetbridge-* headers are larger than the 64 KiB that NATS allows")
+		return refusal.New(refusal.TooLarge, "the Jetbridge-* headers are larger than the 64 KiB that NATS allows")
 	case 0:
 		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) {
-			return port.Refuse(port.Unavailable, "no stream takes the subject now, so nothing was stored; try again")
+			return refusal.New(refusal.Unavailable, "no stream takes the subject now, so nothing was stored; try again")
 		}
-		return fmt.Errorf("%w: %w", port.Refuse(port.Unavailable, "NATS did not answer, so the messages may or may not be stored; try again with the same Idempotency-Key"), err)
+		return fmt.Errorf("%w: %w", refusal.New(refusal.Unavailable, "NATS did not answer, so the messages may or may not be stored; try again with the same Idempotency-Key"), err)
 	}
-	return port.Refuse(port.Unavailable, "NATS refused the messages: %v", err)
+	return refusal.New(refusal.Unavailable, "NATS refused the messages: %v", err)
 }
 
 func (p *Publisher) checkSizes(ctx context.Context, msgs []*nats.Msg) error {
@@ -146,7 +146,7 @@ func (p *Publisher) checkSizes(ctx context.Context, msgs []*nats.Msg) error {
 	limit := int64(info.Config.MaxMsgSize)
 	for i, m := range msgs {
 		if limit > 0 && sizeOf(m) > limit {
-			return port.Refuse(port.TooLarge, "message at index %d: it is larger than the stream's max_msg_size (%d bytes)", i, limit)
+			return refusal.New(refusal.TooLarge, "message at index %d: it is larger than the stream's max_msg_size (%d bytes)", i, limit)
 		}
 	}
 	return nil

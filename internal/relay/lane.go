@@ -12,7 +12,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/outbox"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -59,7 +60,7 @@ func newLane(t *term, s Stream) *lane {
 	return l
 }
 
-func (l *lane) wake() { port.Signal(l.woken) }
+func (l *lane) wake() { wait.Signal(l.woken) }
 
 func (l *lane) run(ctx context.Context) {
 	problems := problemLog{logger: l.logger, message: "cannot relay the outbox now; trying again"}

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/outbox"
-	"github.com/jetbridge/jetbridge/internal/schema"
+
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 )
 
 const stateTimeout = 3 * time.Second

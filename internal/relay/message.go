@@ -10,7 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/jetbridge/jetbridge/internal/outbox"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // subjectError says that a row has no valid subject.
@@ -35,23 +36,23 @@ func (t *Topic) subjectOfColumns(values []string) (string, error) {
 		case t.OwnedBySubject:
 			tokens[i] = value
 		default:
-			tokens[i] = port.EscapeToken(value)
+			tokens[i] = subject.EscapeToken(value)
 		}
 	}
 	return validSubject(strings.Join(tokens, "."))
 }
 
-func validSubject(subject string) (string, error) {
-	if err := port.CheckSubject(subject); subject != "" && err != nil {
+func validSubject(subj string) (string, error) {
+	if err := subject.Check(subj); subj != "" && err != nil {
 		return "", subjectError{err}
 	}
-	return subject, nil
+	return subj, nil
 }
 
-func (t *Topic) message(subject string, row outbox.Row) *nats.Msg {
+func (t *Topic) message(subj string, row outbox.Row) *nats.Msg {
 	msg := &nats.Msg{Subject: t.NATSSubject, Header: nats.Header{}, Data: row.Body}
-	if subject != "" {
-		msg.Subject += "." + subject
+	if subj != "" {
+		msg.Subject += "." + subj
 	}
 	// Postgres writes a space after each colon and comma.
 	if compact := bytes.NewBuffer(make([]byte, 0, len(row.Body))); json.Compact(compact, row.Body) == nil {
@@ -60,7 +61,7 @@ func (t *Topic) message(subject string, row outbox.Row) *nats.Msg {
 	if row.Audience != nil {
 		identities := make([]string, len(row.Audience))
 		for i, identity := range row.Audience {
-			identities[i] = port.EscapeToken(identity)
+			identities[i] = subject.EscapeToken(identity)
 		}
 		msg.Header.Set("Jetbridge-Audience", strings.Join(identities, ","))
 	}

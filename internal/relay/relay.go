@@ -20,7 +20,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/outbox"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -186,4 +187,4 @@ func (p *problemLog) report(ctx context.Context, err error) {
 }
 
 // sleep is for loops that check ctx themselves.
-func sleep(ctx context.Context, d time.Duration) { _ = port.Sleep(ctx, d) }
+func sleep(ctx context.Context, d time.Duration) { _ = wait.Sleep(ctx, d) }

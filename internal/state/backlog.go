@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // A full backlog pauses its tail, which later catches up like any slow reader.
@@ -18,7 +20,7 @@ const (
 
 // segment holds one topic's changes from a range of the log that has no gap inside.
 type segment struct {
-	from, through port.Position
+	from, through event.Position
 	// missed is true if a gap comes before the entries, and restarted if the stream restarted there.
 	missed, restarted bool
 	// firstID is the first id of the new generation, if restarted.
@@ -55,7 +57,7 @@ type changes struct {
 }
 
 // changes selects the entries that a filter matches, without looking at the others.
-func (s *segment) changes(only port.Filter) changes {
+func (s *segment) changes(only subject.Filter) changes {
 	count, at := len(s.entries), func(i int) *entry { return &s.entries[i] }
 	if !only.WholeTopic() {
 		ids := s.idsOf(only)
@@ -75,7 +77,7 @@ func (s *segment) changes(only port.Filter) changes {
 }
 
 // idsOf returns, in order, the ids of the entries of one subject or of a pattern.
-func (s *segment) idsOf(only port.Filter) (ids []uint64) {
+func (s *segment) idsOf(only subject.Filter) (ids []uint64) {
 	if !only.Pattern {
 		return s.ids[only.Subject]
 	}
@@ -89,7 +91,7 @@ func (s *segment) idsOf(only port.Filter) (ids []uint64) {
 }
 
 // readSegments sends the topic's segments of the log until ctx ends.
-func (t *topic) readSegments(ctx context.Context, from port.Position, out chan<- segment) {
+func (t *topic) readSegments(ctx context.Context, from event.Position, out chan<- segment) {
 	if from.Epoch == "" {
 		if start := t.startPosition(ctx); start != from {
 			out <- segment{from: from, through: start, arrived: time.Now()} // out is buffered and still empty.
@@ -116,7 +118,7 @@ func (t *topic) readSegments(ctx context.Context, from port.Position, out chan<-
 }
 
 // entriesOf returns the topic's changes and rejections in a span, in id order.
-func (t *topic) entriesOf(span port.Span) (entries []entry) {
+func (t *topic) entriesOf(span bridge.Span) (entries []entry) {
 	for _, ev := range span.Events {
 		if ev.Topic == t.topic {
 			entries = append(entries, entryOf(ev))
@@ -171,7 +173,7 @@ func (b *backlog) add(s segment) {
 
 // align drops the entries that the journal now holds. It reports false if the backlog does
 // not continue from cursor, and the log must be read again from there.
-func (b *backlog) align(cursor port.Position) bool {
+func (b *backlog) align(cursor event.Position) bool {
 	for s := b.first(); s != nil && s.from != cursor; s = b.first() {
 		switch {
 		case s.from.Epoch != cursor.Epoch || s.from.ID > cursor.ID:
@@ -181,14 +183,14 @@ func (b *backlog) align(cursor port.Position) bool {
 		case s.missed:
 			return false // The writer may have read what this process missed.
 		default:
-			b.advance(port.Position{Epoch: cursor.Epoch, ID: min(cursor.ID, s.through.ID)})
+			b.advance(event.Position{Epoch: cursor.Epoch, ID: min(cursor.ID, s.through.ID)})
 		}
 	}
 	return true
 }
 
 // peek returns about one record of entries from the first segment, and the cursor after them.
-func (b *backlog) peek() (entries []entry, through port.Position) {
+func (b *backlog) peek() (entries []entry, through event.Position) {
 	s := b.first()
 	if s.missed {
 		entries = append(entries, entry{Op: opGap})
@@ -199,14 +201,14 @@ func (b *backlog) peek() (entries []entry, through port.Position) {
 	size := 0
 	for i := range s.entries {
 		if size += s.entries[i].size(); size >= recordBytes {
-			return append(entries, s.entries[:i+1]...), port.Position{Epoch: s.through.Epoch, ID: s.entries[i].ID}
+			return append(entries, s.entries[:i+1]...), event.Position{Epoch: s.through.Epoch, ID: s.entries[i].ID}
 		}
 	}
 	return append(entries, s.entries...), s.through
 }
 
 // advance drops the first segment up to a position inside it.
-func (b *backlog) advance(to port.Position) {
+func (b *backlog) advance(to event.Position) {
 	s := b.first()
 	n := s.search(to.ID + 1)
 	for i := range n {

@@ -8,7 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 
 // Selected lists the subjects that the state holds, of those that a filter selects. That
 // includes a subject with only a rejected change. Its cursor is as for Read.
-func (k *Keeper) Selected(ctx context.Context, f port.Filter) ([]string, error) {
+func (k *Keeper) Selected(ctx context.Context, f subject.Filter) ([]string, error) {
 	if k.topics[f.Topic] == nil {
 		return nil, nil
 	}
@@ -51,7 +52,7 @@ func (k *Keeper) AwaitJournals(ctx context.Context) error {
 // EraseHistory compacts a topic's journal and purges the older records. The journal then
 // holds no value that was deleted or replaced before the call, and does not name the
 // subjects that f selects and that are empty.
-func (k *Keeper) EraseHistory(ctx context.Context, f port.Filter) error {
+func (k *Keeper) EraseHistory(ctx context.Context, f subject.Filter) error {
 	if k.topics[f.Topic] == nil {
 		return nil
 	}
@@ -60,7 +61,7 @@ func (k *Keeper) EraseHistory(ctx context.Context, f port.Filter) error {
 	if marked.err != nil {
 		return marked.err
 	}
-	if err := port.Sleep(ctx, purgeAfter); err != nil {
+	if err := wait.Sleep(ctx, purgeAfter); err != nil {
 		return err
 	}
 	// A write by another bridge stops the compaction. If that bridge is erasing too, its
@@ -78,7 +79,7 @@ func (k *Keeper) EraseHistory(ctx context.Context, f port.Filter) error {
 			}
 			pause, started = 2*pause, time.Now()
 		}
-		if err := port.Sleep(ctx, compactionPollEvery); err != nil {
+		if err := wait.Sleep(ctx, compactionPollEvery); err != nil {
 			return err
 		}
 	}
@@ -95,7 +96,7 @@ func (t *topic) progress() response {
 
 // forgetEmpty returns the entries that remove the selected subjects that have no entities.
 // In an incomplete topic such a subject is kept, to remember that it is complete.
-func (f *fold) forgetEmpty(only port.Filter) (entries []entry) {
+func (f *fold) forgetEmpty(only subject.Filter) (entries []entry) {
 	for s := range f.selected(only) {
 		if len(s.entities) == 0 {
 			entries = append(entries, entry{Op: opSubjectStatus, Subject: s.name})

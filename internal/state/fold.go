@@ -3,7 +3,7 @@ package state
 import (
 	"hash/crc32"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // The memory that an entity and a subject take, with their map slots but without their strings.
@@ -14,9 +14,9 @@ const (
 
 // fold is the state of one topic. It does no I/O and is not safe for concurrent use.
 type fold struct {
-	subjects map[string]*subject
+	subjects map[string]*subjectState
 	// names indexes the subjects for reads of a pattern. It is nil unless the topic has wildcards.
-	names      *port.Tree
+	names      *subject.Tree
 	rejections rejections
 	// incomplete is true from a gap until the operator marks the topic complete.
 	incomplete bool
@@ -32,7 +32,7 @@ type fold struct {
 	scans uint32
 }
 
-type subject struct {
+type subjectState struct {
 	name     string
 	entities map[key]*entity
 	// snapshotStart is the id of the open snapshot's start, or 0.
@@ -55,7 +55,7 @@ type entity struct {
 }
 
 func newFold(rules string) *fold {
-	return &fold{subjects: map[string]*subject{}, rejections: newRejections(rules)}
+	return &fold{subjects: map[string]*subjectState{}, rejections: newRejections(rules)}
 }
 
 func (f *fold) bytes() int64 { return f.eventBytes + f.indexBytes }
@@ -65,16 +65,16 @@ func (f *fold) apply(e *entry) {
 	case opGap:
 		// Open snapshots are abandoned, because their end would drop entities that were written in the gap.
 		f.incomplete = true
-		f.eachSubject(func(s *subject) { s.snapshotStart, s.complete = 0, false })
+		f.eachSubject(func(s *subjectState) { s.snapshotStart, s.complete = 0, false })
 		clear(f.rejections.overflow) // The gap covers them.
 	case opRestart:
 		// These ids now belong to other events. Keeping them would put entities beyond the cursor.
 		reused := func(id uint64) bool { return id >= e.ID }
-		f.eachSubject(func(s *subject) { f.drop(s, reused) })
+		f.eachSubject(func(s *subjectState) { f.drop(s, reused) })
 		f.rejections.forgetInTopic(reused)
 	case opComplete:
 		f.incomplete = false
-		f.eachSubject(func(s *subject) { s.complete = false })
+		f.eachSubject(func(s *subjectState) { s.complete = false })
 		// What the current rules reject is not missing now, but a later schema may accept it, so it stays tracked.
 		f.rejections.forgetInTopic(func(id uint64) bool { return f.rejections.byID[id].rules != e.Rules })
 		clear(f.rejections.overflow)
@@ -96,7 +96,7 @@ func (f *fold) apply(e *entry) {
 }
 
 // supersede forgets the rejections that no longer matter once e is applied.
-func (f *fold) supersede(s *subject, e *entry) {
+func (f *fold) supersede(s *subjectState, e *entry) {
 	switch e.Op {
 	case opPut, opDelete:
 		f.rejections.forget(e.Subject, e.key(), func(id uint64) bool { return id <= e.ID })
@@ -107,7 +107,7 @@ func (f *fold) supersede(s *subject, e *entry) {
 	}
 }
 
-func (f *fold) applyTo(s *subject, e *entry) {
+func (f *fold) applyTo(s *subjectState, e *entry) {
 	switch e.Op {
 	case opPut:
 		k, put := e.key(), &entity{id: e.ID, event: e.Event, size: uint32(len(e.Event)), generation: f.generation, scan: f.scans}
@@ -142,7 +142,7 @@ func (f *fold) tally(e *entity, sign int) {
 }
 
 // retire must be called before an entity is replaced or deleted. e may be nil.
-func (f *fold) retire(s *subject, k key, e *entity) {
+func (f *fold) retire(s *subjectState, k key, e *entity) {
 	if e != nil {
 		f.visit(s, k, e)
 		f.tally(e, -1)
@@ -150,7 +150,7 @@ func (f *fold) retire(s *subject, k key, e *entity) {
 }
 
 // drop deletes from the map in place, so that a compaction that is ranging over the map skips the deleted entities.
-func (f *fold) drop(s *subject, match func(id uint64) bool) {
+func (f *fold) drop(s *subjectState, match func(id uint64) bool) {
 	for k, e := range s.entities {
 		if match(e.id) {
 			f.retire(s, k, e)
@@ -162,7 +162,7 @@ func (f *fold) drop(s *subject, match func(id uint64) bool) {
 	}
 }
 
-func (f *fold) eachSubject(change func(*subject)) {
+func (f *fold) eachSubject(change func(*subjectState)) {
 	for name, s := range f.subjects {
 		change(s)
 		f.removeIfEmpty(name, s)

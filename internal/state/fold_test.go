@@ -8,7 +8,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 var subjects = []string{"", "a", "a.b"}
@@ -115,15 +116,15 @@ func TestLoadingFromACompactionGivesTheSameFold(t *testing.T) {
 
 func TestTypeAndKeyNeverRunTogether(t *testing.T) {
 	seen := map[string]bool{}
-	for _, c := range []port.Change{{Type: "a", Key: "bc"}, {Type: "ab", Key: "c"}, {Type: "a", Key: "\xed\xa0\x80"}, {Type: "a", Key: "\xed\xa0\x81"}} {
+	for _, c := range []event.Change{{Type: "a", Key: "bc"}, {Type: "ab", Key: "c"}, {Type: "a", Key: "\xed\xa0\x80"}, {Type: "a", Key: "\xed\xa0\x81"}} {
 		c.Op = "delete"
-		seen[entryOf(&port.Event{Change: &c}).Key] = true
+		seen[entryOf(&event.Event{Change: &c}).Key] = true
 	}
 	if len(seen) != 4 {
 		t.Fatalf("four entities have %d keys", len(seen))
 	}
 }
 
-func filterOf(subject string) port.Filter {
-	return port.Filter{Topic: "orders", Subject: subject, Pattern: port.HasWildcard(subject)}
+func filterOf(subj string) subject.Filter {
+	return subject.Filter{Topic: "orders", Subject: subj, Pattern: subject.HasWildcard(subj)}
 }

@@ -19,7 +19,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )
 
@@ -57,8 +60,8 @@ func puts(subject string, n, size int) []change {
 
 func (c change) json() string { return fmt.Sprintf(`{"id":%d,"text":"%s"}`, c.id, c.text) }
 
-func (c change) event() *port.Event {
-	return &port.Event{ID: c.id, Topic: c.topic, Subject: c.subject, JSON: []byte(c.json()), Change: &port.Change{Op: c.op, Type: "item", Key: c.key}}
+func (c change) event() *event.Event {
+	return &event.Event{ID: c.id, Topic: c.topic, Subject: c.subject, JSON: []byte(c.json()), Change: &event.Change{Op: c.op, Type: "item", Key: c.key}}
 }
 
 // model is the plainest fold there is: the events that a subject, or the topic, has as of a cursor.
@@ -174,7 +177,7 @@ func (w *world) journalEnd() message {
 func (w *world) stored() {
 	w.t.Helper()
 	w.mu.Lock()
-	want := port.Position{Epoch: w.epoch, ID: w.last()}
+	want := event.Position{Epoch: w.epoch, ID: w.last()}
 	w.mu.Unlock()
 	eventually(w.t, "the journal reaches the head", func() bool {
 		m := w.journalEnd()
@@ -232,13 +235,13 @@ func rejecting(texts string) func(*Options) {
 func (r *replica) stall(on bool) { r.w.change(func() { r.stalled.Store(on) }) }
 
 type result struct {
-	cursor   port.Position
+	cursor   event.Position
 	complete bool
 	events   []string
 }
 
-func (r *replica) try(topic, subject string) (result, error) {
-	view, err := r.Read(r.w.t.Context(), port.Filter{Topic: topic, Subject: subject})
+func (r *replica) try(topic, subj string) (result, error) {
+	view, err := r.Read(r.w.t.Context(), subject.Filter{Topic: topic, Subject: subj})
 	if err != nil {
 		return result{}, err
 	}
@@ -251,7 +254,7 @@ func (r *replica) read(topic, subject string) (got result) {
 	r.w.t.Helper()
 	eventually(r.w.t, "the state is served", func() bool {
 		var err error
-		if got, err = r.try(topic, subject); err != nil && port.AsRefusal(err).Code != port.Unavailable {
+		if got, err = r.try(topic, subject); err != nil && refusal.From(err).Code != refusal.Unavailable {
 			r.w.t.Fatal(err)
 		}
 		return err == nil
@@ -290,22 +293,22 @@ func (r *replica) expect(subject string, complete bool, ids ...uint64) {
 
 type source struct{ r *replica }
 
-func (s source) Head(context.Context) (port.Position, error) { return s.Stats().Position, nil }
-func (s source) Tail(after port.Position) port.Tail          { return &tail{s.r, after} }
+func (s source) Head(context.Context) (event.Position, error) { return s.Stats().Position, nil }
+func (s source) Tail(after event.Position) bridge.Tail        { return &tail{s.r, after} }
 
-func (s source) Stats() port.Stats {
+func (s source) Stats() bridge.Stats {
 	w := s.r.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return port.Stats{Position: port.Position{Epoch: w.epoch, ID: w.last()}}
+	return bridge.Stats{Position: event.Position{Epoch: w.epoch, ID: w.last()}}
 }
 
 type tail struct {
 	r  *replica
-	at port.Position
+	at event.Position
 }
 
-func (t *tail) Next(ctx context.Context) (port.Span, error) {
+func (t *tail) Next(ctx context.Context) (bridge.Span, error) {
 	for w := t.r.w; ; {
 		w.mu.Lock()
 		span, ok := t.next(w)
@@ -318,12 +321,12 @@ func (t *tail) Next(ctx context.Context) (port.Span, error) {
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return port.Span{}, ctx.Err()
+			return bridge.Span{}, ctx.Err()
 		}
 	}
 }
 
-func (t *tail) next(w *world) (span port.Span, ok bool) {
+func (t *tail) next(w *world) (span bridge.Span, ok bool) {
 	span.Through.Epoch = w.epoch
 	switch {
 	case t.r.stalled.Load():
@@ -341,7 +344,7 @@ func (t *tail) next(w *world) (span port.Span, ok bool) {
 			if ev := c.event(); t.r.accepts(c) {
 				span.Events = append(span.Events, ev)
 			} else {
-				span.Rejected = append(span.Rejected, port.RejectedAt{ID: ev.ID, Topic: ev.Topic, Subject: ev.Subject, Change: ev.Change})
+				span.Rejected = append(span.Rejected, bridge.RejectedAt{ID: ev.ID, Topic: ev.Topic, Subject: ev.Subject, Change: ev.Change})
 			}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
 // An older NATS server can give the event stream a new epoch though nothing was replaced.

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // scanStep is how many entities are copied without a pause. It takes well under a millisecond.
@@ -15,16 +15,16 @@ const scanStep = 4096
 // be once the pending changes are applied. It does not change the fold's entities.
 type query struct {
 	result   *resultSet
-	only     port.Filter
-	subjects iter.Seq[*subject]
+	only     subject.Filter
+	subjects iter.Seq[*subjectState]
 	// overlays are keyed by the fold's subject that they cover.
-	overlays map[*subject]*overlay
+	overlays map[*subjectState]*overlay
 }
 
 // overlay is the effect of the pending changes on one subject.
 type overlay struct {
-	// subject holds only the entities that the changes put.
-	subject
+	// subjectState holds only the entities that the changes put.
+	subjectState
 	// The changes remove the fold's entities that have one of these keys, or an id below minID.
 	keys  map[key]bool
 	minID uint64
@@ -32,8 +32,8 @@ type overlay struct {
 
 // newQuery puts the pending entities into result, with room for size in all. The caller
 // then adds the fold's, with run or startScan.
-func (f *fold) newQuery(only port.Filter, pending changes, result *resultSet, size int) *query {
-	q := &query{result: result, only: only, subjects: f.selected(only), overlays: map[*subject]*overlay{}}
+func (f *fold) newQuery(only subject.Filter, pending changes, result *resultSet, size int) *query {
+	q := &query{result: result, only: only, subjects: f.selected(only), overlays: map[*subjectState]*overlay{}}
 	result.items, result.complete = make([]item, 0, size), !f.incomplete
 	// After a gap, only a single subject can be known to be complete: a pattern may match one that was missed.
 	if s := f.subjects[only.Subject]; s != nil && only.OneSubject() {
@@ -56,7 +56,7 @@ func (f *fold) overlays(pending changes) map[string]*overlay {
 	for e := range pending.all {
 		o := overlays[e.Subject]
 		if o == nil {
-			o = &overlay{subject: subject{entities: map[key]*entity{}}, keys: map[key]bool{}}
+			o = &overlay{subjectState: subjectState{entities: map[key]*entity{}}, keys: map[key]bool{}}
 			if s := f.subjects[e.Subject]; s != nil {
 				o.snapshotStart = s.snapshotStart
 			}
@@ -70,12 +70,12 @@ func (f *fold) overlays(pending changes) map[string]*overlay {
 		case opSnapshotEnd:
 			o.minID = max(o.minID, o.snapshotStart)
 		}
-		scratch.applyTo(&o.subject, e)
+		scratch.applyTo(&o.subjectState, e)
 	}
 	return overlays
 }
 
-func (q *query) add(s *subject, k key, e *entity) {
+func (q *query) add(s *subjectState, k key, e *entity) {
 	if o := q.overlays[s]; o == nil || e.id >= o.minID && !o.keys[k] {
 		q.result.items = append(q.result.items, item{e.id, e.event})
 	}
@@ -117,7 +117,7 @@ func (f *fold) startScan(q *query, step int) {
 }
 
 // visit gives an entity to the running scan, unless the scan has it already or started before it was put.
-func (f *fold) visit(s *subject, k key, e *entity) {
+func (f *fold) visit(s *subjectState, k key, e *entity) {
 	if f.scan != nil && e.scan != f.scans && f.scan.only.MatchesSubject(s.name) {
 		e.scan = f.scans
 		f.scan.add(s, k, e)

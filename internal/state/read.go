@@ -6,11 +6,12 @@ import (
 	"time"
 	"weak"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // resultCache holds the large result sets started since the journal last changed, by filter.
-type resultCache map[port.Filter]cachedResult
+type resultCache map[subject.Filter]cachedResult
 
 type cachedResult struct {
 	result weak.Pointer[resultSet]
@@ -43,14 +44,14 @@ func (t *topic) respond() {
 
 // covers reports whether a request may be answered at a position. A position beyond every
 // id that the bridge knows is not used, because it may come from before a rollback.
-func (t *topic) covers(r *request, at port.Position) bool {
+func (t *topic) covers(r *request, at event.Position) bool {
 	return r.synced && at.Epoch == r.target.Epoch && at.ID >= r.target.ID &&
 		(at.ID <= r.head || at.ID <= t.source.Stats().Position.ID)
 }
 
 // journalCovers reports whether the fold alone, without the backlog, is recent enough for a request.
 func (t *topic) journalCovers(r *request) bool {
-	return t.usable() && !t.backlog.restarts() && t.fold.rejections.worst(port.Filter{}) != undecided && t.covers(r, t.last.position())
+	return t.usable() && !t.backlog.restarts() && t.fold.rejections.worst(subject.Filter{}) != undecided && t.covers(r, t.last.position())
 }
 
 func (t *topic) subjectList() response {
@@ -98,7 +99,7 @@ func (t *topic) read(r *request) (*View, error) {
 
 // openResult returns an acquired result set, or nil if it needs a scan while another is running.
 // It reserves the memory before it copies anything, so a refusal costs almost nothing.
-func (t *topic) openResult(only port.Filter, pending changes) (*resultSet, error) {
+func (t *topic) openResult(only subject.Filter, pending changes) (*resultSet, error) {
 	cached := t.resultCache[only]
 	if result := cached.result.Value(); result != nil && cached.first == pending.first && cached.last == pending.last {
 		if err := t.acquire(result); err != nil {

@@ -11,13 +11,15 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 func TestAScanGivesTheStateAtItsStartWhileTheFoldChanges(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		f := newFold("")
-		f.names = &port.Tree{}
+		f.names = &subject.Tree{}
 		var history []change
 		var pending []entry
 		publish := func(most int) {
@@ -97,11 +99,11 @@ func TestARefusedReadCopiesNothing(t *testing.T) {
 	must(t, err)
 	defer held.Close()
 	orders.fold.finishScan()
-	orders.backlog.add(segment{entries: orders.entries(puts("a", 1000, 2)), through: port.Position{ID: orders.id}})
+	orders.backlog.add(segment{entries: orders.entries(puts("a", 1000, 2)), through: event.Position{ID: orders.id}})
 
 	for _, subject := range []string{"", "a"} {
 		used := allocated(func() { _, err = orders.read(orders.request(subject)) })
-		if port.AsRefusal(err).Code != port.Full || used > entities {
+		if refusal.From(err).Code != refusal.Full || used > entities {
 			t.Errorf("subject %q: got %v after allocating %d bytes", subject, err, used)
 		}
 	}
@@ -129,14 +131,14 @@ func TestASmallReadDoesNotWaitForALargeOne(t *testing.T) {
 func TestBacklogFindsOneSubjectsChanges(t *testing.T) {
 	orders := newLoadedTopic()
 	for range 3 {
-		orders.backlog.add(segment{entries: orders.entries([]change{put("a", "1", ""), put("b", "1", "")}), through: port.Position{ID: orders.id}})
+		orders.backlog.add(segment{entries: orders.entries([]change{put("a", "1", ""), put("b", "1", "")}), through: event.Position{ID: orders.id}})
 	}
-	orders.backlog.advance(port.Position{ID: 1})
+	orders.backlog.advance(event.Position{ID: 1})
 	s := orders.backlog.first()
 	if c := s.changes(filterOf("a")); c.count != 2 || c.first != 3 || c.last != 5 {
 		t.Fatalf("got %+v", c)
 	}
-	orders.backlog.advance(port.Position{ID: 5})
+	orders.backlog.advance(event.Position{ID: 5})
 	if len(s.ids) != 1 || s.changes(filterOf("a")).count != 0 || s.changes(filterOf("b")).first != 6 {
 		t.Fatalf("the index holds %v", s.ids)
 	}
@@ -151,7 +153,7 @@ func TestLargeReadsAreExactAndAbandonedOnesReleaseTheirMemory(t *testing.T) {
 	for i := range 20 {
 		w.publish(del("a", strconv.Itoa(i)))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*100*time.Microsecond)
-		if view, err := a.Read(ctx, port.Filter{Topic: "orders"}); err == nil {
+		if view, err := a.Read(ctx, subject.Filter{Topic: "orders"}); err == nil {
 			view.Close()
 		}
 		cancel()

@@ -9,8 +9,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/schema"
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+	"github.com/jetbridge/jetbridge/internal/event"
 )
 
 // This file is the stored format, which docs/formats.md describes. Every later release
@@ -47,7 +47,7 @@ type header struct {
 	Cursor   uint64 `json:"cursor,omitempty"`
 }
 
-func (h header) position() port.Position { return port.Position{Epoch: h.Epoch, ID: h.Cursor} }
+func (h header) position() event.Position { return event.Position{Epoch: h.Epoch, ID: h.Cursor} }
 
 type op uint8
 
@@ -100,7 +100,7 @@ func (e *entry) key() (k key) {
 // size is about what the entry takes in a record, and a little under what it takes in memory.
 func (e *entry) size() int { return len(e.Subject) + len(e.Event) + len(e.Rules) + 32 }
 
-func entryOf(ev *port.Event) entry {
+func entryOf(ev *event.Event) entry {
 	e := entry{Op: opOf[ev.Change.Op], Subject: ev.Subject, Key: keyOf(ev.Change), ID: ev.ID}
 	if e.Op == opPut {
 		e.Event = string(ev.JSON)
@@ -109,7 +109,7 @@ func entryOf(ev *port.Event) entry {
 }
 
 // keyOf returns the digest of the entity that a change names. It is empty for a control message.
-func keyOf(c *port.Change) string {
+func keyOf(c *event.Change) string {
 	if op := opOf[c.Op]; op != opPut && op != opDelete {
 		return ""
 	}

@@ -3,7 +3,7 @@ package state
 import (
 	"slices"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 const (
@@ -131,7 +131,7 @@ func (rs *rejections) overflowedElsewhere() bool {
 }
 
 // worst returns the worst verdict among the rejections that a filter selects.
-func (rs *rejections) worst(only port.Filter) (worst verdict) {
+func (rs *rejections) worst(only subject.Filter) (worst verdict) {
 	switch {
 	case rs.overflowedElsewhere():
 		return undecided

@@ -10,7 +10,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 func TestStateOutlivesRetentionAndACrash(t *testing.T) {
@@ -164,7 +165,7 @@ func TestTopicsSwitchedOnAndOffDuringADeploy(t *testing.T) {
 
 	next := w.start(wider)
 	next.exact("carts", "")
-	if _, err := old.try("carts", ""); port.AsRefusal(err).Code != port.UnknownTopic {
+	if _, err := old.try("carts", ""); refusal.From(err).Code != refusal.UnknownTopic {
 		t.Fatalf("a topic without state gave %v", err)
 	}
 	next.stop()
@@ -256,7 +257,7 @@ func TestPastTheLimitTheJournalGoesOn(t *testing.T) {
 			if err == nil {
 				t.Fatal("the state was served past the limit")
 			}
-			return port.AsRefusal(err).Code == port.Full && strings.Contains(err.Error(), "max_state_bytes")
+			return refusal.From(err).Code == refusal.Full && strings.Contains(err.Error(), "max_state_bytes")
 		})
 	}
 	a := w.start(small)
@@ -291,7 +292,7 @@ func TestTooManyEntitiesStopTheFoldAndLoseNothing(t *testing.T) {
 	a.maxIndexBytes = 4 << 10
 	a.run()
 	w.publish(puts("a", 100, 1)...)
-	if _, err := a.try("orders", "a"); port.AsRefusal(err).Code != port.Full {
+	if _, err := a.try("orders", "a"); refusal.From(err).Code != refusal.Full {
 		t.Fatalf("got %v", err)
 	}
 	w.publish(put("a", "later", ""))
@@ -307,7 +308,7 @@ func TestSlowReadersShareAResultSetAndAreBounded(t *testing.T) {
 	a.run()
 	open := func() (*View, error) {
 		eventually(t, "there is no lag", func() bool { return a.Stats()["orders"].Lag == 0 })
-		return a.Read(t.Context(), port.Filter{Topic: "orders"})
+		return a.Read(t.Context(), subject.Filter{Topic: "orders"})
 	}
 	cursor := w.publish(puts("a", largeResult, 1)...)
 	var held []*View
@@ -322,7 +323,7 @@ func TestSlowReadersShareAResultSetAndAreBounded(t *testing.T) {
 		held = append(held, view)
 	}
 	w.publish(put("a", "0", "third"), put("b", "0", ""))
-	if _, err := open(); port.AsRefusal(err).Code != port.Full {
+	if _, err := open(); refusal.From(err).Code != refusal.Full {
 		t.Fatalf("a third result set gave %v", err)
 	}
 	a.exact("orders", "b")

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
 )
 
 // A bridge whose rules differ from those that rejected a message reads that message from
@@ -59,7 +59,7 @@ func (t *topic) readAgain(ctx context.Context, epoch string, ids []uint64) (entr
 	var span segment
 	for size := 0; len(ids) > 0 && size < recordBytes; ids = ids[1:] {
 		if id := ids[0]; span.through.ID < id {
-			if span, err = t.readAt(ctx, port.Position{Epoch: epoch, ID: id}); err != nil {
+			if span, err = t.readAt(ctx, event.Position{Epoch: epoch, ID: id}); err != nil {
 				return nil, err
 			}
 		}
@@ -73,8 +73,8 @@ func (t *topic) readAgain(ctx context.Context, epoch string, ids []uint64) (entr
 }
 
 // readAt returns the topic's entries from a position on. It returns none if that generation has ended.
-func (t *topic) readAt(ctx context.Context, at port.Position) (segment, error) {
-	tail := t.source.Tail(port.Position{Epoch: at.Epoch, ID: at.ID - 1})
+func (t *topic) readAt(ctx context.Context, at event.Position) (segment, error) {
+	tail := t.source.Tail(event.Position{Epoch: at.Epoch, ID: at.ID - 1})
 	for {
 		span, err := tail.Next(ctx)
 		switch {

@@ -5,20 +5,20 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 func (k *Keeper) emptyFold(topic string) *fold {
 	f := newFold(k.opts.Rules[topic])
 	if k.opts.Wildcards[topic] {
-		f.names = &port.Tree{}
+		f.names = &subject.Tree{}
 	}
 	return f
 }
 
 // addSubject adds a subject that the fold does not have.
-func (f *fold) addSubject(name string) *subject {
-	s := &subject{name: strings.Clone(name), entities: map[key]*entity{}}
+func (f *fold) addSubject(name string) *subjectState {
+	s := &subjectState{name: strings.Clone(name), entities: map[key]*entity{}}
 	f.subjects[s.name] = s
 	f.indexBytes += f.subjectBytes(name)
 	if f.names != nil && name != "" {
@@ -27,7 +27,7 @@ func (f *fold) addSubject(name string) *subject {
 	return s
 }
 
-func (f *fold) removeIfEmpty(name string, s *subject) {
+func (f *fold) removeIfEmpty(name string, s *subjectState) {
 	if len(s.entities) > 0 || s.snapshotStart != 0 || s.complete {
 		return
 	}
@@ -42,18 +42,18 @@ func (f *fold) removeIfEmpty(name string, s *subject) {
 func (f *fold) subjectBytes(name string) int64 {
 	n := subjectOverhead + len(name)
 	if f.names != nil {
-		n += len(name) + port.TreeNodeBytes*len(port.TreeTokens(name))
+		n += len(name) + subject.TreeNodeBytes*len(subject.TreeTokens(name))
 	}
 	return int64(n)
 }
 
 // selected ranges over the subjects that a filter selects, without looking at the others.
 // The fold may change between iterations.
-func (f *fold) selected(only port.Filter) iter.Seq[*subject] {
+func (f *fold) selected(only subject.Filter) iter.Seq[*subjectState] {
 	if only.WholeTopic() {
 		return maps.Values(f.subjects)
 	}
-	return func(yield func(*subject) bool) {
+	return func(yield func(*subjectState) bool) {
 		if only.Pattern {
 			f.names.Subjects(only.Subject)(func(name string) bool { return yield(f.subjects[name]) })
 		} else if s := f.subjects[only.Subject]; s != nil {
@@ -63,7 +63,7 @@ func (f *fold) selected(only port.Filter) iter.Seq[*subject] {
 }
 
 // count returns how many entities a filter selects. It may stop counting once that is over limit.
-func (f *fold) count(only port.Filter, limit int) (n int) {
+func (f *fold) count(only subject.Filter, limit int) (n int) {
 	if only.WholeTopic() {
 		return f.entityCount
 	}

@@ -3,13 +3,14 @@ package state
 import (
 	"context"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 // startPosition returns where a topic with an empty journal starts to read the stream.
 // That is where the stream began to capture the topic, if it has a record of that, and
 // otherwise the zero Position. It retries until ctx ends.
-func (t *topic) startPosition(ctx context.Context) port.Position {
+func (t *topic) startPosition(ctx context.Context) event.Position {
 	for t.opts.Managed && ctx.Err() == nil {
 		// Head succeeds only after this bridge has added its topics to the stream.
 		if head, err := t.source.Head(ctx); err == nil {
@@ -17,11 +18,11 @@ func (t *topic) startPosition(ctx context.Context) port.Position {
 			if err == nil && id == 0 {
 				break
 			} else if err == nil {
-				return port.Position{Epoch: head.Epoch, ID: id}
+				return event.Position{Epoch: head.Epoch, ID: id}
 			}
 			t.warn(err)
 		}
-		_ = port.Sleep(ctx, flushAfter)
+		_ = wait.Sleep(ctx, flushAfter)
 	}
-	return port.Position{}
+	return event.Position{}
 }

@@ -19,7 +19,10 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 const (
@@ -31,9 +34,9 @@ const (
 
 // Source is the part of a stream's feed that the fold reads.
 type Source interface {
-	Head(ctx context.Context) (port.Position, error)
-	Tail(after port.Position) port.Tail
-	Stats() port.Stats
+	Head(ctx context.Context) (event.Position, error)
+	Tail(after event.Position) bridge.Tail
+	Stats() bridge.Stats
 }
 
 // Options configure a [Keeper].
@@ -42,7 +45,7 @@ type Options struct {
 	Stream   string
 	Replicas int
 	// Subjects are those of the event stream.
-	Subjects *port.SubjectMap
+	Subjects *subject.Map
 	// Managed is true if the bridges decide which subjects the event stream captures.
 	Managed bool
 	// Topics are the topics that keep state.
@@ -72,7 +75,7 @@ type Keeper struct {
 // New returns a keeper. It does no I/O.
 func New(js jetstream.JetStream, source Source, opts Options) *Keeper {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	opts.Subjects = cmp.Or(opts.Subjects, port.NewSubjectMap("", nil))
+	opts.Subjects = cmp.Or(opts.Subjects, subject.NewMap("", nil))
 	k := &Keeper{
 		Budget: cmp.Or(opts.Budget, NewBudget(0)),
 		source: source,
@@ -101,14 +104,14 @@ func (k *Keeper) Run(ctx context.Context) error {
 // Keeps refuses a topic that keeps no state.
 func (k *Keeper) Keeps(topic string) error {
 	if k.topics[topic] == nil {
-		return port.Refuse(port.UnknownTopic, "there is no topic %.60q with state: true; the path is /state/TOPIC/SUBJECT", topic)
+		return refusal.New(refusal.UnknownTopic, "there is no topic %.60q with state: true; the path is /state/TOPIC/SUBJECT", topic)
 	}
 	return nil
 }
 
 // Read returns the state that a filter selects, as of a cursor that is at least every
 // id acknowledged before the call. The caller checks access, and closes the view.
-func (k *Keeper) Read(ctx context.Context, f port.Filter) (*View, error) {
+func (k *Keeper) Read(ctx context.Context, f subject.Filter) (*View, error) {
 	a := k.ask(ctx, f.Topic, request{filter: f})
 	return a.view, a.err
 }
@@ -133,14 +136,14 @@ func (k *Keeper) MarkIncomplete(ctx context.Context, topic string) error {
 
 // request asks to read a state, to inspect the fold, or to mark the topic.
 type request struct {
-	filter port.Filter
+	filter subject.Filter
 	// answer, unless nil, makes the response once the journal alone is recent enough.
 	answer func(*topic) response
 	// mark is the op to append: opComplete, opGap, or 0 for none. With opSubjectStatus, the
 	// empty subjects that filter selects are removed, and a compaction follows.
 	mark op
 	// target is the oldest cursor that the response may have. head is the newest id known to exist.
-	target  port.Position
+	target  event.Position
 	head    uint64
 	arrived time.Time
 	// reply is unbuffered, so a view always has one owner. gone is closed once the caller has given up.
@@ -191,7 +194,7 @@ func (k *Keeper) ask(ctx context.Context, name string, r request) response {
 		return response{err: err}
 	}
 	t := k.topics[name]
-	late := port.Refuse(port.Unavailable, "the state of %s has not caught up with the stream; try again, or see the bridge's log", name)
+	late := refusal.New(refusal.Unavailable, "the state of %s has not caught up with the stream; try again, or see the bridge's log", name)
 	ctx, cancel := context.WithTimeoutCause(ctx, catchUpTimeout, late)
 	defer cancel()
 	for {
@@ -225,7 +228,7 @@ func (t *topic) submit(ctx context.Context, r request) response {
 }
 
 func (k *Keeper) overLimit() error {
-	return port.Refuse(port.Full, "the state is larger than limits.max_state_bytes (%d bytes); raise it, or delete entities", k.maxBytes)
+	return refusal.New(refusal.Full, "the state is larger than limits.max_state_bytes (%d bytes); raise it, or delete entities", k.maxBytes)
 }
 
 // Stats describe the fold of one topic.
@@ -238,7 +241,7 @@ type Stats struct {
 	Writer   bool
 	Complete bool
 
-	cursor port.Position
+	cursor event.Position
 }
 
 // Stats returns the figures of each topic.

@@ -6,7 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 const (
@@ -17,14 +18,14 @@ const (
 
 // View is a state as of its cursor. It holds no lock, and later changes do not affect it.
 type View struct {
-	cursor   port.Position
+	cursor   event.Position
 	complete bool
 	result   *resultSet
 	keeper   *Keeper
 }
 
 // Cursor is the position in the stream as of which the view is exact.
-func (v *View) Cursor() port.Position { return v.cursor }
+func (v *View) Cursor() event.Position { return v.cursor }
 
 // Complete is false if the fold may have missed events.
 func (v *View) Complete() bool { return v.complete }
@@ -65,7 +66,7 @@ func (k *Keeper) acquire(r *resultSet) error {
 	if r.readers.Add(1) == 1 && r.bytes > 0 {
 		if all := k.resultBytes.Add(r.bytes); all > k.maxResultBytes && all > r.bytes {
 			k.release(r)
-			return port.Refuse(port.Full, "too many large states are being sent for limits.max_state_bytes; try again")
+			return refusal.New(refusal.Full, "too many large states are being sent for limits.max_state_bytes; try again")
 		}
 	}
 	return nil

@@ -11,8 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 const (
@@ -66,7 +68,7 @@ type Cause struct {
 	Detail string `json:"detail,omitzero"`
 }
 
-func causeOf(why *port.Refusal) Cause {
+func causeOf(why *refusal.Error) Cause {
 	if why == nil {
 		return Cause{}
 	}
@@ -129,13 +131,13 @@ func (s *Service) parseSelection(query url.Values) (sel selection, err error) {
 	}
 	sel.Topic, sel.Subject = query.Get("topic"), query.Get("subject")
 	if sel.Topic != "" {
-		if _, err := s.hub.Catalog().Find(port.Filter{Topic: sel.Topic, Subject: sel.Subject}); err != nil {
+		if _, err := s.bridge.Catalog().Find(subject.Filter{Topic: sel.Topic, Subject: sel.Subject}); err != nil {
 			return sel, err
 		}
 	} else if sel.Subject != "" {
-		return sel, port.Refuse(port.Invalid, "subject needs topic")
+		return sel, refusal.New(refusal.Invalid, "subject needs topic")
 	}
-	if sel.Limit, err = port.ParseLimit(query.Get("limit")); err != nil {
+	if sel.Limit, err = wire.ParseLimit(query.Get("limit")); err != nil {
 		return sel, err
 	}
 	sel.After, err = parsePlace(query.Get("after"))
@@ -143,8 +145,8 @@ func (s *Service) parseSelection(query url.Values) (sel selection, err error) {
 }
 
 // selects reports whether a subscription reads any event of the selection's topic and subject.
-func (sel selection) selects(r session.Reading) bool {
-	_, overlaps := r.Overlap(port.Filter{Topic: sel.Topic, Subject: sel.Subject, Pattern: port.HasWildcard(sel.Subject)})
+func (sel selection) selects(r bridge.Reading) bool {
+	_, overlaps := r.Overlap(subject.Filter{Topic: sel.Topic, Subject: sel.Subject, Pattern: subject.HasWildcard(sel.Subject)})
 	return sel.Topic == "" || overlaps
 }
 
@@ -154,14 +156,14 @@ func (s *Service) list(sel selection) (page []Connection, more bool) {
 	if payload := int(s.nc.MaxPayload()); payload > 0 {
 		room = min(room, payload/2)
 	}
-	for found := range s.hub.Connections(sel.Identity, sel.After.OpenedAt) {
+	for found := range s.bridge.Connections(sel.Identity, sel.After.OpenedAt) {
 		if !sel.After.OpenedAt.IsZero() && sel.After.compare(place{found.Opened, s.self.Name}) >= 0 ||
 			sel.Topic != "" && !slices.ContainsFunc(found.Subscriptions, sel.selects) {
 			continue
 		}
 		c := s.describe(found, sel)
 		encoded, _ := json.Marshal(c) // It holds nothing that could fail.
-		if room -= len(encoded); len(page) >= min(sel.Limit, port.MaxLimit) || room < 0 && len(page) > 0 {
+		if room -= len(encoded); len(page) >= min(sel.Limit, wire.MaxLimit) || room < 0 && len(page) > 0 {
 			return page, true
 		}
 		page = append(page, c)
@@ -169,7 +171,7 @@ func (s *Service) list(sel selection) (page []Connection, more bool) {
 	return page, false
 }
 
-func (s *Service) describe(found *session.Connection, sel selection) Connection {
+func (s *Service) describe(found *bridge.Connection, sel selection) Connection {
 	c := Connection{
 		Identity: found.Identity, Operator: found.Operator, Bridge: s.self.Name, Transport: found.Transport, Stream: found.Stream,
 		RemoteAddress: found.RemoteAddress, ForwardedFor: found.ForwardedFor, OpenedAt: found.Opened.UTC(),

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // rank orders findings by how much they say about an event. Bridges exchange these numbers.
@@ -45,11 +47,11 @@ func stronger(a, b finding) finding {
 // evidence compares connections with an event that the stream holds, and that their identity may see.
 type evidence struct {
 	bridge     string
-	event      *port.Event
+	event      *event.Event
 	generation int
 }
 
-func (e evidence) of(c *session.Connection) finding {
+func (e evidence) of(c *bridge.Connection) finding {
 	var best finding
 	var others []string
 	for _, r := range c.Subscriptions {
@@ -67,10 +69,10 @@ func (e evidence) of(c *session.Connection) finding {
 		return finding{turnedAway, c.Opened, fmt.Sprintf("A connection to bridge %s was refused at %s.", e.bridge, when(c.Closed, c.Why))}
 	}
 	return finding{otherSubjects, c.Opened, fmt.Sprintf("No known subscription covers %q. The identity's latest connection asked for %s.",
-		port.Filter{Topic: e.event.Topic, Subject: e.event.Subject}.Target(), cmp.Or(quoteSome(others), "nothing"))}
+		subject.Filter{Topic: e.event.Topic, Subject: e.event.Subject}.Target(), cmp.Or(quoteSome(others), "nothing"))}
 }
 
-func (e evidence) ofSubscription(c *session.Connection, r session.Reading) (rank, string) {
+func (e evidence) ofSubscription(c *bridge.Connection, r bridge.Reading) (rank, string) {
 	id := e.event.ID
 	sub := fmt.Sprintf("subscription to %q on bridge %s", r.Target(), e.bridge)
 	switch why := cmp.Or(r.Why, c.Why); {
@@ -94,7 +96,7 @@ func (e evidence) ofSubscription(c *session.Connection, r session.Reading) (rank
 }
 
 // when gives a time, and the cause if there is one.
-func when(at time.Time, why *port.Refusal) string {
+func when(at time.Time, why *refusal.Error) string {
 	text := at.UTC().Format(time.RFC3339)
 	if why != nil {
 		text += fmt.Sprintf(" (%s: %s)", why.Code, why.Reason)

@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -105,10 +105,10 @@ func (s *Service) announce(ctx context.Context) {
 	var connects uint64
 	var announced time.Time
 	for {
-		wait := time.Second
+		pause := time.Second
 		switch now := s.nc.Stats().Reconnects + 1; {
 		case !s.nc.IsConnected():
-			wait = 50 * time.Millisecond
+			pause = 50 * time.Millisecond
 		case now != connects:
 			// The answers to this tell of the other bridges.
 			if s.publish(question{Number: s.nextNumber()}) == nil {
@@ -118,7 +118,7 @@ func (s *Service) announce(ctx context.Context) {
 			_ = s.publish(question{}) // The next one makes up for it.
 			announced = time.Now()
 		}
-		if port.Sleep(ctx, wait) != nil {
+		if wait.Sleep(ctx, pause) != nil {
 			break
 		}
 		if connects > 0 {
@@ -157,7 +157,7 @@ func (s *Service) receiveQuestion(ctx context.Context, m *nats.Msg, answering *e
 		return
 	}
 	s.roster.note(sighting{Bridge: q.Bridge, Stopped: q.Stopping})
-	s.hub.Forget(q.Forget)
+	s.bridge.Forget(q.Forget)
 	if q.Number == 0 {
 		return
 	}
@@ -212,7 +212,7 @@ func (s *Service) receiveAnswer(m *nats.Msg) {
 
 // Forget has every bridge that NATS reaches drop what it remembers of an identity.
 func (s *Service) Forget(identity string) {
-	s.hub.Forget(identity)
+	s.bridge.Forget(identity)
 	if s.permitted.Load() {
 		_ = s.publish(question{Forget: identity}) // A bridge that misses this forgets within a day.
 	}

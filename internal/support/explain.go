@@ -9,8 +9,11 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/feed"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // The verdicts.
@@ -48,12 +51,12 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 	}
 	reading, cancel := context.WithTimeout(ctx, 2*answerTimeout)
 	defer cancel()
-	stored, err := s.hub.Feed(s.hub.StreamOf(asked.Topic)).Inspect(reading, asked.ID)
+	stored, err := s.bridge.Feed(s.bridge.StreamOf(asked.Topic)).Inspect(reading, asked.ID)
 	if err != nil {
-		return nil, feed.ErrUnavailable
+		return nil, bridge.ErrUnavailable
 	}
 	verdict, detail := s.judgeMessage(asked, stored)
-	q := question{List: &selection{Identity: asked.Identity, Limit: port.DefaultLimit}}
+	q := question{List: &selection{Identity: asked.Identity, Limit: wire.DefaultLimit}}
 	// During a deploy, another bridge's schema may accept what this one rejects.
 	if verdict == "" || verdict == rejected {
 		asked.Epoch = stored.Bounds.Epoch
@@ -78,7 +81,7 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 	if len(missing) > 0 && (verdict == unknown || verdict == pending) {
 		detail += " A bridge that is missing may have sent the event."
 	}
-	return Explanation{verdict, detail, merge(answers, missing, port.DefaultLimit)}, nil
+	return Explanation{verdict, detail, merge(answers, missing, wire.DefaultLimit)}, nil
 }
 
 func (s *Service) parseEventID(query url.Values) (asked eventID, err error) {
@@ -88,21 +91,21 @@ func (s *Service) parseEventID(query url.Values) (asked eventID, err error) {
 	if asked.Identity, err = s.parseIdentity(query); err != nil {
 		return asked, err
 	}
-	id, why := port.ParseID("id", query.Get("id"))
+	id, why := wire.ParseID("id", query.Get("id"))
 	if why != nil {
 		return asked, why
 	}
 	if asked.Topic, asked.Epoch = query.Get("topic"), query.Get("epoch"); asked.Topic == "" || id == nil {
-		return asked, port.Refuse(port.Invalid, "name the event with topic and id")
+		return asked, refusal.New(refusal.Invalid, "name the event with topic and id")
 	}
 	asked.ID = *id
-	_, err = s.hub.Catalog().Find(port.Filter{Topic: asked.Topic})
+	_, err = s.bridge.Catalog().Find(subject.Filter{Topic: asked.Topic})
 	return asked, err
 }
 
 // judgeMessage returns the verdict that follows from the message alone, or "" if the identity could have received it.
-func (s *Service) judgeMessage(asked eventID, stored feed.Inspection) (verdict, detail string) {
-	topic, err := s.hub.Catalog().Find(port.Filter{Topic: asked.Topic})
+func (s *Service) judgeMessage(asked eventID, stored bridge.Inspection) (verdict, detail string) {
+	topic, err := s.bridge.Catalog().Find(subject.Filter{Topic: asked.Topic})
 	switch b, e := stored.Bounds, stored.Event; {
 	case err != nil:
 		return noSuchEvent, fmt.Sprintf("There is no topic %s.", asked.Topic)
@@ -133,19 +136,19 @@ func (s *Service) examine(ctx context.Context, asked eventID) (best finding, _ e
 	}
 	// The connections are read before the event. A subscription passes over a removed event,
 	// so its cursor is proof only for one that the stream still holds afterwards.
-	connections := slices.Collect(s.hub.Connections(asked.Identity, time.Time{}))
+	connections := slices.Collect(s.bridge.Connections(asked.Identity, time.Time{}))
 	if len(connections) == 0 {
 		return best, nil
 	}
-	stream := s.hub.StreamOf(asked.Topic)
-	stored, err := s.hub.Feed(stream).Inspect(ctx, asked.ID)
+	stream := s.bridge.StreamOf(asked.Topic)
+	stored, err := s.bridge.Feed(stream).Inspect(ctx, asked.ID)
 	if err != nil {
 		return best, err
 	}
 	if verdict, detail := s.judgeMessage(asked, stored); verdict != "" {
 		return finding{Rank: otherView, Detail: fmt.Sprintf("Bridge %s sees the event differently. %s", s.self.Name, detail)}, nil
 	}
-	evidence := evidence{bridge: s.self.Name, event: stored.Event, generation: s.hub.Generation(stream)}
+	evidence := evidence{bridge: s.self.Name, event: stored.Event, generation: s.bridge.Generation(stream)}
 	for _, c := range connections {
 		best = stronger(best, evidence.of(c))
 	}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/jetbridge/jetbridge/internal/catalog"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // Every bridge must be asked exactly what this one was, so a query has to survive the exchange's JSON.
@@ -18,15 +20,12 @@ func FuzzSupportQuery(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	topics, err := catalog.New([]catalog.Topic{{Name: "orders", Reach: catalog.Published, Wildcards: true}, {Name: "news", Reach: catalog.Published}}, catalog.Limits{})
-	if err != nil {
-		f.Fatal(err)
-	}
-	s := &Service{hub: session.NewHub(session.Options{Catalog: topics})}
+	topics := []bridge.Topic{{Name: "orders", Reach: bridge.Published, Wildcards: true}, {Name: "news", Reach: bridge.Published}}
+	s := &Service{bridge: rig.IdleBridge(f, bridge.Options{Topics: topics})}
 	f.Fuzz(func(t *testing.T, raw string) {
-		query, _ := port.ParseQuery(raw)
+		query, _ := wire.ParseParams(raw)
 		exchange := func(q question, parseErr error) (received question, ok bool) {
-			if _, refused := errors.AsType[*port.Refusal](parseErr); refused {
+			if _, refused := errors.AsType[*refusal.Error](parseErr); refused {
 				return received, false
 			}
 			body, err := json.Marshal(q)
@@ -48,7 +47,7 @@ func FuzzSupportQuery(f *testing.F) {
 
 		asked, err := s.parseEventID(query)
 		if received, ok := exchange(question{Event: &asked}, err); ok {
-			if *received.Event != asked || asked.ID > port.MaxID || asked.Topic != "orders" && asked.Topic != "news" {
+			if *received.Event != asked || asked.ID > event.MaxID || asked.Topic != "orders" && asked.Topic != "news" {
 				t.Fatalf("accepted %+v, which arrives as %+v", asked, *received.Event)
 			}
 		}

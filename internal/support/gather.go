@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // gather returns the answers of all bridges, this one among them, and lists those that gave none.
@@ -15,7 +15,7 @@ func (s *Service) gather(ctx context.Context, q question) (answers []*answer, mi
 	ctx, cancel := context.WithTimeout(ctx, 2*answerTimeout)
 	defer cancel()
 	if s.asking.Acquire(ctx, 1) != nil {
-		return nil, nil, port.Refuse(port.Full, "the bridge is busy with other lookups; try again")
+		return nil, nil, refusal.New(refusal.Full, "the bridge is busy with other lookups; try again")
 	}
 	defer s.asking.Release(1)
 
@@ -96,7 +96,7 @@ func (s *Service) findOlderReleases(ctx context.Context) (missing []Missing) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	// Such a bridge has only the stream stream.name.
-	if !slices.Contains(s.hub.Streams(), s.opts.Stream) {
+	if !slices.Contains(s.bridge.Streams(), s.opts.Stream) {
 		return nil
 	}
 	stream, err := s.js.Stream(ctx, s.opts.Stream)

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/port"
+
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // Records is the answer of GET /admin/grants. All bridges share the store, so none is ever missing.
@@ -39,7 +40,7 @@ func (s *Service) Grants(ctx context.Context, query url.Values) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	limit, err := port.ParseLimit(query.Get("limit"))
+	limit, err := wire.ParseLimit(query.Get("limit"))
 	if err != nil {
 		return nil, err
 	}

@@ -20,8 +20,10 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/port"
-	"github.com/jetbridge/jetbridge/internal/session"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // Options configure a [Service].
@@ -34,11 +36,11 @@ type Options struct {
 
 // Service is one bridge's part. It is safe for concurrent use.
 type Service struct {
-	hub  *session.Hub
-	js   jetstream.JetStream
-	nc   *nats.Conn
-	opts Options
-	self Bridge
+	bridge *bridge.Bridge
+	js     jetstream.JetStream
+	nc     *nats.Conn
+	opts   Options
+	self   Bridge
 	// id is the last token of the NATS subject on which this bridge gets its answers.
 	id string
 
@@ -56,13 +58,13 @@ type Service struct {
 }
 
 // New returns a service whose connection stays the caller's. It does no I/O.
-func New(hub *session.Hub, js jetstream.JetStream, opts Options) *Service {
+func New(b *bridge.Bridge, js jetstream.JetStream, opts Options) *Service {
 	host, _ := os.Hostname() // The id alone tells bridges apart.
 	id := strings.ToLower(rand.Text()[:8])
 	settled := make(chan struct{})
 	return &Service{
 		settled: settled, settle: sync.OnceFunc(func() { close(settled) }),
-		hub: hub, js: js, nc: js.Conn(), opts: opts, id: id,
+		bridge: b, js: js, nc: js.Conn(), opts: opts, id: id,
 		self:   Bridge{Name: strings.TrimPrefix(host+"-"+id, "-"), StartedAt: time.Now().UTC()},
 		asking: semaphore.NewWeighted(maxAsking), waiting: map[uint64]chan *answer{},
 	}
@@ -74,23 +76,23 @@ func checkParameters(query url.Values, known ...string) error {
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		switch {
 		case !slices.Contains(known, name):
-			return port.Refuse(port.Invalid, "there is no parameter %.40q; this route takes %s", name, strings.Join(known, ", "))
+			return refusal.New(refusal.Invalid, "there is no parameter %.40q; this route takes %s", name, strings.Join(known, ", "))
 		case !utf8.ValidString(query.Get(name)):
-			return port.Refuse(port.Invalid, "%s is not UTF-8", name)
+			return refusal.New(refusal.Invalid, "%s is not UTF-8", name)
 		}
 	}
-	return port.CheckOnce(query, known...)
+	return wire.CheckOnce(query, known...)
 }
 
 func (s *Service) parseIdentity(query url.Values) (string, error) {
 	identity := query.Get("identity")
-	if err := port.CheckIdentity(identity); err != nil {
-		return "", port.Refuse(port.Invalid, "%s", err)
+	if err := access.CheckIdentity(identity); err != nil {
+		return "", refusal.New(refusal.Invalid, "%s", err)
 	}
 	return identity, nil
 }
 
-var errBadAfter = port.Refuse(port.Invalid, "after must be the next of an earlier response")
+var errBadAfter = refusal.New(refusal.Invalid, "after must be the next of an earlier response")
 
 // orNull returns nil for the empty text, which JSON then has as null.
 func orNull(text string) *string {

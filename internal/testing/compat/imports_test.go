@@ -2,6 +2,7 @@ package compat
 
 import (
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -11,35 +12,34 @@ import (
 
 const module = "github.com/jetbridge/jetbridge"
 
-// layers lists the product's packages. Each imports only from the layers below its own.
+// layers lists the product's trees. A package imports only from its own tree and from the layers below it.
 var layers = [][]string{
 	{""},
-	{"internal/cli", "sidecar"},
-	{"internal/app"},
+	{"internal/cli"},
+	{"sidecar"},
 	{"config"},
-	{
-		"jetstream", "ws", "internal/sse", "internal/presence", "internal/auth", "internal/grants", "internal/state", "internal/publish",
-		"internal/httpapi", "internal/console", "internal/metrics", "internal/natsd", "internal/relay", "internal/support", "internal/erase",
-	},
-	{"internal/index"},
-	{"internal/natsio", "internal/wire", "internal/headers", "internal/outbox"},
+	{"ws", "internal/support", "internal/postgres", "internal/relay"},
+	{"jetstream", "internal/web", "internal/state", "internal/publish", "internal/access/auth", "internal/access/grants"},
+	{"internal/nats", "internal/headers", "internal/outbox"},
 	{"bridge"},
-	{"internal/session"},
-	{"internal/feed", "internal/access"},
-	{"internal/catalog", "internal/apikey"},
-	{"internal/schema", "internal/port"},
-	{"client", "internal/charset", "internal/seal"},
+	{"internal/access"},
+	{"internal/catalog"},
+	{"client", "internal/query"},
+	{"internal/event", "internal/subject", "internal/refusal", "internal/wait", "internal/charset", "internal/seal"},
 }
 
-// outside are the packages that the binary does not link.
-var outside = []string{"internal/testing/compat", "internal/testing/e2e", "internal/testing/faults", "internal/testing/natstest", "internal/testing/pgtest", "internal/testing/postgres", "internal/testing/rig", "examples/orderboard"}
+// outside are the trees that the binary does not link.
+var outside = []string{"internal/testing", "examples"}
 
-// confined names the only packages that may import a library.
+// confined names the only trees that may import a library.
 var confined = map[string][]string{
-	"github.com/nats-io/nats-server": {"internal/natsd"},
-	"github.com/jackc/pgx":           {"internal/outbox"},
-	"github.com/gorilla/websocket":   {"ws", "internal/cli"},
-	"github.com/nats-io/nats.go":     {"jetstream", "internal/index", "internal/natsio", "internal/presence", "internal/grants", "internal/state", "internal/publish", "internal/relay", "internal/support", "internal/erase", "internal/natsd", "internal/app", "internal/cli"},
+	"github.com/nats-io/nats-server": {"internal/nats/natsd"},
+	"github.com/jackc/":              {"internal/postgres", "internal/outbox"},
+	"github.com/gorilla/websocket":   {"ws", "client", "internal/cli"},
+	"github.com/nats-io/nats.go": {
+		"jetstream", "internal/nats", "internal/state", "internal/access/grants", "internal/publish", "internal/postgres", "internal/relay",
+		"internal/support", "sidecar", "internal/cli",
+	},
 }
 
 func goList(t *testing.T, args ...string) []string {
@@ -58,27 +58,41 @@ func local(path string) (string, bool) {
 	return strings.TrimPrefix(rest, "/"), ok
 }
 
-func layerOf(name string) int {
-	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, name) })
+// treeOf returns the innermost of the trees that holds a package, or "?".
+func treeOf(name string, trees []string) string {
+	for ; !slices.Contains(trees, name); name = path.Dir(name) {
+		if name == "." {
+			return "?"
+		}
+	}
+	return name
+}
+
+func layerOf(tree string) int {
+	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, tree) })
 }
 
 func TestImportsRunOneWay(t *testing.T) {
+	trees := slices.Concat(layers...)
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		paths := strings.Fields(line)
 		name, _ := local(paths[0])
-		if slices.Contains(outside, name) {
+		if treeOf(name, outside) != "?" {
 			continue
 		}
-		if layerOf(name) < 0 {
+		tree := treeOf(name, trees)
+		if tree == "?" {
 			t.Errorf("%s has no layer; give it one here and in docs/architecture.md", name)
 		}
-		for _, path := range paths[1:] {
-			if imported, ok := local(path); ok && layerOf(imported) <= layerOf(name) {
-				t.Errorf("%q imports %s, which is not below it", name, imported)
+		for _, imported := range paths[1:] {
+			if other, ok := local(imported); ok {
+				if otherTree := treeOf(other, trees); otherTree != tree && layerOf(otherTree) <= layerOf(tree) {
+					t.Errorf("%q imports %s, which is not below it", name, other)
+				}
 			}
 			for library, allowed := range confined {
-				if strings.HasPrefix(path, library) && !slices.Contains(allowed, name) {
-					t.Errorf("%q imports %s", name, path)
+				if strings.HasPrefix(imported, library) && treeOf(name, allowed) == "?" {
+					t.Errorf("%q imports %s", name, imported)
 				}
 			}
 		}

@@ -2,13 +2,10 @@ package compat
 
 import (
 	"archive/zip"
-	"fmt"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
@@ -50,34 +47,5 @@ func TestStoredPatternsOpenWhole(t *testing.T) {
 		if r := b.Get("/state/orders/"+c.subject, bearer(t, c.identity, "")...); r.Status != c.status {
 			t.Errorf("%+v: got %+v", c, r)
 		}
-	}
-}
-
-func TestTheFirstReleaseIsNotReadyOnStoredPatterns(t *testing.T) {
-	t.Parallel()
-	b := bridgeOnFormat2(t, settings)
-	b.UseFirstRelease()
-	b.Launch()
-	b.WaitLog("written by a newer jetbridge")
-	rig.Eventually(t, "/readyz to name the cause", func() bool {
-		r, err := b.Try("GET", "/readyz", "")
-		return err == nil && r.Status == http.StatusServiceUnavailable && strings.Contains(r.Body, "newer jetbridge")
-	})
-	// Had it taken the revoked pattern for a subject, it would allow this.
-	b.Get("/state/orders/1.secret", bearer(t, "admin", `"orders"`)...).WantProblem(t, http.StatusServiceUnavailable)
-
-	// The manual's way back is to remove the records of format 2.
-	stream, err := b.Producer().JS.Stream(t.Context(), "JETBRIDGE_ACCESS")
-	must(t, err)
-	for seq := range stream.CachedInfo().State.LastSeq {
-		var m *jetstream.RawStreamMsg
-		if m, err = stream.GetMsg(t.Context(), seq+1); err == nil && strings.Contains(string(m.Data), `"v":2`) {
-			must(t, stream.DeleteMsg(t.Context(), m.Sequence))
-		}
-	}
-	b.WaitReady()
-	got := fmt.Sprint(b.Get("/state/orders/1", bearer(t, "granted", "")...).Status, b.Get("/state/orders/1", bearer(t, "erased", "")...).Status)
-	if got != "200 403" {
-		t.Errorf("a kept grant and an erased one gave %s", got)
 	}
 }

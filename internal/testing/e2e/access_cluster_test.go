@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 func TestRevocationsHoldOnAClusterThatLosesItsLeader(t *testing.T) {
-	rig.Long(t)
+	suite.Long.Require(t)
 	t.Parallel()
 	routes := []string{rig.FreeAddress(t), rig.FreeAddress(t), rig.FreeAddress(t)}
 	nodes := map[string]*rig.NATS{}

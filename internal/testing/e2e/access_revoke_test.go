@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 func TestARevocationReachesTheOtherBridgeAndOutlivesRestarts(t *testing.T) {
@@ -194,7 +195,7 @@ func TestANATSThatComesBackEmptyIsLoggedAndRevokesNoLess(t *testing.T) {
 }
 
 func TestIdentifiedSocketsGoAfterAMinuteWithoutNATS(t *testing.T) {
-	rig.Long(t)
+	suite.Long.Require(t)
 	t.Parallel()
 	server := rig.StartNATS(t)
 	b := rig.StartBridge(t, server.URL, accessSettings("anonymous: true, "+accessJWT))

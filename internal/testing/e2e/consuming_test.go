@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 const consumerKey = "the-key-of-the-consuming-service"
@@ -181,7 +182,7 @@ func TestTheGuidesConsumersExitWhenRefused(t *testing.T) {
 }
 
 func TestTheGuidesConsumersNoticeSilence(t *testing.T) {
-	rig.Long(t)
+	suite.Long.Require(t)
 	eachConsumer(t, func(t *testing.T, c *consumer) {
 		c.Launch()
 		c.expect(c.publish("1"))

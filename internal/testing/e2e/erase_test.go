@@ -14,7 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/port"
+	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
@@ -218,7 +218,7 @@ func awaitStopped(t *testing.T, b *rig.Bridge) {
 func TestAStalledBridgeDropsWhatWasErasedBeforeItServes(t *testing.T) {
 	t.Parallel()
 	t.Run("with few holes", func(t *testing.T) { testEraseDuringAStall(t, 0) })
-	t.Run("with more holes than NATS can list", func(t *testing.T) { testEraseDuringAStall(t, port.MaxListedHoles+1) })
+	t.Run("with more holes than NATS can list", func(t *testing.T) { testEraseDuringAStall(t, bridge.MaxListedHoles+1) })
 }
 
 func testEraseDuringAStall(t *testing.T, earlierHoles int) {

@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 // filesText joins the repository's files that match a pattern, less tests.
@@ -242,7 +243,7 @@ http {
 	events.ExpectEvents(b.Publish("orders.sse", rig.Insert("k", "1")))
 	front.Listen("", identifiers(`"topic":"orders"`)).Expect("welcome", "subscribed")
 
-	if rig.IsLong() {
+	if suite.Long.On() {
 		// Past nginx's 60 s. Nothing reads meanwhile, so not even a pong is sent.
 		time.Sleep(70 * time.Second)
 		s.ExpectEvents(b.Publish("orders.a/b", rig.Insert("k", "1")))

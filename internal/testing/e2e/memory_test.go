@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,20 +15,16 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 // underLoad starts a bridge with a NATS of its own, as in the manual's pod. When the
-// test ends, it checks the bridge's peak memory. JETBRIDGE_MEMORY turns these tests on,
-// and JETBRIDGE_MEMORY_BINARY has them measure another build.
+// test ends, it checks the bridge's peak memory.
 func underLoad(t *testing.T, settings string) *rig.Bridge {
 	t.Helper()
-	if os.Getenv("JETBRIDGE_MEMORY") == "" {
-		t.Skip("set JETBRIDGE_MEMORY=1 to run the loads that need hundreds of MiB")
-	}
+	suite.Memory.Require(t)
 	b := rig.NewBridge(t, rig.StartNATS(t).URL, settings)
-	if b.Args[0] = os.Getenv("JETBRIDGE_MEMORY_BINARY"); b.Args[0] == "" {
-		b.WithoutRace()
-	}
+	b.WithoutRace()
 	b.Start()
 	t.Cleanup(func() {
 		peak := peakMemory(t, b)
@@ -227,9 +222,6 @@ func TestALongURLCostsTheAppNoQuestions(t *testing.T) {
 	t.Parallel()
 	app := startCookieApp(t)
 	b := rig.NewBridge(t, "", accessSettings(app.setting()))
-	if other := os.Getenv("JETBRIDGE_MEMORY_BINARY"); other != "" {
-		b.Args[0] = other
-	}
 	b.Start()
 	s := b.DialKiosk(manyTopics(40_000), app.signIn(members{"identity": "ann"})...)
 	if last := readToEnd(s, 2*time.Second); !strings.Contains(last, "invalid_request") || !strings.Contains(last, "limits.max_subscriptions") {

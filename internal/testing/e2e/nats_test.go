@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
-	"github.com/jetbridge/jetbridge/internal/httpapi"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/web/httpapi"
 )
 
 const natsSecret = "the-nats-secret"

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 const presenceSettings = `
@@ -75,7 +76,7 @@ func TestPresenceFollowsSubscriptionsButNotReconnects(t *testing.T) {
 	bob.Close()
 	first.Conn.Close()
 	reconnects := 200
-	if rig.IsLong() {
+	if suite.Long.On() {
 		reconnects = 5000
 	}
 	for range reconnects {
@@ -126,7 +127,7 @@ func keepReading(t *testing.T, identity string, s *rig.Socket) *rig.Socket {
 }
 
 func TestPresenceRecoversFromEachFault(t *testing.T) {
-	rig.Long(t)
+	suite.Long.Require(t)
 	t.Parallel()
 	nats := rig.StartNATS(t)
 	a, b := rig.StartBridge(t, nats.URL, presenceSettings), rig.StartBridge(t, nats.URL, presenceSettings)

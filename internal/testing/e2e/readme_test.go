@@ -17,6 +17,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 // reader follows a page of the manual from top to bottom, in an empty directory. The
@@ -30,9 +31,7 @@ type reader struct {
 
 // newReader's tests are not parallel, as all use the default ports.
 func newReader(t *testing.T, page string) *reader {
-	if os.Getenv("JETBRIDGE_README") == "" {
-		t.Skip("needs the ports 8080 and 4222; set JETBRIDGE_README=1 to run it")
-	}
+	suite.Manual.Require(t)
 	for _, address := range []string{"127.0.0.1:8080", "127.0.0.1:4222"} {
 		ln, err := net.Listen("tcp", address)
 		if err != nil {

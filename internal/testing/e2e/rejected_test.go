@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 func TestEachOfTwoBridgesListsARejectedMessageOnce(t *testing.T) {
@@ -48,7 +49,7 @@ func TestAFloodOfRejectedMessagesLeavesEverythingBounded(t *testing.T) {
 	for name, n := range map[string]int{"five thousand": 5000, "a million": 1_000_000} {
 		t.Run(name, func(t *testing.T) {
 			if n > 5000 {
-				rig.Long(t)
+				suite.Long.Require(t)
 			}
 			nats := rig.StartNATS(t)
 			b := rig.NewBridge(t, nats.URL, rig.Orders+"stream: {max_bytes: 16MiB}")

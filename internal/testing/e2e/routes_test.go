@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/jetbridge/jetbridge/internal/httpapi"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/web/httpapi"
 )
 
 // keyedRoutes are all that api_key guards.

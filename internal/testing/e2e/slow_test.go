@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 // textOf is a JSON string of n bytes, quotes included.
@@ -96,7 +97,7 @@ func TestAStalledReaderGetsEverythingAndDelaysNobody(t *testing.T) {
 }
 
 func TestSocketsThatNeverReadLeaveMemoryBounded(t *testing.T) {
-	rig.Long(t)
+	suite.Long.Require(t)
 	b := rig.NewBridge(t, rig.StartNATS(t).URL, rig.Orders+"limits: {write_timeout: 1h}\nstream: {max_bytes: 256MiB}")
 	b.WithoutRace()
 	b.Start()
@@ -135,7 +136,7 @@ func TestSocketsThatNeverReadLeaveMemoryBounded(t *testing.T) {
 }
 
 func TestSlowHeadersAndBodiesTimeOut(t *testing.T) {
-	rig.Long(t)
+	suite.Long.Require(t)
 	t.Parallel()
 	b := rig.StartBridge(t, "", rig.Orders)
 	socket := b.Dial("topic=orders")

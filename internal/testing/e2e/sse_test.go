@@ -11,6 +11,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 const lastEventID = "Last-Event-ID"
@@ -191,7 +192,7 @@ func TestSSEOverBothVersionsOfHTTP(t *testing.T) {
 			b.Listen("topic=orders:busy", "").Expect("subscribed")
 			b.Producer().PublishMany("orders.busy", changeOf(200_000), 60)
 			b.WaitMetric("jetbridge_sse_connections", 1)
-			if rig.IsLong() {
+			if suite.Long.On() {
 				time.Sleep(130 * time.Second) // past every timeout of the server
 			}
 			id := b.Publish("orders.quiet", accessEvent)

@@ -13,6 +13,7 @@ import (
 	natsserver "github.com/nats-io/nats-server/v2/server"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 const wildcardSettings = `
@@ -91,7 +92,7 @@ func idsAt(t *testing.T, b *rig.Bridge, path string, header []string) (ids []uin
 func TestWildcardAccessEqualsAModelOfSets(t *testing.T) {
 	t.Parallel()
 	seed, rounds := uint64(1), 20
-	if rig.IsLong() {
+	if suite.Long.On() {
 		seed, rounds = rand.Uint64(), 100
 	}
 	t.Logf("seed %d", seed)

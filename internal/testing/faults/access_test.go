@@ -13,7 +13,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/access/auth"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 var (
@@ -21,9 +23,7 @@ var (
 
 func needFaults(t *testing.T) {
 	t.Helper()
-	if os.Getenv("JETBRIDGE_FAULTS") == "" {
-		t.Skip("harms a cluster for a minute; set JETBRIDGE_FAULTS=1 to run it")
-	}
+	suite.Faults.Require(t)
 }
 
 func TestFaults(t *testing.T) {

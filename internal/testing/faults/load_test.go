@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 var framings = []framing{plainURL, kioskURL, kioskFrames}
 
 func TestRollingRestart(t *testing.T) {
-	rig.Long(t)
+	suite.Long.Require(t)
 	const subscribers = 2000
 	w := startWorld(t, direct, 1, "64MiB")
 	for i := range subscribers {
@@ -41,7 +42,7 @@ func TestRollingRestart(t *testing.T) {
 }
 
 func TestResumeStorm(t *testing.T) {
-	rig.Long(t)
+	suite.Long.Require(t)
 	// The smaller cache holds a tenth of the backlog, so its pages are read again and again.
 	for _, cacheBytes := range []string{"64MiB", "1MiB"} {
 		t.Run(cacheBytes, func(t *testing.T) { resumeStorm(t, cacheBytes) })

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/auth"
+	"github.com/jetbridge/jetbridge/internal/access/auth"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/internal/natsio"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 

@@ -21,6 +21,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/testing/pgtest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 // shared is the server of the tests that do it no harm.
@@ -41,7 +42,7 @@ func TestMain(m *testing.M) {
 
 func must(t testing.TB, err error) {
 	t.Helper()
-	if errors.Is(err, pgtest.ErrNotInstalled) && os.Getenv("JETBRIDGE_POSTGRES") == "" {
+	if errors.Is(err, pgtest.ErrNotInstalled) && !suite.Postgres.On() {
 		t.Skip(err)
 	}
 	if err != nil {
@@ -52,9 +53,7 @@ func must(t testing.TB, err error) {
 // slow skips a test that waits for leases or restarts.
 func slow(t *testing.T) {
 	t.Helper()
-	if os.Getenv("JETBRIDGE_POSTGRES") == "" && !rig.IsLong() {
-		t.Skip("a slower test with Postgres; set JETBRIDGE_POSTGRES=1 to run it")
-	}
+	suite.Postgres.Require(t)
 }
 
 func sharedServer(t *testing.T) *pgtest.Server {

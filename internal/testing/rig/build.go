@@ -30,7 +30,15 @@ var (
 		race := "-race=" + strconv.FormatBool(raceEnabled)
 		return build("jetbridge-short"+race, "-tags=shortsegments", race, ".")
 	})
-	natsServer = sync.OnceValues(func() (string, error) { return build("nats-server", "github.com/nats-io/nats-server/v2") })
+	natsServer   = sync.OnceValues(func() (string, error) { return build("nats-server", "github.com/nats-io/nats-server/v2") })
+	natsReleases = sync.OnceValues(func() (string, error) {
+		root, err := moduleRoot()
+		if err != nil {
+			return "", err
+		}
+		dir, err := Output(exec.Command(filepath.Join(root, ".ci", "nats-releases")))
+		return strings.TrimSpace(string(dir)), err
+	})
 )
 
 // Root is the directory of the repository.

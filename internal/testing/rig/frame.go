@@ -10,7 +10,7 @@ import (
 
 	"github.com/kaptinlin/jsonschema"
 
-	"github.com/jetbridge/jetbridge/internal/schema"
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 )
 
 // Frame is what a socket received, with the Action Cable envelope opened.

@@ -3,7 +3,6 @@ package rig
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 // NATS is a nats-server process with JetStream.
@@ -31,14 +32,11 @@ func NewNATS(t testing.TB, conf ...string) *NATS {
 	return n
 }
 
-// UseVersion makes the server run another release of nats-server. It skips the test unless
-// JETBRIDGE_NATS_RELEASES names the directory that .ci/nats-releases fills.
+// UseVersion makes the server run another release of nats-server.
 func (n *NATS) UseVersion(version string) {
 	n.t.Helper()
-	dir := os.Getenv("JETBRIDGE_NATS_RELEASES")
-	if dir == "" {
-		n.t.Skip("set JETBRIDGE_NATS_RELEASES=$(.ci/nats-releases) to run against other releases of nats-server")
-	}
+	suite.Releases.Require(n.t)
+	dir := must(n.t, natsReleases)
 	n.Args[0] = filepath.Join(dir, "nats-server-"+version, "nats-server"+programSuffix)
 }
 

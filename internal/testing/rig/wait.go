@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"os"
 	"testing"
 	"time"
 )
@@ -16,16 +15,5 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
-	}
-}
-
-// IsLong reports whether JETBRIDGE_LONG asks for the slow tests too.
-func IsLong() bool { return os.Getenv("JETBRIDGE_LONG") != "" }
-
-// Long skips the test unless [IsLong].
-func Long(t testing.TB) {
-	t.Helper()
-	if !IsLong() {
-		t.Skip("a long test; set JETBRIDGE_LONG=1 to run it")
 	}
 }

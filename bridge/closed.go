@@ -1,0 +1,127 @@
+package bridge
+
+import (
+	"container/list"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// The limits on what is remembered. Anonymous clients have their own share, and so have each
+// identity's refusals, so that a client that retries in a loop displaces little.
+const (
+	keepClosedFor        = 24 * time.Hour
+	closedBytes          = 7 << 20
+	anonymousBytes       = 1 << 20
+	closedPerIdentity    = 20
+	connectionOverhead   = 512
+	subscriptionOverhead = 128
+)
+
+// closedList holds the latest closed connections and refusals. It is safe for concurrent use.
+type closedList struct {
+	mu                  sync.Mutex
+	signedIn, anonymous closedQueue
+	byOwner             map[owner][]*list.Element // of signedIn, oldest first
+}
+
+type owner struct {
+	identity string
+	refused  bool
+}
+
+// closedQueue holds *Connection values, oldest first.
+type closedQueue struct {
+	list.List
+	bytes int
+}
+
+func (c *Connection) size() int {
+	n := connectionOverhead + len(c.Identity) + len(c.RemoteAddress) + len(c.ForwardedFor) + len(c.Why.Reason)
+	for _, r := range c.Subscriptions {
+		n += subscriptionOverhead + len(r.Topic) + len(r.Subject)
+	}
+	return n
+}
+
+func (l *closedList) add(c *Connection) {
+	// A subscription's text may be part of a much larger request.
+	for i := range c.Subscriptions {
+		r := &c.Subscriptions[i]
+		r.Topic, r.Subject = strings.Clone(r.Topic), strings.Clone(r.Subject)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	q := l.queueOf(c)
+	q.bytes += c.size()
+	element := q.PushBack(c)
+	if o := (owner{c.Identity, c.Refused}); c.Identity != "" {
+		if l.byOwner == nil {
+			l.byOwner = map[owner][]*list.Element{}
+		}
+		if l.byOwner[o] = append(l.byOwner[o], element); len(l.byOwner[o]) > closedPerIdentity {
+			l.remove(l.byOwner[o][0])
+		}
+	}
+	l.trim(time.Now())
+}
+
+func (l *closedList) queueOf(c *Connection) *closedQueue {
+	if c.Identity == "" {
+		return &l.anonymous
+	}
+	return &l.signedIn
+}
+
+// remove takes out the oldest entry of its owner.
+func (l *closedList) remove(element *list.Element) {
+	c := element.Value.(*Connection)
+	q := l.queueOf(c)
+	q.Remove(element)
+	q.bytes -= c.size()
+	if o := (owner{c.Identity, c.Refused}); len(l.byOwner[o]) > 1 {
+		l.byOwner[o] = slices.Delete(l.byOwner[o], 0, 1)
+	} else {
+		delete(l.byOwner, o)
+	}
+}
+
+func (l *closedList) trim(now time.Time) {
+	trim := func(q *closedQueue, limit int) {
+		for q.Len() > 0 && (q.bytes > limit || now.Sub(q.Front().Value.(*Connection).Closed) > keepClosedFor) {
+			l.remove(q.Front())
+		}
+	}
+	trim(&l.signedIn, closedBytes)
+	trim(&l.anonymous, anonymousBytes)
+}
+
+// of returns an identity's entries, or all if it is empty.
+func (l *closedList) of(identity string) (found []*Connection) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.trim(time.Now())
+	if identity != "" {
+		for _, element := range slices.Concat(l.byOwner[owner{identity, false}], l.byOwner[owner{identity, true}]) {
+			found = append(found, element.Value.(*Connection))
+		}
+		return found
+	}
+	for _, q := range []*closedQueue{&l.signedIn, &l.anonymous} {
+		for element := q.Front(); element != nil; element = element.Next() {
+			found = append(found, element.Value.(*Connection))
+		}
+	}
+	return found
+}
+
+func (l *closedList) forget(identity string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, o := range []owner{{identity, false}, {identity, true}} {
+		for len(l.byOwner[o]) > 0 {
+			l.remove(l.byOwner[o][0])
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package bridge
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Connections ranges over the open and the remembered connections of an identity, or of all
+// if it is empty. It starts with the newest that was opened no later than from, unless that is
+// zero. It takes a feed's lock only briefly, so an entry may be a little newer than the one before.
+func (b *Bridge) Connections(identity string, from time.Time) iter.Seq[*Connection] {
+	type entry struct {
+		opened int64
+		open   *Session
+		closed *Connection
+	}
+	return func(yield func(*Connection) bool) {
+		var entries []entry
+		for _, s := range b.sessionsOf(identity) {
+			entries = append(entries, entry{opened: s.opened, open: s})
+		}
+		// The closed ones come second, so that one that closes meanwhile is found twice and not missed.
+		for _, c := range b.closed.of(identity) {
+			entries = append(entries, entry{opened: c.Opened.UnixNano(), closed: c})
+		}
+		entries = slices.DeleteFunc(entries, func(e entry) bool { return !from.IsZero() && e.opened > from.UnixNano() })
+		slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(b.opened, a.opened) })
+		for _, e := range slices.CompactFunc(entries, func(a, b entry) bool { return a.opened == b.opened }) {
+			c := e.closed
+			if c == nil {
+				c = e.open.snapshot()
+			}
+			if !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+// sessionsOf returns the open sessions of an identity, or all if it is empty.
+func (b *Bridge) sessionsOf(identity string) (all []*Session) {
+	for _, f := range b.feeds {
+		f.mu.Lock()
+		all = slices.AppendSeq(slices.Grow(all, len(f.sessions)), maps.Keys(f.sessions))
+		f.mu.Unlock()
+	}
+	return slices.DeleteFunc(all, func(s *Session) bool { return identity != "" && s.viewer.Identity != identity })
+}
+
+// snapshot describes the session as it is now. The caller does not hold the lock.
+func (s *Session) snapshot() *Connection {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	if _, open := s.feed.sessions[s]; !open {
+		return s.describeClosed()
+	}
+	c := s.describe()
+	c.Subscriptions = s.readings()
+	return c
+}
+
+// Generation numbers a stream's generations, each of which begins when the stream is first followed, replaced or rolled back.
+// Ids of different generations cannot be compared.
+func (b *Bridge) Generation(stream string) int {
+	f := b.Feed(stream)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.generation.number
+}
+
+// Forget drops what is remembered of an identity, and will not remember the connections that it has now.
+func (b *Bridge) Forget(identity string) {
+	if identity == "" {
+		return
+	}
+	for _, s := range b.sessionsOf(identity) {
+		s.feed.mu.Lock()
+		s.forgotten = true
+		s.feed.mu.Unlock()
+	}
+	b.closed.forget(identity)
+}

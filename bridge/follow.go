@@ -1,0 +1,82 @@
+package bridge
+
+import (
+	"context"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+)
+
+// Attach implements [Follower].
+func (f *Feed) Attach(_ context.Context, a Attachment) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.generation.began.IsZero() || a.Break != Unbroken {
+		f.generation.cache.clear(0)
+		f.generation.holes.waiters.notify()
+		f.generation = &generation{
+			number: f.generation.number + 1, began: time.Now(), epoch: a.Epoch, origin: a.Origin, from: a.From, position: a.From, last: a.Last,
+			managed: a.Managed, cache: newCache(f.cacheBytes, a.From), holes: holeList{checked: time.Now(), waiters: waitList{}},
+			eventsByTopic: map[string]uint64{},
+		}
+		f.rejected.forget(func(id uint64) bool { return id > a.From }) // The log may use these ids again.
+		if a.Break == StreamReplaced {
+			f.restartSessions(CauseReplaced)
+		} else {
+			f.restartSessions(CauseRolledBack)
+		}
+	}
+	f.generation.last = max(f.generation.last, a.Last)
+	f.detached = nil
+	f.signalChange()
+	return nil
+}
+
+// Detach implements [Follower].
+func (f *Feed) Detach(cause error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.detached = cause
+	f.signalChange()
+}
+
+// Append implements [Follower].
+func (f *Feed) Append(p Page) {
+	p = f.withoutRemoved(p)
+	var rejected []string // the topic of each
+	// Only this goroutine changes the generation and its position, so it reads them without the lock.
+	g := f.generation
+	entries := f.decode(g.position, p, func(m event.Message, why error) {
+		topic, _ := f.bridge.catalog.Route(f.name, m)
+		rejected = append(rejected, topic.Name)
+		f.rejected.add(m, why)
+	})
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, topic := range rejected {
+		f.rejectedByTopic[topic]++
+	}
+	g.holes.blank(entries) // They may have been removed while they were decoded.
+	for _, e := range entries {
+		if e.Kind == eventEntry {
+			g.eventsByTopic[e.Topic]++
+		}
+	}
+	g.learn(p, entries)
+	g.cache.append(entries, p.Through)
+	g.position = p.Through
+	f.fanOut(entries)
+	f.signalChange()
+}
+
+// learn notes what a page shows about the log.
+func (g *generation) learn(p Page, entries []*entry) {
+	g.first = max(g.first, p.First)
+	g.last = max(g.last, p.Last, p.Through)
+	for _, e := range entries {
+		if e.IsGap() {
+			g.holes.highest = max(g.holes.highest, e.ID)
+		}
+	}
+}

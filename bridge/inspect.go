@@ -1,0 +1,66 @@
+package bridge
+
+import (
+	"context"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+)
+
+// Inspection is what the stream holds under one id.
+type Inspection struct {
+	Bounds Bounds
+	// NATSSubject is empty if the stream has no such message.
+	NATSSubject string
+	// Topic is empty unless the message belongs to a declared topic.
+	Topic string
+	// Event is nil unless the message is valid. Rejection then says why not, if it has a topic.
+	Event     *event.Event
+	Rejection error
+}
+
+// Inspect reads one message from the stream, and validates it as the follower does.
+func (f *Feed) Inspect(ctx context.Context, id uint64) (Inspection, error) {
+	if f.Ready() != nil {
+		return Inspection{}, ErrUnavailable
+	}
+	bounds, _, err := f.bounds.compare(ctx, time.Now(), id)
+	found := Inspection{Bounds: bounds.Bounds}
+	if err != nil || id < max(bounds.First, 1) || id > bounds.Last {
+		return found, err
+	}
+	page, err := f.log.Read(ctx, id-1, id)
+	if err != nil || len(page.Messages) == 0 {
+		return found, err
+	}
+	m := page.Messages[0]
+	if f.contradictsCache(m) {
+		return found, ErrUnavailable
+	}
+	found.NATSSubject = m.NATSSubject
+	if topic, subject := f.bridge.catalog.Route(f.name, m); topic != nil {
+		event, err := f.bridge.catalog.Decode(topic, subject, m)
+		if found.Topic, found.Rejection = topic.Name, err; err == nil {
+			found.Event = &event
+		}
+	}
+	return found, nil
+}
+
+// contradictsCache reports whether the cache has another event under the message's id. The
+// stream was then rolled back, and the follower has yet to notice.
+func (f *Feed) contradictsCache(m event.Message) (differs bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if c := f.now(); m.ID <= c.ID {
+		c.ID = m.ID - 1
+		c.Read(m.ID, &loan{}, func(e *entry) bool {
+			differs = differs || e.Kind == eventEntry && e.ID == m.ID && !e.Stored.Equal(m.Stored)
+			return true
+		})
+	}
+	return differs
+}
+
+// RejectedOf counts the rejected messages of a topic that the follower has read. The caller holds the lock.
+func (f *Feed) RejectedOf(topic string) uint64 { return f.rejectedByTopic[topic] }

@@ -1,0 +1,91 @@
+package bridge
+
+import (
+	"github.com/jetbridge/jetbridge/internal/refusal"
+)
+
+const (
+	// ownBytes is what a session may hold without drawing on the limit that all share.
+	// So clients that use that limit up do not lock out the ordinary ones.
+	ownBytes = 16 << 10
+	// subscriptionBytes is what a subscription takes beside its text.
+	subscriptionBytes = 256
+)
+
+// memory is what the subscription counts for while the session holds it.
+func (sub *Subscription) memory() int {
+	return subscriptionBytes + len(sub.Name) + len(sub.Topic) + len(sub.Subject)
+}
+
+// Reserve counts n bytes that the transport holds for the client, or refuses them.
+// Close releases what is still reserved.
+func (s *Session) Reserve(n int) error {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	if why := s.reserve(n); why != nil {
+		return why
+	}
+	return nil
+}
+
+// Release gives back bytes that were reserved.
+func (s *Session) Release(n int) {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	s.release(n)
+}
+
+// reserve changes what the session holds by n, which may be negative. The caller holds the feed's lock.
+func (s *Session) reserve(n int) *refusal.Error {
+	if s.closed {
+		return nil
+	}
+	b := s.feed.bridge
+	if shared := int64(max(s.reserved+n, ownBytes) - max(s.reserved, ownBytes)); shared != 0 {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.clientBytes+shared > b.opts.MaxClientBytes {
+			return refusal.New(refusal.Full, "limits.max_client_bytes (%d) is reached", b.opts.MaxClientBytes)
+		}
+		b.clientBytes += shared
+	}
+	s.reserved += n
+	return nil
+}
+
+func (s *Session) release(n int) { _ = s.reserve(-n) } // A decrease is never refused.
+
+// reserveCredential counts a credential of n bytes in place of the session's last one.
+func (s *Session) reserveCredential(n int) error {
+	if err := s.Reserve(n - s.credentialBytes); err != nil {
+		return err
+	}
+	s.credentialBytes = n
+	return nil
+}
+
+// addConnection refuses a connection that would pass a limit.
+func (b *Bridge) addConnection(identity string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.connections >= b.opts.MaxConnections:
+		return refusal.New(refusal.Full, "limits.max_connections (%d) is reached", b.opts.MaxConnections)
+	case b.byIdentity[identity] >= b.opts.MaxConnectionsPerIdentity:
+		return refusal.New(refusal.Full, "limits.max_connections_per_identity (%d) is reached", b.opts.MaxConnectionsPerIdentity)
+	}
+	b.connections++
+	if identity != "" {
+		b.byIdentity[identity]++
+	}
+	return nil
+}
+
+func (b *Bridge) removeConnection(identity string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.connections--
+	if b.byIdentity[identity]--; b.byIdentity[identity] <= 0 {
+		delete(b.byIdentity, identity)
+	}
+}

@@ -1,0 +1,220 @@
+package bridge
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+)
+
+const (
+	// batchBytes is about how much a session queues before its groups fall behind,
+	// and how much one step of catching up gathers. It is what a stalled reader holds.
+	batchBytes = 32 << 10
+	// maxWriteBytes ends a batch even between the copies of one event. A thousand named
+	// subscriptions that match a large event would otherwise make a write of 500 MiB.
+	maxWriteBytes = 2 * batchBytes
+	// noticeBytes is what anything but an event counts for.
+	noticeBytes = 128
+	// maxComparisons bounds the work that one step of catching up does under the lock.
+	maxComparisons = 4096
+)
+
+// Kind says what an [Item] is.
+type ItemKind uint8
+
+// The kinds of item, with the fields that they set.
+const (
+	Delivered     ItemKind = iota // Sub, Event
+	Subscribed                    // Sub, ID (the head), Truncated, Resume
+	Confirmed                     // Sub: the request for a named subscription has succeeded
+	Refused                       // Sub, Why: the request has failed
+	Unsubscribed                  // Sub: access was withdrawn
+	Authenticated                 // the credential was replaced
+	Ping                          // ID (a safe cursor)
+	Replaced                      // Epoch (the new one); it follows the Subscribed items that say truncated
+	Ended                         // Why, ID (a safe cursor)
+)
+
+// Item is one thing to tell the reader.
+type Item struct {
+	Kind      ItemKind
+	Truncated bool
+	Sub       *Subscription
+	Event     *event.Event
+	ID        uint64
+	Why       *refusal.Error
+	Epoch     string
+	// Resume, unless nil, is a safe cursor for all subscriptions of the request, once the reader has this item.
+	Resume *event.Position
+}
+
+// queued is an event for a subscription, or any other item.
+type queued struct {
+	sub    *Subscription
+	event  *event.Event
+	notice *Item
+}
+
+// queues are pooled so that an idle session has none.
+var queues = sync.Pool{New: func() any { return new([]queued) }}
+
+// batch is what one call of Next has gathered.
+type batch struct {
+	items       []Item
+	bytes       int
+	comparisons int
+	// uncounted is the number of delivered events that have yet to be added to stats, which is their topic's.
+	uncounted uint64
+	stats     *TopicStats
+}
+
+func (b *batch) full() bool { return b.bytes >= batchBytes || b.comparisons >= maxComparisons }
+
+func (b *batch) deliver(sub *Subscription, e *event.Event) {
+	if sub.stats != b.stats {
+		b.count()
+		b.stats = sub.stats
+	}
+	b.uncounted++
+	b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: e})
+}
+
+func (b *batch) count() {
+	if b.uncounted > 0 {
+		atomic.AddUint64(&b.stats.EventsOut, b.uncounted)
+		b.uncounted = 0
+	}
+}
+
+func (b *batch) add(notice Item) {
+	b.items = append(b.items, notice)
+	b.bytes += noticeBytes
+}
+
+func (s *Session) push(notice Item) {
+	if s.ended != nil {
+		return
+	}
+	if notice.Kind == Refused { // Only the notice keeps this subscription.
+		if why := s.reserve(notice.Sub.memory()); why != nil {
+			s.end(why)
+			return
+		}
+	}
+	s.enqueue(queued{notice: &notice}, noticeBytes)
+}
+
+func (s *Session) enqueue(q queued, size int) {
+	if s.queue == nil {
+		s.queue = queues.Get().(*[]queued)
+		s.signal()
+	}
+	*s.queue = append(*s.queue, q)
+	s.queuedBytes += size
+}
+
+func (s *Session) signal() {
+	if !s.signalled {
+		s.signalled = true
+		s.wake()
+	}
+}
+
+// Next appends to items about one write's worth of what is waiting. It never blocks.
+// If more is true it must be called again; otherwise wake is called when there is more.
+func (s *Session) Next(items []Item) (_ []Item, more bool) {
+	b := batch{items: items}
+
+	// Anything else that touches the session takes the write lock.
+	s.feed.mu.RLock()
+	s.batches++
+	oldest := s.drain(&b)
+	switch {
+	case s.queue != nil:
+		more = true
+	case s.ended != nil:
+		b.add(Item{Kind: Ended, Why: s.ended, ID: s.endCursor})
+	default:
+		more = s.catchUp(&b) || s.queue != nil
+		if s.pingDue {
+			s.pingDue = false
+			b.add(Item{Kind: Ping, ID: s.safeCursor()})
+		}
+	}
+	s.signalled = more
+	b.count()
+	s.feed.mu.RUnlock()
+
+	if oldest != nil {
+		s.feed.recordLag(time.Since(oldest.Stored))
+	}
+	return b.items, more
+}
+
+// drain moves the queue into the batch, up to maxWriteBytes, and returns its first
+// event. It leaves out the events of subscriptions that have ended. Only named
+// subscriptions count towards the limit: the plain framings send one copy of an event,
+// and rely on getting the whole queue.
+func (s *Session) drain(b *batch) (oldest *event.Event) {
+	if s.queue == nil {
+		return nil
+	}
+	written := 0
+	for i, q := range *s.queue {
+		if written >= maxWriteBytes {
+			*s.queue = slices.Delete(*s.queue, 0, i)
+			s.outdated = max(s.outdated-i, 0)
+			return oldest
+		}
+		if q.notice != nil {
+			b.items = append(b.items, *q.notice)
+			s.queuedBytes -= noticeBytes
+			if sub := q.notice.Sub; sub != nil {
+				written += len(sub.Name)
+			}
+			if q.notice.Kind == Refused {
+				s.release(q.notice.Sub.memory())
+			}
+			continue
+		}
+		size := q.sub.size(q.event)
+		s.queuedBytes -= size
+		if q.sub.ending == nil {
+			if q.sub.Name != "" {
+				written += size
+			}
+			b.deliver(q.sub, q.event)
+			if i >= s.outdated {
+				s.took(q.sub, q.event.ID)
+			}
+			if oldest == nil {
+				oldest = q.event
+			}
+		}
+	}
+	clear(*s.queue)
+	*s.queue = (*s.queue)[:0]
+	queues.Put(s.queue)
+	s.queue, s.queuedBytes, s.outdated = nil, 0, 0
+	return oldest
+}
+
+// safeCursor is the id up to which Next has returned every event of every subscription.
+func (s *Session) safeCursor() uint64 {
+	id := s.feed.position().ID
+	for _, g := range s.behind {
+		id = min(id, g.cursor.ID)
+	}
+	if s.queue != nil {
+		for _, q := range *s.queue {
+			if q.event != nil {
+				id = min(id, q.event.ID-1)
+			}
+		}
+	}
+	return id
+}

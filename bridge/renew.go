@@ -1,0 +1,38 @@
+package bridge
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+)
+
+// Who returns an opaque name for the session's identity, or "" if it has none. The
+// name is the same on every bridge, so a client can tell that its user has changed.
+func (s *Session) Who() string {
+	if !s.signedIn() {
+		return ""
+	}
+	sum := sha256.Sum256([]byte("who\n" + s.viewer.Identity))
+	return base64.RawURLEncoding.EncodeToString(sum[:15])
+}
+
+// Caller returns the session's caller as last confirmed.
+func (s *Session) Caller() access.Caller { return s.lease.Caller() }
+
+// ReplaceCaller gives the session a new credential of the same identity. It queues
+// Unsubscribed for each subscription that this does not cover, and then Authenticated.
+// It must not run beside Subscribe. After an error, end the session.
+func (s *Session) ReplaceCaller(ctx context.Context, c access.Caller) error {
+	if err := s.reserveCredential(c.Memory()); err != nil {
+		return err
+	}
+	if err := s.lease.Replace(ctx, c); err != nil {
+		return err
+	}
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	s.push(Item{Kind: Authenticated})
+	return nil
+}

@@ -1,0 +1,137 @@
+package bridge
+
+import (
+	"context"
+	"time"
+)
+
+// Cause says why a subscriber is told truncated. It is a label of the metric.
+type Cause string
+
+// The causes.
+const (
+	CauseRemoved    Cause = "removed"     // events were removed before the subscription began
+	CauseAhead      Cause = "ahead"       // since is above the head
+	CauseOtherEpoch Cause = "epoch"       // since belongs to another stream
+	CauseOvertaken  Cause = "overtaken"   // events were removed during the subscription
+	CauseReplaced   Cause = "replaced"    // the stream was replaced
+	CauseRolledBack Cause = "rolled_back" // the stream lost its newest messages
+)
+
+// Causes lists them all.
+var Causes = []Cause{CauseRemoved, CauseAhead, CauseOtherEpoch, CauseOvertaken, CauseReplaced, CauseRolledBack}
+
+// Resume says where a subscriber wants to start.
+type Resume struct {
+	// Since is the last id that the subscriber has. Nil means from now.
+	Since *uint64
+	// Epoch, unless empty, is the epoch that Since belongs to.
+	Epoch string
+	// Asked is when the request arrived. Any answer of the log from after it is fresh enough.
+	Asked time.Time
+
+	// ignoreHoles leaves it to the caller to look for holes in the range that it reads.
+	ignoreHoles bool
+}
+
+// Start is where a subscription starts.
+type startingPoint struct {
+	// Cursor is where the replay begins. Without Replay, only its generation counts.
+	cursor
+	Replay bool
+	// Truncated is empty if nothing was lost.
+	Truncated Cause
+	// CoversHoles is true if that notice stands for the stream's holes too.
+	CoversHoles bool
+
+	bounds Bounds
+}
+
+// Seek decides where a subscription starts, and whether it is truncated. The stream
+// decides that, not the cache, so that every replica gives the same answer. The
+// caller must check under the lock that the start is still current.
+func (f *Feed) seek(ctx context.Context, r Resume) (startingPoint, error) {
+	f.mu.Lock()
+	start := startingPoint{cursor: f.now()}
+	f.mu.Unlock()
+	g := start.generation
+	if r.Asked.Before(g.began) {
+		r.Asked = g.began // An earlier answer is about another generation.
+	}
+	var since uint64
+	if r.Since != nil && (r.Epoch == "" || r.Epoch == g.epoch) {
+		since = *r.Since
+	}
+	bounds, ahead, err := f.bounds.compare(ctx, r.Asked, since)
+	if err != nil {
+		return start, err
+	}
+	if err := f.awaitPosition(ctx, g, bounds.Last); err != nil {
+		return start, err
+	}
+	if start.bounds = bounds.Bounds; since == 0 {
+		since = bounds.Origin - 1
+	}
+	switch {
+	case r.Since == nil:
+	case r.Epoch != "" && r.Epoch != bounds.Epoch:
+		start.Truncated = CauseOtherEpoch
+	case ahead:
+		start.Truncated = CauseAhead
+	default:
+		start.Replay, start.ID = true, max(since, bounds.First-1)
+		removed := since < bounds.First-1
+		if err := f.awaitHoles(ctx, g, bounds.Bounds); err != nil {
+			return start, err
+		}
+		if !removed && bounds.Holes > 0 && !r.ignoreHoles {
+			removed, err = f.hasHole(ctx, start.cursor, bounds.Last)
+		}
+		if removed {
+			start.Truncated, start.CoversHoles = CauseRemoved, bounds.Holes > 0
+		}
+	}
+	return start, err
+}
+
+// awaitPosition waits until the feed has followed the stream to an id, or the generation
+// has ended. So no cursor is ever ahead of the position, and a bridge that lags only waits.
+func (f *Feed) awaitPosition(ctx context.Context, g *generation, id uint64) error {
+	for {
+		var detached bool
+		err := f.await(ctx, func() bool {
+			detached = f.detached != nil
+			return detached || f.generation != g || g.position >= id
+		})
+		if err != nil || !detached {
+			return err
+		}
+		brief, cancel := context.WithTimeout(ctx, logTimeout)
+		err = f.await(brief, func() bool { return f.detached == nil })
+		cancel()
+		if err != nil {
+			return ErrUnavailable
+		}
+	}
+}
+
+// hasHole reports whether an id above the cursor was removed. The list of holes tells. If
+// there are too many for that, it reads the pages that the replay will need, up to through.
+func (f *Feed) hasHole(ctx context.Context, c cursor, through uint64) (bool, error) {
+	for since := c.ID; ; {
+		f.mu.Lock()
+		found := c.generation.holes.highest > since
+		// Any gap in the ring has already raised highest.
+		done := found || !c.generation.holes.tooMany || !f.current(c) || c.ID >= min(through, c.generation.cache.ringStart())
+		f.mu.Unlock()
+		if done {
+			return found, nil
+		}
+		brief, cancel := context.WithTimeout(ctx, logTimeout)
+		err := f.readWaiting(brief, &c, through, func(*entry) bool { return true })
+		cancel()
+		if err != nil {
+			return false, ErrUnavailable
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package bridge
+
+import (
+	"context"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+)
+
+// Rejected is a message that broke a rule.
+type RejectedMessage struct {
+	ID          uint64
+	NATSSubject string
+	Stored      time.Time
+	Reason      string
+	Body        []byte // in a list, at most the first 16 KiB
+	BodyBytes   int    // the size of the whole body
+}
+
+// Tail is a cursor over all events. It holds nothing that needs closing, never
+// delays delivery, and is for one goroutine.
+type Tail interface {
+	// Next waits, through outages, until the log has moved past the cursor, and
+	// returns the next span of it. Its only error is that of ctx.
+	Next(ctx context.Context) (Span, error)
+}
+
+// Span is a part of the log that has no gap inside.
+type Span struct {
+	// Restarted is true if the stream was replaced or rolled back since the last
+	// span, or since the position that the tail began at. Ids may then go down: the
+	// span starts at the oldest message of the new generation that the tail has not seen.
+	Restarted bool
+	// Missed is true if messages before Events were removed unread. Restarted
+	// implies it: the end of the old generation is unknown.
+	Missed bool
+	// Events may be empty: rejected and foreign messages move the cursor too.
+	Events []*event.Event
+	// Rejected lists the rejected messages of state topics that other settings could make valid.
+	Rejected []RejectedAt
+	// Through is the cursor after this span.
+	Through event.Position
+}
+
+// RejectedAt says where a rejected message is in the stream.
+type RejectedAt struct {
+	ID             uint64
+	Topic, Subject string
+	// Change is what the message would do if it were valid.
+	Change *event.Change
+}

@@ -1,0 +1,118 @@
+package bridge
+
+import (
+	"github.com/jetbridge/jetbridge/internal/access"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
+
+// index finds the subscriptions that an event goes to, without looking at any other.
+// It gives the same result as [Subscription.matches], which a replay uses.
+type subscribers struct {
+	lists map[subscriberKey][]*Subscription
+	// patterns holds each topic's patterns that have subscriptions, and uses counts those.
+	patterns map[string]*subject.Tree
+	uses     map[subject.Filter]int
+}
+
+// indexKey leads to the subscriptions with one filter. An event with an audience
+// looks under each viewer that it admits. Any other looks under the zero viewer.
+type subscriberKey struct {
+	filter subject.Filter
+	viewer access.Viewer
+}
+
+var operator = access.Viewer{SeesAll: true}
+
+func newSubscribers() subscribers {
+	return subscribers{lists: map[subscriberKey][]*Subscription{}, patterns: map[string]*subject.Tree{}, uses: map[subject.Filter]int{}}
+}
+
+// keys ranges over the subscription's keys: slot 0 for events with no audience, and slot 1 for the others.
+func (sub *Subscription) keys(yield func(slot int, key subscriberKey) bool) {
+	filter, viewer := sub.permit.Filter, sub.group.session.viewer
+	if !sub.permit.Topic.NeedsAudience() && !yield(0, subscriberKey{filter: filter}) {
+		return
+	}
+	if viewer.SeesAll {
+		yield(1, subscriberKey{filter, operator})
+	} else if viewer.Identity != "" {
+		yield(1, subscriberKey{filter, viewer})
+	}
+}
+
+func (x *subscribers) add(sub *Subscription) {
+	if f := sub.permit.Filter; f.Pattern {
+		x.addPattern(f)
+	}
+	for slot, key := range sub.keys {
+		sub.places[slot] = len(x.lists[key])
+		x.lists[key] = append(x.lists[key], sub)
+	}
+}
+
+func (x *subscribers) remove(sub *Subscription) {
+	if f := sub.permit.Filter; f.Pattern {
+		x.removePattern(f)
+	}
+	for slot, key := range sub.keys {
+		list := x.lists[key]
+		last := len(list) - 1
+		moved := list[last]
+		moved.places[slot] = sub.places[slot]
+		list[sub.places[slot]] = moved
+		list[last] = nil
+		if last == 0 {
+			delete(x.lists, key)
+		} else {
+			x.lists[key] = list[:last]
+		}
+	}
+}
+
+func (x *subscribers) addPattern(f subject.Filter) {
+	if x.patterns[f.Topic] == nil {
+		x.patterns[f.Topic] = &subject.Tree{}
+	}
+	x.patterns[f.Topic].Add(f.Subject)
+	x.uses[f]++
+}
+
+func (x *subscribers) removePattern(f subject.Filter) {
+	if x.uses[f]--; x.uses[f] == 0 {
+		delete(x.uses, f)
+		x.patterns[f.Topic].Remove(f.Subject)
+	}
+}
+
+// fanOut queues an event for the live subscriptions that match it.
+func (x *subscribers) fanOut(e *entry) {
+	for filter := range (subject.Filter{Topic: e.Topic, Subject: e.Subject}).Covering {
+		x.fanOutTo(e, filter)
+	}
+	if tree := x.patterns[e.Topic]; tree != nil {
+		for pattern := range tree.Patterns(e.Subject) {
+			x.fanOutTo(e, subject.Filter{Topic: e.Topic, Subject: pattern, Pattern: true})
+		}
+	}
+}
+
+// fanOutTo queues an event for the subscriptions with one filter that its audience admits.
+func (x *subscribers) fanOutTo(e *entry, filter subject.Filter) {
+	if e.Audience == nil {
+		x.offer(e, subscriberKey{filter: filter})
+		return
+	}
+	for _, identity := range e.Audience {
+		x.offer(e, subscriberKey{filter, access.Viewer{Identity: identity}})
+	}
+	x.offer(e, subscriberKey{filter, operator})
+}
+
+func (x *subscribers) offer(e *entry, key subscriberKey) {
+	for _, sub := range x.lists[key] {
+		if sub.group.accepts(e) {
+			sub.group.session.enqueue(queued{sub: sub, event: &e.Event}, sub.size(&e.Event))
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/lestrrat-go/jwx/v3/jws"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
+)
+
+const (
+	minSecretBytes = 32
+	// clockSkew is how far ahead of ours an issuer's clock may run. It is short
+	// because a token dated in the future counts as newer than a revocation.
+	clockSkew = 30 * time.Second
+)
+
+// JWTOptions say how tokens are verified. Exactly one of Secret, PublicKey and
+// JWKSURL is set.
+type JWTOptions struct {
+	Secret string
+	// PreviousSecrets are still accepted, so that a rotation refuses nobody.
+	PreviousSecrets []string
+	// PublicKey is a public key or a certificate in PEM.
+	PublicKey []byte
+	JWKSURL   string
+	// Issuer and Audience, unless empty, must be the token's.
+	Issuer, Audience string
+	// RequireDPoP refuses tokens that are not bound to a key.
+	RequireDPoP bool
+	Claims      ClaimPointers
+	// GrantTemplates make further grants from a token's claims.
+	GrantTemplates []GrantTemplate
+}
+
+// tokens verifies JWTs.
+type tokens struct {
+	JWTOptions
+	fixed    []key
+	provider *provider // with a JWKS URL, instead of fixed
+}
+
+func newTokens(opts JWTOptions, log *slog.Logger) (*tokens, error) {
+	opts.Claims = opts.Claims.withDefaults()
+	t := &tokens{JWTOptions: opts}
+	var err error
+	switch secret, public, jwks := opts.Secret != "", opts.PublicKey != nil, opts.JWKSURL != ""; {
+	case secret && !public && !jwks:
+		t.fixed = []key{secretKey(opts.Secret)}
+		err = checkSecret("auth.jwt.secret", opts.Secret)
+	case public && !secret && !jwks:
+		t.fixed, err = pemKeys(opts.PublicKey)
+	case jwks && !secret && !public:
+		t.provider, err = newProvider(opts, log)
+	default:
+		err = errors.New("auth.jwt needs exactly one of secret, public_key_file and jwks_url")
+	}
+	for _, secret := range opts.PreviousSecrets {
+		t.fixed = append(t.fixed, secretKey(secret))
+		err = cmp.Or(err, checkSecret("each of auth.jwt.previous_secrets", secret))
+	}
+	return t, err
+}
+
+func checkSecret(setting, secret string) error {
+	if err := CheckSecret(secret); err != nil {
+		return fmt.Errorf("%s %w", setting, err)
+	}
+	return nil
+}
+
+// claims are what the bridge takes from a verified token.
+type claims struct {
+	identity      string
+	roles, grants []string
+	info          access.Info
+	issuedAt      numericDate
+	expires       numericDate
+	// bound is set if the token has a cnf claim, which binds it to a key of its
+	// holder. thumbprint is that key's, if the binding is DPoP's.
+	bound      bool
+	thumbprint string
+}
+
+// verify returns the claims of a token that has a valid signature, is meant for
+// this bridge and has not expired.
+func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
+	header, ok := protectedHeader(text)
+	if !ok {
+		return nil, unauthorized("the token is not a signed JWT")
+	}
+	payload, err := t.verifiedPayload(ctx, text, header)
+	if err != nil {
+		return nil, err
+	}
+	set, ok := parseClaimSet(payload)
+	if !ok {
+		return nil, unauthorized("the token's claims are not a JSON object")
+	}
+	c, err := t.validate(set)
+	if err != nil {
+		return nil, err
+	}
+	if c.grants, err = grantsFromClaims(t.GrantTemplates, set); err != nil {
+		return nil, err
+	}
+	if grants := set.at(t.Claims.Grants); grants.kind() == '[' {
+		c.grants = append(c.grants, grants.asStrings()...)
+	}
+	c.roles = set.at(t.Claims.Roles).asStrings()
+	c.info = access.NewInfo(set.at("/info").text)
+	c.bound = !set.at("/cnf").absent()
+	c.thumbprint, _ = set.at("/cnf/jkt").asString()
+	return c, nil
+}
+
+func (t *tokens) verifiedPayload(ctx context.Context, text string, header jws.Headers) ([]byte, error) {
+	if t.provider != nil {
+		return t.provider.verify(ctx, text, header)
+	}
+	payload, ok := verifySignature(text, header, t.fixed)
+	if !ok {
+		return nil, errSignature
+	}
+	return payload, nil
+}
+
+// validate reads and checks the claims that can refuse a token.
+func (t *tokens) validate(set claimSet) (_ *claims, err error) {
+	var c claims
+	var notBefore numericDate
+	if err := cmp.Or(
+		set.decode(t.Claims.Identity, &c.identity), set.decode("/exp", &c.expires),
+		set.decode("/iat", &c.issuedAt), set.decode("/nbf", &notBefore),
+	); err != nil {
+		return nil, unauthorized("the token's claims are not valid: %v", err)
+	}
+	if err := access.CheckIdentity(c.identity); err != nil {
+		return nil, unauthorized("the token's %.40s is not valid: %v", claimName(t.Claims.Identity), err)
+	}
+	defer func() { err = access.RefuseAs(c.identity, err) }()
+	issuer, _ := set.at("/iss").asString()
+	now := time.Now()
+	switch soon := now.Add(clockSkew); {
+	case t.Issuer != "" && issuer != t.Issuer:
+		return nil, unauthorized("the token's iss is not auth.jwt.issuer")
+	case t.Audience != "" && !slices.Contains(set.at(t.Claims.Audience).asStrings(), t.Audience):
+		return nil, unauthorized("the token's %.40s does not name auth.jwt.audience", claimName(t.Claims.Audience))
+	case c.expires == 0:
+		return nil, unauthorized("the token has no exp")
+	case notBefore.time().After(soon):
+		return nil, unauthorized("the token is not valid yet (nbf)")
+	case c.issuedAt.time().After(soon):
+		return nil, unauthorized("the token's iat is in the future; it counts seconds")
+	case !c.expires.time().After(now):
+		return nil, refusal.New(refusal.Expired, "the token has expired")
+	}
+	return &c, nil
+}

@@ -1,0 +1,48 @@
+package grants
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+)
+
+// tombstone takes the place of an erased grant. Had the grant simply been deleted, every
+// bridge would load the whole stream again, and log the grant as lost, with its identity.
+type tombstone struct {
+	Version int    `json:"v"`
+	Op      string `json:"op"`
+	// Replaces is the sequence of the grant.
+	Replaces uint64 `json:"replaces"`
+}
+
+// erasedSeq returns the sequence of the grant that a message replaces, or 0 if it is not a tombstone.
+func erasedSeq(body []byte) uint64 {
+	var t tombstone
+	if json.Unmarshal(body, &t) != nil || t.Version != literalVersion || t.Op != opErase {
+		return 0
+	}
+	return t.Replaces
+}
+
+// EraseGrants removes the grants that were stored for an identity before the call. Its
+// revocations stay. Every error is a *refusal.Error.
+func (s *Store) EraseGrants(ctx context.Context, identity string) error {
+	if err := s.await(ctx); err != nil {
+		return err
+	}
+	s.mu.RLock()
+	grants := s.table.GrantsOf(identity)
+	s.mu.RUnlock()
+	for _, g := range grants {
+		body, _ := json.Marshal(tombstone{literalVersion, opErase, g.Seq}) // It holds no text that could fail.
+		_, err := s.publish(ctx, subjectIn(s.access, tokenOf(g.Key)), body, jetstream.WithExpectLastSequencePerSubject(g.Seq))
+		// After a conflict, a later record has already replaced the grant.
+		if err != nil && !natsio.IsConflict(err) {
+			return s.refusal(s.access, err)
+		}
+	}
+	return s.notifyAndAwait(ctx)
+}

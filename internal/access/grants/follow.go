@@ -1,0 +1,231 @@
+package grants
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+// maxLogged limits the log lines about single records in one poll.
+const maxLogged = 1000
+
+// recreateAfter lets NATS finish deleting the stream. One that is created meanwhile can be left unable to store anything.
+const recreateAfter = 250 * time.Millisecond
+
+// follower keeps the table equal to the stream. It polls, because a consumer that has
+// stalled looks the same as one with no new messages. Only Run's goroutine uses it.
+type follower struct {
+	*Store
+	revoked func(identity string, f subject.Filter)
+
+	// matched is the last state of the stream that the table was found to equal.
+	matched summary
+	epoch   string
+	// newest is the last message read. While the stream holds it, or a record that
+	// replaced it, the stream has not been rolled back.
+	newest message
+	// others holds the stored messages that are not records, by the last token of their subject.
+	others map[string]otherMessage
+	// announcedAt is when the unstored revocations were last announced.
+	announcedAt time.Time
+}
+
+type otherMessage struct {
+	seq       uint64
+	tombstone bool
+}
+
+// summary changes whenever the stream's contents do.
+type summary struct {
+	epoch          string
+	lastTime       int64
+	last, messages uint64
+}
+
+func summarize(info *jetstream.StreamInfo) summary {
+	return summary{natsio.Epoch(info), info.State.LastTime.UnixNano(), info.State.LastSeq, info.State.Msgs}
+}
+
+// catchUp returns nil if the table holds all that was stored before the call.
+func (f *follower) catchUp(ctx context.Context) error {
+	info, err := f.info(ctx)
+	if err != nil {
+		return err
+	}
+	if err := checkLimits(info.Config); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	f.capacity = capacityOf(info)
+	f.messages = int(info.State.Msgs)
+	f.mu.Unlock()
+	if summarize(info) == f.matched {
+		return nil
+	}
+	if natsio.Epoch(info) == f.epoch {
+		if ok, err := f.readNew(ctx, info); ok || err != nil {
+			return err
+		}
+	} else {
+		f.setReplicas(ctx)
+	}
+	return f.reload(ctx, info)
+}
+
+// info returns the stream's state, and creates the stream if there is none.
+func (f *follower) info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	if f.epoch != "" {
+		switch info, err := f.accessIO.Info(ctx); {
+		case err == nil:
+			return info, checkSubjects(info.Config, f.access)
+		case !errors.Is(err, jetstream.ErrStreamNotFound):
+			return nil, err
+		}
+		if err := wait.Sleep(ctx, recreateAfter); err != nil {
+			return nil, err
+		}
+	}
+	return f.ensure(ctx, f.access)
+}
+
+// readNew applies the messages after the newest one read. It reports false if the table
+// still differs from the stream, which then has lost messages or was rolled back.
+func (f *follower) readNew(ctx context.Context, info *jetstream.StreamInfo) (bool, error) {
+	messages, err := f.read(ctx, max(f.newest.Seq, 1), info.State.LastSeq)
+	if err != nil {
+		return false, err
+	}
+	switch {
+	case f.newest.Seq == 0:
+	case len(messages) > 0 && messages[0].Seq == f.newest.Seq:
+		if f.newest.Contradicts(messages[0].Checkpoint) {
+			return false, nil
+		}
+		messages = messages[1:]
+	case !slices.ContainsFunc(messages, func(m message) bool { return m.token == f.newest.token }):
+		return false, nil
+	}
+	if err := f.checkFormats(messages); err != nil {
+		return false, err
+	}
+	f.mu.Lock()
+	revoked := f.apply(f.table, messages)
+	f.mu.Unlock()
+	f.enforce(revoked)
+	return f.countsMatch(info), nil
+}
+
+// reload reads the whole stream into a new table, and logs the records that the stream has lost.
+func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error {
+	messages, err := f.read(ctx, 1, info.State.LastSeq)
+	if err != nil {
+		return err
+	}
+	if err := f.checkFormats(messages); err != nil {
+		return err
+	}
+	f.epoch, f.newest, f.others = natsio.Epoch(info), message{}, map[string]otherMessage{}
+	loaded := access.NewTable()
+	f.apply(loaded, messages)
+	revoked, lost := loaded.CarryOver(f.table)
+
+	f.mu.Lock()
+	f.table = loaded
+	// The revocations take effect only now. An answer that the app gave during the load must count as older.
+	loaded.SetLearned(revoked, time.Now())
+	f.mu.Unlock()
+
+	f.enforce(revoked)
+	f.logLost(lost)
+	if !f.countsMatch(info) {
+		return errors.New("it holds another number of messages than were read from it")
+	}
+	return nil
+}
+
+// checkFormats stops at a record of a later format, which may be a revocation, and logs
+// the messages that are not records at all.
+func (f *follower) checkFormats(messages []message) error {
+	if i := slices.IndexFunc(messages, func(m message) bool { return errors.Is(m.err, errNewerFormat) }); i >= 0 {
+		return fmt.Errorf("message %d: %w", messages[i].Seq, errNewerFormat)
+	}
+	logged := 0
+	for _, m := range messages {
+		if m.err != nil && m.erases == 0 && logged < maxLogged {
+			logged++
+			f.log.Error("ignoring a message among the grants and revocations", "stream", f.access.Name, "seq", m.Seq, "error", m.err)
+		}
+	}
+	return nil
+}
+
+func (f *follower) enforce(revoked []access.Key) {
+	for _, k := range revoked {
+		f.revoked(k.Identity, k.Filter)
+	}
+}
+
+// apply adds messages to a table, and returns the revocations that have yet to be enforced.
+func (f *follower) apply(into *access.Table, messages []message) (revoked []access.Key) {
+	now, erased := time.Now(), map[uint64]bool{}
+	for _, m := range messages {
+		f.newest = m
+		if m.err != nil {
+			f.others[m.token] = otherMessage{m.Seq, m.erases != 0}
+			if m.erases != 0 {
+				erased[m.erases] = true
+			}
+			continue
+		}
+		delete(f.others, m.token)
+		if into.Apply(m.record, now) {
+			revoked = append(revoked, m.record.Key)
+		}
+	}
+	if len(erased) > 0 {
+		into.EraseGrants(erased)
+	}
+	return revoked
+}
+
+// countsMatch compares the number of messages read with the number in the stream, which
+// shows whether older records were removed. If the stream has grown since info was
+// taken, the numbers cannot be compared, and that is left to the next poll.
+func (f *follower) countsMatch(info *jetstream.StreamInfo) bool {
+	f.matched = summary{}
+	if f.newest.Seq > info.State.LastSeq {
+		return true
+	}
+	if uint64(f.table.Len()+len(f.others)) != info.State.Msgs {
+		return false
+	}
+	f.matched = summarize(info)
+	return true
+}
+
+// logLost gives the operator what they need to post the records again.
+func (f *follower) logLost(lost []access.Record) {
+	lost = slices.DeleteFunc(lost, func(r access.Record) bool { return f.others[tokenOf(r.Key)].tombstone })
+	if len(lost) == 0 {
+		return
+	}
+	count := map[string]int{}
+	for _, r := range lost {
+		count[opOf(r)]++
+	}
+	f.log.Error("grants and revocations vanished from JetStream; the revocations are being written back, but the grants are void until they are posted again",
+		"stream", f.access.Name, "grants", count[opGrant], "revocations", count[opRevoke])
+	for _, r := range lost[:min(len(lost), maxLogged)] {
+		f.log.Error("vanished from JetStream", "op", opOf(r), "identity", r.Identity, "topic", r.Filter.Topic, "subject", r.Filter.Subject, "at", r.At)
+	}
+}

@@ -1,0 +1,345 @@
+// Package grants stores grants and revocations in JetStream, and follows that stream
+// into an [access.Table]. What the records mean is decided in package access. This package
+// also remembers DPoP proofs, the other fact about access that all bridges must share.
+package grants
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+const (
+	// pollEvery is how often the table is compared with the stream. A bridge that writes
+	// also notifies the others, which is faster, but a notification can be lost.
+	pollEvery = 400 * time.Millisecond
+	// currentFor is how long the table counts as current after the start of a poll that succeeded.
+	currentFor = time.Second
+	// requestTimeout limits one request to NATS.
+	requestTimeout = 3 * time.Second
+	// waitTimeout limits a caller's wait for a poll.
+	waitTimeout = 5 * time.Second
+)
+
+// Options name the store after the bridge's stream.
+type Options struct {
+	// Stream is the name of the bridge's stream of events.
+	Stream string
+	// Replicas defaults to 1.
+	Replicas int
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Listener is told of whatever must end open reads. It is never called under a lock.
+type Listener struct {
+	// Revoked is called for each revocation as it comes into force.
+	Revoked func(identity string, f subject.Filter)
+	// Lost is called when the store has been out of reach for a minute.
+	Lost func(why *refusal.Error)
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	nc     *nats.Conn
+	js     jetstream.JetStream
+	log    *slog.Logger
+	access jetstream.StreamConfig
+	proofs jetstream.StreamConfig
+	// accessIO and proofsIO reach the two streams above.
+	accessIO, proofsIO, events *natsio.Stream
+
+	changed string // the NATS subject on which bridges notify each other of a write
+	// maxOutage is how long open sockets last while the stream cannot be read.
+	maxOutage     time.Duration
+	wake          chan struct{}
+	writeFailures rate.Sometimes
+
+	// confirmed is when the last successful poll started, and disconnected when NATS was last lost.
+	confirmed, disconnected atomic.Pointer[time.Time]
+
+	mu    sync.RWMutex
+	table *access.Table // only Run changes it
+	// capacity is how many messages the stream can hold. messages is how many it held at the last poll.
+	capacity, messages int
+	next               *poll // the poll that has yet to start
+	failure            error // of the last poll
+	// received holds the unstored revocations that wait for a poll to succeed.
+	received []access.Record
+	// lastWriteError is why a revocation was last not stored.
+	lastWriteError error
+}
+
+// poll is one comparison of the table with the stream.
+type poll struct {
+	done chan struct{}
+	err  error
+}
+
+var errNotLoaded = errors.New("they have not been loaded yet")
+
+// NotificationSubject is the NATS subject on which the bridges of a stream notify each other.
+func NotificationSubject(stream string) string { return "_JETBRIDGE." + stream + ".access-changed" }
+
+// New returns a store whose connection stays the caller's. It does no I/O.
+func New(js jetstream.JetStream, opts Options) *Store {
+	// No topic starts with an underscore, so these subjects are nobody else's.
+	root := "_JETBRIDGE." + opts.Stream
+	replicas := max(opts.Replicas, 1)
+	s := &Store{
+		nc: js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
+		access:        accessStream(opts.Stream, root, replicas),
+		proofs:        proofStream(opts.Stream, root, replicas),
+		events:        natsio.NewStream(js, opts.Stream, requestTimeout),
+		changed:       NotificationSubject(opts.Stream),
+		maxOutage:     time.Minute,
+		wake:          make(chan struct{}, 1),
+		writeFailures: rate.Sometimes{Interval: 10 * time.Second},
+		table:         access.NewTable(),
+		next:          &poll{done: make(chan struct{})},
+		failure:       errNotLoaded,
+	}
+	s.accessIO, s.proofsIO = natsio.NewStream(js, s.access.Name, requestTimeout), natsio.NewStream(js, s.proofs.Name, requestTimeout)
+	return s
+}
+
+// Run keeps the table current, through any outage, until ctx ends.
+func (s *Store) Run(ctx context.Context, l Listener) error {
+	notifications, err := s.nc.Subscribe(s.changed, func(m *nats.Msg) { s.notified(m.Data) })
+	if err != nil {
+		return fmt.Errorf("subscribe to %s: %w", s.changed, err)
+	}
+	defer notifications.Unsubscribe() //nolint:errcheck // It fails only once the connection is closed.
+
+	defer s.watchConnection()()
+
+	// This needs a timer of its own, because a poll may hang for as long as NATS is silent.
+	lost := time.AfterFunc(s.maxOutage, func() {
+		l.Lost(refusal.New(refusal.Unavailable, "access could not be confirmed for %.0f s; try again", s.maxOutage.Seconds()))
+	})
+	defer lost.Stop()
+	ticker := time.NewTicker(pollEvery)
+	defer ticker.Stop()
+
+	f := follower{Store: s, revoked: l.Revoked}
+	for {
+		s.mu.Lock()
+		r, received := s.next, s.received
+		s.next = &poll{done: make(chan struct{})}
+		s.mu.Unlock()
+
+		started := time.Now()
+		r.err = f.catchUp(ctx)
+		f.applyUnstored(received, r.err == nil)
+		if ctx.Err() == nil {
+			s.finishPoll(started, r.err)
+		}
+		if r.err == nil {
+			lost.Reset(s.maxOutage)
+		}
+		close(r.done)
+		if r.err == nil {
+			f.writeBack(ctx)
+		}
+
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		case <-s.wake:
+		}
+	}
+}
+
+// watchConnection notes each loss of the connection, until stop is called.
+func (s *Store) watchConnection() (stop func()) {
+	losses := s.nc.StatusChanged(nats.RECONNECTING)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for range losses {
+			s.disconnected.Store(new(time.Now()))
+		}
+	})
+	return func() {
+		s.nc.RemoveStatusListener(losses)
+		watching.Wait()
+	}
+}
+
+// finishPoll records a poll's outcome, and logs it if it differs from the last.
+func (s *Store) finishPoll(started time.Time, err error) {
+	s.mu.Lock()
+	was := s.failure
+	s.failure = err
+	if err == nil {
+		s.confirmed.Store(&started)
+	}
+	records := s.table.Len()
+	s.mu.Unlock()
+	switch {
+	case err == nil && was != nil:
+		s.log.Info("grants and revocations are current", "stream", s.access.Name, "records", records)
+	case err != nil && (was == nil || was.Error() != err.Error()):
+		s.log.Warn("cannot read grants and revocations, so the bridge is unready", "stream", s.access.Name, "error", err)
+	}
+}
+
+func (s *Store) pollSoon() { wait.Signal(s.wake) }
+
+// Sync returns nil once everything stored before the call is in force here, and
+// the Listener has been told of it. It needs Run.
+func (s *Store) Sync(ctx context.Context) error {
+	s.mu.RLock()
+	r := s.next
+	s.mu.RUnlock()
+	s.pollSoon()
+	if err := wait.For(ctx, r.done); err != nil {
+		return s.unreadable(err)
+	}
+	return s.unreadable(r.err)
+}
+
+// Ready returns nil while the store is being followed, and otherwise the cause.
+func (s *Store) Ready() error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.unreadable(s.failure)
+}
+
+func (s *Store) unreadable(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("read grants and revocations from the stream %s: %w", s.access.Name, cause)
+}
+
+var errUnavailable = refusal.New(refusal.Unavailable, "grants and revocations are out of reach; try again")
+
+// Current implements [access.Store]. A poll from before an outage does not count, however
+// short that was, because the bridge has missed the notifications.
+func (s *Store) Current() bool {
+	confirmed, disconnected := s.confirmed.Load(), s.disconnected.Load()
+	return confirmed != nil && time.Since(*confirmed) <= currentFor && (disconnected == nil || confirmed.After(*disconnected))
+}
+
+// AwaitCurrent implements [access.Store].
+func (s *Store) AwaitCurrent(ctx context.Context) error {
+	switch {
+	case s.Ready() != nil || !s.nc.IsConnected():
+		return errUnavailable
+	case s.Current():
+		return nil
+	}
+	return s.await(ctx)
+}
+
+// await is Sync for a caller who is waiting for an answer.
+func (s *Store) await(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
+	defer cancel()
+	if s.Sync(ctx) != nil {
+		return errUnavailable
+	}
+	return nil
+}
+
+// Lookup implements [access.Store].
+func (s *Store) Lookup(identity string, f subject.Filter) (granted []subject.Filter, revoked []access.Revocation) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.table.Lookup(identity, f)
+}
+
+// List returns an identity's grants and revocations, with all that any bridge stored before the call.
+func (s *Store) List(ctx context.Context, identity string) ([]access.Listed, error) {
+	if err := s.await(ctx); err != nil {
+		return nil, err
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.table.List(identity), nil
+}
+
+// Grant stores a grant of a filter that [access.Guard.Grantable] returned. When it returns
+// nil the grant is in force here. Every error is a *refusal.Error.
+func (s *Store) Grant(ctx context.Context, identity string, f subject.Filter) error {
+	k := access.Key{Identity: identity, Filter: f}
+	s.mu.RLock()
+	replaced, _ := s.table.Latest(k)
+	records, capacity := max(s.table.Len(), s.messages), s.capacity
+	s.mu.RUnlock()
+	// Grants must never be the reason that access cannot be taken away.
+	if replaced == 0 && capacity > 0 && records >= capacity-capacity/10 {
+		return refusal.New(refusal.Full, "the stream %s is nine tenths full, and the rest is kept for revocations; raise its max_msgs or max_bytes", s.access.Name)
+	}
+	return s.write(ctx, access.Record{Key: k})
+}
+
+// Revoke is like Grant. With no topic it revokes the identity itself.
+func (s *Store) Revoke(ctx context.Context, identity string, f subject.Filter) error {
+	return s.write(ctx, access.Record{Key: access.Key{Identity: identity, Filter: f}, Revokes: true})
+}
+
+func (s *Store) write(ctx context.Context, r access.Record) error {
+	// A write made during an outage could be stored long after its caller was told
+	// that it failed, and its time would be chosen from a stale table.
+	if err := s.AwaitCurrent(ctx); err != nil {
+		return err
+	}
+	s.mu.RLock()
+	r.At = s.table.NextTime(r.Key, time.Now())
+	s.mu.RUnlock()
+	body, err := encode(r)
+	if err != nil {
+		return refusal.New(refusal.Invalid, "the identity is not UTF-8")
+	}
+	switch _, err := s.publish(ctx, subjectIn(s.access, tokenOf(r.Key)), body); {
+	case err == nil:
+		return s.notifyAndAwait(ctx)
+	case r.Revokes && natsio.ErrorCode(err) != 0:
+		return s.applyRefused(ctx, r, err)
+	default:
+		return s.refusal(s.access, err)
+	}
+}
+
+// notifyAndAwait tells the other bridges of a write, and returns once it is in force here.
+func (s *Store) notifyAndAwait(ctx context.Context) error {
+	// If this is lost, the other bridges' polls find the record.
+	_ = s.nc.Publish(s.changed, nil)
+	return s.await(ctx)
+}
+
+func (s *Store) publish(ctx context.Context, subject string, body []byte, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return s.js.Publish(ctx, subject, body, opts...)
+}
+
+// refusal says what a caller may know of a failed write.
+func (s *Store) refusal(stream jetstream.StreamConfig, err error) *refusal.Error {
+	if e, ok := errors.AsType[*jetstream.APIError](err); ok && natsio.IsFull(e) {
+		return refusal.New(refusal.Full, "the stream %s is full (%s), and forgets nothing to make room", stream.Name, e.Description)
+	}
+	s.writeFailures.Do(func() { s.log.Warn("cannot write to JetStream", "stream", stream.Name, "error", err) })
+	if natsio.IsOutOfStorage(err) {
+		return refusal.New(refusal.Unavailable, "NATS has no storage left for the stream %s, as the server's max_file_store or the account's limit is reached", stream.Name)
+	}
+	return refusal.New(refusal.Unavailable, "the stream %s did not acknowledge the write; try again", stream.Name)
+}

@@ -1,0 +1,162 @@
+package grants
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+)
+
+// A revocation is unstored if the stream lost it, or refused it for lack of room. Every
+// bridge that knows of one applies it, tries to store it after each poll, and announces it
+// to the other bridges for as long as that fails. An announcement is a notification
+// whose body is the record. Older bridges ignore the body.
+
+const (
+	// maxUnstored limits the refused revocations that a bridge holds.
+	maxUnstored = 10_000
+	// A bridge announces up to maxAnnounced revocations in each announceEvery.
+	maxAnnounced  = 1000
+	announceEvery = time.Second
+)
+
+// The causes for which revocations are unstored.
+const (
+	causeStorageFull = "storage_full"
+	causeStreamFull  = "stream_full"
+	causeOther       = "other"
+)
+
+func causeOf(err error) string {
+	switch {
+	case natsio.IsOutOfStorage(err):
+		return causeStorageFull
+	case natsio.IsFull(err):
+		return causeStreamFull
+	}
+	return causeOther
+}
+
+// Unstored counts the revocations that apply but are not stored, by the cause of the last
+// failed write. Every cause is present.
+func (s *Store) Unstored() map[string]int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	counts := map[string]int{causeStorageFull: 0, causeStreamFull: 0, causeOther: 0}
+	counts[causeOf(s.lastWriteError)] = s.table.CountUnstored()
+	return counts
+}
+
+// applyRefused applies a revocation that JetStream refused, here and on the other
+// bridges. It returns the refusal for the caller, who must still send it again.
+func (s *Store) applyRefused(ctx context.Context, r access.Record, cause error) error {
+	why := s.refusal(s.access, cause)
+	r.Restored = true
+	s.mu.Lock()
+	s.lastWriteError = cause
+	s.mu.Unlock()
+	s.receive(r)
+	s.announce(r)
+	if s.await(ctx) != nil {
+		return why
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if !s.table.Knows(r) {
+		return why
+	}
+	return refusal.New(why.Code, "%s; the running bridges apply the revocation meanwhile, but would forget it if all stopped", why.Reason)
+}
+
+func (s *Store) announce(r access.Record) {
+	body, _ := encode(r)              // It has been JSON before.
+	_ = s.nc.Publish(s.changed, body) // If this is lost, it is repeated.
+}
+
+// notified handles a notification from any bridge.
+func (s *Store) notified(body []byte) {
+	if r, err := decode(body); err == nil && r.Revokes {
+		s.receive(r)
+	}
+	s.pollSoon()
+}
+
+// receive queues an unstored revocation for the next poll.
+func (s *Store) receive(r access.Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.received) < maxUnstored && !s.table.Knows(r) {
+		s.received = append(s.received, r)
+	}
+}
+
+// applyUnstored adds the revocations that were queued before the last poll began. If that
+// poll failed, they also stay queued. A grant that was stored before them may then be read
+// after them, and the table would take it for a later one.
+func (f *follower) applyUnstored(received []access.Record, caughtUp bool) {
+	if len(received) == 0 {
+		return
+	}
+	var revoked []access.Key
+	room := maxUnstored - f.table.CountUnstored()
+	f.mu.Lock()
+	for _, r := range received {
+		if len(revoked) < room && f.table.AddUnstored(r, time.Now()) {
+			revoked = append(revoked, r.Key)
+		}
+	}
+	if caughtUp {
+		f.received = slices.Delete(f.received, 0, len(received))
+	}
+	f.mu.Unlock()
+	f.enforce(revoked)
+}
+
+// writeBack stores the unstored revocations, so that they outlive this process and reach
+// the bridges that lack them. It stops in time for the next poll.
+func (f *follower) writeBack(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, pollEvery/2)
+	defer cancel()
+	for r := range f.table.Unstored {
+		body, _ := encode(r) // It has been JSON before.
+		// The write must not replace a record that another bridge has stored since the last poll.
+		token := tokenOf(r.Key)
+		seq, _ := f.table.Latest(r.Key)
+		_, err := f.publish(ctx, subjectIn(f.access, token), body, jetstream.WithExpectLastSequencePerSubject(max(seq, f.others[token].seq)))
+		switch {
+		case err == nil:
+			f.pollSoon()
+		case ctx.Err() != nil:
+			return
+		case !natsio.IsConflict(err):
+			f.writeBackFailed(err)
+			return
+		}
+	}
+}
+
+func (f *follower) writeBackFailed(err error) {
+	f.mu.Lock()
+	f.lastWriteError = err
+	f.mu.Unlock()
+	f.writeFailures.Do(func() {
+		f.log.Error("cannot store some revocations; they apply, but would be forgotten if every bridge stopped", "stream", f.access.Name, "cause", causeOf(err), "error", err)
+	})
+	if time.Since(f.announcedAt) < announceEvery {
+		return
+	}
+	f.announcedAt = time.Now()
+	n := 0
+	for r := range f.table.Unstored { // The order is random, so each has its turn.
+		if f.announce(r); n == maxAnnounced-1 {
+			return
+		}
+		n++
+	}
+}

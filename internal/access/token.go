@@ -1,0 +1,11 @@
+package access
+
+import "strings"
+
+// TokenInProtocol returns the token that a WebSocket subprotocol carries, if it is one that does.
+func TokenInProtocol(protocol string) (token string, ok bool) {
+	if token, ok = strings.CutPrefix(protocol, "bearer."); ok {
+		return token, true
+	}
+	return strings.CutPrefix(protocol, "anycable-token.")
+}

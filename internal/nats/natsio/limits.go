@@ -1,0 +1,99 @@
+package natsio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+const (
+	codeAccountFull    jetstream.ErrorCode = 10002
+	codeServerFull     jetstream.ErrorCode = 10023
+	codeNoPeerWithRoom jetstream.ErrorCode = 10005
+	codeNoStorage      jetstream.ErrorCode = 10047
+	codeInvalidConfig  jetstream.ErrorCode = 10052
+	codeNeedsMaxBytes  jetstream.ErrorCode = 10113
+	codeStreamTooLarge jetstream.ErrorCode = 10122
+
+	minStreamBytes  = 256 << 10
+	eventStreamWait = 3 * time.Second
+)
+
+// NeedsMaxBytes reports whether the account refused a stream for having no max_bytes.
+func NeedsMaxBytes(err error) bool { return ErrorCode(err) == codeNeedsMaxBytes }
+
+// HasNoRoom reports whether the account or the server refused a stream for its max_bytes.
+func HasNoRoom(err error) bool {
+	return ErrorCode(err) == codeNoStorage || ErrorCode(err) == codeStreamTooLarge
+}
+
+// IsOutOfStorage reports whether a message was refused because the server's
+// max_file_store, or the account's limit on storage, is reached.
+func IsOutOfStorage(err error) bool {
+	return ErrorCode(err) == codeServerFull || ErrorCode(err) == codeAccountFull
+}
+
+// IsFull reports whether a stream refused a message because of one of its own limits.
+func IsFull(err error) bool {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && strings.HasPrefix(api.Description, "maximum ")
+}
+
+// Share sizes a stream that serves an event stream, in an account that requires max_bytes.
+type Share struct {
+	Events *Stream
+	// The stream asks for the event stream's max_bytes over Divisor, and for at least MinBytes.
+	Divisor, MinBytes int64
+}
+
+// EnsureShare is [Stream.Ensure], but gives a new stream its share if the account requires
+// max_bytes. It settles for less if there is no room. Once such a stream is full, it
+// refuses new messages and keeps the old ones.
+func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig, share Share, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
+	info, err := s.Ensure(ctx, config, edit)
+	if !NeedsMaxBytes(err) {
+		return info, err
+	}
+	if config.MaxBytes, err = share.bytes(ctx); err != nil {
+		return nil, err
+	}
+	config.Discard = jetstream.DiscardNew
+	return s.EnsureWithinRoom(ctx, config, edit)
+}
+
+// EnsureWithinRoom is [Stream.Ensure], but gives a new stream less than its max_bytes if there is no room for that.
+func (s *Stream) EnsureWithinRoom(ctx context.Context, config jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
+	for ; ; config.MaxBytes /= 3 {
+		info, err := s.Ensure(ctx, config, edit)
+		if !HasNoRoom(err) && ErrorCode(err) != codeNoPeerWithRoom {
+			return info, err
+		}
+		if config.MaxBytes/3 < minStreamBytes {
+			return nil, fmt.Errorf("%w; lower stream.max_bytes, or raise the account's storage", err)
+		}
+	}
+}
+
+// bytes waits for the event stream, so that a new bridge reserves room for the events
+// first. It gives up after a while, because a stream that no topic uses is never created.
+func (s Share) bytes(ctx context.Context) (int64, error) {
+	for giveUp := time.Now().Add(eventStreamWait); time.Now().Before(giveUp); {
+		info, err := s.Events.Info(ctx)
+		if err == nil {
+			return max(info.Config.MaxBytes/s.Divisor, s.MinBytes), nil
+		}
+		if !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return 0, err
+		}
+		if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return 0, err
+		}
+	}
+	return s.MinBytes, nil
+}

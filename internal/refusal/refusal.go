@@ -1,0 +1,57 @@
+// Package refusal declares the errors whose text is meant for a client.
+package refusal
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code classifies a refusal. Package wire has the close code and the HTTP status of each.
+type Code string
+
+// The codes. They are also the values of the refusal metric's label.
+const (
+	Invalid      Code = "invalid_request"
+	Unauthorized Code = "unauthorized"
+	BadOrigin    Code = "bad_origin"
+	Revoked      Code = "revoked"
+	Forbidden    Code = "forbidden"
+	UnknownTopic Code = "unknown_topic"
+	Expired      Code = "token_expired"
+	TooLarge     Code = "too_large"
+	Restarting   Code = "server_restart"
+	Full         Code = "limit_reached"
+	Unavailable  Code = "unavailable"
+)
+
+// Refusal is an error whose text is meant for the caller.
+type Error struct {
+	Code   Code
+	Reason string
+	// Stream, unless empty, is the stream on which the caller should ask instead.
+	Stream string
+	// AtRecheck is set if the credential had been accepted, and a recheck refused it.
+	AtRecheck bool
+}
+
+// Refuse returns a refusal with a formatted reason.
+func New(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Reason: fmt.Sprintf(format, args...)}
+}
+
+func (r *Error) Error() string { return r.Reason }
+
+// Is matches any refusal with the same code.
+func (r *Error) Is(target error) bool {
+	other, ok := target.(*Error)
+	return ok && other.Code == r.Code
+}
+
+// AsRefusal returns what a caller may be told about err. The text of any other
+// error is internal, so the caller is only told Unavailable.
+func From(err error) *Error {
+	if r, ok := errors.AsType[*Error](err); ok {
+		return r
+	}
+	return &Error{Code: Unavailable, Reason: "the bridge cannot serve this now; try again"}
+}

@@ -1,0 +1,214 @@
+package presence
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
+
+	"github.com/jetbridge/jetbridge/internal/catalog"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
+
+const (
+	// expireEvery is how often the writer looks for entries whose grace is over.
+	expireEvery = 500 * time.Millisecond
+	// repairEvery is how often the writer compares the state with what it should be.
+	repairEvery = 5 * time.Second
+	// timeout limits one publish, or one read of the state.
+	timeout = 3 * time.Second
+)
+
+// View is a topic's state.
+type View interface {
+	Events(yield func(string) bool)
+	Complete() bool
+	Close()
+}
+
+// Options configure the [Writer] of one stream.
+type Options struct {
+	Stream   string
+	Subjects *subject.Map
+	// Topics are the stream's presence topics.
+	Topics  []string
+	Catalog *catalog.Catalog
+	// Ready returns nil while the bridge follows the stream.
+	Ready func() error
+	// Read returns a topic's state, as of at least every change acknowledged so far.
+	Read         func(ctx context.Context, topic string) (View, error)
+	MarkComplete func(ctx context.Context, topic string) error
+	Logger       *slog.Logger
+}
+
+// Writer makes one stream's presence state equal to the tables of the running bridges.
+type Writer struct {
+	js    jetstream.JetStream
+	opts  Options
+	table *Table
+	list  *list
+	peers *peers
+	// incompleteSince holds, for each topic whose state is incomplete, the beat at which that was first seen.
+	incompleteSince        map[string]int
+	warnings, infoWarnings rate.Sometimes
+}
+
+// NewWriter returns the writer of a stream. It does no I/O. Make all writers before the first Join.
+func (t *Table) NewWriter(js jetstream.JetStream, opts Options) *Writer {
+	return &Writer{
+		js: js, opts: opts, table: t, list: t.newList(opts.Topics), incompleteSince: map[string]int{},
+		// The name is new at each start, so the entries of an earlier run count as those of a bridge that is gone.
+		peers:    newPeers(rand.Text()[:12]),
+		warnings: rate.Sometimes{Interval: time.Minute}, infoWarnings: rate.Sometimes{Interval: time.Minute},
+	}
+}
+
+// Run writes until ctx ends. It leaves this bridge's entries for the others to delete,
+// once its clients have had time to reach them.
+func (w *Writer) Run(ctx context.Context) error {
+	subject := "_JETBRIDGE." + w.opts.Stream + ".presence"
+	heartbeats, err := w.js.Conn().Subscribe(subject, func(m *nats.Msg) { w.peers.hear(string(m.Data)) })
+	if err != nil {
+		return fmt.Errorf("subscribe to %s: %w", subject, err)
+	}
+	defer heartbeats.Unsubscribe() //nolint:errcheck // it fails only if the connection has closed
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { w.beat(ctx, subject) })
+
+	expire, repair := time.NewTicker(expireEvery), time.NewTicker(repairEvery)
+	defer expire.Stop()
+	defer repair.Stop()
+	for {
+		var due bool
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-w.list.wake:
+		case <-expire.C:
+		case <-repair.C:
+			due = true
+		case <-w.peers.anyGone:
+			due = true
+		}
+		// The bridge's log already says why it is not ready, and the changes wait in the table.
+		if w.opts.Ready() != nil {
+			continue
+		}
+		w.warn(ctx, w.write(ctx, w.table.takeChanges(w.list)))
+		if due {
+			for _, topic := range w.opts.Topics {
+				w.warn(ctx, w.repair(ctx, topic))
+			}
+		}
+	}
+}
+
+func (w *Writer) warn(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
+		w.warnings.Do(func() { w.opts.Logger.Warn("presence is out of date; trying again", "error", err) })
+	}
+}
+
+// beat publishes a heartbeat each second, and a farewell when ctx ends.
+func (w *Writer) beat(ctx context.Context, subject string) {
+	nc := w.js.Conn()
+	tick := time.NewTicker(beatEvery)
+	defer tick.Stop()
+	for heard, unheard := 0, 0; ; {
+		// Heartbeats from the reconnect buffer would make the clock of peers jump.
+		if nc.IsConnected() {
+			_ = nc.Publish(subject, []byte(w.peers.self)) // A heartbeat that fails is not heard, which is reported below.
+		}
+		if beats, _ := w.peers.now(); w.opts.Ready() != nil {
+			w.peers.distrust()
+		} else if beats != heard {
+			heard, unheard = beats, 0
+		} else if unheard++; unheard >= silentBeats {
+			w.warn(ctx, fmt.Errorf("the bridge does not hear its own heartbeat; let its NATS user publish and subscribe to %s", subject))
+		}
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			_ = nc.Publish(subject, []byte(w.peers.self+farewell)) // Without it, the others wait for silence.
+			return
+		}
+	}
+}
+
+// storedEvent is what repair needs of an event in the state.
+type storedEvent struct {
+	ID      uint64 `json:"id"`
+	Subject string `json:"subject"`
+	Data    struct {
+		Type  string `json:"type"`
+		Key   string `json:"key"`
+		Value struct {
+			Identity string `json:"identity"`
+		} `json:"value"`
+	} `json:"data"`
+}
+
+// repair compares a topic's state with this bridge's table, and with the bridges that
+// are running. That one step recovers from a failed write, a killed bridge, a pause in
+// which the others took this bridge for gone, and a replaced stream.
+func (w *Writer) repair(ctx context.Context, topic string) error {
+	brief, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	view, err := w.opts.Read(brief, topic)
+	if err != nil {
+		w.peers.distrust()
+		return fmt.Errorf("read the state of topic %s: %w", topic, err)
+	}
+	complete, own := view.Complete(), map[place]uint64{}
+	var deletions []change
+	for text := range view.Events {
+		var e storedEvent
+		if json.Unmarshal([]byte(text), &e, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) != nil || e.Data.Type != catalog.PresenceType {
+			continue // The topic had another use before.
+		}
+		p := place{topic, e.Subject, e.Data.Value.Identity}
+		if owner, _, _ := strings.Cut(e.Data.Key, "."); owner == w.peers.self {
+			own[p] = e.ID
+		} else if w.peers.gone(owner) {
+			deletions = append(deletions, change{place: p, op: opDelete, foreignKey: e.Data.Key, foreignID: e.ID})
+		}
+	}
+	view.Close()
+	for _, p := range w.table.compare(w.list, topic, own) {
+		deletions = append(deletions, change{place: p, op: opDelete})
+	}
+	if err := w.write(ctx, deletions); err != nil {
+		return err
+	}
+	return w.markComplete(ctx, topic, complete)
+}
+
+// markComplete ends the incompleteness that a gap leaves, once every running bridge
+// has had time to repair its entries.
+func (w *Writer) markComplete(ctx context.Context, topic string, complete bool) error {
+	now, trusted := w.peers.now()
+	since, seen := w.incompleteSince[topic]
+	switch {
+	case complete:
+		delete(w.incompleteSince, topic)
+	case !seen:
+		w.incompleteSince[topic] = now
+	case trusted && now-since >= silentBeats:
+		delete(w.incompleteSince, topic)
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return w.opts.MarkComplete(ctx, topic)
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package sse
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
+)
+
+// idText matches an id: an epoch, which may be empty, and a cursor.
+var idText = regexp.MustCompile(`^([!-~]{0,64}):(\d{1,16})$`)
+
+// parseID returns nil for the empty id.
+func parseID(text string) (*event.Position, error) {
+	if text == "" {
+		return nil, nil
+	}
+	if parts := idText.FindStringSubmatch(text); parts != nil {
+		if cursor, _ := strconv.ParseUint(parts[2], 10, 64); cursor <= event.MaxID {
+			return &event.Position{Epoch: parts[1], ID: cursor}, nil
+		}
+	}
+	return nil, refusal.New(refusal.Invalid, "Last-Event-ID is not an id that the bridge sent; to resume after an event's id, put since in the URL")
+}
+
+// plainFraming writes the plain framing with ids. A response can be cut after any
+// line, so each id must be safe for all subscriptions by the end of its own event.
+type plainFraming struct {
+	// id is the latest id that the client has, or nil.
+	id *event.Position
+	// started is set once the session has said where its subscriptions go on from.
+	// Until then the session's cursor says nothing about them.
+	started   bool
+	lastEvent uint64
+}
+
+// encode appends the events for items, up to the first that ends the response, which it returns.
+func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client) (_ []byte, last *bridge.Item) {
+	// A subscription that ends loses its queued events. What was queued behind them is
+	// in the same batch as the item that says so, and must not move the id past them.
+	withdrawn := slices.ContainsFunc(items, func(item bridge.Item) bool { return item.Kind == bridge.Unsubscribed })
+	dropped := withdrawn || len(items) > 0 && items[len(items)-1].Kind == bridge.Ended
+
+	var resumed *event.Position
+	for i := range items {
+		switch item := &items[i]; item.Kind {
+		case bridge.Delivered:
+			// The subscriptions share a cursor, so the copies of an event for two of them are adjacent.
+			if !withdrawn && item.Event.ID != p.lastEvent {
+				p.lastEvent, p.id.ID = item.Event.ID, item.Event.ID
+				b = appendData(p.appendID(b), wire.Message{Body: item.Event.JSON})
+			}
+		case bridge.Subscribed:
+			p.lastEvent = 0 // A new generation of the stream may use the id again.
+			if item.Resume != nil {
+				if resumed = item.Resume; !dropped || !item.Truncated {
+					b = p.moveTo(b, *resumed)
+				}
+			}
+			b = appendData(b, wire.Message{Body: wire.Subscribed(item)})
+		case bridge.Unsubscribed:
+			b = appendData(b, wire.Message{Body: wire.Unsubscribed(item.Sub)})
+			if i+1 == len(items) || items[i+1].Kind != bridge.Unsubscribed {
+				return b, item
+			}
+		case bridge.Ping, bridge.Ended:
+			// Both have a safe cursor. It is of the epoch of the last notice.
+			if !withdrawn && (resumed != nil || p.started) {
+				epochOf := cmp.Or(resumed, p.id)
+				b = append(p.moveTo(b, event.Position{Epoch: epochOf.Epoch, ID: item.ID}), '\n')
+			}
+		}
+		if last := client.Ending(&items[i]); last != nil {
+			return b, last
+		}
+	}
+	return b, nil
+}
+
+func (p *plainFraming) moveTo(b []byte, id event.Position) []byte {
+	p.id, p.started = &id, true
+	return p.appendID(b)
+}
+
+func (p *plainFraming) appendID(b []byte) []byte {
+	if p.id == nil {
+		return b
+	}
+	b = append(append(append(b, "id: "...), p.id.Epoch...), ':')
+	return append(strconv.AppendUint(b, p.id.ID, 10), '\n')
+}

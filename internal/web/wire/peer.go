@@ -1,0 +1,18 @@
+package wire
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/jetbridge/jetbridge/bridge"
+)
+
+// maxForwardedFor is how much of that header is kept. Proxies append to it, so the end is kept.
+const maxForwardedFor = 100
+
+// PeerOf describes the client of a request. It keeps no part of the request alive.
+func PeerOf(transport string, r *http.Request) bridge.Peer {
+	forwarded := strings.Join(r.Header.Values("X-Forwarded-For"), ", ")
+	forwarded = forwarded[max(len(forwarded)-maxForwardedFor, 0):]
+	return bridge.Peer{Transport: transport, RemoteAddress: r.RemoteAddr, ForwardedFor: strings.Clone(forwarded)}
+}

@@ -1,0 +1,68 @@
+package sidecar
+
+import (
+	"context"
+
+	"github.com/jetbridge/jetbridge/config"
+
+	"github.com/jetbridge/jetbridge/internal/access/auth"
+	"github.com/jetbridge/jetbridge/internal/access/grants"
+	"github.com/jetbridge/jetbridge/internal/web/httpapi"
+	"github.com/jetbridge/jetbridge/internal/web/metrics"
+)
+
+// newGate sets up authentication and the store of grants.
+func (a *app) newGate() error {
+	cfg := a.cfg.Auth
+	opts := auth.Options{
+		Anonymous:      cfg.Anonymous,
+		AllowedOrigins: cfg.AllowedOrigins,
+		PublicURL:      a.cfg.PublicURL,
+		BasePath:       a.cfg.BasePath,
+		Callback:       a.callbackOptions(cfg.Callback),
+		Logger:         a.logger,
+	}
+	// With only api_key, no key may read. A client's token then goes to the JWT check
+	// or the callback, even if it is that key.
+	if len(a.cfg.APIKeys) > 0 {
+		opts.Keys = apiKeys(a.cfg)
+	}
+	var err error
+	if opts.JWT, err = jwtOptions(a.cfg); err != nil {
+		return err
+	}
+	if opts.JWT != nil || opts.Callback != nil {
+		a.grants = grants.New(a.js, grants.Options{Stream: a.cfg.Stream.Name, Replicas: a.cfg.Stream.Replicas, Logger: a.logger})
+		opts.Store = a.grants
+	}
+	a.gate, err = auth.New(opts)
+	return err
+}
+
+func (a *app) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
+	observe := a.metrics.Histogram("jetbridge_callback_seconds", "Time that the app took to answer auth.callback, failures included.")
+	if cfg.URL == "" {
+		return nil
+	}
+	return &auth.CallbackOptions{URL: cfg.URL, Timeout: cfg.Timeout, Concurrency: cfg.Concurrency, Observe: observe}
+}
+
+// mountAccess wires the routes that grant and revoke, and has revocations enforced.
+func (a *app) mountAccess() {
+	var store httpapi.GrantStore
+	if a.grants != nil {
+		store = a.grants
+		a.metrics.OnScrape(a.reportUnstored)
+		a.tasks = append(a.tasks, func(ctx context.Context) error {
+			defer a.gate.Close()
+			return a.grants.Run(ctx, grants.Listener{Revoked: a.bridge.Guard().Enforce, Lost: a.bridge.Guard().EndAll})
+		})
+	}
+	a.router.MountGrants(store)
+}
+
+func (a *app) reportUnstored(m metrics.Scrape) {
+	for cause, n := range a.grants.Unstored() {
+		m.With("cause", cause).Gauge("jetbridge_revocations_unstored", "Revocations that this bridge applies but JetStream has not stored, by the cause.", float64(n))
+	}
+}

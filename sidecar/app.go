@@ -1,0 +1,188 @@
+package sidecar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/config"
+
+	"github.com/jetbridge/jetbridge/internal/relay"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access/auth"
+	"github.com/jetbridge/jetbridge/internal/access/grants"
+	"github.com/jetbridge/jetbridge/internal/nats/natsd"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/state"
+	"github.com/jetbridge/jetbridge/internal/state/presence"
+	"github.com/jetbridge/jetbridge/internal/support"
+	"github.com/jetbridge/jetbridge/internal/web/httpapi"
+	"github.com/jetbridge/jetbridge/internal/web/metrics"
+	"github.com/jetbridge/jetbridge/internal/web/sse"
+	"github.com/jetbridge/jetbridge/ws"
+)
+
+// Options are what a process needs beside its settings.
+type Options struct {
+	// Dev opens the keyed routes, with no key, to programs on this machine.
+	Dev     bool
+	Version string
+	// ClientJS is served at /client.js.
+	ClientJS []byte
+	Logger   *slog.Logger
+	// TuneGC lets the bridge decide when the whole process collects garbage.
+	TuneGC bool
+	// OnReady, if set, is called once, when the bridge is first ready.
+	OnReady func(Addresses)
+}
+
+// Addresses are where the process listens, each as host:port with the real port.
+type Addresses struct {
+	HTTP string
+	// NATS is empty unless the server is embedded.
+	NATS string
+}
+
+// app is a wired bridge that has not done any I/O yet.
+type app struct {
+	cfg      *config.Config
+	opts     Options
+	logger   *slog.Logger
+	nc       *nats.Conn
+	embedded *natsd.Server // nil if NATS is external
+	js       natsjs.JetStream
+	metrics  metrics.Registry
+
+	// streams are those that hold a topic. The first is the default.
+	streams []stream
+	keepers map[string]*state.Keeper // by stream
+
+	gate *auth.Gate
+	// grants is nil if every reader is anonymous, as nothing can then be revoked.
+	grants     *grants.Store
+	presence   *presence.Table
+	bridge     *bridge.Bridge
+	router     *httpapi.Router
+	support    *support.Service
+	sockets    *ws.Handler
+	serverSent *sse.Handler
+	// relay is nil without postgres.url.
+	relay *relay.Relay
+
+	// tasks run until their context ends, which is after the sockets have drained.
+	// An error from one stops the process.
+	tasks []func(context.Context) error
+	// unready, once set, is why the process will not be ready again.
+	unready atomic.Pointer[refusal.Error]
+}
+
+// assemble wires the parts. Check runs it too, so it may read files, but starts
+// nothing and asks nothing of the network: that is for tasks.
+func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
+	a := &app{cfg: cfg, opts: opts, logger: opts.Logger, nc: nc, metrics: metrics.New()}
+	var err error
+	if a.js, err = natsio.JetStream(nc, cfg.NATS.Domain); err != nil {
+		return nil, fmt.Errorf("nats.domain: %w", err)
+	}
+	a.presence = a.newPresence()
+	if a.bridge, err = a.newBridge(); err != nil {
+		return nil, err
+	}
+	a.tasks = append(a.tasks, a.bridge.Run)
+	a.metrics.OnScrape(a.reportBridge)
+
+	if err := a.mountRoutes(); err != nil {
+		return nil, err
+	}
+	a.mountAccess()
+	a.mountSupport()
+	a.mountPublish()
+	if err := a.mountState(); err != nil {
+		return nil, err
+	}
+	a.mountErase()
+	return a, nil
+}
+
+func (a *app) newBridge() (*bridge.Bridge, error) {
+	sources, err := a.newSources()
+	if err != nil {
+		return nil, err
+	}
+	if len(sources) == 0 {
+		return nil, errors.New("a bridge needs at least one topic")
+	}
+	if err := a.newGate(); err != nil {
+		return nil, err
+	}
+	lag := a.metrics.Histogram("jetbridge_delivery_lag_seconds",
+		"Time from the stream storing a live event to its write to a socket, for the oldest event of each write.",
+		.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10)
+	limits := a.cfg.Limits
+	opts := bridge.Options{
+		Topics:                    a.topics(),
+		Authorizer:                a.gate.App(),
+		RecheckEvery:              a.cfg.Auth.RecheckEvery,
+		MaxRechecks:               a.gate.MaxRechecks(),
+		CacheBytes:                limits.CacheBytes,
+		MaxEventBytes:             limits.MaxEventBytes,
+		MaxEventDepth:             limits.MaxEventDepth,
+		MaxSubscriptions:          limits.MaxSubscriptions,
+		MaxConnections:            limits.MaxConnections,
+		MaxConnectionsPerIdentity: limits.MaxConnectionsPerIdentity,
+		MaxClientBytes:            limits.MaxClientBytes,
+		Compression:               a.cfg.Compression,
+		StreamName:                sources[0].Name,
+		MoreStreams:               sources[1:],
+		Logger:                    a.logger,
+		Lag:                       lag,
+		Presence:                  a.presence,
+	}
+	if a.grants != nil {
+		opts.Grants = a.grants
+	}
+	return bridge.New(sources[0].Log, opts)
+}
+
+func (a *app) topics() (topics []bridge.Topic) {
+	for _, t := range a.cfg.Topics {
+		topics = append(topics, bridge.Topic{
+			Name:           t.Name,
+			Description:    t.Description,
+			Stream:         streamName(a.cfg, t),
+			NATSSubject:    t.NATSSubject,
+			Reach:          bridge.Reach(reach(t)),
+			OwnedBySubject: t.Owner == "subject",
+			Roles:          t.Roles,
+			Types:          t.Types,
+			PayloadSchema:  t.PayloadSchema,
+			Wildcards:      t.Wildcards,
+			Lenient:        t.Lenient,
+			IgnoreFormats:  t.Formats != nil && !*t.Formats,
+			State:          t.State,
+			Presence:       t.Presence,
+		})
+	}
+	return topics
+}
+
+// reach applies the default, which settings that a program has built may lack.
+func reach(t config.Topic) string { return cmp.Or(t.Reach, "principal") }
+
+func (a *app) ready() error {
+	if cause := a.unready.Load(); cause != nil {
+		return cause
+	}
+	if err := a.bridge.Ready(); err != nil || a.grants == nil {
+		return err
+	}
+	return a.grants.Ready()
+}

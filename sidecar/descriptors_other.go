@@ -1,0 +1,11 @@
+//go:build !unix
+
+package sidecar
+
+import (
+	"log/slog"
+	"net"
+)
+
+// reserveDescriptors has nothing to do where sockets and files share no limit.
+func reserveDescriptors(ln net.Listener, _ *slog.Logger) net.Listener { return ln }

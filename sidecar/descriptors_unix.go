@@ -1,0 +1,55 @@
+//go:build unix
+
+package sidecar
+
+import (
+	"log/slog"
+	"net"
+	"syscall"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// maxReserve is how many file descriptors callers can never take.
+const maxReserve = 256
+
+// reserveDescriptors keeps callers from using up the process's file descriptors. The
+// embedded server stops storing for good if it once cannot open a file, and a lost
+// link to NATS or a callback needs one too.
+func reserveDescriptors(ln net.Listener, logger *slog.Logger) net.Listener {
+	return &reservingListener{Listener: ln, logger: logger, warn: rate.Sometimes{Interval: 10 * time.Second}}
+}
+
+// reservingListener hands connections on unwrapped, as sockets write fastest to a bare one.
+type reservingListener struct {
+	net.Listener
+	logger *slog.Logger
+	warn   rate.Sometimes
+}
+
+func (l *reservingListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		var limit syscall.Rlimit
+		// A new descriptor is the lowest that is free, so all below it are in use.
+		if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil || descriptor(conn) < limit.Cur-min(maxReserve, limit.Cur/4) {
+			return conn, nil
+		}
+		conn.Close()
+		l.warn.Do(func() {
+			l.logger.Error("too many open files: turning new connections away; raise the limit with ulimit -n or LimitNOFILE", "limit", limit.Cur)
+		})
+	}
+}
+
+func descriptor(conn net.Conn) (number uint64) {
+	// Both fail only for a connection that is closed.
+	if raw, err := conn.(*net.TCPConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { number = uint64(fd) })
+	}
+	return number
+}

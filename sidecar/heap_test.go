@@ -1,0 +1,69 @@
+package sidecar
+
+import (
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func TestTheHeapFloorGivesWayToTwiceTheLiveHeap(t *testing.T) {
+	const floor = idleHeapFloor
+	small := make([]byte, floor/3)
+	defer runtime.KeepAlive(small)
+	before := debug.SetGCPercent(100)
+	t.Cleanup(func() { debug.SetGCPercent(before) })
+	tuneGC(t.Context(), func() int64 { return floor })
+	await := func(metric string, low, high uint64) {
+		t.Helper()
+		sample := []metrics.Sample{{Name: metric}}
+		for range 100 {
+			runtime.GC()
+			time.Sleep(10 * time.Millisecond)
+			if metrics.Read(sample); sample[0].Value.Uint64() >= low && sample[0].Value.Uint64() <= high {
+				return
+			}
+		}
+		t.Fatalf("%s is %d, want %d to %d", metric, sample[0].Value.Uint64(), low, high)
+	}
+	await("/gc/heap/goal:bytes", floor*3/4, floor*9/8)
+	held := make([]byte, 4*floor)
+	await("/gc/heap/goal:bytes", 8*floor, 10*floor)
+	runtime.KeepAlive(held)
+	await("/gc/heap/goal:bytes", floor*3/4, floor*9/8)
+}
+
+func TestTheHeapFloorNeverRisesAboveWhatAFullCacheWouldTake(t *testing.T) {
+	const mib = 1 << 20
+	for _, c := range []struct{ cached, limit, want int64 }{
+		{0, 64 * mib, 48 * mib}, {mib, 64 * mib, 128 * mib}, {mib, 32 * mib, 64 * mib}, {mib, mib, 48 * mib}, {mib, 1 << 62, 128 * mib},
+	} {
+		if got := heapFloor(c.cached, c.limit); got != c.want {
+			t.Errorf("%d of %d bytes: got %d, want %d", c.cached, c.limit, got, c.want)
+		}
+	}
+}
+
+// The runtime may finish several collections before it runs the cleanup that tunes the next.
+func TestTheHeapIsBoundedWhileTuningIsLate(t *testing.T) {
+	before := debug.SetGCPercent(100)
+	t.Cleanup(func() { debug.SetGCPercent(before) })
+	runtime.GC()
+	var calls atomic.Int32
+	tuneGC(t.Context(), func() int64 {
+		if calls.Add(1) > 1 {
+			<-t.Context().Done()
+		}
+		return busyHeapFloor
+	})
+	held := make([]byte, 100<<20)
+	runtime.GC()
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/goal:bytes"}}
+	metrics.Read(samples)
+	if live, goal := samples[0].Value.Uint64(), samples[1].Value.Uint64(); goal < 2*live || goal > live*9/2 {
+		t.Errorf("with %d MiB live, the next collection is at %d", live>>20, goal>>20)
+	}
+	runtime.KeepAlive(held)
+}

@@ -1,0 +1,54 @@
+package sidecar
+
+import (
+	"context"
+
+	"github.com/jetbridge/jetbridge/internal/support"
+	"github.com/jetbridge/jetbridge/internal/web/console"
+	"github.com/jetbridge/jetbridge/internal/web/httpapi"
+)
+
+func (a *app) mountRoutes() error {
+	a.router = httpapi.New(a.bridge, httpapi.Options{
+		BasePath:     a.cfg.BasePath,
+		Authenticate: a.gate.Authenticate,
+		CORS:         a.gate.CORS,
+		Keys:         apiKeys(a.cfg),
+		Dev:          a.opts.Dev,
+		WriteTimeout: a.cfg.Limits.WriteTimeout,
+		Logger:       a.logger,
+	})
+	if err := a.mountEvents(); err != nil {
+		return err
+	}
+	a.router.MountStream()
+	a.router.MountHistory(a.metrics.Counter("jetbridge_history_reads_total", "Requests to /history that were answered.", nil))
+	a.router.MountProbes(a.ready)
+	a.router.MountClient(a.opts.ClientJS)
+	a.router.MountMetrics(a.metrics.Handler())
+	a.router.MountAdmin(a.status())
+	if a.cfg.Console {
+		a.mountConsole()
+	}
+	return nil
+}
+
+func (a *app) mountConsole() {
+	var activity console.Activity
+	a.tasks = append(a.tasks, func(ctx context.Context) error {
+		activity.Run(ctx, a.bridge.Sample)
+		return nil
+	})
+	a.router.MountConsole(console.Handler())
+	a.router.MountActivity(func() any { return activity.Points() })
+}
+
+func (a *app) mountSupport() {
+	opts := support.Options{Stream: a.cfg.Stream.Name}
+	if a.grants != nil {
+		opts.Records = a.grants.List
+	}
+	a.support = support.New(a.bridge, a.js, opts)
+	a.tasks = append(a.tasks, a.support.Run)
+	a.router.MountSupport(a.support.Connections, a.support.Grants, a.support.Explain)
+}

@@ -1,0 +1,88 @@
+package sidecar
+
+import (
+	"context"
+
+	"github.com/jetbridge/jetbridge/internal/publish"
+	"github.com/jetbridge/jetbridge/internal/state"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/web/httpapi"
+	"github.com/jetbridge/jetbridge/internal/web/metrics"
+)
+
+// mountState wires the state of each stream, its routes, and what else writes to it: presence and the relay.
+func (a *app) mountState() error {
+	budget := state.NewBudget(a.cfg.Limits.MaxStateBytes)
+	a.keepers = map[string]*state.Keeper{}
+	for _, s := range a.streams {
+		keeper := a.newKeeper(s, budget)
+		a.keepers[s.Name] = keeper
+		a.tasks = append(a.tasks, keeper.Run)
+		a.metrics.OnScrape(func(m metrics.Scrape) { reportState(m, keeper) })
+	}
+	a.router.MountState(httpapi.State{
+		Keeps: func(topic string) error { return a.keeperOf(topic).Keeps(topic) },
+		Read: func(ctx context.Context, f subject.Filter) (httpapi.StateView, error) {
+			return a.keeperOf(f.Topic).Read(ctx, f)
+		},
+		MarkComplete: func(ctx context.Context, topic string) error { return a.keeperOf(topic).MarkComplete(ctx, topic) },
+	})
+	a.mountPresence()
+	return a.mountRelay()
+}
+
+func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
+	var topics []string
+	rules, wildcards := map[string]string{}, map[string]bool{}
+	for _, t := range s.topics {
+		if t.State || t.Presence {
+			topics = append(topics, t.Name)
+			rules[t.Name] = a.bridge.Catalog().Fingerprint(t.Name)
+			wildcards[t.Name] = t.Wildcards
+		}
+	}
+	return state.New(a.js, a.bridge.Feed(s.Name), state.Options{
+		Stream:    s.Name,
+		Replicas:  s.Replicas,
+		Subjects:  s.subjects,
+		Managed:   s.Manage,
+		Topics:    topics,
+		Rules:     rules,
+		Wildcards: wildcards,
+		Budget:    budget,
+		Logger:    a.logger,
+	})
+}
+
+// keeperOf returns the keeper of a topic's stream. For an unknown topic it returns one that refuses it.
+func (a *app) keeperOf(topic string) *state.Keeper { return a.keepers[a.bridge.StreamOf(topic)] }
+
+// mountPublish wires publishing over HTTP.
+func (a *app) mountPublish() {
+	var streams []publish.Options
+	for _, s := range a.streams {
+		streams = append(streams, publish.Options{
+			Stream: s.Name, Subjects: s.subjects, Check: a.bridge.Catalog().Check,
+			MaxBatch: a.cfg.Limits.MaxPublishBatch, MaxMessageBytes: a.cfg.Limits.MaxEventBytes,
+		})
+	}
+	publishers := publish.NewForStreams(a.js, streams)
+	a.router.MountPublish(httpapi.Publishing{
+		MaxBytes: a.cfg.Limits.MaxPublishBytes,
+		Publish: func(ctx context.Context, p httpapi.Publication) (httpapi.Receipt, error) {
+			receipt, err := publishers[a.bridge.StreamOf(p.Topic)].Publish(ctx, publish.Request(p))
+			return httpapi.Receipt(receipt), err
+		},
+		ErrNotJSON: publish.ErrNotJSON,
+	})
+}
+
+func reportState(m metrics.Scrape, keeper *state.Keeper) {
+	for topic, s := range keeper.Stats() {
+		m := m.With("topic", topic)
+		m.Gauge("jetbridge_state_lag", "Ids that the bridge has read and the stored state does not account for yet.", float64(s.Lag))
+		m.Gauge("jetbridge_state_bytes", "What the topic counts towards limits.max_state_bytes.", float64(s.Bytes))
+		m.Bool("jetbridge_state_complete", "1 while the state is loaded and has missed no event.", s.Complete)
+		m.Bool("jetbridge_state_writer", "1 while this bridge is the writer of the state.", s.Writer)
+	}
+}

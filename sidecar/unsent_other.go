@@ -1,0 +1,7 @@
+//go:build !linux
+
+package sidecar
+
+import "syscall"
+
+func boundUnsent(string, string, syscall.RawConn) error { return nil }
