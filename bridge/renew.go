@@ -2,21 +2,12 @@ package bridge
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 
 	"github.com/jetbridge/jetbridge/internal/access"
 )
 
-// Who returns an opaque name for the session's identity, or "" if it has none. The
-// name is the same on every bridge, so a client can tell that its user has changed.
-func (s *Session) Who() string {
-	if !s.signedIn() {
-		return ""
-	}
-	sum := sha256.Sum256([]byte("who\n" + s.viewer.Identity))
-	return base64.RawURLEncoding.EncodeToString(sum[:15])
-}
+// Who returns [access.Caller.Who] of the session's caller.
+func (s *Session) Who() string { return s.Caller().Who() }
 
 // Caller returns the session's caller as last confirmed.
 func (s *Session) Caller() access.Caller { return s.lease.Caller() }

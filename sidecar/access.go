@@ -55,7 +55,8 @@ func (a *app) mountAccess() {
 		a.metrics.OnScrape(a.reportUnstored)
 		a.tasks = append(a.tasks, func(ctx context.Context) error {
 			defer a.gate.Close()
-			return a.grants.Run(ctx, grants.Listener{Revoked: a.bridge.Guard().Enforce, Lost: a.bridge.Guard().EndAll})
+			guard := a.bridge.Guard()
+			return a.grants.Run(ctx, grants.Listener{Revoked: guard.Enforce, Ungranted: guard.Review, Lost: guard.EndAll})
 		})
 	}
 	a.router.MountGrants(store)

@@ -87,9 +87,15 @@ func noGrant(cred *Credential, p *Permit, revoked []Revocation) error {
 	if len(revoked) > 0 && cred.IsToken && cred.IssuedAt == 0 && cred.carries(p.Topic, p.Filter) {
 		return refusal.New(refusal.Forbidden, "the grant was revoked, and a token without iat never counts as newer")
 	}
-	return forbid(p.Topic, "needs a grant that covers this subscription")
+	why := forbid(p.Topic, "needs a grant that covers this subscription")
+	if len(revoked) > 0 {
+		why.Detail = "access to " + revoked[0].Filter.Target() + " was revoked"
+	} else {
+		why.Detail = cred.explainUnfilled(p.Topic.Name)
+	}
+	return why
 }
 
-func forbid(t *catalog.Topic, reason string) error {
+func forbid(t *catalog.Topic, reason string) *refusal.Error {
 	return refusal.New(refusal.Forbidden, "topic %s %s", t.Name, reason)
 }

@@ -17,6 +17,8 @@ type Credential struct {
 	Roles []string
 	// Grants are each "topic", "topic:subject" or "topic:pattern".
 	Grants []string
+	// Unfilled lists the claims for want of which a template made no grant.
+	Unfilled []UnfilledClaim
 	// Info is what presence shows.
 	Info Info
 	// Operator may read every event of every topic.
@@ -33,6 +35,28 @@ type Credential struct {
 	Asked time.Time
 	// Login is what the app is asked about. It is nil for a JWT.
 	Login *Login
+}
+
+// UnfilledClaim is a claim that a topic's grant_from_claims names, and that a token could not supply.
+type UnfilledClaim struct {
+	Topic, Pointer string
+	// Present is true if the token has the claim, with no value that a subject can hold.
+	Present bool
+}
+
+// explainUnfilled says which claims the templates of a topic lacked, if any. It quotes no value.
+func (c *Credential) explainUnfilled(topic string) string {
+	var causes []string
+	for _, claim := range c.Unfilled {
+		switch {
+		case claim.Topic != topic:
+		case claim.Present:
+			causes = append(causes, "the token's claim "+claim.Pointer+", which grant_from_claims needs, has no value that is one token of a subject")
+		default:
+			causes = append(causes, "the token lacks the claim "+claim.Pointer+", which grant_from_claims needs")
+		}
+	}
+	return strings.Join(causes, "; ")
 }
 
 // Login is what the app needs of a request to know its user.

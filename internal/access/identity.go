@@ -1,6 +1,8 @@
 package access
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"fmt"
 )
@@ -17,4 +19,14 @@ func CheckIdentity(s string) error {
 		return fmt.Errorf("the identity is longer than %d bytes", MaxIdentityBytes)
 	}
 	return nil
+}
+
+// Who returns an opaque name for the caller's identity, or "" if it has none. The name
+// is the same on every bridge, so a client can tell that its user has changed.
+func (c Caller) Who() string {
+	if c.Identity == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte("who\n" + c.Identity))
+	return base64.RawURLEncoding.EncodeToString(sum[:15])
 }

@@ -10,6 +10,7 @@ func (c Caller) Memory() int {
 			n += stringHeader + len(text)
 		}
 	}
+	n += len(cred.Unfilled) * 3 * stringHeader // Their text belongs to the settings.
 	if l := cred.Login; l != nil {
 		n += len(l.Cookie) + len(l.Authorization) + len(l.Host) + len(l.Origin)
 	}

@@ -114,13 +114,20 @@ func (l *Lease) renewCaller(ctx context.Context, caller Caller) (time.Time, erro
 	return asked, err
 }
 
-// recheckPermits first settles what needs no request. It then asks the app about the
-// rest, as many at once as there are free slots, and stops at the first failure.
-func (l *Lease) recheckPermits(ctx context.Context) error {
+func (l *Lease) recheckNow() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.recheckTimer != nil && !l.closed {
+		l.recheckTimer.Reset(0)
+	}
+}
+
+// decidePermits withdraws the permits that can be refused from memory. It returns those
+// that only the app can settle, and the caller to ask it about.
+func (l *Lease) decidePermits() (caller Caller, undecided []*Permit) {
 	l.mu.Lock()
 	caller, permits := l.caller, slices.Clone(l.permits)
 	l.mu.Unlock()
-	var undecided []*Permit
 	var withdrew bool
 	for _, p := range permits {
 		if ask, err := l.guard.decide(caller, p); ask {
@@ -133,7 +140,13 @@ func (l *Lease) recheckPermits(ctx context.Context) error {
 	if withdrew {
 		l.holder.DropWithdrawn()
 	}
+	return caller, undecided
+}
 
+// recheckPermits first settles what needs no request. It then asks the app about the
+// rest, as many at once as there are free slots, and stops at the first failure.
+func (l *Lease) recheckPermits(ctx context.Context) error {
+	caller, undecided := l.decidePermits()
 	asking, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var requests sync.WaitGroup

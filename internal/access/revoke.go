@@ -37,12 +37,28 @@ func (g *Guard) Revoke(ctx context.Context, identity string, f subject.Filter) e
 // Enforce ends the reads that a revocation overlaps, and for the zero filter the
 // identity's leases. When it returns, their queued events have been dropped too.
 func (g *Guard) Enforce(identity string, f subject.Filter) {
-	g.mu.Lock()
-	leases := slices.Collect(maps.Keys(g.leases[identity]))
-	g.mu.Unlock()
-	for _, l := range leases {
+	for _, l := range g.leasesOf(identity) {
 		l.enforce(f)
 	}
+}
+
+// Review ends the reads of an identity that nothing allows now that a stored grant is gone.
+// If the app could still allow one, it is asked at once, in the background.
+func (g *Guard) Review(identity string) {
+	for _, l := range g.leasesOf(identity) {
+		l.mu.Lock()
+		l.revocations++
+		l.mu.Unlock()
+		if _, undecided := l.decidePermits(); len(undecided) > 0 {
+			l.recheckNow()
+		}
+	}
+}
+
+func (g *Guard) leasesOf(identity string) []*Lease {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Collect(maps.Keys(g.leases[identity]))
 }
 
 func (l *Lease) enforce(f subject.Filter) {

@@ -136,24 +136,32 @@ func (t *Table) removeGrant(k Key) {
 	}
 }
 
-// GrantsOf returns an identity's grants. It looks at every grant in the table.
-func (t *Table) GrantsOf(identity string) (grants []Record) {
+// Grants returns the grants whose keys are selected. It looks at every grant in the table.
+func (t *Table) Grants(selected func(Key) bool) (grants []Record) {
 	for k, g := range t.grants {
-		if k.Identity == identity {
+		if selected(k) {
 			grants = append(grants, Record{Key: k, Seq: g.seq, At: g.at})
 		}
 	}
 	return grants
 }
 
-// EraseGrants removes the grants with the given places in the store. It looks at every grant in the table.
-func (t *Table) EraseGrants(seqs map[uint64]bool) {
+// GrantsOf returns an identity's grants.
+func (t *Table) GrantsOf(identity string) []Record {
+	return t.Grants(func(k Key) bool { return k.Identity == identity })
+}
+
+// EraseGrants removes the grants with the given places in the store, and returns their
+// keys. It looks at every grant in the table.
+func (t *Table) EraseGrants(seqs map[uint64]bool) (erased []Key) {
 	for k, g := range t.grants {
 		if seqs[g.seq] {
 			t.removeGrant(k)
 			t.stored--
+			erased = append(erased, k)
 		}
 	}
+	return erased
 }
 
 // find returns the key's revocation that was made at a given time, stored or not.

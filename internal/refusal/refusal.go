@@ -28,6 +28,8 @@ const (
 type Error struct {
 	Code   Code
 	Reason string
+	// Detail, unless empty, tells an operator more. It is never sent to the caller.
+	Detail string
 	// Stream, unless empty, is the stream on which the caller should ask instead.
 	Stream string
 	// AtRecheck is set if the credential had been accepted, and a recheck refused it.

@@ -9,6 +9,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/access"
 
 	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 func wantAllowed(t *testing.T, g *guardedGate, c access.Caller, subject string, want bool) {
@@ -123,4 +124,33 @@ func TestWithoutTheStoreOnlyNewIdentifiedCallersWait(t *testing.T) {
 	a.wantAsked(t)
 	judge(t, g, request(), accepted, "")
 	wantAllowed(t, g, must(g.Confirm(t.Context(), c)), "42", true)
+}
+
+func TestAnErasedGrantEndsItsReadsAtOnce(t *testing.T) {
+	g, l := newGate(t, Options{JWT: &JWTOptions{Secret: secret}})
+	l.granted = true
+	lease := must(g.guard.Open(t.Context(), judge(t, g, bearing(annasToken(object{"grants": []string{"chat"}})), accepted, ""), new(stopRecorder)))
+	defer lease.Close()
+	stored, carried := must(lease.Authorize(t.Context(), subject.Filter{Topic: "orders"})), must(lease.Authorize(t.Context(), subject.Filter{Topic: "chat"}))
+	l.granted = false
+	if g.guard.Review("anna"); !stored.Withdrawn() || carried.Withdrawn() {
+		t.Errorf("withdrawn: %v by the stored grant, %v by the token's", stored.Withdrawn(), carried.Withdrawn())
+	}
+}
+
+func TestOnlyTheOperatorIsToldWhichClaimATemplateLacked(t *testing.T) {
+	g, _ := newGate(t, Options{JWT: &JWTOptions{Secret: secret, GrantTemplates: []GrantTemplate{
+		must(ParseGrantTemplate("orders", "{/org/id}.{/team}")), must(ParseGrantTemplate("chat", "{/room}")),
+	}}})
+	for want, claims := range map[string]object{
+		"the token lacks the claim /org/id, which grant_from_claims needs":                                    {"team": "red"},
+		"the token's claim /team, which grant_from_claims needs, has no value that is one token of a subject": {"org": object{"id": 1}, "team": "a.b"},
+		"": {"org": object{"id": 2}, "team": "red"},
+	} {
+		c := judge(t, g, bearing(annasToken(claims)), accepted, "")
+		err := g.guard.WithPermit(t.Context(), c, subject.Filter{Topic: "orders", Subject: "1.red"}, func(*access.Permit) error { return nil })
+		if err == nil || err.Error() != "topic orders needs a grant that covers this subscription" || refusal.From(err).Detail != want {
+			t.Errorf("want the detail %q, got %#v", want, err)
+		}
+	}
 }

@@ -36,7 +36,7 @@ func FuzzGrantKeepsItsTemplatesShape(f *testing.F) {
 			template.Encode = subject.EscapeToken
 		}
 		set, _ := parseClaimSet([]byte(payload))
-		grants, _ := grantsFromClaims([]GrantTemplate{template}, set)
+		grants, _, _ := grantsFromClaims([]GrantTemplate{template}, set)
 		shape := strings.Split(braces.ReplaceAllString(text, "{}"), ".")
 		if template.IsPattern() != subject.HasWildcard(strings.Join(shape, ".")) {
 			t.Fatalf("%q is a pattern: got %v", text, template.IsPattern())

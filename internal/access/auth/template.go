@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
@@ -93,14 +94,22 @@ func (t GrantTemplate) choices(token templateToken, set claimSet) []string {
 	return texts
 }
 
-// grantsFromClaims fills each template in every way that the claims allow.
-func grantsFromClaims(templates []GrantTemplate, set claimSet) ([]string, error) {
-	var grants []string
+// grantsFromClaims fills each template in every way that the claims allow. It also returns
+// the claims that left a template unfilled.
+func grantsFromClaims(templates []GrantTemplate, set claimSet) (grants []string, unfilled []access.UnfilledClaim, _ error) {
 	room := maxTemplateBytes
 	for _, t := range templates {
 		var choices [][]string
 		for _, token := range t.tokens {
-			choices = append(choices, t.choices(token, set))
+			texts := t.choices(token, set)
+			choices = append(choices, texts)
+			if len(texts) > 0 {
+				continue
+			}
+			claim := access.UnfilledClaim{Topic: t.Topic, Pointer: token.claim, Present: !set.at(token.claim).absent()}
+			if !slices.Contains(unfilled, claim) {
+				unfilled = append(unfilled, claim)
+			}
 		}
 		if slices.ContainsFunc(choices, func(texts []string) bool { return len(texts) == 0 }) {
 			continue
@@ -122,7 +131,7 @@ func grantsFromClaims(templates []GrantTemplate, set claimSet) ([]string, error)
 		fill(t.Topic+":", choices)
 	}
 	if room < 0 {
-		return nil, unauthorized("grant_from_claims makes more than %d KiB of grants from this token", maxTemplateBytes>>10)
+		return nil, nil, unauthorized("grant_from_claims makes more than %d KiB of grants from this token", maxTemplateBytes>>10)
 	}
-	return grants, nil
+	return grants, unfilled, nil
 }

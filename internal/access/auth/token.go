@@ -81,6 +81,7 @@ func checkSecret(setting, secret string) error {
 type claims struct {
 	identity      string
 	roles, grants []string
+	unfilled      []access.UnfilledClaim
 	info          access.Info
 	issuedAt      numericDate
 	expires       numericDate
@@ -109,7 +110,7 @@ func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.grants, err = grantsFromClaims(t.GrantTemplates, set); err != nil {
+	if c.grants, c.unfilled, err = grantsFromClaims(t.GrantTemplates, set); err != nil {
 		return nil, err
 	}
 	if grants := set.at(t.Claims.Grants); grants.kind() == '[' {

@@ -6,7 +6,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // tombstone takes the place of an erased grant. Had the grant simply been deleted, every
@@ -30,12 +32,26 @@ func erasedSeq(body []byte) uint64 {
 // EraseGrants removes the grants that were stored for an identity before the call. Its
 // revocations stay. Every error is a *refusal.Error.
 func (s *Store) EraseGrants(ctx context.Context, identity string) error {
+	return s.erase(ctx, func(k access.Key) bool { return k.Identity == identity })
+}
+
+// EraseSubjectGrants removes every identity's grants that name nothing but erased subjects:
+// those of a subject or a pattern that the filter covers. Wider grants stay, and so do grants
+// of the whole topic and all revocations. Every error is a *refusal.Error.
+func (s *Store) EraseSubjectGrants(ctx context.Context, erased subject.Filter) error {
+	return s.erase(ctx, func(k access.Key) bool { return !k.Filter.WholeTopic() && erased.Covers(k.Filter) })
+}
+
+func (s *Store) erase(ctx context.Context, selected func(access.Key) bool) error {
 	if err := s.await(ctx); err != nil {
 		return err
 	}
 	s.mu.RLock()
-	grants := s.table.GrantsOf(identity)
+	grants := s.table.Grants(selected)
 	s.mu.RUnlock()
+	if len(grants) == 0 {
+		return nil
+	}
 	for _, g := range grants {
 		body, _ := json.Marshal(tombstone{literalVersion, opErase, g.Seq}) // It holds no text that could fail.
 		_, err := s.publish(ctx, subjectIn(s.access, tokenOf(g.Key)), body, jetstream.WithExpectLastSequencePerSubject(g.Seq))

@@ -12,7 +12,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/access"
 
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
-	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
@@ -26,7 +25,7 @@ const recreateAfter = 250 * time.Millisecond
 // stalled looks the same as one with no new messages. Only Run's goroutine uses it.
 type follower struct {
 	*Store
-	revoked func(identity string, f subject.Filter)
+	listener Listener
 
 	// matched is the last state of the stream that the table was found to equal.
 	matched summary
@@ -119,9 +118,12 @@ func (f *follower) readNew(ctx context.Context, info *jetstream.StreamInfo) (boo
 		return false, err
 	}
 	f.mu.Lock()
-	revoked := f.apply(f.table, messages)
+	revoked, erased := f.apply(f.table, messages)
 	f.mu.Unlock()
 	f.enforce(revoked)
+	for _, k := range erased {
+		f.listener.Ungranted(k.Identity)
+	}
 	return f.countsMatch(info), nil
 }
 
@@ -146,6 +148,11 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	f.mu.Unlock()
 
 	f.enforce(revoked)
+	for _, r := range lost {
+		if !r.Revokes {
+			f.listener.Ungranted(r.Identity)
+		}
+	}
 	f.logLost(lost)
 	if !f.countsMatch(info) {
 		return errors.New("it holds another number of messages than were read from it")
@@ -171,19 +178,19 @@ func (f *follower) checkFormats(messages []message) error {
 
 func (f *follower) enforce(revoked []access.Key) {
 	for _, k := range revoked {
-		f.revoked(k.Identity, k.Filter)
+		f.listener.Revoked(k.Identity, k.Filter)
 	}
 }
 
-// apply adds messages to a table, and returns the revocations that have yet to be enforced.
-func (f *follower) apply(into *access.Table, messages []message) (revoked []access.Key) {
-	now, erased := time.Now(), map[uint64]bool{}
+// apply adds messages to a table. It returns the revocations that have yet to be enforced, and the erased grants.
+func (f *follower) apply(into *access.Table, messages []message) (revoked, erased []access.Key) {
+	now, tombstones := time.Now(), map[uint64]bool{}
 	for _, m := range messages {
 		f.newest = m
 		if m.err != nil {
 			f.others[m.token] = otherMessage{m.Seq, m.erases != 0}
 			if m.erases != 0 {
-				erased[m.erases] = true
+				tombstones[m.erases] = true
 			}
 			continue
 		}
@@ -192,10 +199,10 @@ func (f *follower) apply(into *access.Table, messages []message) (revoked []acce
 			revoked = append(revoked, m.record.Key)
 		}
 	}
-	if len(erased) > 0 {
-		into.EraseGrants(erased)
+	if len(tombstones) > 0 {
+		erased = into.EraseGrants(tombstones)
 	}
-	return revoked
+	return revoked, erased
 }
 
 // countsMatch compares the number of messages read with the number in the stream, which

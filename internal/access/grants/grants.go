@@ -51,6 +51,8 @@ type Options struct {
 type Listener struct {
 	// Revoked is called for each revocation as it comes into force.
 	Revoked func(identity string, f subject.Filter)
+	// Ungranted is called for the identity of each grant that was erased, or that the stream lost.
+	Ungranted func(identity string)
 	// Lost is called when the store has been out of reach for a minute.
 	Lost func(why *refusal.Error)
 }
@@ -137,7 +139,7 @@ func (s *Store) Run(ctx context.Context, l Listener) error {
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 
-	f := follower{Store: s, revoked: l.Revoked}
+	f := follower{Store: s, listener: l}
 	for {
 		s.mu.Lock()
 		r, received := s.next, s.received

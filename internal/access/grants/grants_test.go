@@ -33,10 +33,11 @@ type replica struct {
 	*Store
 	t *testing.T
 
-	noted   sync.Mutex
-	logged  strings.Builder
-	revoked []string
-	lost    atomic.Int32
+	noted     sync.Mutex
+	logged    strings.Builder
+	revoked   []string
+	ungranted []string
+	lost      atomic.Int32
 }
 
 func (r *replica) Write(line []byte) (int, error) {
@@ -64,6 +65,11 @@ func start(t *testing.T, server *natstest.Server, tune ...func(*Store)) *replica
 				r.noted.Lock()
 				defer r.noted.Unlock()
 				r.revoked = append(r.revoked, identity+"/"+f.Topic+"/"+f.Subject)
+			},
+			Ungranted: func(identity string) {
+				r.noted.Lock()
+				defer r.noted.Unlock()
+				r.ungranted = append(r.ungranted, identity)
 			},
 			Lost: func(*refusal.Error) { r.lost.Add(1) },
 		})

@@ -87,7 +87,7 @@ func TestALossDoesNotReviveALiftedRevocation(t *testing.T) {
 func TestAWriteBackNeverReplacesALaterGrant(t *testing.T) {
 	t.Parallel()
 	a := start(t, natstest.Start(t))
-	behind := follower{Store: New(a.js, Options{Stream: "EVENTS", Logger: a.log}), revoked: func(string, subject.Filter) {}}
+	behind := follower{Store: New(a.js, Options{Stream: "EVENTS", Logger: a.log}), listener: Listener{Revoked: func(string, subject.Filter) {}}}
 	check(t, a.Revoke(t.Context(), "anna", filter("orders", "")))
 	check(t, behind.catchUp(t.Context()))
 	check(t, a.stream().Purge(t.Context()))
@@ -187,4 +187,32 @@ func TestErasedGrantsGoQuietlyAndRevocationsStay(t *testing.T) {
 	}
 	check(t, a.Grant(t.Context(), "anna", pattern))
 	a.want("anna", "orders", "eu.1", opGrant)
+}
+
+func TestErasingASubjectTakesEveryonesGrantsOfIt(t *testing.T) {
+	t.Parallel()
+	server := natstest.Start(t)
+	a, b := start(t, server), start(t, server)
+	pattern := func(text string) subject.Filter { return subject.Filter{Topic: "orders", Subject: text, Pattern: true} }
+	for identity, f := range map[string]subject.Filter{
+		"one": filter("orders", "eu.1"), "same": pattern("eu.>"), "narrower": pattern("eu.*"),
+		"wider": pattern("*.1"), "whole": filter("orders", ""), "beside": filter("orders", "us.1"), "chat": filter("chat", "eu.1"),
+	} {
+		check(t, a.Grant(t.Context(), identity, f))
+	}
+	check(t, a.Revoke(t.Context(), "revoked", filter("orders", "eu.1")))
+	check(t, b.EraseSubjectGrants(t.Context(), pattern("eu.>")))
+	for _, r := range []*replica{a, b, start(t, server)} {
+		r.settle()
+		for identity, want := range map[string]string{"one": "nothing", "same": "nothing", "narrower": "nothing", "wider": opGrant, "whole": opGrant, "revoked": opRevoke} {
+			r.want(identity, "orders", "eu.1", want)
+		}
+		r.want("beside", "orders", "us.1", opGrant)
+		r.want("chat", "chat", "eu.1", opGrant)
+	}
+	a.noted.Lock()
+	defer a.noted.Unlock()
+	if slices.Sort(a.ungranted); !slices.Equal(a.ungranted, []string{"narrower", "one", "same"}) {
+		t.Errorf("the listener was told of %q", a.ungranted)
+	}
 }
