@@ -1,14 +1,19 @@
 // Package config loads and checks jetbridge's settings: one YAML or JSON file, and
 // JETBRIDGE_* environment variables, which win over it.
 //
-// A [Config] that [Load] returns is complete: defaults are filled in, paths
-// are absolute, and schemas are JSON documents. The manual's settings page describes
+// A [Config] that [Load] returns is complete: defaults are filled in, paths are
+// absolute, and schemas are JSON documents. A program may instead change [Default];
+// [Config.Validate] has the rules for both. The manual's settings page describes
 // each setting; the "setting" tag of a field is its key.
 package config
 
 import (
 	"log/slog"
 	"time"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/catalog"
+	"github.com/jetbridge/jetbridge/ws"
 )
 
 // Config holds every setting. It contains secrets, so never log it.
@@ -40,6 +45,13 @@ type Config struct {
 
 	// Warnings name the settings that are valid, but unlikely to do what was meant.
 	Warnings []string
+
+	// given says where Load found each setting. It is keyed like "stream.max_age" and "topics[0].name".
+	given map[string]place
+	// ignored are the JETBRIDGE_* variables that name no setting.
+	ignored []string
+	// compiled holds the schemas that Validate compiled, by topic.
+	compiled map[string]catalog.Compiled
 }
 
 // TLS turns on HTTPS. It has both files or neither.
@@ -125,9 +137,9 @@ type JWT struct {
 	Issuer        string `setting:"issuer"`
 	Audience      string `setting:"audience"`
 	RequireDPoP   bool   `setting:"require_dpop"`
-	// PreviousSecrets, if not nil, are accepted beside Secret. The pointer keeps JWT comparable.
-	PreviousSecrets *[]string `setting:"previous_secrets,verbatim"`
-	Claims          Claims    `setting:"claims"`
+	// PreviousSecrets are accepted beside Secret.
+	PreviousSecrets []string `setting:"previous_secrets,verbatim"`
+	Claims          Claims   `setting:"claims"`
 }
 
 // Callback is on if it has a URL.
@@ -186,8 +198,7 @@ type Limits struct {
 	MaxClientBytes            int64         `setting:"max_client_bytes,size"`
 	CacheBytes                int64         `setting:"cache_bytes,size"`
 	MaxStateBytes             int64         `setting:"max_state_bytes,size"`
-	// MaxPresenceBytes may be 0 in settings that a program has built, and then takes its default.
-	MaxPresenceBytes int64 `setting:"max_presence_bytes,size"`
+	MaxPresenceBytes          int64         `setting:"max_presence_bytes,size"`
 }
 
 // Default returns the value of every setting that is not given. It has no topic and
@@ -198,21 +209,21 @@ func Default() *Config {
 		Log:    Log{Format: "text", Level: slog.LevelInfo},
 		NATS:   NATS{Embedded: Embedded{Listen: "127.0.0.1:4222", DataDir: "jetbridge-data"}},
 		Stream: Stream{Name: "JETBRIDGE", Manage: true, MaxAge: 72 * time.Hour, Replicas: 1, FirstID: 1, Index: true},
-		Auth:   Auth{RecheckEvery: 30 * time.Second, Callback: Callback{Timeout: 2 * time.Second, Concurrency: 32}},
+		Auth:   Auth{RecheckEvery: bridge.Defaults.RecheckEvery, Callback: Callback{Timeout: 2 * time.Second, Concurrency: 32}},
 		Limits: Limits{
-			MaxEventBytes:             512 << 10,
-			MaxEventDepth:             128,
+			MaxEventBytes:             bridge.Defaults.MaxEventBytes,
+			MaxEventDepth:             bridge.Defaults.MaxEventDepth,
 			MaxPublishBytes:           8 << 20,
 			MaxPublishBatch:           1000,
-			MaxFrameBytes:             16 << 10,
-			MaxSubscriptions:          1000,
-			MaxCommandsPerSecond:      100,
-			MaxConnections:            100_000,
-			MaxConnectionsPerIdentity: 1000,
-			PongTimeout:               2 * time.Minute,
-			MaxClientBytes:            64 << 20,
-			WriteTimeout:              30 * time.Second,
-			CacheBytes:                64 << 20,
+			MaxFrameBytes:             ws.Defaults.MaxFrameBytes,
+			MaxSubscriptions:          bridge.Defaults.MaxSubscriptions,
+			MaxCommandsPerSecond:      ws.Defaults.MaxCommandsPerSecond,
+			MaxConnections:            bridge.Defaults.MaxConnections,
+			MaxConnectionsPerIdentity: bridge.Defaults.MaxConnectionsPerIdentity,
+			PongTimeout:               ws.Defaults.PongTimeout,
+			MaxClientBytes:            bridge.Defaults.MaxClientBytes,
+			WriteTimeout:              ws.Defaults.WriteTimeout,
+			CacheBytes:                bridge.Defaults.CacheBytes,
 			MaxStateBytes:             512 << 20,
 			MaxPresenceBytes:          32 << 20,
 		},

@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 )
 
 // setting is a field of the Config, which may be a whole section.
@@ -95,7 +93,7 @@ func (d decoder) set(s setting, at place, n *node) error {
 	if n.kind == null {
 		return nil
 	}
-	d.given[key] = at
+	d.cfg.given[key] = at
 	switch target := v.Addr().Interface().(type) {
 	case *[]string:
 		return d.stringList(target, s, n)
@@ -177,7 +175,7 @@ func (d decoder) sections(v reflect.Value, key string, n *node) error {
 		return d.errorf(key, "%s", shape)
 	}
 	// A list in the environment replaces the whole list in the file.
-	maps.DeleteFunc(d.given, func(old string, _ place) bool { return strings.HasPrefix(old, key+"[") })
+	maps.DeleteFunc(d.cfg.given, func(old string, _ place) bool { return strings.HasPrefix(old, key+"[") })
 	v.Set(reflect.MakeSlice(v.Type(), len(n.items), len(n.items)))
 	for i, item := range n.items {
 		if item.kind != mapping {
@@ -229,7 +227,7 @@ func (d decoder) types(target *map[string][]byte, key string, n *node) error {
 		}
 		var doc []byte
 		key := join(key, m.key)
-		d.given[key] = m.at
+		d.cfg.given[key] = m.at
 		if err := d.schema(&doc, key, m.value); err != nil {
 			return err
 		}
@@ -255,10 +253,7 @@ func (d decoder) schema(target *[]byte, key string, n *node) (err error) {
 	if n.kind != mapping && n.literal != "true" && n.literal != "false" {
 		return d.errorf(key, "has no schema %s; a schema is an object, and {} accepts anything", where)
 	}
-	if *target, err = n.json(); err == nil {
-		err = schema.CheckSchema(*target)
-	}
-	if err != nil {
+	if *target, err = n.json(); err != nil {
 		return d.errorf(key, "cannot use its schema %s: %w", where, err)
 	}
 	return nil

@@ -22,7 +22,7 @@ func decodeItem(t *testing.T, text string) (item testItem, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = decoder{&loader{given: map[string]place{}}, "."}.section(reflect.ValueOf(&item).Elem(), "", n)
+	err = decoder{&loader{cfg: &Config{given: map[string]place{}}}, "."}.section(reflect.ValueOf(&item).Elem(), "", n)
 	return item, err
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"regexp"
@@ -35,6 +36,17 @@ func settingsOf(section reflect.Value, key string) []setting {
 	return all
 }
 
+// settings returns every setting, also those within the items of a list.
+func (c *Config) settings() []setting {
+	all := settingsOf(reflect.ValueOf(c).Elem(), "")
+	for _, list := range all {
+		for i := 0; list.isListOfSections() && i < list.value.Len(); i++ {
+			all = append(all, settingsOf(list.value.Index(i), fmt.Sprintf("%s[%d]", list.key, i))...)
+		}
+	}
+	return all
+}
+
 func (l *loader) readEnvironment(environ []string) error {
 	variables := map[string]string{}
 	for _, entry := range environ {
@@ -64,7 +76,7 @@ func (l *loader) readEnvironment(environ []string) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		if !notSettings.MatchString(name) {
-			l.cfg.Warnings = append(l.cfg.Warnings, name+" is not a setting, and is ignored")
+			l.cfg.ignored = append(l.cfg.ignored, name)
 		}
 	}
 	return nil

@@ -73,7 +73,7 @@ func FuzzSettings(f *testing.F) {
 		}
 		cfg, err := loadAs(text)
 		fromWindows, windowsErr := loadAs("\ufeff" + crlf(text))
-		if !reflect.DeepEqual(cfg, fromWindows) || err != nil && err.Error() != windowsErr.Error() {
+		if !reflect.DeepEqual(exported(cfg), exported(fromWindows)) || err != nil && err.Error() != windowsErr.Error() {
 			t.Fatalf("gave %+v, %v\nbut with a byte order mark and CRLF %+v, %v", cfg, err, fromWindows, windowsErr)
 		}
 		if err != nil {

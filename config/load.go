@@ -15,17 +15,16 @@ import (
 // and the fix. It never repeats a secret.
 func Load(path string) (*Config, error) { return load(path, os.Environ()) }
 
-// loader fills a Config and remembers where each setting came from.
+// loader fills a Config, and checks it.
 type loader struct {
 	cfg *Config
-	// given is keyed like "stream.max_age" and "topics[0].name".
-	given map[string]place
 	// err is the first rule that was broken.
 	err error
 }
 
 func load(path string, environ []string) (*Config, error) {
-	l := &loader{cfg: Default(), given: map[string]place{}}
+	l := &loader{cfg: Default()}
+	l.cfg.given = map[string]place{}
 	dir := filepath.Dir(path)
 	dataDir, err := filepath.Abs(filepath.Join(dir, l.cfg.NATS.Embedded.DataDir))
 	if err != nil {
@@ -45,8 +44,8 @@ func load(path string, environ []string) (*Config, error) {
 	if err := l.readEnvironment(environ); err != nil {
 		return nil, err
 	}
-	if l.check(); l.err != nil {
-		return nil, l.err
+	if err := l.cfg.Validate(); err != nil {
+		return nil, err
 	}
 	return l.cfg, nil
 }
@@ -64,13 +63,13 @@ func (l *loader) warn(key, format string, args ...any) {
 
 func (l *loader) errorf(key, format string, args ...any) error {
 	err := fmt.Errorf("%s %w", key, fmt.Errorf(format, args...))
-	if at, ok := l.given[key]; ok {
+	if at, ok := l.cfg.given[key]; ok {
 		return at.errorf("%w", err)
 	}
 	return err
 }
 
 func (l *loader) has(key string) bool {
-	_, ok := l.given[key]
+	_, ok := l.cfg.given[key]
 	return ok
 }

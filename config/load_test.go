@@ -131,12 +131,22 @@ func wholeConfig(dir string) *Config {
 	return want
 }
 
+// exported returns the settings without what only this package sees.
+func exported(cfg *Config) *Config {
+	if cfg == nil {
+		return nil
+	}
+	c := *cfg
+	c.given, c.ignored, c.compiled = nil, nil, nil
+	return &c
+}
+
 func wantConfig(t *testing.T, got *Config, err error, want *Config) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !reflect.DeepEqual(got, want) {
+	if !reflect.DeepEqual(exported(got), want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }

@@ -25,8 +25,20 @@ var (
 	headerText = regexp.MustCompile(`^[ -~]*$`)
 )
 
-// check validates the decoded settings, and normalizes those that have several spellings.
-func (l *loader) check() {
+// Validate returns the first rule that the settings break. It brings the values that
+// have several spellings into one, and sets Warnings. [Load] and sidecar.New both call it.
+//
+// It writes only to c itself, and not into its lists, so a copy of a Config is independent of it.
+func (c *Config) Validate() error {
+	l := &loader{cfg: c}
+	c.Warnings = nil
+	for _, name := range c.ignored {
+		c.Warnings = append(c.Warnings, name+" is not a setting, and is ignored")
+	}
+	// A file has no way to write a negative number, but a program has.
+	for _, s := range c.settings() {
+		l.require(!s.value.CanInt() || s.value.Int() >= 0 || s.key == "log.level", s.key, "cannot be negative")
+	}
 	l.checkServer()
 	l.checkNATS()
 	l.checkAuth()
@@ -34,6 +46,7 @@ func (l *loader) check() {
 	l.checkStreams()
 	l.checkPostgres()
 	l.checkLimits()
+	return l.err
 }
 
 func (l *loader) checkServer() {

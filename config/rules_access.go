@@ -1,16 +1,15 @@
 package config
 
 import (
-	"cmp"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access/auth"
-	"github.com/jetbridge/jetbridge/internal/catalog"
 )
 
 func (l *loader) checkAuth() {
 	a := &l.cfg.Auth
+	a.AllowedOrigins = slices.Clone(a.AllowedOrigins)
 	for i, origin := range a.AllowedOrigins {
 		var ok bool
 		a.AllowedOrigins[i], ok = auth.ParseAllowedOrigin(origin)
@@ -47,12 +46,10 @@ func (l *loader) checkJWT() {
 		err := auth.CheckSecret(j.Secret)
 		l.require(err == nil, "auth.jwt.secret", "%v", err)
 	}
-	if j.PreviousSecrets != nil {
-		for i, secret := range *j.PreviousSecrets {
-			err := auth.CheckSecret(secret)
-			l.require(j.Secret != "", "auth.jwt.previous_secrets", "needs auth.jwt.secret")
-			l.require(err == nil, "auth.jwt.previous_secrets", "has a bad secret; number %d %v", i+1, err)
-		}
+	for i, secret := range j.PreviousSecrets {
+		err := auth.CheckSecret(secret)
+		l.require(j.Secret != "", "auth.jwt.previous_secrets", "needs auth.jwt.secret")
+		l.require(err == nil, "auth.jwt.previous_secrets", "has a bad secret; number %d %v", i+1, err)
 	}
 	l.checkClaims(source != "")
 	l.requireFile("auth.jwt.public_key_file", j.PublicKeyFile)
@@ -60,43 +57,5 @@ func (l *loader) checkJWT() {
 		l.require(isHTTP(j.JWKSURL), "auth.jwt.jwks_url", "must be an address such as https://login.example/.well-known/jwks.json")
 		l.require(j.Issuer != "" && j.Audience != "", "auth.jwt.jwks_url",
 			"needs auth.jwt.issuer and auth.jwt.audience, as a provider signs tokens for other apps too")
-	}
-}
-
-func (l *loader) checkTopics() {
-	a := l.cfg.Auth
-	onlyAnonymous := a.Anonymous && cmp.Or(a.JWT.Secret, a.JWT.PublicKeyFile, a.JWT.JWKSURL, a.Callback.URL) == ""
-	declared := map[string]bool{}
-	for i := range l.cfg.Topics {
-		t, key := &l.cfg.Topics[i], fmt.Sprintf("topics[%d]", i)
-		l.require(t.Name != "", key, "needs a name")
-		l.require(!declared[t.Name], key+".name", "declares %s a second time; keep one", t.Name)
-		declared[t.Name] = true
-
-		l.checkTopic(t, key)
-		if onlyAnonymous && t.Presence {
-			l.warn(key, "(%s) has presence, but anonymous callers only watch; add auth.jwt or auth.callback", t.Name)
-		}
-		if onlyAnonymous && t.Reach != "published" {
-			l.warn(key, "(%s) has no possible reader: its reach is %s, and all callers are anonymous; set reach: published, or add auth.jwt or auth.callback", t.Name, t.Reach)
-		}
-	}
-}
-
-func (l *loader) checkTopic(t *Topic, key string) {
-	t.Reach = cmp.Or(t.Reach, "principal")
-	declared := catalog.Topic{
-		Name: t.Name, NATSSubject: t.NATSSubject, Reach: catalog.Reach(t.Reach), OwnedBySubject: t.Owner == "subject", Roles: t.Roles,
-		Types: t.Types, PayloadSchema: t.PayloadSchema, State: t.State, Presence: t.Presence, Lenient: t.Lenient, Wildcards: t.Wildcards,
-	}
-	if t.Reach == "principal" {
-		t.Owner = cmp.Or(t.Owner, "header")
-		l.require(t.Owner == "header" || t.Owner == "subject", key+".owner", "must be header or subject")
-	} else {
-		l.require(t.Owner == "", key+".owner", "goes only with reach: principal; remove one of them")
-	}
-	l.require(!t.Presence || t.Table == nil, key+".presence", "does not go with table, as the bridge writes the topic's messages; remove one of them")
-	for field, problem := range declared.Problems {
-		l.require(false, key+"."+field, "%s", problem)
 	}
 }

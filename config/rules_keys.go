@@ -21,7 +21,9 @@ func (l *loader) checkAPIKeys() {
 		l.requireAPIKey("api_key", l.cfg.APIKey)
 	}
 	const rights = "publish, access, inspect, read, erase and metrics"
-	for i, k := range l.cfg.APIKeys {
+	l.cfg.APIKeys = slices.Clone(l.cfg.APIKeys)
+	for i := range l.cfg.APIKeys {
+		k := &l.cfg.APIKeys[i]
 		at, earlier := fmt.Sprintf("api_keys[%d]", i), l.cfg.APIKeys[:i]
 		l.require(k.Name != "", at, "needs a name, such as prometheus")
 		l.require(k.Key != "", at, "needs a key; make one with: openssl rand -hex 32")
@@ -29,6 +31,7 @@ func (l *loader) checkAPIKeys() {
 		l.require(k.Key != l.cfg.APIKey && !slices.ContainsFunc(earlier, func(other APIKey) bool { return other.Key == k.Key }),
 			at+".key", "is the same as another key; give each its own")
 		l.require(len(k.May) > 0, at, "needs may, with one or more of %s", rights)
+		k.May = slices.Clone(k.May)
 		for j, right := range k.May {
 			k.May[j] = strings.ToLower(right)
 			l.require(slices.Contains(apikey.Rights(), apikey.Right(k.May[j])), at+".may", "may list only %s; number %d is none of them", rights, j+1)
@@ -38,5 +41,5 @@ func (l *loader) checkAPIKeys() {
 
 func (l *loader) requireAPIKey(setting, key string) {
 	l.require(len(key) >= 16, setting, "must be at least 16 bytes; make one with: openssl rand -hex 32")
-	l.require(headerText.MatchString(key), setting, "must be ASCII on one line, as it travels in an HTTP header")
+	l.require(headerText.MatchString(key) && key == strings.TrimSpace(key), setting, "must be ASCII on one line with no space at either end, as it travels in an HTTP header")
 }

@@ -33,7 +33,7 @@ func (l *loader) checkStreams() {
 	used, roots := map[string]bool{}, subject.Roots{}
 	for i, t := range c.Topics {
 		key := fmt.Sprintf("topics[%d]", i)
-		s, ok := declared[cmp.Or(t.Stream, c.Stream.Name)]
+		s, ok := declared[c.StreamOf(t)]
 		l.require(ok, key+".stream", "names %.60q, which is not declared; add it under streams, or check its case", t.Stream)
 		used[s.Name] = true
 		if t.NATSSubject != "" {

@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -128,7 +127,7 @@ func (a *app) newBridge() (*bridge.Bridge, error) {
 		.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10)
 	limits := a.cfg.Limits
 	opts := bridge.Options{
-		Topics:                    a.topics(),
+		Topics:                    a.cfg.BridgeTopics(),
 		Authorizer:                a.gate.App(),
 		RecheckEvery:              a.cfg.Auth.RecheckEvery,
 		MaxRechecks:               a.gate.MaxRechecks(),
@@ -151,31 +150,6 @@ func (a *app) newBridge() (*bridge.Bridge, error) {
 	}
 	return bridge.New(sources[0].Log, opts)
 }
-
-func (a *app) topics() (topics []bridge.Topic) {
-	for _, t := range a.cfg.Topics {
-		topics = append(topics, bridge.Topic{
-			Name:           t.Name,
-			Description:    t.Description,
-			Stream:         streamName(a.cfg, t),
-			NATSSubject:    t.NATSSubject,
-			Reach:          bridge.Reach(reach(t)),
-			OwnedBySubject: t.Owner == "subject",
-			Roles:          t.Roles,
-			Types:          t.Types,
-			PayloadSchema:  t.PayloadSchema,
-			Wildcards:      t.Wildcards,
-			Lenient:        t.Lenient,
-			IgnoreFormats:  t.Formats != nil && !*t.Formats,
-			State:          t.State,
-			Presence:       t.Presence,
-		})
-	}
-	return topics
-}
-
-// reach applies the default, which settings that a program has built may lack.
-func reach(t config.Topic) string { return cmp.Or(t.Reach, "principal") }
 
 func (a *app) ready() error {
 	if cause := a.unready.Load(); cause != nil {

@@ -69,7 +69,7 @@ func TestCheckReachesNothingAndWritesNothing(t *testing.T) {
 	}
 	defer ln.Close()
 	cfg := smallest(t)
-	cfg.Listen, cfg.NATS.Embedded.Listen = ln.Addr().String(), ln.Addr().String()
+	cfg.Listen, cfg.NATS.Embedded.Listen = ln.Addr().String(), strings.Replace(ln.Addr().String(), "127.0.0.1", "localhost", 1)
 	for _, cfg.NATS.URL = range []string{"", "nats://" + ln.Addr().String()} {
 		if err := Check(cfg); err != nil {
 			t.Fatal(err)

@@ -1,10 +1,7 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
-
-	"github.com/jetbridge/jetbridge/config"
 
 	"github.com/jetbridge/jetbridge/internal/state/presence"
 	"github.com/jetbridge/jetbridge/internal/subject"
@@ -13,8 +10,7 @@ import (
 
 // newPresence returns the table in which sessions count who is present.
 func (a *app) newPresence() *presence.Table {
-	maxBytes := cmp.Or(a.cfg.Limits.MaxPresenceBytes, config.Default().Limits.MaxPresenceBytes)
-	table := presence.NewTable(presence.Limits{MaxBytes: maxBytes, MaxPerIdentity: a.cfg.Limits.MaxSubscriptions})
+	table := presence.NewTable(presence.Limits{MaxBytes: a.cfg.Limits.MaxPresenceBytes, MaxPerIdentity: a.cfg.Limits.MaxSubscriptions})
 	a.metrics.OnScrape(func(m metrics.Scrape) {
 		s := table.Stats()
 		m.Gauge("jetbridge_presence_entries", "Pairs of identity and subject that are present through this bridge.", float64(s.Entries))

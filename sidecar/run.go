@@ -30,6 +30,9 @@ const (
 // Check refuses the settings, and the files they name, that [Run] would refuse. It
 // opens no port, reaches no server and writes nothing.
 func Check(cfg *config.Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
 	quiet := slog.New(slog.DiscardHandler)
 	if _, err := serverTLS(cfg.TLS, quiet); err != nil {
 		return err

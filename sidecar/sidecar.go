@@ -25,15 +25,22 @@ type Sidecar struct {
 }
 
 // New checks the settings, starts the embedded NATS server if they ask for it, and
-// begins to connect to NATS. Get cfg from [config.Load], or change [config.Default].
-// A nil logger means [slog.Default].
+// begins to connect to NATS. Get cfg from [config.Load], or change [config.Default];
+// [config.Config.Validate] has the rules for both. A nil logger means [slog.Default].
 //
 // Unless New fails, call [Sidecar.Run] once: it releases all of this when it returns.
 func New(cfg *config.Config, logger *slog.Logger) (*Sidecar, error) {
-	if err := Check(cfg); err != nil {
+	own := *cfg
+	// These belong to the program's own server, so no rule about them applies.
+	own.Listen, own.TLS, own.Log = "127.0.0.1:0", config.TLS{}, config.Default().Log
+	if err := Check(&own); err != nil {
 		return nil, err
 	}
-	a, err := start(cfg, Options{ClientJS: client.Script(), Logger: cmp.Or(logger, slog.Default())})
+	logger = cmp.Or(logger, slog.Default())
+	for _, warning := range own.Warnings {
+		logger.Warn(warning)
+	}
+	a, err := start(&own, Options{ClientJS: client.Script(), Logger: logger})
 	if err != nil {
 		return nil, err
 	}

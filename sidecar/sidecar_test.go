@@ -99,3 +99,25 @@ func TestTheStatusShowsTheDefaultReachOfSettingsBuiltInGo(t *testing.T) {
 		t.Errorf("got %d %s", w.Code, w.Body)
 	}
 }
+
+func TestAnEmptyAPIKeyOpensNothing(t *testing.T) {
+	cfg := config.Default()
+	cfg.NATS.Embedded.Listen, cfg.NATS.Embedded.DataDir = "127.0.0.1:0", t.TempDir()
+	cfg.Auth.Anonymous, cfg.Topics = true, []config.Topic{{Name: "inbox", Owner: "subject", State: true}}
+	cfg.APIKeys = []config.APIKey{{Name: "reader", Key: "", May: []string{"read"}}}
+	if _, err := sidecar.New(cfg, nil); err == nil || !strings.Contains(err.Error(), "api_keys[0] needs a key") {
+		t.Fatalf("got %v", err)
+	}
+
+	cfg.APIKey, cfg.APIKeys[0].Key = "", "a-key-that-is-long-enough"
+	s := start(t, cfg)
+	for _, path := range []string{"/state/inbox/ann", "/admin/status"} {
+		for _, bare := range []string{"Bearer", "Bearer "} {
+			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil)
+			r.Header.Set("Authorization", bare)
+			if s.ServeHTTP(w, r); w.Code != http.StatusUnauthorized && w.Code != http.StatusForbidden {
+				t.Errorf("%s with %q gave %d %s", path, bare, w.Code, w.Body)
+			}
+		}
+	}
+}

@@ -15,7 +15,7 @@ import (
 func (a *app) status() func(context.Context) httpapi.Status {
 	var topics []httpapi.TopicStatus
 	for _, t := range a.cfg.Topics {
-		topics = append(topics, httpapi.TopicStatus{Name: t.Name, Reach: reach(t), State: t.State || t.Presence, Stream: streamName(a.cfg, t)})
+		topics = append(topics, httpapi.TopicStatus{Name: t.Name, Reach: t.Reach, State: t.State || t.Presence, Stream: a.cfg.StreamOf(t)})
 	}
 	last := make([]atomic.Pointer[natsjs.StreamInfo], len(a.streams))
 	return func(ctx context.Context) httpapi.Status {

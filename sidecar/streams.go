@@ -1,8 +1,6 @@
 package sidecar
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/jetbridge/jetbridge/config"
@@ -20,22 +18,12 @@ type stream struct {
 	log      *jetstream.Stream
 }
 
-// streamName returns the name of a topic's stream.
-func streamName(cfg *config.Config, t config.Topic) string { return cmp.Or(t.Stream, cfg.Stream.Name) }
-
-// declaredStreams returns the streams of the settings, in their order. Settings that a
-// program has built have not been through config.Load, so the names are checked here too.
-func declaredStreams(cfg *config.Config) ([]stream, error) {
-	var streams []stream
-	declared := map[string]bool{}
+// declaredStreams returns the streams of the settings, in their order.
+func declaredStreams(cfg *config.Config) (streams []stream) {
 	for _, settings := range append([]config.Stream{cfg.Stream}, cfg.Streams...) {
-		if declared[settings.Name] || settings.Name == "" {
-			return nil, fmt.Errorf("each stream needs a name of its own, and %q is not one", settings.Name)
-		}
-		declared[settings.Name] = true
 		s, roots := stream{Stream: settings}, subject.Roots{}
 		for _, t := range cfg.Topics {
-			if streamName(cfg, t) != s.Name {
+			if cfg.StreamOf(t) != s.Name {
 				continue
 			}
 			s.topics = append(s.topics, t)
@@ -46,20 +34,12 @@ func declaredStreams(cfg *config.Config) ([]stream, error) {
 		s.subjects = subject.NewMap(s.SubjectPrefix, roots)
 		streams = append(streams, s)
 	}
-	for _, t := range cfg.Topics {
-		if !declared[streamName(cfg, t)] {
-			return nil, fmt.Errorf("topic %s: there is no stream %.60q", t.Name, t.Stream)
-		}
-	}
-	return streams, nil
+	return streams
 }
 
 // newSources sets a.streams to the streams that hold a topic, and returns their logs.
 func (a *app) newSources() ([]bridge.Stream, error) {
-	declared, err := declaredStreams(a.cfg)
-	if err != nil {
-		return nil, err
-	}
+	declared := declaredStreams(a.cfg)
 	a.streams = slices.DeleteFunc(slices.Clone(declared), func(s stream) bool { return len(s.topics) == 0 })
 	var sources []bridge.Stream
 	for i, s := range a.streams {

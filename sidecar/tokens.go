@@ -17,11 +17,8 @@ func jwtOptions(cfg *config.Config) (_ *auth.JWTOptions, err error) {
 		return nil, nil
 	}
 	opts := &auth.JWTOptions{
-		Secret: jwt.Secret, JWKSURL: jwt.JWKSURL, Issuer: jwt.Issuer, Audience: jwt.Audience,
+		Secret: jwt.Secret, PreviousSecrets: jwt.PreviousSecrets, JWKSURL: jwt.JWKSURL, Issuer: jwt.Issuer, Audience: jwt.Audience,
 		RequireDPoP: jwt.RequireDPoP, Claims: auth.ClaimPointers(jwt.Claims),
-	}
-	if jwt.PreviousSecrets != nil {
-		opts.PreviousSecrets = *jwt.PreviousSecrets
 	}
 	for _, topic := range cfg.Topics {
 		for _, text := range topic.GrantFromClaims {

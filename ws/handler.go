@@ -47,6 +47,9 @@ type Options struct {
 	PongTimeout time.Duration
 }
 
+// Defaults has the value that each limit takes if it is zero.
+var Defaults = Options{MaxFrameBytes: 16 << 10, MaxCommandsPerSecond: 100, WriteTimeout: 30 * time.Second, PongTimeout: 2 * time.Minute}
+
 const (
 	kioskProtocol = "actioncable-v1-json"
 	plainProtocol = "jetbridge"
@@ -71,10 +74,10 @@ func New(b *bridge.Bridge, opts Options) (*Handler, error) {
 	case opts.MaxFrameBytes < 0 || opts.MaxCommandsPerSecond < 0 || opts.WriteTimeout < 0 || opts.PongTimeout < 0:
 		return nil, errors.New("a limit cannot be negative")
 	}
-	opts.MaxFrameBytes = cmp.Or(opts.MaxFrameBytes, 16<<10)
-	opts.MaxCommandsPerSecond = cmp.Or(opts.MaxCommandsPerSecond, 100)
-	opts.WriteTimeout = cmp.Or(opts.WriteTimeout, 30*time.Second)
-	opts.PongTimeout = cmp.Or(opts.PongTimeout, 2*time.Minute)
+	opts.MaxFrameBytes = cmp.Or(opts.MaxFrameBytes, Defaults.MaxFrameBytes)
+	opts.MaxCommandsPerSecond = cmp.Or(opts.MaxCommandsPerSecond, Defaults.MaxCommandsPerSecond)
+	opts.WriteTimeout = cmp.Or(opts.WriteTimeout, Defaults.WriteTimeout)
+	opts.PongTimeout = cmp.Or(opts.PongTimeout, Defaults.PongTimeout)
 	if opts.CheckOrigin == nil {
 		opts.CheckOrigin = sameOrigin
 	}

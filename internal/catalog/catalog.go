@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jetbridge/jetbridge/internal/catalog/schema"
-
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
@@ -42,10 +40,7 @@ func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
 		for key, problem := range t.Problems {
 			return nil, fmt.Errorf("topic %s: %s %s", t.Name, key, problem)
 		}
-		if t.Presence {
-			t.State, t.Types = true, presenceTypes
-		}
-		if t.rule, err = schema.Compile(t.Types, t.PayloadSchema, schema.Options{Lenient: t.Lenient, IgnoreFormats: t.IgnoreFormats}); err != nil {
+		if err := t.Compile(); err != nil {
 			return nil, fmt.Errorf("topic %s: %w", t.Name, err)
 		}
 		c.topics[t.Name] = &t

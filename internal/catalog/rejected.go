@@ -24,7 +24,7 @@ func (t *Topic) RejectedChange(subject string, m event.Message) *event.Change {
 	if !t.State {
 		return nil
 	}
-	e, _ := widest.Decode(&Topic{Name: t.Name, Reach: Published, State: true, rule: widestRule}, subject, m)
+	e, _ := widest.Decode(&Topic{Name: t.Name, Reach: Published, State: true, Compiled: Compiled{rule: widestRule}}, subject, m)
 	return e.Change
 }
 

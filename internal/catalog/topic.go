@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
@@ -56,7 +55,8 @@ type Topic struct {
 	// Presence is true if the sidecar writes who is subscribed. [New] then sets State and Types.
 	Presence bool
 
-	rule *schema.Rule
+	// Compiled may be left zero. With the value that [Topic.Compile] gave it, the schemas are not compiled again.
+	Compiled
 }
 
 // NeedsAudience reports whether only the identities that an event names may read it.
