@@ -1,6 +1,9 @@
 package bridge
 
 import (
+	"errors"
+
+	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
@@ -11,6 +14,7 @@ type entryKind uint8
 const (
 	eventEntry    entryKind = iota // an event
 	rejectedEntry                  // a rejected message of a state topic; it has only an ID, a Topic, a Subject and a Change
+	markEntry                      // a mark
 	trimmedEntry                   // a gap at the front of the stream, made by retention or a purge
 	holeEntry                      // a gap between messages that are still retained
 )
@@ -19,6 +23,7 @@ const (
 type entry struct {
 	event.Event
 	Kind     entryKind
+	mark     *event.Mark
 	gapAfter uint64 // the id before the gap
 }
 
@@ -80,11 +85,14 @@ func (f *Feed) entryOf(m event.Message, reject func(event.Message, error)) *entr
 	if err == nil {
 		return &entry{Event: ev}
 	}
-	if reject != nil {
+	if reject != nil && !errors.Is(err, catalog.ErrMark) {
 		reject(m, err)
 	}
-	if change := topic.RejectedChange(subject, m); change != nil {
-		return &entry{Event: event.Event{ID: m.ID, Topic: topic.Name, Subject: subject, Change: change}, Kind: rejectedEntry}
+	if mark := topic.Mark(subject, m); mark != nil {
+		return &entry{Event: event.Event{ID: m.ID, Topic: topic.Name, Subject: subject}, Kind: markEntry, mark: mark}
+	}
+	if lost, ok := topic.Loss(subject, m); ok && topic.State {
+		return &entry{Event: lost, Kind: rejectedEntry}
 	}
 	return nil
 }

@@ -38,6 +38,8 @@ type Span struct {
 	Events []*event.Event
 	// Rejected lists the rejected messages of state topics that other settings could make valid.
 	Rejected []RejectedAt
+	// Marks lists what producers declared. Apply them, Events and Rejected in the order of their ids.
+	Marks []event.Mark
 	// Through is the cursor after this span.
 	Through event.Position
 }

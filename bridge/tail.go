@@ -63,7 +63,9 @@ func addToSpan(span *Span, e *entry) bool {
 		span.Events = append(span.Events, &e.Event)
 	case e.Kind == rejectedEntry:
 		span.Rejected = append(span.Rejected, RejectedAt{ID: e.ID, Topic: e.Topic, Subject: e.Subject, Change: e.Change})
-	case len(span.Events)+len(span.Rejected) > 0:
+	case e.Kind == markEntry:
+		span.Marks = append(span.Marks, *e.mark)
+	case len(span.Events)+len(span.Rejected)+len(span.Marks) > 0:
 		return false
 	default:
 		span.Missed = true

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -19,10 +17,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-const (
-	audienceHeader   = "Jetbridge-Audience"
-	occurredAtHeader = "Jetbridge-Occurred-At"
-)
+// ErrMark is what [Catalog.Decode] returns for a valid mark, which is neither an event nor rejected.
+var ErrMark = errors.New("the message is a mark")
 
 // Route returns the topic and the subject that a stored message was published to.
 // The topic is nil if the catalog has none of that name on the stream.
@@ -37,15 +33,8 @@ func (c *Catalog) Route(stream string, m event.Message) (_ *Topic, subject strin
 // Decode validates a stored message of a topic, and encodes it for its readers.
 // The error is the reason for which the message is rejected.
 func (c *Catalog) Decode(t *Topic, subj string, m event.Message) (e event.Event, err error) {
-	switch {
-	case m.ID > event.MaxID:
-		return e, errors.New("the id is above 2^53 - 1, which a JavaScript number cannot hold")
-	case m.BadHeader:
-		return e, errors.New("the NATS headers are malformed")
-	case m.Subject != t.Name:
-		if err := subject.Check(subj); err != nil {
-			return e, err
-		}
+	if err := t.checkStored(subj, m); err != nil {
+		return e, err
 	}
 	msg, audience, err := c.validate(t, subj, m.Header, m.Body)
 	if err != nil {
@@ -62,7 +51,20 @@ func (c *Catalog) Decode(t *Topic, subj string, m event.Message) (e event.Event,
 	return e, nil
 }
 
-// Check validates a message exactly as Decode will once it is stored. The error is a
+// checkStored applies the rules that no setting can change, and that only a message sent over NATS can break.
+func (t *Topic) checkStored(subj string, m event.Message) error {
+	switch {
+	case m.ID > event.MaxID:
+		return errors.New("the id is above 2^53 - 1, which a JavaScript number cannot hold")
+	case m.BadHeader:
+		return errors.New("the NATS headers are malformed")
+	case m.Subject != t.Name:
+		return subject.Check(subj)
+	}
+	return nil
+}
+
+// Check validates a message exactly as Decode will once it is stored, and accepts marks. The error is a
 // *refusal.Error: UnknownTopic, TooLarge, or Invalid with the reason in one sentence.
 func (c *Catalog) Check(topic, subj string, header map[string][]string, body []byte) error {
 	if subject.HasWildcard(subj) {
@@ -75,7 +77,7 @@ func (c *Catalog) Check(topic, subj string, header map[string][]string, body []b
 	if t.Presence {
 		return refusal.New(refusal.Invalid, "topic %s has presence, so only the bridges write to it", t.Name)
 	}
-	if _, _, err = c.validate(t, subj, header, body); err == nil {
+	if _, _, err = c.validate(t, subj, header, body); err == nil || errors.Is(err, ErrMark) {
 		return nil
 	}
 	if refusal, ok := errors.AsType[*refusal.Error](err); ok {
@@ -89,61 +91,29 @@ func (c *Catalog) validate(t *Topic, subject string, header map[string][]string,
 	if size := event.HeaderSize(header) + len(body); size > c.limits.MaxEventBytes {
 		return msg, nil, refusal.New(refusal.TooLarge, "the message is %d bytes with its headers, over limits.max_event_bytes (%d)", size, c.limits.MaxEventBytes)
 	}
-	occurredAt, audience, err := readHeaders(header)
+	h, err := readHeaders(header)
+	if err == nil {
+		err = h.checkKnown()
+	}
+	if err != nil {
+		return msg, nil, err
+	}
+	mark, err := t.readMark(subject, &h, body)
 	switch {
 	case err != nil:
-	case audience != nil && t.State:
-		err = fmt.Errorf("the %s header is not allowed on a topic with state, which all readers of a subject share", audienceHeader)
-	case audience == nil && t.NeedsAudience():
-		err = fmt.Errorf("the %s header is missing, so nobody could read this message of a principal topic", audienceHeader)
+	case mark != nil:
+		err = ErrMark
+	case h.audience != nil && t.State:
+		err = fmt.Errorf("the %s header is not allowed on a topic with state, which all readers of a subject share", event.AudienceHeader)
+	case h.audience == nil && t.NeedsAudience():
+		err = fmt.Errorf("the %s header is missing, so nobody could read this message of a principal topic", event.AudienceHeader)
 	case subject == "" && t.OwnedBySubject:
 		err = errors.New("the subject is missing, so nobody could read this message of a topic owned by subject")
 	default:
 		msg, err = t.rule.Check(body, c.limits.MaxEventDepth)
-		msg.OccurredAt = cmp.Or(msg.OccurredAt, occurredAt)
+		msg.OccurredAt = cmp.Or(msg.OccurredAt, h.occurredAt)
 	}
-	return msg, audience, err
-}
-
-func readHeaders(header map[string][]string) (occurredAt string, audience []string, err error) {
-	var times, lists []string
-	for name, values := range header {
-		if name = strings.TrimSpace(name); strings.EqualFold(name, occurredAtHeader) {
-			times = append(times, values...)
-		} else if strings.EqualFold(name, audienceHeader) {
-			lists = append(lists, values...)
-		}
-	}
-	if len(times) > 1 {
-		return "", nil, fmt.Errorf("the %s header is given more than once", occurredAtHeader)
-	}
-	if len(times) == 1 {
-		if occurredAt, err = schema.ParseTime(times[0]); err != nil {
-			return "", nil, fmt.Errorf("the %s header %.60q is not an RFC 3339 date-time with a zone", occurredAtHeader, times[0])
-		}
-	}
-	audience, err = parseAudience(lists)
-	return occurredAt, audience, err
-}
-
-func parseAudience(lists []string) (audience []string, err error) {
-	for _, list := range lists {
-		for written := range strings.SplitSeq(list, ",") {
-			identity, err := url.PathUnescape(strings.Trim(written, " \t"))
-			switch {
-			case err != nil:
-				return nil, fmt.Errorf("the %s header has a bare %%, which is written %%25", audienceHeader)
-			case identity == "":
-				return nil, fmt.Errorf("the %s header has an empty identity", audienceHeader)
-			case !utf8.ValidString(identity):
-				return nil, fmt.Errorf("the %s header is not UTF-8", audienceHeader)
-			}
-			// A copy, as the original may be part of a string that holds all the headers.
-			audience = append(audience, strings.Clone(identity))
-		}
-	}
-	slices.Sort(audience)
-	return slices.Compact(audience), nil
+	return msg, h.audience, err
 }
 
 // encode writes the event by hand, so that the producer's bytes pass through untouched.

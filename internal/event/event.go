@@ -32,11 +32,3 @@ type Change struct {
 	// Type and Key name the entity. They are empty in a control message.
 	Type, Key string
 }
-
-// Position is a place in one stream.
-type Position struct {
-	// Epoch changes when the stream is replaced. Keep it with any ID that you store.
-	Epoch string
-	// ID is an event's id, or 0 for the beginning.
-	ID uint64
-}

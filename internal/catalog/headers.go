@@ -1,0 +1,110 @@
+package catalog
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+	"github.com/jetbridge/jetbridge/internal/event"
+)
+
+var knownHeaders = []string{
+	event.AudienceHeader, event.OccurredAtHeader, event.LostHeader, event.EntityHeader, event.CompleteHeader, event.SourceHeader, event.DigestHeader,
+}
+
+// headers is what a message's Jetbridge-* headers say.
+type headers struct {
+	// values has the values of each known header, under its usual spelling.
+	values map[string][]string
+	// unknown is the first, in alphabetical order, of the other headers with the prefix.
+	unknown    string
+	occurredAt string
+	audience   []string
+}
+
+// readHeaders fails for a known header whose value is malformed. The values are filled in even then.
+func readHeaders(all map[string][]string) (h headers, err error) {
+	for name, values := range all {
+		name = strings.TrimSpace(name)
+		if len(name) < len(event.HeaderPrefix) || !strings.EqualFold(name[:len(event.HeaderPrefix)], event.HeaderPrefix) {
+			continue
+		}
+		i := slices.IndexFunc(knownHeaders, func(known string) bool { return strings.EqualFold(name, known) })
+		if i < 0 {
+			if h.unknown == "" || name < h.unknown {
+				h.unknown = name
+			}
+			continue
+		}
+		if h.values == nil {
+			h.values = map[string][]string{}
+		}
+		h.values[knownHeaders[i]] = append(h.values[knownHeaders[i]], values...)
+	}
+	if h.values == nil {
+		return h, nil
+	}
+	for _, name := range []string{event.OccurredAtHeader, event.EntityHeader} {
+		if len(h.values[name]) > 1 {
+			return h, fmt.Errorf("the %s header is given more than once", name)
+		}
+	}
+	for _, text := range h.values[event.OccurredAtHeader] {
+		if h.occurredAt, err = schema.ParseTime(text); err != nil {
+			return h, fmt.Errorf("the %s header %.60q is not an RFC 3339 date-time with a zone", event.OccurredAtHeader, text)
+		}
+	}
+	h.audience, err = parseAudience(h.values[event.AudienceHeader])
+	return h, err
+}
+
+func (h *headers) has(name string) bool { return len(h.values[name]) > 0 }
+
+// checkKnown refuses an unknown header. It may be a mistyped audience, without which
+// the event would reach people it is not meant for.
+func (h *headers) checkKnown() error {
+	if h.unknown == "" {
+		return nil
+	}
+	written := strings.ToLower(h.unknown[:min(len(h.unknown), 60)])
+	nearest := slices.MinFunc(knownHeaders, func(a, b string) int {
+		return levenshtein.ComputeDistance(written, strings.ToLower(a)) - levenshtein.ComputeDistance(written, strings.ToLower(b))
+	})
+	return fmt.Errorf("the header %.60q is unknown; did you mean %s?", h.unknown, nearest)
+}
+
+func parseAudience(lists []string) (audience []string, err error) {
+	for _, list := range lists {
+		for written := range strings.SplitSeq(list, ",") {
+			identity, err := url.PathUnescape(strings.Trim(written, " \t"))
+			switch {
+			case err != nil:
+				return nil, fmt.Errorf("the %s header has a bare %%, which is written %%25", event.AudienceHeader)
+			case identity == "":
+				return nil, fmt.Errorf("the %s header has an empty identity", event.AudienceHeader)
+			case !utf8.ValidString(identity):
+				return nil, fmt.Errorf("the %s header is not UTF-8", event.AudienceHeader)
+			}
+			// A copy, as the original may be part of a string that holds all the headers.
+			audience = append(audience, strings.Clone(identity))
+		}
+	}
+	slices.Sort(audience)
+	return slices.Compact(audience), nil
+}
+
+// parseEntity reads the value of the header that names a lost entity.
+func parseEntity(text string) (*event.Change, error) {
+	writtenType, writtenKey, _ := strings.Cut(strings.Clone(text), ",")
+	entityType, typeErr := url.PathUnescape(strings.Trim(writtenType, " \t"))
+	key, keyErr := url.PathUnescape(strings.Trim(writtenKey, " \t"))
+	if typeErr != nil || keyErr != nil || entityType == "" || key == "" {
+		return nil, fmt.Errorf("the %s header must be a type and a key, both percent-encoded, with a comma between them", event.EntityHeader)
+	}
+	return &event.Change{Type: entityType, Key: key}, nil
+}

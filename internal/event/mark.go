@@ -1,0 +1,60 @@
+package event
+
+import "net/url"
+
+// The headers that the bridge knows. Any other that begins with HeaderPrefix rejects its message.
+const (
+	HeaderPrefix = "Jetbridge-"
+
+	// AudienceHeader lists the only identities that may read the event.
+	AudienceHeader = "Jetbridge-Audience"
+	// OccurredAtHeader is the producer's time for the event.
+	OccurredAtHeader = "Jetbridge-Occurred-At"
+	// LostHeader declares a loss, and gives the reason. The message has no body.
+	LostHeader = "Jetbridge-Lost"
+	// EntityHeader limits a declared loss to one entity. [EntityValue] makes its value.
+	EntityHeader = "Jetbridge-Entity"
+	// CompleteHeader marks a topic complete. The message has no subject and no body.
+	CompleteHeader = "Jetbridge-Complete"
+	// SourceHeader is the producer's own note of where a message came from. A message
+	// that has it and no body is a note alone, which is neither an event nor rejected.
+	SourceHeader = "Jetbridge-Source"
+	// DigestHeader lets /publish tell a retry from another request with the same key.
+	DigestHeader = "Jetbridge-Digest"
+)
+
+// EntityValue returns the value of [EntityHeader] that names an entity.
+func EntityValue(entityType, key string) string {
+	return url.PathEscape(entityType) + "," + url.PathEscape(key)
+}
+
+// MarkKind says what a [Mark] declares.
+type MarkKind uint8
+
+// The kinds of mark.
+const (
+	// Lost says that a change could not be published.
+	Lost MarkKind = iota + 1
+	// Complete ends the topic's losses, except those that name an entity.
+	Complete
+	// Note declares nothing.
+	Note
+)
+
+// Mark is a message without a body, by which a producer says something about a topic.
+type Mark struct {
+	ID    uint64
+	Kind  MarkKind
+	Topic string
+	// Subject is empty if the mark concerns the whole topic. One that names an entity
+	// and no subject concerns that entity among the events that have no subject.
+	Subject string
+	// Change, unless nil, has the Type and Key of the entity that was lost.
+	Change *Change
+	// Audience, unless nil, lists the only identities that are told of the loss. It is sorted.
+	Audience []string
+	Reason   string
+}
+
+// WholeTopic reports whether the mark concerns every subject of its topic.
+func (m *Mark) WholeTopic() bool { return m.Subject == "" && m.Change == nil }
