@@ -53,6 +53,7 @@ func (t *jetbridge) config(natsAddr string) ([]byte, error) {
 		"api_key": t.secret,
 		// The peer keeps history in memory only, so the log is not synced on every write.
 		"nats":   object{"embedded": object{"listen": natsAddr, "data_dir": "data", "fsync": cmp.Or(t.fsync, "2m")}},
+		"stream": object{"first_id": 1},
 		"auth":   object{"anonymous": true},
 		"topics": []object{topic},
 	}
@@ -104,7 +105,7 @@ func (t *jetbridge) start(ctx context.Context, s *server) error {
 	if err := awaitHTTP(ctx, t.scheme("http")+t.addr+"/readyz"); err != nil {
 		return err
 	}
-	nc, err := nats.Connect("nats://"+loopback(ports[1]), nats.NoReconnect())
+	nc, err := nats.Connect("nats://"+loopback(ports[1]), nats.NoReconnect(), nats.Token(t.secret))
 	if err != nil {
 		return err
 	}

@@ -96,7 +96,7 @@ func runBridge() (_ *bridge.Bridge, publish func(subject, body string), stop fun
 		log.Fatal("NATS did not start")
 	}
 	nc := must(nats.Connect("", nats.InProcessServer(s)))
-	b := must(bridge.New(must(jetstream.New(nc, jetstream.Options{MaxMsgs: 2, Logger: quiet})), bridge.Options{
+	b := must(bridge.New(must(jetstream.New(nc, jetstream.Options{MaxMsgs: 2, FirstID: 1, Logger: quiet})), bridge.Options{
 		Topics: []bridge.Topic{{Name: "orders", Reach: bridge.Published, PayloadSchema: []byte(`{"type":"object"}`)}},
 	}))
 	ctx, cancel := context.WithCancel(context.Background())

@@ -115,7 +115,7 @@ func (l wrappedLog) ListHoles(ctx context.Context) (bridge.Bounds, []uint64, err
 func startWrapped(t *testing.T, cacheBytes int64, log wrappedLog) *fixture {
 	nc := natstest.Start(t).Connect(t)
 	f := &fixture{t: t, name: "wrapped", js: must(natsjs.New(nc))}
-	log.Log = must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet}))
+	log.Log = must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet}))
 	f.hub = run(t, log, bridge.Options{CacheBytes: cacheBytes})
 	f.stream = must(f.js.Stream(t.Context(), f.name))
 	return f
@@ -199,7 +199,7 @@ func TestAfterAStallASlowReaderGetsNothingThatWasRemovedMeanwhile(t *testing.T) 
 	t.Parallel()
 	nc := natstest.Start(t).Connect(t)
 	f, down := &fixture{t: t, name: "stalled", js: must(natsjs.New(nc))}, new(atomic.Bool)
-	log := must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet}))
+	log := must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet}))
 	f.hub = run(t, outageLog{wrappedLog{Log: log}, down}, bridge.Options{})
 	f.stream = must(f.js.Stream(t.Context(), f.name))
 	f.fill(6, "a")

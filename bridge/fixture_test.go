@@ -68,7 +68,7 @@ type fixture struct {
 func start(t tester, nc *nats.Conn, opts bridge.Options, stateTopics ...string) *fixture {
 	t.Helper()
 	f := &fixture{t: t, name: fmt.Sprintf("s%d", streams.Add(1))}
-	log, err := jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet})
+	log, err := jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet})
 	ok(t, err)
 	f.hub = run(t, log, opts, stateTopics...)
 	f.js, err = natsjs.New(nc)

@@ -40,7 +40,7 @@ func (*stallingStore) Lookup(string, subject.Filter) ([]subject.Filter, []access
 
 func startWithStore(t *testing.T, nc *nats.Conn, store access.Store) *fixture {
 	f := &fixture{t: t, name: "held", js: must(natsjs.New(nc))}
-	log := must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet}))
+	log := must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet}))
 	f.hub = must(bridge.New(log, bridge.Options{Topics: []bridge.Topic{{Name: "a", Reach: bridge.Published}}, Grants: store, Logger: quiet}))
 	done := make(chan error)
 	go func() { done <- f.hub.Run(t.Context()) }()

@@ -42,7 +42,7 @@ func startModels(t tester, nc *nats.Conn, cacheBytes int64, seen map[string]int)
 	var topics []catalog.Topic
 	for _, names := range [][2]string{{"a", "b"}, {"c", "d"}} {
 		f := &fixture{t: t, name: fmt.Sprintf("s%d", streams.Add(1)), js: must(natsjs.New(nc))}
-		spy := &spyLog{Log: must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet}))}
+		spy := &spyLog{Log: must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet}))}
 		sources = append(sources, bridge.Stream{Name: f.name, Log: spy})
 		for _, name := range names {
 			topics = append(topics, catalog.Topic{Name: name, Stream: f.name, Reach: catalog.Published})

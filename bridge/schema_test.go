@@ -30,7 +30,7 @@ func TestAPanicInTheSchemaLibraryRejectsOnlyItsMessage(t *testing.T) {
 	before, bad, after := f.publish("a", `"good"`), f.publish("a", `"bad"`), f.publish("a", `"good"`)
 	f.awaitPosition(after)
 
-	log, err := jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Logger: quiet})
+	log, err := jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet})
 	ok(t, err)
 	for name, hub := range map[string]*bridge.Bridge{"running": f.hub, "started later": run(t, log, opts)} {
 		r := open(t, hub, access.Caller{Identity: "ann"})

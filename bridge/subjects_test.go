@@ -25,7 +25,7 @@ func TestATopicCanHaveItsOwnNATSSubject(t *testing.T) {
 		t.Errorf("got %+v, %v", e, err)
 	}
 
-	log, err := jetstream.New(nc, jetstream.Options{Name: "OTHER", Logger: quiet})
+	log, err := jetstream.New(nc, jetstream.Options{Name: "OTHER", FirstID: 1, Logger: quiet})
 	ok(t, err)
 	if _, err := bridge.New(log, bridge.Options{Topics: []bridge.Topic{{Name: "a", NATSSubject: "A.>"}}}); err == nil {
 		t.Error("a wildcard was accepted")

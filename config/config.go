@@ -208,7 +208,7 @@ func Default() *Config {
 		Listen: "127.0.0.1:8080",
 		Log:    Log{Format: "text", Level: slog.LevelInfo},
 		NATS:   NATS{Embedded: Embedded{Listen: "127.0.0.1:4222", DataDir: "jetbridge-data"}},
-		Stream: Stream{Name: "JETBRIDGE", Manage: true, MaxAge: 72 * time.Hour, Replicas: 1, FirstID: 1, Index: true},
+		Stream: Stream{Name: "JETBRIDGE", Manage: true, MaxAge: 72 * time.Hour, Replicas: 1, Index: true},
 		Auth:   Auth{RecheckEvery: bridge.Defaults.RecheckEvery, Callback: Callback{Timeout: 2 * time.Second, Concurrency: 32}},
 		Limits: Limits{
 			MaxEventBytes:             bridge.Defaults.MaxEventBytes,

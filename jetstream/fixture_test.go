@@ -2,6 +2,7 @@ package jetstream_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -53,6 +54,7 @@ func follow(t *testing.T, nc *nats.Conn, opts jetstream.Options, topics ...strin
 	t.Helper()
 	r := &recorder{t: t, done: make(chan error, 1)}
 	opts.Logger = slog.New(slog.NewTextHandler(r, nil))
+	opts.FirstID = cmp.Or(opts.FirstID, 1)
 	stream, err := jetstream.New(nc, opts)
 	ok(t, err)
 	stream.ShortenSegments(segmentIDs)

@@ -37,10 +37,10 @@ type Options struct {
 	MaxMsgs  int64
 	// Replicas defaults to 1.
 	Replicas int
-	// FirstID is the first id of a new stream. The default is 1.
+	// FirstID is the first id of a new stream. The default is taken from the clock. It is
+	// above any id of an earlier stream, so a cursor into that one is known as truncated.
 	FirstID uint64
-	// FirstIDFromClock starts a new stream above any id of an earlier one, so that
-	// a cursor into the old stream is known as truncated even without an epoch.
+	// FirstIDFromClock asks for the default, whatever FirstID is.
 	FirstIDFromClock bool
 
 	// Index keeps the ids of each subject's messages in a further stream, named with

@@ -125,7 +125,7 @@ func (l *Stream) newConfig(spec bridge.Spec, highestID uint64) jetstream.StreamC
 	}
 	cfg.Subjects = l.missingSubjects(cfg, spec)
 	l.applyLimits(&cfg, spec)
-	if l.opts.FirstIDFromClock {
+	if l.opts.FirstID == 0 || l.opts.FirstIDFromClock {
 		// No stream stores a million messages a second for long, and this stays below 2^53 until 2255.
 		cfg.FirstSeq = uint64(time.Now().UnixMicro())
 	}

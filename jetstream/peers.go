@@ -84,7 +84,7 @@ func (l *Stream) checkNotHeld(peer Peer, subjects, topics []string) error {
 				"1. stop its producers and all bridges; "+
 				"2. remove %[4]s and %[4]s.> from the subjects of %[2]s with `nats stream edit %[2]s -i`; "+
 				"3. if it keeps state, run `nats stream purge %[2]s_STATE --subject _JETBRIDGE.%[2]s.state.%[1]s`; "+
-				"4. give %[3]s first_id: clock if it is new, start the bridges, and publish the topic's state again",
+				"4. start the bridges, and publish the topic's state again",
 				topic, peer.Name, l.opts.Name, root)
 		}
 	}

@@ -23,7 +23,7 @@ func smallest(t *testing.T) *config.Config {
 	cfg := config.Default()
 	cfg.Listen, cfg.NATS.Embedded.Listen = "127.0.0.1:0", "127.0.0.1:0"
 	cfg.NATS.Embedded.DataDir = filepath.Join(t.TempDir(), "data")
-	cfg.Auth.Anonymous = true
+	cfg.Auth.Anonymous, cfg.Stream.FirstID = true, 1
 	cfg.Topics = []config.Topic{{Name: "orders", Reach: "published", State: true}}
 	return cfg
 }

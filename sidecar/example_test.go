@@ -21,7 +21,7 @@ import (
 func Example() {
 	cfg := config.Default() // or config.Load("jetbridge.yaml")
 	cfg.BasePath, cfg.APIKey = "/realtime", "a-key-of-16-bytes-or-more"
-	cfg.Auth.Anonymous = true
+	cfg.Auth.Anonymous, cfg.Stream.FirstID = true, 1
 	cfg.Topics = []config.Topic{{Name: "orders", Reach: "published", State: true}}
 	cfg.NATS.Embedded.Listen, cfg.NATS.Embedded.DataDir = "127.0.0.1:0", must(os.MkdirTemp("", "example"))
 	defer os.RemoveAll(cfg.NATS.Embedded.DataDir)

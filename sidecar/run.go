@@ -98,6 +98,9 @@ func start(cfg *config.Config, opts Options) (_ *app, err error) {
 			DataDir:    cfg.NATS.Embedded.DataDir,
 			Fsync:      cfg.NATS.Embedded.Fsync,
 			MaxPayload: cfg.Limits.MaxEventBytes,
+			Dev:        opts.Dev,
+			Token:      cfg.APIKey,
+			Subjects:   topicSubjects(cfg),
 			Logger:     opts.Logger,
 		})
 		if err != nil {

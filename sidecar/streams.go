@@ -44,18 +44,17 @@ func (a *app) newSources() ([]bridge.Stream, error) {
 	var sources []bridge.Stream
 	for i, s := range a.streams {
 		log, err := jetstream.New(a.nc, jetstream.Options{
-			Name:             s.Name,
-			Domain:           a.cfg.NATS.Domain,
-			SubjectPrefix:    s.SubjectPrefix,
-			Adopt:            !s.Manage,
-			MaxAge:           s.MaxAge,
-			MaxBytes:         s.MaxBytes,
-			MaxMsgs:          s.MaxMsgs,
-			Replicas:         s.Replicas,
-			FirstID:          s.FirstID,
-			FirstIDFromClock: s.FirstID == 0,
-			Index:            s.Index,
-			Logger:           a.logger,
+			Name:          s.Name,
+			Domain:        a.cfg.NATS.Domain,
+			SubjectPrefix: s.SubjectPrefix,
+			Adopt:         !s.Manage,
+			MaxAge:        s.MaxAge,
+			MaxBytes:      s.MaxBytes,
+			MaxMsgs:       s.MaxMsgs,
+			Replicas:      s.Replicas,
+			FirstID:       s.FirstID,
+			Index:         s.Index,
+			Logger:        a.logger,
 		})
 		if err != nil {
 			return nil, err

@@ -40,7 +40,7 @@ func Example() {
 	nc := must(nats.Connect(natsURL, nats.MaxReconnects(-1)))
 	defer nc.Close()
 
-	stream := must(jetstream.New(nc, jetstream.Options{MaxAge: 72 * time.Hour}))
+	stream := must(jetstream.New(nc, jetstream.Options{MaxAge: 72 * time.Hour, FirstID: 1}))
 	b := must(bridge.New(stream, bridge.Options{
 		Topics:     []bridge.Topic{{Name: "orders", Reach: bridge.Consented}},
 		Authorizer: shops{"user-1": "42"},

@@ -1,6 +1,7 @@
 package ws_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -75,6 +76,7 @@ func start(t *testing.T, o options) *fixture {
 	if o.ws.Authenticate == nil {
 		o.ws.Authenticate = func(r *http.Request) (bridge.Caller, error) { return bridge.Caller{Identity: r.Header.Get("Who")}, nil }
 	}
+	o.stream.FirstID = cmp.Or(o.stream.FirstID, 1)
 	log, err := jetstream.New(nc, o.stream)
 	ok(t, err)
 	f.hub, err = bridge.New(log, o.bridge)

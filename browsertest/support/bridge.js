@@ -23,6 +23,12 @@ export function mint(claims, seconds = 3600, secret = JWT.secret) {
   return `${body}.${createHmac("sha256", secret).update(body).digest("base64url")}`;
 }
 
+/** The settings' streams, with `first_id: 1` unless they say otherwise, so that a test can predict its ids. */
+function startAtOne({ stream, streams }) {
+  const withID = (given) => (given.manage === false ? given : { first_id: 1, ...given });
+  return { ...(stream && { stream: withID(stream) }), ...(streams && { streams: streams.map(withID) }) };
+}
+
 /** A jetbridge process, by default with embedded NATS. Each start takes free ports, on the same data. */
 class Bridge {
   #args;
@@ -56,7 +62,7 @@ class Bridge {
   async redeploy(settings) {
     await this.kill("SIGTERM");
     const file = join(this.#dir, "jetbridge.json");
-    writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, "utf8")), ...settings }));
+    writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, "utf8")), ...settings, ...startAtOne(settings) }));
     await this.start();
   }
 
@@ -88,7 +94,7 @@ class Bridge {
   }
 
   async #withNATS(use) {
-    const nc = await connect({ servers: `127.0.0.1:${this.natsPort}` });
+    const nc = await connect({ servers: `127.0.0.1:${this.natsPort}`, token: API_KEY });
     try {
       return await use(nc);
     } finally {
@@ -137,6 +143,7 @@ export function serve(t, settings = {}) {
     auth: { anonymous: true },
     topics: [ORDERS],
     ...settings,
+    ...startAtOne({ stream: {}, ...settings }),
   }));
   return new Bridge(t, dir, ["serve", "--config", "jetbridge.json"], settings).start();
 }

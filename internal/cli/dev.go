@@ -22,7 +22,7 @@ type devCmd struct {
 	Topics     []string `arg:"" optional:"" name:"topic" default:"orders" help:"The topics. The default is orders."`
 	Listen     string   `default:"127.0.0.1:8080" help:"The loopback address for HTTP and WebSockets."`
 	NATSListen string   `name:"nats-listen" default:"127.0.0.1:4222" help:"The loopback address for producers."`
-	DataDir    string   `default:"jetbridge-data" help:"Where events and state are kept between runs."`
+	DataDir    string   `default:"jetbridge-dev-data" help:"Where events and state are kept between runs. A directory of serve is refused."`
 }
 
 func (*devCmd) Help() string {
@@ -47,6 +47,7 @@ func (c *devCmd) Run(ctx context.Context, p Process) error {
 func (c *devCmd) settings() (cfg *config.Config, err error) {
 	cfg = config.Default()
 	cfg.Console, cfg.Auth.Anonymous = true, true
+	cfg.Stream.FirstID = 1
 	cfg.NATS.Embedded.Fsync = 2 * time.Minute
 	if cfg.NATS.Embedded.DataDir, err = filepath.Abs(c.DataDir); err != nil {
 		return nil, fmt.Errorf("--data-dir: %w", err)

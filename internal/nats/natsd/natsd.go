@@ -3,17 +3,17 @@ package natsd
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
@@ -28,7 +28,14 @@ type Options struct {
 	Fsync time.Duration
 	// MaxPayload raises the server's limit on a message's size, which is at least 1 MiB.
 	MaxPayload int
-	Logger     *slog.Logger
+	// Dev lets every client do everything, and refuses a data directory that was used without it.
+	Dev bool
+	// Token, unless empty, lets a client do everything.
+	Token string
+	// Subjects are all that a client with no credential can publish to. It can read nothing
+	// but its own acknowledgements.
+	Subjects []string
+	Logger   *slog.Logger
 }
 
 // Server is a running nats-server with JetStream. It is safe for concurrent use.
@@ -37,6 +44,8 @@ type Server struct {
 	log  *logger
 	addr string
 	lock *flock.Flock
+	// token is that of the process's own connections.
+	token string
 }
 
 const (
@@ -55,7 +64,11 @@ func Start(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	ns, err := server.NewServer(serverOptions(opts, addr))
+	if err := claimDir(opts.DataDir, opts.Dev); err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	token := rand.Text()
+	ns, err := newServer(opts, addr, token)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("configure embedded NATS: %w", err), lock.Unlock())
 	}
@@ -64,7 +77,7 @@ func Start(opts Options) (*Server, error) {
 
 	// Start does its work before it returns, and reports failure only to the logger.
 	ns.Start()
-	s := &Server{ns: ns, log: log, lock: lock}
+	s := &Server{ns: ns, log: log, lock: lock, token: token}
 	if err := log.endStartup(); err != nil {
 		s.Close()
 		if op, ok := errors.AsType[*net.OpError](err); ok {
@@ -76,20 +89,21 @@ func Start(opts Options) (*Server, error) {
 	return s, nil
 }
 
-// lockDir stops a second process from using the directory. nats-server has no such lock,
-// and two servers on one directory would acknowledge the same ids.
-func lockDir(dir string) (*flock.Flock, error) {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return nil, fmt.Errorf("create the data directory: %w; %s to a writable one", err, dirAdvice)
+func newServer(opts Options, addr *net.TCPAddr, ownToken string) (*server.Server, error) {
+	o := serverOptions(opts, addr)
+	if opts.Dev {
+		return server.NewServer(o)
 	}
-	lock := flock.New(filepath.Join(dir, "lock"))
-	switch locked, err := lock.TryLock(); {
-	case err != nil:
-		return nil, fmt.Errorf("lock the data directory: %w; %s to a writable one", err, dirAdvice)
-	case !locked:
-		return nil, fmt.Errorf("the data directory %s is in use by another jetbridge; stop that one, or %s to another", dir, dirAdvice)
+	g := &gate{tokens: []string{ownToken}, subjects: opts.Subjects, logger: opts.Logger, full: rate.Sometimes{Interval: 10 * time.Second}}
+	if opts.Token != "" {
+		g.tokens = append(g.tokens, opts.Token)
 	}
-	return lock, nil
+	o.CustomClientAuthentication = g
+	ns, err := server.NewServer(o)
+	if err != nil {
+		return nil, err
+	}
+	return ns, g.open(ns)
 }
 
 func serverOptions(opts Options, addr *net.TCPAddr) *server.Options {
@@ -117,10 +131,15 @@ func serverOptions(opts Options, addr *net.TCPAddr) *server.Options {
 // Addr is the host:port that the server listens on, with the real port.
 func (s *Server) Addr() string { return s.addr }
 
-// InProcess makes a connection reach the server without the network:
+// InProcess makes a connection reach the server without the network, and lets it do everything:
 //
 //	nats.Connect("", s.InProcess())
-func (s *Server) InProcess() nats.Option { return nats.InProcessServer(s.ns) }
+func (s *Server) InProcess() nats.Option {
+	return func(o *nats.Options) error {
+		o.InProcessServer, o.Token = s.ns, s.token
+		return nil
+	}
+}
 
 // Watch returns nil when ctx ends, or an error once JetStream has failed, as it does
 // on a full disk. The server then fails writes until it is restarted with more room.

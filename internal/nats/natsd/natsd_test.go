@@ -18,7 +18,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func options(t *testing.T) Options {
-	return Options{Listen: "127.0.0.1:0", DataDir: filepath.Join(t.TempDir(), "new", "data"), Logger: slog.New(slog.DiscardHandler)}
+	return Options{Listen: "127.0.0.1:0", DataDir: filepath.Join(t.TempDir(), "new", "data"), Dev: true, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func start(t *testing.T, opts Options) *Server {

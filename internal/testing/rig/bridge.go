@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ type Bridge struct {
 	*Process
 	// Address is the HTTP host:port. URL adds the scheme and base_path.
 	Address, URL string
-	// NATSURL is where producers connect.
+	// NATSURL is where producers connect. For an embedded server it holds Key as the token.
 	NATSURL string
 	// Key is the api_key.
 	Key string
@@ -36,7 +37,8 @@ type Bridge struct {
 }
 
 // NewBridge returns `jetbridge serve` that has not started, with the settings in
-// Dir/jetbridge.yaml. The rig sets listen. With an empty natsURL, and no nats.url in
+// Dir/jetbridge.yaml. The rig sets listen, and first_id: 1 where none is given.
+// With an empty natsURL, and no nats.url in
 // the settings, NATS is embedded, with its data in Dir.
 func NewBridge(t testing.TB, natsURL, settings string) *Bridge {
 	t.Helper()
@@ -50,8 +52,9 @@ func NewBridge(t testing.TB, natsURL, settings string) *Bridge {
 		t.Fatalf("the test's settings: %v", err)
 	}
 	b := &Bridge{Process: NewProcess(t, Binary(t), "serve", "--config", "jetbridge.yaml"), Address: FreeAddress(t), Key: APIKey}
+	settings, b.Env = startAtOne(t, settings)
 	b.WriteFile("jetbridge.yaml", settings)
-	b.Env = []string{"JETBRIDGE_LISTEN=" + b.Address}
+	b.Env = append(b.Env, "JETBRIDGE_LISTEN="+b.Address)
 
 	scheme := "http://"
 	if given.TLS != nil {
@@ -68,6 +71,9 @@ func NewBridge(t testing.TB, natsURL, settings string) *Bridge {
 	} else {
 		address := FreeAddress(t)
 		b.NATSURL = "nats://" + address
+		if b.Key != "" {
+			b.NATSURL = "nats://" + url.User(b.Key).String() + "@" + address
+		}
 		b.Env = append(b.Env, "JETBRIDGE_NATS_EMBEDDED_LISTEN="+address)
 	}
 	return b
