@@ -26,7 +26,11 @@ func (a *app) mountRoutes() error {
 	a.router.MountProbes(a.ready)
 	a.router.MountClient(a.opts.ClientJS)
 	a.router.MountMetrics(a.metrics.Handler())
-	a.router.MountAdmin(a.status())
+	status := support.StatusOptions{Version: a.opts.Version, Topics: a.cfg.BridgeTopics(), Ready: a.ready, Outbox: a.outboxStatus}
+	for _, s := range a.streams {
+		status.Streams = append(status.Streams, s.Name)
+	}
+	a.router.MountAdmin(support.Status(a.bridge, a.js, status))
 	if a.cfg.Console {
 		a.mountConsole()
 	}

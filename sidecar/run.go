@@ -6,14 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/heap"
+	"github.com/jetbridge/jetbridge/internal/nats/dial"
+	"github.com/jetbridge/jetbridge/internal/web/server"
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/jetbridge/jetbridge/config"
-	"github.com/jetbridge/jetbridge/internal/headers"
 
 	"github.com/jetbridge/jetbridge/internal/nats/natsd"
 	"github.com/jetbridge/jetbridge/internal/refusal"
@@ -27,17 +31,17 @@ const (
 	requestsDone = 6 * time.Second
 )
 
-// Check refuses the settings, and the files they name, that [Run] would refuse. It
+// Check refuses the settings, and the files they name, that [Serve] would refuse. It
 // opens no port, reaches no server and writes nothing.
 func Check(cfg *config.Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
 	}
 	quiet := slog.New(slog.DiscardHandler)
-	if _, err := serverTLS(cfg.TLS, quiet); err != nil {
+	if _, err := server.TLS(cfg.TLS.CertFile, cfg.TLS.KeyFile, quiet); err != nil {
 		return err
 	}
-	nc, err := connectNowhere(cfg, quiet)
+	nc, err := dial.Nowhere(dialOptions(cfg, quiet))
 	if err != nil {
 		return err
 	}
@@ -46,7 +50,7 @@ func Check(cfg *config.Config) error {
 	return err
 }
 
-// Run serves until ctx ends, drains, and returns nil. It waits for a NATS that is
+// Serve serves until ctx ends, drains, and returns nil. It waits for a NATS that is
 // out of reach; an error means that a person must change something.
 func Serve(ctx context.Context, cfg *config.Config, opts Options) error {
 	// First, so that bad settings leave no data directory behind.
@@ -63,16 +67,16 @@ func Serve(ctx context.Context, cfg *config.Config, opts Options) error {
 		return err
 	}
 	if opts.TuneGC {
-		tuneGC(ctx, func() int64 { return heapFloor(a.bridge.Stats().CacheBytes, cfg.Limits.CacheBytes) })
+		heap.Tune(ctx, func() int64 { return heap.Floor(a.bridge.Stats().CacheBytes, cfg.Limits.CacheBytes) })
 	}
 	addresses := Addresses{HTTP: ln.Addr().String()}
 	if a.embedded != nil {
 		addresses.NATS = a.embedded.Addr()
 	}
-	server := headers.NewServer(func() *http.Server { return newServer(a.router, cfg.Limits.WriteTimeout, a.logger) }, a.bridge.CountRefusal)
+	httpServer := server.New(a.router, cfg.Limits.WriteTimeout, a.logger)
 	a.tasks = append(a.tasks,
 		func(context.Context) error {
-			if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
+			if err := httpServer.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
 				return fmt.Errorf("serve HTTP: %w", err)
 			}
 			return nil
@@ -81,9 +85,21 @@ func Serve(ctx context.Context, cfg *config.Config, opts Options) error {
 	)
 	a.logger.Info("listening", "version", opts.Version, "http", addresses.HTTP, "embedded_nats", cmp.Or(addresses.NATS, "off"))
 	return a.run(ctx, func(ctx context.Context) error {
-		defer server.Close()
-		return server.Shutdown(ctx)
+		defer httpServer.Close()
+		return httpServer.Shutdown(ctx)
 	})
+}
+
+func listen(cfg *config.Config, opts Options) (net.Listener, error) {
+	secure, err := server.TLS(cfg.TLS.CertFile, cfg.TLS.KeyFile, opts.Logger)
+	if err != nil {
+		return nil, err
+	}
+	setting := "the setting listen (JETBRIDGE_LISTEN)"
+	if opts.Dev {
+		setting = "--listen"
+	}
+	return server.Listen(cfg.Listen, setting, secure, opts.Logger)
 }
 
 // start connects to NATS, which it first starts if that is embedded, and wires the
@@ -113,7 +129,7 @@ func start(cfg *config.Config, opts Options) (_ *app, err error) {
 		}()
 		natsOpts = append(natsOpts, embedded.InProcess())
 	}
-	nc, err := connect(cfg, opts.Logger, natsOpts...)
+	nc, err := dial.Connect(dialOptions(cfg, opts.Logger), natsOpts...)
 	if err != nil {
 		return nil, err
 	}

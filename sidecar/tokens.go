@@ -3,6 +3,8 @@ package sidecar
 import (
 	"fmt"
 
+	"github.com/jetbridge/jetbridge/internal/keyfile"
+
 	"github.com/jetbridge/jetbridge/config"
 
 	"github.com/jetbridge/jetbridge/internal/access/apikey"
@@ -33,7 +35,7 @@ func jwtOptions(cfg *config.Config) (_ *auth.JWTOptions, err error) {
 		}
 	}
 	if jwt.PublicKeyFile != "" {
-		opts.PublicKey, err = readText("auth.jwt.public_key_file", jwt.PublicKeyFile)
+		opts.PublicKey, err = keyfile.Read("auth.jwt.public_key_file", jwt.PublicKeyFile)
 	}
 	return opts, err
 }

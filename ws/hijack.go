@@ -5,8 +5,6 @@ import (
 	"net"
 	"net/http"
 	"time"
-
-	"github.com/jetbridge/jetbridge/internal/headers"
 )
 
 // libraryConn is the connection as the WebSocket library has it: after the handshake
@@ -46,5 +44,5 @@ type hijacker struct{ http.ResponseWriter }
 
 func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := http.NewResponseController(h.ResponseWriter).Hijack()
-	return &libraryConn{Conn: headers.Unwrap(conn)}, buffers, err
+	return &libraryConn{Conn: conn}, buffers, err
 }

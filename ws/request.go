@@ -1,10 +1,11 @@
 package ws
 
 import (
-	"encoding/json"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
@@ -12,14 +13,9 @@ import (
 
 // refuseHandshake answers a request that is not a WebSocket handshake.
 func refuseHandshake(w http.ResponseWriter, _ *http.Request, status int, reason error) {
-	w.Header().Set("Content-Type", "application/problem+json")
 	w.Header().Set("Sec-Websocket-Version", "13")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]any{
-		"type": "about:blank", "title": http.StatusText(status), "status": status,
-		"detail": "this address is for WebSockets: " + strings.TrimPrefix(reason.Error(), "websocket: ") +
-			"; the sidecar also serves Server-Sent Events here, to Accept: text/event-stream",
-	})
+	wire.WriteProblem(w, status, refusal.Invalid, "this address is for WebSockets: "+strings.TrimPrefix(reason.Error(), "websocket: ")+
+		"; the sidecar also serves Server-Sent Events here, to Accept: text/event-stream")
 }
 
 // requestOf gathers the URL's subscriptions.

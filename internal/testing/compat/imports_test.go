@@ -20,12 +20,12 @@ var layers = [][]string{
 	{"config"},
 	{"ws", "internal/support", "internal/postgres", "internal/relay"},
 	{"jetstream", "internal/web", "internal/state", "internal/publish", "internal/access/auth", "internal/access/grants"},
-	{"internal/nats", "internal/headers", "internal/outbox"},
+	{"internal/nats", "internal/outbox"},
 	{"bridge"},
 	{"internal/access"},
 	{"internal/catalog"},
-	{"client", "internal/query"},
-	{"internal/event", "internal/subject", "internal/refusal", "internal/wait", "internal/charset", "internal/seal"},
+	{"client", "internal/query", "internal/keyfile"},
+	{"internal/event", "internal/subject", "internal/refusal", "internal/wait", "internal/charset", "internal/seal", "internal/heap"},
 }
 
 // outside are the trees that the binary does not link.

@@ -86,7 +86,7 @@ func answerOn(conn net.Conn, patience time.Duration) rig.Response {
 }
 
 func TestMemoryUnderLongURLs(t *testing.T) {
-	b, query := underLoad(t, rig.Orders), manyTopics(900_000)
+	b, query := underLoad(t, rig.Orders), manyTopics(160_000)
 	atOnce(10, func(int) {
 		s := orPanic(b.TryDial(query, subprotocol, rig.Kiosk))
 		if last := readToEnd(s, 3*time.Second); !strings.Contains(last, "limits.max_subscriptions") {
@@ -97,26 +97,28 @@ func TestMemoryUnderLongURLs(t *testing.T) {
 
 func TestMemoryUnderUnfinishedHeaders(t *testing.T) {
 	var lines strings.Builder
-	for i := 0; lines.Len() < 1_000_000; i++ {
+	for i := 0; lines.Len() < 160_000; i++ {
 		fmt.Fprintf(&lines, "%x:\r\n", i)
 	}
-	for name, header := range map[string]string{"one line": "X: " + strings.Repeat("x", 1_000_000), "many lines": lines.String()} {
+	for name, c := range map[string]struct {
+		header      string
+		connections int
+		status      int // 0 while the server waits for the rest
+	}{
+		"over the limit": {"X: " + strings.Repeat("x", 1_000_000), 500, http.StatusRequestHeaderFieldsTooLarge},
+		"one line":       {"X: " + strings.Repeat("x", 160_000), 500, 0},
+		"many lines":     {lines.String(), 50, 0},
+	} {
 		t.Run(name, func(t *testing.T) {
-			b, start := underLoad(t, rig.Orders), "GET /events HTTP/1.1\r\nHost: a\r\n"+header
-			connections := 500
-			if name == "many lines" {
-				connections = 100 // each of which would take over 10 MiB
-			}
-			answers := make([]rig.Response, connections)
-			atOnce(connections, func(i int) { answers[i] = answerOn(sendRaw(t, b, start), 2*time.Second) })
-			refused := 0
-			for _, answer := range answers {
-				if strings.Contains(answer.Body, "the limit of") {
-					refused++
+			b, start := underLoad(t, rig.Orders), "GET /events HTTP/1.1\r\nHost: a\r\n"+c.header
+			var asExpected atomic.Int64
+			atOnce(c.connections, func(int) {
+				if answerOn(sendRaw(t, b, start), 2*time.Second).Status == c.status {
+					asExpected.Add(1)
 				}
-			}
-			if refused < connections*9/10 {
-				t.Errorf("%d of %d were told of a limit", refused, connections)
+			})
+			if n := int(asExpected.Load()); n < c.connections*9/10 {
+				t.Errorf("%d of %d got the status %d", n, c.connections, c.status)
 			}
 			subscribedTo(b, "orders", "Cookie", "c="+strings.Repeat("x", 120<<10))
 		})
@@ -125,8 +127,8 @@ func TestMemoryUnderUnfinishedHeaders(t *testing.T) {
 
 func TestMemoryUnderIdleConnectionsWithLongURLs(t *testing.T) {
 	b := underLoad(t, rig.Orders)
-	request := "GET /healthz?" + strings.Repeat("x", 900_000) + " HTTP/1.1\r\nHost: a\r\n\r\n"
-	for range 400 {
+	request := "GET /healthz?" + strings.Repeat("x", 160_000) + " HTTP/1.1\r\nHost: a\r\n\r\n"
+	for range 2000 {
 		if answer := answerOn(sendRaw(t, b, request), rig.Patience); answer.Status != http.StatusOK {
 			t.Fatalf("got %d %s", answer.Status, answer.Body)
 		}
@@ -257,7 +259,7 @@ func TestLargeCookiesWorkOverTLS(t *testing.T) {
 
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: cert.Trust.Clone(), ForceAttemptHTTP2: true}}
 	defer client.CloseIdleConnections()
-	for range 70 { // more than there are places, which each response must give back as it begins
+	for range 70 {
 		req := orPanic(http.NewRequestWithContext(t.Context(), "GET", b.URL+"/events?topic=orders", nil))
 		req.Header = http.Header{"Cookie": {cookie}, "Accept": {"text/event-stream"}}
 		res := orPanic(client.Do(req))

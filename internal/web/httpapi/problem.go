@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -71,32 +70,7 @@ func (rt *Router) fail(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("WWW-Authenticate", e.Challenge())
 	}
 	rt.bridge.CountRefusal(why.Code)
-	writeProblem(w, status, why.Code, why.Reason)
-}
-
-// writeProblem answers with an RFC 9457 document. Its code member lets a client
-// tell apart the refusals that share a status, such as an expired and a revoked token.
-func writeProblem(w http.ResponseWriter, status int, code refusal.Code, detail string) {
-	header := w.Header()
-	header.Set("Content-Type", "application/problem+json")
-	header.Set("X-Content-Type-Options", "nosniff")
-	if header.Get("Cache-Control") != private {
-		header.Set("Cache-Control", "no-store")
-	}
-	switch status {
-	case http.StatusUnauthorized:
-		header.Set("WWW-Authenticate", cmp.Or(header.Get("WWW-Authenticate"), "Bearer"))
-	case http.StatusServiceUnavailable:
-		header.Set("Retry-After", "1")
-	}
-	w.WriteHeader(status)
-	encode(w, struct {
-		Type   string       `json:"type"`
-		Title  string       `json:"title"`
-		Status int          `json:"status"`
-		Detail string       `json:"detail"`
-		Code   refusal.Code `json:"code"`
-	}{"about:blank", http.StatusText(status), status, detail, code})
+	wire.WriteProblem(w, status, why.Code, why.Reason)
 }
 
 // writeJSON answers 200 with v. It returns nil, so that a handler can end with it.

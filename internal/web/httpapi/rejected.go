@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/jetbridge/jetbridge/internal/web/wire"
+
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
@@ -93,7 +95,7 @@ func (rt *Router) readRejected(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if rejected == nil {
-		writeProblem(w, http.StatusNotFound, refusal.Invalid, "the stream has no rejected message with that id; it is valid, or it was removed")
+		wire.WriteProblem(w, http.StatusNotFound, refusal.Invalid, "the stream has no rejected message with that id; it is valid, or it was removed")
 		return nil
 	}
 	return writeJSON(w, describeRejected(name, *rejected)[0])

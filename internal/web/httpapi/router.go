@@ -104,7 +104,7 @@ func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if p := r.URL.EscapedPath(); p != path.Clean(p) && p != path.Clean(p)+"/" || p == "//" {
 		// With the parameter, the subject in the path is not used, whatever a proxy made of it.
 		if query, _ := wire.ParseParams(r.URL.RawQuery); !query.Has("subject") || strings.Contains(r.URL.Path, "..") {
-			writeProblem(w, http.StatusNotFound, refusal.Invalid, "the path has an empty or dot segment; write a slash inside a subject as %2F, or use ?subject=")
+			wire.WriteProblem(w, http.StatusNotFound, refusal.Invalid, "the path has an empty or dot segment; write a slash inside a subject as %2F, or use ?subject=")
 			return
 		}
 		r = r.Clone(r.Context())
@@ -118,7 +118,7 @@ func (rt *Router) dispatch(w http.ResponseWriter, r *http.Request, methods map[s
 	if h == nil {
 		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
 		w.Header().Set("Allow", allowed)
-		writeProblem(w, http.StatusMethodNotAllowed, refusal.Invalid, "this route takes only "+allowed)
+		wire.WriteProblem(w, http.StatusMethodNotAllowed, refusal.Invalid, "this route takes only "+allowed)
 		return
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -138,7 +138,7 @@ func (rt *Router) notFound(w http.ResponseWriter, r *http.Request) {
 	case route == "" && rt.routes["/console"] != nil:
 		detail += "; the console is at " + rt.base + "/console"
 	}
-	writeProblem(w, http.StatusNotFound, refusal.Invalid, detail)
+	wire.WriteProblem(w, http.StatusNotFound, refusal.Invalid, detail)
 }
 
 // pacedWriter bounds the time without progress. A deadline for the whole answer

@@ -67,7 +67,7 @@ func (rt *Router) MountProbes(ready func() error) {
 	rt.Open("GET /readyz", func(w http.ResponseWriter, _ *http.Request) error {
 		if err := ready(); err != nil {
 			// Not returned: a failed probe is no caller turned away, so it is not counted.
-			writeProblem(w, http.StatusServiceUnavailable, refusal.From(err).Code, err.Error())
+			wire.WriteProblem(w, http.StatusServiceUnavailable, refusal.From(err).Code, err.Error())
 			return nil
 		}
 		writeOK(w)

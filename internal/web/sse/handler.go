@@ -15,7 +15,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/headers"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/refusal"
@@ -129,10 +128,10 @@ func (h *Handler) admit(res *response, r *http.Request, peer bridge.Peer) (*requ
 		return nil, err
 	}
 	// The header lives as long as the response, so from now on the session counts it.
-	if err := res.session.Reserve(headers.Size(r)); err != nil {
+	_, held := wire.HeaderSize(r)
+	if err := res.session.Reserve(held); err != nil {
 		return nil, err
 	}
-	headers.Release(r)
 	if res.kiosk {
 		return req, h.readIdentifiers(req, r, res.session)
 	}

@@ -1,20 +1,31 @@
-package sidecar
+package server
 
 import (
 	"bytes"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/jetbridge/jetbridge/config"
-
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/internal/web/httpapi"
 )
+
+var discard = slog.New(slog.DiscardHandler)
+
+func fileWith(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
 
 // pipeListener hands a server in-memory connections, whose deadlines follow synctest's clock.
 type pipeListener chan net.Conn
@@ -32,7 +43,7 @@ func (pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 func request(t *testing.T, start string, h httpapi.HandlerFunc) net.Conn {
 	router := httpapi.New(nil, httpapi.Options{WriteTimeout: 30 * time.Second})
 	router.Open("POST /x", h)
-	server, ln := newServer(router, 30*time.Second, discard), make(pipeListener)
+	server, ln := New(router, 30*time.Second, discard), make(pipeListener)
 	go func() { _ = server.Serve(ln) }()
 	client, accepted := net.Pipe()
 	ln <- accepted
@@ -95,9 +106,9 @@ func TestALargeAnswerLastsAsLongAsItIsRead(t *testing.T) {
 
 func TestARenewedCertificateIsServedWithoutARestart(t *testing.T) {
 	old, renewed := rig.NewCertificate(t), rig.NewCertificate(t)
-	files := config.TLS{CertFile: fileWith(t, old.CertPEM), KeyFile: fileWith(t, old.KeyPEM)}
+	certFile, keyFile := fileWith(t, old.CertPEM), fileWith(t, old.KeyPEM)
 	synctest.Test(t, func(t *testing.T) {
-		secure, err := serverTLS(files, discard)
+		secure, err := TLS(certFile, keyFile, discard)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -112,11 +123,11 @@ func TestARenewedCertificateIsServedWithoutARestart(t *testing.T) {
 			}
 			return cert.Certificate[0]
 		}
-		first := servedAfterWriting(files.CertFile, old.CertPEM)
-		if !bytes.Equal(servedAfterWriting(files.CertFile, renewed.CertPEM), first) {
+		first := servedAfterWriting(certFile, old.CertPEM)
+		if !bytes.Equal(servedAfterWriting(certFile, renewed.CertPEM), first) {
 			t.Error("a certificate is served before its key has arrived")
 		}
-		if bytes.Equal(servedAfterWriting(files.KeyFile, renewed.KeyPEM), first) {
+		if bytes.Equal(servedAfterWriting(keyFile, renewed.KeyPEM), first) {
 			t.Error("the old certificate is still served")
 		}
 	})

@@ -1,4 +1,4 @@
-package sidecar
+package server
 
 import (
 	"net"
@@ -7,7 +7,7 @@ import (
 )
 
 func TestTheKernelQueuesLittleForASocketThatDoesNotRead(t *testing.T) {
-	ln, err := listen(smallest(t), Options{Logger: discard})
+	ln, err := Listen("127.0.0.1:0", "listen", nil, discard)
 	if err != nil {
 		t.Fatal(err)
 	}

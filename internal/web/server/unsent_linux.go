@@ -1,4 +1,4 @@
-package sidecar
+package server
 
 import "syscall"
 

@@ -1,6 +1,6 @@
 //go:build !unix
 
-package sidecar
+package server
 
 import (
 	"log/slog"

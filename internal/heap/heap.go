@@ -1,4 +1,5 @@
-package sidecar
+// Package heap decides when the process collects garbage.
+package heap
 
 import (
 	"context"
@@ -21,17 +22,17 @@ const (
 	maxGCPercent = 300
 )
 
-// heapFloor is the heap size below which garbage is not collected, for a cache with so many bytes and a limit.
-func heapFloor(cached, limit int64) int64 {
+// Floor is the heap size below which garbage is not collected, for a cache with so many bytes and a limit.
+func Floor(cached, limit int64) int64 {
 	if cached < busyCacheBytes {
 		return idleHeapFloor
 	}
 	return max(idleHeapFloor, 2*min(limit, busyHeapFloor/2))
 }
 
-// tuneGC sets the heap size of the next collection, and runs again after it until ctx ends. Above the floor
+// Tune sets the heap size of the next collection, and runs again after it until ctx ends. Above the floor
 // that is twice the live heap. The runtime would add the stacks, and so a tenth to each idle socket's memory.
-func tuneGC(ctx context.Context, floor func() int64) {
+func Tune(ctx context.Context, floor func() int64) {
 	if ctx.Err() != nil {
 		return
 	}
@@ -40,5 +41,5 @@ func tuneGC(ctx context.Context, floor func() int64) {
 	live := max(int64(samples[0].Value.Uint64()), 4<<20) // the runtime also scales its 4 MiB minimum by the percentage
 	roots := int64(samples[1].Value.Uint64() + samples[2].Value.Uint64())
 	debug.SetGCPercent(int(min(100*max(floor()-live, live)/(live+roots), maxGCPercent)))
-	runtime.AddCleanup(new(*byte), func(ctx context.Context) { tuneGC(ctx, floor) }, ctx)
+	runtime.AddCleanup(new(*byte), func(ctx context.Context) { Tune(ctx, floor) }, ctx)
 }

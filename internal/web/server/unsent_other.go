@@ -1,6 +1,6 @@
 //go:build !linux
 
-package sidecar
+package server
 
 import "syscall"
 

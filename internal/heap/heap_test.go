@@ -1,4 +1,4 @@
-package sidecar
+package heap
 
 import (
 	"runtime"
@@ -15,7 +15,7 @@ func TestTheHeapFloorGivesWayToTwiceTheLiveHeap(t *testing.T) {
 	defer runtime.KeepAlive(small)
 	before := debug.SetGCPercent(100)
 	t.Cleanup(func() { debug.SetGCPercent(before) })
-	tuneGC(t.Context(), func() int64 { return floor })
+	Tune(t.Context(), func() int64 { return floor })
 	await := func(metric string, low, high uint64) {
 		t.Helper()
 		sample := []metrics.Sample{{Name: metric}}
@@ -40,7 +40,7 @@ func TestTheHeapFloorNeverRisesAboveWhatAFullCacheWouldTake(t *testing.T) {
 	for _, c := range []struct{ cached, limit, want int64 }{
 		{0, 64 * mib, 48 * mib}, {mib, 64 * mib, 128 * mib}, {mib, 32 * mib, 64 * mib}, {mib, mib, 48 * mib}, {mib, 1 << 62, 128 * mib},
 	} {
-		if got := heapFloor(c.cached, c.limit); got != c.want {
+		if got := Floor(c.cached, c.limit); got != c.want {
 			t.Errorf("%d of %d bytes: got %d, want %d", c.cached, c.limit, got, c.want)
 		}
 	}
@@ -52,7 +52,7 @@ func TestTheHeapIsBoundedWhileTuningIsLate(t *testing.T) {
 	t.Cleanup(func() { debug.SetGCPercent(before) })
 	runtime.GC()
 	var calls atomic.Int32
-	tuneGC(t.Context(), func() int64 {
+	Tune(t.Context(), func() int64 {
 		if calls.Add(1) > 1 {
 			<-t.Context().Done()
 		}

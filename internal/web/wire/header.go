@@ -1,0 +1,19 @@
+package wire
+
+import "net/http"
+
+// headerLineBytes is about what net/http holds for a line of a header, beside its text.
+const headerLineBytes = 96
+
+// HeaderSize returns the length of a request's URL and header, and about how much memory they take.
+func HeaderSize(r *http.Request) (text, memory int) {
+	text = len(r.RequestURI) + len(r.Host)
+	lines := 0
+	for name, values := range r.Header {
+		for _, value := range values {
+			text += len(name) + len(": ") + len(value) + len("\r\n")
+			lines++
+		}
+	}
+	return text, text + lines*headerLineBytes
+}
