@@ -40,8 +40,7 @@ func (l *Stream) newPuller(ctx context.Context, from uint64, limits jetstream.St
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	consumer, err := l.js.CreateConsumer(ctx, l.opts.Name, jetstream.ConsumerConfig{
-		Description:       natsio.FollowerDescription,
-		Metadata:          natsio.FollowerMetadata(),
+		Description:       "jetbridge follower",
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       from,
 		AckPolicy:         jetstream.AckNonePolicy,

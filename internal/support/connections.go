@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/nats/peers"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
@@ -30,8 +31,8 @@ type Page struct {
 	Closed      []Connection `json:"closed"`
 	Next        string       `json:"next,omitzero"`
 	// Bridges are those that answered.
-	Bridges []Bridge  `json:"bridges"`
-	Missing []Missing `json:"missing"`
+	Bridges []peers.Bridge  `json:"bridges"`
+	Missing []peers.Missing `json:"missing"`
 }
 
 // Connection is an open connection, a closed one or a refusal.
@@ -116,8 +117,8 @@ func (s *Service) Connections(ctx context.Context, query url.Values) (any, error
 	if err != nil {
 		return nil, err
 	}
-	answers, missing, err := s.gather(ctx, question{List: &sel})
-	return merge(answers, missing, sel.Limit), err
+	all, err := s.exchange.Ask(ctx, question{List: &sel})
+	return merge(all, sel.Limit), err
 }
 
 func (s *Service) parseSelection(query url.Values) (sel selection, err error) {
@@ -157,7 +158,7 @@ func (s *Service) list(sel selection) (page []Connection, more bool) {
 		room = min(room, payload/2)
 	}
 	for found := range s.bridge.Connections(sel.Identity, sel.After.OpenedAt) {
-		if !sel.After.OpenedAt.IsZero() && sel.After.compare(place{found.Opened, s.self.Name}) >= 0 ||
+		if !sel.After.OpenedAt.IsZero() && sel.After.compare(place{found.Opened, s.exchange.Self().Name}) >= 0 ||
 			sel.Topic != "" && !slices.ContainsFunc(found.Subscriptions, sel.selects) {
 			continue
 		}
@@ -173,7 +174,7 @@ func (s *Service) list(sel selection) (page []Connection, more bool) {
 
 func (s *Service) describe(found *bridge.Connection, sel selection) Connection {
 	c := Connection{
-		Identity: found.Identity, Operator: found.Operator, Bridge: s.self.Name, Transport: found.Transport, Stream: found.Stream,
+		Identity: found.Identity, Operator: found.Operator, Bridge: s.exchange.Self().Name, Transport: found.Transport, Stream: found.Stream,
 		RemoteAddress: found.RemoteAddress, ForwardedFor: found.ForwardedFor, OpenedAt: found.Opened.UTC(),
 		ClosedAt: found.Closed.UTC(), Refused: found.Refused, Cause: causeOf(found.Why), Subscriptions: []Subscription{},
 	}
@@ -193,12 +194,13 @@ func (s *Service) describe(found *bridge.Connection, sel selection) Connection {
 }
 
 // merge joins the bridges' pages. It ends where the first of them was cut, as that bridge's next entries are not known.
-func merge(answers []*answer, missing []Missing, limit int) Page {
-	page := Page{Connections: []Connection{}, Closed: []Connection{}, Bridges: []Bridge{}, Missing: append([]Missing{}, missing...)}
+func merge(answers peers.Answers[answer], limit int) Page {
+	page := Page{Connections: []Connection{}, Closed: []Connection{}, Bridges: []peers.Bridge{}, Missing: lately(answers.Missing)}
 	var all []Connection
 	cutAt := map[string]bool{}
-	for _, a := range answers {
-		page.Bridges = append(page.Bridges, a.Bridge)
+	for _, from := range answers.Answered {
+		a := from.Body
+		page.Bridges = append(page.Bridges, from.Bridge)
 		all = append(all, a.Connections...)
 		if a.More && len(a.Connections) > 0 {
 			cutAt[a.Connections[len(a.Connections)-1].place().String()] = true

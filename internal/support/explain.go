@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/nats/peers"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/refusal"
@@ -49,7 +50,7 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	reading, cancel := context.WithTimeout(ctx, 2*answerTimeout)
+	reading, cancel := context.WithTimeout(ctx, 2*peers.AnswerTimeout)
 	defer cancel()
 	stored, err := s.bridge.Feed(s.bridge.StreamOf(asked.Topic)).Inspect(reading, asked.ID)
 	if err != nil {
@@ -62,13 +63,13 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 		asked.Epoch = stored.Bounds.Epoch
 		q.Event = &asked
 	}
-	answers, missing, err := s.gather(ctx, q)
+	all, err := s.exchange.Ask(ctx, q)
 	if err != nil {
 		return nil, err
 	}
 	var best finding
-	for _, a := range answers {
-		best = stronger(best, a.Finding)
+	for _, a := range all.Answered {
+		best = stronger(best, a.Body.Finding)
 	}
 	switch {
 	case best.Rank == written:
@@ -78,10 +79,10 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 	case verdict == "":
 		verdict, detail = unknown, cmp.Or(best.Detail, "No bridge that answered remembers a connection of this identity.")
 	}
-	if len(missing) > 0 && (verdict == unknown || verdict == pending) {
+	if len(lately(all.Missing)) > 0 && (verdict == unknown || verdict == pending) {
 		detail += " A bridge that is missing may have sent the event."
 	}
-	return Explanation{verdict, detail, merge(answers, missing, wire.DefaultLimit)}, nil
+	return Explanation{verdict, detail, merge(all, wire.DefaultLimit)}, nil
 }
 
 func (s *Service) parseEventID(query url.Values) (asked eventID, err error) {
@@ -146,9 +147,9 @@ func (s *Service) examine(ctx context.Context, asked eventID) (best finding, _ e
 		return best, err
 	}
 	if verdict, detail := s.judgeMessage(asked, stored); verdict != "" {
-		return finding{Rank: otherView, Detail: fmt.Sprintf("Bridge %s sees the event differently. %s", s.self.Name, detail)}, nil
+		return finding{Rank: otherView, Detail: fmt.Sprintf("Bridge %s sees the event differently. %s", s.exchange.Self().Name, detail)}, nil
 	}
-	evidence := evidence{bridge: s.self.Name, event: stored.Event, generation: s.bridge.Generation(stream)}
+	evidence := evidence{bridge: s.exchange.Self().Name, event: stored.Event, generation: s.bridge.Generation(stream)}
 	for _, c := range connections {
 		best = stronger(best, evidence.of(c))
 	}

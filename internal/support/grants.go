@@ -9,16 +9,17 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/nats/peers"
 
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // Records is the answer of GET /admin/grants. All bridges share the store, so none is ever missing.
 type Records struct {
-	Grants      []Record  `json:"grants"`
-	Revocations []Record  `json:"revocations"`
-	Next        string    `json:"next,omitzero"`
-	Missing     []Missing `json:"missing"`
+	Grants      []Record        `json:"grants"`
+	Revocations []Record        `json:"revocations"`
+	Next        string          `json:"next,omitzero"`
+	Missing     []peers.Missing `json:"missing"`
 }
 
 // Record is a grant or a revocation. The revocation of a whole identity has no topic.
@@ -67,7 +68,7 @@ func sortKey(r access.Listed) string {
 }
 
 func pageOfRecords(records []access.Listed, after string, limit int) Records {
-	page := Records{Grants: []Record{}, Revocations: []Record{}, Missing: []Missing{}}
+	page := Records{Grants: []Record{}, Revocations: []Record{}, Missing: []peers.Missing{}}
 	records = slices.DeleteFunc(records, func(r access.Listed) bool { return sortKey(r) <= after })
 	slices.SortFunc(records, func(a, b access.Listed) int { return cmp.Compare(sortKey(a), sortKey(b)) })
 	if len(records) > limit {

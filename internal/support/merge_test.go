@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/jetbridge/jetbridge/internal/nats/peers"
 )
 
 // Each bridge may cut its page anywhere, as it does when a NATS message is full.
@@ -25,13 +27,13 @@ func TestMergedPagesListEveryConnectionInOrder(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			var answers []*answer
+			var answers peers.Answers[answer]
 			for _, bridge := range bridges {
 				rest := slices.DeleteFunc(slices.Clone(all), func(c Connection) bool { return c.Bridge != bridge || next != "" && after.compare(c.place()) >= 0 })
 				n := min(rapid.IntRange(1, limit).Draw(t, "room"), len(rest))
-				answers = append(answers, &answer{Connections: rest[:n], More: n < len(rest)})
+				answers.Answered = append(answers.Answered, peers.Answer[answer]{Body: answer{Connections: rest[:n], More: n < len(rest)}})
 			}
-			page := merge(answers, nil, limit)
+			page := merge(answers, limit)
 			if got = append(got, page.Connections...); len(page.Connections) > limit {
 				t.Fatalf("a page has %d entries", len(page.Connections))
 			}

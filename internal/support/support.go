@@ -4,22 +4,17 @@ package support
 
 import (
 	"context"
-	"crypto/rand"
 	"maps"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
 	"unicode/utf8"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/nats/peers"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/refusal"
@@ -36,38 +31,21 @@ type Options struct {
 
 // Service is one bridge's part. It is safe for concurrent use.
 type Service struct {
-	bridge *bridge.Bridge
-	js     jetstream.JetStream
-	nc     *nats.Conn
-	opts   Options
-	self   Bridge
-	// id is the last token of the NATS subject on which this bridge gets its answers.
-	id string
-
-	roster roster
-	// permitted is true once the bridge has heard its own announcement.
-	permitted atomic.Bool
-	// settled is closed once permitted is true, or the first announcement has had time to return.
-	settled chan struct{}
-	settle  func()
-	asking  *semaphore.Weighted
-
-	mu           sync.Mutex
-	lastQuestion uint64
-	waiting      map[uint64]chan *answer // by question
+	bridge   *bridge.Bridge
+	nc       *nats.Conn
+	opts     Options
+	exchange *peers.Exchange[question, answer]
+	// erased carries the identities that every bridge is to forget.
+	erased peers.Channel[string]
 }
 
 // New returns a service whose connection stays the caller's. It does no I/O.
 func New(b *bridge.Bridge, js jetstream.JetStream, opts Options) *Service {
-	host, _ := os.Hostname() // The id alone tells bridges apart.
-	id := strings.ToLower(rand.Text()[:8])
-	settled := make(chan struct{})
-	return &Service{
-		settled: settled, settle: sync.OnceFunc(func() { close(settled) }),
-		bridge: b, js: js, nc: js.Conn(), opts: opts, id: id,
-		self:   Bridge{Name: strings.TrimPrefix(host+"-"+id, "-"), StartedAt: time.Now().UTC()},
-		asking: semaphore.NewWeighted(maxAsking), waiting: map[uint64]chan *answer{},
-	}
+	// No topic starts with an underscore.
+	nc, prefix := js.Conn(), "_JETBRIDGE."+opts.Stream+".support"
+	s := &Service{bridge: b, nc: nc, opts: opts, erased: peers.Channel[string]{Conn: nc, Subject: prefix + ".forget"}}
+	s.exchange = peers.NewExchange(nc, prefix, s.answer)
+	return s
 }
 
 // checkParameters refuses a parameter that is repeated, or not one of the known. A misspelt

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/internal/support"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
@@ -204,20 +203,6 @@ func TestABridgeThatDoesNotAnswerIsMissing(t *testing.T) {
 	wantMissing(asked, "stopped")
 }
 
-func TestABridgeOfAnOlderReleaseIsMissing(t *testing.T) {
-	t.Parallel()
-	server := rig.StartNATS(t)
-	b := rig.StartBridge(t, server.URL, rig.Orders)
-	// The first is what such a bridge leaves on the stream.
-	for _, description := range []string{"jetbridge follower", "another program"} {
-		orPanic(eventStream(t, server).CreateConsumer(t.Context(), jetstream.ConsumerConfig{Description: description, InactiveThreshold: time.Hour}))
-	}
-	page := awaitConnections(t, b, "", "a missing bridge", func(p support.Page) bool { return len(p.Missing) > 0 })
-	if len(page.Missing) != 1 || page.Missing[0].Reason != "older_release" {
-		t.Errorf("got %+v", page.Missing)
-	}
-}
-
 func TestTheManualsPermissionsLetBridgesAskAndProducersNot(t *testing.T) {
 	t.Parallel()
 	server, bridgeURL, shopURL := startWithUsers(t, operationsBlock(t, "$JS.API.STREAM.INFO"), operationsBlock(t, "_INBOX_shop"))
@@ -241,7 +226,7 @@ func TestTheManualsPermissionsLetBridgesAskAndProducersNot(t *testing.T) {
 
 func TestWithoutThePermissionsABridgeAnswersForItself(t *testing.T) {
 	t.Parallel()
-	permissions := strings.NewReplacer(`"_JETBRIDGE.JETBRIDGE.support.*",`, "", `"$JS.API.CONSUMER.LIST.JETBRIDGE",`, "").Replace(operationsBlock(t, "$JS.API.STREAM.INFO"))
+	permissions := strings.ReplaceAll(operationsBlock(t, "$JS.API.STREAM.INFO"), `"_JETBRIDGE.JETBRIDGE.support.*",`, "")
 	_, bridgeURL, _ := startWithUsers(t, permissions, "")
 	b := rig.StartBridge(t, bridgeURL, accessSettings(accessJWT))
 	b.WaitLog("cannot ask other bridges")
