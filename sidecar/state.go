@@ -26,6 +26,7 @@ func (a *app) mountState() error {
 			return a.keeperOf(f.Topic).Read(ctx, f)
 		},
 		MarkComplete: func(ctx context.Context, topic string) error { return a.keeperOf(topic).MarkComplete(ctx, topic) },
+		Queries:      a.newQueryRunner(),
 	})
 	a.mountPresence()
 	return a.mountRelay()

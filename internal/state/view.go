@@ -33,13 +33,15 @@ func (v *View) Complete() bool { return v.complete }
 // Events ranges over the latest event of each live entity, as JSON, in id order.
 func (v *View) Events(yield func(string) bool) {
 	r := v.result
-	// Sorting here keeps it off the fold's goroutine.
-	r.sorted.Do(func() { slices.SortFunc(r.items, func(a, b item) int { return cmp.Compare(a.id, b.id) }) })
-	for _, it := range r.items {
-		if !yield(it.event) {
-			return
-		}
-	}
+	// Sorting here keeps it off the fold's goroutine. It sorts a copy, as a query may be reading the items.
+	r.sorted.Do(func() {
+		items := slices.Clone(r.items)
+		slices.SortFunc(items, func(a, b item) int { return cmp.Compare(a.id, b.id) })
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.items = items
+	})
+	v.Unordered(yield)
 }
 
 // Close releases the view.
@@ -47,6 +49,8 @@ func (v *View) Close() { v.keeper.release(v.result) }
 
 // resultSet holds the events of a view. It shares their strings with the fold.
 type resultSet struct {
+	// mu guards items once a view has been handed out.
+	mu    sync.Mutex
 	items []item
 	// complete is false if a gap affects the result.
 	complete bool

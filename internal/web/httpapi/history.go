@@ -71,7 +71,7 @@ func (rt *Router) MountHistory(served func()) {
 		}
 		served()
 		fields := fmt.Sprintf(`"more":%t,"truncated":%t,"head":%d,"epoch":%q`, answer.More, answer.Truncated, answer.Head.ID, answer.Head.Epoch)
-		rt.writeEvents(w, r, fields, func(yield func(string) bool) {
+		rt.writeEvents(w, r, fields+whoField(r, caller), func(yield func(string) bool) {
 			for _, e := range answer.Events {
 				if !yield(string(e.JSON)) {
 					return

@@ -31,6 +31,15 @@ func (rt *Router) Reader(pattern string, h ReaderFunc) {
 	})
 }
 
+// whoField returns the JSON member by which a client that renews its credential can tell that
+// its user has changed. As in welcome, it is left out for other clients and for anonymous ones.
+func whoField(r *http.Request, caller access.Caller) string {
+	if r.URL.Query().Get("renew") != "1" || caller.Identity == "" {
+		return ""
+	}
+	return `,"who":"` + caller.Who() + `"`
+}
+
 // crossOrigin mounts a route and its preflight. Refusals carry the CORS headers
 // too, or a page could not tell an expired token from a network fault.
 func (rt *Router) crossOrigin(pattern string, h HandlerFunc) {

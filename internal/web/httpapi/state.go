@@ -3,13 +3,16 @@ package httpapi
 import (
 	"context"
 	"fmt"
+	"iter"
 	"net/http"
+	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-
 	"github.com/jetbridge/jetbridge/internal/access/apikey"
 	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/query"
 	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // StateView is a state as of a cursor.
@@ -18,7 +21,7 @@ type StateView interface {
 	Complete() bool
 	// Events ranges over the events, as JSON, in id order.
 	Events(yield func(string) bool)
-	Close()
+	query.Rows
 }
 
 // State is the fold behind the routes.
@@ -27,6 +30,8 @@ type State struct {
 	Keeps        func(topic string) error
 	Read         func(context.Context, subject.Filter) (StateView, error)
 	MarkComplete func(ctx context.Context, topic string) error
+	// Queries runs the reads that have a query.
+	Queries *query.Runner
 }
 
 // MountState mounts /state and /admin/state.
@@ -40,22 +45,27 @@ func (rt *Router) MountState(state State) {
 		if err != nil {
 			return err
 		}
-		var view StateView
-		err = rt.bridge.Guard().WithPermit(r.Context(), caller, subject.Filter{Topic: topic, Subject: subj}, func(p *access.Permit) error {
-			read, err := state.Read(r.Context(), p.Filter)
-			if err == nil {
-				view = read
-			}
+		params, err := wire.ParseParams(r.URL.RawQuery)
+		if err != nil {
+			return err
+		}
+		q, err := query.Parse(params)
+		if err != nil {
+			return err
+		}
+		var answer stateAnswer
+		err = rt.bridge.Guard().WithPermit(r.Context(), caller, subject.Filter{Topic: topic, Subject: subj}, func(p *access.Permit) (err error) {
+			answer, err = state.answer(r.Context(), p.Filter, q)
 			return err
 		})
-		if view != nil {
-			defer view.Close()
+		if answer.close != nil {
+			defer answer.close()
 		}
 		if err != nil {
 			return err
 		}
-		at := view.Cursor()
-		rt.writeEvents(w, r, fmt.Sprintf(`"cursor":%d,"epoch":%q,"complete":%t`, at.ID, at.Epoch, view.Complete()), view.Events)
+		fields := fmt.Sprintf(`"cursor":%d,"epoch":%q,"complete":%t`, answer.at.ID, answer.at.Epoch, answer.complete)
+		rt.writeEvents(w, r, fields+whoField(r, caller)+answer.pageFields, answer.events)
 		return nil
 	}
 	rt.Reader("GET /state/{topic}", read)
@@ -64,4 +74,39 @@ func (rt *Router) MountState(state State) {
 	rt.Keyed("POST /admin/state/{topic}/complete", apikey.Publish, func(w http.ResponseWriter, r *http.Request) error {
 		return noContent(w, state.MarkComplete(r.Context(), r.PathValue("topic")))
 	})
+}
+
+// stateAnswer is a whole state or a page of it. It holds memory until it is closed.
+type stateAnswer struct {
+	at       event.Position
+	complete bool
+	// pageFields are the JSON members that only a query's answer has.
+	pageFields string
+	events     iter.Seq[string]
+	close      func()
+}
+
+// answer reads what a filter selects. q is nil for all of it.
+func (s State) answer(ctx context.Context, f subject.Filter, q *query.Query) (a stateAnswer, err error) {
+	read := func(ctx context.Context) (StateView, error) {
+		view, err := s.Read(ctx, f)
+		if err == nil {
+			a.at, a.complete = view.Cursor(), view.Complete()
+		}
+		return view, err
+	}
+	if q == nil {
+		view, err := read(ctx)
+		if err == nil {
+			a.events, a.close = view.Events, view.Close
+		}
+		return a, err
+	}
+	page, release, err := s.Queries.Run(ctx, q, f, func(ctx context.Context) (query.Rows, error) { return read(ctx) })
+	a.events, a.close = slices.Values(page.Events), release
+	a.pageFields = fmt.Sprintf(`,"total":%d,"more":%t`, page.Total, page.Next != "")
+	if page.Next != "" {
+		a.pageFields += fmt.Sprintf(`,"next":%q`, page.Next)
+	}
+	return a, err
 }

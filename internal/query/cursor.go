@@ -1,0 +1,79 @@
+package query
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"hash/crc32"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// maxCursorKeys bounds the sort keys that a cursor holds, so that it fits in a URL behind any proxy.
+const maxCursorKeys = 1500
+
+// cursor is a place in an order. Its text is base64 of a checksum of the order, and then either the
+// last row's sort keys as a JSON array or, if those are too long, # and a hash of them.
+type cursor struct {
+	keys []value
+	hash string
+}
+
+var (
+	errBadCursor = invalid("after", "it is not the next of an answer with this order")
+	errRowIsGone = invalid("after", "the row that ended the last page has changed, and its sort keys were too long to keep; start from the first page")
+)
+
+func (q *Query) cursorPrefix() string {
+	return string(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE([]byte(q.orderText))))
+}
+
+// placeOf returns what a cursor holds for an event.
+func (q *Query) placeOf(event string, fields []string) string {
+	e := q.fields.readEvent(event, fields)
+	keys := make([]string, 0, len(q.order)+3)
+	for _, f := range q.order {
+		switch valueOf(fields[f.slot]).kind {
+		case null:
+			keys = append(keys, "null")
+		case composite:
+			keys = append(keys, "[]")
+		default:
+			keys = append(keys, fields[f.slot])
+		}
+	}
+	place := "[" + strings.Join(append(keys, e.subject, e.typ, e.key), ",") + "]"
+	if len(place) > maxCursorKeys {
+		hash := sha256.Sum256([]byte(place))
+		return "#" + string(hash[:])
+	}
+	return place
+}
+
+func (q *Query) cursorAfter(event string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(q.cursorPrefix() + q.placeOf(event, make([]string, q.slots))))
+}
+
+func (q *Query) parseCursor(encoded string) (*cursor, error) {
+	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
+	s, sameOrder := strings.CutPrefix(string(decoded), q.cursorPrefix())
+	switch {
+	case err != nil || !sameOrder || len(s) > maxCursorKeys:
+		return nil, errBadCursor
+	case len(s) == 1+sha256.Size && s[0] == '#':
+		return &cursor{hash: s}, nil
+	case !strings.HasPrefix(s, "[") || !jsontext.Value(s).IsValid(jsontext.AllowInvalidUTF8(true)):
+		return nil, errBadCursor
+	}
+	c := new(cursor)
+	for i := skipSeparators(s, 1); s[i] != ']'; {
+		end := skipValue(s, i)
+		c.keys = append(c.keys, valueOf(s[i:end]))
+		i = skipSeparators(s, end)
+	}
+	if len(c.keys) != len(q.order)+3 {
+		return nil, errBadCursor
+	}
+	return c, nil
+}

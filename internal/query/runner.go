@@ -1,0 +1,169 @@
+package query
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
+
+const (
+	// timeout bounds a query's waiting together with its work.
+	timeout = 20 * time.Second
+	// maxInProgress bounds the queries that run or wait, and maxPerFilter those on one subject or pattern.
+	maxInProgress, maxPerFilter = 512, 128
+	// maxRunningPerFilter keeps one busy subject from taking most turns. The others wait without a copy of its state.
+	maxRunningPerFilter = 8
+	// turnWork is the work of one turn, in bytes read. It takes about a quarter of a millisecond.
+	turnWork = 512 << 10
+	// maxMemory bounds the pages being sorted or sent. One that needs less than smallMemory is not counted.
+	maxMemory, smallMemory = 256 << 20, 256 << 10
+	// sentRowBytes is what a row of a finished page holds: a string's header.
+	sentRowBytes = 16
+)
+
+var (
+	errBusy = refusal.New(refusal.Full, "too many queries are in progress; try again")
+	errSlow = refusal.New(refusal.Unavailable, "the query was not done within %s; try again, or with a limit or fewer conditions", timeout)
+)
+
+// Rows is a state that does not change.
+type Rows interface {
+	Len() int
+	// Unordered ranges over each entity's event, as JSON.
+	Unordered(yield func(string) bool)
+	Close()
+}
+
+// Runner bounds the work and the memory of all queries together. A query that needs less
+// than one turn runs at once. Larger ones take turns, on few enough cores that the others
+// are free for live events.
+type Runner struct {
+	turns, memory *semaphore.Weighted
+	finished      func(time.Duration)
+	rows          atomic.Uint64
+
+	mu         sync.Mutex
+	inProgress int
+	queues     map[subject.Filter]*queue
+}
+
+// queue holds the queries on one filter.
+type queue struct {
+	length  int
+	running *semaphore.Weighted
+}
+
+// NewRunner returns a runner that tells finished how long each query took.
+func NewRunner(finished func(time.Duration)) *Runner {
+	return &Runner{
+		turns:    semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/4))),
+		memory:   semaphore.NewWeighted(maxMemory),
+		finished: finished,
+		queues:   map[subject.Filter]*queue{},
+	}
+}
+
+// Run answers a query from the rows of a filter, which it reads once the query may start.
+// Unless there is an error, the caller calls release when it has sent the page.
+func (r *Runner) Run(ctx context.Context, q *Query, f subject.Filter, read func(context.Context) (Rows, error)) (page Page, release func(), err error) {
+	line, err := r.enter(f)
+	if err != nil {
+		return Page{}, nil, err
+	}
+	defer r.leave(f, line, time.Now())
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errSlow)
+	defer cancel()
+	if line.running.Acquire(ctx, 1) != nil {
+		return Page{}, nil, context.Cause(ctx)
+	}
+	defer line.running.Release(1)
+	rows, err := read(ctx)
+	if err != nil {
+		return Page{}, nil, err
+	}
+	defer rows.Close()
+
+	// The cap lets the largest query run too, beside pages that are still being sent.
+	var reserved, kept int64
+	if need := q.memory(rows.Len()); need >= smallMemory {
+		if reserved = min(need, maxMemory/2); r.memory.Acquire(ctx, reserved) != nil {
+			return Page{}, nil, context.Cause(ctx)
+		}
+	}
+	defer func() { r.memory.Release(reserved - kept) }()
+	if page, err = r.runInTurns(ctx, q, rows); err != nil {
+		return Page{}, nil, err
+	}
+	r.rows.Add(uint64(rows.Len()))
+	kept = min(reserved, int64(len(page.Events))*sentRowBytes)
+	return page, func() { r.memory.Release(kept) }, nil
+}
+
+func (r *Runner) runInTurns(ctx context.Context, q *Query, rows Rows) (Page, error) {
+	left, hasTurn, stopped := turnWork, false, false
+	endTurn := func() {
+		if hasTurn {
+			r.turns.Release(1)
+		}
+	}
+	defer endTurn()
+	page, err := q.run(rows.Unordered, func(work int) bool {
+		if left -= work; left < 0 && !stopped {
+			endTurn()
+			hasTurn = r.turns.Acquire(ctx, 1) == nil
+			left, stopped = turnWork-work, !hasTurn
+		}
+		return !stopped
+	})
+	if stopped {
+		return Page{}, context.Cause(ctx)
+	}
+	return page, err
+}
+
+func (r *Runner) enter(f subject.Filter) (*queue, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	line := r.queues[f]
+	if line == nil {
+		line = &queue{running: semaphore.NewWeighted(maxRunningPerFilter)}
+	}
+	if r.inProgress == maxInProgress || line.length == maxPerFilter {
+		return nil, errBusy
+	}
+	r.inProgress++
+	line.length++
+	r.queues[f] = line
+	return line, nil
+}
+
+func (r *Runner) leave(f subject.Filter, line *queue, entered time.Time) {
+	r.finished(time.Since(entered))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.inProgress--
+	if line.length--; line.length == 0 {
+		delete(r.queues, f)
+	}
+}
+
+// Stats are a runner's figures.
+type Stats struct {
+	InProgress int
+	// Rows counts the entities that answered queries have examined.
+	Rows uint64
+}
+
+// Stats returns the current figures.
+func (r *Runner) Stats() Stats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return Stats{InProgress: r.inProgress, Rows: r.rows.Load()}
+}
