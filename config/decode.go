@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v4"
 )
 
 // setting is a field of the Config, which may be a whole section.
@@ -44,27 +46,29 @@ func fieldsOf(section reflect.Value, key string) []setting {
 
 func join(section, name string) string { return strings.TrimPrefix(section+"."+name, ".") }
 
-// decoder copies nodes into the Config. File names in them are relative to dir.
+// decoder copies nodes into the Config. They are from source, and file names in them are relative to dir.
 type decoder struct {
 	*loader
-	dir string
+	source, dir string
 }
 
-func (d decoder) root(n *node) error {
-	if n.kind != mapping && n.kind != null {
-		return n.at.errorf("the settings must be keys with values, such as listen: 127.0.0.1:8080")
+func (d decoder) at(n *yaml.Node) place { return place{d.source, n.Line} }
+
+func (d decoder) root(n *yaml.Node) error {
+	if n.Kind != yaml.MappingNode && !isNull(n) {
+		return d.at(n).errorf("the settings must be keys with values, such as listen: 127.0.0.1:8080")
 	}
 	return d.section(reflect.ValueOf(d.cfg).Elem(), "", n)
 }
 
-func (d decoder) section(v reflect.Value, key string, n *node) error {
+func (d decoder) section(v reflect.Value, key string, n *yaml.Node) error {
 	fields := fieldsOf(v, key)
-	for _, m := range n.members {
-		i := slices.IndexFunc(fields, func(f setting) bool { return f.name == m.key })
+	for name, value := range members(n) {
+		i := slices.IndexFunc(fields, func(f setting) bool { return f.name == name.Value })
 		if i < 0 {
-			return unknownKey(key, m, fields)
+			return unknownKey(d.at(name), key, name.Value, fields)
 		}
-		if err := d.set(fields[i], m.at, m.value); err != nil {
+		if err := d.set(fields[i], d.at(name), value); err != nil {
 			return err
 		}
 	}
@@ -74,23 +78,26 @@ func (d decoder) section(v reflect.Value, key string, n *node) error {
 // A typo can turn a secret into a key, so an error repeats only a key made of plain words.
 var plainKey = regexp.MustCompile(`^[\pL_. -]{1,32}$`)
 
-func unknownKey(section string, m member, fields []setting) error {
+func unknownKey(at place, section, name string, fields []setting) error {
 	var names []string
 	for _, f := range fields {
 		names = append(names, f.name)
 	}
-	known := strings.Join(names, ", ")
-	if !plainKey.MatchString(m.key) {
-		return m.at.errorf("unknown key; put a space after each colon; the keys here are %s", known)
+	if lower := strings.ToLower(name); slices.Contains(names, lower) {
+		return at.errorf("unknown key %s; keys are in lower case, so write %s", join(section, name), lower)
 	}
-	return m.at.errorf("unknown key %s; check its spelling and indentation; the keys here are %s", join(section, m.key), known)
+	known := strings.Join(names, ", ")
+	if !plainKey.MatchString(name) {
+		return at.errorf("unknown key; put a space after each colon; the keys here are %s", known)
+	}
+	return at.errorf("unknown key %s; check its spelling and indentation; the keys here are %s", join(section, name), known)
 }
 
 // set decodes n into a setting, and records where its key was written. An empty
 // value keeps the default.
-func (d decoder) set(s setting, at place, n *node) error {
+func (d decoder) set(s setting, at place, n *yaml.Node) (err error) {
 	v, key := s.value, s.key
-	if n.kind == null {
+	if isNull(n) {
 		return nil
 	}
 	d.cfg.given[key] = at
@@ -100,7 +107,10 @@ func (d decoder) set(s setting, at place, n *node) error {
 	case *map[string][]byte:
 		return d.types(target, key, n)
 	case *[]byte:
-		return d.schema(target, key, n)
+		*target, err = d.schema(key, n)
+		return err
+	case *map[string][]string:
+		return d.valuesByKey(target, key, n)
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -110,18 +120,18 @@ func (d decoder) set(s setting, at place, n *node) error {
 	case reflect.Slice:
 		return d.sections(v, key, n)
 	case reflect.Struct:
-		if n.kind != mapping {
+		if n.Kind != yaml.MappingNode {
 			return d.errorf(key, "must hold keys with values, such as %s: ...", fieldsOf(v, key)[0].name)
 		}
 		return d.section(v, key, n)
 	}
-	if n.kind != scalar {
+	if n.Kind != yaml.ScalarNode {
 		return d.errorf(key, "must be one value, not a list or keys; quote a value that starts with [ or {")
 	}
-	if namesVariable(n.text) {
+	if namesVariable(n.Value) {
 		return d.errorf(key, notExpanded)
 	}
-	if err := setScalar(v, s, n.text); err != nil {
+	if err := setScalar(v, s, n.Value); err != nil {
 		return d.errorf(key, "%w", err)
 	}
 	if s.has("path") {
@@ -169,20 +179,20 @@ func newValue(t reflect.Type) reflect.Value {
 }
 
 // sections reads a list of sections, such as the topics.
-func (d decoder) sections(v reflect.Value, key string, n *node) error {
+func (d decoder) sections(v reflect.Value, key string, n *yaml.Node) error {
 	shape := "must be a list in which each item starts with - " + fieldsOf(reflect.Zero(v.Type().Elem()), key)[0].name + ": ..."
-	if n.kind != list {
+	if n.Kind != yaml.SequenceNode {
 		return d.errorf(key, "%s", shape)
 	}
 	// A list in the environment replaces the whole list in the file.
 	maps.DeleteFunc(d.cfg.given, func(old string, _ place) bool { return strings.HasPrefix(old, key+"[") })
-	v.Set(reflect.MakeSlice(v.Type(), len(n.items), len(n.items)))
-	for i, item := range n.items {
-		if item.kind != mapping {
-			return item.at.errorf("%s %s", key, shape)
+	v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
+	for i, item := range n.Content {
+		if item.Kind != yaml.MappingNode {
+			return d.at(item).errorf("%s %s", key, shape)
 		}
 		v.Index(i).Set(newValue(v.Type().Elem()).Elem())
-		if err := d.set(setting{key: fmt.Sprintf("%s[%d]", key, i), value: v.Index(i)}, item.at, item); err != nil {
+		if err := d.set(setting{key: fmt.Sprintf("%s[%d]", key, i), value: v.Index(i)}, d.at(item), item); err != nil {
 			return err
 		}
 	}
@@ -190,71 +200,53 @@ func (d decoder) sections(v reflect.Value, key string, n *node) error {
 }
 
 // stringList reads a list, or one value with commas.
-func (d decoder) stringList(target *[]string, s setting, n *node) error {
-	*target = nil
-	if n.kind == scalar && s.has("verbatim") {
-		*target = []string{n.text} // A secret may hold a comma.
-	} else if n.kind == scalar {
-		*target = strings.Split(n.text, ",")
-	}
-	for _, item := range n.items {
-		if item.kind != scalar {
-			return item.at.errorf("%s must be a list of plain values, such as [a, b]", s.key)
+func (d decoder) stringList(target *[]string, s setting, n *yaml.Node) error {
+	values, ok := plainValues(n)
+	if !s.has("verbatim") { // A secret may hold a comma.
+		if n.Kind == yaml.ScalarNode {
+			values = strings.Split(n.Value, ",")
 		}
-		*target = append(*target, item.text)
-	}
-	if !s.has("verbatim") {
-		for i, item := range *target {
-			(*target)[i] = strings.TrimSpace(item)
+		for i, value := range values {
+			values[i] = strings.TrimSpace(value)
 		}
-	} else if slices.ContainsFunc(*target, namesVariable) {
+	} else if slices.ContainsFunc(values, namesVariable) {
 		return d.errorf(s.key, notExpanded)
 	}
-	if n.kind == mapping || slices.Contains(*target, "") {
+	if !ok || slices.Contains(values, "") {
 		return d.errorf(s.key, "must be a list of plain values, such as [a, b], with none empty")
 	}
+	*target = values
 	return nil
 }
 
-func (d decoder) types(target *map[string][]byte, key string, n *node) error {
-	if len(n.members) == 0 {
-		return d.errorf(key, "must give each entity type its schema, such as {order: order.json}; leave it out to allow any type")
+// valuesByKey reads keys that each have one value or a list of values.
+func (d decoder) valuesByKey(target *map[string][]string, key string, n *yaml.Node) error {
+	const shape = "must give each key a value or a list of values, such as {a: x, b: [y, z]}"
+	if n.Kind != yaml.MappingNode {
+		return d.errorf(key, shape)
 	}
-	*target = map[string][]byte{}
-	for _, m := range n.members {
-		if m.key == "" {
-			return m.at.errorf("%s has a type with no name", key)
+	*target = map[string][]string{}
+	for name, value := range members(n) {
+		values, ok := plainValues(value)
+		if !ok || len(values) == 0 {
+			return d.at(name).errorf("%s %s", key, shape)
 		}
-		var doc []byte
-		key := join(key, m.key)
-		d.cfg.given[key] = m.at
-		if err := d.schema(&doc, key, m.value); err != nil {
-			return err
-		}
-		(*target)[m.key] = doc
+		(*target)[name.Value] = values
 	}
 	return nil
 }
 
-// schema reads a JSON Schema that is inline, as keys or as JSON text, or in a file.
-func (d decoder) schema(target *[]byte, key string, n *node) (err error) {
-	where := "inline"
-	if n.kind == scalar && n.literal == "" {
-		if strings.HasPrefix(strings.TrimSpace(n.text), "{") {
-			n, err = parseJSON("its text", []byte(n.text))
-		} else {
-			where = "in " + d.path(n.text)
-			n, err = readDocument(d.path(n.text))
+// plainValues returns the text of a scalar, or of each scalar in a list.
+func plainValues(n *yaml.Node) (values []string, ok bool) {
+	items := []*yaml.Node{n}
+	if n.Kind == yaml.SequenceNode {
+		items = n.Content
+	}
+	for _, item := range items {
+		if item.Kind != yaml.ScalarNode || isNull(item) {
+			return nil, false
 		}
-		if err != nil {
-			return d.errorf(key, "has no usable schema: %w", err)
-		}
+		values = append(values, item.Value)
 	}
-	if n.kind != mapping && n.literal != "true" && n.literal != "false" {
-		return d.errorf(key, "has no schema %s; a schema is an object, and {} accepts anything", where)
-	}
-	if *target, err = n.json(); err != nil {
-		return d.errorf(key, "cannot use its schema %s: %w", where, err)
-	}
-	return nil
+	return values, true
 }

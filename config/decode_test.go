@@ -1,28 +1,30 @@
 package config
 
 import (
+	"path/filepath"
 	"reflect"
 	"testing"
 )
 
 type testItem struct {
-	Name    string     `setting:"name"`
-	On      bool       `setting:"on"`
-	Flag    *bool      `setting:"flag"`
-	Secrets []string   `setting:"secrets,verbatim"`
-	Nested  *testItem  `setting:"nested"`
-	Items   []testItem `setting:"items"`
+	Name    string              `setting:"name"`
+	On      bool                `setting:"on"`
+	Flag    *bool               `setting:"flag"`
+	Secrets []string            `setting:"secrets,verbatim"`
+	Nested  *testItem           `setting:"nested"`
+	Values  map[string][]string `setting:"values"`
+	Items   []testItem          `setting:"items"`
 }
 
 func (i *testItem) setDefaults() { i.On = true }
 
 func decodeItem(t *testing.T, text string) (item testItem, err error) {
 	t.Helper()
-	n, err := parseYAML("s.yaml", text)
+	n, err := parse("s.yaml", text)
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = decoder{&loader{cfg: &Config{given: map[string]place{}}}, "."}.section(reflect.ValueOf(&item).Elem(), "", n)
+	err = decoder{&loader{cfg: &Config{given: map[string]place{}}}, "s.yaml", "."}.section(reflect.ValueOf(&item).Elem(), "", n)
 	return item, err
 }
 
@@ -40,22 +42,35 @@ func TestListsOfSectionsAndOptionalSections(t *testing.T) {
 	wantError(t, err, "line 3: items[0].nested.flag must be true or false")
 }
 
-func TestFormsThatStrictYAMLRefuses(t *testing.T) {
-	for text, want := range map[string]string{
-		"a: %x y # note":                   `{"a":"%x y"}`,
-		"a: ,x\nb: ]x\nc:\n- }x":           `{"a":",x","b":"]x","c":["}x"]}`,
-		"a: {b: %x, c: [+, -]}":            `{"a":{"b":"%x","c":["+","-"]}}`,
-		`a: "x"# note`:                     `{"a":"x"}`,
-		"a: |\n  x\n\t\n  y\n":             `{"a":"x\n\ny\n"}`,
-		"a:\n    b: {\n\tc: 1\n\t}":        `{"a":{"b":{"c":1}}}`,
-		`["\ud83d\ude00", '\ud83d\ude00']`: `["😀","\\ud83d\\ude00"]`,
-		"[08901, 0X1F, 0x1B, 1_000, +1.5]": `["08901","0X1F",27,1000,1.5]`,
+func TestKeysWithOneValueOrSeveral(t *testing.T) {
+	got, err := decodeItem(t, "values: {/a: 'x, y', /b: [1, true]}")
+	if want := map[string][]string{"/a": {"x, y"}, "/b": {"1", "true"}}; err != nil || !reflect.DeepEqual(got.Values, want) {
+		t.Errorf("got %q, %v", got.Values, err)
+	}
+	for _, text := range []string{"values: a", "values: {a: }", "values: {a: []}", "values: {a: {b: c}}"} {
+		_, err = decodeItem(t, text)
+		wantError(t, err, "line 1: values must give each key a value")
+	}
+}
+
+// Stored state holds a hash of each schema, so these bytes must never change.
+func TestASchemaKeepsItsOrderAndDigits(t *testing.T) {
+	const want = `{"title":"<é😀/>","type":"object","maximum":1.50,"examples":["08901","0X1F",27,1000,1.5,null,true],"default":{"2":1e3,"1":{}}}`
+	const asJSON = `{"title": "\u003c\u00e9\ud83d\ude00\/>", "type": "object", "maximum": 1.50,` +
+		` "examples": ["08901", "0X1F", 27, 1000, 1.5, null, true], "default": {"2": 1e3, "1": {}}}`
+	const asYAML = `{title: "<é😀/>", <<: {default: {2: 1e3, 1: {}}}, type: object, maximum: 1.50, examples: [08901, 0X1F, 0x1B, 1_000, +1.5, ~, True]}`
+	for _, settings := range []string{
+		"topics: [{name: a, types: {t: t.json}}]",
+		"topics: [{name: a, types: {t: t.yaml}}]",
+		"topics: [{name: a, types: {t: " + asYAML + "}}]",
+		"topics: [{name: a, types: {t: '" + asJSON + "'}}]",
+		`{"topics": [{"name": "a", "types": {"t": ` + asJSON + "}}]}",
 	} {
-		n, err := parseYAML("s.yaml", text)
+		cfg, err := load(filepath.Join(folder(t, "s.yaml", settings, "t.json", asJSON, "t.yaml", asYAML), "s.yaml"), nil)
 		if err != nil {
-			t.Errorf("%q: %v", text, err)
-		} else if got, _ := n.json(); string(got) != want {
-			t.Errorf("%q gave %s, want %s", text, got, want)
+			t.Errorf("%s: %v", settings, err)
+		} else if got := cfg.Topics[0].Types["t"]; string(got) != want {
+			t.Errorf("%s gave %s", settings, got)
 		}
 	}
 }

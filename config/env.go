@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v4"
 )
 
 const envPrefix = "JETBRIDGE_"
@@ -63,14 +65,14 @@ func (l *loader) readEnvironment(environ []string) error {
 			continue
 		}
 		delete(variables, at.source)
-		n := &node{kind: scalar, at: at, text: text}
-		if s.isListOfSections() {
+		n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+		if s.isListOfSections() || s.value.Kind() == reflect.Map {
 			var err error
-			if n, err = parseYAML(at.source, text); err != nil {
+			if n, err = parse(at.source, text); err != nil {
 				return err
 			}
 		}
-		if err := (decoder{l, "."}).set(s, at, n); err != nil {
+		if err := (decoder{l, at.source, "."}).set(s, at, n); err != nil {
 			return err
 		}
 	}

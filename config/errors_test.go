@@ -22,6 +22,11 @@ func TestRefusals(t *testing.T) {
 	}{
 		{"console: true\nlisen: x", 2, "unknown key lisen; check its spelling and indentation; the keys here are listen,"},
 		{"nats:\n  ulr: x", 2, "unknown key nats.ulr"},
+		{"console: true\nNATS:\n  url: a", 2, "keys are in lower case, so write nats"},
+		{"%YAML 1.2\n---\nconsole: true", 1, "remove the line"},
+		{"console: true\napi_key: %abc", 2, "quote a value that holds punctuation"},
+		{"console: true\napi_key: \"\\ud83d\\ude00\"", 2, "as one escape"},
+		{"topics:\n- description: |\n    x\n\t\n    y", 4, "tab"},
 		{"nats.url: x", 1, "unknown key nats.url"},
 		{"console: true\nlimts:", 2, "unknown key limts"},
 		{"nats: {url: a, user: u, password: correct,horse}", 1, "a key has no value"},

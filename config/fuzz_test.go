@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -21,31 +20,20 @@ func FuzzYAML(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if !utf8.ValidString(text) || strings.ContainsAny(text, "\r\x00") {
-			return // readDocument passes on no such text.
+			return // readText passes on no such text.
 		}
-		lines := strings.Split(text, "\n")
-		if _, err := loadStrictly(lines); err == nil {
-			corrected := slices.Clone(lines)
-			if _, err := loadLeniently(corrected); err != nil || !slices.Equal(corrected, lines) {
-				t.Fatalf("valid YAML became %q, %v", corrected, err)
-			}
-		}
-		n, err := parseYAML("s.yaml", text)
+		n, err := parse("s.yaml", text)
 		if err != nil {
 			wantError(t, err, "s.yaml")
 			return
 		}
-		asJSON, err := n.json()
+		asJSON, err := toJSON(n)
 		if err != nil {
 			wantError(t, err, "larger than")
 			return
 		}
-		again, err := parseJSON("s.json", asJSON)
-		if err != nil {
-			t.Fatalf("gave %s: %v", asJSON, err)
-		}
-		if got, _ := again.json(); !bytes.Equal(got, asJSON) {
-			t.Fatalf("gave %s, which reads as %s", asJSON, got)
+		if got, err := compactJSON("s.json", string(asJSON)); err != nil || !bytes.Equal(got, asJSON) {
+			t.Fatalf("gave %s, which reads as %s, %v", asJSON, got, err)
 		}
 	})
 }

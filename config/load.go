@@ -33,11 +33,15 @@ func load(path string, environ []string) (*Config, error) {
 	l.cfg.NATS.Embedded.DataDir = dataDir
 
 	if path != "" {
-		root, err := readDocument(path)
+		text, err := readText(path)
 		if err != nil {
 			return nil, err
 		}
-		if err := (decoder{l, dir}).root(root); err != nil {
+		root, err := parse(path, text)
+		if err != nil {
+			return nil, err
+		}
+		if err := (decoder{l, path, dir}).root(root); err != nil {
 			return nil, err
 		}
 	}

@@ -54,7 +54,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestSpacingAndMarkersChangeNothing(t *testing.T) {
 	for name, text := range map[string]string{
-		"document markers":   "%YAML 1.2\n---\n" + whole + "...\n",
+		"document markers":   "---\n" + whole + "...\n",
 		"comment and marker": "# title\n---\n" + whole + "---\n",
 		"lines of blanks":    strings.ReplaceAll(whole, "\nstream:\n", "\n\n \n\t\nstream:\n\t\n"),
 		"all indented":       "  " + strings.ReplaceAll(whole, "\n", "\n  "),
@@ -97,7 +97,7 @@ func TestJSONSettings(t *testing.T) {
 		"{\n\"console\": true,\n}":                 "trailing commas",
 		"{\n// why\n}":                             "line 2: not valid JSON",
 		"{\"console\": true,\n\"console\": false}": `line 2: the key "console" is given twice`,
-		"{}\n{}": "line 2: a second JSON value",
+		"{}\n{}": "line 2: not valid JSON",
 		"{\n\"console\": true,\n\"stream\": {\"name\"": "line 3: not valid JSON",
 	} {
 		_, err := load(filepath.Join(folder(t, "s.json", text), "s.json"), nil)
@@ -105,9 +105,8 @@ func TestJSONSettings(t *testing.T) {
 	}
 }
 
-// JSON is YAML, so any JSON document must come through either reader unchanged.
-func TestBothReadersAgreeOnJSON(t *testing.T) {
-	text := rapid.StringOf(rapid.RuneFrom([]rune("ab1 :,#\"'\\/{}[]-&*é😀\t\n")))
+func TestAnyJSONComesThroughTheYAMLParserUnchanged(t *testing.T) {
+	text := rapid.StringOf(rapid.RuneFrom([]rune("ab1 :,#\"'\\/{}[]-&*é😀\t\n\x7f\u0085\u2028\ufeff\a")))
 	var value func(depth int) *rapid.Generator[any]
 	value = func(depth int) *rapid.Generator[any] {
 		kinds := []*rapid.Generator[any]{text.AsAny(), rapid.Int64().AsAny(), rapid.Float64().AsAny(), rapid.Bool().AsAny(), rapid.Just[any](nil)}
@@ -120,17 +119,16 @@ func TestBothReadersAgreeOnJSON(t *testing.T) {
 		compact, _ := json.Marshal(map[string]any{"doc": value(3).Draw(rt, "doc")})
 		var indented bytes.Buffer
 		_ = json.Indent(&indented, compact, "", rapid.SampledFrom([]string{"  ", "\t"}).Draw(rt, "indent"))
-		for _, doc := range []string{string(compact), indented.String()} {
-			fromJSON, err := parseJSON("j", []byte(doc))
+		for _, doc := range []string{string(compact), "\t" + indented.String() + "\n\t\n"} {
+			a, err := compactJSON("j", doc)
 			if err != nil {
 				rt.Fatal(err)
 			}
-			fromYAML, err := parseYAML("y", doc)
+			fromYAML, err := parse("y", doc)
 			if err != nil {
 				rt.Fatalf("%s: %v", doc, err)
 			}
-			a, _ := fromJSON.json()
-			b, _ := fromYAML.json()
+			b, _ := toJSON(fromYAML)
 			if !bytes.Equal(a, b) || !json.Valid(a) {
 				rt.Fatalf("%s\nas JSON %s\nas YAML %s", doc, a, b)
 			}

@@ -1,0 +1,135 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v4"
+)
+
+// maxSchemaBytes bounds a schema, which YAML aliases can make far larger than its file.
+const maxSchemaBytes = 8 << 20
+
+var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
+
+// types reads the schema of each entity type.
+func (d decoder) types(target *map[string][]byte, key string, n *yaml.Node) error {
+	if n.Kind != yaml.MappingNode || len(n.Content) == 0 {
+		return d.errorf(key, "must give each entity type its schema, such as {order: order.json}; leave it out to allow any type")
+	}
+	*target = map[string][]byte{}
+	for name, value := range members(n) {
+		if name.Value == "" {
+			return d.at(name).errorf("%s has a type with no name", key)
+		}
+		key := join(key, name.Value)
+		d.cfg.given[key] = d.at(name)
+		doc, err := d.schema(key, value)
+		if err != nil {
+			return err
+		}
+		(*target)[name.Value] = doc
+	}
+	return nil
+}
+
+// schema reads a JSON Schema that is inline, as keys or as JSON text, or in a file.
+//
+// Stored state holds a hash of the result, and is rebuilt if that changes. So the result's form is fixed: compact,
+// with the members in the order in which they were written, and with every digit of a number.
+func (d decoder) schema(key string, n *yaml.Node) (doc []byte, err error) {
+	where := "inline"
+	switch {
+	case n.Kind != yaml.ScalarNode || jsonLiteral(n) != "":
+		doc, err = toJSON(n)
+	case strings.HasPrefix(strings.TrimSpace(n.Value), "{"):
+		doc, err = compactJSON("its text", n.Value)
+	default:
+		where = "in " + d.path(n.Value)
+		doc, err = readSchema(d.path(n.Value))
+	}
+	if err != nil {
+		return nil, d.errorf(key, "has no usable schema: %w", err)
+	}
+	if kind := jsontext.Value(doc).Kind(); kind != '{' && kind != 't' && kind != 'f' {
+		return nil, d.errorf(key, "has no schema %s; a schema is an object, and {} accepts anything", where)
+	}
+	return doc, nil
+}
+
+func readSchema(path string) ([]byte, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	if doc, err := compactJSON(path, text); err == nil {
+		return doc, nil
+	}
+	n, err := parse(path, text)
+	if err != nil {
+		return nil, err
+	}
+	return toJSON(n)
+}
+
+func toJSON(n *yaml.Node) ([]byte, error) {
+	var out bytes.Buffer
+	err := encode(jsontext.NewEncoder(&out), n)
+	return bytes.TrimSpace(out.Bytes()), err
+}
+
+func encode(enc *jsontext.Encoder, n *yaml.Node) error {
+	if enc.OutputOffset() > maxSchemaBytes {
+		return errors.New("it is larger than 8 MiB")
+	}
+	if n.Kind == yaml.ScalarNode {
+		if literal := jsonLiteral(n); literal != "" {
+			return enc.WriteValue(jsontext.Value(literal))
+		}
+		return enc.WriteToken(jsontext.String(n.Value))
+	}
+	begin, end := jsontext.BeginArray, jsontext.EndArray
+	if n.Kind == yaml.MappingNode {
+		begin, end = jsontext.BeginObject, jsontext.EndObject
+	}
+	err := enc.WriteToken(begin)
+	for i := 0; err == nil && i < len(n.Content); i++ {
+		if n.Kind == yaml.MappingNode && i%2 == 0 {
+			err = enc.WriteToken(jsontext.String(n.Content[i].Value)) // A key is a string, even if it looks like a number.
+		} else {
+			err = encode(enc, n.Content[i])
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return enc.WriteToken(end)
+}
+
+// jsonLiteral returns a null, number or boolean as JSON, and "" for any other scalar.
+func jsonLiteral(n *yaml.Node) string {
+	if isNull(n) {
+		return "null"
+	}
+	if n.Style == 0 && jsonNumber.MatchString(n.Value) {
+		return n.Value
+	}
+	var value any
+	if n.Tag == "!!str" || notANumber(n) || n.Decode(&value) != nil {
+		return ""
+	}
+	if literal := fmt.Sprint(value); n.Tag == "!!bool" || jsonNumber.MatchString(literal) {
+		return literal
+	}
+	return ""
+}
+
+// notANumber is true for text that only the library takes for a number, such as the
+// postal code 08901.
+func notANumber(n *yaml.Node) bool {
+	return n.Tag == "!!float" && !strings.Contains(n.Value, ".") || strings.ContainsAny(n.Value, "XOB") && !strings.Contains(n.Value, "0x")
+}
