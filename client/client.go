@@ -1,4 +1,7 @@
-// Package client holds jetbridge's browser client, for a Go program that serves it itself.
+// Package client is jetbridge's client for Go programs. [Connect] returns one that
+// subscribes, reads state and history, and publishes, all over HTTP.
+//
+// [Script] returns the browser client, for a program that serves it itself.
 package client
 
 import _ "embed"

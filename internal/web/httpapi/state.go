@@ -65,6 +65,9 @@ func (rt *Router) MountState(state State) {
 			return err
 		}
 		fields := fmt.Sprintf(`"cursor":%d,"epoch":%q,"complete":%t`, answer.at.ID, answer.at.Epoch, answer.complete)
+		if params.Has("proof") {
+			fields += fmt.Sprintf(`,"proof":%q`, answer.at.Proof)
+		}
 		rt.writeEvents(w, r, fields+whoField(r, caller)+answer.pageFields, answer.events)
 		return nil
 	}

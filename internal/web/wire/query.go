@@ -41,6 +41,9 @@ type Client struct {
 	renews     bool // it can renew its credential
 }
 
+// Renews reports whether the client can renew its credential, and so must be told whose it is.
+func (c Client) Renews() bool { return c.renews }
+
 // target is what one subscription asks for.
 type target struct {
 	topic, subject string
@@ -65,19 +68,21 @@ func ParseQuery(raw string, maxSubscriptions int) (Query, *refusal.Error) {
 		}
 		q.Ping = time.Duration(seconds) * time.Second
 	}
+	named := values["subscription"]
+	if lists := values["topic"]; lists != nil {
+		named = append(strings.Split(strings.Join(lists, ","), ","), named...)
+	}
 	seen := map[target]bool{}
-	for _, list := range values["topic"] {
-		for text := range strings.SplitSeq(list, ",") {
-			var t target
-			// Without a copy, a subscription would keep the whole request line alive.
-			t.topic, t.subject, t.hasSubject = subject.CutTarget(strings.Clone(text))
-			if !seen[t] {
-				seen[t] = true
-				q.topics = append(q.topics, t)
-			}
-			if len(q.topics)-SpareSubscriptions > maxSubscriptions {
-				return q, refusal.New(refusal.TooLarge, "the URL has more subscriptions than limits.max_subscriptions (%d)", maxSubscriptions)
-			}
+	for _, text := range named {
+		var t target
+		// Without a copy, a subscription would keep the whole request line alive.
+		t.topic, t.subject, t.hasSubject = subject.CutTarget(strings.Clone(text))
+		if !seen[t] {
+			seen[t] = true
+			q.topics = append(q.topics, t)
+		}
+		if len(q.topics)-SpareSubscriptions > maxSubscriptions {
+			return q, refusal.New(refusal.TooLarge, "the URL has more subscriptions than limits.max_subscriptions (%d)", maxSubscriptions)
 		}
 	}
 	return q, nil
