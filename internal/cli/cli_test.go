@@ -160,10 +160,10 @@ func TestDevStaysOnLoopback(t *testing.T) {
 
 func TestTailTakesTheBridgesAddressOrTheSockets(t *testing.T) {
 	for given, want := range map[string]string{
-		"a:1": "ws://a:1/events", "https://a/live/": "wss://a/live/events", "http://a/events": "ws://a/events/events",
-		"ws://a": "ws://a/events", "ws://a/events": "ws://a/events", "wss://a/live/events/": "wss://a/live/events",
+		"a:1": "http://a:1", "https://a/live/": "https://a/live", "http://a/events": "http://a/events",
+		"ws://a": "http://a", "ws://a/events": "http://a", "wss://a/live/events/": "https://a/live",
 	} {
-		if got, err := eventsURL(given); err != nil || got.String() != want {
+		if got, err := bridgeURL(given); err != nil || got.String() != want {
 			t.Errorf("%s gave %v, %v; want %s", given, got, err, want)
 		}
 	}

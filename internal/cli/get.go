@@ -14,12 +14,11 @@ import (
 
 // get calls a route of the bridge at base, which is the flag --url. The bearer token may be empty.
 func get(ctx context.Context, base, route string, query url.Values, bearer string) (status int, body []byte, _ error) {
-	address, err := eventsURL(base)
+	address, err := bridgeURL(base)
 	if err != nil {
 		return 0, nil, err
 	}
-	address.Scheme = strings.Replace(address.Scheme, "ws", "http", 1)
-	address.Path, address.RawQuery = strings.TrimSuffix(address.Path, "events")+route, query.Encode()
+	address.Path, address.RawQuery = address.Path+"/"+route, query.Encode()
 
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

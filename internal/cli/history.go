@@ -1,12 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"net/url"
-	"strconv"
+	"time"
 
+	"github.com/jetbridge/jetbridge/client"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
@@ -34,45 +35,38 @@ func (c *historyCmd) Run(ctx context.Context, p Process) error {
 		return err
 	}
 	for _, event := range answer.Events {
-		if err := p.println(eventLine(event)); err != nil {
+		if err := p.println(eventLine(event.JSON)); err != nil {
 			return err
 		}
 	}
 	if answer.Truncated {
-		fmt.Fprintln(p.Stderr, "truncated: some messages in this range are no longer retained")
+		fmt.Fprintln(p.Stderr, "truncated: some events in this range are missing")
 	}
 	if answer.More && len(answer.Events) > 0 {
 		flag, edge := "--before", answer.Events[0]
 		if c.Since != "" {
 			flag, edge = "--since", answer.Events[len(answer.Events)-1]
 		}
-		var event struct{ ID uint64 }
-		if err := json.Unmarshal(edge, &event); err != nil {
-			return err
-		}
-		fmt.Fprintln(p.Stderr, "for more, run it again with", flag, event.ID)
+		fmt.Fprintln(p.Stderr, "for more, run it again with", flag, edge.ID)
 	}
 	return nil
 }
 
-// historyAnswer is the answer of GET /history.
-type historyAnswer struct {
-	Events          []json.RawMessage
-	More, Truncated bool
-}
-
-func (c *historyCmd) fetch(ctx context.Context) (answer historyAnswer, err error) {
-	target, err := parseTarget(c.Target, subject.CheckPattern)
-	if err != nil {
+func (c *historyCmd) fetch(ctx context.Context) (answer client.History, err error) {
+	target, errTarget := parseTarget(c.Target, subject.CheckPattern)
+	since, errSince := cursorFlag("--since", c.Since)
+	before, errBefore := cursorFlag("--before", c.Before)
+	bridge, errURL := connectClient(c.URL, c.Token, nil)
+	if err := cmp.Or(errTarget, errSince, errBefore, errURL); err != nil {
 		return answer, err
 	}
-	query := url.Values{"limit": {strconv.Itoa(c.Limit)}, "before": {c.Before}, "since": {c.Since}}
-	if !target.WholeTopic() {
-		query.Set("subject", target.Subject)
+	if c.Limit < 1 {
+		return answer, errors.New("--limit must be a number from 1 to 1000")
 	}
-	status, body, err := get(ctx, c.URL, "history/"+target.Topic, query, c.Token)
-	if err == nil {
-		err = decodeResponse(status, body, &answer)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if answer, err = bridge.History(ctx, target.Target(), client.Range{Since: since, Before: before, Limit: c.Limit}); err != nil {
+		return answer, explainClientError(err, target.Target())
 	}
-	return answer, err
+	return answer, nil
 }

@@ -1,34 +1,20 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log"
-	"math/rand/v2"
-	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
-	"strings"
+	"log/slog"
 	"time"
 
-	"github.com/gorilla/websocket"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/jetbridge/jetbridge/client"
 	"github.com/jetbridge/jetbridge/config"
-
-	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/wait"
-)
-
-const (
-	pingEvery = 5 * time.Second
-	// readTimeout is how long tail waits for any frame, pings included, before it reconnects.
-	readTimeout = 4 * pingEvery
-
-	firstRetry, maxRetry = 100 * time.Millisecond, 5 * time.Second
 )
 
 type tailCmd struct {
@@ -47,116 +33,88 @@ Example:
 	jetbridge tail orders:42 chat --since 0`
 }
 
-// fatalError is an error that reconnecting would not fix.
-type fatalError struct{ error }
-
 func (c *tailCmd) Run(ctx context.Context, p Process) error {
-	address, err := eventsURL(c.URL)
+	logger := p.logger(config.Default().Log)
+	bridge, err := connectClient(c.URL, c.Token, logger)
 	if err != nil {
 		return err
 	}
-	f := &tailer{out: log.New(p.Stdout, "", 0), log: p.logger(config.Default().Log)}
+	since, err := cursorFlag("--since", c.Since)
+	if err != nil {
+		return err
+	}
+	streams, err := c.targetsByStream(ctx, bridge, since, logger)
+	if err == nil {
+		out := log.New(p.Stdout, "", 0) // It keeps the lines of several streams whole.
+		group, ctx := errgroup.WithContext(ctx)
+		for _, targets := range streams {
+			group.Go(func() error {
+				return follow(ctx, bridge, client.Subscription{Targets: targets, Since: since}, out, len(streams) == 1)
+			})
+		}
+		err = group.Wait()
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// targetsByStream groups the targets, as one subscription serves one stream.
+func (c *tailCmd) targetsByStream(ctx context.Context, bridge *client.Client, since client.Cursor, logger *slog.Logger) (map[string][]string, error) {
+	var filters []subject.Filter
 	for _, text := range c.Targets {
-		target, err := parseTarget(text, subject.CheckPattern)
+		f, err := parseTarget(text, subject.CheckPattern)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if strings.Contains(target.Subject, ",") {
-			return fmt.Errorf("%.80q: tail cannot name a subject that holds a comma; follow the whole topic", text)
+		filters = append(filters, f)
+	}
+	streams := map[string][]string{}
+	for _, f := range filters {
+		stream, err := streamOf(ctx, bridge, f.Topic, logger)
+		if err != nil {
+			return nil, explainClientError(err, f.Target())
 		}
-		if !slices.Contains(f.targets, target.Target()) {
-			f.targets = append(f.targets, target.Target())
+		streams[stream] = append(streams[stream], f.Target())
+		if len(streams) > 1 && since.ID() > 0 {
+			return nil, fmt.Errorf("--since is an id of one stream, but %s is on another (%s); run tail once for each stream", f.Target(), cmp.Or(stream, "the default one"))
 		}
 	}
-	if c.Since != "" {
-		if f.cursor, err = strconv.ParseUint(c.Since, 10, 64); err != nil || f.cursor > event.MaxID {
-			return errors.New("--since must be an event's id, or 0 for the stream's start")
-		}
-		f.hasCursor = true
-	}
-
-	group, ctx := errgroup.WithContext(ctx)
-	f.start = func(f *tailer) { group.Go(func() error { return c.keepFollowing(ctx, *address, f) }) }
-	f.start(f)
-	return group.Wait()
+	return streams, nil
 }
 
-// keepFollowing reconnects until ctx ends, or until a reconnect cannot help.
-func (c *tailCmd) keepFollowing(ctx context.Context, address url.URL, f *tailer) error {
-	for pause := firstRetry; ; pause = min(2*pause, maxRetry) {
-		err := c.follow(ctx, address, f)
-		if ctx.Err() != nil {
-			return nil
-		}
-		if stop, ok := errors.AsType[fatalError](err); ok {
-			return stop.error
-		}
-		if f.subscribed() {
-			pause = firstRetry
-		}
-		f.log.Warn("reconnecting", "cause", err)
-		if wait.Sleep(ctx, pause/2+rand.N(pause/2)) != nil {
-			return nil
-		}
-	}
-}
-
-func eventsURL(base string) (*url.URL, error) {
-	if !strings.Contains(base, "://") {
-		base = "http://" + base
-	}
-	schemes := map[string]string{"http": "ws", "ws": "ws", "https": "wss", "wss": "wss"}
-	u, err := url.Parse(base)
-	if err != nil || schemes[u.Scheme] == "" || u.Host == "" || u.User != nil || u.RawQuery != "" {
-		return nil, errors.New("--url must be the bridge's HTTP address, such as http://127.0.0.1:8080, with no query or password")
-	}
-	u.Path = strings.TrimRight(u.Path, "/")
-	// People paste the WebSocket URL, which ends in /events. In an HTTP URL, that ending
-	// is a base path.
-	if u.Scheme == "ws" || u.Scheme == "wss" {
-		u.Path = strings.TrimSuffix(u.Path, "/events")
-	}
-	u.Scheme, u.Path = schemes[u.Scheme], u.Path+"/events"
-	return u, nil
-}
-
-// follow connects, and handles frames until the socket closes.
-func (c *tailCmd) follow(ctx context.Context, address url.URL, f *tailer) error {
-	shown := address.String()
-	address.RawQuery = f.newSocket().Encode()
-	header := http.Header{}
-	if token := strings.TrimSpace(c.Token); token != "" {
-		header.Set("Authorization", "Bearer "+token)
-	}
-	dialer := websocket.Dialer{
-		Proxy: http.ProxyFromEnvironment, HandshakeTimeout: readTimeout, Subprotocols: []string{"actioncable-v1-json"}, EnableCompression: true,
-	}
-	conn, res, err := dialer.DialContext(ctx, address.String(), header)
-	if err != nil {
-		if res != nil {
-			err = fmt.Errorf("it answers HTTP %d", res.StatusCode)
-		}
-		// An address that has never worked is more likely wrong than down.
-		if !f.everConnected {
-			return fatalError{fmt.Errorf("no bridge at %s: %w; start one (jetbridge dev), or give its address and base_path with --url", shown, err)}
-		}
-		return err
-	}
-	f.everConnected = true
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	conn.SetReadLimit(32 << 20) // above the largest limits.max_event_bytes
-
+// streamOf waits for a bridge that is not ready. An address where none answers is more likely wrong than down, so it is an error.
+func streamOf(ctx context.Context, bridge *client.Client, topic string, logger *slog.Logger) (string, error) {
 	for {
-		if err := conn.SetReadDeadline(time.Now().Add(readTimeout)); err != nil {
+		head, err := bridge.Head(ctx, topic)
+		if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Code == "" || !refusal.Temporary() {
+			return head.Stream, err
+		}
+		logger.Warn("reconnecting", "cause", err)
+		if err := wait.Sleep(ctx, time.Second); err != nil {
+			return "", err
+		}
+	}
+}
+
+// follow prints events and notices of losses until the subscription ends. If it is the only one, it then says how to resume.
+func follow(ctx context.Context, bridge *client.Client, s client.Subscription, out *log.Logger, alone bool) error {
+	var reached client.Cursor
+	s.Save = func(cursor client.Cursor) error {
+		reached = cursor
+		return nil
+	}
+	for e, err := range bridge.Subscribe(ctx, s) {
+		if err != nil && !errors.Is(err, client.ErrTruncated) {
+			if err = explainClientError(err, s.Targets...); alone && reached != "" {
+				err = fmt.Errorf("%w; go on with --since %d", err, reached.ID())
+			}
 			return err
 		}
-		_, frame, err := conn.ReadMessage()
-		if err != nil {
-			return err
-		}
-		if err := f.handle(frame); err != nil {
+		if err := out.Output(0, eventLine(e.JSON)); err != nil {
 			return err
 		}
 	}
+	return nil
 }

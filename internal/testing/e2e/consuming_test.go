@@ -37,7 +37,7 @@ type consumer struct {
 func eachConsumer(t *testing.T, test func(t *testing.T, c *consumer)) {
 	t.Parallel()
 	const page = "docs/consuming.md"
-	for name, holding := range map[string]string{"consume.py": "def follow", "consume.go": "func follow"} {
+	for name, holding := range map[string]string{"consume.py": "def follow", "consume.go": "func save"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := &consumer{t: t, bridge: rig.StartBridge(t, "", `
@@ -51,7 +51,9 @@ topics: [{name: orders, reach: consented}, {name: other, reach: published}]
 			source := c.WriteFile(name, manualBlock(t, page, holding))
 			if c.Args[0] == "go" { // Killing go run would leave its program running.
 				c.Args = []string{filepath.Join(c.Dir, "consume"), c.Args[3]}
-				if _, err := rig.Output(exec.Command("go", "build", "-o", c.Args[0], source)); err != nil {
+				build := exec.Command("go", "build", "-o", c.Args[0], source)
+				build.Dir = rig.Root(t)
+				if _, err := rig.Output(build); err != nil {
 					t.Fatalf("the program does not compile: %v", err)
 				}
 			} else if _, err := exec.LookPath(c.Args[0]); err != nil {
@@ -175,7 +177,7 @@ func TestTheGuidesConsumersExitWhenRefused(t *testing.T) {
 	eachConsumer(t, func(t *testing.T, c *consumer) {
 		c.Env = nil
 		c.Launch()
-		if code := c.Wait(); code != 1 || !strings.Contains(c.Log(), `"code":"unauthorized"`) {
+		if code := c.Wait(); code != 1 || !strings.Contains(c.Log(), "unauthorized") {
 			t.Errorf("exit code %d after %q", code, c.Log())
 		}
 	})
