@@ -38,7 +38,7 @@ func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64,
 	if l.opts.Adopt {
 		info, err := l.stream.Info(ctx)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			return nil, fmt.Errorf("stream %s does not exist; create it, or set stream.manage to true", l.opts.Name)
+			return nil, l.errNothingToAdopt()
 		} else if err != nil {
 			return nil, err
 		}
@@ -218,7 +218,7 @@ func (l *Stream) logStream(info *jetstream.StreamInfo, spec bridge.Spec) {
 		logger.Warn("the stream's duplicate window is under 2m, so a later retry of a publish is stored again", "duplicate_window", cfg.Duplicates)
 	}
 	l.logVersion(info)
-	if cfg.Mirror != nil || len(cfg.Sources) > 0 || cfg.SubjectTransform != nil {
+	if hasOtherSubjects(cfg) {
 		return
 	}
 	for _, topic := range l.uncaptured(cfg, spec.Topics) {

@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -19,18 +21,20 @@ import (
 )
 
 type devCmd struct {
-	Topics     []string `arg:"" optional:"" name:"topic" default:"orders" help:"The topics. The default is orders."`
-	Listen     string   `default:"127.0.0.1:8080" help:"The loopback address for HTTP and WebSockets."`
-	NATSListen string   `name:"nats-listen" default:"127.0.0.1:4222" help:"The loopback address for producers."`
-	DataDir    string   `default:"jetbridge-dev-data" help:"Where events and state are kept between runs. A directory of serve is refused."`
+	Topics     []string `arg:"" optional:"" name:"topic" help:"The topics. The default is orders."`
+	Config     string   `short:"c" placeholder:"FILE" help:"Run the topics, logins and tables of a settings file, on a NATS that is thrown away."`
+	Listen     string   `placeholder:"127.0.0.1:8080" help:"The loopback address for HTTP and WebSockets."`
+	NATSListen string   `name:"nats-listen" placeholder:"127.0.0.1:4222" help:"The loopback address for producers."`
+	DataDir    string   `placeholder:"jetbridge-dev-data" help:"Where events and state are kept between runs. A directory of serve is refused."`
 }
 
 func (*devCmd) Help() string {
-	return `Anyone on this machine may read and publish. Topics keep state, and the console is on. It reads no settings.
+	return `The console is on, and no route needs an API key. Without --config, anyone on this machine may read, topics keep state, and no settings are read.
 
 Example:
 
-	jetbridge dev orders chat --listen 127.0.0.1:9090`
+	jetbridge dev orders chat --listen 127.0.0.1:9090
+	jetbridge dev --config jetbridge.yaml`
 }
 
 func (c *devCmd) Run(ctx context.Context, p Process) error {
@@ -38,26 +42,41 @@ func (c *devCmd) Run(ctx context.Context, p Process) error {
 	if err != nil {
 		return err
 	}
+	dataDir, greeting := cmp.Or(c.DataDir, "jetbridge-dev-data"), welcome
+	if c.Config != "" {
+		if dataDir, err = os.MkdirTemp("", "jetbridge-dev-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(dataDir)
+		greeting = welcomeToSettings
+	}
+	if err := c.runHere(cfg, dataDir); err != nil {
+		return err
+	}
+	logger := p.logger(cfg.Log)
+	for _, warning := range cfg.Warnings {
+		logger.Warn(warning)
+	}
 	return sidecar.Serve(ctx, cfg, sidecar.Options{
-		Dev: true, Version: p.version(), ClientJS: p.ClientJS, Logger: p.logger(cfg.Log),
-		OnReady: func(at sidecar.Addresses) { fmt.Fprint(p.Stdout, welcome(shellQuote(p.Name), cfg, at)) },
+		Dev: true, Version: p.version(), ClientJS: p.ClientJS, Logger: logger,
+		OnReady: func(at sidecar.Addresses) { fmt.Fprint(p.Stdout, fillIn(greeting, shellQuote(p.Name), cfg, at)) },
 	})
 }
 
-func (c *devCmd) settings() (cfg *config.Config, err error) {
-	cfg = config.Default()
-	cfg.Console, cfg.Auth.Anonymous = true, true
-	cfg.Stream.FirstID = 1
-	cfg.NATS.Embedded.Fsync = 2 * time.Minute
-	if cfg.NATS.Embedded.DataDir, err = filepath.Abs(c.DataDir); err != nil {
-		return nil, fmt.Errorf("--data-dir: %w", err)
+// settings returns those of the file, or else settings that open the named topics to everyone.
+func (c *devCmd) settings() (*config.Config, error) {
+	switch {
+	case c.Config != "" && len(c.Topics) > 0:
+		return nil, errors.New("--config declares the topics, so name none beside it")
+	case c.Config != "" && c.DataDir != "":
+		return nil, errors.New("--data-dir does not go with --config, which keeps nothing between runs; to keep events, use serve")
+	case c.Config != "":
+		return (&settingsFlag{c.Config}).loadForServing()
+	case len(c.Topics) == 0:
+		c.Topics = []string{"orders"}
 	}
-	if cfg.Listen, err = loopback("--listen", c.Listen); err != nil {
-		return nil, err
-	}
-	if cfg.NATS.Embedded.Listen, err = loopback("--nats-listen", c.NATSListen); err != nil {
-		return nil, err
-	}
+	cfg := config.Default()
+	cfg.Auth.Anonymous = true
 	for i, name := range c.Topics {
 		if err := subject.CheckTopic(name); err != nil {
 			return nil, err
@@ -67,6 +86,33 @@ func (c *devCmd) settings() (cfg *config.Config, err error) {
 		}
 	}
 	return cfg, nil
+}
+
+// runHere replaces all that the settings say of where they run, so that dev reaches no
+// NATS but its own, and is reached only from this machine. The ports stay.
+func (c *devCmd) runHere(cfg *config.Config, dataDir string) (err error) {
+	embedded := config.Embedded{Fsync: 2 * time.Minute}
+	if embedded.DataDir, err = filepath.Abs(dataDir); err != nil {
+		return fmt.Errorf("--data-dir: %w", err)
+	}
+	if cfg.Listen, err = loopback("--listen", cmp.Or(c.Listen, portOf(cfg.Listen))); err != nil {
+		return err
+	}
+	if embedded.Listen, err = loopback("--nats-listen", cmp.Or(c.NATSListen, portOf(cfg.NATS.Embedded.Listen))); err != nil {
+		return err
+	}
+	cfg.NATS, cfg.TLS, cfg.PublicURL, cfg.Console = config.NATS{Embedded: embedded}, config.TLS{}, "", true
+	local := func(s *config.Stream) { s.Manage, s.Replicas, s.FirstID, s.MaxBytes = true, 1, 1, 0 }
+	local(&cfg.Stream)
+	for i := range cfg.Streams {
+		local(&cfg.Streams[i])
+	}
+	return cfg.Validate()
+}
+
+func portOf(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return port
 }
 
 // loopback completes an address that has only a port, and refuses one that other
@@ -86,27 +132,18 @@ func loopback(flag, address string) (string, error) {
 	return at.String(), nil
 }
 
-func welcome(program string, cfg *config.Config, at sidecar.Addresses) string {
-	var names []string
-	for _, t := range cfg.Topics {
-		names = append(names, t.Name)
-	}
-	// The commands always give their address, because JETBRIDGE_URL or JETBRIDGE_NATS_URL
-	// could otherwise send them to another bridge.
-	return strings.NewReplacer(
-		"PROGRAM", program, "HTTP_AT", at.HTTP, "NATS_AT", at.NATS, "DIR", cfg.NATS.Embedded.DataDir,
-		"HTTP_URL", shellQuote("http://"+at.HTTP), "NATS_URL", shellQuote("nats://"+at.NATS),
-		"PUBLISH_URL", shellQuote("http://"+at.HTTP+"/publish/"+names[0]+"/42"),
-		"TOPICS", strings.Join(names, ", "), "TOPIC", names[0],
-		"MESSAGE", `'{"type":"order","key":"1","value":{"total":42},"headers":{"operation":"insert"}}'`,
-	).Replace(`
+// The commands always give their address, because JETBRIDGE_URL or JETBRIDGE_NATS_URL
+// could otherwise send them to another bridge.
+const (
+	addresses = `
 jetbridge is ready. Ctrl-C stops it.
 
   Console    http://HTTP_AT/console
   WebSocket  ws://HTTP_AT/events?topic=TOPIC
   NATS       nats://NATS_AT
   Topics     TOPICS
-  Data       DIR
+`
+	welcome = addresses + `  Data       DIR
 
 In another terminal, publish an event through NATS or over HTTP:
 
@@ -117,7 +154,26 @@ Then follow the topic from its start:
 
   PROGRAM tail TOPIC --since 0 --url HTTP_URL
 
-`)
+`
+	welcomeToSettings = addresses + `
+Readers log in as the settings say. Publishing needs no key. Events are thrown away at the end.
+
+`
+)
+
+func fillIn(greeting, program string, cfg *config.Config, at sidecar.Addresses) string {
+	var names []string
+	for _, t := range cfg.Topics {
+		names = append(names, t.Name)
+	}
+	base := at.HTTP + cfg.BasePath
+	return strings.NewReplacer(
+		"PROGRAM", program, "HTTP_AT", base, "NATS_AT", at.NATS, "DIR", cfg.NATS.Embedded.DataDir,
+		"HTTP_URL", shellQuote("http://"+base), "NATS_URL", shellQuote("nats://"+at.NATS),
+		"PUBLISH_URL", shellQuote("http://"+base+"/publish/"+names[0]+"/42"),
+		"TOPICS", strings.Join(names, ", "), "TOPIC", names[0],
+		"MESSAGE", `'{"type":"order","key":"1","value":{"total":42},"headers":{"operation":"insert"}}'`,
+	).Replace(greeting)
 }
 
 var shellSafe = regexp.MustCompile(`^[\w@%+=:,./\\-]+$`)

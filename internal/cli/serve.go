@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/jetbridge/jetbridge/config"
 
@@ -76,32 +75,4 @@ func (c *serveCmd) Run(ctx context.Context, p Process) error {
 		logger.Warn(warning)
 	}
 	return sidecar.Serve(ctx, cfg, sidecar.Options{Version: p.version(), ClientJS: p.ClientJS, Logger: logger, TuneGC: os.Getenv("GOGC") == ""})
-}
-
-type checkCmd struct{ settingsFlag }
-
-func (*checkCmd) Help() string {
-	return `Refuses the settings, schemas and key files that serve would refuse. It opens no port and does not reach NATS.
-
-Example:
-
-	jetbridge check --config jetbridge.yaml`
-}
-
-func (c *checkCmd) Run(p Process) error {
-	cfg, err := c.loadForServing()
-	if err != nil {
-		return err
-	}
-	if err := sidecar.Check(cfg); err != nil {
-		return fmt.Errorf("%s: %w", c.source(), err)
-	}
-	for _, warning := range cfg.Warnings {
-		fmt.Fprintln(p.Stderr, "warning:", warning)
-	}
-	var topics []string
-	for _, t := range cfg.Topics {
-		topics = append(topics, fmt.Sprintf("%s (%s)", t.Name, t.Reach))
-	}
-	return p.println("ok: " + strings.Join(topics, ", "))
 }

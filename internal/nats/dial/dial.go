@@ -116,7 +116,7 @@ func logOptions(logger *slog.Logger) []nats.Option {
 			}
 		}),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
-			if errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthExpired) || errors.Is(err, nats.ErrAuthRevoked) {
+			if isRefusal(err) {
 				refusals.Do(func() { logger.Error("NATS refuses the credentials; check the settings under nats", "error", err) })
 				return
 			}

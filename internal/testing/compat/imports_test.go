@@ -17,6 +17,7 @@ var layers = [][]string{
 	{""},
 	{"internal/cli"},
 	{"sidecar"},
+	{"internal/doctor"},
 	{"config"},
 	{"ws", "internal/support", "internal/postgres", "internal/relay"},
 	{"jetstream", "internal/web", "internal/state", "internal/publish", "internal/access/auth", "internal/access/grants"},

@@ -1,0 +1,105 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/nats/dial"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/jetstream"
+)
+
+// Stream is a declared stream. One that is not in use has only its settings.
+type Stream struct {
+	config.Stream
+	Topics   []config.Topic
+	Subjects *subject.Map
+	Log      *jetstream.Stream
+}
+
+// Connect tries NATS once. If that fails, or NATS is embedded, it returns a connection that
+// reaches nothing, so that the other checks can still be made.
+func Connect(o dial.Options, report Report) (*nats.Conn, error) {
+	if o.URL == "" {
+		report(Finding{OK, "NATS", "embedded, so there is nothing to reach"})
+		return dial.Nowhere(o)
+	}
+	nc, err := dial.Once(o)
+	if err != nil {
+		report(Finding{Failure, "NATS", err.Error()})
+		return dial.Nowhere(o)
+	}
+	report(Finding{OK, "NATS", fmt.Sprintf("connected to %s, version %s", nc.ConnectedAddr(), nc.ConnectedServerVersion())})
+	return nc, nil
+}
+
+// NATS tries the permissions that the settings need, and then the streams. Nothing else may use the connection meanwhile.
+func NATS(ctx context.Context, cfg *config.Config, streams []Stream, js natsjs.JetStream, report Report) {
+	p := prober{nc: js.Conn(), domain: cfg.NATS.Domain}
+	for _, need := range needs(cfg, streams) {
+		missing, err := p.missing(ctx, need)
+		name := "permissions for " + need.purpose
+		switch {
+		case err != nil:
+			report(Finding{Failure, name, err.Error()})
+			return
+		case missing == "":
+			report(Finding{OK, name, "allowed"})
+		case need.optional:
+			report(Finding{Warning, name, "allow the NATS user to " + missing})
+		default:
+			report(Finding{Failure, name, "allow the NATS user to " + missing})
+		}
+	}
+	// NATS does not answer a request that it denies, so asking would only wait.
+	mayAsk := func(request string) bool {
+		missing, err := p.missing(ctx, need{publish: []string{api + request}, subscribe: []string{inbox(cfg)}})
+		return err == nil && missing == ""
+	}
+	for _, s := range streams {
+		switch {
+		case len(s.Topics) == 0:
+		case !mayAsk("STREAM.INFO." + s.Name):
+			report(Finding{Failure, "stream " + s.Name, "cannot be looked up; add the permissions above, and check again"})
+		default:
+			detail, err := s.check(ctx)
+			if err == nil && s.Manage && mayAsk("STREAM.NAMES") { // The bridge itself does not need this permission.
+				err = s.checkOverlaps(ctx, js)
+			}
+			report.Result("stream "+s.Name, detail, err)
+		}
+	}
+}
+
+func (s Stream) check(ctx context.Context) (string, error) {
+	var topics []string
+	for _, t := range s.Topics {
+		topics = append(topics, t.Name)
+	}
+	return s.Log.Check(ctx, topics, s.Subjects)
+}
+
+// checkOverlaps fails if another stream captures a topic's subjects, as NATS would then not give them to this one.
+func (s Stream) checkOverlaps(ctx context.Context, js natsjs.JetStream) error {
+	for _, t := range s.Topics {
+		for _, pattern := range []string{s.Subjects.ToNATS(t.Name, ""), s.Subjects.ToNATS(t.Name, ">")} {
+			holders, other := js.StreamNames(ctx, natsjs.WithStreamListSubject(pattern)), ""
+			for name := range holders.Name() {
+				if name != s.Name {
+					other = name
+				}
+			}
+			if err := holders.Err(); err != nil {
+				return fmt.Errorf("list the streams that capture %s: %w", pattern, err)
+			}
+			if other != "" {
+				return fmt.Errorf("stream %s already captures %s; set stream.subject_prefix, or adopt that stream with stream.name: %[1]s and stream.manage: false", other, pattern)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package doctor
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/access/apikey"
+)
+
+const api = "$JS.API."
+
+// need holds the NATS permissions of one feature, as the manual writes them.
+type need struct {
+	purpose            string
+	publish, subscribe []string
+	// optional is true if the bridge serves its subscribers without the feature.
+	optional bool
+}
+
+// needs returns the permissions of the features that the settings use.
+func needs(cfg *config.Config, streams []Stream) []need {
+	all := []need{{purpose: "replies", subscribe: []string{inbox(cfg)}}}
+	for _, s := range streams {
+		all = append(all, streamNeeds(cfg, s)...)
+	}
+	name, jwt := cfg.Stream.Name, cfg.Auth.JWT
+	own := "_JETBRIDGE." + name
+	hasTokens := cmp.Or(jwt.Secret, jwt.PublicKeyFile, jwt.JWKSURL) != ""
+	hasGrants := hasTokens || cfg.Auth.Callback.URL != ""
+	if hasGrants {
+		all = append(all, need{purpose: "grants and revocations", publish: append(sideStream(name, "_ACCESS", "access"), api+"DIRECT.GET."+name+"_ACCESS")})
+	}
+	if hasTokens {
+		all = append(all, need{purpose: "DPoP", publish: []string{own + ".proofs.*", api + "STREAM.*." + name + "_PROOFS"}, optional: !jwt.RequireDPoP})
+	}
+	notices, support := []string{own + ".access-changed"}, []string{own + ".support.*"}
+	if hasGrants || someKeyMay(cfg, apikey.Erase) {
+		all = append(all, need{purpose: "telling other bridges of revocations and erasures", publish: notices, subscribe: notices})
+	}
+	return append(all, need{purpose: "asking other bridges about connections", publish: support, subscribe: support, optional: true})
+}
+
+func streamNeeds(cfg *config.Config, s Stream) (all []need) {
+	request := func(name string) string { return api + name + "." + s.Name }
+	if len(s.Topics) == 0 {
+		if s.Manage {
+			all = append(all, need{purpose: "noticing a topic that moved from " + s.Name, publish: []string{request("STREAM.INFO")}})
+		}
+		return all
+	}
+	all = append(all, need{purpose: "reading " + s.Name, publish: []string{
+		request("STREAM.INFO"), request("STREAM.MSG.GET"), request("DIRECT.GET"),
+		request("CONSUMER.CREATE") + ".*", request("CONSUMER.DELETE") + ".*", request("CONSUMER.MSG.NEXT") + ".*",
+	}})
+	if s.Manage {
+		all = append(all, need{purpose: "managing " + s.Name, publish: []string{request("STREAM.CREATE"), request("STREAM.UPDATE")}})
+	}
+	erases := s.Manage && someKeyMay(cfg, apikey.Erase)
+	if erases {
+		all = append(all, need{purpose: "erasing from " + s.Name, publish: []string{request("STREAM.PURGE")}})
+	}
+	var published []string
+	for _, t := range s.Topics {
+		if t.Presence || erases || cfg.Postgres.URL != "" || someKeyMay(cfg, apikey.Publish) {
+			published = append(published, s.Subjects.ToNATS(t.Name, ""), s.Subjects.ToNATS(t.Name, ">"))
+		}
+	}
+	if published != nil {
+		all = append(all, need{purpose: "publishing to " + s.Name, publish: published})
+	}
+	if s.Index {
+		all = append(all, need{purpose: "the subject index of " + s.Name, publish: sideStream(s.Name, "_INDEX", "index"), optional: true})
+	}
+	if slices.ContainsFunc(s.Topics, func(t config.Topic) bool { return t.State || t.Presence }) {
+		all = append(all, need{purpose: "the state of " + s.Name, publish: sideStream(s.Name, "_STATE", "state")})
+	}
+	if slices.ContainsFunc(s.Topics, func(t config.Topic) bool { return t.Presence }) {
+		heartbeats := []string{"_JETBRIDGE." + s.Name + ".presence"}
+		all = append(all, need{purpose: "presence on " + s.Name, publish: heartbeats, subscribe: heartbeats})
+	}
+	return all
+}
+
+// sideStream returns the permissions for a stream that the bridge keeps beside an event stream.
+func sideStream(events, suffix, token string) []string {
+	return []string{"_JETBRIDGE." + events + "." + token + ".*", api + "STREAM.*." + events + suffix, api + "STREAM.MSG.GET." + events + suffix}
+}
+
+func inbox(cfg *config.Config) string { return cmp.Or(cfg.NATS.InboxPrefix, "_INBOX") + ".>" }
+
+func someKeyMay(cfg *config.Config, right apikey.Right) bool {
+	return cfg.APIKey != "" || slices.ContainsFunc(cfg.APIKeys, func(k config.APIKey) bool { return slices.Contains(k.May, string(right)) })
+}
