@@ -56,7 +56,7 @@ func New(log Log, opts Options) (*Bridge, error) {
 	}
 	b := &Bridge{opts: opts, catalog: topics, byIdentity: map[string]int{}, refusals: map[refusal.Code]uint64{}}
 	b.guard = access.NewGuard(access.Options{
-		Catalog: topics, App: opts.Authorizer, Store: opts.Grants, RecheckEvery: opts.RecheckEvery, MaxRechecks: opts.MaxRechecks,
+		Catalog: topics, App: opts.Authorizer, Store: opts.Grants, RecheckEvery: opts.RecheckEvery, MaxRechecks: opts.MaxRechecks, Logger: opts.Logger,
 	})
 	b.debug.logger, b.debug.lines = opts.Logger, make(chan *slog.Record, maxDebugLines)
 	for _, stream := range streams {

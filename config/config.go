@@ -140,6 +140,10 @@ type JWT struct {
 	// PreviousSecrets are accepted beside Secret.
 	PreviousSecrets []string `setting:"previous_secrets,verbatim"`
 	Claims          Claims   `setting:"claims"`
+	// Require and Refuse map JSON Pointers to values. A token needs one of the values at each pointer
+	// of Require, and none of those of Refuse. A number or a boolean is given as its JSON text.
+	Require map[string][]string `setting:"require"`
+	Refuse  map[string][]string `setting:"refuse"`
 }
 
 // Callback is on if it has a URL.

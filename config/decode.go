@@ -231,6 +231,9 @@ func (d decoder) valuesByKey(target *map[string][]string, key string, n *yaml.No
 		if !ok || len(values) == 0 {
 			return d.at(name).errorf("%s %s", key, shape)
 		}
+		if slices.ContainsFunc(values, namesVariable) {
+			return d.at(name).errorf("%s %s", key, notExpanded)
+		}
 		(*target)[name.Value] = values
 	}
 	return nil

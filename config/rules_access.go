@@ -52,9 +52,12 @@ func (l *loader) checkJWT() {
 		l.require(err == nil, "auth.jwt.previous_secrets", "has a bad secret; number %d %v", i+1, err)
 	}
 	l.checkClaims(source != "")
+	l.checkClaimRules("auth.jwt.require", j.Require, source != "")
+	l.checkClaimRules("auth.jwt.refuse", j.Refuse, source != "")
 	l.requireFile("auth.jwt.public_key_file", j.PublicKeyFile)
 	if j.JWKSURL != "" {
-		l.require(isHTTP(j.JWKSURL), "auth.jwt.jwks_url", "must be an address such as https://login.example/.well-known/jwks.json")
+		err := auth.CheckJWKSURL(j.JWKSURL)
+		l.require(err == nil, "auth.jwt.jwks_url", "%v", err)
 		l.require(j.Issuer != "" && j.Audience != "", "auth.jwt.jwks_url",
 			"needs auth.jwt.issuer and auth.jwt.audience, as a provider signs tokens for other apps too")
 	}

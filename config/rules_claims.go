@@ -2,6 +2,8 @@ package config
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/access/auth"
 )
@@ -37,5 +39,14 @@ func (l *loader) checkClaims(hasKey bool) {
 			l.require(err == nil, key, "has a bad template; number %d %v", n+1, err)
 			l.require(t.Wildcards || !template.IsPattern(), key, "has a pattern, which grants nothing unless the topic has wildcards: true")
 		}
+	}
+}
+
+func (l *loader) checkClaimRules(key string, rules map[string][]string, hasKey bool) {
+	for _, pointer := range slices.Sorted(maps.Keys(rules)) {
+		err := auth.CheckPointer(pointer)
+		l.require(hasKey, key, needsJWTKey)
+		l.require(err == nil, key, "has the key %.40q, which %v", pointer, err)
+		l.require(len(rules[pointer]) > 0, key, "needs a value, or a list of values, for %.40q", pointer)
 	}
 }

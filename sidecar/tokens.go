@@ -20,7 +20,7 @@ func jwtOptions(cfg *config.Config) (_ *auth.JWTOptions, err error) {
 	}
 	opts := &auth.JWTOptions{
 		Secret: jwt.Secret, PreviousSecrets: jwt.PreviousSecrets, JWKSURL: jwt.JWKSURL, Issuer: jwt.Issuer, Audience: jwt.Audience,
-		RequireDPoP: jwt.RequireDPoP, Claims: auth.ClaimPointers(jwt.Claims),
+		RequireDPoP: jwt.RequireDPoP, Claims: auth.ClaimPointers(jwt.Claims), Require: jwt.Require, Refuse: jwt.Refuse,
 	}
 	for _, topic := range cfg.Topics {
 		for _, text := range topic.GrantFromClaims {

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
@@ -31,14 +31,33 @@ func chooseProtocol(r *http.Request) string {
 	return ""
 }
 
+// identify asks the program who sent the handshake.
+func (s *socket) identify(r *http.Request) (_ bridge.Caller, err error) {
+	defer s.handler.bridge.Guard().Recover("Authenticate or CheckOrigin", &err)
+	if !s.handler.opts.CheckOrigin(r) {
+		return bridge.Caller{}, refusal.New(refusal.BadOrigin, "this origin is not allowed")
+	}
+	return s.handler.opts.Authenticate(r.WithContext(requestContext{s.ctx, r.Context()}))
+}
+
+// handshakeRefusal returns what a client that was not admitted is told. Kiosk's listener sends
+// the same Authorization header whenever it is invited back, so there an expired token is final.
+func (s *socket) handshakeRefusal(r *http.Request, err error) *refusal.Error {
+	why := refusal.From(err)
+	scheme, _, _ := strings.Cut(strings.ToLower(r.Header.Get("Authorization")), " ")
+	if s.kiosk && why.Code == refusal.Expired && (scheme == "bearer" || scheme == "dpop") {
+		return refusal.New(refusal.Unauthorized, "%s", why.Reason)
+	}
+	return why
+}
+
 // tokenText matches what an Authorization header can carry.
 var tokenText = regexp.MustCompile(`^[ -~]+$`)
 
 // authenticate carries out the command that replaces the socket's token.
 func (c *commands) authenticate(cmd pendingCommand) error {
 	s := c.socket
-	reauthenticate := s.handler.opts.Reauthenticate
-	if reauthenticate == nil {
+	if s.handler.opts.Reauthenticate == nil {
 		return refusal.New(refusal.Invalid, "this bridge cannot replace a socket's token; open a new socket")
 	}
 	// This command has no rejection, so past the rate limit it waits.
@@ -47,9 +66,14 @@ func (c *commands) authenticate(cmd pendingCommand) error {
 			return err
 		}
 	}
-	caller, err := reauthenticate(s.ctx, s.session.Caller(), cmd.token)
+	caller, err := s.reauthenticate(cmd.token)
 	if err != nil {
 		return err
 	}
 	return s.session.ReplaceCaller(s.ctx, caller)
+}
+
+func (s *socket) reauthenticate(token string) (_ bridge.Caller, err error) {
+	defer s.handler.bridge.Guard().Recover("Reauthenticate", &err)
+	return s.handler.opts.Reauthenticate(s.ctx, s.session.Caller(), token)
 }

@@ -82,7 +82,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	q, opened, err := s.admit(r, peer)
 	if err != nil {
 		s.handler.bridge.NoteRefusal(peer, err)
-		s.refuse(refusal.From(err))
+		s.refuse(s.handshakeRefusal(r, err))
 		return
 	}
 	s.client = q.Client
@@ -125,12 +125,8 @@ func (s *socket) admit(r *http.Request, peer bridge.Peer) (q wire.Query, _ *brid
 	if !s.handler.sockets.Add(s) {
 		return q, nil, bridge.ErrRestarting
 	}
-	opts := s.handler.opts
-	if !opts.CheckOrigin(r) {
-		return q, nil, refusal.New(refusal.BadOrigin, "this origin is not allowed")
-	}
-	var caller bridge.Caller
-	if caller, err = opts.Authenticate(r.WithContext(requestContext{s.ctx, r.Context()})); err != nil {
+	caller, err := s.identify(r)
+	if err != nil {
 		return q, nil, err
 	}
 	q, why := wire.ParseQuery(r.URL.RawQuery, s.handler.bridge.MaxSubscriptions())

@@ -11,6 +11,7 @@ package access
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -64,7 +65,7 @@ func (v Viewer) MaySee(e *event.Event) bool {
 // of a Go program. It answers for callers who are not anonymous. The bridge calls it from
 // many goroutines, never under a lock.
 //
-// An error that is not ErrUnauthorized or ErrExpired means "cannot tell now".
+// A panic, or an error that is not ErrUnauthorized or ErrExpired, means "cannot tell now".
 // It turns a new caller away with an invitation to come back, and ends access that
 // was already given once that has gone unconfirmed for 60 s.
 type App interface {
@@ -111,6 +112,8 @@ type Options struct {
 	RecheckEvery time.Duration
 	// MaxRechecks bounds the requests to the app that rechecks have under way. The default is 16.
 	MaxRechecks int
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
 }
 
 // Guard gives out leases, and ends them. It is safe for concurrent use.
@@ -127,5 +130,6 @@ type Guard struct {
 // NewGuard returns a guard. It does no I/O.
 func NewGuard(opts Options) *Guard {
 	opts.RecheckEvery = cmp.Or(opts.RecheckEvery, MaxRecheckEvery)
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	return &Guard{opts: opts, recheckSlots: semaphore.NewWeighted(int64(cmp.Or(opts.MaxRechecks, 16))), leases: map[string]map[*Lease]struct{}{}}
 }

@@ -21,8 +21,13 @@ func (g *Guard) Confirm(ctx context.Context, c Caller) (Caller, error) {
 	if err := CheckRevoked(g.opts.Store, c); err != nil {
 		return c, err
 	}
+	if signer := c.credential().Signer; signer != nil {
+		if err := signer.Confirm(ctx, g.opts.RecheckEvery/2); err != nil {
+			return c, err
+		}
+	}
 	if g.asksApp(c) {
-		now, err := g.opts.App.Confirm(ctx, c)
+		now, err := g.appConfirms(ctx, c)
 		if err != nil {
 			return c, err
 		}
@@ -72,7 +77,7 @@ func (g *Guard) decide(c Caller, p *Permit) (undecided bool, err error) {
 // outweighs only the revocations that were known here before it was asked.
 func (g *Guard) askApp(ctx context.Context, c Caller, p *Permit) error {
 	asked := time.Now()
-	allowed, err := g.opts.App.Allow(ctx, c, p.Filter.Topic, p.Filter.Subject)
+	allowed, err := g.appAllows(ctx, c, p.Filter)
 	if err != nil {
 		return err
 	}

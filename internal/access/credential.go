@@ -1,6 +1,7 @@
 package access
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -30,11 +31,19 @@ type Credential struct {
 	IsToken bool
 	// IssuedAt is a token's iat in seconds, or 0 if it has none.
 	IssuedAt int64
+	// Signer is nil unless the token's key can be withdrawn while the bridge runs.
+	Signer Signer
 
 	// Asked is when the app was asked for the answer that gave these roles and grants.
 	Asked time.Time
 	// Login is what the app is asked about. It is nil for a JWT.
 	Login *Login
+}
+
+// Signer is the key that signed a token.
+type Signer interface {
+	// Confirm refuses the token if its key is no longer published. The answer may be as old as maxAge.
+	Confirm(ctx context.Context, maxAge time.Duration) error
 }
 
 // UnfilledClaim is a claim that a topic's grant_from_claims names, and that a token could not supply.

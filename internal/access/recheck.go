@@ -96,7 +96,7 @@ func isTemporary(err error) bool {
 
 // renewCaller confirms the caller, and returns the time as of which that holds.
 func (l *Lease) renewCaller(ctx context.Context, caller Caller) (time.Time, error) {
-	// A token is confirmed from memory, so it never queues behind a slow app.
+	// The app is not asked about a token, which therefore never queues behind a slow app.
 	if l.guard.asksApp(caller) {
 		if err := l.guard.recheckSlots.Acquire(ctx, 1); err != nil {
 			return time.Time{}, err

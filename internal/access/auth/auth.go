@@ -184,7 +184,8 @@ func (g *Gate) byToken(r *http.Request, token token) (_ access.Caller, err error
 		return access.Caller{}, refusal.From(err)
 	}
 	caller := access.Caller{Identity: claims.identity, Expires: claims.expires.time(), Credential: &access.Credential{
-		Roles: claims.roles, Grants: claims.grants, Unfilled: claims.unfilled, Info: claims.info, Presented: time.Now(), IsToken: true, IssuedAt: claims.issuedAt.time().Unix(),
+		Roles: claims.roles, Grants: claims.grants, Unfilled: claims.unfilled, Info: claims.info,
+		Presented: time.Now(), IsToken: true, IssuedAt: claims.issuedAt.time().Unix(), Signer: claims.signer,
 	}}
 	if err := access.CheckRevoked(g.store, caller); err != nil {
 		return access.Caller{}, err

@@ -58,7 +58,7 @@ func parseClaimSet(text []byte) (set claimSet, ok bool) {
 	return set, ok
 }
 
-// at returns the claim that a JSON Pointer names.
+// at returns the claim that a JSON Pointer names. Whatever is inside a repeated claim is repeated too.
 func (s claimSet) at(pointer string) claim {
 	var c claim
 	for name := range jsontext.Pointer(pointer).Tokens() {
@@ -71,7 +71,9 @@ func (s claimSet) at(pointer string) claim {
 				s[strconv.Itoa(i)] = element
 			}
 		}
-		c, s = s[name], nil
+		if c, s = s[name], nil; c.repeated {
+			break
+		}
 	}
 	return c
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ func verifyClaims(t interface{ Context() context.Context }, opts JWTOptions, fie
 	opts.Secret = secret
 	payload := fmt.Appendf(nil, `{"sub":"anna","exp":%d,%s}`, in(time.Hour), fields)
 	token := must(jws.Sign(payload, jws.WithKey(jwa.HS256(), []byte(secret))))
-	return must(newTokens(opts, nil)).verify(t.Context(), string(token))
+	return must(newTokens(opts, slog.New(slog.DiscardHandler))).verify(t.Context(), string(token))
 }
 
 func TestRolesAndGrantsAreReadWhereThePointersSay(t *testing.T) {
@@ -55,7 +56,7 @@ func TestRolesAndGrantsAreReadWhereThePointersSay(t *testing.T) {
 
 func TestAClaimThatIsNotNeededNeverRefusesAToken(t *testing.T) {
 	for _, fields := range []string{
-		`"iss":7,"aud":{"a":1}`, `"name":"cut inside an emoji \ud83d"`, "\"name\":\"Latin-1 \xe9\"", `"big":1e999`,
+		`"iss":7,"azp":{"a":1}`, `"name":"cut inside an emoji \ud83d"`, "\"name\":\"Latin-1 \xe9\"", `"big":1e999`,
 		`"scope":"a","scope":"b"`, `"nested":{"a":1,"a":2}`, `"nbf":null,"iat":null,"cnf":null`, `"SUB":7,"jti":[]`,
 	} {
 		if c, err := verifyClaims(t, JWTOptions{}, fields); err != nil || c.identity != "anna" || c.bound {

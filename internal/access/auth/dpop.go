@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"crypto"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
@@ -96,11 +95,11 @@ func verifyProof(text, thumbprint string) (*proof, error) {
 	if err != nil {
 		return nil, unauthorized("the DPoP proof's jwk is not a public key for signatures")
 	}
-	if sum, err := holder.Thumbprint(crypto.SHA256); err != nil || base64.RawURLEncoding.EncodeToString(sum) != thumbprint {
+	if k.thumbprint != thumbprint {
 		return nil, unauthorized("the DPoP proof's key is not the one that the token is bound to")
 	}
-	payload, ok := verifySignature(text, header, []key{k})
-	if !ok {
+	payload, signedBy := verifySignature(text, header, []key{k})
+	if signedBy == nil {
 		return nil, unauthorized("the DPoP proof's signature does not match its key")
 	}
 	var p proof

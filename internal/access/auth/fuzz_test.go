@@ -104,13 +104,13 @@ func FuzzClaimAtAPointer(f *testing.F) {
 
 // A further claim, of any name and value, neither refuses a token nor changes whose it is.
 func FuzzAFurtherClaimRefusesNoToken(f *testing.F) {
-	for _, name := range []string{"role", "grants", "info", "aud", "iss", "org", "SUB", "user"} {
+	for _, name := range []string{"role", "grants", "info", "azp", "iss", "org", "SUB", "user"} {
 		for _, value := range []string{`null`, `1e999`, `"\ud83d"`, "\"\xe9\"", `{"sub":"ben","a":1,"a":2}`, `["admin",7,["x"]]`} {
 			f.Add(name, value)
 		}
 	}
 	f.Fuzz(func(t *testing.T, name, value string) {
-		if slices.Contains([]string{"sub", "exp", "iat", "nbf", "cnf"}, name) || len(value) > 5000 || !jsontext.Value(value).IsValid(lenient) {
+		if slices.Contains([]string{"sub", "exp", "iat", "nbf", "cnf", "aud"}, name) || len(value) > 5000 || !jsontext.Value(value).IsValid(lenient) {
 			return
 		}
 		c, err := verifyClaims(t, templates(nil, "{/org}.>"), fmt.Sprintf("%s:%s", must(json.Marshal(name)), value))

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,16 +16,19 @@ import (
 	"github.com/lestrrat-go/jwx/v3/jws"
 	"golang.org/x/time/rate"
 
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 const (
-	// keysMaxAge is how long a key that the provider withdrew goes on working.
+	// keysMaxAge is how long new tokens are verified with the same keys, if no recheck has fetched them since.
 	keysMaxAge  = 5 * time.Minute
 	keysTimeout = 3 * time.Second
 	// Anyone can send a token that names an unknown key, so fetches are rate-limited.
 	keysEvery = 5 * time.Second
 	keysBurst = 3
+	// minRecheckAge limits the fetches of rechecks, however short their interval is.
+	minRecheckAge = time.Second
 )
 
 // provider caches an identity provider's key set. The library's cache is not used:
@@ -42,9 +47,23 @@ type provider struct {
 	fetching chan struct{} // closed when the fetch in progress ends
 }
 
+// CheckJWKSURL reports why keys must not be fetched from an address. The error continues
+// a sentence that starts with the setting's key.
+func CheckJWKSURL(text string) error {
+	u, ok := httpURL(text)
+	if !ok {
+		return errors.New("must be an address such as https://login.example/.well-known/jwks.json")
+	}
+	ip, _ := netip.ParseAddr(u.Hostname())
+	if u.Scheme == "http" && !ip.IsLoopback() && !strings.EqualFold(u.Hostname(), "localhost") {
+		return errors.New("must start with https:// unless its host is this machine, as anyone on the path could add a key of their own; or save the keys in auth.jwt.public_key_file")
+	}
+	return nil
+}
+
 func newProvider(opts JWTOptions, log *slog.Logger) (*provider, error) {
-	if _, ok := httpURL(opts.JWKSURL); !ok {
-		return nil, errors.New("auth.jwt.jwks_url must be an http or https address")
+	if err := CheckJWKSURL(opts.JWKSURL); err != nil {
+		return nil, fmt.Errorf("auth.jwt.jwks_url %w", err)
 	}
 	if opts.Issuer == "" || opts.Audience == "" {
 		return nil, errors.New("auth.jwt.jwks_url needs issuer and audience, or tokens meant for the provider's other apps would pass")
@@ -52,36 +71,54 @@ func newProvider(opts JWTOptions, log *slog.Logger) (*provider, error) {
 	return &provider{url: opts.JWKSURL, client: newClient(1), log: log, limiter: rate.NewLimiter(rate.Every(keysEvery), keysBurst)}, nil
 }
 
-// verify returns the payload of a token that one of the provider's keys signed.
+// verify returns the payload of a token that one of the provider's keys signed, and that key.
 //
 // The token's key may be newer than the cache. So the key counts as unknown only
 // after a fetch that this call began. Without one the caller is told to try again.
-func (p *provider) verify(ctx context.Context, text string, header jws.Headers) ([]byte, error) {
+func (p *provider) verify(ctx context.Context, text string, header jws.Headers) ([]byte, access.Signer, error) {
 	id, _ := header.KeyID()
-	// The second result says whether the cache has the token's key. For a token
+	// The last result says whether the cache has the token's key. For a token
 	// that names no key, only a matching signature shows that.
-	verifyCached := func() ([]byte, bool) {
+	verifyCached := func() ([]byte, *key, bool) {
 		keys := p.cached(id)
-		payload, ok := verifySignature(text, header, keys)
-		return payload, ok || id != "" && len(keys) > 0
+		payload, signedBy := verifySignature(text, header, keys)
+		return payload, signedBy, signedBy != nil || id != "" && len(keys) > 0
 	}
-	payload, known := verifyCached()
+	payload, signedBy, known := verifyCached()
 	fetched, failed := false, false
-	if !known || p.outdated() {
-		fetched, failed = p.refresh(ctx, !known)
-		payload, known = verifyCached()
+	if !known || p.olderThan(keysMaxAge) {
+		fetched, failed = p.refresh(ctx, !known, p.limiter.Allow)
+		payload, signedBy, known = verifyCached()
 	}
 	switch {
-	case payload != nil:
-		return payload, nil
+	case signedBy != nil:
+		return payload, providerKey{p, signedBy.thumbprint}, nil
 	case known:
-		return nil, errSignature
+		return nil, nil, errSignature
 	case failed:
-		return nil, refusal.New(refusal.Unavailable, "the identity provider's keys cannot be fetched; try again")
+		return nil, nil, refusal.New(refusal.Unavailable, "the identity provider's keys cannot be fetched; try again")
 	case !fetched:
-		return nil, refusal.New(refusal.Unavailable, "the token's key is not known yet; try again")
+		return nil, nil, refusal.New(refusal.Unavailable, "the token's key is not known yet; try again")
 	}
-	return nil, unauthorized("the token's key is not among the identity provider's usable keys")
+	return nil, nil, unauthorized("the token's key is not among the identity provider's usable keys")
+}
+
+// providerKey is the key that signed an accepted token.
+type providerKey struct {
+	provider   *provider
+	thumbprint string
+}
+
+// Confirm implements [access.Signer]. While the provider is down, the keys already known stay in use.
+func (k providerKey) Confirm(ctx context.Context, maxAge time.Duration) error {
+	p := k.provider
+	p.refresh(ctx, true, func() bool { return time.Since(p.lastTry) > max(maxAge, minRecheckAge) })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.ContainsFunc(p.keys, func(published key) bool { return published.thumbprint == k.thumbprint }) {
+		return unauthorized("the identity provider has removed the token's key")
+	}
+	return nil
 }
 
 // cached returns the keys with the id, or all keys for a token that names none.
@@ -91,19 +128,19 @@ func (p *provider) cached(id string) []key {
 	return slices.DeleteFunc(slices.Clone(p.keys), func(k key) bool { return id != "" && k.id != id })
 }
 
-func (p *provider) outdated() bool {
+func (p *provider) olderThan(age time.Duration) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return time.Since(p.lastTry) > keysMaxAge
+	return time.Since(p.lastTry) > age
 }
 
-// refresh fetches the keys, unless the rate limit is reached or a fetch is in
-// progress. With wait set, it waits for that other fetch. It reports whether this
+// refresh fetches the keys if no fetch is in progress and due, which it calls under the
+// lock, returns true. With wait set, it waits for that other fetch. It reports whether this
 // call made a fetch, and whether the latest fetch failed.
-func (p *provider) refresh(ctx context.Context, wait bool) (fetched, failed bool) {
+func (p *provider) refresh(ctx context.Context, wait bool, due func() bool) (fetched, failed bool) {
 	p.mu.Lock()
 	other := p.fetching
-	if fetched = other == nil && p.limiter.Allow(); fetched {
+	if fetched = other == nil && due(); fetched {
 		p.fetching = make(chan struct{})
 	}
 	p.mu.Unlock()

@@ -24,14 +24,24 @@ import (
 
 // identityProvider stands in for the network, so that a test can run on a fake clock.
 type identityProvider struct {
+	mu       sync.Mutex
 	keys     []any
 	status   int
 	requests int
 }
 
+// change is for a test in which rechecks fetch the keys in the background.
+func (p *identityProvider) change(f func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f()
+}
+
 func (p *identityProvider) RoundTrip(*http.Request) (*http.Response, error) {
-	p.requests++
 	time.Sleep(100 * time.Millisecond)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.requests++
 	w := httptest.NewRecorder()
 	w.WriteHeader(p.status)
 	_, err := w.Write(must(json.Marshal(object{"keys": p.keys})))

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/rsa"
@@ -20,6 +21,8 @@ type key struct {
 	id         string
 	algorithms []jwa.SignatureAlgorithm
 	raw        any
+	// thumbprint tells public keys apart (RFC 7638). A provider may reuse an id, or give none.
+	thumbprint string
 }
 
 func secretKey(secret string) key {
@@ -65,7 +68,12 @@ func publicKey(from jwk.Key) (key, error) {
 	if len(k.algorithms) == 0 {
 		return key{}, errors.New(`its "alg" or curve is not one for signatures with this type of key`)
 	}
+	sum, err := from.Thumbprint(crypto.SHA256)
+	if err != nil {
+		return key{}, err
+	}
 	k.id, _ = from.KeyID()
+	k.thumbprint = base64.RawURLEncoding.EncodeToString(sum)
 	return k, nil
 }
 
@@ -115,16 +123,16 @@ func protectedHeader(text string) (jws.Headers, bool) {
 
 var errSignature = unauthorized("the token's signature or algorithm does not match the bridge's key")
 
-// verifySignature returns the payload if one of the keys signed it.
-func verifySignature(text string, header jws.Headers, keys []key) ([]byte, bool) {
+// verifySignature returns the payload and the key that signed it, or nil if none of the keys did.
+func verifySignature(text string, header jws.Headers, keys []key) ([]byte, *key) {
 	algorithm, _ := header.Algorithm()
-	for _, k := range keys {
+	for i, k := range keys {
 		if !slices.Contains(k.algorithms, algorithm) {
 			continue
 		}
 		if payload, err := jws.Verify([]byte(text), jws.WithCompact(), jws.WithKey(algorithm, k.raw)); err == nil {
-			return payload, true
+			return payload, &keys[i]
 		}
 	}
-	return nil, false
+	return nil, nil
 }

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lestrrat-go/jwx/v3/jws"
+	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/access"
 
@@ -18,8 +20,8 @@ import (
 
 const (
 	minSecretBytes = 32
-	// clockSkew is how far ahead of ours an issuer's clock may run. It is short
-	// because a token dated in the future counts as newer than a revocation.
+	// clockSkew is how far ahead of ours an issuer's clock may run. It is short, because a token that
+	// is dated in the future, and that no bridge has accepted yet, counts as newer than a revocation.
 	clockSkew = 30 * time.Second
 )
 
@@ -32,8 +34,10 @@ type JWTOptions struct {
 	// PublicKey is a public key or a certificate in PEM.
 	PublicKey []byte
 	JWKSURL   string
-	// Issuer and Audience, unless empty, must be the token's.
+	// Issuer and Audience, unless empty, must be the token's. Without Audience, a token must have no aud.
 	Issuer, Audience string
+	// A token must match every rule of Require, and none of Refuse.
+	Require, Refuse ClaimRules
 	// RequireDPoP refuses tokens that are not bound to a key.
 	RequireDPoP bool
 	Claims      ClaimPointers
@@ -44,13 +48,15 @@ type JWTOptions struct {
 // tokens verifies JWTs.
 type tokens struct {
 	JWTOptions
-	fixed    []key
-	provider *provider // with a JWKS URL, instead of fixed
+	fixed            []key
+	provider         *provider // with a JWKS URL, instead of fixed
+	log              *slog.Logger
+	audienceWarnings rate.Sometimes
 }
 
 func newTokens(opts JWTOptions, log *slog.Logger) (*tokens, error) {
 	opts.Claims = opts.Claims.withDefaults()
-	t := &tokens{JWTOptions: opts}
+	t := &tokens{JWTOptions: opts, log: log, audienceWarnings: rate.Sometimes{Interval: time.Minute}}
 	var err error
 	switch secret, public, jwks := opts.Secret != "", opts.PublicKey != nil, opts.JWKSURL != ""; {
 	case secret && !public && !jwks:
@@ -85,6 +91,7 @@ type claims struct {
 	info          access.Info
 	issuedAt      numericDate
 	expires       numericDate
+	signer        access.Signer // nil for a key from the settings, which cannot be withdrawn without a restart
 	// bound is set if the token has a cnf claim, which binds it to a key of its
 	// holder. thumbprint is that key's, if the binding is DPoP's.
 	bound      bool
@@ -98,7 +105,7 @@ func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
 	if !ok {
 		return nil, unauthorized("the token is not a signed JWT")
 	}
-	payload, err := t.verifiedPayload(ctx, text, header)
+	payload, signer, err := t.verifiedPayload(ctx, text, header)
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +123,7 @@ func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
 	if grants := set.at(t.Claims.Grants); grants.kind() == '[' {
 		c.grants = append(c.grants, grants.asStrings()...)
 	}
+	c.signer = signer
 	c.roles = set.at(t.Claims.Roles).asStrings()
 	c.info = access.NewInfo(set.at("/info").text)
 	c.bound = !set.at("/cnf").absent()
@@ -123,15 +131,15 @@ func (t *tokens) verify(ctx context.Context, text string) (*claims, error) {
 	return c, nil
 }
 
-func (t *tokens) verifiedPayload(ctx context.Context, text string, header jws.Headers) ([]byte, error) {
+func (t *tokens) verifiedPayload(ctx context.Context, text string, header jws.Headers) ([]byte, access.Signer, error) {
 	if t.provider != nil {
 		return t.provider.verify(ctx, text, header)
 	}
-	payload, ok := verifySignature(text, header, t.fixed)
-	if !ok {
-		return nil, errSignature
+	payload, signedBy := verifySignature(text, header, t.fixed)
+	if signedBy == nil {
+		return nil, nil, errSignature
 	}
-	return payload, nil
+	return payload, nil, nil
 }
 
 // validate reads and checks the claims that can refuse a token.
@@ -148,13 +156,14 @@ func (t *tokens) validate(set claimSet) (_ *claims, err error) {
 		return nil, unauthorized("the token's %.40s is not valid: %v", claimName(t.Claims.Identity), err)
 	}
 	defer func() { err = access.RefuseAs(c.identity, err) }()
-	issuer, _ := set.at("/iss").asString()
+	if err := t.checkAddress(set); err != nil {
+		return nil, err
+	}
+	if err := t.checkRules(set); err != nil {
+		return nil, err
+	}
 	now := time.Now()
 	switch soon := now.Add(clockSkew); {
-	case t.Issuer != "" && issuer != t.Issuer:
-		return nil, unauthorized("the token's iss is not auth.jwt.issuer")
-	case t.Audience != "" && !slices.Contains(set.at(t.Claims.Audience).asStrings(), t.Audience):
-		return nil, unauthorized("the token's %.40s does not name auth.jwt.audience", claimName(t.Claims.Audience))
 	case c.expires == 0:
 		return nil, unauthorized("the token has no exp")
 	case notBefore.time().After(soon):
@@ -165,4 +174,25 @@ func (t *tokens) validate(set claimSet) (_ *claims, err error) {
 		return nil, refusal.New(refusal.Expired, "the token has expired")
 	}
 	return &c, nil
+}
+
+// checkAddress refuses a token that is from another issuer, or for another recipient.
+func (t *tokens) checkAddress(set claimSet) error {
+	issuer, _ := set.at("/iss").asString()
+	switch audience := set.at(t.Claims.Audience); {
+	case t.Issuer != "" && issuer != t.Issuer:
+		return unauthorized("the token's iss is not auth.jwt.issuer")
+	case t.Audience != "" && !slices.Contains(audience.asStrings(), t.Audience):
+		return unauthorized("the token's %.40s does not name auth.jwt.audience", claimName(t.Claims.Audience))
+	case t.Audience == "" && !audience.absent():
+		// An app may sign other things with the same key, such as links in emails (RFC 7519, section 4.1.3).
+		if names := audience.asStrings(); len(names) > 0 {
+			t.audienceWarnings.Do(func() {
+				t.log.Warn("refused a token that has aud, because auth.jwt.audience is not set; if such tokens are meant for the bridge, add this line under auth.jwt",
+					"line", fmt.Sprintf("audience: '%.200s'", strings.ReplaceAll(names[0], "'", "''")))
+			})
+		}
+		return unauthorized("the token has an aud, and auth.jwt.audience is not set")
+	}
+	return nil
 }

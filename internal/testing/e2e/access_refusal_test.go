@@ -21,7 +21,7 @@ func wantTurnedAway(t *testing.T, b *rig.Bridge, query string, header []string, 
 	t.Helper()
 	plain := b.Dial("topic=news"+query, append([]string{subprotocol, "jetbridge"}, header...)...).Next()
 	kiosk := b.DialKiosk("topic=news"+query, header...).Next()
-	if plain.Code != code || kiosk.Type != "disconnect" || kiosk.Reason != reason || kiosk.Reconnect != (code != 4401) {
+	if plain.Code != code || kiosk.Type != "disconnect" || kiosk.Reason != reason || kiosk.Reconnect != (reason == "unavailable") {
 		t.Errorf("want %d and %s, got %s and %s", code, reason, plain.Raw, kiosk.Raw)
 	}
 	r := b.Get("/head?"+query, header...)
@@ -42,10 +42,10 @@ func TestBadCredentialsAreRefusedAndNoSecretIsRepeated(t *testing.T) {
 	keyed.Start()
 
 	encode := func(v members) string { return base64.RawURLEncoding.EncodeToString(orPanic(json.Marshal(v))) }
-	good, cookie := tokenOf("anna", nil), app.signIn(members{"identity": "anna"})
+	good, cookie := tokenOf("anna", members{"aud": "bridge"}), app.signIn(members{"identity": "anna"})
 	foreign := append([]string{"Origin", "https://evil.example"}, cookie...)
 	madeUp := append([]string{subprotocol, "bearer.a.made-up.token"}, foreign...)
-	bound, misaddressed := asDPoP(claimsOf("anna", nil), "http://other.example/events")
+	bound, misaddressed := asDPoP(claimsOf("anna", members{"aud": "bridge"}), "http://other.example/events")
 	subscribedTo(b, "news", asBearer(good)...)
 	subscribedTo(cookies, "inbox", cookie...)
 
@@ -59,9 +59,9 @@ func TestBadCredentialsAreRefusedAndNoSecretIsRepeated(t *testing.T) {
 	}{
 		"alg none":                       {b, "", asBearer(encode(members{"alg": "none"}) + "." + encode(claimsOf("anna", nil)) + "."), 401},
 		"the public key as a secret":     {keyed, "", asBearer(signJWT(jwa.HS256(), public, nil, claimsOf("anna", nil))), 401},
-		"a wrong issuer":                 {b, "", asBearer(tokenOf("anna", members{"iss": "other"})), 401},
+		"a wrong issuer":                 {b, "", asBearer(tokenOf("anna", members{"iss": "other", "aud": "bridge"})), 401},
 		"a wrong audience":               {b, "", asBearer(tokenOf("anna", members{"aud": "other"})), 401},
-		"no exp":                         {b, "", asBearer(tokenOf("anna", members{"exp": nil})), 401},
+		"no exp":                         {b, "", asBearer(tokenOf("anna", members{"exp": nil, "aud": "bridge"})), 401},
 		"a token in the URL":             {b, "&token=" + good + "&access_token=" + good, nil, 401},
 		"a bound token as Bearer":        {b, "", asBearer(bound), 401},
 		"a misaddressed proof":           {b, "", misaddressed, 401},
@@ -77,7 +77,9 @@ func TestBadCredentialsAreRefusedAndNoSecretIsRepeated(t *testing.T) {
 			}
 		})
 	}
-	told.WriteString(wantTurnedAway(t, b, "", asBearer(tokenOf("anna", members{"exp": time.Now().Unix() - 1})), 4408, "token_expired", 401))
+	expired := tokenOf("anna", members{"exp": time.Now().Unix() - 1, "aud": "bridge"})
+	told.WriteString(wantTurnedAway(t, b, "", asBearer(expired), 4408, "unauthorized", 401))
+	wantDisconnect(t, b.DialKiosk("", subprotocol, "bearer."+expired), "token_expired", 4408)
 	for _, route := range []string{"POST /admin/grant", "POST /admin/revoke", "GET /admin/rejected"} {
 		method, path, _ := strings.Cut(route, " ")
 		r := b.Do(method, path, `{"identity":"anna","topic":"orders"}`, asBearer(good)...)

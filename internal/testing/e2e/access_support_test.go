@@ -53,7 +53,7 @@ func orPanic[T any](v T, err error) T {
 
 // claimsOf returns the claims of a token issued now. A nil in changes removes one.
 func claimsOf(identity string, changes members) members {
-	claims := members{"sub": identity, "iss": "app", "aud": "bridge", "iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix()}
+	claims := members{"sub": identity, "iss": "app", "iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix()}
 	maps.Copy(claims, changes)
 	maps.DeleteFunc(claims, func(_ string, v any) bool { return v == nil })
 	return claims

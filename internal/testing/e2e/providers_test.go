@@ -32,11 +32,19 @@ var providerTokens = map[string]struct{ claims, tenant, audience string }{
 		"cognito:groups":["staff","t1"],"scope":"openid","username":"ann","version":2}`, "/cognito:groups", "client_id"},
 	"Entra": {`{"iss":"https://login.microsoftonline.com/TENANT_ID/v2.0","sub":"pairwise","oid":"u1","aud":"API_CLIENT_ID","azp":"spa",
 		"tid":"TENANT_ID","groups":["t1"],"roles":["staff"],"scp":"access_as_user","ver":"2.0"}`, "/groups", "aud"},
-	"Supabase": {`{"iss":"https://PROJECT.supabase.co/auth/v1","sub":"u1","aud":"authenticated","role":"authenticated","aal":"aal1",
+	"Supabase": {`{"iss":"https://PROJECT.supabase.co/auth/v1","sub":"u1","aud":"authenticated","role":"authenticated","aal":"aal2",
 		"amr":[{"method":"password","timestamp":1}],"app_metadata":{"provider":"email","roles":["staff"],"tenant":"t1"},
 		"user_metadata":{"roles":["owner"],"tenant":"t2"},"is_anonymous":false}`, "/app_metadata/tenant", "aud"},
 	"Clerk": {`{"iss":"https://FRONTEND_API","sub":"u1","azp":"https://YOUR_APP","fva":[3,-1],"sid":"sess_1","v":2,
 		"o":{"id":"t1","slg":"acme","rol":"staff","per":"read","fpm":"1"}}`, "/o/id", "azp"},
+}
+
+// unfit holds, by provider, claims that make a token one that must not be admitted.
+var unfit = map[string]members{
+	"Keycloak": {"typ": "ID"},
+	"Cognito":  {"token_use": "id"},
+	"Supabase": {"aal": "aal1", "is_anonymous": true},
+	"Clerk":    {"sts": "pending"},
 }
 
 // publishKeys serves a key set of a provider's shape, and returns its address and a function that signs as the provider does.
@@ -106,6 +114,11 @@ topics:
 			}
 			for _, topic := range []string{"inbox:u2", "billing", "issues:t2", "issues"} {
 				b.Dial("topic="+topic, header...).ExpectClose(4403)
+			}
+			for name, value := range unfit[section[1]] {
+				changed := maps.Clone(claims)
+				changed[name] = value
+				b.Get("/head", sign(changed)...).WantProblem(t, 401, name)
 			}
 			claims[p.audience] = "another app"
 			b.Get("/head", sign(claims)...).WantProblem(t, 401, p.audience)

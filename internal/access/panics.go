@@ -1,0 +1,29 @@
+package access
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
+
+// Recover, when deferred, logs a panic and stores it in err, which tells the client to try again.
+// It goes around each call of an embedding program's function. Those run where net/http
+// cannot clean up: after a socket has been taken over, or on a goroutine of the bridge's own.
+func (g *Guard) Recover(function string, err *error) {
+	if value := recover(); value != nil {
+		g.opts.Logger.Error(function+" panicked, so the client is told to try again", "panic", value, "stack", string(debug.Stack()))
+		*err = fmt.Errorf("%s panicked", function)
+	}
+}
+
+func (g *Guard) appConfirms(ctx context.Context, c Caller) (_ Caller, err error) {
+	defer g.Recover("Authorizer.Confirm", &err)
+	return g.opts.App.Confirm(ctx, c)
+}
+
+func (g *Guard) appAllows(ctx context.Context, c Caller, f subject.Filter) (_ bool, err error) {
+	defer g.Recover("Authorizer.Allow", &err)
+	return g.opts.App.Allow(ctx, c, f.Topic, f.Subject)
+}
