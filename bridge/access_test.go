@@ -126,11 +126,12 @@ func TestRevokingDropsWhatIsQueued(t *testing.T) {
 	f.awaitPosition(kept)
 
 	f.hub.Guard().Enforce("ann", subject.Filter{Topic: "shops", Subject: "1"})
-	if item := r.expect(bridge.Delivered); item.Sub != two || item.Event.ID != kept {
-		t.Fatalf("got %+v", item)
-	}
+	// The notices come first, or the next event would move a shared cursor past the dropped one.
 	if r.expect(bridge.Unsubscribed).Sub != one || r.expect(bridge.Unsubscribed).Sub != all {
 		t.Fatal("the wrong subscriptions were withdrawn")
+	}
+	if item := r.expect(bridge.Delivered); item.Sub != two || item.Event.ID != kept {
+		t.Fatalf("got %+v", item)
 	}
 
 	f.publish("shops.2", change)

@@ -32,6 +32,7 @@ type page struct {
 
 	// For pages older than the ring:
 	generation *generation
+	recalls    int           // the generation's count of recalls when the page began to be read
 	maxBytes   int           // to read for a filtered page
 	listed     bool          // the page is in cache.older
 	use        *list.Element // its place in cache.byUse, once it is loaded

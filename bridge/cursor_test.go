@@ -93,7 +93,7 @@ func newCursorModel(t *rapid.T) *cursorModel {
 	ring, _ := m.log.Read(t.Context(), ringStart, modelHead)
 	m.feed.Append(ring)
 	m.cursor = m.newCursor(t)
-	m.cursor.HolesReported = drawID(t, "holes reported")
+	m.cursor.holesReported = drawID(t, "holes reported")
 	return m
 }
 
@@ -101,9 +101,9 @@ func drawID(t *rapid.T, name string) uint64 { return rapid.Uint64Range(1, modelH
 
 func (m *cursorModel) newCursor(t *rapid.T) cursor {
 	c := m.feed.now()
-	c.ID = drawID(t, "first id") - 1
+	c.id = drawID(t, "first id") - 1
 	if c.alone = rapid.Bool().Draw(t, "filtered"); c.alone {
-		c.Filters = []subject.Filter{{Topic: "t", Subject: "even"}}
+		c.filters = []subject.Filter{{Topic: "t", Subject: "even"}}
 	}
 	return c
 }
@@ -137,7 +137,7 @@ func (m *cursorModel) removeWhileListing(t *rapid.T) {
 		if !m.feed.generation.holes.tooMany {
 			m.log.moreHoles = MaxListedHoles + 1
 		}
-		if probe := m.cursor; !probe.Read(modelHead, &m.loan, func(*entry) bool { return false }) {
+		if probe := m.cursor; !probe.read(modelHead, &m.loan, func(*entry) bool { return false }) {
 			m.load(t, &m.cursor, &m.loan)
 		}
 		m.log.moreHoles = 0
@@ -148,31 +148,31 @@ func (m *cursorModel) removeWhileListing(t *rapid.T) {
 
 // read moves the reader once, and checks that it heard of all that it passed.
 func (m *cursorModel) read(t *rapid.T) {
-	c, from := &m.cursor, m.cursor.ID
+	c, from := &m.cursor, m.cursor.id
 	room := rapid.IntRange(1, 4).Draw(t, "room")
 	var heard []uint64
 	take := func(e *entry) bool {
 		if room--; room < 0 {
 			return false
 		}
-		for id := e.Before() + 1; id <= e.ID; id++ {
-			if e.IsGap() && !m.log.removed[id] || !e.IsGap() && (id <= from || slices.Contains(heard, id)) {
+		for id := e.before() + 1; id <= e.ID; id++ {
+			if e.isGap() && !m.log.removed[id] || !e.isGap() && (id <= from || slices.Contains(heard, id)) {
 				t.Fatalf("after %d and %v came %+v", from, heard, e)
 			}
 			heard = append(heard, id)
 		}
 		return true
 	}
-	for !c.Read(modelHead, &m.loan, take) {
+	for !c.read(modelHead, &m.loan, take) {
 		m.load(t, c, &m.loan)
 	}
-	if c.ID <= from {
-		t.Fatalf("the cursor went from %d to %d", from, c.ID)
+	if c.id <= from {
+		t.Fatalf("the cursor went from %d to %d", from, c.id)
 	}
-	for id := from + 1; id <= c.ID; id++ {
-		wanted, reported := !c.alone || subjectAt(id) == "even", m.log.removed[id] && id <= c.HolesReported
+	for id := from + 1; id <= c.id; id++ {
+		wanted, reported := !c.alone || subjectAt(id) == "even", m.log.removed[id] && id <= c.holesReported
 		if wanted && !reported && !slices.Contains(heard, id) {
-			t.Fatalf("the cursor went from %d to %d, and heard only of %v", from, c.ID, heard)
+			t.Fatalf("the cursor went from %d to %d, and heard only of %v", from, c.id, heard)
 		}
 	}
 }
@@ -183,7 +183,7 @@ func TestACursorPassesNothingInSilence(t *testing.T) {
 	_ = checks.Set("5000") // A case takes microseconds.
 	rapid.Check(t, func(t *rapid.T) {
 		m := newCursorModel(t)
-		for m.cursor.ID < modelHead {
+		for m.cursor.id < modelHead {
 			switch rapid.IntRange(0, 6).Draw(t, "step") {
 			case 0:
 				m.read(t)
@@ -200,7 +200,7 @@ func TestACursorPassesNothingInSilence(t *testing.T) {
 				}
 			default: // Another reader leaves a page in the cache.
 				other, lent := m.newCursor(t), &loan{}
-				if !other.Read(modelHead, lent, func(*entry) bool { return true }) {
+				if !other.read(modelHead, lent, func(*entry) bool { return true }) {
 					m.load(t, &other, lent)
 				}
 			}

@@ -5,34 +5,52 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Kind says what an [Entry] stands for.
+// entryKind says what an entry stands for.
 type entryKind uint8
 
-// The kinds of entry.
 const (
 	eventEntry    entryKind = iota // an event
-	rejectedEntry                  // a rejected message of a state topic; it has only an ID, a Topic, a Subject and a Change
-	markEntry                      // a mark
+	rejectedEntry                  // a rejected message that other settings would accept; it has no JSON
+	markEntry                      // a mark; it has no JSON
 	trimmedEntry                   // a gap at the front of the stream, made by retention or a purge
 	holeEntry                      // a gap between messages that are still retained
 )
 
-// Entry is one step of a feed. A gap is a run of removed ids, and its ID is the last of them.
+// entry is one step of a feed. A gap is a run of removed ids, and its ID is the last of them.
 type entry struct {
 	event.Event
-	Kind     entryKind
+	event.Transaction
+	kind     entryKind
 	mark     *event.Mark
 	gapAfter uint64 // the id before the gap
 }
 
-// IsGap reports whether the entry stands for removed messages.
-func (e *entry) IsGap() bool { return e.Kind >= trimmedEntry }
+func newGap(kind entryKind, after, through uint64) *entry {
+	return &entry{Event: event.Event{ID: through}, kind: kind, gapAfter: after}
+}
 
-// Before is the id that precedes the entry.
-func (e *entry) Before() uint64 {
-	if e.IsGap() {
+// isGap reports whether the entry stands for removed messages. Nobody can know whose they were.
+func (e *entry) isGap() bool { return e.kind >= trimmedEntry }
+
+// isLoss reports whether the entry stands for events that some readers should have got.
+func (e *entry) isLoss() bool {
+	return e.kind == rejectedEntry || e.kind == markEntry && e.mark.Kind == event.Lost
+}
+
+// wholeTopic reports whether the entry is a mark about every subject of its topic.
+func (e *entry) wholeTopic() bool { return e.mark != nil && e.mark.WholeTopic() }
+
+// concerns reports whether an event or a loss lies within a filter.
+func (e *entry) concerns(f subject.Filter) bool {
+	return f.Matches(e.Topic, e.Subject) || e.wholeTopic() && e.Topic == f.Topic
+}
+
+// before is the id that precedes the entry.
+func (e *entry) before() uint64 {
+	if e.isGap() {
 		return e.gapAfter
 	}
 	return e.ID - 1
@@ -40,13 +58,16 @@ func (e *entry) Before() uint64 {
 
 // size estimates the memory that the entry keeps alive.
 func (e *entry) size() int64 {
-	const overhead = 192 // the entry, and the page's pointer to it
+	const overhead = 208 // the entry, and the page's pointer to it
 	n := overhead + cap(e.JSON) + e.DeflateRoom() + len(e.Topic) + len(e.Subject)
 	for _, identity := range e.Audience {
 		n += 16 + len(identity)
 	}
 	if e.Change != nil {
 		n += 48 + len(e.Change.Type) + len(e.Change.Key)
+	}
+	if e.mark != nil {
+		n += 112 + len(e.mark.Reason)
 	}
 	return int64(n)
 }
@@ -55,12 +76,12 @@ func (e *entry) size() int64 {
 func (f *Feed) decode(after uint64, p Page, reject func(event.Message, error)) []*entry {
 	entries := make([]*entry, 0, len(p.Messages))
 	gapThrough := func(id uint64) {
-		if id > after {
-			gap := &entry{Event: event.Event{ID: id}, Kind: trimmedEntry, gapAfter: after}
-			if id >= p.First {
-				gap.Kind = holeEntry
-			}
-			entries = append(entries, gap)
+		switch {
+		case id <= after:
+		case id < p.First:
+			entries = append(entries, newGap(trimmedEntry, after, id))
+		default:
+			entries = append(entries, newGap(holeEntry, after, id))
 		}
 	}
 	for _, m := range p.Messages {
@@ -74,25 +95,26 @@ func (f *Feed) decode(after uint64, p Page, reject func(event.Message, error)) [
 	return entries
 }
 
-// entryOf returns nil for a message of an undeclared topic, and for most that break a
-// rule. It passes the latter to reject, unless that is nil.
+// entryOf returns nil for a message that concerns no reader. It passes each message that
+// breaks a rule to reject, unless that is nil.
 func (f *Feed) entryOf(m event.Message, reject func(event.Message, error)) *entry {
-	topic, subject := f.bridge.catalog.Route(f.name, m)
+	topic, subj := f.bridge.catalog.Route(f.name, m)
 	if topic == nil {
 		return nil
 	}
-	ev, err := f.bridge.catalog.Decode(topic, subject, m)
+	valid, err := f.bridge.catalog.Decode(topic, subj, m)
 	if err == nil {
-		return &entry{Event: ev}
+		return &entry{Event: valid, Transaction: m.Transaction}
 	}
 	if reject != nil && !errors.Is(err, catalog.ErrMark) {
 		reject(m, err)
 	}
-	if mark := topic.Mark(subject, m); mark != nil {
-		return &entry{Event: event.Event{ID: m.ID, Topic: topic.Name, Subject: subject}, Kind: markEntry, mark: mark}
+	if mark := topic.Mark(subj, m); mark != nil {
+		place := event.Event{ID: m.ID, Topic: topic.Name, Subject: subj, Stored: m.Stored, Audience: mark.Audience, Change: mark.Change}
+		return &entry{Event: place, Transaction: m.Transaction, kind: markEntry, mark: mark}
 	}
-	if lost, ok := topic.Loss(subject, m); ok && topic.State {
-		return &entry{Event: lost, Kind: rejectedEntry}
+	if lost, ok := topic.Loss(subj, m); ok {
+		return &entry{Event: lost, Transaction: m.Transaction, kind: rejectedEntry}
 	}
 	return nil
 }

@@ -8,64 +8,175 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-// stallCheckTimeout limits how long delivery waits for the check after a stall.
-const stallCheckTimeout = 5 * time.Second
+// An erased message must leave every bridge's memory too. The bridge that erases tells the
+// others, who call DropRemoved. One may miss that, so each also checks its own stream for new
+// holes every second, and after a stall serves nothing from memory until it has checked.
+
+const (
+	// erasureCheckEvery is how often a managed stream is checked.
+	erasureCheckEvery = time.Second
+	// erasureCheckLasts is how long the cache of a managed stream is served without a check.
+	erasureCheckLasts = 3 * time.Second
+	// stallCheckTimeout limits how long live delivery waits for the check after a stall.
+	stallCheckTimeout = 5 * time.Second
+)
+
+// erasures is what a generation knows of erased messages, beside its list of holes. The feed's lock guards it.
+type erasures struct {
+	checked time.Time // when the last check began
+	failed  time.Time // when a check after a stall last got no answer
+	waiters waitList  // for the next check
+
+	// below is the stream's first id at the last full check. Nothing under it may be served,
+	// although slow readers otherwise get from the cache what retention has removed.
+	below uint64
+	// rereadThrough is the stream's last id at a full check that found too many holes to list.
+	// Messages up to it that are still on their way from the follower are read again.
+	rereadThrough uint64
+	// recalls counts the times that all pages became unusable, lent ones too.
+	recalls int
+}
+
+// recallPages ends the use of every page that was read, or began to be read, before now.
+// It is for an erasure whose messages are not listed, and so cannot be taken out one by one.
+func (g *generation) recallPages() {
+	g.cache.clear(g.position)
+	g.erased.recalls++
+}
+
+// unchecked reports whether the cache must not be served until the next check.
+func (g *generation) unchecked() bool {
+	return g.managed && time.Since(g.erased.checked) > erasureCheckLasts
+}
+
+// mustForget reports whether a message is known to be removed, and may no longer be kept.
+func (g *generation) mustForget(id uint64) bool { return id < g.erased.below || g.holes.has(id) }
+
+// DropRemoved takes every message that the stream no longer holds out of the cache and
+// out of the list of rejected messages. A reader that had yet to get one is told truncated.
+func (f *Feed) DropRemoved(ctx context.Context) error { return f.checkErasures(ctx, true) }
+
+// watchErasures checks a managed stream until ctx ends. An adopted stream may make holes
+// all the time, and its cache is more useful with those messages in it.
+func (f *Feed) watchErasures(ctx context.Context) {
+	for {
+		select {
+		case <-time.After(erasureCheckEvery):
+		case <-f.checkNow:
+		case <-ctx.Done():
+			return
+		}
+		var managed bool
+		err := f.await(ctx, func() bool {
+			managed = f.generation.managed
+			return f.detached == nil
+		})
+		if err == nil && managed {
+			_ = f.checkErasures(ctx, false) // The follower reports an outage.
+		}
+	}
+}
+
+// checkErasures drops the messages in new holes. A full check, which any check after a
+// stall is, also drops what was taken from the stream's front.
+func (f *Feed) checkErasures(ctx context.Context, full bool) error {
+	f.mu.Lock()
+	g := f.generation
+	f.mu.Unlock()
+	b, err := f.bounds.after(ctx, time.Now())
+	if err != nil {
+		return err
+	}
+	f.mu.Lock()
+	full = full || g.unchecked()
+	// Holes that only expire are no erasure. Clearing for them would leave the cache always empty.
+	onlyExpired := !full && g.holes.tooMany && b.Holes > 0 && b.Holes <= g.holes.clearedAt.Holes
+	if onlyExpired {
+		g.holes.clearedAt.Holes = b.Holes
+	}
+	f.mu.Unlock()
+	if !onlyExpired {
+		if err := f.awaitHoles(ctx, g, b.Bounds); err != nil {
+			return err
+		}
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.generation != g {
+		return nil
+	}
+	if full {
+		g.erased.below = max(g.erased.below, b.First)
+		if g.holes.tooMany {
+			g.erased.rereadThrough = max(g.erased.rereadThrough, b.Last)
+			g.recallPages()
+		}
+	}
+	// The follower may have appended such a message since the last check.
+	if through := min(max(g.erased.below, 1)-1, g.position); full || g.cache.ringStart() < through {
+		g.cache.dropThrough(through)
+	}
+	f.rejected.forget(func(id uint64) bool { return g.mustForget(id) || g.holes.tooMany && !onlyExpired })
+	g.erased.checked = b.asked
+	g.erased.waiters.notify()
+	return nil
+}
 
 // checkAfterStall has a bridge that was stalled learn what was removed meanwhile, which
 // may have been erased. If the log does not answer, the bridge goes on without knowing.
 func (f *Feed) checkAfterStall() {
 	f.mu.Lock()
 	g := f.generation
-	due := f.detached == nil && g.unchecked() && time.Since(g.holes.failed) > holeCheckLasts
+	due := f.detached == nil && g.unchecked() && time.Since(g.erased.failed) > erasureCheckLasts
 	f.mu.Unlock()
 	if !due {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), stallCheckTimeout)
 	defer cancel()
-	if f.checkHoles(ctx, true) != nil {
+	if f.checkErasures(ctx, true) != nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		g.holes.failed = time.Now()
+		g.erased.failed = time.Now()
 	}
 }
 
-// withoutRemoved takes out of a page the messages that were removed after the consumer had sent them.
+// withoutRemoved takes out of the follower's page the messages that were removed on its way here.
 func (f *Feed) withoutRemoved(p Page) Page {
 	f.checkAfterStall()
-	p = f.readAgainIfDoubtful(p)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	holes := &f.generation.holes
-	removed := func(m event.Message) bool { return holes.dropped(m.ID) }
+	g := f.generation
+	if g.position < g.erased.rereadThrough {
+		f.mu.Unlock()
+		again, err := f.reread(g.position, p.Through)
+		f.mu.Lock()
+		if err == nil {
+			p = again
+		} else {
+			g.erased.rereadThrough = 0 // Live delivery goes on without knowing.
+		}
+	}
+	removed := func(m event.Message) bool { return g.mustForget(m.ID) }
 	if slices.ContainsFunc(p.Messages, removed) {
-		p.Messages, p.First = slices.DeleteFunc(slices.Clone(p.Messages), removed), max(p.First, f.generation.first)
+		p.Messages, p.First = slices.DeleteFunc(slices.Clone(p.Messages), removed), max(p.First, g.first)
 	}
 	return p
 }
 
-// readAgainIfDoubtful takes a page from the log once more if no list says which of its
-// messages were removed. If the log does not answer, the bridge goes on without knowing.
-func (f *Feed) readAgainIfDoubtful(p Page) Page {
-	f.mu.Lock()
-	g := f.generation
-	again, doubtful := Page{Through: g.position}, g.position < g.holes.doubtfulThrough
-	f.mu.Unlock()
-	if !doubtful {
-		return p
-	}
+// reread reads a range of the log as one page.
+func (f *Feed) reread(after, through uint64) (Page, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), stallCheckTimeout)
 	defer cancel()
-	for again.Through < p.Through {
-		next, err := f.log.Read(ctx, again.Through, p.Through)
+	whole := Page{Through: after}
+	for whole.Through < through {
+		next, err := f.log.Read(ctx, whole.Through, through)
 		if err != nil {
-			f.mu.Lock()
-			g.holes.doubtfulThrough = 0
-			f.mu.Unlock()
-			return p
+			return Page{}, err
 		}
-		next.Messages = append(again.Messages, next.Messages...)
-		again = next
+		next.Messages = append(whole.Messages, next.Messages...)
+		whole = next
 	}
-	return again
+	return whole, nil
 }

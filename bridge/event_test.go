@@ -33,6 +33,9 @@ func TestAMessageThatBreaksARuleIsListedOnceAndDelaysNothing(t *testing.T) {
 		{"news", []string{"Jetbridge-Audience", "ann,,bob"}, "empty"},
 		{"news", []string{"Jetbridge-Audience", "100%"}, "%25"},
 		{"kept", []string{"Jetbridge-Audience", "ann"}, "state"},
+		{"alerts", []string{"Jetbridge-Audiences", "ann"}, "did you mean Jetbridge-Audience?"},
+		{"alerts", []string{"Jetbridge-Entity", "t,k"}, "only with Jetbridge-Lost"},
+		{"alerts", []string{"Jetbridge-Complete", "1"}, "no body"},
 		{"mail", nil, "Jetbridge-Audience"},
 		{"inbox", nil, "subject"},
 	}
@@ -50,6 +53,10 @@ func TestAMessageThatBreaksARuleIsListedOnceAndDelaysNothing(t *testing.T) {
 		if r.expect(bridge.Subscribed).Truncated {
 			t.Fatal("a rejected message caused truncated")
 		}
+	}
+	// Only the message of kept is one that other settings would accept.
+	if notice := r.expect(bridge.Subscribed); !notice.Truncated || notice.Sub.Topic != "kept" {
+		t.Fatalf("got %+v", notice)
 	}
 	if got := r.eventsThrough(good); len(got) != 1 || got[0] != good || f.hub.Stats().LogReads == 0 {
 		t.Fatalf("replayed %v with %+v", got, f.hub.Stats())

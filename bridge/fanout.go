@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/refusal"
@@ -11,47 +12,64 @@ import (
 // holdRetry is the wait before asking again whether revocations are current.
 const holdRetry = 50 * time.Millisecond
 
-// Appended implements [feed.Listener]. It queues the entries for the live subscriptions that they concern.
+// fanOut passes entries that are being appended to the live subscriptions that they concern.
 func (f *Feed) fanOut(entries []*entry) {
 	f.advanceDeliverable()
 	for _, e := range entries {
 		switch {
-		case e.Kind == eventEntry:
+		case e.kind == eventEntry:
 			f.topics[e.Topic].EventsIn++
 			f.subscribers.fanOut(e)
-		case e.IsGap():
-			// A gap concerns everyone, as nobody can know whose events were removed.
+		case e.isGap():
 			for s := range f.sessions {
-				for _, g := range s.groups {
-					if g.accepts(e) {
-						g.reportGap(e, s.push)
-					}
+				if g := s.main; g != nil && g.accepts(e) {
+					g.reportGap(e, s.push)
 				}
 			}
+		case !e.isLoss():
+		case e.wholeTopic():
+			for s := range f.sessions {
+				if g := s.main; g != nil && g.live && slices.ContainsFunc(g.subs, func(sub *Subscription) bool { return sub.misses(e) }) {
+					g.fallBehind(e.before())
+				}
+			}
+		default:
+			f.subscribers.fanOut(e)
 		}
 	}
+	f.wakeForCommits()
 }
 
-// Restarted implements [feed.Listener]. It tells every subscriber, who goes on live in the new generation.
+// restartSessions tells every subscriber that a new generation has begun, in which it goes on live.
 func (f *Feed) restartSessions(cause Cause) {
 	f.deliverable.Store(0)
 	f.catchingUp.Store(0)
 	for s := range f.sessions {
-		s.behind = nil
-		if s.queue != nil {
-			s.outdated = len(*s.queue)
+		s.restart(cause)
+	}
+}
+
+func (s *Session) restart(cause Cause) {
+	f := s.feed
+	s.behind = nil
+	s.unqueue(0, func(q queued) bool { return q.entry != nil })
+	if s.commits != nil {
+		s.commits.floor = 0
+	}
+	for _, g := range s.groups {
+		g.cursor, g.live, g.narrowed, g.lastSent = f.now(), g == s.main, false, 0
+		for _, sub := range g.subs {
+			sub.begin(g.cursor.id)
 		}
-		for _, g := range s.groups {
-			g.cursor, g.live = f.now(), true
-			g.cursor.Filters = g.filters()
-			for _, sub := range g.subs {
-				sub.begin(g.cursor.ID)
-			}
-			g.announce(f.knownHead(), g.cursor.ID, cause, s.push)
+		g.announce(g.subs, f.knownHead(), g.cursor.id, cause, s.push)
+	}
+	for _, g := range slices.Clone(s.groups) {
+		if g != s.main {
+			g.joinMain(s.push)
 		}
-		if cause == CauseReplaced {
-			s.push(Item{Kind: Replaced, Epoch: f.position().Epoch})
-		}
+	}
+	if cause == CauseReplaced {
+		s.push(Item{Kind: Replaced, Epoch: f.position().Epoch})
 	}
 }
 
@@ -83,7 +101,7 @@ func (f *Feed) releaseHeld(ctx context.Context) {
 		}
 		f.mu.Lock()
 		if f.current(received) {
-			f.deliverable.Store(max(f.deliverable.Load(), received.ID))
+			f.deliverable.Store(max(f.deliverable.Load(), received.id))
 		}
 		for s := range f.held {
 			s.signal()

@@ -37,13 +37,14 @@ type Feed struct {
 	cacheBytes int64
 	logger     *slog.Logger
 
-	bounds   *sharedBounds
-	rejected *rejectedList
-	lanes    lanes
-	lender   lender
-	listing  *semaphore.Weighted // held while the log is asked for its holes
-	checkNow chan struct{}       // asks for a check for holes
-	anyHeld  chan struct{}       // says that held is not empty
+	bounds     *sharedBounds
+	rejected   *rejectedList
+	lanes      lanes
+	lender     lender
+	listing    *semaphore.Weighted // held while the log is asked for its holes
+	proofReads *semaphore.Weighted
+	checkNow   chan struct{} // asks for a check for erasures
+	anyHeld    chan struct{} // says that held is not empty
 
 	// mu guards the rest, and all of the feed's sessions. Events are appended under it, and a
 	// replay turns live under it, which is why that hand-over is exact. Nothing done under it blocks.
@@ -53,6 +54,7 @@ type Feed struct {
 	changed         chan struct{} // if not nil, closed when the position or detached changes
 	sessions        map[*Session]struct{}
 	subscribers     subscribers
+	awaitingCommit  map[*Session]struct{} // sessions that asked for a commit beyond the position
 	logReads        uint64
 	rejectedByTopic map[string]uint64
 
@@ -84,8 +86,15 @@ type generation struct {
 	last     uint64 // the highest id heard of, which may be past the position
 	managed  bool   // the bridge owns the stream
 
+	// newest names the last message that was appended.
+	newest     event.Proof
+	proofs     proofTable
+	unfinished unfinished
+
 	cache *cache
 	holes holeList
+	// erased is used only for a managed stream, and after [Feed.DropRemoved].
+	erased erasures
 	// eventsByTopic counts the events that have been appended.
 	eventsByTopic map[string]uint64
 }
@@ -101,12 +110,14 @@ func newFeed(b *Bridge, stream Stream) *Feed {
 		rejected:        newRejectedList(logger),
 		lanes:           newLanes(),
 		listing:         semaphore.NewWeighted(1),
+		proofReads:      semaphore.NewWeighted(maxProofReads),
 		checkNow:        make(chan struct{}, 1),
 		anyHeld:         make(chan struct{}, 1),
 		detached:        errNotStarted,
 		generation:      &generation{cache: newCache(cacheBytes, 0)},
 		sessions:        map[*Session]struct{}{},
 		subscribers:     newSubscribers(),
+		awaitingCommit:  map[*Session]struct{}{},
 		rejectedByTopic: map[string]uint64{},
 		held:            map[*Session]struct{}{},
 		topics:          map[string]*TopicStats{},
@@ -130,7 +141,7 @@ func (f *Feed) spec() Spec {
 	return spec
 }
 
-// Run follows the log until ctx ends, and then returns nil. It waits for a log that
+// run follows the log until ctx ends, and then returns nil. It waits for a log that
 // is out of reach; an error means that a person must change something.
 func (f *Feed) run(ctx context.Context) error {
 	defer f.endAll(ErrRestarting)
@@ -139,7 +150,7 @@ func (f *Feed) run(ctx context.Context) error {
 	working, stop := context.WithCancel(ctx)
 	defer stop()
 	workers.Go(func() { f.bounds.run(working) })
-	workers.Go(func() { f.watchHoles(working) })
+	workers.Go(func() { f.watchErasures(working) })
 	workers.Go(func() { f.releaseHeld(working) })
 	for _, l := range f.lanes {
 		for range l.loaders {
@@ -167,18 +178,21 @@ func (f *Feed) Head(ctx context.Context) (event.Position, error) {
 		return event.Position{}, ErrUnavailable
 	}
 	bounds, err := f.bounds.after(ctx, time.Now())
-	return event.Position{Epoch: bounds.Epoch, ID: bounds.Last}, err
+	return bounds.head(), err
 }
 
-// Following is like Ready, for a caller who holds the lock.
+// following is like Ready, for a caller who holds the lock.
 func (f *Feed) following() bool { return f.detached == nil }
 
-// Position is how far the stream has been followed. The caller holds the lock.
-func (f *Feed) position() event.Position {
-	return event.Position{Epoch: f.generation.epoch, ID: f.generation.position}
+// position is how far the stream has been followed. The caller holds the lock.
+func (f *Feed) position() event.Position { return f.generation.at(f.generation.position) }
+
+// at returns a place in the generation that is not beyond its position. The caller holds the lock.
+func (g *generation) at(id uint64) event.Position {
+	return event.Position{Epoch: g.epoch, ID: id, Proof: g.newest}
 }
 
-// KnownHead is the highest id heard of. The caller holds the lock.
+// knownHead is the highest id heard of. The caller holds the lock.
 func (f *Feed) knownHead() uint64 { return f.generation.last }
 
 // Rejected lists the latest rejected messages, newest first.

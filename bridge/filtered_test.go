@@ -54,8 +54,8 @@ func TestANarrowResumeReadsOnlyItsOwnEvents(t *testing.T) {
 		for range c.subs {
 			r.expect(bridge.Subscribed)
 		}
-		// Reading everything would take 18 pages.
-		if got, reads := r.eventsThrough(head), int(f.hub.Stats().LogReads-before); !slices.Equal(got, c.want) || reads > len(c.subs) {
+		// Reading everything would take 18 pages. One read is for losses of the whole topic.
+		if got, reads := r.eventsThrough(head), int(f.hub.Stats().LogReads-before); !slices.Equal(got, c.want) || reads > len(c.subs)+1 {
 			t.Errorf("%s: got %v in %d reads", name, got, reads)
 		}
 	}

@@ -13,11 +13,15 @@ func (f *Feed) Attach(_ context.Context, a Attachment) error {
 	defer f.mu.Unlock()
 	if f.generation.began.IsZero() || a.Break != Unbroken {
 		f.generation.cache.clear(0)
-		f.generation.holes.waiters.notify()
+		f.generation.erased.waiters.notify()
 		f.generation = &generation{
 			number: f.generation.number + 1, began: time.Now(), epoch: a.Epoch, origin: a.Origin, from: a.From, position: a.From, last: a.Last,
-			managed: a.Managed, cache: newCache(f.cacheBytes, a.From), holes: holeList{checked: time.Now(), waiters: waitList{}},
-			eventsByTopic: map[string]uint64{},
+			managed: a.Managed, cache: newCache(f.cacheBytes, a.From), proofs: newProofTable(f.cacheBytes),
+			erased: erasures{checked: time.Now(), waiters: waitList{}}, eventsByTopic: map[string]uint64{},
+		}
+		if a.From == a.Last {
+			f.generation.newest = a.Newest
+			f.generation.proofs.add(a.Newest)
 		}
 		f.rejected.forget(func(id uint64) bool { return id > a.From }) // The log may use these ids again.
 		if a.Break == StreamReplaced {
@@ -42,10 +46,13 @@ func (f *Feed) Detach(cause error) {
 
 // Append implements [Follower].
 func (f *Feed) Append(p Page) {
-	p = f.withoutRemoved(p)
-	var rejected []string // the topic of each
 	// Only this goroutine changes the generation and its position, so it reads them without the lock.
 	g := f.generation
+	if p = g.unfinished.complete(g.position, p); p.Through == g.position {
+		return
+	}
+	p = f.withoutRemoved(p)
+	var rejected []string // the topic of each
 	entries := f.decode(g.position, p, func(m event.Message, why error) {
 		topic, _ := f.bridge.catalog.Route(f.name, m)
 		rejected = append(rejected, topic.Name)
@@ -59,9 +66,13 @@ func (f *Feed) Append(p Page) {
 	}
 	g.holes.blank(entries) // They may have been removed while they were decoded.
 	for _, e := range entries {
-		if e.Kind == eventEntry {
+		if e.kind == eventEntry {
 			g.eventsByTopic[e.Topic]++
 		}
+	}
+	for i := range p.Messages {
+		g.newest = event.ProofOf(p.Messages[i].ID, p.Messages[i].Stored)
+		g.proofs.add(g.newest)
 	}
 	g.learn(p, entries)
 	g.cache.append(entries, p.Through)
@@ -75,7 +86,7 @@ func (g *generation) learn(p Page, entries []*entry) {
 	g.first = max(g.first, p.First)
 	g.last = max(g.last, p.Last, p.Through)
 	for _, e := range entries {
-		if e.IsGap() {
+		if e.isGap() {
 			g.holes.highest = max(g.holes.highest, e.ID)
 		}
 	}

@@ -1,36 +1,48 @@
 package bridge
 
 import (
+	"math"
 	"slices"
+	"time"
 
-	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// group is the subscriptions of one request. They share a cursor, so their events
-// are merged in id order. The feed's lock guards it.
+// lossNoticeEvery spaces the notices that a run of losses causes for one subscription.
+const lossNoticeEvery = time.Second
+
+// group is subscriptions that share a cursor, so that their events are merged in id order.
+// The feed's lock guards it.
 //
-// A live group is handed its events as they are appended. A group that is behind
-// reads them with its cursor whenever its reader has room. A resume starts behind,
-// and a slow reader falls behind.
+// A session's main group has all its subscriptions that have caught up. A request that has
+// events to replay gets a group of its own, which holds up no other, and later joins the main one.
+//
+// A live group is handed its events as they are appended. A group that is behind reads them
+// with its cursor whenever its reader has room. Only the main group is ever live, and it
+// falls behind when its reader is slow.
 type group struct {
 	session *Session
 	subs    []*Subscription
 	// While the group is live, the cursor is at the last entry that it accepted.
 	cursor cursor
 	live   bool
+	// narrowed is true once the cursor has the filters of all subscriptions. Only a cursor beyond the ring needs them.
+	narrowed bool
+	// lastSent is the id of the last event that the group has replayed.
+	lastSent uint64
 	// lastMoved is the session's count of moves when this group's cursor last moved. Of
 	// the groups that lack a page, the one that has stood still longest gets it.
 	lastMoved int
 }
 
-// filters lists what the group's subscriptions read.
-func (g *group) filters() []subject.Filter {
+// narrow gives the cursor the group's filters.
+func (g *group) narrow() {
 	filters := make([]subject.Filter, len(g.subs))
 	for i, sub := range g.subs {
 		filters[i] = sub.permit.Filter
 	}
-	return filters
+	g.cursor.narrow(filters...)
+	g.narrowed = true
 }
 
 // accepts reports whether the group takes an entry that is being appended. It falls
@@ -40,18 +52,18 @@ func (g *group) accepts(e *entry) bool {
 		return false
 	}
 	// An event that one of the group's subscriptions has taken must reach the others.
-	if s := g.session; (s.queuedBytes >= batchBytes || s.signedIn() && e.ID > s.feed.deliverable.Load()) && g.cursor.ID != e.ID {
-		g.cursor.ID = e.Before()
-		g.fallBehind()
+	if s := g.session; (s.queuedBytes >= batchBytes || s.signedIn() && e.ID > s.feed.deliverable.Load()) && g.cursor.id != e.ID {
+		g.fallBehind(e.before())
 		return false
 	}
-	g.cursor.ID = e.ID
+	g.cursor.id = e.ID
 	return true
 }
 
-func (g *group) fallBehind() {
+// fallBehind has the group read what follows an id with its cursor.
+func (g *group) fallBehind(after uint64) {
 	s := g.session
-	g.live = false
+	g.live, g.cursor.id = false, after
 	s.behind = append(s.behind, g)
 	s.feed.catchingUp.Add(1)
 	s.signal()
@@ -66,15 +78,39 @@ func (g *group) stopCatchingUp() {
 	}
 }
 
-// announce sends Subscribed for each subscription, and says that the group goes on after
-// the id from. The notices are truncated unless cause is empty.
-func (g *group) announce(head, from uint64, cause Cause, send func(Item)) {
+// joinMain moves the group's subscriptions into the session's main group. The group is not
+// on the list of those that are behind, and is at least as far as the main one.
+func (g *group) joinMain(send func(Item)) {
+	s := g.session
+	for _, sub := range g.subs {
+		sub.after, sub.reported = g.cursor.id, max(sub.reported, g.cursor.id)
+		if s.commits != nil {
+			send(Item{Kind: CaughtUp, Sub: sub})
+		}
+	}
+	main := s.main
+	if main == nil {
+		s.main, g.live = g, true
+		g.cursor.filters, g.narrowed = nil, false
+		return
+	}
+	for _, sub := range g.subs {
+		sub.group = main
+	}
+	main.subs, main.narrowed = append(main.subs, g.subs...), false
+	main.cursor.holesReported = min(main.cursor.holesReported, max(g.cursor.holesReported, g.cursor.id))
+	s.groups = without(s.groups, g)
+}
+
+// announce sends Subscribed for some of the group's subscriptions, and says that the group
+// goes on after the id from. The notices are truncated unless cause is empty.
+func (g *group) announce(subs []*Subscription, head, from uint64, cause Cause, send func(Item)) {
 	f := g.session.feed
-	resume := &event.Position{Epoch: f.position().Epoch, ID: from}
-	for i, sub := range g.subs {
+	resume := new(f.generation.at(from))
+	for i, sub := range subs {
 		notice := Item{Kind: Subscribed, Sub: sub, ID: head, Truncated: cause != ""}
 		// A cursor passes a gap only when every subscription has been told of it.
-		if !notice.Truncated || i == len(g.subs)-1 {
+		if !notice.Truncated || i == len(subs)-1 {
 			notice.Resume = resume
 		}
 		if notice.Truncated {
@@ -89,103 +125,40 @@ func (g *group) announce(head, from uint64, cause Cause, send func(Item)) {
 	}
 }
 
-// reportGap tells the subscribers of a gap that the cursor has reached.
+// reportGap tells the subscribers of a gap that the cursor has reached. One notice covers
+// all holes up to its head, or a purge by subject would cause thousands.
 func (g *group) reportGap(gap *entry, send func(Item)) {
+	head, reported := g.session.feed.knownHead(), uint64(math.MaxUint64)
+	var told []*Subscription
+	for _, sub := range g.subs {
+		if gap.kind == holeEntry && gap.ID > sub.reported {
+			sub.reported, told = head, append(told, sub)
+		} else if gap.kind == trimmedEntry && gap.ID > sub.after {
+			told = append(told, sub)
+		}
+		reported = min(reported, sub.reported)
+	}
+	g.cursor.holesReported = reported
+	g.announce(told, head, gap.ID, CauseOvertaken, send)
+}
+
+// reportLoss tells the subscribers who would have got an event where the cursor has reached
+// a loss. If one of them had such a notice just now, it tells nobody, and returns how long
+// the group must wait. The notice then covers all that was lost meanwhile.
+func (g *group) reportLoss(loss *entry, send func(Item)) (wait time.Duration) {
+	var told []*Subscription
+	for _, sub := range g.subs {
+		if sub.misses(loss) {
+			told, wait = append(told, sub), max(wait, lossNoticeEvery-time.Since(sub.lastLoss))
+		}
+	}
+	if wait > 0 || len(told) == 0 {
+		return wait
+	}
 	head := g.session.feed.knownHead()
-	if gap.Kind == holeEntry {
-		// One notice covers all holes up to its head, or a purge by subject would cause thousands.
-		if gap.ID <= g.cursor.HolesReported {
-			return
-		}
-		g.cursor.HolesReported = head
+	for _, sub := range told {
+		sub.reported, sub.lastLoss = head, time.Now()
 	}
-	g.announce(head, gap.ID, CauseOvertaken, send)
-}
-
-// replay adds the group's entries up to an id to the batch. It reports false if it
-// stopped at a page that has to be loaded.
-func (g *group) replay(through uint64, b *batch) bool {
-	s := g.session
-	take := func(e *entry) bool {
-		if b.full() {
-			return false
-		}
-		b.comparisons += len(g.subs)
-		if e.IsGap() {
-			g.reportGap(e, b.add)
-		} else if e.Kind == eventEntry {
-			for _, sub := range g.subs {
-				switch {
-				case !sub.matches(&e.Event):
-				case b.bytes >= maxWriteBytes && sub.Name != "": // The event's other copies go into later writes.
-					s.enqueue(queued{sub: sub, event: &e.Event}, sub.size(&e.Event))
-				default:
-					b.deliver(sub, &e.Event)
-					b.bytes += sub.size(&e.Event)
-					s.took(sub, e.ID)
-				}
-			}
-		}
-		return true
-	}
-	for g.cursor.ID < through && !b.full() {
-		if !g.cursor.Read(through, &s.loan, take) {
-			return false
-		}
-		b.comparisons += 16 + 4*len(g.cursor.Filters) // Finding the pages takes about as long as this many comparisons.
-	}
-	return true
-}
-
-// catchUp serves the groups that are behind, in turn. It reports whether one of
-// them can go on at once.
-func (s *Session) catchUp(b *batch) (more bool) {
-	if len(s.behind) == 0 {
-		s.loan.Return()
-		return false
-	}
-	f := s.feed
-	position := f.position().ID
-	through := position
-	if s.signedIn() {
-		f.advanceDeliverable()
-		through = f.deliverable.Load()
-	}
-	var lacksPage *group
-	for range len(s.behind) {
-		g, before := s.behind[0], len(b.items)
-		from := g.cursor.ID
-		loaded := g.replay(through, b)
-		if g.cursor.ID > from {
-			s.moves++
-			g.lastMoved = s.moves
-		}
-		if g.cursor.ID == position {
-			// No append can run under this lock, so the next event is the first one queued live.
-			g.live = true
-			g.stopCatchingUp()
-		} else {
-			s.behind = append(s.behind[1:], g)
-			switch {
-			case b.full() || len(b.items) > before:
-				more = true
-			case loaded:
-				f.hold(s)
-			case lacksPage == nil || g.lastMoved < lacksPage.lastMoved:
-				lacksPage = g
-			}
-		}
-		if b.full() {
-			more = len(s.behind) > 0
-			break
-		}
-	}
-	// A page is loaded only for a group that had nothing to write. So a reader that stalls
-	// in a write keeps pages alive only if that write was for something else.
-	if lacksPage == nil {
-		s.loan.Return()
-	} else if !s.loan.Pending() {
-		f.load(&lacksPage.cursor, &s.loan, s.signal)
-	}
-	return more
+	g.announce(told, head, loss.ID, CauseLost, send)
+	return 0
 }

@@ -16,7 +16,7 @@ const (
 	firstWindow = 4096
 )
 
-// Query asks for a run of retained events.
+// HistoryQuery asks for a run of retained events.
 type HistoryQuery struct {
 	Filter subject.Filter
 	// MaySee applies the event's audience.
@@ -27,15 +27,17 @@ type HistoryQuery struct {
 	Limit         int
 	// Epoch, unless empty, is the epoch that Since or Before belongs to.
 	Epoch string
+	// Proof, unless zero, came with Since.
+	Proof event.Proof
 }
 
-// Answer is the result of a [Query].
+// History is the answer to a [HistoryQuery].
 type History struct {
 	// Events are in id order.
 	Events []*event.Event
 	// More is true if further retained events lie in the direction that was asked for.
 	More bool
-	// Truncated is true if something in the range that was walked has been removed.
+	// Truncated is true if something in the range that was walked has been removed or lost.
 	Truncated bool
 	// Head is at least every id acknowledged before the call. No event is above it.
 	Head event.Position
@@ -47,15 +49,16 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (History, error) {
 		return History{}, ErrUnavailable
 	}
 	for {
-		start, err := f.seek(ctx, Resume{Since: q.Since, Epoch: q.Epoch, Asked: time.Now(), ignoreHoles: true})
+		start, err := f.seek(ctx, Resume{Since: q.Since, Epoch: q.Epoch, Proof: q.Proof, Asked: time.Now(), ignoreHoles: true})
 		if err != nil {
 			return History{}, err
 		}
 		b := start.bounds
-		answer := History{Head: event.Position{Epoch: b.Epoch, ID: b.Last}}
+		answer := History{Head: b.head()}
 		otherEpoch := q.Epoch != "" && q.Epoch != b.Epoch
 		c := start.cursor
-		c.Filters, c.alone = []subject.Filter{q.Filter}, true
+		c.alone = true
+		c.narrow(q.Filter)
 		switch {
 		case q.Since != nil && start.Replay:
 			err = f.walkForward(ctx, c, q, &answer)
@@ -78,13 +81,18 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (History, error) {
 }
 
 func (q *HistoryQuery) wants(e *entry) bool {
-	return e.Kind == eventEntry && q.Filter.Matches(e.Topic, e.Subject) && q.MaySee(&e.Event)
+	return e.kind == eventEntry && e.concerns(q.Filter) && q.MaySee(&e.Event)
+}
+
+// misses reports whether an event that the query wants may be missing at an entry.
+func (q *HistoryQuery) misses(e *entry) bool {
+	return e.isGap() || e.isLoss() && e.concerns(q.Filter) && q.MaySee(&e.Event)
 }
 
 // walk reads up to an id, unless take declines an entry or the generation ends first.
 func (f *Feed) walk(ctx context.Context, c *cursor, through uint64, take func(*entry) bool) error {
-	for moved := true; moved && c.ID < through; {
-		before, declined := c.ID, false
+	for moved := true; moved && c.id < through; {
+		before, declined := c.id, false
 		err := f.readWaiting(ctx, c, through, func(e *entry) bool {
 			declined = !take(e)
 			return !declined
@@ -92,7 +100,7 @@ func (f *Feed) walk(ctx context.Context, c *cursor, through uint64, take func(*e
 		if err != nil {
 			return err
 		}
-		moved = c.ID > before && !declined
+		moved = c.id > before && !declined
 	}
 	return nil
 }
@@ -101,8 +109,8 @@ func (f *Feed) walkForward(ctx context.Context, c cursor, q HistoryQuery, a *His
 	var bytes int
 	var gap bool // the walk has passed one
 	err := f.walk(ctx, &c, a.Head.ID, func(e *entry) bool {
-		if e.IsGap() {
-			gap, c.HolesReported = true, event.MaxID
+		if q.misses(e) {
+			gap, c.holesReported = true, event.MaxID
 		} else if q.wants(e) {
 			bytes += len(e.JSON)
 			if a.More = len(a.Events) == q.Limit || len(a.Events) > 0 && bytes > maxHistoryBytes; a.More {
@@ -129,9 +137,9 @@ func (f *Feed) walkBack(ctx context.Context, c cursor, q HistoryQuery, b Bounds,
 	for end, size := top, uint64(firstWindow); end >= b.First && !a.More; {
 		start := end - min(size, end-(b.First-1))
 		var window []*event.Event // its last events, as far as the answer has room for them
-		c.ID = start
+		c.id = start
 		err := f.walk(ctx, &c, end, func(e *entry) bool {
-			if e.IsGap() {
+			if q.misses(e) {
 				highestGap = max(highestGap, min(e.ID, end))
 			} else if q.wants(e) {
 				window, bytes = append(window, &e.Event), bytes+len(e.JSON)
@@ -146,7 +154,7 @@ func (f *Feed) walkBack(ctx context.Context, c cursor, q HistoryQuery, b Bounds,
 			return err
 		}
 		if a.Events = slices.Concat(window, a.Events); highestGap > 0 {
-			c.HolesReported = event.MaxID
+			c.holesReported = event.MaxID
 		}
 		end, size = start, 4*size
 		if found := uint64(len(a.Events)); found > 1 {

@@ -88,7 +88,9 @@ func (f *Feed) loadPages(ctx context.Context, l *lane) {
 		_ = f.await(ctx, func() bool {
 			if f.detached == nil {
 				p = l.pop()
-				current = p != nil && p.generation == f.generation
+				if current = p != nil && p.generation == f.generation; current {
+					p.recalls = p.generation.erased.recalls
+				}
 			}
 			return f.detached == nil
 		})

@@ -105,7 +105,7 @@ func TestStalledReadersTogetherKeepABoundedAmountOfPages(t *testing.T) {
 	for range 80 {
 		before := f.hub.Stats().LogReads
 		r := open(t, f.hub, access.Caller{})
-		r.subscribe(new(uint64(0)), sub("a", "x"))
+		r.subscribe(new(uint64(0)), sub("a", ""))
 		r.expect(bridge.Subscribed)
 		eventually(t, "the page", func() bool { return f.hub.Stats().LogReads > before })
 		must(f.hub.Feed("").History(t.Context(), historyQuery("other")))

@@ -10,7 +10,7 @@ const (
 	maxLentBytes = 32 << 20
 )
 
-// Loan is the pages that a reader last asked for. They serve that reader even if the
+// loan is the pages that a reader last asked for. They serve that reader even if the
 // cache has evicted them meanwhile, so that each reader moves on however small the
 // cache is. A reader has one loan for all its cursors, and must close it.
 type loan struct {
@@ -19,23 +19,23 @@ type loan struct {
 
 	// While the loan is pending:
 	list    waitList // the list that it is on
-	awaited *page    // nil if it waits for a check for holes
+	awaited *page    // nil if it waits for a check for erasures
 	done    func()
 }
 
-// Pending reports whether the reader is waiting for what it asked for.
-func (l *loan) Pending() bool { return l.list != nil }
+// pending reports whether the reader is waiting for what it asked for.
+func (l *loan) pending() bool { return l.list != nil }
 
-// Return gives the pages back, unless one is still being loaded. The read lock is enough.
-func (l *loan) Return() {
-	if !l.Pending() {
+// giveBack gives the pages back, unless one is still being loaded. The read lock is enough.
+func (l *loan) giveBack() {
+	if !l.pending() {
 		l.replace(nil)
 	}
 }
 
-// Close gives the pages back and stops waiting. A page that nobody else waits for is not
+// close gives the pages back and stops waiting. A page that nobody else waits for is not
 // read, unless a loader has begun. The caller holds the lock.
-func (l *loan) Close() {
+func (l *loan) close() {
 	delete(l.list, l)
 	if p := l.awaited; p != nil && len(p.waiters) == 0 && p.lane.remove(p) {
 		p.generation.cache.evict(p)
@@ -100,7 +100,7 @@ func (l *lender) takeBack(pages pagesByFilter) {
 	}
 }
 
-// waitList holds the loans that wait for one page, or for a check for holes.
+// waitList holds the loans that wait for one page, or for a check for erasures.
 type waitList map[*loan]struct{}
 
 // notify ends their wait, and lends them the page if it was loaded. The caller holds the lock.

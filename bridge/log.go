@@ -42,7 +42,8 @@ type Follower interface {
 	// Attach says that the log was reached, and that pages will follow from.
 	// After an error it is tried again.
 	Attach(ctx context.Context, a Attachment) error
-	// Append hands over the page that follows the last one.
+	// Append hands over the page that follows the last one. A page of no ids says that
+	// nothing is left to come of a transaction that the last one began.
 	Append(Page)
 	// Detach says that the log is out of reach, and why.
 	Detach(cause error)
@@ -80,11 +81,17 @@ type Bounds struct {
 	Last uint64
 	// Holes counts the ids between First and Last that were removed.
 	Holes uint64
+	// Newest names the message with the id Last. It is zero if the log does not know its time.
+	Newest event.Proof
 	// Settle is how long a deposed leader may go on answering. A conclusion that
 	// rests on Last not being higher needs a second answer that much later.
 	Settle time.Duration
 	// Term differs between the answers of different leaders.
 	Term string
+}
+
+func (b Bounds) head() event.Position {
+	return event.Position{Epoch: b.Epoch, ID: b.Last, Proof: b.Newest}
 }
 
 // Page accounts for every id up to Through: one that has no message was removed.

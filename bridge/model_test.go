@@ -126,7 +126,7 @@ func (m *model) store(topic, subject, body string, valid bool) uint64 {
 func (m *model) publishSome(t *rapid.T) {
 	for range rapid.IntRange(1, 12).Draw(t, "count") {
 		size := rapid.SampledFrom([]int{1, 1, 12 << 10, 40 << 10, -1}).Draw(t, "size")
-		body := `{"not":"a change"}`
+		body := "not JSON"
 		if size > 0 {
 			body = fmt.Sprintf(`{"type":"t","key":"k","value":"%s","headers":{"operation":"insert"}}`, strings.Repeat("v", size))
 		}

@@ -30,6 +30,7 @@ type ending struct {
 
 // begin starts the subscription's progress again, after an id of the present generation.
 func (sub *Subscription) begin(after uint64) {
+	sub.after, sub.reported = after, after
 	sub.progress = progress{generation: sub.group.session.feed.generation.number, beganAfter: after, last: after, previous: after}
 }
 
@@ -53,16 +54,16 @@ func (sub *Subscription) taken() uint64 {
 	}
 	g, s := sub.group, sub.group.session
 	if s.queue != nil {
-		for _, q := range (*s.queue)[s.outdated:] {
+		for _, q := range *s.queue {
 			if q.sub == sub {
-				return q.event.ID - 1
+				return q.entry.ID - 1
 			}
 		}
 	}
 	if g.live {
 		return s.feed.position().ID
 	}
-	return g.cursor.ID
+	return max(g.cursor.id, sub.after)
 }
 
 // written returns the id up to which every event of the subscription has been written.

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,7 +24,7 @@ const (
 	maxComparisons = 4096
 )
 
-// Kind says what an [Item] is.
+// ItemKind says what an [Item] is.
 type ItemKind uint8
 
 // The kinds of item, with the fields that they set.
@@ -34,9 +35,11 @@ const (
 	Refused                       // Sub, Why: the request has failed
 	Unsubscribed                  // Sub: access was withdrawn
 	Authenticated                 // the credential was replaced
-	Ping                          // ID (a safe cursor)
+	Ping                          // ID (a safe cursor), Proof
+	CaughtUp                      // Sub: commits hold for it from now on
+	Commit                        // ID (its cursor), Proof
 	Replaced                      // Epoch (the new one); it follows the Subscribed items that say truncated
-	Ended                         // Why, ID (a safe cursor)
+	Ended                         // Why, ID (a safe cursor), Proof
 )
 
 // Item is one thing to tell the reader.
@@ -48,6 +51,7 @@ type Item struct {
 	ID        uint64
 	Why       *refusal.Error
 	Epoch     string
+	Proof     event.Proof
 	// Resume, unless nil, is a safe cursor for all subscriptions of the request, once the reader has this item.
 	Resume *event.Position
 }
@@ -55,7 +59,7 @@ type Item struct {
 // queued is an event for a subscription, or any other item.
 type queued struct {
 	sub    *Subscription
-	event  *event.Event
+	entry  *entry
 	notice *Item
 }
 
@@ -74,13 +78,18 @@ type batch struct {
 
 func (b *batch) full() bool { return b.bytes >= batchBytes || b.comparisons >= maxComparisons }
 
-func (b *batch) deliver(sub *Subscription, e *event.Event) {
+// deliver adds an event to the batch.
+func (s *Session) deliver(sub *Subscription, e *entry, b *batch) {
 	if sub.stats != b.stats {
 		b.count()
 		b.stats = sub.stats
 	}
 	b.uncounted++
-	b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: e})
+	b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: &e.Event})
+	s.took(sub, e.ID)
+	if s.commits != nil && sub.group == s.main {
+		s.commits.sent(e.ID)
+	}
 }
 
 func (b *batch) count() {
@@ -137,14 +146,15 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 	case s.queue != nil:
 		more = true
 	case s.ended != nil:
-		b.add(Item{Kind: Ended, Why: s.ended, ID: s.endCursor})
+		b.add(Item{Kind: Ended, Why: s.ended, ID: s.endedAt.ID, Proof: s.endedAt.Proof})
 	default:
 		more = s.catchUp(&b) || s.queue != nil
 		if s.pingDue {
 			s.pingDue = false
-			b.add(Item{Kind: Ping, ID: s.safeCursor()})
+			b.add(Item{Kind: Ping, ID: s.safeCursor(), Proof: s.feed.generation.newest})
 		}
 	}
+	s.commit(&b, len(items))
 	s.signalled = more
 	b.count()
 	s.feed.mu.RUnlock()
@@ -159,7 +169,7 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 // event. It leaves out the events of subscriptions that have ended. Only named
 // subscriptions count towards the limit: the plain framings send one copy of an event,
 // and rely on getting the whole queue.
-func (s *Session) drain(b *batch) (oldest *event.Event) {
+func (s *Session) drain(b *batch) (oldest *entry) {
 	if s.queue == nil {
 		return nil
 	}
@@ -167,7 +177,6 @@ func (s *Session) drain(b *batch) (oldest *event.Event) {
 	for i, q := range *s.queue {
 		if written >= maxWriteBytes {
 			*s.queue = slices.Delete(*s.queue, 0, i)
-			s.outdated = max(s.outdated-i, 0)
 			return oldest
 		}
 		if q.notice != nil {
@@ -181,38 +190,56 @@ func (s *Session) drain(b *batch) (oldest *event.Event) {
 			}
 			continue
 		}
-		size := q.sub.size(q.event)
+		size := q.sub.size(q.entry)
 		s.queuedBytes -= size
-		if q.sub.ending == nil {
-			if q.sub.Name != "" {
-				written += size
-			}
-			b.deliver(q.sub, q.event)
-			if i >= s.outdated {
-				s.took(q.sub, q.event.ID)
-			}
-			if oldest == nil {
-				oldest = q.event
-			}
+		if q.sub.ending != nil {
+			continue
 		}
+		if q.sub.Name != "" {
+			written += size
+		}
+		if q.sub.group == s.main {
+			s.commits.reached(q.entry.Start(q.entry.ID), b)
+		}
+		s.deliver(q.sub, q.entry, b)
+		oldest = cmp.Or(oldest, q.entry)
 	}
 	clear(*s.queue)
 	*s.queue = (*s.queue)[:0]
 	queues.Put(s.queue)
-	s.queue, s.queuedBytes, s.outdated = nil, 0, 0
+	s.queue, s.queuedBytes = nil, 0
 	return oldest
+}
+
+// unqueue takes the items for which remove is true out of the queue, from an index on.
+func (s *Session) unqueue(from int, remove func(queued) bool) {
+	if s.queue == nil {
+		return
+	}
+	kept := slices.DeleteFunc((*s.queue)[from:], func(q queued) bool {
+		switch {
+		case !remove(q):
+			return false
+		case q.entry != nil:
+			s.queuedBytes -= q.sub.size(q.entry)
+		default:
+			s.queuedBytes -= noticeBytes
+		}
+		return true
+	})
+	*s.queue = (*s.queue)[:from+len(kept)]
 }
 
 // safeCursor is the id up to which Next has returned every event of every subscription.
 func (s *Session) safeCursor() uint64 {
 	id := s.feed.position().ID
 	for _, g := range s.behind {
-		id = min(id, g.cursor.ID)
+		id = min(id, g.cursor.id)
 	}
 	if s.queue != nil {
 		for _, q := range *s.queue {
-			if q.event != nil {
-				id = min(id, q.event.ID-1)
+			if q.entry != nil {
+				id = min(id, q.entry.ID-1)
 			}
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 // ErrTruncated says that a subscription has missed events. Read your data again, and
 // then go on calling [Reader.Next].
-var ErrTruncated = errors.New("the subscription is truncated: some events are no longer retained")
+var ErrTruncated = errors.New("the subscription is truncated: it has missed events")
 
 var errReaderClosed = refusal.New(refusal.Unavailable, "the subscription is closed")
 
@@ -64,7 +64,7 @@ func (b *Bridge) Subscribe(ctx context.Context, topic, subj string, since *Posit
 	s.epoch = s.session.Epoch()
 	r := Request{Subs: []*Subscription{{Filter: filter}}, Resume: Resume{Asked: time.Now()}, AllOrNone: true}
 	if since != nil {
-		r.Since, r.Epoch = &since.ID, since.Epoch
+		r.Since, r.Epoch, r.Proof = &since.ID, since.Epoch, since.Proof
 	}
 	if err := s.session.Subscribe(ctx, r); err != nil {
 		s.Close()
@@ -113,7 +113,7 @@ func (s *Reader) eventOf(e *event.Event) (Event, error) {
 		Data       json.RawMessage `json:"data"`
 	}
 	s.err = json.Unmarshal(e.JSON, &fields)
-	return Event{Position{Epoch: s.epoch, ID: e.ID}, e.Topic, e.Subject, fields.OccurredAt, fields.Data}, s.err
+	return Event{Position{Epoch: s.epoch, ID: e.ID, Proof: event.ProofOf(e.ID, e.Stored)}, e.Topic, e.Subject, fields.OccurredAt, fields.Data}, s.err
 }
 
 // Close ends the subscription. It may be called from any goroutine, and more than once.

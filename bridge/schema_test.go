@@ -36,8 +36,9 @@ func TestAPanicInTheSchemaLibraryRejectsOnlyItsMessage(t *testing.T) {
 		r := open(t, hub, access.Caller{Identity: "ann"})
 		r.subscribe(new(uint64(0)), sub("a", ""))
 		r.expect(bridge.Subscribed)
-		if got := r.eventsThrough(after); !slices.Equal(got, []uint64{before, after}) {
-			t.Errorf("%s: replayed %v", name, got)
+		first, notice := r.expect(bridge.Delivered), r.expect(bridge.Subscribed)
+		if rest := r.eventsThrough(after); first.Event.ID != before || !notice.Truncated || !slices.Equal(rest, []uint64{after}) {
+			t.Errorf("%s: replayed %d, %+v and %v", name, first.Event.ID, notice, rest)
 		}
 		eventually(t, "the rejection to be listed", func() bool { return len(hub.Feed("").Rejected()) == 1 })
 		if got := hub.Feed("").Rejected()[0]; got.ID != bad || !strings.Contains(got.Reason, "panicked") {

@@ -1,8 +1,11 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"github.com/jetbridge/jetbridge/internal/event"
 )
 
 // Cause says why a subscriber is told truncated. It is a label of the metric.
@@ -16,10 +19,11 @@ const (
 	CauseOvertaken  Cause = "overtaken"   // events were removed during the subscription
 	CauseReplaced   Cause = "replaced"    // the stream was replaced
 	CauseRolledBack Cause = "rolled_back" // the stream lost its newest messages
+	CauseLost       Cause = "lost"        // a message was rejected, or its producer declared a loss
 )
 
 // Causes lists them all.
-var Causes = []Cause{CauseRemoved, CauseAhead, CauseOtherEpoch, CauseOvertaken, CauseReplaced, CauseRolledBack}
+var Causes = []Cause{CauseRemoved, CauseAhead, CauseOtherEpoch, CauseOvertaken, CauseReplaced, CauseRolledBack, CauseLost}
 
 // Resume says where a subscriber wants to start.
 type Resume struct {
@@ -27,6 +31,8 @@ type Resume struct {
 	Since *uint64
 	// Epoch, unless empty, is the epoch that Since belongs to.
 	Epoch string
+	// Proof, unless zero, came with Since.
+	Proof event.Proof
 	// Asked is when the request arrived. Any answer of the log from after it is fresh enough.
 	Asked time.Time
 
@@ -34,9 +40,9 @@ type Resume struct {
 	ignoreHoles bool
 }
 
-// Start is where a subscription starts.
+// startingPoint is where a subscription starts.
 type startingPoint struct {
-	// Cursor is where the replay begins. Without Replay, only its generation counts.
+	// The cursor is where the replay begins. Without Replay, only its generation counts.
 	cursor
 	Replay bool
 	// Truncated is empty if nothing was lost.
@@ -47,7 +53,7 @@ type startingPoint struct {
 	bounds Bounds
 }
 
-// Seek decides where a subscription starts, and whether it is truncated. The stream
+// seek decides where a subscription starts, and whether it is truncated. The stream
 // decides that, not the cache, so that every replica gives the same answer. The
 // caller must check under the lock that the start is still current.
 func (f *Feed) seek(ctx context.Context, r Resume) (startingPoint, error) {
@@ -59,19 +65,18 @@ func (f *Feed) seek(ctx context.Context, r Resume) (startingPoint, error) {
 		r.Asked = g.began // An earlier answer is about another generation.
 	}
 	var since uint64
+	var proof event.Proof
 	if r.Since != nil && (r.Epoch == "" || r.Epoch == g.epoch) {
-		since = *r.Since
+		since, proof = *r.Since, r.Proof
 	}
-	bounds, ahead, err := f.bounds.compare(ctx, r.Asked, since)
+	bounds, ahead, err := f.bounds.compare(ctx, r.Asked, max(since, proof.ID))
 	if err != nil {
 		return start, err
 	}
 	if err := f.awaitPosition(ctx, g, bounds.Last); err != nil {
 		return start, err
 	}
-	if start.bounds = bounds.Bounds; since == 0 {
-		since = bounds.Origin - 1
-	}
+	start.bounds = bounds.Bounds
 	switch {
 	case r.Since == nil:
 	case r.Epoch != "" && r.Epoch != bounds.Epoch:
@@ -79,19 +84,31 @@ func (f *Feed) seek(ctx context.Context, r Resume) (startingPoint, error) {
 	case ahead:
 		start.Truncated = CauseAhead
 	default:
-		start.Replay, start.ID = true, max(since, bounds.First-1)
-		removed := since < bounds.First-1
-		if err := f.awaitHoles(ctx, g, bounds.Bounds); err != nil {
-			return start, err
-		}
-		if !removed && bounds.Holes > 0 && !r.ignoreHoles {
-			removed, err = f.hasHole(ctx, start.cursor, bounds.Last)
-		}
-		if removed {
-			start.Truncated, start.CoversHoles = CauseRemoved, bounds.Holes > 0
-		}
+		err = f.planReplay(ctx, &start, cmp.Or(since, bounds.Origin-1), r)
 	}
 	return start, err
+}
+
+// planReplay completes the start of a resume from an id that the stream has reached.
+func (f *Feed) planReplay(ctx context.Context, start *startingPoint, since uint64, r Resume) error {
+	b := start.bounds
+	proof, err := f.checkProof(ctx, start.generation, b, r.Proof)
+	if err != nil || proof == proofContradicted {
+		start.Truncated = CauseRolledBack
+		return err
+	}
+	start.Replay, start.id = true, max(since, b.First-1)
+	if err := f.awaitHoles(ctx, start.generation, b); err != nil {
+		return err
+	}
+	removed := since < b.First-1 || proof == proofRemoved
+	if !removed && b.Holes > 0 && !r.ignoreHoles {
+		removed, err = f.hasHole(ctx, start.cursor, b.Last)
+	}
+	if removed {
+		start.Truncated, start.CoversHoles = CauseRemoved, b.Holes > 0
+	}
+	return err
 }
 
 // awaitPosition waits until the feed has followed the stream to an id, or the generation
@@ -118,11 +135,11 @@ func (f *Feed) awaitPosition(ctx context.Context, g *generation, id uint64) erro
 // hasHole reports whether an id above the cursor was removed. The list of holes tells. If
 // there are too many for that, it reads the pages that the replay will need, up to through.
 func (f *Feed) hasHole(ctx context.Context, c cursor, through uint64) (bool, error) {
-	for since := c.ID; ; {
+	for since := c.id; ; {
 		f.mu.Lock()
 		found := c.generation.holes.highest > since
 		// Any gap in the ring has already raised highest.
-		done := found || !c.generation.holes.tooMany || !f.current(c) || c.ID >= min(through, c.generation.cache.ringStart())
+		done := found || !c.generation.holes.tooMany || !f.current(c) || c.id >= min(through, c.generation.cache.ringStart())
 		f.mu.Unlock()
 		if done {
 			return found, nil

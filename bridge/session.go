@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/event"
 
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
@@ -28,6 +29,7 @@ type Session struct {
 
 	// The feed's lock guards the rest.
 	groups []*group
+	main   *group   // of the subscriptions that have caught up, or nil
 	behind []*group // the groups that are not live, next to be served first
 	count  int      // of subscriptions
 	loan   loan
@@ -38,13 +40,14 @@ type Session struct {
 
 	queue       *[]queued // nil while nothing waits
 	queuedBytes int
+	commits     *commits
 	pingDue     bool
+	waking      bool // a timer will signal the session
 	signalled   bool // Next is due to be called
 	ended       *refusal.Error
-	endCursor   uint64 // the safe cursor when the session ended
+	endedAt     event.Position // the safe cursor when the session ended
 
 	batches   uint64          // counts the calls of Next
-	outdated  int             // how many items of the queue are from before the stream restarted
 	past      []*Subscription // that have ended
 	refused   []Reading       // of a request that was refused as a whole
 	cause     *refusal.Error  // why the connection ends, as it is remembered
@@ -112,10 +115,11 @@ func (s *Session) Close() {
 		f.bridge.remember(s.describeClosed(), !s.forgotten)
 	}
 	s.release(s.reserved)
-	s.loan.Close()
+	s.loan.close()
 	s.closed = true
 	delete(f.sessions, s)
 	delete(f.held, s)
+	delete(f.awaitingCommit, s)
 	f.bridge.removeConnection(s.viewer.Identity)
 }
 
@@ -143,7 +147,7 @@ func (s *Session) end(why *refusal.Error) {
 	if s.ended != nil {
 		return
 	}
-	s.ended, s.endCursor = why, s.safeCursor()
+	s.ended, s.endedAt = why, s.feed.generation.at(s.safeCursor())
 	s.cause = cmp.Or(s.cause, why)
 	for _, sub := range s.subscriptions() {
 		s.drop(sub, nil)
@@ -158,9 +162,28 @@ func (s *Session) DropWithdrawn() {
 	for _, sub := range s.subscriptions() {
 		if sub.permit.Withdrawn() {
 			s.drop(sub, sub.permit.Refusal())
-			s.push(Item{Kind: Unsubscribed, Sub: sub, Why: sub.permit.Refusal()})
+			s.pushUnsubscribed(sub)
 		}
 	}
+}
+
+// pushUnsubscribed queues that notice ahead of the first event that is dropped for a withdrawn
+// permit. A later event would move a cursor that subscriptions share past the dropped one, and
+// a reader that was cut off before the notice would never learn of it.
+func (s *Session) pushUnsubscribed(sub *Subscription) {
+	s.push(Item{Kind: Unsubscribed, Sub: sub, Why: sub.permit.Refusal()})
+	queue := *s.queue
+	last := len(queue) - 1
+	at := last
+	for i := last - 1; i >= 0; i-- {
+		if q := queue[i]; q.entry != nil && q.sub.permit.Withdrawn() {
+			at = i
+		} else if q.notice != nil && q.notice.Sub == sub && q.notice.Kind == Confirmed {
+			break // The reader must hear that the subscription began, before it hears that it ended.
+		}
+	}
+	*s.queue = slices.Insert(queue[:last], at, queue[last])
+	s.unqueue(at+1, func(q queued) bool { return q.notice != nil && q.notice.Sub == sub })
 }
 
 func (s *Session) subscriptions() []*Subscription {
@@ -184,6 +207,9 @@ func (s *Session) drop(sub *Subscription, why *refusal.Error) {
 	if g.subs = without(g.subs, sub); len(g.subs) == 0 {
 		s.groups = without(s.groups, g)
 		g.stopCatchingUp()
+		if g == s.main {
+			s.main = nil
+		}
 	}
 }
 

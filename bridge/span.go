@@ -7,7 +7,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-// Rejected is a message that broke a rule.
+// RejectedMessage is a message that broke a rule.
 type RejectedMessage struct {
 	ID          uint64
 	NATSSubject string
@@ -25,7 +25,7 @@ type Tail interface {
 	Next(ctx context.Context) (Span, error)
 }
 
-// Span is a part of the log that has no gap inside.
+// Span is a part of the log that has no gap inside, and does not end inside a transaction.
 type Span struct {
 	// Restarted is true if the stream was replaced or rolled back since the last
 	// span, or since the position that the tail began at. Ids may then go down: the

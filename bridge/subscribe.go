@@ -2,10 +2,10 @@ package bridge
 
 import (
 	"context"
+	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
 
-	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
@@ -19,18 +19,28 @@ type Subscription struct {
 
 	permit *access.Permit
 	group  *group
-	places [2]int // in the index's lists, by slot
+	places [2]int // in the lists of the feed's subscribers, by slot
+	// after is an id up to which the subscription has had its events. Its group may be further back.
+	after uint64
+	// reported is the id up to which it needs to hear of no hole and no loss.
+	reported uint64
+	// lastLoss is when it was last told of a loss.
+	lastLoss time.Time
 
 	stats    *TopicStats
 	progress progress
 	ending   *ending // nil while the subscription lasts
 }
 
-func (sub *Subscription) matches(e *event.Event) bool {
-	return sub.permit.Filter.Matches(e.Topic, e.Subject) && sub.group.session.viewer.MaySee(e)
+// matches reports whether an event or a loss is one of the subscription's.
+func (sub *Subscription) matches(e *entry) bool {
+	return e.concerns(sub.permit.Filter) && sub.group.session.viewer.MaySee(&e.Event)
 }
 
-func (sub *Subscription) size(e *event.Event) int { return len(e.JSON) + len(sub.Name) }
+// misses reports whether the subscription has yet to be told of a loss.
+func (sub *Subscription) misses(loss *entry) bool { return loss.ID > sub.reported && sub.matches(loss) }
+
+func (sub *Subscription) size(e *entry) int { return len(e.JSON) + len(sub.Name) }
 
 // Request asks for subscriptions that share one cursor, so that their events are merged in id order.
 type Request struct {
@@ -39,6 +49,9 @@ type Request struct {
 	// AllOrNone makes the refusal of one subscription the error of the whole request.
 	// Otherwise it is queued as a Refused item, and the others go on.
 	AllOrNone bool
+	// SafeHead is for a reader that takes the head of Subscribed as its cursor at once.
+	// If a replay is to come and nothing was lost, that head is then Since.
+	SafeHead bool
 }
 
 // Subscribe authorizes the subscriptions, finds where they start, and queues their
@@ -87,7 +100,7 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 			if r.Since != nil && !f.current(arrived) {
 				start = startingPoint{Truncated: CauseOtherEpoch}
 			}
-			return s.add(allowed, start, r.AllOrNone)
+			return s.add(allowed, start, r)
 		}
 		f.mu.Unlock()
 	}
@@ -126,9 +139,9 @@ func (s *Session) admit(sub *Subscription) *refusal.Error {
 }
 
 // add starts a group. The caller holds the lock.
-func (s *Session) add(subs []*Subscription, start startingPoint, allOrNone bool) error {
+func (s *Session) add(subs []*Subscription, start startingPoint, r Request) error {
 	f := s.feed
-	g := &group{session: s, cursor: f.now(), live: true}
+	g := &group{session: s, cursor: f.now()}
 	var err error
 	for _, sub := range subs {
 		if err != nil || s.ended != nil {
@@ -137,7 +150,7 @@ func (s *Session) add(subs []*Subscription, start startingPoint, allOrNone bool)
 		switch why := s.admit(sub); {
 		case why == nil:
 			g.subs = append(g.subs, sub)
-		case allOrNone:
+		case r.AllOrNone:
 			err = why
 		default:
 			s.refuse(sub, why) // This ends the session if it has no memory for the refusal.
@@ -154,30 +167,36 @@ func (s *Session) add(subs []*Subscription, start startingPoint, allOrNone bool)
 
 	// The position has reached the head that the log gave. A higher id may have been
 	// heard of since, but live events below that one are still to come.
-	head := g.cursor.ID
+	head := g.cursor.id
 	for _, sub := range g.subs {
 		sub.group, sub.stats = g, f.topics[sub.Topic]
 		sub.stats.Subscriptions++
 		f.subscribers.add(sub)
 	}
-	g.cursor.Filters = g.filters()
-	if start.CoversHoles {
-		g.cursor.HolesReported = head
+	if start.Replay && start.id < head {
+		g.fallBehind(start.id)
 	}
-	if start.Replay && start.ID < head {
-		g.cursor.ID = start.ID
-		g.fallBehind()
+	if start.CoversHoles {
+		g.cursor.holesReported = head
 	}
 	for _, sub := range g.subs {
-		sub.begin(g.cursor.ID)
+		sub.begin(g.cursor.id)
+		sub.reported = max(sub.reported, g.cursor.holesReported)
 		s.logSubscribed(sub, head)
 	}
-	g.announce(head, g.cursor.ID, start.Truncated, func(notice Item) {
+	replays := g.cursor.id < head
+	if replays && r.SafeHead && start.Truncated == "" {
+		head = *r.Since
+	}
+	g.announce(g.subs, head, g.cursor.id, start.Truncated, func(notice Item) {
 		s.push(notice)
 		if notice.Sub.Name != "" {
 			s.push(Item{Kind: Confirmed, Sub: notice.Sub})
 		}
 	})
+	if !replays {
+		g.joinMain(s.push)
+	}
 	return nil
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// index finds the subscriptions that an event goes to, without looking at any other.
+// subscribers finds the subscriptions that an event goes to, without looking at any other.
 // It gives the same result as [Subscription.matches], which a replay uses.
 type subscribers struct {
 	lists map[subscriberKey][]*Subscription
@@ -15,7 +15,7 @@ type subscribers struct {
 	uses     map[subject.Filter]int
 }
 
-// indexKey leads to the subscriptions with one filter. An event with an audience
+// subscriberKey leads to the subscriptions with one filter. An event with an audience
 // looks under each viewer that it admits. Any other looks under the zero viewer.
 type subscriberKey struct {
 	filter subject.Filter
@@ -28,10 +28,10 @@ func newSubscribers() subscribers {
 	return subscribers{lists: map[subscriberKey][]*Subscription{}, patterns: map[string]*subject.Tree{}, uses: map[subject.Filter]int{}}
 }
 
-// keys ranges over the subscription's keys: slot 0 for events with no audience, and slot 1 for the others.
+// keys ranges over the subscription's keys: slot 0 for entries with no audience, and slot 1 for the others.
 func (sub *Subscription) keys(yield func(slot int, key subscriberKey) bool) {
 	filter, viewer := sub.permit.Filter, sub.group.session.viewer
-	if !sub.permit.Topic.NeedsAudience() && !yield(0, subscriberKey{filter: filter}) {
+	if !yield(0, subscriberKey{filter: filter}) {
 		return
 	}
 	if viewer.SeesAll {
@@ -85,7 +85,8 @@ func (x *subscribers) removePattern(f subject.Filter) {
 	}
 }
 
-// fanOut queues an event for the live subscriptions that match it.
+// fanOut queues an event for the live subscriptions that match it. For a loss, their groups
+// fall behind, and report it as a replay does.
 func (x *subscribers) fanOut(e *entry) {
 	for filter := range (subject.Filter{Topic: e.Topic, Subject: e.Subject}).Covering {
 		x.fanOutTo(e, filter)
@@ -111,8 +112,13 @@ func (x *subscribers) fanOutTo(e *entry, filter subject.Filter) {
 
 func (x *subscribers) offer(e *entry, key subscriberKey) {
 	for _, sub := range x.lists[key] {
-		if sub.group.accepts(e) {
-			sub.group.session.enqueue(queued{sub: sub, event: &e.Event}, sub.size(&e.Event))
+		switch g := sub.group; {
+		case e.kind != eventEntry:
+			if g.live && e.ID > sub.reported {
+				g.fallBehind(e.before())
+			}
+		case g.accepts(e):
+			g.session.enqueue(queued{sub: sub, entry: e}, sub.size(e))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 // tail reads every entry for the state fold. It pulls from the cache, so it cannot
@@ -22,55 +23,83 @@ type tail struct {
 func (f *Feed) Tail(after event.Position) Tail { return &tail{feed: f, from: after} }
 
 func (t *tail) position() event.Position {
-	return event.Position{Epoch: t.cursor.generation.epoch, ID: t.cursor.ID}
+	t.feed.mu.Lock()
+	defer t.feed.mu.Unlock()
+	return t.cursor.generation.at(t.cursor.id)
 }
 
-func (t *tail) Next(ctx context.Context) (span Span, err error) {
-	for t.cursor.generation == nil {
-		if err := t.place(ctx); err != nil {
-			return span, err
+func (t *tail) Next(ctx context.Context) (Span, error) {
+	if t.cursor.generation == nil {
+		for t.place(ctx) != nil {
+			if err := wait.Sleep(ctx, retryDelay); err != nil {
+				return Span{}, err
+			}
 		}
-		if t.cursor.generation != nil && t.position() != t.from && !t.restarted {
-			return Span{Through: t.position()}, nil // The reader learns the epoch of an empty stream too.
+		if at := t.position(); !at.SamePlace(t.from) && !t.restarted {
+			return Span{Through: at}, nil // The reader learns the epoch of an empty stream too.
 		}
 	}
-	for before := t.cursor.ID; t.cursor.ID == before; {
+	for {
 		var through uint64
 		err := t.feed.await(ctx, func() bool {
 			t.followRestart()
 			through = t.cursor.generation.position
-			return t.restarted || t.cursor.ID < through
+			return t.restarted || t.cursor.id < through
 		})
 		if err != nil {
-			return span, err
+			return Span{}, err
 		}
 		if t.restarted {
 			t.restarted = false
 			return Span{Restarted: true, Missed: true, Through: t.position()}, nil
 		}
-		if err := t.feed.readWaiting(ctx, &t.cursor, through, func(e *entry) bool { return addToSpan(&span, e) }); err != nil {
+		if span, complete, err := t.readSpan(ctx, through); err != nil || complete {
 			return span, err
 		}
 	}
-	span.Through = t.position()
-	return span, nil
 }
 
-// addToSpan declines a gap that would lie inside the span.
-func addToSpan(span *Span, e *entry) bool {
-	switch {
-	case e.Kind == eventEntry:
+// readSpan reads about a page, and then to the end of the transaction that it is in. The
+// tail stays where it is unless the span is complete, which a new generation prevents.
+func (t *tail) readSpan(ctx context.Context, through uint64) (span Span, complete bool, err error) {
+	c := t.cursor
+	var last *entry
+	var finishing, declined bool
+	take := func(e *entry) bool {
+		// A span has no gap inside.
+		if declined = last != nil && (e.isGap() || finishing && (!last.Continues || e.Start(e.ID) >= last.ID)); declined {
+			return false
+		}
+		if span.add(e); !e.isGap() {
+			last = e
+		}
+		return true
+	}
+	for more := true; more; finishing = true {
+		before := c.id
+		if err := t.feed.readWaiting(ctx, &c, through, take); err != nil || c.id == before && !declined {
+			return Span{}, false, err
+		}
+		more = !declined && c.id < through && last != nil && last.Continues && c.id-last.Start(last.ID) < event.MaxTransaction
+	}
+	t.cursor = c
+	span.Through = t.position()
+	return span, true, nil
+}
+
+func (span *Span) add(e *entry) {
+	switch e.kind {
+	case eventEntry:
 		span.Events = append(span.Events, &e.Event)
-	case e.Kind == rejectedEntry:
-		span.Rejected = append(span.Rejected, RejectedAt{ID: e.ID, Topic: e.Topic, Subject: e.Subject, Change: e.Change})
-	case e.Kind == markEntry:
+	case markEntry:
 		span.Marks = append(span.Marks, *e.mark)
-	case len(span.Events)+len(span.Rejected)+len(span.Marks) > 0:
-		return false
+	case rejectedEntry:
+		if e.Change != nil {
+			span.Rejected = append(span.Rejected, RejectedAt{ID: e.ID, Topic: e.Topic, Subject: e.Subject, Change: e.Change})
+		}
 	default:
 		span.Missed = true
 	}
-	return true
 }
 
 // place tries once to find the starting position in the current generation.
@@ -83,17 +112,32 @@ func (t *tail) place(ctx context.Context) error {
 	}
 	if t.from.Epoch != g.epoch {
 		t.restarted, id = t.from.Epoch != "", 0
-	} else if id > head {
-		bounds, ahead, err := f.bounds.compare(ctx, time.Now(), id)
-		if err != nil {
-			return ctx.Err()
-		}
-		if ahead {
-			t.restarted, id = true, min(id, bounds.Last)
+	} else if id > head || !t.from.Proof.IsZero() {
+		var err error
+		if id, t.restarted, err = t.checkRollback(ctx, g); err != nil {
+			return err
 		}
 	}
-	t.cursor = cursor{generation: g, ID: max(id, g.origin-1), isTail: true}
+	t.cursor = cursor{generation: g, id: max(id, g.origin-1), isTail: true}
 	return nil
+}
+
+// checkRollback compares the starting position with the stream, and returns the id after which the tail goes on.
+func (t *tail) checkRollback(ctx context.Context, g *generation) (id uint64, rolledBack bool, err error) {
+	f, from := t.feed, t.from
+	bounds, rolledBack, err := f.bounds.compare(ctx, time.Now(), max(from.ID, from.Proof.ID))
+	if err == nil && !rolledBack {
+		var proof proofCheck
+		proof, err = f.checkProof(ctx, g, bounds.Bounds, from.Proof)
+		rolledBack = proof == proofContradicted
+	}
+	if err != nil || !rolledBack {
+		return from.ID, false, err
+	}
+	if id = bounds.Last; !from.Proof.IsZero() {
+		id, err = f.lastBefore(ctx, bounds.Bounds, from.Proof)
+	}
+	return min(id, from.ID), true, err
 }
 
 // followRestart moves the cursor into the current generation. The caller holds the lock.
@@ -102,8 +146,8 @@ func (t *tail) followRestart() {
 	if was.generation == now {
 		return
 	}
-	t.restarted, t.cursor = true, cursor{generation: now, ID: now.origin - 1, isTail: true}
+	t.restarted, t.cursor = true, cursor{generation: now, id: now.origin - 1, isTail: true}
 	if was.generation.epoch == now.epoch {
-		t.cursor.ID = min(was.ID, now.from)
+		t.cursor.id = min(was.id, now.from)
 	}
 }

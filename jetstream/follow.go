@@ -42,6 +42,8 @@ type follower struct {
 	highestID uint64 // of any epoch
 	// checkpoint is the last message followed.
 	checkpoint natsio.Checkpoint
+	// inTransaction is true if that message says that more of its batch follow.
+	inTransaction bool
 }
 
 func (l *Stream) Follow(ctx context.Context, spec bridge.Spec, to bridge.Follower) error {
@@ -210,6 +212,11 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 					return errors.New("the consumer has stalled")
 				}
 			}
+			if f.inTransaction && f.at.ID == head && head == polledHead {
+				// NATS stores a batch at once, so the rest was removed, or the headers are the producer's own.
+				f.inTransaction = false
+				f.to.Append(bridge.Page{Through: f.at.ID})
+			}
 			polledHead, polledPosition = head, f.at.ID
 		case <-ctx.Done():
 			return nil
@@ -263,6 +270,7 @@ func (f *follower) readThrough(ctx context.Context, through uint64) (found bool,
 func (f *follower) append(page bridge.Page) {
 	if n := len(page.Messages); n > 0 {
 		f.checkpoint = natsio.Checkpoint{Seq: page.Messages[n-1].ID, Stored: page.Messages[n-1].Stored}
+		f.inTransaction = page.Messages[n-1].Continues
 	}
 	f.highestID = max(f.highestID, page.Through)
 	// The position moves first, so that Bounds never answers with less than subscribers have had.

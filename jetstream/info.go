@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
@@ -24,6 +25,9 @@ func boundsOf(info *jetstream.StreamInfo) bridge.Bounds {
 		Last:   natsio.Head(info),
 		Settle: natsio.SettleTime(info),
 		Term:   natsio.Term(info),
+	}
+	if b.Last >= b.Origin && info.State.LastTime.Unix() > 0 {
+		b.Newest = event.ProofOf(b.Last, info.State.LastTime)
 	}
 	if info.State.Msgs == 0 {
 		b.First = b.Last + 1

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/event"
@@ -24,10 +25,14 @@ const (
 
 // ReadMatching implements [bridge.Log].
 func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, through uint64, maxBytes int) (bridge.Page, error) {
-	before, err := l.Bounds(ctx)
+	info, err := l.followedInfo(ctx)
 	if err != nil {
 		return bridge.Page{}, err
 	}
+	if natsio.MayHaveRival(info) {
+		return l.readAndFilter(ctx, f, after, through)
+	}
+	before := boundsOf(info)
 	subjects, from := l.subjectsOf(f), min(max(after+1, before.First)-1, through)
 	page := bridge.Page{Through: from}
 	if len(subjects) == 1 && !f.Pattern {
@@ -47,12 +52,23 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 		page.Messages, page.Through = append(page.Messages, rest.Messages...), rest.Through
 	}
 
-	// A deposed leader also says "no more" of messages that it never got.
+	// The leader that said "no more" must have had no rival from the first request to the last.
 	now, err := l.Bounds(ctx)
 	if err == nil && (before.Last < through || now.Term != before.Term) {
 		err = natsio.ErrNoLeader
 	}
 	page.First, page.Last, page.Holes = now.First, now.Last, now.Holes
+	return page, err
+}
+
+// readAndFilter is the slow way to read by subject. It never relies on "no more", which a
+// deposed leader also says of messages that it never got.
+func (l *Stream) readAndFilter(ctx context.Context, f subject.Filter, after, through uint64) (bridge.Page, error) {
+	page, err := l.Read(ctx, after, through)
+	page.Messages = slices.DeleteFunc(page.Messages, func(m event.Message) bool {
+		topic, subj, _ := strings.Cut(m.Subject, ".")
+		return !f.Matches(topic, subj)
+	})
 	return page, err
 }
 

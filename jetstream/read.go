@@ -3,8 +3,12 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/event"
@@ -64,7 +68,7 @@ func (l *Stream) Read(ctx context.Context, after, through uint64) (bridge.Page, 
 	}
 	// The same ids in a stream that replaced this one would be other messages.
 	bounds, err := l.Bounds(ctx)
-	page.First, page.Last = bounds.First, bounds.Last
+	page.First, page.Last, page.Holes = bounds.First, bounds.Last, bounds.Holes
 	return page, err
 }
 
@@ -95,23 +99,57 @@ func (l *Stream) confirmedNext(ctx context.Context, id, through uint64) (natsio.
 		return m, err
 	}
 	// "Nothing" is also what a deposed leader says of messages that it never got.
-	before, err := l.Bounds(ctx)
+	before, err := l.followedInfo(ctx)
 	if err != nil {
 		return m, err
+	}
+	if natsio.MayHaveRival(before) {
+		m.Seq = through + 1
+		return m, l.confirmRemoved(ctx, id, through)
 	}
 	if m, found, err = l.stream.Next(ctx, id, ""); found || err != nil {
 		return m, err
 	}
 	after, err := l.Bounds(ctx)
-	if err == nil && (before.Last < through || after.Term != before.Term) {
+	if err == nil && (natsio.Head(before) < through || after.Term != natsio.Term(before)) {
 		err = natsio.ErrNoLeader
 	}
 	m.Seq = through + 1
 	return m, err
 }
 
+// confirmRemoved fails unless the stream's state shows that it has none of a range of ids.
+// Unlike "not found", that answer says which leader gave it.
+func (l *Stream) confirmRemoved(ctx context.Context, from, through uint64) error {
+	b, holes, err := l.ListHoles(ctx)
+	if from = max(from, b.First); err != nil || from > through {
+		return err
+	}
+	first, _ := slices.BinarySearch(holes, from)
+	if end, _ := slices.BinarySearch(holes, through+1); uint64(end-first) != through-from+1 {
+		return natsio.ErrNoLeader
+	}
+	return nil
+}
+
 func (l *Stream) message(stored natsio.Message) event.Message {
 	m := event.Message{ID: stored.Seq, NATSSubject: stored.Subject, Stored: stored.Stored, Header: stored.Header, BadHeader: stored.BadHeader, Body: stored.Body}
-	m.Subject = l.subjects.Load().FromNATS(stored.Subject)
+	m.Subject, m.Transaction = l.subjects.Load().FromNATS(stored.Subject), transactionOf(stored.Header)
 	return m
+}
+
+// transactionOf reads the headers that NATS keeps on the messages of an atomic batch.
+func transactionOf(header nats.Header) event.Transaction {
+	text := header.Get("Nats-Batch-Sequence")
+	if text == "" {
+		return event.Transaction{}
+	}
+	place, err := strconv.ParseUint(text, 10, 64)
+	if err != nil || place == 0 {
+		return event.Transaction{}
+	}
+	return event.Transaction{
+		Earlier:   uint16((place - 1) % event.MaxTransaction),
+		Continues: header.Get("Nats-Batch-Commit") == "" && place%event.MaxTransaction != 0,
+	}
 }

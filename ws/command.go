@@ -8,33 +8,48 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
+// The names of the commands.
+const (
+	subscribe    = "subscribe"
+	unsubscribe  = "unsubscribe"
+	authenticate = "authenticate"
+	commit       = "commit"
+)
+
 // command is a frame from a Kiosk client.
 type command struct {
-	token      string // of authenticate, and empty for the other commands
-	subscribe  bool   // otherwise unsubscribe
-	identifier string
+	name       string
+	identifier string // of subscribe and unsubscribe
+	more       bool   // of subscribe: another follows, which belongs to the same run
+	token      string // of authenticate
+	cursor     uint64 // of commit
 }
 
 // parseCommand fails for a frame that ends the socket.
-func parseCommand(frame []byte) (command, *refusal.Error) {
+func parseCommand(frame []byte) (cmd command, _ *refusal.Error) {
 	var members map[string]jsontext.Value
 	if json.Unmarshal(frame, &members) != nil || members == nil {
 		return command{}, refusal.New(refusal.Invalid, "a frame must be a JSON object")
 	}
-	name, _ := wire.StringOf(members["command"])
-	if name == "authenticate" {
-		token, _ := wire.StringOf(members["token"])
-		if !tokenText.MatchString(token) {
+	switch cmd.name, _ = wire.StringOf(members["command"]); cmd.name {
+	case authenticate:
+		if cmd.token, _ = wire.StringOf(members["token"]); !tokenText.MatchString(cmd.token) {
 			return command{}, refusal.New(refusal.Invalid, "authenticate needs a token that is a string of printable ASCII")
 		}
-		return command{token: token}, nil
+		return cmd, nil
+	case commit:
+		if json.Unmarshal(members["cursor"], &cmd.cursor) != nil {
+			return command{}, refusal.New(refusal.Invalid, "commit needs a cursor that is an event's id")
+		}
+		return cmd, nil
 	}
-	identifier, ok := wire.StringOf(members["identifier"])
-	if !ok {
+	var ok bool
+	if cmd.identifier, ok = wire.StringOf(members["identifier"]); !ok {
 		return command{}, refusal.New(refusal.Invalid, "a frame needs an identifier that is a string")
 	}
-	if name != "subscribe" && name != "unsubscribe" {
-		return command{}, refusal.New(refusal.Invalid, "the command must be subscribe, unsubscribe or authenticate")
+	if cmd.name != subscribe && cmd.name != unsubscribe {
+		return command{}, refusal.New(refusal.Invalid, "the command must be subscribe, unsubscribe, authenticate or commit")
 	}
-	return command{subscribe: name == "subscribe", identifier: identifier}, nil
+	cmd.more = cmd.name == subscribe && members["more"].Kind() == 't'
+	return cmd, nil
 }

@@ -16,6 +16,8 @@ const (
 	// maxPendingBytes of commands may wait. Beyond that, the socket is not read.
 	maxPendingBytes = 1 << 20
 	commandOverhead = 64
+	// endOfRun stands in for a subscribe that is ignored as a repeat, but may still end a run.
+	endOfRun = ""
 )
 
 // commands carries out a Kiosk socket's commands in order. It does not run on the
@@ -34,6 +36,10 @@ type commands struct {
 	// confirmation would make AnyCable's client unsubscribe.
 	unanswered map[string]*bridge.Subscription
 	limiter    *rate.Limiter
+
+	// For the goroutine that is working: the subscribes that wait for the end of their run, and what the session counts for them.
+	run      wire.Run
+	runBytes int
 }
 
 type pendingCommand struct {
@@ -56,10 +62,17 @@ func newCommands(s *socket) *commands {
 
 // receive queues a command. It blocks while too many wait.
 func (c *commands) receive(cmd command) {
+	if cmd.name == commit { // It costs next to nothing, and waits for no other command.
+		c.socket.session.RequestCommit(cmd.cursor)
+		return
+	}
 	h := c.socket.handler
 	next := pendingCommand{command: cmd, sub: &bridge.Subscription{Name: wire.NameOf(cmd.identifier)}, asked: time.Now()}
-	if cmd.subscribe && !c.expectAnswer(next.sub) {
-		return
+	if cmd.name == subscribe && !c.expectAnswer(next.sub) {
+		if cmd.more {
+			return
+		}
+		next.name = endOfRun
 	}
 	if err := c.socket.session.Reserve(next.memory()); err != nil {
 		c.socket.end(refusal.From(err))
@@ -67,13 +80,13 @@ func (c *commands) receive(cmd command) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !cmd.subscribe && cmd.token == "" {
+	if cmd.name == unsubscribe {
 		delete(c.unanswered, next.sub.Name)
 	}
 	if c.limiter == nil {
 		c.limiter = rate.NewLimiter(rate.Limit(h.opts.MaxCommandsPerSecond), h.bridge.MaxSubscriptions())
 	}
-	next.overRate = !c.limiter.Allow()
+	next.overRate = next.name != endOfRun && !c.limiter.Allow()
 	c.pending = append(c.pending, next)
 	c.pendingBytes += next.memory()
 	if !c.busy {
@@ -114,43 +127,67 @@ func (c *commands) work() {
 
 		// Answers must not pile up for a client that does not read them.
 		c.socket.awaitBlockedWrite()
-		c.socket.session.Release(cmd.memory())
+		c.runBytes += cmd.memory()
 		if c.socket.ctx.Err() == nil {
-			c.perform(cmd)
+			if err := c.perform(cmd); err != nil {
+				// Stock clients never ask again after a rejection, but do after a disconnect.
+				c.socket.end(refusal.From(err))
+			}
+		}
+		if len(c.run) == 0 {
+			c.releaseRun()
 		}
 	}
 }
 
-func (c *commands) perform(cmd pendingCommand) {
+func (c *commands) releaseRun() {
+	if c.runBytes > 0 {
+		c.socket.session.Release(c.runBytes)
+		c.runBytes = 0
+	}
+}
+
+// perform carries out a command. An error ends the socket.
+func (c *commands) perform(cmd pendingCommand) error {
 	s := c.socket
-	if cmd.token != "" {
-		if err := c.authenticate(cmd); err != nil {
-			s.end(refusal.From(err))
-		}
-		return
+	if cmd.name == subscribe {
+		c.addToRun(cmd)
 	}
-	if !cmd.subscribe && s.session.Unsubscribe(cmd.sub.Name) {
-		return
+	if cmd.more && c.runBytes < maxPendingBytes {
+		return nil
 	}
-	if cmd.subscribe && s.session.ConfirmRepeat(cmd.sub) {
+	c.releaseRun()
+	if err := c.run.Subscribe(s.ctx, s.session); err != nil {
+		return err
+	}
+	switch {
+	case cmd.name == authenticate:
+		return c.authenticate(cmd)
+	case cmd.name == unsubscribe && !s.session.Unsubscribe(cmd.sub.Name):
+		c.refuse(cmd, refusal.New(refusal.Invalid, "there is no subscription with this identifier"))
+	}
+	return nil
+}
+
+// addToRun adds a subscribe to the run, unless it can be answered at once.
+func (c *commands) addToRun(cmd pendingCommand) {
+	if c.socket.session.ConfirmRepeat(cmd.sub) {
 		c.answered(cmd.sub)
-		return
+	} else if r, why := wire.RequestFor(cmd.sub, cmd.identifier, cmd.asked); why != nil || cmd.overRate {
+		c.refuse(cmd, why)
+	} else {
+		c.run.Add(r)
 	}
-	r, why := wire.RequestFor(cmd.sub, cmd.identifier, cmd.asked)
+}
+
+// refuse rejects a command. If it was over the rate, that is the reason.
+func (c *commands) refuse(cmd pendingCommand, why *refusal.Error) {
 	if cmd.overRate {
-		why = refusal.New(refusal.Full, "limits.max_commands_per_second (%d) is reached", s.handler.opts.MaxCommandsPerSecond)
-	} else if !cmd.subscribe {
-		why = refusal.New(refusal.Invalid, "there is no subscription with this identifier")
+		why = refusal.New(refusal.Full, "limits.max_commands_per_second (%d) is reached", c.socket.handler.opts.MaxCommandsPerSecond)
+		why.RateLimited = true
 	}
-	if why != nil {
-		c.answered(cmd.sub)
-		s.session.Refuse(cmd.sub, why)
-		return
-	}
-	if err := s.session.Subscribe(s.ctx, r); err != nil {
-		// Stock clients never ask again after a rejection, but do after a disconnect.
-		s.end(refusal.From(err))
-	}
+	c.answered(cmd.sub)
+	c.socket.session.Refuse(cmd.sub, why)
 }
 
 // expectAnswer notes a subscribe, and reports false if it repeats one that is unanswered.

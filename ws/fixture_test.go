@@ -157,7 +157,11 @@ func (f *fixture) expectResume(since any, truncated bool, replay ...uint64) {
 		if s != plain {
 			s.Expect("welcome")
 		}
-		f.expectSubscribed(s, head, truncated)
+		if s == byURL && !truncated && len(replay) > 0 {
+			f.expectSubscribed(s, uint64(since.(int)), false) // Kiosk's listener takes this head as its cursor.
+		} else {
+			f.expectSubscribed(s, head, truncated)
+		}
 		if s != plain {
 			s.Expect("confirm_subscription")
 		}

@@ -20,6 +20,10 @@ func (s *socket) encodeKiosk(b []byte, items []bridge.Item) (_ []byte, last *bri
 				b = appendMessage(b, m)
 			}
 			continue
+		case bridge.Commit:
+			var scratch [96]byte
+			b = appendText(b, wire.AppendCommit(scratch[:0], item))
+			continue
 		case bridge.Ping:
 			b = appendFrame(b, websocket.PingMessage, nil) // Clients do not answer the JSON ping.
 		case bridge.Confirmed:
@@ -31,7 +35,7 @@ func (s *socket) encodeKiosk(b []byte, items []bridge.Item) (_ []byte, last *bri
 		if last := s.client.Ending(item); last != nil {
 			return b, last
 		}
-		if m := wire.Kiosk(item); m.Len() > 0 {
+		if m := s.client.Kiosk(item); m.Len() > 0 {
 			b = appendMessage(b, m)
 		}
 	}

@@ -13,7 +13,23 @@ type Message struct {
 	// BadHeader is true if the message has a header block that cannot be read.
 	BadHeader bool
 	Body      []byte
+	Transaction
 }
+
+// MaxTransaction is the most messages that readers see together. A larger transaction arrives in steps.
+const MaxTransaction = 1000
+
+// Transaction is a message's place among the consecutive messages that readers must see
+// together. The zero value is that of a message that stands alone.
+type Transaction struct {
+	// Earlier counts the transaction's messages before this one. It is below MaxTransaction.
+	Earlier uint16
+	// Continues is true unless this message is the transaction's last.
+	Continues bool
+}
+
+// Start returns the id that precedes the transaction, given the id of this message.
+func (t Transaction) Start(id uint64) uint64 { return id - 1 - min(uint64(t.Earlier), id-1) }
 
 // HeaderSize is the length of the headers as NATS clients write them.
 func HeaderSize(header map[string][]string) int {

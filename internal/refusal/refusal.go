@@ -24,7 +24,7 @@ const (
 	Unavailable  Code = "unavailable"
 )
 
-// Refusal is an error whose text is meant for the caller.
+// Error is an error whose text is meant for the caller.
 type Error struct {
 	Code   Code
 	Reason string
@@ -34,9 +34,11 @@ type Error struct {
 	Stream string
 	// AtRecheck is set if the credential had been accepted, and a recheck refused it.
 	AtRecheck bool
+	// RateLimited is set if the same request will succeed once the caller slows down.
+	RateLimited bool
 }
 
-// Refuse returns a refusal with a formatted reason.
+// New returns a refusal with a formatted reason.
 func New(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Reason: fmt.Sprintf(format, args...)}
 }
@@ -49,7 +51,7 @@ func (r *Error) Is(target error) bool {
 	return ok && other.Code == r.Code
 }
 
-// AsRefusal returns what a caller may be told about err. The text of any other
+// From returns what a caller may be told about err. The text of any other
 // error is internal, so the caller is only told Unavailable.
 func From(err error) *Error {
 	if r, ok := errors.AsType[*Error](err); ok {

@@ -103,6 +103,7 @@ func (t *topic) readSegments(ctx context.Context, from event.Position, out chan<
 		if err != nil {
 			return
 		}
+		span.Through.Proof = event.Proof{}
 		s := segment{from: from, through: span.Through, missed: span.Missed, restarted: span.Restarted, firstID: span.Through.ID + 1, arrived: time.Now()}
 		if len(span.Events) > 0 {
 			s.firstID = span.Events[0].ID

@@ -23,7 +23,10 @@ type Filter struct {
 }
 
 // WholeTopic reports whether the filter selects every event of its topic.
-func (f Filter) WholeTopic() bool { return f.Subject == "" }
+func (f Filter) WholeTopic() bool { return f.Subject == "" && !f.Pattern }
+
+// NoSubject returns the filter for the messages of a topic that have no subject: the pattern with no tokens.
+func NoSubject(topic string) Filter { return Filter{Topic: topic, Pattern: true} }
 
 // OneSubject reports whether the filter selects a single subject.
 func (f Filter) OneSubject() bool { return !f.WholeTopic() && !f.Pattern }

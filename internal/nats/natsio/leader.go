@@ -13,6 +13,10 @@ import (
 // Its peers answer every second, and elect another leader after 4 s at the earliest.
 const leaderLease = 3 * time.Second
 
+// rivalLifetime is how long after an election the deposed leader may still answer, if it is
+// cut off. It steps down about 16 s after it last heard from a majority.
+const rivalLifetime = 30 * time.Second
+
 // ErrNoLeader says that the server that answered may be behind the rest of its cluster.
 var ErrNoLeader = errors.New("the stream has no leader with a majority")
 
@@ -32,6 +36,23 @@ func hasMajority(info *jetstream.StreamInfo) bool {
 		}
 	}
 	return heard > info.Config.Replicas/2
+}
+
+// MayHaveRival reports whether a deposed leader may be answering beside the one that gave
+// info. A peer that has answered this leader has stepped down. So has one that has been
+// offline for long, and a request reaches none that is offline.
+func MayHaveRival(info *jetstream.StreamInfo) bool {
+	if info.Cluster == nil {
+		return false
+	}
+	inOffice := rivalLifetime // Servers before 2.12 do not say.
+	if since := info.Cluster.LeaderSince; since != nil {
+		inOffice = info.TimeStamp.Sub(*since)
+	}
+	return slices.ContainsFunc(info.Cluster.Replicas, func(peer *jetstream.PeerInfo) bool {
+		answered := peer.Current || peer.Active > 0 && peer.Active < inOffice
+		return !answered && (!peer.Offline || inOffice < rivalLifetime)
+	})
 }
 
 // hasStalledReplica reports whether a replica is silent, though its server still counts as connected.

@@ -71,6 +71,9 @@ func (rt *Router) MountHistory(served func()) {
 		}
 		served()
 		fields := fmt.Sprintf(`"more":%t,"truncated":%t,"head":%d,"epoch":%q`, answer.More, answer.Truncated, answer.Head.ID, answer.Head.Epoch)
+		if r.URL.Query().Has("proof") {
+			fields += fmt.Sprintf(`,"proof":%q`, answer.Head.Proof)
+		}
 		rt.writeEvents(w, r, fields+whoField(r, caller), func(yield func(string) bool) {
 			for _, e := range answer.Events {
 				if !yield(string(e.JSON)) {
@@ -88,17 +91,18 @@ func historyQuery(r *http.Request) (q bridge.HistoryQuery, err error) {
 	query, errQuery := wire.ParseParams(r.URL.RawQuery)
 	subj, errSubject := subjectOf(r)
 	limit, errLimit := wire.ParseLimit(query.Get("limit"))
-	if err := cmp.Or(errQuery, errSubject, wire.CheckOnce(query, "since", "before", "epoch", "limit"), errLimit); err != nil {
+	if err := cmp.Or(errQuery, errSubject, wire.CheckOnce(query, "since", "before", "epoch", "proof", "limit"), errLimit); err != nil {
 		return q, err
 	}
 	since, badSince := wire.ParseID("since", query.Get("since"))
 	before, badBefore := wire.ParseID("before", query.Get("before"))
-	if why := cmp.Or(badSince, badBefore); why != nil {
+	proof, badProof := wire.ParseProof(query.Get("proof"))
+	if why := cmp.Or(badSince, badBefore, badProof); why != nil {
 		return q, why
 	}
 	if since != nil && before != nil {
 		return q, refusal.New(refusal.Invalid, "since and before do not go together; send one of them")
 	}
 	filter := subject.Filter{Topic: r.PathValue("topic"), Subject: subj}
-	return bridge.HistoryQuery{Filter: filter, Since: since, Before: before, Epoch: query.Get("epoch"), Limit: limit}, nil
+	return bridge.HistoryQuery{Filter: filter, Since: since, Before: before, Epoch: query.Get("epoch"), Proof: proof, Limit: limit}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/event"
 
 	"github.com/jetbridge/jetbridge/internal/access/apikey"
 	"github.com/jetbridge/jetbridge/internal/refusal"
@@ -30,6 +31,8 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, _ access.Cal
 		Epoch string `json:"epoch"`
 		// Stream is empty for the default stream.
 		Stream string `json:"stream,omitempty"`
+		// Proof is there only if it was asked for.
+		Proof *event.Proof `json:"proof,omitempty"`
 	}
 	query, err := wire.ParseParams(r.URL.RawQuery)
 	if err != nil && strings.Contains(r.URL.RawQuery, "topic") {
@@ -55,6 +58,9 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, _ access.Cal
 		return err
 	}
 	answer.Head, answer.Epoch = head.ID, head.Epoch
+	if query.Has("proof") {
+		answer.Proof = &head.Proof
+	}
 	return writeJSON(w, answer)
 }
 

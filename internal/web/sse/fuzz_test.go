@@ -80,7 +80,7 @@ func FuzzPostBody(f *testing.F) {
 			if _, why := wire.RequestFor(item.Sub, identifier, time.Time{}); why != nil {
 				item.Kind, item.Why = bridge.Refused, why
 			}
-			event := appendData(nil, wire.Kiosk(&item))
+			event := appendData(nil, wire.Client{}.Kiosk(&item))
 			data := bytes.TrimSuffix(bytes.TrimPrefix(event, []byte("data: ")), []byte("\n\n"))
 			var frame struct{ Identifier string }
 			if bytes.ContainsAny(data, "\r\n") || !utf8.Valid(data) || json.Unmarshal(data, &frame) != nil || frame.Identifier != identifier {

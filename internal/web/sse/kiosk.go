@@ -102,6 +102,7 @@ func (req *request) subscribe(ctx context.Context, s *bridge.Session) error {
 	for _, sub := range inURL.Subs {
 		seen[sub.Name] = true
 	}
+	var run wire.Run
 	identifiers := req.identifiers
 	req.identifiers = nil // The request lasts as long as the response.
 	for _, identifier := range identifiers {
@@ -117,11 +118,14 @@ func (req *request) subscribe(ctx context.Context, s *bridge.Session) error {
 		}
 		// The client has sent its cursors before it could compare welcome's epoch.
 		r.Epoch = req.Epoch
-		if err := s.Subscribe(ctx, r); err != nil {
+		if run.Add(r); req.Commits() { // The whole body is then one run.
+			continue
+		}
+		if err := run.Subscribe(ctx, s); err != nil {
 			return err
 		}
 	}
-	return nil
+	return run.Subscribe(ctx, s)
 }
 
 // encodeKiosk appends the events for items, up to the first that ends the response, which it returns.
@@ -134,7 +138,7 @@ func (res *response) encodeKiosk(b []byte, items []bridge.Item) (_ []byte, last 
 		if item.Kind == bridge.Refused {
 			res.handler.bridge.CountRefusal(item.Why.Code)
 		}
-		if m := wire.Kiosk(item); m.Len() > 0 {
+		if m := res.client.Kiosk(item); m.Len() > 0 {
 			b = appendData(b, m)
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// idText matches an id: an epoch, which may be empty, and a cursor.
-var idText = regexp.MustCompile(`^([!-~]{0,64}):(\d{1,16})$`)
+// idText matches an id: an epoch, which may be empty, a cursor, and perhaps a proof.
+var idText = regexp.MustCompile(`^([!-~]{0,64}):(\d{1,16})(?::(\w+\.\w+))?$`)
 
 // parseID returns nil for the empty id.
 func parseID(text string) (*event.Position, error) {
@@ -21,8 +21,9 @@ func parseID(text string) (*event.Position, error) {
 		return nil, nil
 	}
 	if parts := idText.FindStringSubmatch(text); parts != nil {
-		if cursor, _ := strconv.ParseUint(parts[2], 10, 64); cursor <= event.MaxID {
-			return &event.Position{Epoch: parts[1], ID: cursor}, nil
+		cursor, _ := strconv.ParseUint(parts[2], 10, 64)
+		if proof, err := event.ParseProof(parts[3]); err == nil && cursor <= event.MaxID {
+			return &event.Position{Epoch: parts[1], ID: cursor, Proof: proof}, nil
 		}
 	}
 	return nil, refusal.New(refusal.Invalid, "Last-Event-ID is not an id that the bridge sent; to resume after an event's id, put since in the URL")
@@ -52,7 +53,7 @@ func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client)
 		case bridge.Delivered:
 			// The subscriptions share a cursor, so the copies of an event for two of them are adjacent.
 			if !withdrawn && item.Event.ID != p.lastEvent {
-				p.lastEvent, p.id.ID = item.Event.ID, item.Event.ID
+				p.lastEvent, p.id.ID, p.id.Proof = item.Event.ID, item.Event.ID, event.ProofOf(item.Event.ID, item.Event.Stored)
 				b = appendData(p.appendID(b), wire.Message{Body: item.Event.JSON})
 			}
 		case bridge.Subscribed:
@@ -72,7 +73,7 @@ func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client)
 			// Both have a safe cursor. It is of the epoch of the last notice.
 			if !withdrawn && (resumed != nil || p.started) {
 				epochOf := cmp.Or(resumed, p.id)
-				b = append(p.moveTo(b, event.Position{Epoch: epochOf.Epoch, ID: item.ID}), '\n')
+				b = append(p.moveTo(b, event.Position{Epoch: epochOf.Epoch, ID: item.ID, Proof: item.Proof}), '\n')
 			}
 		}
 		if last := client.Ending(&items[i]); last != nil {
@@ -92,5 +93,8 @@ func (p *plainFraming) appendID(b []byte) []byte {
 		return b
 	}
 	b = append(append(append(b, "id: "...), p.id.Epoch...), ':')
-	return append(strconv.AppendUint(b, p.id.ID, 10), '\n')
+	if b = strconv.AppendUint(b, p.id.ID, 10); !p.id.Proof.IsZero() {
+		b = p.id.Proof.Append(append(b, ':'))
+	}
+	return append(b, '\n')
 }

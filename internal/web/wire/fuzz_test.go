@@ -22,7 +22,8 @@ func FuzzQuery(f *testing.F) {
 		}
 		// A URL subscription's identifier, sent as a frame, asks for the same thing.
 		for _, want := range q.topics {
-			got, since, why := parseIdentifier(q.identifier(want))
+			got, from, why := parseIdentifier(q.identifier(want))
+			since := from.Since
 			if want.check() != nil || !utf8.ValidString(want.topic) || !utf8.ValidString(want.subject) {
 				continue
 			}

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"context"
 	"strconv"
 	"time"
 
@@ -19,12 +20,40 @@ func NameOf(identifier string) string { return string(appendString(nil, identifi
 
 // RequestFor gives sub the filter that its identifier asks for, and returns a request for it alone.
 func RequestFor(sub *bridge.Subscription, identifier string, asked time.Time) (bridge.Request, *refusal.Error) {
-	t, since, why := parseIdentifier(identifier)
+	t, from, why := parseIdentifier(identifier)
 	if why != nil {
 		return bridge.Request{}, why
 	}
-	sub.Filter = t.filter()
-	return bridge.Request{Subs: []*bridge.Subscription{sub}, Resume: bridge.Resume{Since: since, Asked: asked}}, nil
+	sub.Filter, from.Asked = t.filter(), asked
+	return bridge.Request{Subs: []*bridge.Subscription{sub}, Resume: from}, nil
+}
+
+// Run gathers requests that a client sent together. Those that resume from the same place
+// become one, so that their events are replayed in id order across topics.
+type Run []bridge.Request
+
+// Add adds a request to the run.
+func (run *Run) Add(r bridge.Request) {
+	for i := range *run {
+		same := &(*run)[i]
+		if same.Proof == r.Proof && (same.Since == r.Since || same.Since != nil && r.Since != nil && *same.Since == *r.Since) {
+			same.Subs, same.Asked = append(same.Subs, r.Subs...), r.Asked
+			return
+		}
+	}
+	*run = append(*run, r)
+}
+
+// Subscribe makes the requests in order, and empties the run.
+func (run *Run) Subscribe(ctx context.Context, s *bridge.Session) error {
+	requests := *run
+	*run = nil
+	for _, r := range requests {
+		if err := s.Subscribe(ctx, r); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // identifier is the name that Kiosk framing gives a subscription of the URL.
@@ -41,21 +70,21 @@ func (q *Query) identifier(t target) string {
 
 // parseIdentifier fails for a subscription that cannot be served. It ignores members
 // that it does not know: clients add their own to tell subscriptions apart.
-func parseIdentifier(identifier string) (t target, since *uint64, why *refusal.Error) {
+func parseIdentifier(identifier string) (t target, from bridge.Resume, why *refusal.Error) {
 	var members map[string]jsontext.Value
 	if json.Unmarshal([]byte(identifier), &members) != nil || members == nil {
-		return t, nil, refusal.New(refusal.Invalid, "the identifier is not a JSON object")
+		return t, from, refusal.New(refusal.Invalid, "the identifier is not a JSON object")
 	}
 	if name, _ := StringOf(members["channel"]); name != channel {
-		return t, nil, refusal.New(refusal.Invalid, "the channel must be %s", channel)
+		return t, from, refusal.New(refusal.Invalid, "the channel must be %s", channel)
 	}
 	var ok bool
 	if t.topic, ok = StringOf(members["topic"]); !ok {
-		return t, nil, refusal.New(refusal.Invalid, "the topic must be a string")
+		return t, from, refusal.New(refusal.Invalid, "the topic must be a string")
 	}
 	if subject := members["subject"]; present(subject) {
 		if t.subject, t.hasSubject = StringOf(subject); !t.hasSubject {
-			return t, nil, refusal.New(refusal.Invalid, "the subject must be a string or null")
+			return t, from, refusal.New(refusal.Invalid, "the subject must be a string or null")
 		}
 	}
 	if value := members["since"]; present(value) {
@@ -63,11 +92,17 @@ func parseIdentifier(identifier string) (t target, since *uint64, why *refusal.E
 		if !isString {
 			text = string(value)
 		}
-		if since, why = ParseID("since", text); why != nil {
-			return t, nil, why
+		if from.Since, why = ParseID("since", text); why != nil {
+			return t, from, why
 		}
 	}
-	return t, since, t.check()
+	if value := members["proof"]; present(value) {
+		text, _ := StringOf(value)
+		if from.Proof, why = ParseProof(text); why != nil && from.Since != nil {
+			return t, from, why
+		}
+	}
+	return t, from, t.check()
 }
 
 func present(v jsontext.Value) bool { return len(v) > 0 && v.Kind() != 'n' }

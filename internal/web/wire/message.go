@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 // Message is JSON in parts, so that an event is copied only into the transport's buffer.
@@ -56,7 +57,7 @@ func About(sub *bridge.Subscription, plain []byte) Message {
 }
 
 // Kiosk returns the item's message in the Kiosk framing. Replaced and Ended have none.
-func Kiosk(item *bridge.Item) Message {
+func (c Client) Kiosk(item *bridge.Item) Message {
 	switch item.Kind {
 	case bridge.Delivered:
 		return About(item.Sub, item.Event.JSON)
@@ -71,13 +72,36 @@ func Kiosk(item *bridge.Item) Message {
 		if item.Why.Stream != "" {
 			why = appendString(append(why, `,"stream":`...), item.Why.Stream)
 		}
+		if c.commits {
+			why = appendString(append(why, `,"code":`...), rejectionCode(item.Why))
+		}
 		return Message{item.Sub.Name, `,"type":"reject_subscription","reason":`, why}
+	case bridge.CaughtUp:
+		return Message{name: item.Sub.Name, field: `,"type":"caught_up"`}
+	case bridge.Commit:
+		return Message{Body: AppendCommit(nil, item)}
 	case bridge.Authenticated:
 		return Message{Body: []byte(`{"type":"authenticated"}`)}
 	case bridge.Ping:
 		return Message{Body: fmt.Appendf(nil, `{"type":"ping","message":%d,"cursor":%d}`, time.Now().Unix(), item.ID)}
 	}
 	return Message{}
+}
+
+func rejectionCode(why *refusal.Error) string {
+	if why.RateLimited {
+		return "rate_limited"
+	}
+	return string(why.Code)
+}
+
+// AppendCommit appends the message for an item of that kind.
+func AppendCommit(b []byte, item *bridge.Item) []byte {
+	b = strconv.AppendUint(append(b, `{"type":"commit","cursor":`...), item.ID, 10)
+	if !item.Proof.IsZero() {
+		b = append(item.Proof.Append(append(b, `,"proof":"`...)), '"')
+	}
+	return append(b, '}')
 }
 
 // appendString appends s as a JSON string. Bytes that are not UTF-8 become U+FFFD.

@@ -9,7 +9,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
-// ParseQuery reads the query of a URL. Unlike [url.ParseQuery] it accepts a semicolon,
+// ParseParams reads the query of a URL. Unlike [url.ParseQuery] it accepts a semicolon,
 // which a browser leaves as it is in a subject. It returns the valid parameters even
 // with an error, which is a *Refusal.
 func ParseParams(raw string) (url.Values, error) {
@@ -30,6 +30,15 @@ func ParseID(name, text string) (*uint64, *refusal.Error) {
 		return nil, refusal.New(refusal.Invalid, "%s must be a decimal integer from 0 to 2^53 - 1", name)
 	}
 	return &id, nil
+}
+
+// ParseProof reads the proof that a client gave with its cursor. Empty text gives the zero proof.
+func ParseProof(text string) (event.Proof, *refusal.Error) {
+	proof, err := event.ParseProof(text)
+	if err != nil {
+		return proof, refusal.New(refusal.Invalid, "%s", err)
+	}
+	return proof, nil
 }
 
 // CheckOnce refuses a query in which one of the named parameters is repeated.

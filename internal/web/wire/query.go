@@ -32,6 +32,7 @@ type Query struct {
 	stream   string
 	topics   []target
 	since    *uint64
+	proof    event.Proof
 	badSince *refusal.Error
 }
 
@@ -39,10 +40,14 @@ type Query struct {
 type Client struct {
 	keepsEpoch bool // it must learn of a new epoch
 	renews     bool // it can renew its credential
+	commits    bool // it asked for commits
 }
 
 // Renews reports whether the client can renew its credential, and so must be told whose it is.
 func (c Client) Renews() bool { return c.renews }
+
+// Commits reports whether the client asked for commits. Only the Kiosk framing has them.
+func (c Client) Commits() bool { return c.commits }
 
 // target is what one subscription asks for.
 type target struct {
@@ -54,13 +59,16 @@ type target struct {
 func ParseQuery(raw string, maxSubscriptions int) (Query, *refusal.Error) {
 	q := Query{Ping: defaultPing}
 	values, err := ParseParams(raw)
-	if err := cmp.Or(err, CheckOnce(values, "stream", "since", "epoch", "ping")); err != nil {
+	if err := cmp.Or(err, CheckOnce(values, "stream", "since", "epoch", "proof", "ping")); err != nil {
 		return q, refusal.From(err)
 	}
 	q.Epoch, q.keepsEpoch = strings.Clone(values.Get("epoch")), values.Has("epoch")
-	q.renews = values.Get("renew") == "1"
+	q.renews, q.commits = values.Get("renew") == "1", values.Get("commits") == "1"
 	q.stream = values.Get("stream")
 	q.since, q.badSince = ParseID("since", values.Get("since"))
+	if q.badSince == nil {
+		q.proof, q.badSince = ParseProof(values.Get("proof"))
+	}
 	if values.Has("ping") {
 		seconds, err := strconv.ParseUint(values.Get("ping"), 10, 8)
 		if err != nil || seconds < 1 || seconds > 60 {
@@ -110,12 +118,14 @@ func (t target) check() *refusal.Error {
 	return nil
 }
 
-// Resume replaces the URL's since and epoch.
-func (q *Query) Resume(from event.Position) { q.since, q.badSince, q.Epoch = &from.ID, nil, from.Epoch }
+// Resume replaces the URL's since, epoch and proof.
+func (q *Query) Resume(from event.Position) {
+	q.since, q.badSince, q.Epoch, q.proof = &from.ID, nil, from.Epoch, from.Proof
+}
 
 // PlainRequest gathers the URL's subscriptions, which share one cursor. One that is invalid refuses them all.
 func (q *Query) PlainRequest(asked time.Time) (bridge.Request, error) {
-	r := bridge.Request{Resume: bridge.Resume{Since: q.since, Epoch: q.Epoch, Asked: asked}, AllOrNone: true}
+	r := bridge.Request{Resume: bridge.Resume{Since: q.since, Epoch: q.Epoch, Proof: q.proof, Asked: asked}, AllOrNone: true}
 	if len(q.topics) == 0 {
 		return r, refusal.New(refusal.Invalid, "name a subscription in the URL, as in ?topic=orders")
 	}
@@ -128,9 +138,13 @@ func (q *Query) PlainRequest(asked time.Time) (bridge.Request, error) {
 	return r, nil
 }
 
-// KioskRequest is like PlainRequest, but names the subscriptions. It has s refuse those that are invalid.
+// KioskRequest is like PlainRequest, but names the subscriptions. It has s refuse those that are
+// invalid, and send commits if the URL asks for them.
 func (q *Query) KioskRequest(s *bridge.Session, asked time.Time) bridge.Request {
-	r := bridge.Request{Resume: bridge.Resume{Since: q.since, Epoch: q.Epoch, Asked: asked}}
+	if q.commits {
+		s.SendCommits()
+	}
+	r := bridge.Request{Resume: bridge.Resume{Since: q.since, Epoch: q.Epoch, Proof: q.proof, Asked: asked}}
 	for _, t := range q.topics {
 		sub := &bridge.Subscription{Filter: t.filter(), Name: NameOf(q.identifier(t))}
 		if why := cmp.Or(q.badSince, t.check()); why != nil {

@@ -1,0 +1,156 @@
+package bridge
+
+import "time"
+
+// catchUp serves the groups that are behind, in turn. It reports whether one of
+// them can go on at once.
+func (s *Session) catchUp(b *batch) (more bool) {
+	if len(s.behind) == 0 {
+		s.loan.giveBack()
+		return false
+	}
+	f := s.feed
+	through := f.generation.position
+	if s.signedIn() {
+		f.advanceDeliverable()
+		through = f.deliverable.Load()
+	}
+	var lacksPage *group
+	for range len(s.behind) {
+		g, items := s.behind[0], len(b.items)
+		goal := f.generation.position
+		if s.main != nil && !s.main.live && g != s.main {
+			goal = s.main.cursor.id
+		}
+		stop := g.replay(min(goal, through), b)
+		// No append can run under this lock, so the next event is the first one queued live.
+		// Copies of an event that did not fit the batch are in the queue, and must come first.
+		if g.cursor.id >= goal && s.queue == nil {
+			g.stopCatchingUp()
+			s.caughtUp(g, b)
+		} else {
+			s.behind = append(s.behind[1:], g)
+			switch {
+			case b.full() || len(b.items) > items:
+				more = true
+			case stop == reachedGoal:
+				f.hold(s)
+			case stop == missingPage && (lacksPage == nil || g.lastMoved < lacksPage.lastMoved):
+				lacksPage = g
+			}
+		}
+		if b.full() {
+			more = len(s.behind) > 0
+			break
+		}
+	}
+	// A page is loaded only for a group that had nothing to write. So a reader that stalls
+	// in a write keeps pages alive only if that write was for something else.
+	if lacksPage == nil {
+		s.loan.giveBack()
+	} else if !s.loan.pending() {
+		f.load(&lacksPage.cursor, &s.loan, s.signal)
+	}
+	return more
+}
+
+// caughtUp turns the main group live again, or has another group join it.
+func (s *Session) caughtUp(g *group, b *batch) {
+	if g == s.main {
+		g.live, g.cursor.filters, g.narrowed = true, nil, false
+		return
+	}
+	g.joinMain(b.add)
+	s.commits.sent(g.lastSent)
+}
+
+// replayStop is why a replay stopped.
+type replayStop uint8
+
+const (
+	reachedGoal replayStop = iota
+	batchFull
+	missingPage
+	spacingNotices // the session is woken when the group may go on
+)
+
+// replay adds the group's entries up to an id to the batch.
+func (g *group) replay(through uint64, b *batch) (stop replayStop) {
+	s := g.session
+	if !g.narrowed && g.cursor.id < g.cursor.generation.cache.ringStart() {
+		g.narrow()
+	}
+	take := func(e *entry) bool {
+		stop = g.take(e, b)
+		return stop == reachedGoal
+	}
+	from := g.cursor.id
+	for g.cursor.id < through && stop == reachedGoal {
+		if b.full() {
+			stop = batchFull
+		} else if !g.cursor.read(through, &s.loan, take) {
+			stop = missingPage
+		}
+		b.comparisons += 16 + 4*len(g.cursor.filters) // Finding the pages takes about as long as this many comparisons.
+	}
+	if g.cursor.id > from {
+		s.moves++
+		g.lastMoved = s.moves
+	}
+	return stop
+}
+
+// take adds to the batch what one entry means for the group. It returns reachedGoal if it did.
+func (g *group) take(e *entry, b *batch) replayStop {
+	s := g.session
+	if g == s.main && !e.isGap() && s.queue == nil {
+		s.commits.reached(e.Start(e.ID), b)
+	}
+	if b.full() {
+		return batchFull
+	}
+	b.comparisons += len(g.subs)
+	switch {
+	case e.kind == eventEntry:
+		g.deliver(e, b)
+	case e.isGap():
+		g.reportGap(e, b.add)
+	case e.isLoss():
+		if wait := g.reportLoss(e, b.add); wait > 0 {
+			s.wakeAfter(wait)
+			return spacingNotices
+		}
+	}
+	return reachedGoal
+}
+
+// deliver adds an event to the batch for each subscription that matches it.
+func (g *group) deliver(e *entry, b *batch) {
+	s := g.session
+	for _, sub := range g.subs {
+		if e.ID <= sub.after || !sub.matches(e) {
+			continue
+		}
+		g.lastSent = e.ID
+		if b.bytes >= maxWriteBytes && sub.Name != "" { // The event's other copies go into later writes.
+			s.enqueue(queued{sub: sub, entry: e}, sub.size(e))
+			continue
+		}
+		s.deliver(sub, e, b)
+		b.bytes += sub.size(e)
+	}
+}
+
+// wakeAfter has Next called after a while, unless an earlier request for that is pending.
+func (s *Session) wakeAfter(wait time.Duration) {
+	if s.waking {
+		return
+	}
+	s.waking = true
+	time.AfterFunc(wait, func() {
+		s.feed.mu.Lock()
+		defer s.feed.mu.Unlock()
+		s.waking = false
+		s.signal()
+	})
+}

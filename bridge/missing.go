@@ -1,0 +1,100 @@
+package bridge
+
+import (
+	"context"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+// When a cursor lacks a page, this file chooses which to ask for. load.go then reads it.
+
+// load asks for what [cursor.read] lacked. It calls done, under the lock, when that is worth
+// trying again. The loan must not be pending. The read lock is enough.
+func (f *Feed) load(c *cursor, loan *loan, done func()) {
+	g := c.generation
+	g.cache.olderMu.Lock()
+	defer g.cache.olderMu.Unlock()
+	loan.lender, loan.list, loan.done = &f.lender, g.erased.waiters, done
+	if g.unchecked() {
+		wait.Signal(f.checkNow)
+	} else {
+		filter := f.choosePage(c, loan)
+		p := g.cache.find(filter, c.id)
+		if p == nil {
+			p = g.cache.reserve(filter, c.id)
+			p.generation, p.maxBytes = g, max(filteredPageBytes/max(len(c.filters), 1), minFilteredPageBytes)
+			f.lanes.of(p, g.cache.ringStart()).push(p)
+		}
+		if c.isTail && p.lane.remove(p) {
+			f.lanes[tailLane].push(p)
+		}
+		loan.list, loan.awaited = p.waiters, p
+	}
+	loan.list[loan] = struct{}{}
+}
+
+// choosePage returns the filter of the page to load next. It leaves in the loan only
+// the pages that the cursor needs beside that one.
+func (f *Feed) choosePage(c *cursor, loan *loan) (missing subject.Filter) {
+	if c.mayFilter() && f.filteringPays(c) {
+		kept := pagesByFilter{}
+		var bytes int64
+		for _, filter := range c.filters {
+			if p := c.loadedPage(filter, loan); p == nil {
+				missing = filter
+			} else {
+				kept[filter] = p
+				bytes += p.bytes
+			}
+		}
+		if bytes <= maxLoanBytes && loan.replace(kept) {
+			return missing
+		}
+		c.filters = nil
+	}
+	loan.replace(nil)
+	return everything
+}
+
+// filteringPays reports whether the cursor should read by subject. Shared pages are
+// cheaper for a short way, as one read serves everyone who is that far behind. The more
+// filtered reads there would be, the longer that way is.
+func (f *Feed) filteringPays(c *cursor) bool {
+	g := c.generation
+	for _, filter := range c.filters {
+		if filter.WholeTopic() && g.eventsByTopic[filter.Topic] > (g.position-g.from)/4 {
+			return false // The topic is so much of the stream that a filter would save little.
+		}
+	}
+	// A short way is as many events of 1 KiB as fit into the older pages, up to 16,384.
+	short := uint64(min(g.cache.olderLimit>>10, 16<<10))
+	behind, reads := g.cache.ringStart()-c.id, len(c.filters)+len(f.lanes[nearLane].pages)
+	if behind > nearIDs { // Readers who are far behind gain nothing from the pages of one who is near.
+		reads += len(f.lanes[filteredLane].pages)
+	}
+	return c.alone || behind > short+short*uint64(reads)/64
+}
+
+// readWaiting is [cursor.read] for a caller who does not hold the lock and can wait for a
+// page. It does nothing if the cursor is no longer current.
+func (f *Feed) readWaiting(ctx context.Context, c *cursor, through uint64, take func(*entry) bool) error {
+	var loan loan
+	for {
+		f.mu.Lock()
+		if !f.current(*c) || c.read(through, &loan, take) {
+			loan.close()
+			f.mu.Unlock()
+			return nil
+		}
+		done := make(chan struct{})
+		f.load(c, &loan, func() { close(done) })
+		f.mu.Unlock()
+		if err := wait.For(ctx, done); err != nil {
+			f.mu.Lock()
+			loan.close()
+			f.mu.Unlock()
+			return err
+		}
+	}
+}

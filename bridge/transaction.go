@@ -1,0 +1,38 @@
+package bridge
+
+import (
+	"slices"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+)
+
+// unfinished holds back the start of a transaction until its end has arrived. So a feed's
+// position is never inside a transaction. Only the follower's goroutine uses it.
+type unfinished struct {
+	// held follows the feed's position. Its Through is 0 while nothing is held.
+	held Page
+}
+
+// complete takes the next page of the log, and returns the part that may be appended after position.
+func (u *unfinished) complete(position uint64, p Page) Page {
+	nothingFollows := p.Through == u.held.Through
+	if held := u.held; held.Through > 0 {
+		p.Messages = append(held.Messages, p.Messages...)
+		p.First, p.Last = max(p.First, held.First), max(p.Last, held.Last)
+		u.held = Page{}
+	}
+	if len(p.Messages) == 0 || nothingFollows {
+		return p
+	}
+	last := &p.Messages[len(p.Messages)-1]
+	start := last.Start(last.ID)
+	if !last.Continues || p.Through-start >= event.MaxTransaction {
+		return p
+	}
+	start = max(start, position)
+	whole := slices.IndexFunc(p.Messages, func(m event.Message) bool { return m.ID > start })
+	u.held = p
+	u.held.Messages = slices.Clone(p.Messages[whole:]) // The log may reuse its slice.
+	p.Messages, p.Through = p.Messages[:whole], start
+	return p
+}
