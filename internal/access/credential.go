@@ -2,6 +2,7 @@ package access
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -88,12 +89,26 @@ func (c Caller) hasRole(role string) bool {
 	return c.Role == role || slices.Contains(c.credential().Roles, role)
 }
 
+// grantsOn ranges over the credential's own grants of a topic.
+func (c *Credential) grantsOn(t *catalog.Topic) iter.Seq[subject.Filter] {
+	return func(yield func(subject.Filter) bool) {
+		for _, grant := range c.Grants {
+			topic, subject, hasSubject := strings.Cut(grant, ":")
+			if topic == t.Name && (!hasSubject || subject != "") && !yield(t.Filter(subject)) {
+				return
+			}
+		}
+	}
+}
+
 // carries reports whether one of the credential's own grants covers a filter of a topic.
 func (c *Credential) carries(t *catalog.Topic, f subject.Filter) bool {
-	return slices.ContainsFunc(c.Grants, func(grant string) bool {
-		topic, subject, hasSubject := strings.Cut(grant, ":")
-		return topic == t.Name && (!hasSubject || subject != "") && t.Filter(subject).Covers(f)
-	})
+	for grant := range c.grantsOn(t) {
+		if grant.Covers(f) {
+			return true
+		}
+	}
+	return false
 }
 
 // newer reports whether the credential's grants date from after the revocation.
@@ -109,7 +124,18 @@ func (c *Credential) newer(r Revocation) bool {
 // lifts reports whether the credential undoes all the revocations. It must be newer
 // than each, and grant again what that one took away.
 func (c *Credential) lifts(t *catalog.Topic, revoked []Revocation) bool {
-	return !slices.ContainsFunc(revoked, func(r Revocation) bool { return !c.newer(r) || !c.carries(t, r.Filter) })
+	if len(revoked) == 0 {
+		return true
+	}
+	if slices.ContainsFunc(revoked, func(r Revocation) bool { return !c.newer(r) }) {
+		return false
+	}
+	// There can be thousands of grants and of revocations, too many to compare in pairs.
+	var carried subject.Set
+	for grant := range c.grantsOn(t) {
+		carried.Add(grant)
+	}
+	return !slices.ContainsFunc(revoked, func(r Revocation) bool { return !carried.Covers(r.Filter) })
 }
 
 // CheckRevoked refuses a caller whose credential is void because the whole identity was revoked.

@@ -74,7 +74,7 @@ func (l *Lease) enforce(f subject.Filter) {
 		return
 	}
 	for _, p := range permits {
-		if overlap, ok := f.Overlap(p.Filter); ok && !l.guard.lifted(caller, p.Topic, overlap) {
+		if overlap, ok := f.Overlap(p.Filter); ok && !p.Withdrawn() && !l.guard.lifted(caller, p.Topic, overlap) {
 			p.withdrawn.Store(true)
 		}
 	}

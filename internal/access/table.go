@@ -2,7 +2,7 @@ package access
 
 import (
 	"cmp"
-	"slices"
+	"iter"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/subject"
@@ -31,8 +31,8 @@ type Record struct {
 // grant has lifted. It does no I/O, and its user does the locking.
 type Table struct {
 	grants map[Key]grant
-	// patterns lists those keys of grants that are patterns.
-	patterns map[scope][]subject.Filter
+	// patterns indexes those keys of grants that are patterns.
+	patterns map[scope]*subject.Tree
 	revoked  revocations
 	// stored counts the keys of grants and revoked.
 	stored int
@@ -53,7 +53,7 @@ type revocation struct {
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{grants: map[Key]grant{}, patterns: map[scope][]subject.Filter{}, revoked: revocations{}, unstored: revocations{}}
+	return &Table{grants: map[Key]grant{}, patterns: map[scope]*subject.Tree{}, revoked: revocations{}, unstored: revocations{}}
 }
 
 // Lookup answers [Store.Lookup].
@@ -64,28 +64,34 @@ func (t *Table) Lookup(identity string, f subject.Filter) (granted []subject.Fil
 			revoked = append(revoked, Revocation{Filter: overlap.Filter, At: r.at, Learned: r.learned})
 		}
 	})
-	t.eachCovering(k, func(f subject.Filter, _ grant) { granted = append(granted, f) })
+	for f := range t.covering(k) {
+		granted = append(granted, f)
+	}
 	return granted, revoked
 }
 
 // lifted reports whether one grant covers k and is later than the revocation.
-func (t *Table) lifted(k Key, r revocation) (lifted bool) {
-	t.eachCovering(k, func(_ subject.Filter, g grant) {
-		lifted = lifted || g.seq > r.seq || r.restored && g.at.After(r.at)
-	})
-	return lifted
-}
-
-// eachCovering visits the grants that cover k.
-func (t *Table) eachCovering(k Key, visit func(subject.Filter, grant)) {
-	for f := range k.Filter.Covering {
-		if g, ok := t.grants[Key{k.Identity, f}]; ok {
-			visit(f, g)
+func (t *Table) lifted(k Key, r revocation) bool {
+	for _, g := range t.covering(k) {
+		if g.seq > r.seq || r.restored && g.at.After(r.at) {
+			return true
 		}
 	}
-	for _, f := range t.patterns[scope{k.Identity, k.Filter.Topic, true}] {
-		if f.Covers(k.Filter) {
-			visit(f, t.grants[Key{k.Identity, f}])
+	return false
+}
+
+// covering ranges over the grants that cover k, without looking at the others.
+func (t *Table) covering(k Key) iter.Seq2[subject.Filter, grant] {
+	return func(yield func(subject.Filter, grant) bool) {
+		for f := range k.Filter.Covering {
+			if g, ok := t.grants[Key{k.Identity, f}]; ok && !yield(f, g) {
+				return
+			}
+		}
+		for f := range t.patterns[scope{k.Identity, k.Filter.Topic, true}].Covering(k.Filter) {
+			if !yield(f, t.grants[Key{k.Identity, f}]) {
+				return
+			}
 		}
 	}
 }
@@ -120,19 +126,21 @@ func (t *Table) Apply(r Record, now time.Time) (enforce bool) {
 }
 
 func (t *Table) putGrant(k Key, g grant) {
-	if _, had := t.grants[k]; !had && k.Filter.Pattern {
-		t.patterns[scopeOf(k)] = append(t.patterns[scopeOf(k)], k.Filter)
+	if s := scopeOf(k); k.Filter.Pattern {
+		if t.patterns[s] == nil {
+			t.patterns[s] = new(subject.Tree)
+		}
+		t.patterns[s].Add(k.Filter.Subject)
 	}
 	t.grants[k] = g
 }
 
 func (t *Table) removeGrant(k Key) {
 	delete(t.grants, k)
-	s := scopeOf(k)
-	if rest := slices.DeleteFunc(t.patterns[s], func(f subject.Filter) bool { return f == k.Filter }); len(rest) > 0 {
-		t.patterns[s] = rest
-	} else {
-		delete(t.patterns, s)
+	if tree := t.patterns[scopeOf(k)]; tree != nil {
+		if tree.Remove(k.Filter.Subject); tree.Empty() {
+			delete(t.patterns, scopeOf(k))
+		}
 	}
 }
 
@@ -193,7 +201,9 @@ func (t *Table) NextTime(k Key, now time.Time) time.Time {
 			now = at.Add(time.Nanosecond)
 		}
 	}
-	t.eachCovering(k, func(_ subject.Filter, g grant) { after(g.at) })
+	for _, g := range t.covering(k) {
+		after(g.at)
+	}
 	t.eachOverlapping(k, func(_ Key, r revocation) { after(r.at) })
 	return now.UTC()
 }

@@ -42,6 +42,23 @@ func (t *Tree) Add(member string) {
 // Remove removes a member, if the tree has it.
 func (t *Tree) Remove(member string) { t.root.remove(TreeTokens(member)) }
 
+// Empty reports whether the tree has no member.
+func (t *Tree) Empty() bool { return t.root.unused() }
+
+// Covering ranges over the patterns in the tree that cover a filter, as filters of its topic. The tree may be nil.
+func (t *Tree) Covering(f Filter) iter.Seq[Filter] {
+	return func(yield func(Filter) bool) {
+		if t == nil {
+			return
+		}
+		for member := range t.Patterns(f.Subject) {
+			if pattern := (Filter{Topic: f.Topic, Subject: member, Pattern: true}); pattern.Covers(f) && !yield(pattern) {
+				return
+			}
+		}
+	}
+}
+
 // Patterns ranges over the patterns in the tree that match a subject.
 func (t *Tree) Patterns(subject string) iter.Seq[string] {
 	return func(yield func(string) bool) { t.root.patterns(subject, yield) }
@@ -113,7 +130,8 @@ func (n *node) patterns(rest string, yield func(string) bool) bool {
 		return n.member == "" || yield(n.member)
 	}
 	token, rest, _ := strings.Cut(rest, ".")
-	return n.child(">").patterns("", yield) && n.child("*").patterns(rest, yield) && n.child(token).patterns(rest, yield)
+	return n.child(">").patterns("", yield) && n.child("*").patterns(rest, yield) &&
+		(isWildcard(token) || n.child(token).patterns(rest, yield))
 }
 
 // subjects yields the members from n on that the rest of a pattern matches.
