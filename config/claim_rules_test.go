@@ -37,6 +37,7 @@ func TestTokenRulesThatWouldNotProtectAreRefused(t *testing.T) {
 		fromProvider + "refuse: {/sts: []}":                           "auth.jwt.refuse must give each key",
 		fromProvider + `refuse: {/sts: "${STS}"}`:                     "auth.jwt.refuse names a variable",
 		fromProvider + "require: aal2":                                "auth.jwt.require must give each key a value",
+		fromProvider + "claims: {roles: /user_metadata/roles}":        "auth.jwt.claims.roles points into user_metadata, which users can edit",
 		"require: {/aal: aal2}":                                       "auth.jwt.require needs one of",
 		"jwks_url: http://id.test/keys, issuer: id, audience: bridge": "auth.jwt.jwks_url must start with https://",
 	} {

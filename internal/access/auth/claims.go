@@ -25,10 +25,16 @@ func (p ClaimPointers) withDefaults() ClaimPointers {
 	}
 }
 
-// CheckPointer reports why text is not a JSON Pointer to a claim.
+// CheckPointer reports why text is not a JSON Pointer to a claim that can be trusted.
 func CheckPointer(text string) error {
 	if text == "" || !jsontext.Pointer(text).IsValid() {
 		return errors.New("must be a JSON Pointer such as /realm_access/roles; inside a name, write / as ~1 and ~ as ~0")
+	}
+	// These are Supabase's and Auth0's name, and Clerk's.
+	for name := range jsontext.Pointer(text).Tokens() {
+		if name == "user_metadata" || name == "unsafe_metadata" {
+			return fmt.Errorf("points into %s, which users can edit; use a claim that only your server sets, such as app_metadata", name)
+		}
 	}
 	return nil
 }
