@@ -97,7 +97,8 @@ type Store interface {
 type Revocation struct {
 	// Filter is the part of what was looked up that is revoked.
 	Filter subject.Filter
-	// At is when it was made, by the clock of the replica that made it.
+	// At is when it was made, by the clock of the replica that made it, but not before
+	// the iat of any token of the identity that had been accepted by then.
 	At time.Time
 	// Learned is when this process first knew of it.
 	Learned time.Time

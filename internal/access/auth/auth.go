@@ -40,6 +40,8 @@ type Options struct {
 // Store is what all replicas share. Its errors are meant for the caller.
 type Store interface {
 	access.Store
+	// Accept makes sure that any later revocation of the identity ends a token with this iat.
+	Accept(ctx context.Context, identity string, issuedAt int64) error
 	// Spend reports whether this is the first use, on any replica, of a DPoP proof.
 	// It remembers a proof for at least three minutes.
 	Spend(ctx context.Context, identity, proof string) (bool, error)
@@ -189,6 +191,9 @@ func (g *Gate) byToken(r *http.Request, token token) (_ access.Caller, err error
 	}}
 	if err := access.CheckRevoked(g.store, caller); err != nil {
 		return access.Caller{}, err
+	}
+	if err := g.store.Accept(ctx, claims.identity, claims.issuedAt.time().Unix()); err != nil {
+		return access.Caller{}, refusal.From(err)
 	}
 	if proof != "" {
 		switch first, err := g.store.Spend(ctx, claims.identity, proof); {

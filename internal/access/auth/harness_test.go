@@ -71,6 +71,8 @@ func (l *ledger) Current() bool { return !l.down }
 
 func (*ledger) Revoke(context.Context, string, subject.Filter) error { return errors.ErrUnsupported }
 
+func (*ledger) Accept(context.Context, string, int64) error { return nil }
+
 func (l *ledger) Spend(_ context.Context, _, proof string) (bool, error) {
 	first := !l.spent[proof]
 	l.spent[proof] = true

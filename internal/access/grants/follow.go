@@ -1,6 +1,7 @@
 package grants
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,9 +31,11 @@ type follower struct {
 	// matched is the last state of the stream that the table was found to equal.
 	matched summary
 	epoch   string
-	// newest is the last message read. While the stream holds it, or a record that
-	// replaced it, the stream has not been rolled back.
+	// newest is the last message read that is not a watermark. While the stream holds it, or a record
+	// that replaced it, no record has been rolled back. A watermark is replaced too often to show that.
 	newest message
+	// lastRead is the sequence of the last message read.
+	lastRead uint64
 	// others holds the stored messages that are not records, by the last token of their subject.
 	others map[string]otherMessage
 	// announcedAt is when the unstored revocations were last announced.
@@ -53,6 +56,18 @@ type summary struct {
 
 func summarize(info *jetstream.StreamInfo) summary {
 	return summary{natsio.Epoch(info), info.State.LastTime.UnixNano(), info.State.LastSeq, info.State.Msgs}
+}
+
+// catchUpWhileConnected is catchUp, but gives up when the connection is lost. A request in
+// progress could then only time out, and events would be held back for that long.
+func (f *follower) catchUpWhileConnected(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	f.cancelPoll.Store(&cancel)
+	if err := f.catchUp(ctx); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
 }
 
 // catchUp returns nil if the table holds all that was stored before the call.
@@ -114,10 +129,14 @@ func (f *follower) readNew(ctx context.Context, info *jetstream.StreamInfo) (boo
 	case !slices.ContainsFunc(messages, func(m message) bool { return m.token == f.newest.token }):
 		return false, nil
 	}
+	if f.lostWatermark(messages) {
+		return false, nil
+	}
 	if err := f.checkFormats(messages); err != nil {
 		return false, err
 	}
 	f.mu.Lock()
+	f.noteWatermarks(messages)
 	revoked, erased := f.apply(f.table, messages)
 	f.mu.Unlock()
 	f.enforce(revoked)
@@ -136,13 +155,15 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	if err := f.checkFormats(messages); err != nil {
 		return err
 	}
-	f.epoch, f.newest, f.others = natsio.Epoch(info), message{}, map[string]otherMessage{}
+	f.epoch, f.newest, f.lastRead, f.others = natsio.Epoch(info), message{}, 0, map[string]otherMessage{}
 	loaded := access.NewTable()
 	f.apply(loaded, messages)
 	revoked, lost := loaded.CarryOver(f.table)
 
 	f.mu.Lock()
 	f.table = loaded
+	clear(f.watermarks)
+	f.noteWatermarks(messages)
 	// The revocations take effect only now. An answer that the app gave during the load must count as older.
 	loaded.SetLearned(revoked, time.Now())
 	f.mu.Unlock()
@@ -168,7 +189,7 @@ func (f *follower) checkFormats(messages []message) error {
 	}
 	logged := 0
 	for _, m := range messages {
-		if m.err != nil && m.erases == 0 && logged < maxLogged {
+		if m.err != nil && m.erases == 0 && m.accepted == 0 && logged < maxLogged {
 			logged++
 			f.log.Error("ignoring a message among the grants and revocations", "stream", f.access.Name, "seq", m.Seq, "error", m.err)
 		}
@@ -186,7 +207,9 @@ func (f *follower) enforce(revoked []access.Key) {
 func (f *follower) apply(into *access.Table, messages []message) (revoked, erased []access.Key) {
 	now, tombstones := time.Now(), map[uint64]bool{}
 	for _, m := range messages {
-		f.newest = m
+		if f.lastRead = m.Seq; !m.isWatermark() {
+			f.newest = m
+		}
 		if m.err != nil {
 			f.others[m.token] = otherMessage{m.Seq, m.erases != 0}
 			if m.erases != 0 {
@@ -210,7 +233,7 @@ func (f *follower) apply(into *access.Table, messages []message) (revoked, erase
 // taken, the numbers cannot be compared, and that is left to the next poll.
 func (f *follower) countsMatch(info *jetstream.StreamInfo) bool {
 	f.matched = summary{}
-	if f.newest.Seq > info.State.LastSeq {
+	if f.lastRead > info.State.LastSeq {
 		return true
 	}
 	if uint64(f.table.Len()+len(f.others)) != info.State.Msgs {

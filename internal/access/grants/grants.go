@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/access"
@@ -72,12 +73,20 @@ type Store struct {
 	maxOutage     time.Duration
 	wake          chan struct{}
 	writeFailures rate.Sometimes
+	// now is the wall clock, which may be wrong.
+	now func() time.Time
+	// raising joins the callers that would raise one watermark to the same iat.
+	raising singleflight.Group
 
 	// confirmed is when the last successful poll started, and disconnected when NATS was last lost.
 	confirmed, disconnected atomic.Pointer[time.Time]
+	// cancelPoll belongs to the latest poll.
+	cancelPoll atomic.Pointer[context.CancelCauseFunc]
 
 	mu    sync.RWMutex
 	table *access.Table // only Run changes it
+	// watermarks are by the last token of their subject. Only Run changes them. See accepted.go.
+	watermarks map[string]watermark
 	// capacity is how many messages the stream can hold. messages is how many it held at the last poll.
 	capacity, messages int
 	next               *poll // the poll that has yet to start
@@ -113,7 +122,9 @@ func New(js jetstream.JetStream, opts Options) *Store {
 		maxOutage:     time.Minute,
 		wake:          make(chan struct{}, 1),
 		writeFailures: rate.Sometimes{Interval: 10 * time.Second},
+		now:           time.Now,
 		table:         access.NewTable(),
+		watermarks:    map[string]watermark{},
 		next:          &poll{done: make(chan struct{})},
 		failure:       errNotLoaded,
 	}
@@ -147,7 +158,7 @@ func (s *Store) Run(ctx context.Context, l Listener) error {
 		s.mu.Unlock()
 
 		started := time.Now()
-		r.err = f.catchUp(ctx)
+		r.err = f.catchUpWhileConnected(ctx)
 		f.applyUnstored(received, r.err == nil)
 		if ctx.Err() == nil {
 			s.finishPoll(started, r.err)
@@ -176,6 +187,9 @@ func (s *Store) watchConnection() (stop func()) {
 	watching.Go(func() {
 		for range losses {
 			s.disconnected.Store(new(time.Now()))
+			if cancel := s.cancelPoll.Load(); cancel != nil {
+				(*cancel)(natsio.ErrDisconnected)
+			}
 		}
 	})
 	return func() {
@@ -290,14 +304,29 @@ func (s *Store) Grant(ctx context.Context, identity string, f subject.Filter) er
 	if replaced == 0 && capacity > 0 && records >= capacity-capacity/10 {
 		return refusal.New(refusal.Full, "the stream %s is nine tenths full, and the rest is kept for revocations; raise its max_msgs or max_bytes", s.access.Name)
 	}
-	return s.write(ctx, access.Record{Key: k})
+	return s.write(ctx, access.Record{Key: k, At: s.now()})
 }
 
 // Revoke is like Grant. With no topic it revokes the identity itself.
 func (s *Store) Revoke(ctx context.Context, identity string, f subject.Filter) error {
-	return s.write(ctx, access.Record{Key: access.Key{Identity: identity, Filter: f}, Revokes: true})
+	r := access.Record{Key: access.Key{Identity: identity, Filter: f}, Revokes: true, At: s.now()}
+	if accepted := s.lastAccepted(identity); accepted.After(r.At) {
+		r.At = accepted
+	}
+	err := s.write(ctx, r)
+	// The write has also read the watermarks that other bridges had raised since the last poll.
+	if accepted := s.lastAccepted(identity); accepted.After(r.At) {
+		r.At = accepted
+		err = s.write(ctx, r)
+	}
+	if err == nil && r.At.Sub(s.now()) > time.Minute {
+		s.log.Warn("a clock is wrong, or was: a bridge has accepted a token that is dated in the future, so the revocation also ends tokens issued until then",
+			"identity", identity, "until", r.At.UTC())
+	}
+	return err
 }
 
+// write stores a record, with its own time or a later one.
 func (s *Store) write(ctx context.Context, r access.Record) error {
 	// A write made during an outage could be stored long after its caller was told
 	// that it failed, and its time would be chosen from a stale table.
@@ -305,7 +334,7 @@ func (s *Store) write(ctx context.Context, r access.Record) error {
 		return err
 	}
 	s.mu.RLock()
-	r.At = s.table.NextTime(r.Key, time.Now())
+	r.At = s.table.NextTime(r.Key, r.At)
 	s.mu.RUnlock()
 	body, err := encode(r)
 	if err != nil {

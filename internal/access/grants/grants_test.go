@@ -324,7 +324,7 @@ func TestARollbackThatReusesSequenceNumbersIsNoticed(t *testing.T) {
 func TestAnOutageRefusesNewCallersAndAtLastDismissesTheRest(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)
-	const patience = 2 * time.Second
+	const patience = 500 * time.Millisecond
 	a := start(t, server, func(s *Store) { s.maxOutage = patience })
 	before := time.Now()
 	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))

@@ -23,9 +23,10 @@ const (
 
 // The kinds of record.
 const (
-	opGrant  = "grant"
-	opRevoke = "revoke"
-	opErase  = "erase"
+	opGrant    = "grant"
+	opRevoke   = "revoke"
+	opErase    = "erase"
+	opAccepted = "accepted"
 )
 
 // record is the body of one stored message.

@@ -137,6 +137,8 @@ type message struct {
 	err    error // why the message is not a record
 	// erases is not 0 for a tombstone: it is the sequence of the erased grant.
 	erases uint64
+	// accepted is not 0 for a watermark: it is its iat.
+	accepted int64
 }
 
 func newMessage(stored natsio.Message) message {
@@ -146,6 +148,9 @@ func newMessage(stored natsio.Message) message {
 	}
 	if m.err != nil {
 		m.erases = erasedSeq(stored.Body)
+	}
+	if m.isWatermark() {
+		m.accepted = acceptedIssuedAt(stored.Body)
 	}
 	m.record.Seq = m.Seq
 	return m

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -47,7 +48,11 @@ func everyCredential(t *testing.T, natsURL string) []accessCredential {
 		{"subprotocol", main, func(user members) []string { return []string{subprotocol, "bearer." + token(user)} }},
 		{"anycable", main, func(user members) []string { return []string{subprotocol, "anycable-token." + token(user)} }},
 		{"public key", byFile, signed},
-		{"jwks", byJWKS, signed},
+		{"jwks", byJWKS, func(user members) []string {
+			user = maps.Clone(user)
+			user["aud"] = "bridge"
+			return signed(user)
+		}},
 		{"dpop", main, func(user members) []string {
 			_, header := asDPoP(claims(user), main.URL+"/events")
 			return header

@@ -94,17 +94,20 @@ func TestAuthenticateReplacesTheTokenInPlace(t *testing.T) {
 func TestASocketEndsWithItsLatestToken(t *testing.T) {
 	t.Parallel()
 	b := rig.StartBridge(t, "", accessSettings(accessJWT))
-	short, long := tokenOf("anna", members{"exp": time.Now().Unix() + 3}), tokenOf("anna", nil)
-	extended, _ := renewable(t, b, asBearer(short)...)
-	authenticate(extended, long)
-	shortened, _ := renewable(t, b, asBearer(long)...)
-	authenticate(shortened, short)
-
-	extended.Expect("authenticated")
-	shortened.Expect("authenticated")
-	wantDisconnect(t, shortened, "token_expired", 4408)
-	follow(extended, `"topic":"news"`)
-	extended.ExpectEvents(b.Publish("news", accessEvent))
+	renewed, _ := renewable(t, b, grantedTo("anna")...)
+	expires := time.Now().Add(500 * time.Millisecond).UnixMilli()
+	short := tokenOf("anna", members{"exp": float64(expires) / 1000})
+	authenticate(renewed, short)
+	// On a busy machine the token may expire before it arrives, which must end the sockets in the same way.
+	for _, s := range []*rig.Socket{renewed, b.Dial("topic=news", asBearer(short)...)} {
+		f := s.Next()
+		for f.Type == "authenticated" || f.Type == "subscribed" || f.Reason == "token_expired" && f.Reconnect {
+			f = s.Next()
+		}
+		if f.Code != 4408 || time.Now().UnixMilli() < expires-1 {
+			t.Errorf("got %s, %d ms after the expiry", f.Raw, time.Now().UnixMilli()-expires)
+		}
+	}
 }
 
 func TestABadTokenInAuthenticateClosesTheSocket(t *testing.T) {

@@ -68,20 +68,40 @@ func TestARevocationReachesTheOtherBridgeAndOutlivesRestarts(t *testing.T) {
 	}
 }
 
+func TestARevocationEndsATokenFromAClockThatIsAhead(t *testing.T) {
+	t.Parallel()
+	natsURL := rig.StartNATS(t).URL
+	a, b := rig.StartBridge(t, natsURL, accessSettings(accessJWT)), rig.StartBridge(t, natsURL, accessSettings(accessJWT))
+	ahead := func(identity string) []string {
+		return asBearer(tokenOf(identity, members{"iat": time.Now().Unix() + 25, "grants": []string{"orders"}}))
+	}
+	anna, ben := ahead("anna"), ahead("ben")
+	subscribedTo(a, "orders", anna...)
+	subscribedTo(a, "orders", ben...)
+	a.Kill() // The only bridge that saw the tokens.
+	administer(t, b, "revoke", "anna", "", "")
+	administer(t, b, "revoke", "ben", "orders", "42")
+	b.Get("/head", anna...).WantProblem(t, 401, "revoked")
+	b.Dial("topic=orders:42", ben...).ExpectClose(4403)
+	subscribedTo(b, "orders:7", ben...)
+}
+
 func TestWhatLiftsARevocation(t *testing.T) {
 	t.Parallel()
 	app := startCookieApp(t)
 	b := rig.StartBridge(t, "", accessSettings(accessJWT+", "+app.setting()))
 	old := grantedTo("anna", "orders")
 	undated := asBearer(tokenOf("anna", members{"iat": nil, "grants": []string{"orders"}}))
+	ahead := 10 * time.Second // The issuer's clock.
 	newer := func(grants ...string) []string {
-		return asBearer(tokenOf("anna", members{"iat": time.Now().Unix() + 1, "grants": grants}))
+		return asBearer(tokenOf("anna", members{"iat": time.Now().Add(ahead).Unix(), "grants": grants}))
 	}
 	administer(t, b, "revoke", "anna", "orders", "")
 	b.Dial("topic=orders:42", old...).ExpectClose(4403)
 	b.Dial("topic=orders:42", undated...).ExpectClose(4403, "without iat")
 	b.Dial("topic=orders:42", newer("orders:7")...).ExpectClose(4403)
-	byToken := subscribedTo(b, "orders:42", newer("orders:42")...)
+	accepted := newer("orders:42")
+	byToken := subscribedTo(b, "orders:42", accepted...)
 	byConnect := subscribedTo(b, "orders:42", app.signIn(members{"identity": "anna", "grants": []string{"orders"}})...)
 	cookie := app.signIn(members{"identity": "anna"})
 	b.Dial("topic=orders:42", cookie...).ExpectClose(4403)
@@ -94,23 +114,23 @@ func TestWhatLiftsARevocation(t *testing.T) {
 	byGrant := subscribedTo(b, "orders:42", old...)
 	b.Dial("topic=orders", old...).ExpectClose(4403)
 
-	// The newer token's iat may still lie ahead, which must not spare its socket.
+	// The newer token's iat still lies ahead, which must not spare its socket.
 	administer(t, b, "revoke", "anna", "", "")
 	for _, s := range []*rig.Socket{byToken, byConnect, bySubscribe, byGrant} {
 		s.ExpectClose(4401, "revoked")
 	}
 	b.Dial("topic=news", old...).ExpectClose(4401, "revoked")
 	b.Dial("topic=news", undated...).ExpectClose(4401, "without iat")
+	b.Dial("topic=news", accepted...).ExpectClose(4401, "revoked")
+	ahead += time.Second
 	subscribedTo(b, "orders:42", newer()...)
 	subscribedTo(b, "orders:42", cookie...)
 }
 
-func TestRechecksFollowTheAppAndExpiryClosesTheSocket(t *testing.T) {
+func TestRechecksFollowTheApp(t *testing.T) {
 	t.Parallel()
 	app := startCookieApp(t)
-	b := rig.StartBridge(t, "", accessSettings("recheck_every: 1s, "+accessJWT+", "+app.setting()))
-	expires := time.Now().Add(10 * time.Second).Truncate(time.Second)
-	expiring := subscribedTo(b, "news", asBearer(tokenOf("ben", members{"exp": expires.Unix()}))...)
+	b := rig.StartBridge(t, "", accessSettings("recheck_every: 50ms, "+app.setting()))
 	cookie := app.signIn(members{"identity": "anna", "role": "staff"})
 	app.change(func() { app.allowed["anna orders:42"] = true })
 	alerts, orders, inbox := subscribedTo(b, "alerts", cookie...), subscribedTo(b, "orders:42", cookie...), subscribedTo(b, "inbox", cookie...)
@@ -126,10 +146,6 @@ func TestRechecksFollowTheAppAndExpiryClosesTheSocket(t *testing.T) {
 	inbox.ExpectEvents(b.Publish("inbox.anna", accessEvent))
 	app.change(func() { app.instead = nil; clear(app.sessions) })
 	inbox.ExpectClose(4401)
-
-	if expiring.ExpectClose(4408); time.Now().Before(expires) {
-		t.Error("the socket closed before its token expired")
-	}
 }
 
 func TestConnectingAsksTheAppOnce(t *testing.T) {
@@ -187,7 +203,7 @@ func TestANATSThatComesBackEmptyIsLoggedAndRevokesNoLess(t *testing.T) {
 
 	rig.Eventually(t, "the revocation to be written back", func() bool {
 		stream, err := b.Producer().JS.Stream(t.Context(), "JETBRIDGE_ACCESS")
-		return err == nil && stream.CachedInfo().State.Msgs == 1
+		return err == nil && stream.CachedInfo().State.Msgs == 2 // The other is the watermark of accepted tokens.
 	})
 	b.Kill()
 	b.Start()
