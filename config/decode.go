@@ -140,7 +140,11 @@ func (d decoder) set(s setting, at place, n *yaml.Node) (err error) {
 	return nil
 }
 
-const notExpanded = "names a variable, but none is expanded; write the value, or set it in the environment"
+const (
+	notExpanded = "names a variable, but none is expanded; write the value, or set it in the environment"
+	notAList    = "must be a list of plain values, such as [a, b], with none empty"
+	noTypes     = "must give each entity type its schema, such as {order: order.json}; leave it out to allow any type"
+)
 
 func namesVariable(text string) bool {
 	return strings.HasPrefix(text, "${") && strings.HasSuffix(text, "}")
@@ -209,11 +213,9 @@ func (d decoder) stringList(target *[]string, s setting, n *yaml.Node) error {
 		for i, value := range values {
 			values[i] = strings.TrimSpace(value)
 		}
-	} else if slices.ContainsFunc(values, namesVariable) {
-		return d.errorf(s.key, notExpanded)
 	}
-	if !ok || slices.Contains(values, "") {
-		return d.errorf(s.key, "must be a list of plain values, such as [a, b], with none empty")
+	if !ok {
+		return d.errorf(s.key, notAList)
 	}
 	*target = values
 	return nil

@@ -250,9 +250,7 @@ func TestEverySettingHasItsOwnVariable(t *testing.T) {
 		}
 		seen[s.variable()] = true
 		_, err := load("", []string{s.variable() + "=${X}"})
-		if s.key != "auth.allowed_origins" || err == nil {
-			wantError(t, err, s.variable(), s.key)
-		}
+		wantError(t, err, s.variable(), s.key)
 	}
 }
 

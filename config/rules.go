@@ -35,10 +35,7 @@ func (c *Config) Validate() error {
 	for _, name := range c.ignored {
 		c.Warnings = append(c.Warnings, name+" is not a setting, and is ignored")
 	}
-	// A file has no way to write a negative number, but a program has.
-	for _, s := range c.settings() {
-		l.require(!s.value.CanInt() || s.value.Int() >= 0 || s.key == "log.level", s.key, "cannot be negative")
-	}
+	l.checkValues()
 	l.checkServer()
 	l.checkNATS()
 	l.checkAuth()
@@ -47,6 +44,21 @@ func (c *Config) Validate() error {
 	l.checkPostgres()
 	l.checkLimits()
 	return l.err
+}
+
+// checkValues has the rules that hold for every setting of a kind.
+func (l *loader) checkValues() {
+	for _, s := range l.cfg.settings() {
+		switch value := s.value.Interface().(type) {
+		case string:
+			l.require(!namesVariable(value), s.key, notExpanded)
+		case []string:
+			l.require(!slices.ContainsFunc(value, namesVariable), s.key, notExpanded)
+			l.require(!slices.Contains(value, ""), s.key, notAList)
+		default:
+			l.require(!s.value.CanInt() || s.value.Int() >= 0 || s.key == "log.level", s.key, "cannot be negative")
+		}
+	}
 }
 
 func (l *loader) checkServer() {

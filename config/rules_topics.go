@@ -73,6 +73,13 @@ func (l *loader) checkTopic(t *Topic, key string) {
 		l.require(t.Owner == "", key+".owner", "goes only with reach: principal; remove one of them")
 	}
 	l.require(!t.Presence || t.Table == nil, key+".presence", "does not go with table, as the bridge writes the topic's messages; remove one of them")
+	// A program that failed to load its schemas must not end up accepting every message.
+	l.require(t.Types == nil || len(t.Types) > 0, key+".types", noTypes)
+	l.require(t.PayloadSchema == nil || len(t.PayloadSchema) > 0, key+".payload_schema", "has no schema; {} accepts anything")
+	for _, name := range slices.Sorted(maps.Keys(t.Types)) {
+		l.require(name != "", key+".types", "has a type with no name")
+		l.require(len(t.Types[name]) > 0, key+".types."+name, "has no schema; {} accepts anything")
+	}
 	declared := l.cfg.bridgeTopic(*t)
 	for field, problem := range declared.Problems {
 		l.require(false, key+"."+field, "%s", problem)

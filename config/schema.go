@@ -18,14 +18,11 @@ var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
 
 // types reads the schema of each entity type.
 func (d decoder) types(target *map[string][]byte, key string, n *yaml.Node) error {
-	if n.Kind != yaml.MappingNode || len(n.Content) == 0 {
-		return d.errorf(key, "must give each entity type its schema, such as {order: order.json}; leave it out to allow any type")
+	if n.Kind != yaml.MappingNode {
+		return d.errorf(key, noTypes)
 	}
 	*target = map[string][]byte{}
 	for name, value := range members(n) {
-		if name.Value == "" {
-			return d.at(name).errorf("%s has a type with no name", key)
-		}
 		key := join(key, name.Value)
 		d.cfg.given[key] = d.at(name)
 		doc, err := d.schema(key, value)

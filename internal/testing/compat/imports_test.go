@@ -39,7 +39,7 @@ var confined = map[string][]string{
 	"github.com/gorilla/websocket":   {"ws", "client", "internal/cli"},
 	"github.com/nats-io/nats.go": {
 		"jetstream", "internal/nats", "internal/state", "internal/access/grants", "internal/publish", "internal/postgres", "internal/relay",
-		"internal/support", "sidecar", "internal/cli",
+		"internal/support", "internal/doctor", "sidecar", "internal/cli",
 	},
 }
 

@@ -236,17 +236,5 @@ func TestAsPrintedInTheQuickStart(t *testing.T) {
 
 func TestAsPrintedInTheEmbeddingPage(t *testing.T) {
 	r := newReader(t, "docs/embedding.md")
-	r.install()
-	r.save("main.go", r.next("package main"))
-	// Outside the checkout, the program cannot import internal packages.
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(r.dir, "app"), filepath.Join(r.dir, "main.go"))
-	build.Dir = rig.Root(t)
-	if _, err := rig.Output(build); err != nil {
-		t.Fatalf("the program does not compile: %v", err)
-	}
-	natsOnItsDefaultPort(t)
-	r.start("./app")
-	r.run("until curl -s http://127.0.0.1:8080; do sleep 0.1; done")
-	r.run(`until jetbridge pub orders.42 '{"type":"order","key":"k","headers":{"operation":"delete"}}'; do sleep 0.1; done`)
-	r.start("jetbridge tail orders:42 --since 0", `"key":"k"`).ctrlC()
+	r.runEmbedder(r.next("package main"))
 }

@@ -1,0 +1,5 @@
+package bridge_test
+
+import "log/slog"
+
+var quiet = slog.New(slog.DiscardHandler)
