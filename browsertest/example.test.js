@@ -1,9 +1,11 @@
 // The order board, started by the command in its README.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
 import { becomes, open, shows } from "./support/browser.js";
 import { root } from "./support/paths.js";
 import { launch } from "./support/process.js";
+import { PHONE, outOfView, screenshot } from "./support/screen.js";
 import { eventually } from "./support/wait.js";
 
 const prebuilt = process.env.JETBRIDGE_BIN ? ["-jetbridge", process.env.JETBRIDGE_BIN] : [];
@@ -14,13 +16,17 @@ const url = await app.printed(/is at (\S+)\n/);
 const button = (within, name) => within.getByRole("button", { name });
 const card = (page, item) => page.locator("li", { hasText: item });
 const board = (page, ...items) => shows(page, "li span", items);
+const failures = (page, ...texts) => shows(page, "#writes span", texts);
 const status = (page, path, request) => page.evaluate(async (args) => (await fetch(...args)).status, [path, request]);
 const put = (page, path, value) => status(page, path, { method: "PUT", body: JSON.stringify(value) });
+
+/** The hours of back-off keep the board stale while the app stays in reach. */
+const BREAK_CONNECTION = "Math.random = () => 20000, dispatchEvent(new Event('offline'))";
 
 async function logIn(t, name) {
   const page = await open(t, url);
   await button(page, name).click();
-  await shows(page, "#phase", ["live"]);
+  await shows(page, "#phase", ["Live"]);
   return page;
 }
 
@@ -59,7 +65,7 @@ function loseNextReply(page) {
 async function secondTab(page) {
   const tab = await page.context().newPage();
   await tab.goto(url);
-  await shows(tab, "#phase", ["live"]);
+  await shows(tab, "#phase", ["Live"]);
   return tab;
 }
 
@@ -97,6 +103,35 @@ test("a double click on Serve serves one order, though the next slides under the
   await settles(cook, "soup");
 });
 
+test("of two who cancel one order, the slower does not cancel the next", async (t) => {
+  const [manager, cook] = await harbour(t, "tea", "soup");
+  await button(card(cook, "tea"), "Cancel").hover();
+  // The cook's click comes 150 ms after the event, however slow the machine is.
+  const animations = await cook.context().newCDPSession(cook);
+  await animations.send("Animation.setPlaybackRate", { playbackRate: 0 });
+  await button(card(manager, "tea"), "Cancel").click();
+  await board(cook, "soup");
+  await cook.evaluate("document.getAnimations().forEach((animation) => (animation.currentTime = 150))");
+  await cook.mouse.down();
+  await cook.mouse.up();
+  await settles(cook, "soup");
+
+  await animations.send("Animation.setPlaybackRate", { playbackRate: 1 });
+  await button(card(cook, "soup"), "Cancel").click();
+  await board(manager, "last");
+});
+
+test("Enter held on Start moves an order on by one stage", async (t) => {
+  const [, cook] = await harbour(t);
+  await order(cook, "tea");
+  await button(cook, "Start").focus();
+  await cook.keyboard.down("Enter");
+  await shows(cook, "#preparing span", ["tea"]);
+  await cook.keyboard.down("Enter");
+  await settles(cook, "tea");
+  await shows(cook, "#preparing span", ["tea"]);
+});
+
 test("a double click or a retry after a lost reply adds an order once, and text typed during a save stays", async (t) => {
   const [, cook] = await harbour(t);
   const field = cook.getByLabel("New order");
@@ -106,27 +141,72 @@ test("a double click or a retry after a lost reply adds an order once, and text 
 
   await loseNextReply(cook);
   await order(cook, "soup");
-  await shows(cook, "#trouble", ["soup: the app does not answer; try again"]);
-  assert.equal(await field.inputValue(), "soup");
-  await button(cook, "Add order").click();
-  await shows(cook, "#trouble", [""]);
+  await failures(cook, "Add “soup”: the app does not answer.");
+  await button(cook, "Retry").click();
+  await failures(cook);
 
   await cook.route("**/shops/**", (route) => field.fill("half a pi").then(() => route.continue()), { times: 1 });
-  await order(cook, "cake");
-  await board(cook, "tea", "soup", "cake");
-  await settles(cook, "tea", "soup", "cake");
+  await order(cook, "soup");
+  await settles(cook, "tea", "soup", "soup");
   assert.equal(await field.inputValue(), "half a pi");
 });
 
-test("an item that is typed again after a lost reply is a new order", async (t) => {
-  const [, cook] = await harbour(t);
-  await loseNextReply(cook);
-  await order(cook, "soup");
-  await shows(cook, "#trouble", ["soup: the app does not answer; try again"]);
-  await order(cook, "tea");
-  await board(cook, "soup", "tea");
-  await order(cook, "soup");
-  await board(cook, "soup", "tea", "soup");
+test("on a dead network each failed write stays in view, with its text, until it is retried or dismissed", async (t) => {
+  const items = Array.from({ length: 15 }, (_, n) => `dish ${n + 10}`);
+  const [manager, cook] = await harbour(t, ...items);
+  await cook.setViewportSize(PHONE);
+  await cook.route("**/shops/**", (route) => route.abort());
+  await cook.evaluate(BREAK_CONNECTION);
+  for (const item of ["tea", "soup"]) await order(cook, item);
+  await button(card(cook, "dish 17"), "Edit").click();
+  await cook.getByLabel("Order", { exact: true }).fill("pie");
+  await button(cook, "Save").click();
+  const failed = ["Add “tea”", "Add “soup”", "Change to “pie”"].map((what) => `${what}: the app does not answer.`);
+  await failures(cook, ...failed);
+  assert.ok(await cook.evaluate("scrollY > 0"));
+  assert.deepEqual(await outOfView(cook, "#writes *"), []);
+  await screenshot(cook, "board-failures");
+
+  await cook.unroute("**/shops/**");
+  await cook.evaluate("dispatchEvent(new Event('online'))");
+  await shows(cook, "#phase", ["Live"]);
+  await failures(cook, ...failed);
+  await button(cook, "Dismiss").first().click();
+  for (const left of [2, 3]) {
+    await button(cook, "Retry").first().click();
+    await failures(cook, ...failed.slice(left));
+  }
+  await board(manager, "soup", ...items.with(7, "pie"));
+});
+
+test("the editor fits a phone, and an order of spaces is stopped in its field", async (t) => {
+  const [, cook] = await harbour(t, "tea");
+  await screenshot(cook, "board");
+  await cook.setViewportSize(PHONE);
+  await order(cook, "   ");
+  assert.equal(await cook.evaluate("item.validity.patternMismatch"), true);
+  await button(cook, "Edit").click();
+  assert.deepEqual(await outOfView(cook, "#editor, #editor *"), []);
+  assert.equal(await cook.evaluate("editor.scrollWidth - editor.clientWidth + document.documentElement.scrollWidth"), PHONE.width);
+  await screenshot(cook, "board-editor");
+  await cook.getByLabel("Order", { exact: true }).fill(" ");
+  await button(cook, "Save").click();
+  assert.equal(await cook.evaluate("editor.open && edited.validity.patternMismatch"), true);
+  await failures(cook);
+});
+
+test("the app outlives the bridge, and a page that was loaded without one fills when it is back", async (t) => {
+  const [manager, cook] = await harbour(t, "tea");
+  // The bridge is back within a second or so. Until the test lets go, the cook's page sees what the proxy answers meanwhile.
+  await cook.route("**/realtime/**", (route) => route.fulfill({ status: 502 }));
+  const bridge = execFileSync("pgrep", ["-g", String(app.pid), "-f", "serve --config"], { encoding: "utf8" });
+  process.kill(Number(bridge), "SIGKILL");
+  await app.printed(/(starting it again)/);
+  assert.equal(await put(manager, "/shops/harbour/orders/while-down", { item: "soup", stage: "ready" }), 204);
+  await cook.reload();
+  await shows(cook, "#phase", ["Connecting…"]);
+  await cook.unroute("**/realtime/**");
+  for (const page of [cook, manager]) await board(page, "tea", "soup");
 });
 
 test("events swallow no click and leave the keyboard's focus, also on a card that moves", async (t) => {
@@ -147,17 +227,17 @@ test("events swallow no click and leave the keyboard's focus, also on a card tha
   await shows(cook, "#ready span", ["cake"]);
 });
 
-test("stale cards look it, a press on one brings no served order back, and the error goes when the board is live", async (t) => {
+test("stale cards look it, and a press on one brings no served order back", async (t) => {
   const [manager, cook] = await harbour(t, "tea");
-  // The hours of back-off keep the board stale while the app stays in reach.
-  await cook.evaluate("Math.random = () => 20000, dispatchEvent(new Event('offline'))");
+  await cook.evaluate(BREAK_CONNECTION);
   await becomes(cook, "getComputedStyle(document.querySelector('li')).opacity", "0.5");
   await button(manager, "Serve").click();
   await board(manager);
   await button(cook, "Back").click();
-  await shows(cook, "#trouble", ["tea: someone else changed that order first\n"]);
+  await failures(cook, "Back “tea”: someone else changed that order first.");
+  await shows(cook, "#writes button:visible", ["Dismiss"]);
   await cook.evaluate("dispatchEvent(new Event('online'))");
-  await shows(cook, "#phase, #trouble", ["live", ""]);
+  await shows(cook, "#phase", ["Live"]);
   await settles(cook);
 });
 
@@ -170,7 +250,7 @@ test("a board empties at once when access is taken away, takes no orders, and re
   const took = Date.now() - asked;
   t.diagnostic(`the board emptied ${took} ms after the click`);
   assert.ok(took < 10_000, "the board waited for the bridge's recheck");
-  await shows(cook, "#phase", ["failed"]);
+  await shows(cook, "#phase", ["No access"]);
   await cook.getByText("You have no access").waitFor();
   assert.equal(await button(cook, "Add order").isDisabled(), true);
   assert.equal(await put(cook, "/shops/harbour/orders/1", { item: "tea", stage: "new" }), 403);
@@ -205,7 +285,7 @@ test("a board that loses its access closes the editor, and says so when its user
   const tab = await secondTab(cook);
   await button(tab, "Edit").click();
   await button(manager, "access away").click();
-  await shows(tab, "#phase", ["failed"]);
+  await shows(tab, "#phase", ["No access"]);
   const editorStayed = await tab.locator("#editor").isVisible();
   await button(cook, "Log out").click();
   await button(manager, "access again").click();
@@ -218,11 +298,26 @@ test("logging in elsewhere ends the browser's old session, and its tabs cannot w
   const tab = await login.context().newPage();
   await tab.goto(url);
   await button(tab, "harbour cook").click();
-  await shows(tab, "#phase", ["live"]);
+  await shows(tab, "#phase", ["Live"]);
   await button(login, "market cook").click();
-  await shows(login, "#phase", ["live"]);
+  await shows(login, "#phase", ["Live"]);
   await tab.getByText("no longer logged in").waitFor();
-  assert.equal(await button(tab, "Add order").isDisabled(), true);
-  await tab.evaluate("item.value = 'stray', add.requestSubmit()");
-  await shows(tab, "#trouble", ["stray: you have no access to this shop\n"]);
+  assert.equal(await put(tab, "/shops/harbour/orders/1", { item: "stray", stage: "new" }), 403);
+});
+
+test("a tab with a broken connection is told of a logout, keeps nothing for the next user, and cannot end their session", async (t) => {
+  const [, cook] = await harbour(t, "tea");
+  const tab = await secondTab(cook);
+  const oldLogin = await button(tab, "Log out").getAttribute("value");
+  await tab.getByLabel("New order").fill("a secret");
+  await tab.evaluate(BREAK_CONNECTION);
+  await shows(tab, "#phase", ["Reconnecting…"]);
+  await button(cook, "Log out").click();
+  await becomes(tab, "document.body.innerText.trim()", "You are no longer logged in as the harbour cook. Continue");
+  assert.equal(await tab.locator("input, button, li").count(), 0);
+
+  await button(cook, "market cook").click();
+  await shows(cook, "#phase", ["Live"]);
+  await status(tab, `/logout?login=${oldLogin}`, { method: "POST" });
+  assert.equal(await status(cook, "/realtime/state/orders/market"), 200);
 });

@@ -27,6 +27,7 @@ export function launch(command, args, options) {
   const send = (signal) => running && process.kill(-child.pid, signal);
   leftovers.push(() => send("SIGKILL"));
   return {
+    pid: child.pid,
     output: () => output,
     signal: send,
     /** Waits until the output matches, and returns the first group. */

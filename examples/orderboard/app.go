@@ -92,18 +92,19 @@ func (a *app) login(w http.ResponseWriter, r *http.Request) {
 	http.Redirect(w, r, "/", http.StatusSeeOther)
 }
 
+// logout ends only the session that the page was made for. Another tab may have begun a new one.
 func (a *app) logout(w http.ResponseWriter, r *http.Request) {
-	if me, ok := a.staff.byCookie(r); ok {
+	if me, ok := a.staff.byCookie(r); ok && me.Login == r.FormValue("login") {
 		a.endSession(r.Context(), me)
+		http.SetCookie(w, &http.Cookie{Name: cookieName, MaxAge: -1})
 	}
-	http.SetCookie(w, &http.Cookie{Name: cookieName, MaxAge: -1})
 	http.Redirect(w, r, "/", http.StatusSeeOther)
 }
 
 // endSession ends the session here, not only in the browser: the bridge keeps the cookie
 // of an open board, and would be told at each recheck that it is still good.
 func (a *app) endSession(ctx context.Context, m member) {
-	a.staff.change(m.ID, func(m *member) { m.session = rand.Text() })
+	a.staff.change(m.ID, func(m *member) { m.Login, m.session = rand.Text(), rand.Text() })
 	a.revoke(ctx, map[string]string{"identity": m.ID})
 }
 

@@ -20,7 +20,7 @@ const gone = "gone"
 var (
 	errInvalid  = errors.New("an order needs a known stage, and an item of 1 to 80 characters")
 	errOutdated = errors.New("someone else changed that order first")
-	errBusy     = errors.New("the board is out of reach; try again")
+	errBusy     = errors.New("the board is out of reach")
 )
 
 type order struct {

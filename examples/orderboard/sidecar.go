@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"embed"
@@ -9,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"maps"
 	"net"
 	"net/http"
@@ -17,6 +19,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,6 +33,7 @@ type sidecar struct {
 	addr     string
 	apiKey   string
 	callback string
+	wasReady atomic.Bool
 }
 
 func newSidecar(binary, callback string) (*sidecar, error) {
@@ -63,22 +67,28 @@ func (s *sidecar) run(ctx context.Context) error {
 		binary = filepath.Join(dir, "jetbridge")
 	}
 
-	cmd := exec.CommandContext(ctx, binary, "serve", "--config", filepath.Join(dir, "sidecar", "jetbridge.yaml"))
-	cmd.Env = append(os.Environ(),
-		"JETBRIDGE_LISTEN="+s.addr,
-		"JETBRIDGE_API_KEY="+s.apiKey,
-		"JETBRIDGE_AUTH_CALLBACK_URL="+s.callback,
-	)
-	cmd.Stderr = os.Stderr
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("run jetbridge: %w", err)
+	for {
+		cmd := exec.CommandContext(ctx, binary, "serve", "--config", filepath.Join(dir, "sidecar", "jetbridge.yaml"))
+		cmd.Env = append(os.Environ(),
+			"JETBRIDGE_LISTEN="+s.addr,
+			"JETBRIDGE_API_KEY="+s.apiKey,
+			"JETBRIDGE_AUTH_CALLBACK_URL="+s.callback,
+		)
+		cmd.Stderr = os.Stderr
+		err := cmp.Or(cmd.Run(), errors.New("it has stopped"))
+		// A bridge that has never been ready has a fault that another start will not mend.
+		if ctx.Err() != nil || !s.wasReady.Load() {
+			return fmt.Errorf("run jetbridge: %w", err)
+		}
+		log.Printf("jetbridge: %v; starting it again", err)
+		time.Sleep(time.Second)
 	}
-	return errors.New("jetbridge has stopped")
 }
 
 func (s *sidecar) waitReady(ctx context.Context) error {
 	for {
 		if s.call(ctx, http.MethodGet, "/readyz", nil, nil) == nil {
+			s.wasReady.Store(true)
 			return nil
 		}
 		select {

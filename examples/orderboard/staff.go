@@ -14,6 +14,8 @@ type member struct {
 	ID, Shop, Job string
 	// Removed members can still log in, but have no access to the shop.
 	Removed bool
+	// Login names the session to its pages. Unlike the cookie, it gives no access.
+	Login string
 
 	session string
 }
@@ -28,7 +30,7 @@ func newStaff() *staff {
 	s := &staff{}
 	for _, shop := range []string{"harbour", "market"} {
 		for _, job := range []string{"manager", "cook"} {
-			s.members = append(s.members, member{ID: shop + "-" + job, Shop: shop, Job: job, session: rand.Text()})
+			s.members = append(s.members, member{ID: shop + "-" + job, Shop: shop, Job: job, Login: rand.Text(), session: rand.Text()})
 		}
 	}
 	return s
