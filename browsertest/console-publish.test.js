@@ -7,26 +7,25 @@ import { openConsole, press, says } from "./support/console.js";
 
 const stored = async (bridge) => (await bridge.call("/admin/status")).messages;
 
-test("a double click or a held key publishes once, and a second click publishes again", async (t) => {
+test("a double click, a held key or Enter pressed twice publishes once, and a later press publishes again", async (t) => {
   const bridge = await dev(t);
   const page = await openConsole(t, bridge);
   await says(page, "#tail-empty", /Waiting/);
-  await press(page, "Publish");
-  await says(page, "#publish-result", /Published as id 1/);
-  await page.mouse.down({ clickCount: 2 });
-  await page.mouse.up({ clickCount: 2 });
-
-  await page.locator("#message").focus();
-  await page.keyboard.down("Control");
-  await page.keyboard.down("Enter");
-  await says(page, "#publish-result", /Published as id 2/);
-  await page.keyboard.down("Enter");
-  await page.keyboard.up("Enter");
-  await page.keyboard.up("Control");
-
-  await press(page, "Publish");
-  await says(page, "#publish-result", /Published as id 3/);
-  assert.deepEqual([page.requests.filter((url) => url.includes("/publish/")).length, await stored(bridge)], [3, 3]);
+  const twice = [
+    () => press(page, "Publish"),
+    () => page.locator("#publish-button").press("Enter"),
+    () => page.locator("#publish-subject").press("Enter"),
+    () => page.locator("#message").press("Control+Enter"),
+  ];
+  for (const [index, act] of twice.entries()) {
+    // A held key repeats for longer than the pause that ends a press.
+    for (const ms of [0, 600, 1200]) {
+      await page.clock.setFixedTime(10_000 * (index + 1) + ms);
+      await act();
+      await says(page, "#publish-result", new RegExp(`Published as id ${index + 1}`));
+    }
+  }
+  assert.deepEqual([page.requests.filter((url) => url.includes("/publish/")).length, await stored(bridge)], [4, 4]);
 });
 
 test("after a lost answer, Retry does not store the message twice", async (t) => {
@@ -42,6 +41,7 @@ test("after a lost answer, Retry does not store the message twice", async (t) =>
   await press(page, "Retry");
   await says(page, "#publish-result", /Already published as id 1/);
   assert.equal(await stored(bridge), 1);
+  await page.clock.setFixedTime(Date.now() + 2000);
   await press(page, "Publish");
   await says(page, "#publish-result", /Published as id 2/);
 });

@@ -109,7 +109,7 @@ test("an old event with a long id and subject shows its date and its whole key, 
   const [id] = await bridge.publish(`orders/${"tenant-0123456789.".repeat(8)}eu`, old);
   assert.equal(String(id).length, 16);
   const page = await openConsole(t, bridge);
-  await says(page, "#tail-rows time", new RegExp(then.toLocaleDateString("en", { dateStyle: "medium" })));
+  await says(page, "#tail-rows time", new RegExp(then.toLocaleDateString("en", { dateStyle: "medium", timeZone: "UTC" })));
   for (const width of [1280, 360]) {
     await page.setViewportSize({ width, height: 800 });
     const cut = await page.locator("#tail-rows :is(.key, .id, time)").evaluateAll((parts) => parts.filter((part) => {

@@ -1,8 +1,8 @@
 // What the page shows is kept in its URL, so that a link shows the same to someone else.
 
-const EMPTY = { topic: "", subject: "", since: "", view: "", search: "", identity: "", open: "" };
+const EMPTY = { topic: "", subject: "", since: "", view: "", search: "", identity: "", page: "", open: "" };
 
-/** `open` is the key of the view's open row. */
+/** `page` says where the view's page is, unless it is the newest. `open` is the key of its open row. */
 export const chosen = { ...EMPTY };
 
 function read() {

@@ -26,7 +26,8 @@ import { Rows } from "./rows.js";
  */
 export function browse(view, listing, signal) {
   const rows = new Rows(`${view}-rows`, listing, () => draw(), signal);
-  let linked = chosen.open;
+  /** The keys that the link names, until their rows have been shown. */
+  let { open: linked, page: linkedTop } = chosen;
   let skipped = 0;
 
   /** @param {boolean} asked Whether the user asked for other rows, which ends a pause. */
@@ -44,9 +45,14 @@ export function browse(view, listing, signal) {
     /** @param {string} text */
     const matches = (text) => words.every((word) => text.includes(word));
     const found = (words.length ? all.filter((item) => matches(listing.text(item).toLowerCase())) : all).toReversed();
-    const target = linked ? found.findIndex((item) => listing.key(item) === linked) : -1;
-    if (target >= 0 || skipped >= found.length) skipped = Math.floor(Math.max(0, target >= 0 ? target : found.length - 1) / MAX_ROWS) * MAX_ROWS;
+    const [target, top] = [linked, linkedTop].map((key) => (key ? found.findIndex((item) => listing.key(item) === key) : -1));
+    if (top >= 0) skipped = top;
+    if (top >= 0 || target >= 0) linkedTop = "";
+    const wanted = target >= 0 ? target : Math.max(0, Math.min(skipped, found.length - 1));
+    if (wanted < skipped || wanted >= skipped + MAX_ROWS) skipped = wanted - (wanted % MAX_ROWS);
     const page = found.slice(skipped, skipped + MAX_ROWS);
+    // A page is named by its first row, as its number changes with each new row.
+    if (!linkedTop) choose({ page: skipped ? listing.key(page[0]) : "" });
     rows.show(page);
     if (target >= 0) {
       rows.open(found[target]);
@@ -56,7 +62,7 @@ export function browse(view, listing, signal) {
     const total = count(all.length, ...listing.nouns);
     const parts = [words.length ? `${number(found.length)} of ${total}` : total];
     if (found.length > MAX_ROWS) parts.push(`showing ${number(skipped + 1)}–${number(skipped + page.length)}`);
-    if (linked && all.length) parts.push("but not the linked one");
+    if ((linked || linkedTop) && all.length) parts.push("but not the linked one");
     byId(`${view}-count`).textContent = parts.join(", ");
     enable(`${view}-newer`, skipped > 0);
     enable(`${view}-older`, skipped + MAX_ROWS < found.length);
@@ -67,8 +73,8 @@ export function browse(view, listing, signal) {
 
   /** @param {number} to */
   function turn(to) {
-    skipped = to;
-    linked = "";
+    skipped = Math.max(0, to);
+    linked = linkedTop = "";
     draw(true);
     rows.scrollToTop();
   }

@@ -2,9 +2,12 @@
 
 const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 /** @type {Intl.DateTimeFormatOptions} */
-const TIME = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+const TIME = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23", timeZone: "UTC", timeZoneName: "short" };
 const clock = new Intl.DateTimeFormat(undefined, TIME);
 const calendar = new Intl.DateTimeFormat(undefined, { ...TIME, year: "numeric", month: "short", day: "numeric" });
+
+/** @param {Date} date */
+const day = (date) => date.toISOString().slice(0, 10);
 
 /** @param {number} n */
 export const number = (n) => numbers.format(n);
@@ -27,14 +30,14 @@ export function duration(seconds) {
 }
 
 /**
- * Gives the local time, and also the date unless that is today.
+ * Gives the time in UTC, as the bridge's answers and logs do, and also the date unless that is today.
  * @param {string} timestamp
  */
 export function time(timestamp) {
   const date = new Date(timestamp);
   // RFC 3339 allows a leap second, which Date refuses.
   if (Number.isNaN(date.getTime())) return timestamp;
-  return (date.toDateString() === new Date().toDateString() ? clock : calendar).format(date);
+  return (day(date) === day(new Date()) ? clock : calendar).format(date);
 }
 
 /** @type {(text: string, length?: number) => string} */

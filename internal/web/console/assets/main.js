@@ -75,7 +75,7 @@ function render() {
 
 /** @param {Partial<typeof chosen>} changes */
 function go(changes) {
-  choose({ open: "", ...changes }, { step: true });
+  choose({ page: "", open: "", ...changes }, { step: true });
   field("search").value = chosen.search;
   render();
 }
@@ -110,7 +110,11 @@ for (const [index, view] of VIEWS.entries()) {
   });
 }
 
-byId("topics").addEventListener("change", ({ target }) => go({ topic: /** @type {HTMLInputElement} */ (target).value }));
+byId("topics").addEventListener("change", ({ target }) => {
+  // An id means nothing on another topic's stream.
+  field("since").value = "";
+  go({ topic: /** @type {HTMLInputElement} */ (target).value, since: "" });
+});
 byId("filter").addEventListener("submit", (event) => {
   event.preventDefault();
   if (chosen.view === "rejected") return;

@@ -14,6 +14,9 @@ const SAMPLES = {
 
 const RETRY_ADVICE = "The message may have been stored. Retry does not store it twice within the stream's duplicate window, usually 2 minutes.";
 
+/** Presses that follow each other as closely as this count as one: a double click, a key that bounces or is held. */
+const REPEAT_MS = 1000;
+
 const form = /** @type {HTMLFormElement} */ (byId("publish"));
 const message = field("message");
 let topic = "";
@@ -21,6 +24,7 @@ let sending = false;
 let draft = "";
 /** @type {{ request: string, key: string } | undefined} The last request, while nobody knows whether it was stored. */
 let unsettled;
+let lastPress = { request: "", at: 0 };
 
 /** @param {object} sample */
 const layOut = (sample) => JSON.stringify(sample, null, 2);
@@ -62,10 +66,12 @@ async function send(key) {
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (sending) return;
+  const request = JSON.stringify(readForm());
+  const repeated = request === lastPress.request && Date.now() - lastPress.at < REPEAT_MS;
+  lastPress = { request, at: Date.now() };
+  if (sending || repeated) return;
   if (!topic) return say("publish-result", "Choose a topic first.", "bad");
   sending = true;
-  const request = JSON.stringify(readForm());
   // crypto.randomUUID is missing from pages served over plain HTTP.
   const attempt = unsettled?.request === request ? unsettled : { request, key: `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}` };
   say("publish-result", "Publishing…");
@@ -76,6 +82,7 @@ form.addEventListener("submit", async (event) => {
   } catch (error) {
     const refused = error instanceof Problem && error.status < 500;
     if (!refused) unsettled = attempt;
+    lastPress.at = 0;
     say("publish-result", refused ? sentence(error) : `${sentence(error)} ${RETRY_ADVICE}`, refused ? "bad" : "warn");
     message.ariaInvalid = String(refused && [400, 413, 422].includes(error.status));
   }
@@ -84,13 +91,10 @@ form.addEventListener("submit", async (event) => {
   byId("publish-result").scrollIntoView({ block: "nearest" });
 });
 
-// The bridge answers before the second click of a double click, or the first repeat of a held key.
-byId("publish-button").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
 form.addEventListener("keydown", (event) => {
-  const shortcut = event.ctrlKey || event.metaKey;
-  if (event.key !== "Enter" || (event.target === message && !shortcut)) return;
-  if (shortcut || event.repeat) event.preventDefault();
-  if (shortcut && !event.repeat) form.requestSubmit();
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  event.preventDefault();
+  form.requestSubmit();
 });
 form.addEventListener("input", labelButton);
 

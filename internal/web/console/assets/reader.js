@@ -15,7 +15,7 @@ const PING_SECONDS = 2;
 /** A browser sends a socket's credential as a subprotocol, which cannot contain these. */
 const NOT_IN_TOKEN = /[^\w!#$%&*+.^`|~-]/u;
 
-/** Sends "signin" when `client` has been replaced, and "open" whenever its socket has connected. */
+/** Sends "signin" when `client` has been replaced, "open" whenever its socket has connected, and "expired" when its token has. */
 export const reader = new EventTarget();
 
 /** @type {Client} */
@@ -24,6 +24,8 @@ export let client;
 /** What the client presents: the token, else an API key that may read, else nothing. */
 let bearer = "";
 let keyCannotBeSent = false;
+/** Why the API key is of no use for reading, if it was entered without a token. */
+let keyFault = "";
 
 /** Names whose events the client gets. A renewed token keeps the name. */
 export function identity() {
@@ -49,6 +51,7 @@ export async function readHistory({ topic, subject }, where) {
  */
 export function advise(error) {
   const { code, message } = /** @type {ClientError} */ (error);
+  if (keyFault && code === "unauthorized") return `${keyFault} Under Credentials, enter a token, or an API key that may read.`;
   /** @type {[boolean, string][]} */
   const advice = [
     [/: since must/.test(message), "Correct Since, or leave it empty."],
@@ -65,11 +68,12 @@ export function advise(error) {
 function showConnection() {
   const { phase, error } = client.getStatus();
   if (phase === "open") say("connection", bearer && !credentials.token ? "Connected by key" : "Connected", "good");
-  else if (phase === "closed") say("connection", "Not signed in", "bad");
+  else if (phase === "closed") say("connection", keyFault ? "Key may not read" : "Not signed in", "bad");
   else if (error?.code === "token_expired") say("connection", "Token expired", "bad");
   else say("connection", error ? "Reconnecting" : "Connecting", "warn");
   byId("connection").title = error ? sentence(error) : "";
   if (phase === "open") reader.dispatchEvent(new Event("open"));
+  if (error?.code === "token_expired") reader.dispatchEvent(new Event("expired"));
 }
 
 export function signIn() {
@@ -80,10 +84,16 @@ export function signIn() {
   reader.dispatchEvent(new Event("signin"));
 }
 
-async function keyMayRead() {
+/** Returns "" if the API key may read. */
+async function whyKeyCannotRead() {
+  /** @param {string} path */
+  const statusOf = (path) => call(path).then(() => 200, (error) => (error instanceof Problem ? error.status : 0));
   // /head would pass an unknown key on to the app's callback, which might accept the cookie beside it.
-  const known = await call("admin/status").then(() => true, (error) => error instanceof Problem && error.status === 403);
-  return known && call("head").then(() => true, () => false);
+  const known = await statusOf("admin/status");
+  if (known === 401) return "The bridge does not know this API key.";
+  const status = known === 200 || known === 403 ? await statusOf("head") : known;
+  if (status === 200) return "";
+  return status === 401 || status === 403 ? "The API key lacks the read right." : "The bridge did not answer when the API key was checked.";
 }
 
 /**
@@ -109,8 +119,10 @@ byId("cancel-credentials").addEventListener("click", () => dialog.close());
 byId("credentials-form").addEventListener("submit", async () => {
   const key = (credentials.key = field("key").value.trim());
   const token = (credentials.token = field("token").value.trim());
-  const byKey = Boolean(key) && !token && (await keyMayRead());
+  const fault = key && !token ? await whyKeyCannotRead() : "";
   if (key !== credentials.key || token !== credentials.token) return;
+  const byKey = Boolean(key) && !token && !fault;
+  keyFault = fault;
   keyCannotBeSent = byKey && NOT_IN_TOKEN.test(key);
   bearer = byKey && !keyCannotBeSent ? key : token;
   signIn();

@@ -1,5 +1,6 @@
 // The messages that failed validation: the bridge's list of the latest, and older ones found in the stream.
 
+import { chosen } from "./address.js";
 import { call, poll } from "./api.js";
 import { browse } from "./browse.js";
 import { byId, element, enable, onPress, span } from "./dom.js";
@@ -72,11 +73,19 @@ export function showRejected(signal) {
   /** @type {Map<string, Search>} By stream. */
   const searches = new Map();
   let problem = "";
+  /** @type {Rejected | undefined} The message that the link opens, however far back it is. */
+  let linked;
+  const [openStream, openID] = chosen.open.split(".");
+  const [pageStream, pageID] = chosen.page.split(".");
   const unfinished = () => [...searches].filter(([, { more }]) => more);
 
   const redraw = browse("rejected", {
     nouns: ["rejected message", "rejected messages"],
-    items: () => [...listed, ...[...searches.values()].flatMap(({ found }) => found)].reverse(),
+    items() {
+      const all = [...listed, ...[...searches.values()].flatMap(({ found }) => found)];
+      if (linked && !all.map(key).includes(key(linked))) all.push(linked);
+      return all.reverse();
+    },
     key,
     text: ({ stream, id, nats_subject, reason, body = "" }) => `${stream} ${id} ${nats_subject} ${reason} ${body}`,
     summary: ({ stream, id, nats_subject, reason, body = "" }) => [
@@ -109,6 +118,15 @@ export function showRejected(signal) {
     }
     search.busy = false;
     redraw();
+    const current = !signal.aborted && searches.get(stream) === search;
+    if (current && !search.problem && search.more && stream === pageStream && Number(search.from) > Number(pageID)) searchOlder(stream, search);
+  }
+
+  async function findLinked() {
+    if (!openID || listed.map(key).includes(`${openStream}.${openID}`)) return;
+    // If this fails, the footer says that the linked message is not in the list.
+    linked = await call(`admin/rejected/${Number(openID)}?${new URLSearchParams({ stream: openStream })}`).catch(() => undefined);
+    redraw();
   }
 
   async function refresh() {
@@ -126,10 +144,12 @@ export function showRejected(signal) {
         if (searches.has(name) && searches.get(name)?.listEnd === listEnd) continue;
         const search = { found: [], listEnd, more: true };
         searches.set(name, search);
-        if (!listEnd) searchOlder(name, search);
+        if (!listEnd || (name === pageStream && listEnd > Number(pageID))) searchOlder(name, search);
+        if (name === openStream && !linked) findLinked();
       }
     } catch (error) {
       listed = [];
+      linked = undefined;
       searches.clear();
       problem = sentence(error);
     }

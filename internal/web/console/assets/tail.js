@@ -11,12 +11,23 @@ import { count, number, sentence } from "./format.js";
 import { advise, client, readHistory, reader } from "./reader.js";
 import { Rows } from "./rows.js";
 
+/** @typedef {{ before: number } | { since: number }} Where The place of a page of history. */
+
+/** @param {Where} where */
+const nameOfPage = (where) => ("before" in where ? `before-${where.before}` : `after-${where.since}`);
+
+/** @type {(name: string) => Where | undefined} */
+function pageNamed(name) {
+  const [, side, id] = name.match(/^(before|after)-(\d{1,16})$/) ?? [];
+  return side === "before" ? { before: Number(id) } : side ? { since: Number(id) } : undefined;
+}
+
 /** @type {(filter: Filter, since: string, signal: AbortSignal) => void} */
 export function showTail(filter, since, signal) {
   const name = filter.subject ? `${filter.topic}:${filter.subject}` : filter.topic;
   const rows = new Rows("tail-rows", {
     ...EVENT_ROW,
-    detail: (event) => [...EVENT_ROW.detail(event), deliveryForm({ topic: event.topic, id: String(event.id), epoch: cursor.epoch ?? "" })],
+    detail: (event) => [deliveryForm({ topic: event.topic, id: String(event.id), epoch: cursor.epoch ?? "" }), ...EVENT_ROW.detail(event)],
   }, () => draw(), signal);
   const redraw = paced(draw, signal);
   /** @type {Event<Data>[]} The newest events, oldest first. */
@@ -31,7 +42,11 @@ export function showTail(filter, since, signal) {
   let stopped = false;
   /** Counts the user's moves, so that only the answer to the last one is shown. */
   let moves = 0;
-  const linked = chosen.view === "tail" ? Number(chosen.open) : 0;
+  /** Counts the times that the stream's ids have started again. */
+  let restarts = 0;
+  /** The name of the page at which the tail has stopped. */
+  let pageName = "";
+  let link = chosen.view === "tail" ? { id: Number(chosen.open), where: pageNamed(chosen.page) } : undefined;
   /** @type {{ since?: number | string, epoch?: string }} */
   const cursor = since ? { since } : {};
   let unsubscribe = () => {};
@@ -40,6 +55,12 @@ export function showTail(filter, since, signal) {
   function show(events) {
     page = events;
     rows.show(events.toReversed());
+  }
+
+  /** @param {Where} [where] */
+  function namePage(where) {
+    pageName = where ? nameOfPage(where) : "";
+    if (chosen.view === "tail") choose({ page: pageName });
   }
 
   function draw() {
@@ -56,12 +77,13 @@ export function showTail(filter, since, signal) {
 
   /**
    * Returns no events if they cannot be read, and then says why.
-   * @param {{ before: number } | { since: number }} where
+   * @param {Where} where
    */
   async function read(where) {
     try {
+      const asked = restarts;
       const answer = await readHistory(filter, where);
-      if (signal.aborted) return { events: [] };
+      if (signal.aborted || asked !== restarts) return { events: [], failed: true };
       const events = answer.events.filter(({ id }) => id > Number(since));
       if ("before" in where ? !answer.more : where.since === Number(since)) firstId = events[0]?.id ?? ("before" in where ? where.before : 0);
       say("tail-page-notice", "");
@@ -72,7 +94,7 @@ export function showTail(filter, since, signal) {
     }
   }
 
-  /** @param {{ before: number } | { since: number }} where */
+  /** @param {Where} where */
   async function turn(where) {
     const move = ++moves;
     const { events, truncated } = await read(where);
@@ -80,11 +102,14 @@ export function showTail(filter, since, signal) {
     if (truncated) say("tail-page-notice", "The stream has removed messages in or before this page, so events may be missing there.", "info");
     if (events.length) {
       stopped = true;
+      namePage(where);
       show(events);
       rows.scrollToTop();
     }
     draw();
   }
+
+  const sayWaiting = () => explain("tail-empty", `Waiting for events on ${name}`, "Publish a message from this page or through NATS, and it appears here.");
 
   /** @param {number} head The id after which the subscription began. */
   async function loadFirstPage(head) {
@@ -92,12 +117,18 @@ export function showTail(filter, since, signal) {
     if (signal.aborted) return;
     latest = [...events, ...latest];
     received += events.length;
-    if (!received) explain("tail-empty", `Waiting for events on ${name}`, "Publish a message from this page or through NATS, and it appears here.");
+    if (!received) sayWaiting();
     draw();
-    if (linked) openLinked();
+    const { id, where } = link ?? {};
+    link = undefined;
+    if (where) await turn(where);
+    if (id) openLinked(id);
   }
 
-  async function openLinked() {
+  /** @param {number} linked */
+  async function openLinked(linked) {
+    const shown = stopped && page.find(({ id }) => id === linked);
+    if (shown) return rows.open(shown);
     const { events, failed } = await read({ before: linked + 1 });
     const event = events.at(-1);
     if (signal.aborted || failed) return;
@@ -126,23 +157,26 @@ export function showTail(filter, since, signal) {
   function onTruncated({ head, epoch }) {
     const replaced = cursor.epoch !== undefined && epoch !== cursor.epoch;
     if (!replaced && head >= Number(cursor.since)) {
-      say("tail-notice", `Truncated: the stream no longer has all the events between ids ${cursor.since} and ${head}. The tail shows those that remain.`, "warn");
+      say("tail-notice", `Truncated: events between ids ${cursor.since} and ${head} were removed, rejected or lost. The tail shows those that remain.`, "warn");
       return;
     }
     const cause = cursor.epoch === undefined ? `Since is ${since}, but the newest id is ${head}` : `Truncated: the stream was ${replaced ? "replaced" : "rolled back"}`;
-    say("tail-notice", `${cause}. The tail shows new events from here on.`, "warn");
+    say("tail-notice", `${cause}. The tail shows the stream's newest events.`, "warn");
     // Ids may now repeat, so the events from before cannot share a list with those to come.
-    [latest, received, firstId, stopped, since] = [[], 0, 0, false, String(head)];
-    cursor.since = head;
+    [latest, received, firstId, stopped, since] = [[], 0, 0, false, ""];
+    Object.assign(cursor, { since: head, epoch });
     moves++;
+    restarts++;
+    namePage();
     show([]);
-    explain("tail-empty", `Waiting for events on ${name}`);
     draw();
+    loadFirstPage(head);
   }
 
   /** @param {Position} position */
   function onSubscribed({ head, epoch }) {
     if (cursor.epoch === undefined) loadFirstPage(head);
+    else if (!received) sayWaiting();
     cursor.epoch = epoch;
     cursor.since ??= head;
   }
@@ -152,8 +186,10 @@ export function showTail(filter, since, signal) {
     try {
       unsubscribe = client.subscribe({ ...filter, ...cursor }, { onEvent, onError, onTruncated, onSubscribed });
     } catch (error) {
-      onError(error);
+      return onError(error);
     }
+    const { error } = client.getStatus();
+    if (error?.code === "token_expired") onError(error);
   }
 
   onPress("tail-oldest", () => turn({ since: Number(since) }), signal);
@@ -163,11 +199,12 @@ export function showTail(filter, since, signal) {
     moves++;
     stopped = !stopped && !rows.openKey;
     if (!stopped) show([]);
+    namePage(stopped && page.length ? { before: Number(page.at(-1)?.id) + 1 } : undefined);
     say("tail-page-notice", "");
     draw();
   }, signal);
   byId("tab-tail").addEventListener("click", () => {
-    choose({ open: rows.openKey });
+    choose({ page: pageName, open: rows.openKey });
     draw();
   }, { signal });
   // A renewed token continues from the cursor, so the events in between are replayed.
@@ -175,6 +212,8 @@ export function showTail(filter, since, signal) {
     if (byId("tail-notice").dataset.tone === "bad") say("tail-notice", "");
     subscribe();
   }, { signal });
+  // The client keeps the subscription, and waits for a token that only the user can give.
+  reader.addEventListener("expired", () => onError(client.getStatus().error), { signal });
   signal.addEventListener("abort", () => unsubscribe());
 
   for (const id of ["tail-notice", "tail-page-notice"]) say(id, "");
