@@ -74,7 +74,7 @@ export function drawCards(shown) {
     });
   }
   // A card that has just arrived somewhere takes no click: that was meant for the one that was there before.
-  for (const card of [...cards.values()].filter((card) => places.size && places.get(card) !== placeOf(card))) {
+  for (const card of [...cards.values()].filter((it) => places.size && places.get(it) !== placeOf(it))) {
     card.animate({ pointerEvents: ["none", "none"], opacity: [0.4, 1] }, SETTLE_MS);
   }
   // A card that moved to another column has lost the focus.
