@@ -2,21 +2,25 @@ package bridge
 
 import (
 	"container/list"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // The limits on what is remembered. Anonymous clients have their own share, and so have each
-// identity's refusals, so that a client that retries in a loop displaces little.
+// identity's refusals and observers, so that a client that retries in a loop displaces little.
 const (
 	keepClosedFor        = 24 * time.Hour
 	closedBytes          = 7 << 20
 	anonymousBytes       = 1 << 20
 	closedPerIdentity    = 20
 	connectionOverhead   = 512
-	subscriptionOverhead = 128
+	subscriptionOverhead = 176
+	// forgottenSlots is the size of the table that says up to when an identity's past is incomplete.
+	forgottenSlots = 4096
 )
 
 // closedList holds the latest closed connections and refusals. It is safe for concurrent use.
@@ -24,11 +28,37 @@ type closedList struct {
 	mu                  sync.Mutex
 	signedIn, anonymous closedQueue
 	byOwner             map[owner][]*list.Element // of signedIn, oldest first
+	// forgotten holds, in Unix nanoseconds, the latest end of anything that was dropped. It is indexed by a
+	// hash of the identity, so it is bounded and names nobody. Identities that share a slot only seem to lack more.
+	forgotten [forgottenSlots]atomic.Int64
 }
 
 type owner struct {
-	identity string
-	refused  bool
+	identity          string
+	refused, observer bool
+}
+
+func (c *Connection) owner() owner { return owner{c.Identity, c.Refused, c.Observer} }
+
+func ownersOf(identity string) []owner {
+	return []owner{{identity, false, false}, {identity, true, false}, {identity, false, true}, {identity, true, true}}
+}
+
+var slotSeed = maphash.MakeSeed()
+
+func (l *closedList) forgottenOf(identity string) *atomic.Int64 {
+	return &l.forgotten[maphash.String(slotSeed, identity)%forgottenSlots]
+}
+
+// noteForgotten records that a connection, or one of its subscriptions, which ended at a time, is no longer known.
+func (l *closedList) noteForgotten(c *Connection, ended time.Time) {
+	if c.Identity == "" || c.Refused || c.Observer {
+		return
+	}
+	slot := l.forgottenOf(c.Identity)
+	for was := slot.Load(); was < ended.UnixNano() && !slot.CompareAndSwap(was, ended.UnixNano()); {
+		was = slot.Load()
+	}
 }
 
 // closedQueue holds *Connection values, oldest first.
@@ -38,7 +68,7 @@ type closedQueue struct {
 }
 
 func (c *Connection) size() int {
-	n := connectionOverhead + len(c.Identity) + len(c.RemoteAddress) + len(c.ForwardedFor) + len(c.Why.Reason)
+	n := connectionOverhead + len(c.Identity) + len(c.RemoteAddress) + len(c.ForwardedFor) + len(c.Why.Reason) + len(c.Why.Detail)
 	for _, r := range c.Subscriptions {
 		n += subscriptionOverhead + len(r.Topic) + len(r.Subject)
 	}
@@ -56,7 +86,7 @@ func (l *closedList) add(c *Connection) {
 	q := l.queueOf(c)
 	q.bytes += c.size()
 	element := q.PushBack(c)
-	if o := (owner{c.Identity, c.Refused}); c.Identity != "" {
+	if o := c.owner(); c.Identity != "" {
 		if l.byOwner == nil {
 			l.byOwner = map[owner][]*list.Element{}
 		}
@@ -80,7 +110,8 @@ func (l *closedList) remove(element *list.Element) {
 	q := l.queueOf(c)
 	q.Remove(element)
 	q.bytes -= c.size()
-	if o := (owner{c.Identity, c.Refused}); len(l.byOwner[o]) > 1 {
+	l.noteForgotten(c, c.Closed)
+	if o := c.owner(); len(l.byOwner[o]) > 1 {
 		l.byOwner[o] = slices.Delete(l.byOwner[o], 0, 1)
 	} else {
 		delete(l.byOwner, o)
@@ -103,8 +134,10 @@ func (l *closedList) of(identity string) (found []*Connection) {
 	defer l.mu.Unlock()
 	l.trim(time.Now())
 	if identity != "" {
-		for _, element := range slices.Concat(l.byOwner[owner{identity, false}], l.byOwner[owner{identity, true}]) {
-			found = append(found, element.Value.(*Connection))
+		for _, o := range ownersOf(identity) {
+			for _, element := range l.byOwner[o] {
+				found = append(found, element.Value.(*Connection))
+			}
 		}
 		return found
 	}
@@ -119,7 +152,7 @@ func (l *closedList) of(identity string) (found []*Connection) {
 func (l *closedList) forget(identity string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, o := range []owner{{identity, false}, {identity, true}} {
+	for _, o := range ownersOf(identity) {
 		for len(l.byOwner[o]) > 0 {
 			l.remove(l.byOwner[o][0])
 		}

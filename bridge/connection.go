@@ -26,7 +26,13 @@ type Peer struct {
 	Transport, RemoteAddress string
 	// ForwardedFor is the request's X-Forwarded-For, which a client can forge.
 	ForwardedFor string
+	// Observer is true for an operator's tool that reads as an identity. It does not make
+	// the identity present, and is no evidence of what the identity received.
+	Observer bool
 }
+
+// Answers reports whether the peer answers pings, so that [Reading.Confirmed] can move.
+func (p Peer) Answers() bool { return p.Transport == "websocket" }
 
 // Connection describes an open connection, a closed one or a refusal. It does not change.
 type Connection struct {
@@ -51,7 +57,12 @@ type Reading struct {
 	// Each event of the subscription above BeganAfter and up to Cursor has been written,
 	// unless it was removed first. Those above Cursor and up to InWrite may have been.
 	BeganAfter, Cursor, InWrite uint64
-	Truncated                   Cause
+	// The client has answered a ping that followed its events up to Confirmed.
+	Confirmed uint64
+	// Resumed is true if BeganAfter is a cursor that the client gave.
+	Resumed   bool
+	Truncated Cause
+	Began     time.Time
 	// Ended is zero while the subscription lasts. Why is nil unless it ended before its connection.
 	Ended time.Time
 	Why   *refusal.Error
@@ -92,7 +103,10 @@ func (s *Session) keepEnded(sub *Subscription, why *refusal.Error) {
 	// A copy without the name, which can be as large as a frame.
 	kept := *sub
 	kept.Name, kept.Filter, kept.group = "", subject.Filter{}, &group{session: s}
-	s.past = append(slices.Delete(s.past, 0, max(len(s.past)+1-maxEnded, 0)), &kept)
+	if s.past = append(s.past, &kept); len(s.past) > maxEnded {
+		s.feed.bridge.closed.noteForgotten(s.describe(), s.past[0].ending.at)
+		s.past = slices.Delete(s.past, 0, 1)
+	}
 }
 
 // describe returns the connection without its subscriptions.
@@ -105,7 +119,10 @@ func (s *Session) readings() []Reading {
 	readings := make([]Reading, 0, s.count+len(s.past))
 	for _, sub := range append(s.subscriptions(), s.past...) {
 		p := &sub.progress
-		r := Reading{Filter: sub.permit.Filter, Generation: p.generation, BeganAfter: p.beganAfter, Truncated: p.truncated}
+		r := Reading{
+			Filter: sub.permit.Filter, Generation: p.generation, BeganAfter: p.beganAfter, Truncated: p.truncated,
+			Began: time.Unix(0, p.began), Resumed: p.resumed, Confirmed: s.confirmed(p),
+		}
 		r.Cursor, r.InWrite = sub.written()
 		if sub.ending != nil {
 			r.Ended, r.Why = sub.ending.at, sub.ending.why
@@ -128,6 +145,8 @@ func (b *Bridge) remember(c *Connection, keep bool) {
 	b.logClosed(c)
 	if keep {
 		b.closed.add(c)
+	} else {
+		b.closed.noteForgotten(c, c.Closed)
 	}
 }
 

@@ -71,6 +71,20 @@ func (b *Bridge) Generation(stream string) int {
 	return f.generation.number
 }
 
+// Forgotten returns a time after which no connection or subscription of an identity has ended that [Bridge.Connections] lacks.
+func (b *Bridge) Forgotten(identity string) time.Time {
+	return time.Unix(0, b.closed.forgottenOf(identity).Load())
+}
+
+// Ping pings the connections of an identity that can answer.
+func (b *Bridge) Ping(identity string) {
+	for _, s := range b.sessionsOf(identity) {
+		if s.peer.Answers() && !s.peer.Observer {
+			s.Ping()
+		}
+	}
+}
+
 // Forget drops what is remembered of an identity, and will not remember the connections that it has now.
 func (b *Bridge) Forget(identity string) {
 	if identity == "" {

@@ -12,8 +12,9 @@ type Inspection struct {
 	Bounds Bounds
 	// NATSSubject is empty if the stream has no such message.
 	NATSSubject string
-	// Topic is empty unless the message belongs to a declared topic.
-	Topic string
+	Stored      time.Time
+	// Topic and Subject are empty unless the message belongs to a declared topic.
+	Topic, Subject string
 	// Event is nil unless the message is valid. Rejection then says why not, if it has a topic.
 	Event     *event.Event
 	Rejection error
@@ -37,10 +38,10 @@ func (f *Feed) Inspect(ctx context.Context, id uint64) (Inspection, error) {
 	if f.contradictsCache(m) {
 		return found, ErrUnavailable
 	}
-	found.NATSSubject = m.NATSSubject
+	found.NATSSubject, found.Stored = m.NATSSubject, m.Stored
 	if topic, subject := f.bridge.catalog.Route(f.name, m); topic != nil {
 		event, err := f.bridge.catalog.Decode(topic, subject, m)
-		if found.Topic, found.Rejection = topic.Name, err; err == nil {
+		if found.Topic, found.Subject, found.Rejection = topic.Name, subject, err; err == nil {
 			found.Event = &event
 		}
 	}

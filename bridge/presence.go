@@ -16,9 +16,9 @@ type Presence interface {
 	Leave(f subject.Filter, identity string)
 }
 
-// makesPresent is false for anonymous readers, patterns and whole topics, which only watch.
+// makesPresent is false for observers, anonymous readers, patterns and whole topics, which only watch.
 func (s *Session) makesPresent(sub *Subscription) bool {
-	return sub.permit.Topic.Presence && s.signedIn() && !sub.WholeTopic() && sub.permit.Filter.OneSubject()
+	return sub.permit.Topic.Presence && !s.peer.Observer && s.signedIn() && !sub.WholeTopic() && sub.permit.Filter.OneSubject()
 }
 
 func (s *Session) join(sub *Subscription) *refusal.Error {

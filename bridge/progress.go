@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/refusal"
@@ -16,6 +17,12 @@ type progress struct {
 	// batch is the number of the latest batch that had one of its events. last is the last
 	// event of that batch, and previous the last of the batches before it.
 	batch, last, previous uint64
+	// probed is its last event before the session's latest ping, and confirmed the last before an earlier one that was answered.
+	probed, confirmed uint64
+	// began is when the subscription began, in Unix nanoseconds.
+	began int64
+	// resumed is true if beganAfter is a cursor that the client gave.
+	resumed bool
 	// truncated is the cause of its latest truncated notice.
 	truncated Cause
 }
@@ -31,7 +38,10 @@ type ending struct {
 // begin starts the subscription's progress again, after an id of the present generation.
 func (sub *Subscription) begin(after uint64) {
 	sub.after, sub.reported = after, after
-	sub.progress = progress{generation: sub.group.session.feed.generation.number, beganAfter: after, last: after, previous: after}
+	sub.progress = progress{
+		generation: sub.group.session.feed.generation.number, beganAfter: after, last: after, previous: after,
+		began: cmp.Or(sub.progress.began, time.Now().UnixNano()),
+	}
 }
 
 // took notes that the session's current batch has an event of the subscription.

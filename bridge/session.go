@@ -24,6 +24,7 @@ type Session struct {
 	opened int64 // in Unix nanoseconds
 	// written is the number of the last batch that is known to have been written.
 	written atomic.Uint64
+	probe   probe
 	// credentialBytes is the part of reserved that is for the credential.
 	credentialBytes int
 

@@ -182,6 +182,7 @@ func (s *Session) add(subs []*Subscription, start startingPoint, r Request) erro
 	for _, sub := range g.subs {
 		sub.begin(g.cursor.id)
 		sub.reported = max(sub.reported, g.cursor.holesReported)
+		sub.progress.resumed = start.Replay
 		s.logSubscribed(sub, head)
 	}
 	replays := g.cursor.id < head

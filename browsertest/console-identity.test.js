@@ -27,7 +27,7 @@ test("from an event, the console says who got it, and leads to their connections
   const page = await openConsole(t, bridge);
   await signIn(page, { key: API_KEY, token: mint({ sub: "operator", grants: ["orders"] }) });
   await page.locator("#tail-rows summary").click();
-  for (const [identity, verdict] of [["bob", "unknown"], [ANN, "sent"]]) {
+  for (const [identity, verdict] of [["bob", "offline"], [ANN, "sent"]]) {
     await page.getByLabel("Enter their identity").fill(identity);
     await page.keyboard.press("Enter");
     await shows(page, "#tail-rows .answer .badge", [verdict]);
@@ -35,7 +35,7 @@ test("from an event, the console says who got it, and leads to their connections
 
   await page.getByRole("link", { name: "See their connections" }).click();
   await shows(page, "#identity-connections li :is(strong, code)", [ANN, "orders:42"]);
-  await says(page, "#identity-connections li", /after id 0, up to 1/);
+  await says(page, "#identity-connections li", /after id 0, and is caught up to id 1/);
   await says(page, "#identity-closed li", /forbidden.*orders:7/);
   await shows(page, "#identity-grants code", ["orders:42"]);
   await shows(page, "#identity-revocations code", ["orders:7"]);

@@ -32,7 +32,7 @@ func (a *app) newGate() error {
 		return err
 	}
 	if opts.JWT != nil || opts.Callback != nil {
-		a.grants = grants.New(a.js, grants.Options{Stream: a.cfg.Stream.Name, Replicas: a.cfg.Stream.Replicas, Logger: a.logger})
+		a.grants = grants.New(a.js, grants.Options{Stream: a.cfg.Stream.Name, Replicas: a.cfg.Stream.Replicas, Read: a.accessHistory.Add, Logger: a.logger})
 		opts.Store = a.grants
 	}
 	a.gate, err = auth.New(opts)

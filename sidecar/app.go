@@ -66,13 +66,15 @@ type app struct {
 
 	gate *auth.Gate
 	// grants is nil if every reader is anonymous, as nothing can then be revoked.
-	grants     *grants.Store
-	presence   *presence.Table
-	bridge     *bridge.Bridge
-	router     *httpapi.Router
-	support    *support.Service
-	sockets    *ws.Handler
-	serverSent *sse.Handler
+	grants   *grants.Store
+	presence *presence.Table
+	bridge   *bridge.Bridge
+	router   *httpapi.Router
+	support  *support.Service
+	// accessHistory takes the records that grants reads, for support.
+	accessHistory support.History
+	sockets       *ws.Handler
+	serverSent    *sse.Handler
 	// relay is nil without postgres.url.
 	relay *relay.Relay
 

@@ -48,7 +48,7 @@ func (a *app) mountConsole() {
 }
 
 func (a *app) mountSupport() {
-	opts := support.Options{Stream: a.cfg.Stream.Name}
+	opts := support.Options{Stream: a.cfg.Stream.Name, History: &a.accessHistory}
 	if a.grants != nil {
 		opts.Records = a.grants.List
 	}

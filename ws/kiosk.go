@@ -1,8 +1,6 @@
 package ws
 
 import (
-	"github.com/gorilla/websocket"
-
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
@@ -25,7 +23,7 @@ func (s *socket) encodeKiosk(b []byte, items []bridge.Item) (_ []byte, last *bri
 			b = appendText(b, wire.AppendCommit(scratch[:0], item))
 			continue
 		case bridge.Ping:
-			b = appendFrame(b, websocket.PingMessage, nil) // Clients do not answer the JSON ping.
+			b = s.appendPing(b) // Clients do not answer the JSON ping.
 		case bridge.Confirmed:
 			s.commands.answered(item.Sub)
 		case bridge.Refused:

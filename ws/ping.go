@@ -1,7 +1,10 @@
 package ws
 
 import (
+	"strconv"
 	"time"
+
+	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
@@ -35,6 +38,21 @@ func (s *socket) ping(every time.Duration) {
 	}
 	s.handler.bridge.CountPongTimeout()
 	s.end(errNoPong)
+}
+
+// appendPing appends a ping frame with a number, which the pong repeats.
+func (s *socket) appendPing(b []byte) []byte {
+	var digits [20]byte
+	return appendFrame(b, websocket.PingMessage, strconv.AppendUint(digits[:0], s.session.Probe(), 10))
+}
+
+// heardPong notes a pong. One that a client sends unasked has no number, and confirms nothing.
+func (s *socket) heardPong(payload string) error {
+	s.heard()
+	if number, err := strconv.ParseUint(payload, 10, 64); err == nil {
+		s.session.Answered(number)
+	}
+	return nil
 }
 
 // heard notes a frame from the client. Any frame shows that it is alive.

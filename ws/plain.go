@@ -1,8 +1,6 @@
 package ws
 
 import (
-	"github.com/gorilla/websocket"
-
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
@@ -30,7 +28,7 @@ func (s *socket) encodePlain(b []byte, items []bridge.Item) (_ []byte, last *bri
 				return b, item
 			}
 		case bridge.Ping:
-			b = appendFrame(b, websocket.PingMessage, nil)
+			b = s.appendPing(b)
 		default:
 			if last := s.client.Ending(item); last != nil {
 				return b, last

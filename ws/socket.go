@@ -189,10 +189,7 @@ func (s *socket) cut() {
 
 // read takes the client's frames until the connection ends.
 func (s *socket) read() {
-	s.conn.SetPongHandler(func(string) error {
-		s.heard()
-		return nil
-	})
+	s.conn.SetPongHandler(s.heardPong)
 	s.conn.SetPingHandler(func(data string) error {
 		s.heard()
 		s.pong.Store(&data)

@@ -88,7 +88,7 @@ type explainCmd struct {
 }
 
 func (*explainCmd) Help() string {
-	return `Prints a verdict and its grounds, and then the identity's connections. It exits 0 for every verdict.
+	return `Prints a verdict, its grounds and what to do, and then the identity's connections. It exits 0 for every verdict.
 
 Example:
 
@@ -98,7 +98,7 @@ Example:
 func (c *explainCmd) Run(ctx context.Context, p Process) error {
 	query := url.Values{"identity": {c.Identity}, "topic": {c.Topic}, "id": {c.ID}, "epoch": {c.Epoch}}
 	return inspect(ctx, p, c.inspectFlags, "explain", query, func(e support.Explanation) string {
-		return printable(e.Verdict+": "+e.Detail) + "\n\n" + connectionTables(e.Page)
+		return printable(e.Verdict+": "+e.Detail) + "\n\n" + printable(e.Advice) + "\n" + printable(e.Manual) + "\n\n" + connectionTables(e.Page)
 	})
 }
 

@@ -92,6 +92,9 @@ func connectionTables(page support.Page) string {
 func connectionRows(c support.Connection, at time.Time) (rows [][]string) {
 	add := func(target, after, cursor string, cause support.Cause, truncated string) {
 		var notes []string
+		if c.Observer {
+			notes = append(notes, "observer")
+		}
 		if c.Refused {
 			notes = append(notes, "refused")
 		}

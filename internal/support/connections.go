@@ -39,6 +39,7 @@ type Page struct {
 type Connection struct {
 	Identity          string         `json:"identity"`
 	Operator          bool           `json:"operator,omitzero"`
+	Observer          bool           `json:"observer,omitzero"`
 	Bridge            string         `json:"bridge"`
 	Transport         string         `json:"transport"`
 	Stream            string         `json:"stream,omitzero"`
@@ -72,6 +73,9 @@ type Cause struct {
 func causeOf(why *refusal.Error) Cause {
 	if why == nil {
 		return Cause{}
+	}
+	if why.Detail != "" {
+		return Cause{string(why.Code), why.Reason + "; " + why.Detail}
 	}
 	return Cause{string(why.Code), why.Reason}
 }
@@ -174,7 +178,7 @@ func (s *Service) list(sel selection) (page []Connection, more bool) {
 
 func (s *Service) describe(found *bridge.Connection, sel selection) Connection {
 	c := Connection{
-		Identity: found.Identity, Operator: found.Operator, Bridge: s.exchange.Self().Name, Transport: found.Transport, Stream: found.Stream,
+		Identity: found.Identity, Operator: found.Operator, Observer: found.Observer, Bridge: s.exchange.Self().Name, Transport: found.Transport, Stream: found.Stream,
 		RemoteAddress: found.RemoteAddress, ForwardedFor: found.ForwardedFor, OpenedAt: found.Opened.UTC(),
 		ClosedAt: found.Closed.UTC(), Refused: found.Refused, Cause: causeOf(found.Why), Subscriptions: []Subscription{},
 	}

@@ -3,116 +3,165 @@ package support
 import (
 	"cmp"
 	"fmt"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/jetbridge/jetbridge/bridge"
-	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// rank orders findings by how much they say about an event. Bridges exchange these numbers.
-type rank int
-
-const (
-	otherSubjects   rank = 10 // the connection reads something else
-	turnedAway      rank = 20 // the connection was refused before it named a subscription
-	otherGeneration rank = 30 // the subscription read a stream that has been replaced or rolled back
-	endedBefore     rank = 40
-	refusedFilter   rank = 40
-	beganAfter      rank = 50
-	otherView       rank = 60 // to that bridge, the message is not an event for the identity
-	lastWrite       rank = 70 // the event was in a write that may not have been completed
-	waiting         rank = 80
-	written         rank = 90
-)
-
-// finding is what one connection shows about an event. The zero finding shows nothing.
-type finding struct {
-	Rank rank `json:"rank"`
-	// Opened is when the connection was opened. Among equal ranks the newest counts.
-	Opened time.Time `json:"opened"`
-	Detail string    `json:"detail"`
-}
-
-func stronger(a, b finding) finding {
-	if cmp.Or(cmp.Compare(b.Rank, a.Rank), b.Opened.Compare(a.Opened)) > 0 {
-		return b
-	}
-	return a
-}
-
-// evidence compares connections with an event that the stream holds, and that their identity may see.
+// evidence turns what one bridge remembers of an identity into facts about a message that the stream holds.
 type evidence struct {
+	finding
 	bridge     string
-	event      *event.Event
+	message    bridge.Inspection
+	id         uint64
 	generation int
+	// records are the identity's grants and revocations. None from after recordsFrom is missing.
+	records     []access.Record
+	recordsFrom time.Time
+	// unanswered is true if an open connection was written the event, and could still confirm it.
+	unanswered bool
 }
 
-func (e evidence) of(c *bridge.Connection) finding {
-	var best finding
-	var others []string
-	for _, r := range c.Subscriptions {
-		if r.Matches(e.event.Topic, e.event.Subject) {
-			rank, detail := e.ofSubscription(c, r)
-			best = stronger(best, finding{rank, c.Opened, detail})
-		} else {
-			others = append(others, r.Target())
+func (e *evidence) covers(f subject.Filter) bool {
+	return f.Matches(e.message.Topic, e.message.Subject)
+}
+
+// before reports whether something had happened when the message was stored.
+func (e *evidence) before(at time.Time) bool { return !at.IsZero() && !at.After(e.message.Stored) }
+
+// addEarlier adds a fact unless it is from after the message was stored.
+func (e *evidence) addEarlier(k kind, at time.Time, format string, args ...any) {
+	if e.before(at) {
+		e.Facts.add(k, at, fmt.Sprintf(format, args...))
+	}
+}
+
+func (e *evidence) addRecords() {
+	for _, r := range e.records {
+		switch {
+		case r.Filter == subject.Filter{}:
+			e.addEarlier(identityRevoked, r.At, "The identity was revoked at %s, and had not connected with a newer credential.", when(r.At, nil))
+		case !e.covers(r.Filter):
+		case r.Revokes:
+			e.addEarlier(subjectRevoked, r.At, "Access to %q was revoked at %s, and no stored grant or known subscription had followed.", r.Filter.Target(), when(r.At, nil))
+		default:
+			e.addEarlier(subjectGranted, r.At, "")
 		}
 	}
-	switch {
-	case best.Rank != 0:
-		return best
-	case c.Refused && len(others) == 0:
-		return finding{turnedAway, c.Opened, fmt.Sprintf("A connection to bridge %s was refused at %s.", e.bridge, when(c.Closed, c.Why))}
-	}
-	return finding{otherSubjects, c.Opened, fmt.Sprintf("No known subscription covers %q. The identity's latest connection asked for %s.",
-		subject.Filter{Topic: e.event.Topic, Subject: e.event.Subject}.Target(), cmp.Or(quoteSome(others), "nothing"))}
 }
 
-func (e evidence) ofSubscription(c *bridge.Connection, r bridge.Reading) (rank, string) {
-	id := e.event.ID
+func (e *evidence) addConnection(c *bridge.Connection) {
+	if c.Observer {
+		return
+	}
+	if c.Stream != "" {
+		e.addEarlier(admitted, c.Opened, "")
+	}
+	if c.Refused {
+		e.addRefusal(c)
+		return
+	}
+	if e.before(c.Closed) {
+		e.addEarlier(left, c.Closed, "Its last connection had closed at %s.", when(c.Closed, c.Why))
+		if c.Why.Code == refusal.Revoked {
+			e.addEarlier(identityRevoked, c.Closed, "Its connection was closed at %s.", when(c.Closed, c.Why))
+		}
+	} else {
+		e.addEarlier(connected, c.Opened, "")
+	}
+	for _, r := range c.Subscriptions {
+		lasted := e.before(r.Began) && !e.before(r.Ended)
+		if e.covers(r.Filter) {
+			e.addPast(r)
+			e.addDelivery(c, r, lasted)
+		} else if lasted {
+			e.follow(r.Target())
+		}
+	}
+}
+
+func (e *evidence) addRefusal(c *bridge.Connection) {
+	k, what := connectionRefused, "A connection"
+	if i := slices.IndexFunc(c.Subscriptions, func(r bridge.Reading) bool { return e.covers(r.Filter) }); i >= 0 {
+		k, what = subscribeRefused, fmt.Sprintf("The subscription to %q", c.Subscriptions[i].Target())
+	} else if len(c.Subscriptions) > 0 {
+		return
+	}
+	if !e.before(c.Closed) {
+		k = refusedLater
+	} else if c.Why.Code == refusal.Revoked {
+		k = identityRevoked
+	}
+	e.Facts.add(k, c.Closed, fmt.Sprintf("%s was refused by bridge %s at %s.", what, e.bridge, when(c.Closed, c.Why)))
+}
+
+// addPast adds how a subscription that covers the message began and ended, if that was before it.
+func (e *evidence) addPast(r bridge.Reading) {
+	e.addEarlier(subscribed, r.Began, "")
+	if r.Why == nil {
+		return
+	}
+	const ended = "Its subscription to %q had ended at %s."
+	e.addEarlier(left, r.Ended, ended, r.Target(), when(r.Ended, r.Why))
+	restored := slices.ContainsFunc(e.records, func(g access.Record) bool {
+		_, overlaps := g.Filter.Overlap(r.Filter)
+		return !g.Revokes && overlaps && g.At.After(r.Ended) && e.before(g.At)
+	})
+	if r.Why.Code == refusal.Forbidden && !restored && r.Ended.After(e.recordsFrom) {
+		e.addEarlier(withdrawn, r.Ended, ended, r.Target(), when(r.Ended, r.Why))
+	}
+}
+
+// addDelivery adds what a subscription that covers the message did with it. lasted says that it was there when the message was stored.
+func (e *evidence) addDelivery(c *bridge.Connection, r bridge.Reading, lasted bool) {
 	sub := fmt.Sprintf("subscription to %q on bridge %s", r.Target(), e.bridge)
+	wrote := fmt.Sprintf("The event was written to the connection from %s, for the %s", c.RemoteAddress, sub)
+	add := func(k kind, format string, args ...any) { e.Facts.add(k, r.Began, fmt.Sprintf(format, args...)) }
 	switch why := cmp.Or(r.Why, c.Why); {
-	case c.Refused:
-		return refusedFilter, fmt.Sprintf("The %s was refused at %s.", sub, when(c.Closed, c.Why))
 	case r.Generation != e.generation:
-		return otherGeneration, fmt.Sprintf("The %s ended before the stream was replaced or rolled back, so its ids are not this event's.", sub)
-	case id <= r.BeganAfter && r.Truncated != "":
-		return beganAfter, fmt.Sprintf("The %s began after id %d, and was told truncated (%s).", sub, r.BeganAfter, r.Truncated)
-	case id <= r.BeganAfter:
-		return beganAfter, fmt.Sprintf("The %s began after id %d, so it did not ask for this event.", sub, r.BeganAfter)
-	case id <= r.Cursor:
-		return written, fmt.Sprintf("The event was written to the connection from %s, for the %s.", c.RemoteAddress, sub)
-	case r.Ended.IsZero() || id <= r.InWrite && c.Closed.IsZero():
-		return waiting, fmt.Sprintf("The %s has been written up to id %d. The client is catching up, or is not reading.", sub, r.Cursor)
-	case id <= r.InWrite:
-		return lastWrite, fmt.Sprintf("The event was in the last write for the %s, which may not have been completed. The connection closed at %s.", sub, when(c.Closed, c.Why))
-	default:
-		return endedBefore, fmt.Sprintf("The %s had been written up to id %d when it ended at %s.", sub, r.Cursor, when(r.Ended, why))
+		if lasted {
+			add(cutOff, "The %s was still reading the stream from before it was replaced or rolled back.", sub)
+		}
+	case e.id <= r.BeganAfter && r.Resumed:
+		add(resumedPast, "The %s came with the cursor %d, so its client had the event, or had read newer state.", sub, r.BeganAfter)
+	case e.id <= r.BeganAfter && lasted && r.Truncated != "":
+		add(cutOff, "The %s was told truncated (%s), and went on after id %d.", sub, r.Truncated, r.BeganAfter)
+	case e.id <= r.BeganAfter:
+		add(subscribedLater, "The %s began after id %d, and did not replay this event.", sub, r.BeganAfter)
+	case e.message.Event == nil:
+		if e.id <= r.Cursor || r.Ended.IsZero() {
+			add(rejectedThere, "Bridge %s, which served the subscription to %q, rejects the message: %v.", e.bridge, r.Target(), e.message.Rejection)
+		}
+	case e.id <= r.Confirmed:
+		add(confirmed, "%s, and the client has answered a ping since.", wrote)
+	case e.id <= r.Cursor && !c.Answers():
+		add(confirmed, "%s. Its transport, %s, cannot confirm that the event arrived.", wrote, c.Transport)
+	case e.id <= r.Cursor && c.Closed.IsZero():
+		e.unanswered = true
+		add(written, "%s, but the client has not answered since.", wrote)
+	case e.id <= r.InWrite && !c.Closed.IsZero():
+		add(written, "%s, but it closed without confirming that at %s.", wrote, when(c.Closed, c.Why))
+	case r.Ended.IsZero() || e.id <= r.InWrite:
+		add(waiting, "The %s is caught up to id %d. The client is catching up, or is not reading.", sub, r.Cursor)
+	case lasted:
+		k := cutOff
+		if why.Code == refusal.Forbidden || why.Code == refusal.Revoked {
+			k = takenAway
+		}
+		add(k, "The %s was caught up to id %d when it ended at %s.", sub, r.Cursor, when(r.Ended, why))
 	}
 }
 
 // when gives a time, and the cause if there is one.
 func when(at time.Time, why *refusal.Error) string {
-	text := at.UTC().Format(time.RFC3339)
+	text := at.UTC().Format(time.DateTime) + " UTC"
 	if why != nil {
-		text += fmt.Sprintf(" (%s: %s)", why.Code, why.Reason)
+		cause := causeOf(why)
+		text += fmt.Sprintf(" (%s: %s)", cause.Reason, cause.Detail)
 	}
 	return text
-}
-
-// quoteSome lists the first few texts.
-func quoteSome(texts []string) string {
-	const most = 5
-	var quoted []string
-	for _, text := range texts[:min(len(texts), most)] {
-		quoted = append(quoted, strconv.Quote(text))
-	}
-	if len(texts) > most {
-		quoted = append(quoted, fmt.Sprintf("and %d more", len(texts)-most))
-	}
-	return strings.Join(quoted, ", ")
 }

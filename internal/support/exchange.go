@@ -14,7 +14,7 @@ import (
 
 const (
 	// readTimeout limits a bridge's read of an event, so that it can still answer in time.
-	readTimeout = peers.AnswerTimeout - time.Second
+	readTimeout = peers.AnswerTimeout - pongWait - time.Second/2
 	// listMissingFor is how long a bridge that has gone is listed as missing.
 	listMissingFor = time.Hour
 )
@@ -39,7 +39,7 @@ func IsDenied(err error) bool {
 
 // Run answers the other bridges until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
-	if err := s.erased.Listen(ctx, s.bridge.Forget); err != nil {
+	if err := s.erased.Listen(ctx, s.forget); err != nil {
 		return err
 	}
 	return s.exchange.Run(ctx)
@@ -51,7 +51,7 @@ func (s *Service) answer(ctx context.Context, q question) (a answer, err error) 
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		if a.Finding, err = s.examine(ctx, *q.Event); err != nil {
-			return a, errors.New("it cannot read the event from the stream; ask again")
+			return a, err
 		}
 	}
 	if q.List != nil {
@@ -69,8 +69,13 @@ func lately(missing []peers.Missing) []peers.Missing {
 
 // Forget has every bridge that NATS reaches drop what it remembers of an identity.
 func (s *Service) Forget(identity string) {
-	s.bridge.Forget(identity)
+	s.forget(identity)
 	if s.exchange.Permitted() {
 		_ = s.erased.Send(identity) // A bridge that misses this forgets within a day.
 	}
+}
+
+func (s *Service) forget(identity string) {
+	s.bridge.Forget(identity)
+	s.opts.History.forget(identity)
 }

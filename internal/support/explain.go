@@ -1,8 +1,8 @@
 package support
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -17,21 +17,19 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// The verdicts.
 const (
-	sent          = "sent"
-	pending       = "pending"
-	notInAudience = "not_in_audience"
-	rejected      = "rejected"
-	removed       = "removed"
-	noSuchEvent   = "no_such_event"
-	unknown       = "unknown"
+	// pongWait is how long a connection has to confirm an event while an operator waits.
+	pongWait = 750 * time.Millisecond
+	pongPoll = 25 * time.Millisecond
 )
 
 // Explanation is the answer of GET /admin/explain.
 type Explanation struct {
 	Verdict string `json:"verdict"`
 	Detail  string `json:"detail"`
+	// Advice is one sentence on what to do, and Manual is the address of more.
+	Advice string `json:"advice"`
+	Manual string `json:"manual"`
 	Page
 }
 
@@ -67,22 +65,51 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	var best finding
-	for _, a := range all.Answered {
-		best = stronger(best, a.Body.Finding)
+	if q.Event != nil {
+		e := evidence{finding: finding{Facts: facts{}}, message: stored}
+		if e.records, err = s.storedRecords(ctx, asked.Identity); err != nil {
+			return nil, err
+		}
+		e.addRecords()
+		for _, a := range all.Answered {
+			e.merge(a.Body.Finding)
+		}
+		if verdict == "" || e.Facts.has(confirmed) || e.Facts.has(written) || e.Facts.has(waiting) {
+			verdict, detail = e.judge(stored.Stored, gapOf(all, e.Forgotten))
+		}
 	}
-	switch {
-	case best.Rank == written:
-		verdict, detail = sent, best.Detail
-	case best.Rank == waiting:
-		verdict, detail = pending, best.Detail
-	case verdict == "":
-		verdict, detail = unknown, cmp.Or(best.Detail, "No bridge that answered remembers a connection of this identity.")
+	return Explanation{verdict, detail, advice[verdict], manual + "#" + verdict, merge(all, wire.DefaultLimit)}, nil
+}
+
+// gapOf returns the gap that reaches furthest.
+func gapOf(all peers.Answers[answer], forgotten time.Time) gap {
+	gaps := []gap{
+		{all.CompleteFrom, "The bridges remember only what happened after " + when(all.CompleteFrom, nil) + "."},
+		{forgotten, "The bridges have forgotten connections from up to " + when(forgotten, nil) + "."},
 	}
-	if len(lately(all.Missing)) > 0 && (verdict == unknown || verdict == pending) {
-		detail += " A bridge that is missing may have sent the event."
+	for _, m := range all.Missing {
+		g := gap{m.LastSeen, "A bridge that is missing may have sent the event."}
+		switch {
+		case m.LastSeen.IsZero():
+			g.until = time.Now().Add(listMissingFor)
+		case m.Reason != peers.Stopped:
+			// It may be running still, with its connections.
+			g.until = m.LastSeen.Add(listMissingFor)
+		}
+		gaps = append(gaps, g)
 	}
-	return Explanation{verdict, detail, merge(all, wire.DefaultLimit)}, nil
+	return slices.MaxFunc(gaps, func(a, b gap) int { return a.until.Compare(b.until) })
+}
+
+func (s *Service) storedRecords(ctx context.Context, identity string) (records []access.Record, _ error) {
+	if s.opts.Records == nil {
+		return nil, nil
+	}
+	listed, err := s.opts.Records(ctx, identity)
+	for _, l := range listed {
+		records = append(records, l.Record)
+	}
+	return records, err
 }
 
 func (s *Service) parseEventID(query url.Values) (asked eventID, err error) {
@@ -111,7 +138,7 @@ func (s *Service) judgeMessage(asked eventID, stored bridge.Inspection) (verdict
 	case err != nil:
 		return noSuchEvent, fmt.Sprintf("There is no topic %s.", asked.Topic)
 	case asked.Epoch != "" && asked.Epoch != b.Epoch:
-		return unknown, fmt.Sprintf("The id is of another epoch. The stream has been replaced, and its epoch is now %s.", b.Epoch)
+		return removed, fmt.Sprintf("The id is of another epoch. The stream has been replaced, and its epoch is now %s.", b.Epoch)
 	case asked.ID > b.Last:
 		return noSuchEvent, fmt.Sprintf("The newest id of stream %s is %d.", topic.Stream, b.Last)
 	case asked.ID < max(b.Origin, 1):
@@ -130,28 +157,45 @@ func (s *Service) judgeMessage(asked eventID, stored bridge.Inspection) (verdict
 	return "", ""
 }
 
-// examine returns what this bridge's connections show about an event.
-func (s *Service) examine(ctx context.Context, asked eventID) (best finding, _ error) {
+// examine returns what this bridge knows about an event and an identity. If an open connection has yet
+// to confirm the event, it is pinged, so that the operator need not wait for its next regular ping.
+func (s *Service) examine(ctx context.Context, asked eventID) (finding, error) {
+	e, err := s.gather(ctx, asked)
+	if err != nil || !e.unanswered || e.Facts.has(confirmed) {
+		return e.finding, err
+	}
+	s.bridge.Ping(asked.Identity)
+	for deadline := time.Now().Add(pongWait); !e.Facts.has(confirmed) && time.Now().Before(deadline); {
+		time.Sleep(pongPoll)
+		for c := range s.bridge.Connections(asked.Identity, time.Time{}) {
+			e.addConnection(c)
+		}
+	}
+	return e.finding, nil
+}
+
+func (s *Service) gather(ctx context.Context, asked eventID) (e evidence, err error) {
 	if asked.Identity == "" {
-		return best, nil
+		return e, nil
 	}
 	// The connections are read before the event. A subscription passes over a removed event,
 	// so its cursor is proof only for one that the stream still holds afterwards.
 	connections := slices.Collect(s.bridge.Connections(asked.Identity, time.Time{}))
-	if len(connections) == 0 {
-		return best, nil
+	e.finding = finding{Facts: facts{}, Forgotten: s.bridge.Forgotten(asked.Identity)}
+	if e.records, e.recordsFrom = s.opts.History.of(asked.Identity); len(connections)+len(e.records) == 0 {
+		return e, nil
 	}
 	stream := s.bridge.StreamOf(asked.Topic)
-	stored, err := s.bridge.Feed(stream).Inspect(ctx, asked.ID)
-	if err != nil {
-		return best, err
+	if e.message, err = s.bridge.Feed(stream).Inspect(ctx, asked.ID); err != nil {
+		return e, errors.New("it cannot read the event from the stream; ask again")
 	}
-	if verdict, detail := s.judgeMessage(asked, stored); verdict != "" {
-		return finding{Rank: otherView, Detail: fmt.Sprintf("Bridge %s sees the event differently. %s", s.exchange.Self().Name, detail)}, nil
+	if verdict, detail := s.judgeMessage(asked, e.message); verdict != "" && verdict != rejected {
+		return e, errors.New("it sees the event differently. " + detail)
 	}
-	evidence := evidence{bridge: s.exchange.Self().Name, event: stored.Event, generation: s.bridge.Generation(stream)}
+	e.bridge, e.id, e.generation = s.exchange.Self().Name, asked.ID, s.bridge.Generation(stream)
+	e.addRecords()
 	for _, c := range connections {
-		best = stronger(best, evidence.of(c))
+		e.addConnection(c)
 	}
-	return best, nil
+	return e, nil
 }

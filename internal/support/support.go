@@ -27,6 +27,8 @@ type Options struct {
 	Stream string
 	// Records lists an identity's grants and revocations. It is nil if none are stored.
 	Records func(ctx context.Context, identity string) ([]access.Listed, error)
+	// History is given each record that the store reads. It is not nil.
+	History *History
 }
 
 // Service is one bridge's part. It is safe for concurrent use.

@@ -218,6 +218,9 @@ func (f *follower) apply(into *access.Table, messages []message) (revoked, erase
 			continue
 		}
 		delete(f.others, m.token)
+		if f.onRead != nil {
+			f.onRead(m.record)
+		}
 		if into.Apply(m.record, now) {
 			revoked = append(revoked, m.record.Key)
 		}

@@ -44,6 +44,8 @@ type Options struct {
 	Stream string
 	// Replicas defaults to 1.
 	Replicas int
+	// Read, unless nil, is given each record as it is read. It must not block or call the store.
+	Read func(access.Record)
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -63,6 +65,7 @@ type Store struct {
 	nc     *nats.Conn
 	js     jetstream.JetStream
 	log    *slog.Logger
+	onRead func(access.Record)
 	access jetstream.StreamConfig
 	proofs jetstream.StreamConfig
 	// accessIO and proofsIO reach the two streams above.
@@ -114,7 +117,8 @@ func New(js jetstream.JetStream, opts Options) *Store {
 	root := "_JETBRIDGE." + opts.Stream
 	replicas := max(opts.Replicas, 1)
 	s := &Store{
-		nc: js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
+		onRead: opts.Read,
+		nc:     js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
 		access:        accessStream(opts.Stream, root, replicas),
 		proofs:        proofStream(opts.Stream, root, replicas),
 		events:        natsio.NewStream(js, opts.Stream, requestTimeout),

@@ -27,12 +27,12 @@ func TestTheGuideToAMissingUpdate(t *testing.T) {
 	b.Publish("orders.42", "{")
 	b.WaitMetric("jetbridge_rejected_total", 1)
 
-	r := &reader{t: t, dir: t.TempDir(), bin: t.TempDir(), steps: captures(t, filesText(t, "docs/troubleshooting.md"), "(?s)```sh\n(.*?)```", 6)}
+	r := &reader{t: t, dir: t.TempDir(), bin: t.TempDir(), steps: captures(t, filesText(t, "docs/troubleshoot.md"), "(?s)```sh\n(.*?)```", 6)}
 	r.install()
 	settings := fmt.Sprintf("export JETBRIDGE_URL=%s JETBRIDGE_API_KEY=%s; ", b.URL, key)
 	r.run(settings+r.next("jetbridge history"), `{"id":881,`)
 	r.run(settings+r.next("curl"), `"id":882`)
-	r.run(settings+r.next("jetbridge explain"), "unknown: ", "up to id 880", "access to topic orders was withdrawn")
+	r.run(settings+r.next("jetbridge explain"), "revoked: ", `Access to "orders:42" was revoked`, "grant it again", "troubleshoot.md#revoked")
 	r.run(settings+r.next("jetbridge connections ann"), "No open connections.", "SUBSCRIPTION  AFTER", "orders:42", "forbidden: ")
 	r.run(settings+r.next("jetbridge connections"), "refused; unauthorized: ")
 	r.run(settings+r.next("jetbridge grants"), "revocation  orders:42")

@@ -45,13 +45,15 @@ func explain(t *testing.T, b *rig.Bridge, identity, topic string, id uint64) (e 
 	return e
 }
 
-// wantVerdict asks again only while the verdict is pending, as a write is noted just after the client can read it.
+// wantVerdict asks again only while a write or a pong may be on its way.
 func wantVerdict(t *testing.T, b *rig.Bridge, identity, topic string, id uint64, verdict string, parts ...string) (e support.Explanation) {
 	t.Helper()
-	rig.Eventually(t, "a verdict other than pending", func() bool {
+	for deadline := time.Now().Add(rig.Patience); time.Now().Before(deadline); {
 		e = explain(t, b, identity, topic, id)
-		return e.Verdict != "pending" || verdict == "pending"
-	})
+		if e.Verdict == verdict || e.Verdict != "pending" && (e.Verdict != "unconfirmed" || verdict != "sent") {
+			break
+		}
+	}
 	if e.Verdict != verdict || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(e.Detail, part) }) {
 		t.Errorf("%s, %s %d: got %s (%s), want %s with %q", identity, topic, id, e.Verdict, e.Detail, verdict, parts)
 	}
@@ -65,15 +67,16 @@ func TestEachVerdictComesFromTheOtherBridge(t *testing.T) {
 	ann := subscribedTo(serving, "orders:1", grantedTo("ann", "orders:1")...)
 	got, other := serving.Publish("orders.1", accessEvent), serving.Publish("orders.2", accessEvent)
 	ann.ExpectEvents(got)
+	asTab(ann)
 
 	e := wantVerdict(t, asked, "ann", "orders", got, "sent")
 	if len(e.Connections) != 1 || len(e.Missing) != 0 || e.Connections[0].Transport != "websocket" ||
 		e.Connections[0].RemoteAddress != ann.Conn.LocalAddr().String() || e.Connections[0].Subscriptions[0].Cursor < got {
 		t.Errorf("got %+v", e.Page)
 	}
-	wantVerdict(t, asked, "ann", "orders", early, "unknown", fmt.Sprint("began after id ", early))
-	wantVerdict(t, asked, "ann", "orders", other, "unknown", `covers "orders:2"`, `asked for "orders:1"`)
-	wantVerdict(t, asked, "bob", "orders", got, "unknown", "remembers a connection")
+	wantVerdict(t, asked, "ann", "orders", early, "offline", fmt.Sprint("began after id ", early))
+	wantVerdict(t, asked, "ann", "orders", other, "not_subscribed", `followed "orders:1"`)
+	wantVerdict(t, asked, "bob", "orders", got, "offline")
 	wantVerdict(t, asked, "ann", "mail", serving.Publish("mail", accessEvent, "Jetbridge-Audience", "bob"), "not_in_audience", `"bob"`)
 	wantVerdict(t, asked, "ann", "inbox", serving.Publish("inbox.bob", accessEvent), "not_in_audience", `"bob"`)
 	// Ann's cursor passes over these two, so it alone would say sent.
@@ -90,13 +93,14 @@ func TestEachVerdictComesFromTheOtherBridge(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 	wantVerdict(t, asked, "ann", "orders", got, "sent")
-	wantVerdict(t, asked, "ann", "orders", serving.Publish("orders.1", accessEvent), "unknown", "connection_lost")
+	wantVerdict(t, asked, "ann", "orders", serving.Publish("orders.1", accessEvent), "offline", "connection_lost")
 
 	serving.Dial("topic=orders:1", grantedTo("cy")...).ExpectClose(4403)
 	awaitClosed(t, asked, "cy")
-	wantVerdict(t, asked, "cy", "orders", got, "unknown", "refused", "needs a grant")
+	wantVerdict(t, asked, "cy", "orders", got, "offline", "refused", "needs a grant")
+	wantVerdict(t, asked, "cy", "orders", serving.Publish("orders.1", accessEvent), "refused", "needs a grant")
 	serving.Dial("topic=orders:1", asBearer(tokenOf("di", members{"exp": time.Now().Unix() - 60}))...).ExpectClose(4408)
-	wantVerdict(t, asked, "di", "orders", got, "unknown", "token_expired")
+	wantVerdict(t, asked, "di", "orders", serving.Publish("orders.1", accessEvent), "refused", "token_expired")
 }
 
 func TestAnEventThatWasNotWrittenIsNeverSent(t *testing.T) {
@@ -118,8 +122,8 @@ func TestAnEventThatWasNotWrittenIsNeverSent(t *testing.T) {
 	if c := awaitClosed(t, asked, "ann"); c.Reason != "forbidden" || c.Subscriptions[0].Cursor != read || read == 0 || read == last {
 		t.Fatalf("ann read up to %d of %d, and the bridge says %+v", read, last, c)
 	}
-	wantVerdict(t, asked, "ann", "orders", read, "sent")
-	wantVerdict(t, asked, "ann", "orders", read+1, "unknown", "withdrawn")
+	wantVerdict(t, asked, "ann", "orders", read, "unconfirmed")
+	wantVerdict(t, asked, "ann", "orders", read+1, "revoked", "withdrawn")
 }
 
 func TestAnIDOfAnotherEpochIsNeverSent(t *testing.T) {
@@ -152,9 +156,9 @@ func TestAnIDOfAnotherEpochIsNeverSent(t *testing.T) {
 	if again := serving.Publish("news", accessEvent); again != id {
 		t.Fatalf("the new stream's first id is %d", again)
 	}
-	wantVerdict(t, asked, "ann", "news", id, "unknown", "replaced")
+	wantVerdict(t, asked, "ann", "news", id, "offline")
 	var e support.Explanation
-	if asked.Keyed("GET", "/admin/explain?identity=ann&topic=news&id=1&epoch="+old.Epoch, "").Decode(t, &e); e.Verdict != "unknown" || !strings.Contains(e.Detail, "another epoch") {
+	if asked.Keyed("GET", "/admin/explain?identity=ann&topic=news&id=1&epoch="+old.Epoch, "").Decode(t, &e); e.Verdict != "removed" || !strings.Contains(e.Detail, "another epoch") {
 		t.Errorf("got %+v", e)
 	}
 }
@@ -171,8 +175,9 @@ func TestABridgeThatRejectedAnEventDidNotSendIt(t *testing.T) {
 	open.Publish("other", accessEvent)
 	id := open.Publish("news", accessEvent)
 	bob.ExpectEvents(id)
+	asTab(bob)
 	strict.WaitMetric(`jetbridge_topic_rejected_total{topic="news"}`, 1)
-	wantVerdict(t, open, "ann", "news", id, "unknown", "fails validation")
+	wantVerdict(t, open, "ann", "news", id, "rejected", "rejects the message")
 	wantVerdict(t, strict, "bob", "news", id, "sent")
 }
 
@@ -182,6 +187,7 @@ func TestABridgeThatDoesNotAnswerIsMissing(t *testing.T) {
 	ann := subscribedTo(serving, "news", grantedTo("ann")...)
 	id := serving.Publish("news", accessEvent)
 	ann.ExpectEvents(id)
+	asTab(ann)
 	name := wantVerdict(t, asked, "ann", "news", id, "sent").Connections[0].Bridge
 	wantMissing := func(b *rig.Bridge, reason string) {
 		t.Helper()
@@ -233,6 +239,7 @@ func TestWithoutThePermissionsABridgeAnswersForItself(t *testing.T) {
 	ann := subscribedTo(b, "orders", grantedTo("ann", "orders")...)
 	id := publishOverHTTP(t, b, "orders", accessEvent).IDs[0]
 	ann.ExpectEvents(id)
+	asTab(ann)
 	if e := wantVerdict(t, b, "ann", "orders", id, "sent"); len(e.Missing) != 1 || e.Missing[0].Reason != "not_permitted" {
 		t.Errorf("got %+v", e.Missing)
 	}
@@ -258,4 +265,16 @@ func TestEveryBridgeForgetsAnErasedIdentity(t *testing.T) {
 	if len(page.Closed) != 1 || page.Closed[0].Identity != "bob" {
 		t.Errorf("got %+v", page.Closed)
 	}
+}
+
+func TestASubscriptionThatEndsBehindAnEventWasInterrupted(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", accessSettings(accessJWT)+"limits: {write_timeout: 10m}")
+	ann := subscribedTo(b, "news", grantedTo("ann")...)
+	orPanic(0, ann.Conn.NetConn().(*net.TCPConn).SetReadBuffer(128<<10))
+	last := b.Producer().PublishMany("news", changeOf(100_000), 80)
+	b.WaitMetric("jetbridge_position", float64(last))
+	ann.Close()
+	awaitClosed(t, b, "ann")
+	wantVerdict(t, b, "ann", "news", last, "interrupted", "connection_lost")
 }

@@ -10,7 +10,11 @@ import { sentence } from "./format.js";
 /** @typedef {{ bridge: string, detail: string }} Missing A bridge that did not answer. */
 
 /** @type {Record<string, Tone>} */
-const TONES = { sent: "good", pending: "info", not_in_audience: "warn", removed: "warn", rejected: "bad", no_such_event: "bad" };
+const TONES = {
+  sent: "good", pending: "info",
+  unconfirmed: "warn", offline: "warn", not_subscribed: "warn", not_in_audience: "warn", removed: "warn", lost: "bad",
+  revoked: "bad", refused: "bad", rejected: "bad", no_such_event: "bad",
+};
 
 /** @type {(text: string, tone: Tone) => HTMLElement} */
 export function notice(text, tone) {
@@ -37,9 +41,13 @@ export function deliveryForm(known) {
   /** @param {Record<string, string>} question */
   async function ask(question) {
     try {
-      const { verdict, detail, missing } = await call(`admin/explain?${new URLSearchParams(question)}`);
-      const more = element("a", { href: linkTo({ view: "identity", identity: question.identity, open: "" }) }, "See their connections and grants");
-      return [element("p", {}, badge(verdict.replaceAll("_", " "), TONES[verdict]), " ", sentence(detail), " ", asksForId ? "" : more), ...(asksForId ? [] : missingNotices(missing))];
+      const { verdict, detail, advice, manual, missing } = await call(`admin/explain?${new URLSearchParams(question)}`);
+      const more = element("a", { href: linkTo({ view: "identity", identity: question.identity, page: "", open: "" }) }, "See their connections and grants");
+      return [
+        element("p", {}, badge(verdict.replaceAll("_", " "), TONES[verdict]), " ", sentence(detail), " ", asksForId ? "" : more),
+        element("p", { className: "advice" }, advice, " ", element("a", { href: manual, target: "_blank" }, "Read more in the manual")),
+        ...(asksForId ? [] : missingNotices(missing)),
+      ];
     } catch (error) {
       return [notice(sentence(error), "bad")];
     }

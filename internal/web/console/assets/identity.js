@@ -13,6 +13,7 @@ import { clip, count, sentence, time } from "./format.js";
  * @property {number} began_after
  * @property {number} cursor
  * @property {string} [truncated]
+ * @property {string} [ended_at]
  * @property {string} [reason]
  * @property {string} [detail]
  */
@@ -21,6 +22,7 @@ import { clip, count, sentence, time } from "./format.js";
  * @typedef {object} Connection
  * @property {string} identity
  * @property {boolean} [operator]
+ * @property {boolean} [observer]
  * @property {string} bridge
  * @property {string} transport
  * @property {string} remote_address
@@ -41,8 +43,8 @@ const filterName = ({ topic, subject }) => element("code", {}, subject === null 
 
 /** @param {Subscription} subscription */
 function subscriptionLine(subscription) {
-  const { began_after, cursor, truncated, reason, detail } = subscription;
-  const progress = cursor > began_after ? ` was sent the events after id ${began_after}, up to ${cursor}` : cursor ? ` began after id ${began_after}` : "";
+  const { began_after, cursor, ended_at, truncated, reason, detail } = subscription;
+  const progress = cursor > began_after ? ` began after id ${began_after}, and ${ended_at ? "was" : "is"} caught up to id ${cursor}` : cursor ? ` began after id ${began_after}` : "";
   return element("p", {}, filterName(subscription), span("quiet", progress),
     ...(truncated ? [" ", badge(`truncated: ${truncated}`, "warn")] : []),
     ...(reason ? [" ", badge(reason, "bad"), " ", detail ? sentence(detail) : ""] : []),
@@ -50,12 +52,12 @@ function subscriptionLine(subscription) {
 }
 
 /** @param {Connection} connection */
-function connectionRow({ identity, operator, bridge, transport, remote_address, forwarded_for, opened_at, subscriptions, more_subscriptions, closed_at, reason, detail, refused }) {
+function connectionRow({ identity, operator, observer, bridge, transport, remote_address, forwarded_for, opened_at, subscriptions, more_subscriptions, closed_at, reason, detail, refused }) {
   const who = identity ? element("a", { href: linkTo({ identity }) }, clip(identity)) : operator ? "an API key" : "anonymous";
   const from = forwarded_for ? `${forwarded_for} (through ${remote_address})` : remote_address;
   const when = !closed_at ? `open since ${time(opened_at)}` : refused ? `refused at ${time(closed_at)}` : `open from ${time(opened_at)} to ${time(closed_at)}`;
   return element("li", {},
-    element("p", {}, element("strong", {}, who), ` ${when}`),
+    element("p", {}, element("strong", {}, who), ` ${when} `, observer ? badge("observer") : ""),
     element("p", { className: "quiet" }, `${transport}${from && ` from ${from}`}, on the bridge ${bridge}`),
     ...(reason ? [element("p", {}, badge(reason, reason === "client_closed" ? "" : "bad"), " ", detail ? sentence(detail) : "")] : []),
     ...subscriptions.map(subscriptionLine),

@@ -78,7 +78,7 @@ function showConnection() {
 
 export function signIn() {
   client?.close();
-  client = connect(base, { token: () => bearer, parse, pingSeconds: PING_SECONDS });
+  client = connect(base, { token: () => bearer, parse, pingSeconds: PING_SECONDS, observer: true });
   client.watchStatus(showConnection);
   showConnection();
   reader.dispatchEvent(new Event("signin"));

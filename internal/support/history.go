@@ -1,0 +1,49 @@
+package support
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/access"
+)
+
+const maxHistory = 5000
+
+// History holds the latest grants and revocations that this bridge has read. The store keeps
+// only the last record of each key, which need not be the one that applied to an earlier event.
+// The zero value is ready for use, and it is safe for concurrent use.
+type History struct {
+	mu      sync.Mutex
+	records []access.Record // oldest first
+	// from is the latest time of a record that has made room.
+	from time.Time
+}
+
+// Add notes a record.
+func (h *History) Add(r access.Record) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.records = append(h.records, r); len(h.records) > maxHistory {
+		h.from = later(h.from, h.records[0].At)
+		h.records[0], h.records = access.Record{}, h.records[1:]
+	}
+}
+
+// of returns an identity's records, and the time after which none has been dropped.
+func (h *History) of(identity string) (records []access.Record, from time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, r := range h.records {
+		if r.Identity == identity {
+			records = append(records, r)
+		}
+	}
+	return records, h.from
+}
+
+func (h *History) forget(identity string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.records = slices.DeleteFunc(h.records, func(r access.Record) bool { return r.Identity == identity })
+}

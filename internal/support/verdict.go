@@ -1,0 +1,141 @@
+package support
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// manual is the page that has a heading for each verdict.
+const manual = "https://github.com/jetbridge/jetbridge/blob/main/docs/troubleshoot.md"
+
+// The verdicts.
+const (
+	sent          = "sent"
+	unconfirmed   = "unconfirmed"
+	pending       = "pending"
+	interrupted   = "interrupted"
+	offline       = "offline"
+	notSubscribed = "not_subscribed"
+	revoked       = "revoked"
+	refused       = "refused"
+	notInAudience = "not_in_audience"
+	rejected      = "rejected"
+	lost          = "lost"
+	removed       = "removed"
+	noSuchEvent   = "no_such_event"
+	unknown       = "unknown"
+)
+
+var advice = map[string]string{
+	sent:          "Look at the page's handler, and check that the user was looking at the tab or device that got the event.",
+	unconfirmed:   "Check the user's network; the page gets the event when it reconnects with its cursor.",
+	pending:       "Ask again shortly, and if this lasts, look for a slow network or a page that has stopped reading.",
+	interrupted:   "Make sure that the page resumes from its cursor, and reads its data again when it is told truncated.",
+	offline:       "If the page was open, find out why it did not reconnect; one that resumes from its cursor gets the event.",
+	notSubscribed: "Compare the subject that the page subscribes to with the one that the producer publishes to.",
+	revoked:       "If the user should have access, grant it again or issue a newer token, and have the page subscribe again.",
+	refused:       "Remove the cause of the refusal, and have the page subscribe again.",
+	notInAudience: "Compare the identity's spelling with the audience or the subject that the producer gave.",
+	rejected:      "Correct the message or the topic's schema, and publish the change again.",
+	lost:          "Correct what the producer could not publish, and publish the change again.",
+	removed:       "Ask sooner or keep events for longer; a page that had not read this one is told truncated when it resumes.",
+	noSuchEvent:   "Check the id and the topic, as each stream has its own ids.",
+	unknown:       "Ask again if a bridge did not answer, and set log.level to debug to keep these facts beyond a restart.",
+}
+
+// gap is what is not known of an identity's past.
+type gap struct {
+	// until is the time after which everything is known.
+	until time.Time
+	why   string
+}
+
+// judge returns the verdict on an event that was stored at a time, and that the identity may see.
+func (f finding) judge(stored time.Time, g gap) (verdict, detail string) {
+	if verdict, detail = f.delivery(); verdict == "" {
+		verdict, detail = f.obstacle(g)
+	}
+	switch {
+	case verdict == sent || stored.After(g.until):
+		return verdict, detail
+	case verdict == unconfirmed || verdict == pending || verdict == revoked && f.Facts.revocationStands():
+		return verdict, sentences(detail, g.why)
+	case verdict == offline:
+		return unknown, sentences(g.why, "No connection from the time of the event is remembered.", f.context())
+	}
+	return unknown, sentences(g.why, "This much is known.", detail)
+}
+
+// delivery returns the verdict that follows from a subscription that covers the event, if there was one.
+func (f finding) delivery() (verdict, detail string) {
+	switch known := f.Facts; {
+	case known.has(confirmed):
+		return sent, known[confirmed].Text
+	case known.has(written) && known.has(resumedPast):
+		return sent, sentences("The event was written to a connection that did not confirm it.", known[resumedPast].Text)
+	case known.has(waiting):
+		return pending, known[waiting].Text
+	case known.has(written):
+		return unconfirmed, known[written].Text
+	case known.has(rejectedThere):
+		return rejected, known[rejectedThere].Text
+	case known.has(takenAway):
+		return revoked, known[takenAway].Text
+	case known.has(cutOff):
+		return interrupted, sentences(known[cutOff].Text, known[resumedPast].Text)
+	}
+	return "", ""
+}
+
+// obstacle says why no subscription covered the event when it was stored.
+func (f finding) obstacle(g gap) (verdict, detail string) {
+	known := f.Facts
+	// What happened in the gap may have undone anything from before its end.
+	stands := func(k kind, undoneBy ...kind) bool { return known.stands(k, undoneBy...) && known[k].At.After(g.until) }
+	switch {
+	case known.revocationStands():
+		return revoked, known[subjectRevoked].Text
+	case stands(identityRevoked, admitted) && !known.has(connected):
+		return revoked, known[identityRevoked].Text
+	case stands(withdrawn, subscribed):
+		return revoked, known[withdrawn].Text
+	case stands(subscribeRefused, subscribed):
+		return refused, known[subscribeRefused].Text
+	case known.has(connected):
+		return notSubscribed, sentences(fmt.Sprintf("When the event was stored, the identity was connected, and followed %s.", cmp.Or(quoteSome(f.Following), "nothing")), f.afterwards())
+	case stands(connectionRefused, admitted):
+		return refused, known[connectionRefused].Text
+	}
+	return offline, sentences("When the event was stored, the identity had no connection.", f.context())
+}
+
+func (f facts) revocationStands() bool { return f.stands(subjectRevoked, subjectGranted, subscribed) }
+
+// context tells what came before and after a time without a connection.
+func (f finding) context() string { return sentences(f.Facts[left].Text, f.afterwards()) }
+
+func (f finding) afterwards() string {
+	return cmp.Or(f.Facts[resumedPast].Text, f.Facts[subscribedLater].Text, f.Facts[refusedLater].Text)
+}
+
+// sentences joins those that are not empty.
+func sentences(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(s string) bool { return s == "" }), " ")
+}
+
+// quoteSome lists the first few texts.
+func quoteSome(texts []string) string {
+	const most = 10
+	var quoted []string
+	for _, text := range texts[:min(len(texts), most)] {
+		quoted = append(quoted, strconv.Quote(text))
+	}
+	if len(texts) > most {
+		quoted = append(quoted, "and more")
+	}
+	return strings.Join(quoted, ", ")
+}
