@@ -18,6 +18,10 @@ type Inspection struct {
 	// Event is nil unless the message is valid. Rejection then says why not, if it has a topic.
 	Event     *event.Event
 	Rejection error
+	// Mark is not nil if the message is a producer's mark.
+	Mark *event.Mark
+	// Loss is true for a rejected message of which subscribers are told as truncated.
+	Loss bool
 }
 
 // Inspect reads one message from the stream, and validates it as the follower does.
@@ -43,6 +47,8 @@ func (f *Feed) Inspect(ctx context.Context, id uint64) (Inspection, error) {
 		event, err := f.bridge.catalog.Decode(topic, subject, m)
 		if found.Topic, found.Subject, found.Rejection = topic.Name, subject, err; err == nil {
 			found.Event = &event
+		} else if found.Mark = topic.Mark(subject, m); found.Mark == nil {
+			_, found.Loss = topic.Loss(subject, m)
 		}
 	}
 	return found, nil

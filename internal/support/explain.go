@@ -12,6 +12,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/nats/peers"
 
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
@@ -22,6 +23,8 @@ const (
 	pongWait = 750 * time.Millisecond
 	pongPoll = 25 * time.Millisecond
 )
+
+const toldTruncated = "Each subscription that would have got it is told truncated instead."
 
 // Explanation is the answer of GET /admin/explain.
 type Explanation struct {
@@ -147,6 +150,12 @@ func (s *Service) judgeMessage(asked eventID, stored bridge.Inspection) (verdict
 		return removed, fmt.Sprintf("Retention, a purge or an erasure has removed message %d from stream %s. It may have been sent before that.", asked.ID, topic.Stream)
 	case stored.Topic != asked.Topic:
 		return noSuchEvent, fmt.Sprintf("Message %d is not of topic %s. Its NATS subject is %q.", asked.ID, asked.Topic, stored.NATSSubject)
+	case stored.Mark != nil && stored.Mark.Kind == event.Lost:
+		return lost, fmt.Sprintf("Message %d declares that a change was lost: %q. %s", asked.ID, stored.Mark.Reason, toldTruncated)
+	case stored.Mark != nil:
+		return noSuchEvent, fmt.Sprintf("Message %d is a producer's mark on topic %s, and no event.", asked.ID, asked.Topic)
+	case e == nil && stored.Loss:
+		return rejected, fmt.Sprintf("The message fails validation: %v. %s", stored.Rejection, toldTruncated)
 	case e == nil:
 		return rejected, fmt.Sprintf("The message fails validation: %v.", stored.Rejection)
 	case !(access.Viewer{Identity: asked.Identity}).MaySee(e):

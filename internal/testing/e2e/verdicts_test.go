@@ -140,7 +140,7 @@ func (b *biography) publish(subject string) {
 }
 
 func (b *biography) step() {
-	subject := fmt.Sprint(b.identity, "-", b.random.IntN(2))
+	subject := fmt.Sprint(b.identity, "-", b.random.IntN(5)%3)
 	switch n := b.random.IntN(20); {
 	case n < 5:
 		b.open(subject)
@@ -177,6 +177,9 @@ func TestEveryVerdictOnARandomHistoryIsTrue(t *testing.T) {
 				b := &biography{
 					t: t, random: rand.New(rand.NewPCG(seed, 1)), bridges: []*rig.Bridge{first, second},
 					identity: fmt.Sprint("user", seed), access: map[string]string{}, turnedAway: map[string]bool{},
+				}
+				for subject := range 2 {
+					b.changeAccess(fmt.Sprint(b.identity, "-", subject), "grant", "granted")
 				}
 				for range 40 {
 					b.step()
@@ -258,4 +261,18 @@ func TestAVerdictIsUnknownWhereMemoryEnds(t *testing.T) {
 	}
 	wantVerdict(t, b, "ann", "news", id, "unknown", "have forgotten")
 	wantVerdict(t, b, "ann", "news", b.Publish("news", accessEvent), "offline")
+}
+
+func TestALossIsNeverSent(t *testing.T) {
+	t.Parallel()
+	_, serving, asked := startTwo(t, accessSettings(accessJWT))
+	asTab(subscribedTo(serving, "news", grantedTo("ann")...))
+	declared := serving.Publish("news.1", "", "Jetbridge-Lost", "the row is too large")
+	invalid := serving.Publish("news.1", `{"type":"story"}`)
+	note := serving.Publish("news", "", "Jetbridge-Source", "a note")
+	// Ann has confirmed an id above them all.
+	wantVerdict(t, asked, "ann", "news", serving.Publish("news.1", accessEvent), "sent")
+	wantVerdict(t, asked, "ann", "news", declared, "lost", "the row is too large", "told truncated")
+	wantVerdict(t, asked, "ann", "news", invalid, "rejected", "told truncated")
+	wantVerdict(t, asked, "ann", "news", note, "no_such_event", "mark")
 }
