@@ -28,6 +28,7 @@ type setup struct {
 	tenants    bool // a channel is a tenant, whose JWT grants the pattern that it reads
 	types      bool // check each value against orderSchema
 	smallState bool // have a second topic, "small", that keeps state
+	issues     bool // with smallState, have a third, "issues", with room for a large one
 	cacheBytes int
 	fsync      string
 	table      tableUse
@@ -76,6 +77,10 @@ func (t *jetbridge) config(natsAddr string) ([]byte, error) {
 	}
 	if t.smallState {
 		config["topics"] = []object{topic, {"name": "small", "reach": "published", "state": true}}
+	}
+	if t.issues {
+		config["topics"] = append(config["topics"].([]object), object{"name": "issues", "reach": "published", "state": true})
+		config["limits"] = object{"max_state_bytes": "1GiB"}
 	}
 	if t.cacheBytes > 0 {
 		config["limits"] = object{"cache_bytes": t.cacheBytes}

@@ -46,6 +46,12 @@ var scenarios = map[string]scenario{
 	"undisturbed":    {undisturbed, 1, archiveEvents, setup{smallState: true}},
 	"newest":         {newest, 0, archiveEvents, setup{smallState: true}},
 
+	"read-all":       {reads((*issues).readAll), 0, issueRows, setup{smallState: true, issues: true}},
+	"query":          {reads((*issues).query), 0, issueRows, setup{smallState: true, issues: true}},
+	"query-1m":       {reads((*issues).query), 0, 10 * issueRows, setup{smallState: true, issues: true}},
+	"beside-queries": {besideQueries(crowdOfQueries), 1000, pacedEvents, setup{smallState: true, issues: true}},
+	"no-queries":     {besideQueries(0), 1000, pacedEvents, setup{smallState: true, issues: true}},
+
 	"relay":         {sparse, 100, 200_000, setup{fsync: "always", table: relayedTable}},
 	"commits":       {commits, 100, 5000, setup{fsync: "always", table: relayedTable}},
 	"backfill":      {backfill, 0, 1_000_000, setup{fsync: "always", table: relayedTable}},
