@@ -29,7 +29,7 @@ type pacer func(work int) bool
 // run answers the query from the events of a state, which may come in any order.
 func (q *Query) run(unpaced iter.Seq[string], pace pacer) (Page, error) {
 	events := func(yield func(string) bool) {
-		for event := range unpaced {
+		for event := range prefetched(unpaced) {
 			if !pace(len(event)*(1+q.conditions)) || !yield(event) {
 				return
 			}
