@@ -64,6 +64,7 @@ func TestEveryCommandHasAnExampleAndEveryFlagIsInTheManual(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	shared, _, _ := strings.Cut(string(page), "\n## ")
 	overview := run(t.Context(), "")
 	for _, command := range kong.Must(&commands{}).Model.Children {
 		help := run(t.Context(), "", command.Name, "--help")
@@ -78,7 +79,7 @@ func TestEveryCommandHasAnExampleAndEveryFlagIsInTheManual(t *testing.T) {
 			t.Errorf("the manual lacks %s", command.Name)
 		}
 		for _, flag := range command.Flags {
-			if flag.Name != "config" && !strings.Contains(section, "| `--"+flag.Name+"`") {
+			if !strings.Contains(shared+section, "`--"+flag.Name+"`") {
 				t.Errorf("the manual lacks %s --%s", command.Name, flag.Name)
 			}
 		}
