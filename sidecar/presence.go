@@ -39,7 +39,7 @@ func (a *app) mountPresence() {
 			Read: func(ctx context.Context, topic string) (presence.View, error) {
 				return keeper.Read(ctx, subject.Filter{Topic: topic})
 			},
-			MarkComplete: keeper.MarkComplete,
+			MarkComplete: keeper.MarkRepaired,
 			Logger:       a.logger.With("stream", s.Name),
 		})
 		a.tasks = append(a.tasks, writer.Run)

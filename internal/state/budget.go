@@ -10,13 +10,13 @@ const minDerivedLimit = 64 << 20
 
 // Budget limits the memory that the state of all topics takes. The keepers of a process share one.
 type Budget struct {
-	maxBytes, maxIndexBytes, maxResultBytes int64
-	// bytes and indexBytes total the folds of all topics. resultBytes totals the result sets being sent.
-	bytes, indexBytes, resultBytes atomic.Int64
+	maxBytes, maxOverheadBytes, maxResultBytes int64
+	// bytes and overheadBytes total the folds of all topics. resultBytes totals the result sets being sent.
+	bytes, overheadBytes, resultBytes atomic.Int64
 }
 
 // NewBudget returns a budget of maxBytes, or of 512 MiB if that is zero.
 func NewBudget(maxBytes int64) *Budget {
 	maxBytes = cmp.Or(maxBytes, 512<<20)
-	return &Budget{maxBytes: maxBytes, maxIndexBytes: max(maxBytes, minDerivedLimit), maxResultBytes: max(maxBytes/2, minDerivedLimit)}
+	return &Budget{maxBytes: maxBytes, maxOverheadBytes: max(maxBytes, minDerivedLimit), maxResultBytes: max(maxBytes/2, minDerivedLimit)}
 }

@@ -18,13 +18,23 @@ var errEventsLost = errors.New("the journal no longer holds every live entity; l
 type compaction struct {
 	base       uint64
 	costBefore int64
-	next       func() (entry, error, bool)
-	stop       func()
+	// Entities with an id above newest were written after base, and need no copy.
+	newest uint64
+	next   func() (entry, error, bool)
+	stop   func()
 }
 
-// needsCompaction keeps the journal within about twice the state's size, so compaction costs a constant per change.
-func (t *topic) needsCompaction() bool {
-	return t.compactionWanted || t.isWriter() && t.last.LoadCost > 2*(t.fold.bytes()+t.fold.rejections.bytes)+compactionSlack
+// journalTooLarge keeps the journal within about twice the state's size, so compaction costs a constant per change.
+func (t *topic) journalTooLarge() bool {
+	return t.journal.isWriter() && t.journal.last.LoadCost > 2*t.fold.bytes()+compactionSlack
+}
+
+// compact starts a compaction that also serves every erasure that waits.
+func (t *topic) compact(ctx context.Context) error {
+	if err := t.forgetErasedSubjects(ctx); err != nil {
+		return err
+	}
+	return t.startCompaction(ctx, t.journal.last.Base)
 }
 
 // startCompaction starts a compaction that reads any evicted events from the journal, from the given sequence on.
@@ -33,15 +43,14 @@ func (t *topic) startCompaction(ctx context.Context, from uint64) error {
 	if t.fold.incomplete {
 		entries = []entry{{Op: opIncomplete}}
 	}
-	costBefore := t.last.LoadCost
+	next := t.header()
+	next.Compacting = true
 	// This record is small enough to be a single message, so it can become the base.
-	if err := t.appendRecord(ctx, entries, t.last.header); err != nil {
+	if err := t.appendRecord(ctx, entries, next); err != nil {
 		return err
 	}
-	t.fold.generation++
-	t.compactionWanted = false
-	t.compaction = &compaction{base: t.last.seq, costBefore: costBefore}
-	t.compaction.next, t.compaction.stop = iter.Pull2(t.liveEntries(ctx, from, t.last.seq))
+	t.compaction = &compaction{base: t.journal.last.seq, costBefore: next.LoadCost, newest: t.fold.newest}
+	t.compaction.next, t.compaction.stop = iter.Pull2(t.liveEntries(ctx, from, t.journal.last.seq))
 	return nil
 }
 
@@ -52,66 +61,48 @@ func (t *topic) stopCompaction() {
 	}
 }
 
-// take returns about one record of entries, and whether they are the last.
-func (s *compaction) take() (entries []entry, done bool, err error) {
+// take returns about one record of entries. If they are the last, it changes next, that record's header, to end the compaction.
+func (c *compaction) take(next *header) (entries []entry, err error) {
 	for size := 0; size < recordBytes; {
-		e, err, ok := s.next()
-		if err != nil || !ok {
-			return entries, !ok, err
+		e, err, ok := c.next()
+		if err != nil {
+			return nil, err
+		}
+		if !ok {
+			next.Base, next.LoadCost, next.Restoring, next.Compacting = c.base, next.LoadCost-c.costBefore, false, false
+			break
 		}
 		entries, size = append(entries, e), size+e.size()
 	}
-	return entries, false, nil
+	return entries, nil
 }
 
-// liveEntries ranges over entries that rebuild what the fold held before the compaction. The fold
-// may change between iterations, as Go maps allow. Each entry is current when it is yielded.
+// liveEntries ranges over entries that rebuild what the fold holds now. The fold may change
+// between iterations, and each entry is current when it is yielded.
 func (t *topic) liveEntries(ctx context.Context, from, through uint64) iter.Seq2[entry, error] {
-	f := t.fold
+	f, c := t.fold, t.compaction
 	return func(yield func(entry, error) bool) {
-		// Statuses go first, so that a loader knows of an open snapshot before it loads the entities that its end drops.
-		for name, s := range f.subjects {
-			if (s.snapshotStart != 0 || s.complete) && !yield(entry{Op: opSubjectStatus, Subject: name, ID: s.snapshotStart, Whole: s.complete}, nil) {
+		// Statuses go first, so that a loader knows of an open snapshot before it loads what its end drops.
+		for _, s := range f.subjects {
+			status := entry{Op: opSubjectStatus, Subject: s.name, ID: s.snapshotStart, Whole: s.renewed, LostAt: s.lostAt}
+			if (s.snapshotStart != 0 || s.renewed || s.lostAt != 0) && !yield(status, nil) {
 				return
 			}
 		}
-		for e := range f.rejections.entries {
-			if !yield(e, nil) {
-				return
-			}
-		}
-		for name, s := range f.subjects {
-			for k, e := range s.entities {
-				if e.generation == f.generation || e.event == "" {
-					continue
+		for _, s := range f.subjects {
+			for k, l := range s.lost {
+				if !yield(l.entry(s, k), nil) {
+					return
 				}
-				e.generation = f.generation
-				if !yield(entry{Op: opPut, Subject: name, Key: string(k[:]), ID: e.id, Event: e.event}, nil) {
+			}
+			for k, e := range s.entities.all {
+				if e.id <= c.newest && e.event != "" && !yield(entry{Op: opPut, Subject: s.name, Key: k, ID: e.id, Text: e.event}, nil) {
 					return
 				}
 			}
 		}
-		if !f.evicted {
-			return
-		}
-		for stored, err := range t.stored(ctx, from, through) {
-			if err != nil {
-				yield(entry{}, err)
-				return
-			}
-			if e := f.findEvicted(&stored); e != nil && e.generation != f.generation {
-				e.generation = f.generation
-				if !yield(stored, nil) {
-					return
-				}
-			}
-		}
-		for e := range f.entities {
-			if e.generation != f.generation {
-				t.loaded = false
-				yield(entry{}, errEventsLost)
-				return
-			}
+		if f.evicted {
+			t.evictedEntries(ctx, from, through, yield)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -12,93 +11,134 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-const (
-	// compactionPollEvery is how often an erasure asks whether its compaction has finished.
-	compactionPollEvery = 100 * time.Millisecond
-	// purgeAfter lets the other bridges read the journal up to a compaction, so that they need not reload.
-	purgeAfter = 2 * flushAfter
-)
+// pollTwice is long enough for every other bridge to look at the journal.
+const pollTwice = 2 * flushAfter
 
 // Selected lists the subjects that the state holds, of those that a filter selects. That
-// includes a subject with only a rejected change. Its cursor is as for Read.
+// includes a subject with only a loss. Its cursor is as for Read.
 func (k *Keeper) Selected(ctx context.Context, f subject.Filter) ([]string, error) {
 	if k.topics[f.Topic] == nil {
 		return nil, nil
 	}
-	a := k.ask(ctx, f.Topic, request{answer: func(t *topic) response {
-		found := map[string]bool{}
+	return inspect(ctx, k, f.Topic, func(t *topic) (names []string) {
 		for s := range t.fold.selected(f) {
-			found[s.name] = true
+			names = append(names, s.name)
 		}
-		for name := range t.fold.rejections.bySubject {
-			if f.MatchesSubject(name) {
-				found[name] = true
-			}
-		}
-		return response{subjects: found}
-	}})
-	return slices.Collect(maps.Keys(a.subjects)), a.err
+		return names
+	})
 }
 
 // AwaitJournals returns once every topic's journal has all events acknowledged before the call.
 func (k *Keeper) AwaitJournals(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for name := range k.topics {
-		group.Go(func() error { return k.ask(ctx, name, request{answer: (*topic).progress}).err })
+		group.Go(func() error {
+			_, err := k.ask(ctx, name, request{kind: inspectRequest, look: func(*topic) {}})
+			return err
+		})
 	}
 	return group.Wait()
 }
 
-// EraseHistory compacts a topic's journal and purges the older records. The journal then
-// holds no value that was deleted or replaced before the call, and does not name the
+// EraseHistory has a topic's journal compacted, and purges the older records. The journal then
+// holds no value that was deleted or replaced before the last AwaitJournals, and does not name the
 // subjects that f selects and that are empty.
 func (k *Keeper) EraseHistory(ctx context.Context, f subject.Filter) error {
-	if k.topics[f.Topic] == nil {
+	t := k.topics[f.Topic]
+	if t == nil {
 		return nil
 	}
-	start := request{mark: opSubjectStatus, filter: f}
-	marked := k.ask(ctx, f.Topic, start)
-	if marked.err != nil {
-		return marked.err
+	e := &erasure{filter: f, done: make(chan error, 1), gone: ctx.Done()}
+	select {
+	case t.newErasures <- e:
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	if err := wait.Sleep(ctx, purgeAfter); err != nil {
+	select {
+	case err := <-e.done:
+		if err != nil {
+			return err
+		}
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	// A bridge that had yet to read the purged records would have to load the journal again.
+	if err := wait.Sleep(ctx, pollTwice); err != nil {
 		return err
 	}
-	// A write by another bridge stops the compaction. If that bridge is erasing too, its
-	// compaction serves both. So the pause before starting again doubles until one finishes.
-	for pause, started := time.Second, time.Now(); ; {
-		now := k.ask(ctx, f.Topic, request{answer: (*topic).progress})
-		switch {
-		case now.err != nil:
-			return now.err
-		case now.base > marked.seq:
-			return k.store.purge(ctx, f.Topic, now.base)
-		case !now.compacting && time.Since(started) > pause:
-			if err := k.ask(ctx, f.Topic, start).err; err != nil {
-				return err
-			}
-			pause, started = 2*pause, time.Now()
+	return k.store.purge(ctx, f.Topic, e.base)
+}
+
+// erasure waits for a compaction that begins after the journal has stopped needing what is erased.
+// It may be any bridge's compaction, and one serves all erasures that wait.
+type erasure struct {
+	filter subject.Filter
+	// The compaction must begin after this sequence. It is 0 while the fold has subjects to forget.
+	after uint64
+	// base is where that compaction began. It is set before done gets nil.
+	base uint64
+	done chan error
+	gone <-chan struct{}
+}
+
+// finishErasures answers the erasures that a compaction has served, and drops those whose caller has given up.
+func (t *topic) finishErasures() {
+	last := t.journal.last
+	t.erasures = slices.DeleteFunc(t.erasures, func(e *erasure) bool {
+		select {
+		case <-e.gone:
+			return true
+		default:
 		}
-		if err := wait.Sleep(ctx, compactionPollEvery); err != nil {
+		switch {
+		case t.condition != sound, last.Restoring:
+		case e.after == 0 && len(t.fold.forgetEmpty(e.filter)) == 0, e.after > last.seq: // A new store counts from 1 again.
+			e.after = last.seq
+		case e.after != 0 && last.Base > e.after:
+			e.base = last.Base
+			e.done <- nil
+			return true
+		}
+		return false
+	})
+}
+
+// erasureDue reports whether this bridge should start a compaction for its erasures. It never interrupts
+// another bridge's. After one of its own it leaves the others time to start theirs.
+func (t *topic) erasureDue() bool {
+	last := t.journal.last
+	if last.Compacting && t.otherIsWriting() || time.Since(t.schedule.compactedAt) < pollTwice {
+		return false
+	}
+	return slices.ContainsFunc(t.erasures, func(e *erasure) bool { return e.after == 0 || last.Base <= e.after })
+}
+
+// forgetErasedSubjects appends the entries that erasures need before their compaction.
+func (t *topic) forgetErasedSubjects(ctx context.Context) error {
+	var entries []entry
+	for _, e := range t.erasures {
+		if e.after == 0 {
+			entries = append(entries, t.fold.forgetEmpty(e.filter)...)
+		}
+	}
+	if len(entries) > 0 {
+		if err := t.appendRecord(ctx, entries, t.header()); err != nil {
 			return err
 		}
 	}
-}
-
-// progress says how far the journal and its compaction have come.
-func (t *topic) progress() response {
-	a := response{seq: t.last.seq, compacting: t.compaction != nil || t.compactionWanted}
-	if !t.last.Restoring {
-		a.base = t.last.Base
+	for _, e := range t.erasures {
+		if e.after == 0 {
+			e.after = t.journal.last.seq
+		}
 	}
-	return a
+	return nil
 }
 
-// forgetEmpty returns the entries that remove the selected subjects that have no entities.
-// In an incomplete topic such a subject is kept, to remember that it is complete.
+// forgetEmpty returns the entries that remove the selected subjects that have no entities and no loss.
+// The fold keeps such a subject to remember its open snapshot, or that it is renewed.
 func (f *fold) forgetEmpty(only subject.Filter) (entries []entry) {
 	for s := range f.selected(only) {
-		if len(s.entities) == 0 {
+		if s.entities.len() == 0 && !s.hasLoss() {
 			entries = append(entries, entry{Op: opSubjectStatus, Subject: s.name})
 		}
 	}

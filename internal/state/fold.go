@@ -1,209 +1,176 @@
 package state
 
 import (
-	"hash/crc32"
-
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // The memory that an entity and a subject take, with their map slots but without their strings.
 const (
-	entityOverhead  = 112
-	subjectOverhead = 352
+	entityOverhead  = 96
+	subjectOverhead = 160
 )
 
 // fold is the state of one topic. It does no I/O and is not safe for concurrent use.
 type fold struct {
 	subjects map[string]*subjectState
-	// names indexes the subjects for reads of a pattern. It is nil unless the topic has wildcards.
-	names      *subject.Tree
-	rejections rejections
-	// incomplete is true from a gap until the operator marks the topic complete.
+	// names finds the subjects that a pattern matches. It is nil unless the topic has wildcards.
+	names *subject.Tree
+	// incomplete is true from a gap until the topic is marked complete.
 	incomplete bool
-	// evicted is true while the events' JSON is dropped from memory, to stay within the limit.
-	evicted bool
-	// eventBytes counts the events' JSON, even if it is evicted. indexBytes counts everything else.
-	eventBytes, indexBytes int64
-	// generation counts the compactions that this process has started.
-	generation  uint32
+	// newest is at least the id of every entity.
+	newest      uint64
 	entityCount int
-	// scan is the running scan, or nil. scans counts those that were started.
-	scan  *scan
-	scans uint32
+
+	// rules identify this bridge's schemas and limits for the topic.
+	rules string
+	// lossy holds the subjects that have a loss.
+	lossy map[*subjectState]struct{}
+	// lostEntities counts the losses of entities, and unchecked those that wait for revalidation.
+	lostEntities, unchecked int
+
+	// evicted is true while the events are dropped from memory, to stay within the limit.
+	evicted bool
+	// eventBytes counts the events, even if they are evicted. overheadBytes counts everything else.
+	eventBytes, overheadBytes int64
+
+	// scan is the running scan, or nil.
+	scan *scan
 }
 
 type subjectState struct {
 	name     string
-	entities map[key]*entity
+	entities entities
 	// snapshotStart is the id of the open snapshot's start, or 0.
 	snapshotStart uint64
-	// complete is true if a reset or a full snapshot came after the topic's last gap.
-	complete bool
-}
-
-type entity struct {
-	id    uint64
-	event string
-	size  uint32
-	// checksum is set while the event is evicted. After a restart of the stream, the journal
-	// may hold two events with this id, and the checksum identifies the right one.
-	checksum uint32
-	// generation is that of the latest compaction whose records hold the entity.
-	generation uint32
-	// scan is the number of the latest scan that has visited the entity, or that must skip it.
-	scan uint32
+	// renewed is true if a reset or a full snapshot came after the topic's last gap.
+	renewed bool
+	// lostAt is the id of the latest loss that names no entity, or 0. lost has those that name one.
+	lostAt    uint64
+	lost      map[key]*loss
+	unchecked int
 }
 
 func newFold(rules string) *fold {
-	return &fold{subjects: map[string]*subjectState{}, rejections: newRejections(rules)}
+	return &fold{subjects: map[string]*subjectState{}, rules: rules, lossy: map[*subjectState]struct{}{}}
 }
 
-func (f *fold) bytes() int64 { return f.eventBytes + f.indexBytes }
+func (f *fold) bytes() int64 { return f.eventBytes + f.overheadBytes }
 
 func (f *fold) apply(e *entry) {
 	switch e.Op {
 	case opGap:
 		// Open snapshots are abandoned, because their end would drop entities that were written in the gap.
 		f.incomplete = true
-		f.eachSubject(func(s *subjectState) { s.snapshotStart, s.complete = 0, false })
-		clear(f.rejections.overflow) // The gap covers them.
-	case opRestart:
-		// These ids now belong to other events. Keeping them would put entities beyond the cursor.
-		reused := func(id uint64) bool { return id >= e.ID }
-		f.eachSubject(func(s *subjectState) { f.drop(s, reused) })
-		f.rejections.forgetInTopic(reused)
-	case opComplete:
-		f.incomplete = false
-		f.eachSubject(func(s *subjectState) { s.complete = false })
-		// What the current rules reject is not missing now, but a later schema may accept it, so it stays tracked.
-		f.rejections.forgetInTopic(func(id uint64) bool { return f.rejections.byID[id].rules != e.Rules })
-		clear(f.rejections.overflow)
-	case opRejected:
-		f.rejections.add(e)
-	case opRejectedMore:
-		f.rejections.overflow[e.Rules] = true
+		f.eachSubject(func(s *subjectState) { s.snapshotStart, s.renewed = 0, false })
+	case opUntracked:
+		f.incomplete = true
+		f.eachSubject(func(s *subjectState) { s.renewed = false })
 	case opIncomplete:
 		f.incomplete = true
+	case opRestart:
+		// These ids now belong to other events. Keeping them would put entities beyond the cursor.
+		f.finishScan()
+		f.eachSubject(func(s *subjectState) { f.drop(s, func(id uint64) bool { return id >= e.ID }) })
+		f.newest = min(f.newest, e.ID-1)
+	case opComplete:
+		f.eachSubject(func(s *subjectState) { f.markComplete(s, e) })
+		f.incomplete = false
 	default:
 		s := f.subjects[e.Subject]
 		if s == nil {
 			s = f.addSubject(e.Subject)
 		}
-		f.supersede(s, e)
 		f.applyTo(s, e)
-		f.removeIfEmpty(e.Subject, s)
-	}
-}
-
-// supersede forgets the rejections that no longer matter once e is applied.
-func (f *fold) supersede(s *subjectState, e *entry) {
-	switch e.Op {
-	case opPut, opDelete:
-		f.rejections.forget(e.Subject, e.key(), func(id uint64) bool { return id <= e.ID })
-	case opReset:
-		f.rejections.forgetInSubject(e.Subject, func(uint64) bool { return true })
-	case opSnapshotEnd:
-		f.rejections.forgetInSubject(e.Subject, func(id uint64) bool { return id < s.snapshotStart })
+		f.settle(s)
 	}
 }
 
 func (f *fold) applyTo(s *subjectState, e *entry) {
 	switch e.Op {
 	case opPut:
-		k, put := e.key(), &entity{id: e.ID, event: e.Event, size: uint32(len(e.Event)), generation: f.generation, scan: f.scans}
-		if f.evicted {
-			put.evict()
-		}
-		f.retire(s, k, s.entities[k])
-		f.tally(put, 1)
-		s.entities[k] = put
+		f.endLoss(s, e.Key, e.ID)
+		f.put(s, e)
 	case opDelete:
-		f.retire(s, e.key(), s.entities[e.key()])
-		delete(s.entities, e.key())
+		f.endLoss(s, e.Key, e.ID)
+		if old, found := s.entities.get(e.Key); found {
+			f.remove(s, e.Key, old)
+		}
 	case opReset:
 		f.drop(s, func(uint64) bool { return true })
-		s.complete = f.incomplete
+		s.renewed = f.incomplete
 	case opSnapshotStart:
 		s.snapshotStart = e.ID
 	case opSnapshotEnd:
 		if s.snapshotStart != 0 {
 			f.drop(s, func(id uint64) bool { return id < s.snapshotStart })
-			s.snapshotStart, s.complete = 0, f.incomplete
+			s.snapshotStart, s.renewed = 0, f.incomplete
 		}
 	case opSubjectStatus:
-		s.snapshotStart, s.complete = e.ID, e.Whole
+		s.snapshotStart, s.renewed, s.lostAt = e.ID, e.Whole, e.LostAt
+	case opLoss:
+		f.addLoss(s, e)
 	}
 }
 
-func (f *fold) tally(e *entity, sign int) {
+func (f *fold) put(s *subjectState, e *entry) {
+	old, found := s.entities.get(e.Key)
+	if found && old.id == e.ID {
+		return // A compaction repeats it.
+	}
+	if e.ID <= f.newest {
+		f.finishScan() // A scan tells by their ids which entities came after its start.
+	}
+	if found {
+		f.retire(s, e.Key, old)
+	}
+	put := entity{id: e.ID, event: e.Text, size: uint32(len(e.Text))}
+	if f.evicted {
+		put = put.evicted()
+	}
+	s.entities.set(e.Key, put)
+	f.tally(put, 1)
+	f.newest = max(f.newest, e.ID)
+}
+
+func (f *fold) remove(s *subjectState, k key, e entity) {
+	f.retire(s, k, e)
+	s.entities.delete(k)
+}
+
+// retire is called before an entity is replaced or removed.
+func (f *fold) retire(s *subjectState, k key, e entity) {
+	if f.scan != nil {
+		f.scan.save(s, k, e)
+	}
+	f.tally(e, -1)
+}
+
+func (f *fold) tally(e entity, sign int) {
 	f.entityCount += sign
 	f.eventBytes += int64(sign) * int64(e.size)
-	f.indexBytes += int64(sign) * entityOverhead
+	f.overheadBytes += int64(sign) * entityOverhead
 }
 
-// retire must be called before an entity is replaced or deleted. e may be nil.
-func (f *fold) retire(s *subjectState, k key, e *entity) {
-	if e != nil {
-		f.visit(s, k, e)
-		f.tally(e, -1)
-	}
-}
-
-// drop deletes from the map in place, so that a compaction that is ranging over the map skips the deleted entities.
+// drop removes a subject's entities and losses whose ids match.
 func (f *fold) drop(s *subjectState, match func(id uint64) bool) {
-	for k, e := range s.entities {
+	for k, e := range s.entities.all {
 		if match(e.id) {
-			f.retire(s, k, e)
-			delete(s.entities, k)
+			f.remove(s, k, e)
 		}
 	}
-	if len(s.entities) == 0 {
-		s.entities = map[key]*entity{} // A Go map never shrinks.
+	for k, l := range s.lost {
+		if match(l.id) {
+			f.endLoss(s, k, l.id)
+		}
+	}
+	if match(s.lostAt) {
+		s.lostAt = 0
 	}
 }
 
 func (f *fold) eachSubject(change func(*subjectState)) {
-	for name, s := range f.subjects {
-		change(s)
-		f.removeIfEmpty(name, s)
-	}
-}
-
-// entities ranges over all entities.
-func (f *fold) entities(yield func(*entity) bool) {
 	for _, s := range f.subjects {
-		for _, e := range s.entities {
-			if !yield(e) {
-				return
-			}
-		}
+		change(s)
+		f.settle(s)
 	}
-}
-
-// evictEvents frees the events' JSON. The fold still knows which entities are live.
-func (f *fold) evictEvents() {
-	f.finishScan()
-	f.evicted = true
-	for e := range f.entities {
-		e.evict()
-	}
-}
-
-func (e *entity) evict() {
-	if e.event != "" {
-		e.event, e.checksum = "", crc32.ChecksumIEEE([]byte(e.event))
-	}
-}
-
-// findEvicted returns the entity whose evicted event is in the stored entry, or nil.
-func (f *fold) findEvicted(stored *entry) *entity {
-	s := f.subjects[stored.Subject]
-	if stored.Op != opPut || s == nil {
-		return nil
-	}
-	e := s.entities[stored.key()]
-	if e == nil || e.id != stored.ID || e.event != "" || e.checksum != crc32.ChecksumIEEE([]byte(stored.Event)) {
-		return nil
-	}
-	return e
 }

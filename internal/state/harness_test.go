@@ -27,8 +27,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These are defaults, which the command line overrides. Most tests here wait for a lease to run out.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "test.parallel": "16"} {
+	// These are defaults, which the command line overrides. Most tests here wait for one bridge to take over from another.
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "test.parallel": "32"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
@@ -38,7 +38,9 @@ func TestMain(m *testing.M) {
 
 // change is a message as the tests think of it.
 type change struct {
-	id                            uint64
+	id uint64
+	// stored tells apart the messages that have had one id.
+	stored                        int64
 	topic, subject, op, key, text string
 }
 
@@ -50,6 +52,27 @@ func del(subject, key string) change {
 }
 func control(subject, op string) change { return change{topic: "orders", subject: subject, op: op} }
 
+// lost declares the loss of an entity, or with no key of a subject, or with no subject either of the topic.
+func lost(subject, key string) change {
+	return change{topic: "orders", subject: subject, op: "lost", key: key}
+}
+
+var markedComplete = change{topic: "orders", op: "complete"}
+
+// addTo adds the change to a span, as a bridge does that accepts it or rejects it.
+func (c change) addTo(span *bridge.Span, accepted bool) {
+	switch ev := c.event(); {
+	case c.op == "complete":
+		span.Marks = append(span.Marks, event.Mark{ID: c.id, Kind: event.Complete, Topic: c.topic})
+	case c.op == "lost":
+		span.Marks = append(span.Marks, event.Mark{ID: c.id, Kind: event.Lost, Topic: c.topic, Subject: c.subject, Change: ev.Change})
+	case accepted:
+		span.Events = append(span.Events, ev)
+	default:
+		span.Rejected = append(span.Rejected, bridge.RejectedAt{ID: c.id, Topic: c.topic, Subject: c.subject, Change: ev.Change})
+	}
+}
+
 func puts(subject string, n, size int) []change {
 	changes := make([]change, n)
 	for i := range changes {
@@ -58,10 +81,18 @@ func puts(subject string, n, size int) []change {
 	return changes
 }
 
-func (c change) json() string { return fmt.Sprintf(`{"id":%d,"text":"%s"}`, c.id, c.text) }
+func (c change) json() string {
+	return fmt.Sprintf(`{"id":%d,"topic":"%s","value":"%s"}`, c.id, c.topic, c.text)
+}
 
 func (c change) event() *event.Event {
-	return &event.Event{ID: c.id, Topic: c.topic, Subject: c.subject, JSON: []byte(c.json()), Change: &event.Change{Op: c.op, Type: "item", Key: c.key}}
+	ev := &event.Event{ID: c.id, Topic: c.topic, Subject: c.subject, JSON: []byte(c.json())}
+	if c.key != "" {
+		ev.Change = &event.Change{Op: c.op, Type: "item", Key: c.key}
+	} else if c.op != "lost" {
+		ev.Change = &event.Change{Op: c.op}
+	}
+	return ev
 }
 
 // model is the plainest fold there is: the events that a subject, or the topic, has as of a cursor.
@@ -79,7 +110,7 @@ func model(history []change, topic, only string, cursor uint64) []string {
 			delete(live, name{c.subject, c.key})
 		case "snapshot-start":
 			starts[c.subject] = c.id
-		default:
+		case "reset", "snapshot-end":
 			for n, e := range live {
 				if n.subject == c.subject && (c.op == "reset" || e.id < starts[c.subject]) {
 					delete(live, n)
@@ -110,6 +141,8 @@ type world struct {
 	// log is the current history, of which ids up to expired are gone.
 	log     []change
 	expired uint64
+	// published counts the messages of all histories.
+	published int64
 }
 
 func newWorld(t testing.TB, tune ...func(*server.Options)) *world {
@@ -136,10 +169,19 @@ func (w *world) change(do func()) {
 
 func (w *world) last() uint64 { return w.origin - 1 + uint64(len(w.log)) }
 
+func (w *world) positionAt(id uint64) event.Position {
+	at := event.Position{Epoch: w.epoch, ID: id}
+	if id >= w.origin && id <= w.last() {
+		at.Proof = event.Proof{ID: id, Stored: w.log[id-w.origin].stored}
+	}
+	return at
+}
+
 func (w *world) publish(changes ...change) (last uint64) {
 	w.change(func() {
 		for _, c := range changes {
-			c.id = w.last() + 1
+			w.published++
+			c.id, c.stored = w.last()+1, w.published
 			w.log = append(w.log, c)
 		}
 		last = w.last()
@@ -177,7 +219,7 @@ func (w *world) journalEnd() message {
 func (w *world) stored() {
 	w.t.Helper()
 	w.mu.Lock()
-	want := event.Position{Epoch: w.epoch, ID: w.last()}
+	want := w.positionAt(w.last())
 	w.mu.Unlock()
 	eventually(w.t, "the journal reaches the head", func() bool {
 		m := w.journalEnd()
@@ -300,7 +342,7 @@ func (s source) Stats() bridge.Stats {
 	w := s.r.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return bridge.Stats{Position: event.Position{Epoch: w.epoch, ID: w.last()}}
+	return bridge.Stats{Position: w.positionAt(w.last())}
 }
 
 type tail struct {
@@ -335,19 +377,18 @@ func (t *tail) next(w *world) (span bridge.Span, ok bool) {
 		span.Restarted, span.Through.ID = t.at.Epoch != "", w.origin-1
 	case t.at.ID > w.last():
 		span.Restarted, span.Through.ID = true, w.last()
+	case !t.at.Proof.IsZero() && t.at != w.positionAt(t.at.ID):
+		span.Restarted, span.Through.ID = true, max(w.expired, w.origin-1)
 	case t.at.ID == w.last():
 		return span, false
 	default:
 		from := max(t.at.ID, w.expired)
 		span.Missed, span.Through.ID = from > t.at.ID, min(from+500, w.last())
 		for _, c := range w.log[from+1-w.origin : span.Through.ID+1-w.origin] {
-			if ev := c.event(); t.r.accepts(c) {
-				span.Events = append(span.Events, ev)
-			} else {
-				span.Rejected = append(span.Rejected, bridge.RejectedAt{ID: ev.ID, Topic: ev.Topic, Subject: ev.Subject, Change: ev.Change})
-			}
+			c.addTo(&span, t.r.accepts(c))
 		}
 	}
+	span.Through = w.positionAt(span.Through.ID)
 	span.Missed = span.Missed || span.Restarted
 	return span, true
 }

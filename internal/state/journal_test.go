@@ -53,21 +53,21 @@ func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(o *server.Options) { o.MaxPayload = 200 << 10 })
 	writer := w.newReplica().topics["orders"]
-	defer writer.tails.Wait()
+	defer writer.readers.Wait()
 	defer func() { writer.stopTail() }()
 	must(t, writer.sync(t.Context()))
 	record := func(changes ...change) {
-		for last := w.publish(changes...); writer.last.Cursor < last; {
+		for last := w.publish(changes...); writer.journal.last.Cursor < last; {
 			if writer.backlog.first() == nil {
-				writer.backlog.add(<-writer.segments)
+				writer.backlog.add(<-writer.stretches)
 			}
-			must(t, writer.write(t.Context()))
+			must(t, writer.writeChanges(t.Context()))
 		}
 	}
 	record(puts("a", 100, 1500)...)
 	record(puts("b", 100, 1500)...)
 	record(control("a", "snapshot-start"), put("a", "large", strings.Repeat("x", 120<<10)))
-	must(t, writer.startCompaction(t.Context(), writer.last.Base))
+	must(t, writer.startCompaction(t.Context(), writer.journal.last.Base))
 	record(control("a", "snapshot-end"), del("b", "7"))
 	if writer.compaction == nil {
 		t.Fatal("the compaction is too short to be cut")
@@ -76,20 +76,20 @@ func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
 		record(put("b", "8", "changed"))
 	}
 	record(control("b", "reset"))
-	if writer.last.Base == 1 {
+	if writer.journal.last.Base == 1 {
 		t.Fatal("the compaction did not move the base")
 	}
 
-	for last, err := range writer.store.messages(t.Context(), "orders", 2, writer.last.seq) {
+	for last, err := range writer.keeper.store.messages(t.Context(), "orders", 2, writer.journal.last.seq) {
 		must(t, err)
-		loader := newTopic(writer.Keeper, "orders")
+		loader := newTopic(writer.keeper, "orders")
 		must(t, loader.load(t.Context(), last))
 		loader.stopTail()
-		loader.tails.Wait()
+		loader.readers.Wait()
 		got, complete := listed(loader.fold, "", nil)
-		want := model(w.history(), "orders", "", loader.last.Cursor)
-		if !loader.usable() || !complete || strings.Join(got, "") != strings.Join(want, "") {
-			t.Fatalf("cut at %d: loaded %d entities as of %d, want %d", last.seq, len(got), loader.last.Cursor, len(want))
+		want := model(w.history(), "orders", "", loader.journal.last.Cursor)
+		if loader.condition != sound || !complete || strings.Join(got, "") != strings.Join(want, "") {
+			t.Fatalf("cut at %d: loaded %d entities as of %d, want %d", last.seq, len(got), loader.journal.last.Cursor, len(want))
 		}
 	}
 }
@@ -129,6 +129,7 @@ func TestLoadingWhileWritersChangeIsExact(t *testing.T) {
 }
 
 func TestRunningBridgesRepairTheStore(t *testing.T) {
+	t.Parallel()
 	for name, harm := range map[string]func(*testing.T, *world){
 		"deleted": func(t *testing.T, w *world) { must(t, w.js.DeleteStream(t.Context(), "S_STATE")) },
 		"emptied": func(t *testing.T, w *world) { must(t, w.stream().Purge(t.Context())) },
@@ -186,6 +187,7 @@ func TestAStoreMadeByHandIsReadFromItsLeader(t *testing.T) {
 }
 
 func TestALostStoreIsAdmitted(t *testing.T) {
+	t.Parallel()
 	// harm gets the sequences of three records, each of which holds one insert.
 	for name, c := range map[string]struct {
 		harm    func(*testing.T, *world, []uint64)
@@ -199,9 +201,9 @@ func TestALostStoreIsAdmitted(t *testing.T) {
 		"half restored": {func(t *testing.T, w *world, _ []uint64) {
 			restorer := w.newReplica().topics["orders"]
 			must(t, restorer.sync(t.Context()))
-			must(t, restorer.restore(t.Context(), restorer.last.seq))
+			must(t, restorer.restore(t.Context(), restorer.journal.last.seq))
 			restorer.stopTail()
-			restorer.tails.Wait()
+			restorer.readers.Wait()
 		}, true, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -277,6 +279,7 @@ func (l *logBuffer) has(text string) bool {
 }
 
 func TestAStoreThatCannotBeUsedIsNamedAndLeftAlone(t *testing.T) {
+	t.Parallel()
 	for want, config := range map[string]jetstream.StreamConfig{
 		"upgrade jetbridge":         {Subjects: []string{"_JETBRIDGE.S.state.*"}},
 		"belongs to something else": {Subjects: []string{journalSubject, "other"}},
@@ -289,7 +292,7 @@ func TestAStoreThatCannotBeUsedIsNamedAndLeftAlone(t *testing.T) {
 			config.Name = "S_STATE"
 			_, err := w.js.CreateStream(t.Context(), config)
 			must(t, err)
-			_, err = w.js.Publish(t.Context(), journalSubject, []byte(`{"v":2,"n":"something new"}`+"\n"))
+			_, err = w.js.Publish(t.Context(), journalSubject, []byte(`{"v":3,"n":"something new"}`+"\n"))
 			must(t, err)
 			var log logBuffer
 			a := w.start(func(o *Options) { o.Logger = slog.New(slog.NewTextHandler(&log, nil)) })

@@ -88,13 +88,13 @@ func (s *store) isSameStream(ctx context.Context, before, now string) (bool, err
 // a new name for the same stream. It keeps the cursor, and reports whether it moved.
 func (t *topic) adoptEpoch(ctx context.Context) (bool, error) {
 	s := t.backlog.first()
-	if s == nil || !s.restarted || s.through.Epoch == t.last.Epoch {
+	if s == nil || !s.restarted || s.through.Epoch == t.journal.last.Epoch {
 		return false, nil
 	}
-	if same, err := t.store.isSameStream(ctx, t.last.Epoch, s.through.Epoch); !same {
+	if same, err := t.keeper.store.isSameStream(ctx, t.journal.last.Epoch, s.through.Epoch); !same {
 		return false, err
 	}
-	next := t.last.header
+	next := t.header()
 	next.Epoch = s.through.Epoch
 	if err := t.appendRecord(ctx, nil, next); err != nil {
 		return false, err

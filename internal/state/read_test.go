@@ -17,6 +17,7 @@ import (
 )
 
 func TestAScanGivesTheStateAtItsStartWhileTheFoldChanges(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		f := newFold("")
 		f.names = &subject.Tree{}
@@ -35,7 +36,7 @@ func TestAScanGivesTheStateAtItsStartWhileTheFoldChanges(t *testing.T) {
 			}
 		}
 		for range 3 {
-			publish(40)
+			publish(60)
 			store(100)
 			only := rapid.SampledFrom(append([]string{"*", ">", "a.>", "*.b"}, subjects...)).Draw(t, "only")
 			want, q := model(history, "orders", only, uint64(len(history))), queryOf(f, only, pending)
@@ -59,7 +60,7 @@ type loadedTopic struct {
 
 func newLoadedTopic() *loadedTopic {
 	t := &loadedTopic{topic: newTopic(&Keeper{Budget: NewBudget(2 << 30), opts: Options{Logger: slog.Default()}}, "orders")}
-	t.loaded = true
+	t.condition = sound
 	return t
 }
 
@@ -72,7 +73,7 @@ func (t *loadedTopic) entries(changes []change) (entries []entry) {
 	return entries
 }
 
-func (t *loadedTopic) journal(tb testing.TB, changes ...change) {
+func (t *loadedTopic) commitChanges(tb testing.TB, changes ...change) {
 	entries := t.entries(changes)
 	must(tb, t.commit(message{header: header{Cursor: t.id}}, entries))
 }
@@ -93,13 +94,13 @@ func allocated(do func()) uint64 {
 func TestARefusedReadCopiesNothing(t *testing.T) {
 	const entities = 20_000
 	orders := newLoadedTopic()
-	orders.maxResultBytes = entities * itemBytes
-	orders.journal(t, puts("a", entities, 1)...)
+	orders.keeper.maxResultBytes = entities * itemBytes
+	orders.commitChanges(t, puts("a", entities, 1)...)
 	held, err := orders.read(orders.request(""))
 	must(t, err)
 	defer held.Close()
 	orders.fold.finishScan()
-	orders.backlog.add(segment{entries: orders.entries(puts("a", 1000, 2)), through: event.Position{ID: orders.id}})
+	orders.backlog.add(stretch{entries: orders.entries(puts("a", 1000, 2)), through: event.Position{ID: orders.id}})
 
 	for _, subject := range []string{"", "a"} {
 		used := allocated(func() { _, err = orders.read(orders.request(subject)) })
@@ -112,9 +113,9 @@ func TestARefusedReadCopiesNothing(t *testing.T) {
 func TestASmallReadDoesNotWaitForALargeOne(t *testing.T) {
 	t.Parallel()
 	orders := newLoadedTopic()
-	orders.journal(t, append(puts("large", 3*scanStep, 1), put("small", "1", ""))...)
+	orders.commitChanges(t, append(puts("large", 3*scanStep, 1), put("small", "1", ""))...)
 	whole, large, small := orders.request(""), orders.request("large"), orders.request("small")
-	orders.waiting = []*request{whole, large, small}
+	orders.requests = []*request{whole, large, small}
 	orders.respond()
 	if len(whole.reply)+len(large.reply) != 0 || len(small.reply) != 1 {
 		t.Fatal("only the small read should have its answer")
@@ -129,9 +130,10 @@ func TestASmallReadDoesNotWaitForALargeOne(t *testing.T) {
 }
 
 func TestBacklogFindsOneSubjectsChanges(t *testing.T) {
+	t.Parallel()
 	orders := newLoadedTopic()
 	for range 3 {
-		orders.backlog.add(segment{entries: orders.entries([]change{put("a", "1", ""), put("b", "1", "")}), through: event.Position{ID: orders.id}})
+		orders.backlog.add(stretch{entries: orders.entries([]change{put("a", "1", ""), put("b", "1", "")}), through: event.Position{ID: orders.id}})
 	}
 	orders.backlog.advance(event.Position{ID: 1})
 	s := orders.backlog.first()
@@ -139,8 +141,8 @@ func TestBacklogFindsOneSubjectsChanges(t *testing.T) {
 		t.Fatalf("got %+v", c)
 	}
 	orders.backlog.advance(event.Position{ID: 5})
-	if len(s.ids) != 1 || s.changes(filterOf("a")).count != 0 || s.changes(filterOf("b")).first != 6 {
-		t.Fatalf("the index holds %v", s.ids)
+	if len(s.bySubject) != 1 || s.changes(filterOf("a")).count != 0 || s.changes(filterOf("b")).first != 6 {
+		t.Fatalf("the index holds %v", s.bySubject)
 	}
 }
 

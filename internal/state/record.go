@@ -2,22 +2,19 @@ package state
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/binary"
 	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"fmt"
 
-	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-// This file is the stored format, which docs/formats.md describes. Every later release
-// must read it: never renumber an op or rename a field. Readers ignore ops and fields
-// that they do not know, so one that is safe to ignore needs no new version.
+// This file is the stored format, which docs/formats.md describes. Every later release must
+// read it. One journal may hold messages of several versions.
 
-const formatVersion = 1
+const formatVersion = 2
 
 var errBroken = errors.New("the journal has a missing or unreadable message")
 
@@ -33,7 +30,7 @@ type header struct {
 	Prev string `json:"prev,omitempty"`
 	Part int    `json:"part,omitempty"`
 	More bool   `json:"more,omitempty"`
-	// Writer is the process that holds the lease. It is empty once the lease is released.
+	// Writer is the process that wrote the message. It is empty if that process has stepped down.
 	Writer string `json:"writer,omitempty"`
 
 	// Base is the store sequence where loading starts. It is stored as 0 in the
@@ -41,81 +38,17 @@ type header struct {
 	Base uint64 `json:"base,omitempty"`
 	// Restoring says that the records from Base on do not hold every entity yet.
 	Restoring bool `json:"restoring,omitempty"`
+	// Compacting says that the writer is in a compaction, which another's write would end.
+	Compacting bool `json:"compacting,omitempty"`
 	// LoadCost is what it costs to load from Base, in bytes.
-	LoadCost int64  `json:"weight,omitempty"`
-	Epoch    string `json:"epoch,omitempty"`
-	Cursor   uint64 `json:"cursor,omitempty"`
+	LoadCost int64       `json:"weight,omitempty"`
+	Epoch    string      `json:"epoch,omitempty"`
+	Cursor   uint64      `json:"cursor,omitempty"`
+	Proof    event.Proof `json:"proof,omitzero"`
 }
 
-func (h header) position() event.Position { return event.Position{Epoch: h.Epoch, ID: h.Cursor} }
-
-type op uint8
-
-// The ops, with the fields of an entry that they use.
-const (
-	opPut           op = 1  // Subject, Key, ID, Event
-	opDelete        op = 2  // Subject, Key, ID
-	opReset         op = 3  // Subject, ID
-	opSnapshotStart op = 4  // Subject, ID
-	opSnapshotEnd   op = 5  // Subject, ID
-	opGap           op = 6  // events were missed here
-	opRestart       op = 7  // ID: a new generation of the stream began at this id
-	opComplete      op = 8  // Rules: the operator marked the topic complete
-	opIncomplete    op = 9  // in a compaction: the topic is incomplete
-	opSubjectStatus op = 10 // in a compaction: Subject, ID (of an open snapshot's start), Whole (the subject is complete)
-	opRejected      op = 11 // Subject, Key, ID, Rules: these rules rejected a message
-	opRejectedMore  op = 12 // in a compaction: Rules, which rejected messages that are not tracked
-)
-
-var opOf = map[string]op{
-	schema.OpInsert:        opPut,
-	schema.OpUpdate:        opPut,
-	schema.OpUpsert:        opPut,
-	schema.OpDelete:        opDelete,
-	schema.OpReset:         opReset,
-	schema.OpSnapshotStart: opSnapshotStart,
-	schema.OpSnapshotEnd:   opSnapshotEnd,
-}
-
-// entry is one operation on a fold.
-type entry struct {
-	Op      op
-	Subject string
-	// Key is a digest, so that a type and key of any length cost the same.
-	Key   string
-	ID    uint64
-	Event string
-	Whole bool
-	// Rules identify the schemas and limits that a bridge applies to the topic.
-	Rules string
-}
-
-type key [16]byte
-
-func (e *entry) key() (k key) {
-	copy(k[:], e.Key)
-	return k
-}
-
-// size is about what the entry takes in a record, and a little under what it takes in memory.
-func (e *entry) size() int { return len(e.Subject) + len(e.Event) + len(e.Rules) + 32 }
-
-func entryOf(ev *event.Event) entry {
-	e := entry{Op: opOf[ev.Change.Op], Subject: ev.Subject, Key: keyOf(ev.Change), ID: ev.ID}
-	if e.Op == opPut {
-		e.Event = string(ev.JSON)
-	}
-	return e
-}
-
-// keyOf returns the digest of the entity that a change names. It is empty for a control message.
-func keyOf(c *event.Change) string {
-	if op := opOf[c.Op]; op != opPut && op != opDelete {
-		return ""
-	}
-	name := binary.BigEndian.AppendUint32(make([]byte, 0, 128), uint32(len(c.Type)))
-	digest := sha256.Sum256(append(append(name, c.Type...), c.Key...))
-	return string(digest[:len(key{})])
+func (h header) position() event.Position {
+	return event.Position{Epoch: h.Epoch, ID: h.Cursor, Proof: h.Proof}
 }
 
 // message is a message of a journal. The zero message stands for none.
@@ -136,7 +69,7 @@ func decodeMessage(seq uint64, data []byte) (message, error) {
 	line, part, _ := bytes.Cut(data, []byte{'\n'})
 	err := json.Unmarshal(line, &m.header)
 	if m.Version > formatVersion {
-		return m, fmt.Errorf("the state is stored in format %d, but this release reads only %d; upgrade jetbridge", m.Version, formatVersion)
+		return m, fmt.Errorf("the state is stored in format %d, but this release reads only up to %d; upgrade jetbridge", m.Version, formatVersion)
 	}
 	if err != nil || m.Version < 1 {
 		return message{seq: seq}, nil
@@ -148,43 +81,118 @@ func decodeMessage(seq uint64, data []byte) (message, error) {
 	return m, nil
 }
 
-func encodeEntries(entries []entry) ([]byte, error) {
-	if len(entries) == 0 {
-		return nil, nil
-	}
-	var buf bytes.Buffer
-	err := gob.NewEncoder(&buf).Encode(entries)
-	return buf.Bytes(), err
-}
-
 // assembler joins messages into records. The parts of a record that its writer
 // never finished are dropped when the next record begins.
 type assembler struct {
 	parts   int
 	payload []byte
+	// entries is used again for each record.
+	entries []entry
 }
 
-// add returns the entries of the record that m ends, if it ends one.
-func (a *assembler) add(m message) ([]entry, error) {
-	if m.Part == 0 {
-		*a = assembler{}
-	}
-	if m.Part != a.parts {
+// add returns the entries of the record that m ends, if it ends one. They are valid until the next call.
+func (a *assembler) add(m message) (_ []entry, err error) {
+	switch m.Part {
+	case 0:
+		a.parts, a.payload = 1, m.part[:len(m.part):len(m.part)]
+	case a.parts:
+		a.parts, a.payload = a.parts+1, append(a.payload, m.part...)
+	default:
 		return nil, errBroken
 	}
-	a.parts++
-	a.payload = append(a.payload, m.part...)
 	if m.More {
 		return nil, nil
 	}
-	payload := a.payload
-	*a = assembler{}
-	if len(payload) == 0 {
-		return nil, nil
+	payload, decode := a.payload, decodeEntries
+	if a.parts, a.payload = 0, nil; m.Version == 1 {
+		decode = decodeFormatOne
 	}
-	var entries []entry
-	if err := gob.NewDecoder(bytes.NewReader(payload)).Decode(&entries); err != nil {
+	if a.entries, err = decode(a.entries[:0], payload); err != nil {
 		return nil, fmt.Errorf("%w: %w", errBroken, err)
+	}
+	return a.entries, nil
+}
+
+// wholeBit is set in an entry's first byte, beside its op, if the entry is Whole.
+const wholeBit = 0x80
+
+func encodeEntries(entries []entry) []byte {
+	b := make([]byte, 0, sizeOf(entries))
+	for i := range entries {
+		e := &entries[i]
+		first := byte(e.Op)
+		if e.Whole {
+			first |= wholeBit
+		}
+		b = append(append(b, first), e.Key[:]...)
+		b = binary.AppendUvarint(binary.AppendUvarint(b, e.ID), e.LostAt)
+		for _, text := range [...]string{e.Subject, e.Text, e.Rules} {
+			b = append(binary.AppendUvarint(b, uint64(len(text))), text...)
+		}
+	}
+	return b
+}
+
+// decodeEntries appends the entries of a payload.
+func decodeEntries(entries []entry, payload []byte) ([]entry, error) {
+	r := payloadReader{rest: payload}
+	for subject := ""; len(r.rest) > 0; {
+		var e entry
+		if head := r.take(uint64(1 + len(e.Key))); !r.cutShort {
+			e.Op, e.Whole, e.Key = op(head[0]&^wholeBit), head[0]&wholeBit != 0, key(head[1:])
+		}
+		e.ID, e.LostAt = r.number(), r.number()
+		if next := r.text(); string(next) != subject { // A run of one subject shares its string.
+			subject = string(next)
+		}
+		e.Subject, e.Text, e.Rules = subject, string(r.text()), string(r.text())
+		if r.cutShort {
+			return nil, errors.New("an entry is cut short")
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+type payloadReader struct {
+	rest     []byte
+	cutShort bool
+}
+
+func (r *payloadReader) take(n uint64) (b []byte) {
+	if r.cutShort = r.cutShort || n > uint64(len(r.rest)); !r.cutShort {
+		b, r.rest = r.rest[:n], r.rest[n:]
+	}
+	return b
+}
+
+func (r *payloadReader) number() uint64 {
+	n, size := binary.Uvarint(r.rest)
+	r.cutShort = r.cutShort || size <= 0
+	r.take(uint64(max(size, 0)))
+	return n
+}
+
+func (r *payloadReader) text() []byte { return r.take(r.number()) }
+
+// decodeFormatOne is decodeEntries for format 1, which used gob and did not pack events.
+func decodeFormatOne(entries []entry, payload []byte) ([]entry, error) {
+	if len(payload) == 0 {
+		return entries, nil
+	}
+	var stored []struct {
+		Op                         op
+		Subject, Key, Event, Rules string
+		ID                         uint64
+		Whole                      bool
+	}
+	if err := gob.NewDecoder(bytes.NewReader(payload)).Decode(&stored); err != nil {
+		return nil, err
+	}
+	for _, s := range stored {
+		e := entry{Op: s.Op, Whole: s.Whole, Subject: s.Subject, ID: s.ID, Text: pack(s.ID, s.Event), Rules: s.Rules}
+		copy(e.Key[:], s.Key)
+		entries = append(entries, e)
 	}
 	return entries, nil
 }

@@ -3,7 +3,6 @@ package state
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 )
@@ -11,17 +10,18 @@ import (
 // sync brings the fold up to date with the journal. If the journal has lost records
 // that the fold has applied, sync restores the journal from the fold instead.
 func (t *topic) sync(ctx context.Context) error {
-	last, err := t.store.last(ctx, t.topic)
+	last, err := t.keeper.store.last(ctx, t.name)
+	known, loaded := t.journal.last, t.condition != unloaded
 	switch {
 	case err != nil:
 		return err
-	case t.loaded && last.seq == t.last.seq && last.Tag == t.last.Tag:
+	case loaded && last.seq == known.seq && last.Tag == known.Tag:
 		return nil
-	case t.usable() && !t.fold.evicted && last.N < t.last.N:
+	case t.condition == sound && !t.fold.evicted && last.N < known.N:
 		return t.restore(ctx, last.seq)
 	}
 	t.stopCompaction()
-	if t.loaded && last.N > t.last.N {
+	if loaded && last.N > known.N {
 		if err := t.follow(ctx, last); !errors.Is(err, errBroken) {
 			return err
 		}
@@ -29,31 +29,35 @@ func (t *topic) sync(ctx context.Context) error {
 	return t.load(ctx, last)
 }
 
-// follow applies the messages after t.last, up to and including last.
+// follow applies the messages that the fold lacks, up to and including last.
 func (t *topic) follow(ctx context.Context, last message) error {
-	messages := t.store.messages(ctx, t.topic, t.last.seq+1, last.seq)
-	if last.Prev == t.last.Tag {
+	j := &t.journal
+	messages := j.store.messages(ctx, t.name, j.last.seq+1, last.seq)
+	if last.Prev == j.last.Tag {
 		messages = func(yield func(message, error) bool) { yield(last, nil) }
 	}
-	defer t.align(ctx)
+	defer t.alignBacklog(ctx)
+	defer func() { j.parts.entries = nil }()
 	for m, err := range messages {
 		if err != nil {
 			return err
 		}
 		// If another bridge restored the journal, it holds that bridge's fold, which may differ from this one.
-		if m.Prev != t.last.Tag || m.Base == m.seq && m.Writer != t.name {
+		if m.Prev != j.last.Tag || m.Base == m.seq && m.Writer != j.self {
 			return errBroken
 		}
-		entries, err := t.parts.add(m)
+		entries, err := j.parts.add(m)
 		if err != nil {
 			return err
 		}
 		if err := t.commit(m, entries); err != nil {
 			return err
 		}
-		t.partial = t.partial && m.Restoring
-		if !t.damaged {
-			t.progressAt = time.Now()
+		if t.condition == partial && !m.Restoring {
+			t.condition = sound
+		}
+		if t.condition != damaged { // No writer mends damage that it has not seen.
+			t.schedule.otherWroteAt = time.Now()
 		}
 		if slices.ContainsFunc(entries, func(e entry) bool { return e.Op == opRestart }) {
 			t.restartTail(ctx)
@@ -66,42 +70,51 @@ func (t *topic) follow(ctx context.Context, last message) error {
 // first attempt, because a compaction may just have moved the base. If it is still missing at
 // the second attempt, load marks the fold as damaged and loads what is left.
 func (t *topic) load(ctx context.Context, last message) error {
-	t.stopTail()
-	t.stopRevalidation()
-	t.fold.finishScan()
-	t.loaded, t.partial, t.damaged = false, last.Restoring, false
-	t.fold, t.last, t.parts, t.backlog, t.segments = t.emptyFold(t.topic), message{}, assembler{}, backlog{}, nil
-	t.oldBase, t.purged, t.resultCache = 0, 0, nil
-	if err := t.account(); err != nil {
+	if err := t.unload(); err != nil {
 		return err
 	}
 	if last.seq == 0 {
 		return t.restore(ctx, 0)
 	}
-	base := max(last.Base, 1)
-	for m, err := range t.store.messages(ctx, t.topic, base, last.seq) {
+	j, base, outcome := &t.journal, max(last.Base, 1), sound
+	if last.Restoring {
+		outcome = partial
+	}
+	for m, err := range j.store.messages(ctx, t.name, base, last.seq) {
 		if err != nil {
 			return err
 		}
-		entries, err := t.parts.add(m)
-		if err != nil || m.Tag == "" || m.seq != base && (t.last.seq == 0 || m.Prev != t.last.Tag) {
+		entries, err := j.parts.add(m)
+		if err != nil || m.Tag == "" || m.seq != base && (j.last.seq == 0 || m.Prev != j.last.Tag) {
 			if t.brokenBase != base {
 				t.brokenBase = base
 				return errBroken
 			}
-			t.damaged = true
+			outcome = damaged
 		}
 		if m.Tag == "" {
-			m.header = t.last.header // The cursor stays that of the last message that could be read.
+			m.header = j.last.header // The cursor stays that of the last message that could be read.
 			m.Tag, m.Base = "", base
 		}
 		if err := t.commit(m, entries); err != nil {
 			return err
 		}
 	}
-	t.loaded, t.brokenBase, t.progressAt = true, 0, time.Now()
+	t.condition, t.brokenBase, t.schedule.otherWroteAt, j.parts.entries = outcome, 0, time.Now(), nil
 	t.restartTail(ctx)
 	return nil
+}
+
+// unload forgets all that was read from the journal and from the stream.
+func (t *topic) unload() error {
+	t.stopTail()
+	t.stopRevalidation()
+	t.fold.finishScan()
+	t.condition, t.fold, t.resultCache = unloaded, t.keeper.emptyFold(t.name), nil
+	t.journal.last, t.journal.parts = message{}, assembler{}
+	t.backlog, t.stretches = backlog{}, nil
+	t.upkeep.base, t.upkeep.purged = 0, 0
+	return t.account()
 }
 
 // commit applies a message that the journal holds.
@@ -109,60 +122,17 @@ func (t *topic) commit(m message, entries []entry) error {
 	for i := range entries {
 		t.fold.apply(&entries[i])
 		if entries[i].Op == opRestart {
-			t.stopRevalidation() // Its ids may now belong to other messages.
+			// The ids that these hold may now belong to other messages.
+			t.stopRevalidation()
+			if t.compaction != nil {
+				t.compaction.newest = min(t.compaction.newest, t.fold.newest)
+			}
 		}
 	}
 	if len(entries) > 0 {
 		t.resultCache = nil
 	}
 	m.part = nil
-	t.last = m
+	t.journal.last = m
 	return t.account()
-}
-
-// stored ranges over the entries that can be read between two sequences of the journal.
-func (t *topic) stored(ctx context.Context, from, through uint64) iter.Seq2[entry, error] {
-	return func(yield func(entry, error) bool) {
-		var parts assembler
-		for m, err := range t.store.messages(ctx, t.topic, from, through) {
-			if err != nil {
-				yield(entry{}, err)
-				return
-			}
-			entries, _ := parts.add(m) // Callers notice what is missing.
-			for _, e := range entries {
-				if !yield(e, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// checkJournal restores the journal from the fold if the journal's first message was
-// removed. It also purges the messages that a compaction has made obsolete.
-func (t *topic) checkJournal(ctx context.Context) error {
-	t.checkedAt = time.Now()
-	if !t.usable() || t.last.Restoring {
-		return nil
-	}
-	first, err := t.store.next(ctx, t.topic, t.last.Base)
-	switch {
-	case err != nil:
-		return err
-	case first.seq != t.last.Base && t.fold.evicted:
-		return t.load(ctx, t.last)
-	case first.seq != t.last.Base:
-		return t.restore(ctx, t.last.seq)
-	}
-	// The purge lags by one check, so that a bridge that is slightly behind need not reload.
-	below := min(t.oldBase, t.last.Base)
-	t.oldBase = t.last.Base
-	if below > t.purged {
-		if err := t.store.purge(ctx, t.topic, below); err != nil {
-			return err
-		}
-		t.purged = below
-	}
-	return nil
 }

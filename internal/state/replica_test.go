@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -28,7 +29,7 @@ func TestStateOutlivesRetentionAndACrash(t *testing.T) {
 	w.start().expect("", true, 2, 4)
 }
 
-func TestCleanStopFlushesAndReleasesTheLease(t *testing.T) {
+func TestCleanStopFlushesAndStepsDown(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	a := w.start()
@@ -54,12 +55,12 @@ func TestQuietTopicKeepsUpWithABusyStream(t *testing.T) {
 	w.start().expect("", true, 1)
 }
 
-func TestAWriterThatLostItsLeaseCannotWrite(t *testing.T) {
+func TestAWriterThatWasReplacedCannotWrite(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	// Driven by hand, so that it can be stopped between its look at the journal and its write.
 	stale := w.newReplica().topics["orders"]
-	defer stale.tails.Wait()
+	defer stale.readers.Wait()
 	defer func() { stale.stopTail() }()
 	if err := stale.sync(t.Context()); err != nil {
 		t.Fatal(err)
@@ -67,13 +68,14 @@ func TestAWriterThatLostItsLeaseCannotWrite(t *testing.T) {
 	b := w.start()
 	w.publish(put("a", "1", ""))
 	w.stored()
-	if err := stale.appendRecord(t.Context(), []entry{{Op: opReset, Subject: "a"}}, stale.last.header); !errors.Is(err, errFenced) {
+	if err := stale.appendRecord(t.Context(), []entry{{Op: opReset, Subject: "a"}}, stale.journal.last.header); !errors.Is(err, errFenced) {
 		t.Fatalf("the stale write gave %v", err)
 	}
 	b.expect("a", true, 1)
 }
 
 func TestOvertakenReplicaUsesWhatTheOtherKept(t *testing.T) {
+	t.Parallel()
 	for _, who := range []string{"writer", "follower"} {
 		t.Run(who, func(t *testing.T) {
 			t.Parallel()
@@ -186,6 +188,7 @@ func TestTopicsSwitchedOnAndOffDuringADeploy(t *testing.T) {
 }
 
 func TestRestartedStream(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		restart func(*world)
 		want    []uint64
@@ -216,6 +219,36 @@ func TestRestartedStream(t *testing.T) {
 				w.start().expect("a", false, c.want...)
 			})
 		}
+	}
+}
+
+func TestARollbackIsNoticedAfterTheStreamHasGrownAgain(t *testing.T) {
+	t.Parallel()
+	for _, grown := range []int{2, 3} {
+		t.Run(strconv.Itoa(grown), func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			a := w.start()
+			w.publish(puts("a", 3, 1)...)
+			w.stored()
+			a.stop()
+			w.change(func() { w.log = w.log[:1:1] })
+			w.publish(puts("b", grown, 1)...)
+
+			// Until its tail has reported the rollback, a bridge must not answer from the journal alone.
+			b := w.newReplica()
+			b.stall(true)
+			b.run()
+			ctx, cancel := context.WithTimeout(t.Context(), askAgainAfter)
+			defer cancel()
+			if view, err := b.Read(ctx, filterOf("")); err == nil {
+				t.Fatalf("got an answer with complete %v", view.Complete())
+			}
+			b.stall(false)
+			w.stored()
+			b.expect("a", false, 1)
+			b.expect("", false, []uint64{1, 2, 3, 4}[:1+grown]...)
+		})
 	}
 }
 
@@ -289,7 +322,7 @@ func TestTooManyEntitiesStopTheFoldAndLoseNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	a := w.newReplica(func(o *Options) { o.Budget = NewBudget(4 << 10) })
-	a.maxIndexBytes = 4 << 10
+	a.maxOverheadBytes = 4 << 10
 	a.run()
 	w.publish(puts("a", 100, 1)...)
 	if _, err := a.try("orders", "a"); refusal.From(err).Code != refusal.Full {

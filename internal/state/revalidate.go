@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,41 +9,40 @@ import (
 )
 
 // A bridge whose rules differ from those that rejected a message reads that message from
-// the stream again. If the message is valid now, the bridge writes it to the journal under
-// its original id. That is exact, because any later change to the entity would have removed
-// the rejection. If it is still invalid, the bridge writes the rejection again with its own
-// rules, so that a restart need not read it. If the stream no longer has it, its subject is
-// incomplete on this bridge.
+// the stream again, and writes its verdict to the journal under the message's id:
+//
+//   - If the message is valid now, the verdict is the change itself. That is exact, because any
+//     later change to the entity would have ended the loss.
+//   - If it is still invalid, it is the loss with this bridge's rules, so that a restart need not read it.
+//   - If the stream no longer has it, it is the loss with no rules.
 
-// revalidation is one batch of rejected messages on its way from the stream to the journal.
+// revalidation takes unchecked losses from the stream to the journal, a record at a time.
 type revalidation struct {
+	// queue has the losses that are yet to be read, in id order.
+	queue []entry
+	// cancel is set while a goroutine reads the first of them. It sends its verdicts to done.
 	cancel context.CancelFunc
-	// done delivers an entry for each id. The entry has no Op if the message is gone.
-	done chan []entry
-	// unwritten are the entries that the journal still lacks, once done has delivered.
+	done   chan []entry
+	// unwritten are the verdicts that the journal still lacks.
 	unwritten []entry
 }
 
-// startRevalidation reads the undecided rejections on another goroutine, unless that is under way.
+// startRevalidation reads the next unchecked losses on another goroutine, unless that is under way.
 func (t *topic) startRevalidation(ctx context.Context) {
-	rs, epoch := &t.fold.rejections, t.last.Epoch
-	if rs.counts[undecided] == 0 || t.revalidation.cancel != nil || !t.usable() ||
-		t.backlog.restarts() || t.source.Stats().Position.Epoch != epoch {
+	r, epoch := &t.revalidation, t.journal.last.Epoch
+	if t.fold.unchecked == 0 || r.cancel != nil || len(r.unwritten) > 0 || t.condition != sound ||
+		t.backlog.restarts() || t.keeper.source.Stats().Position.Epoch != epoch {
 		return
 	}
-	var ids []uint64
-	for id, r := range rs.byID {
-		if r.verdict == undecided {
-			ids = append(ids, id)
-		}
+	if len(r.queue) == 0 {
+		r.queue = t.fold.uncheckedLosses()
 	}
-	slices.Sort(ids)
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan []entry, 1)
-	t.revalidation = revalidation{cancel: cancel, done: done}
-	t.tails.Go(func() {
-		if entries, err := t.readAgain(ctx, epoch, ids); err == nil {
-			done <- entries
+	queue, done := r.queue, make(chan []entry, 1)
+	ctx, r.cancel = context.WithCancel(ctx)
+	r.done = done
+	t.readers.Go(func() {
+		if verdicts, err := t.readAgain(ctx, epoch, queue); err == nil {
+			done <- verdicts
 		}
 	})
 }
@@ -54,92 +54,103 @@ func (t *topic) stopRevalidation() {
 	t.revalidation = revalidation{}
 }
 
-// readAgain returns about one record of entries, for the first of the ids. Its only error is that of ctx.
-func (t *topic) readAgain(ctx context.Context, epoch string, ids []uint64) (entries []entry, err error) {
-	var span segment
-	for size := 0; len(ids) > 0 && size < recordBytes; ids = ids[1:] {
-		if id := ids[0]; span.through.ID < id {
-			if span, err = t.readAt(ctx, event.Position{Epoch: epoch, ID: id}); err != nil {
+func (f *fold) uncheckedLosses() (losses []entry) {
+	for s := range f.lossy {
+		for k, l := range s.lost {
+			if l.unchecked {
+				losses = append(losses, l.entry(s, k))
+			}
+		}
+	}
+	slices.SortFunc(losses, func(a, b entry) int { return cmp.Compare(a.ID, b.ID) })
+	return losses
+}
+
+// readAgain returns about one record of verdicts, one for each of the first losses. Its only error is that of ctx.
+func (t *topic) readAgain(ctx context.Context, epoch string, losses []entry) (verdicts []entry, err error) {
+	var read stretch
+	for size := 0; len(losses) > 0 && size < recordBytes; losses = losses[1:] {
+		verdict := losses[0]
+		if read.through.ID < verdict.ID {
+			if read, err = t.readAt(ctx, event.Position{Epoch: epoch, ID: verdict.ID}); err != nil {
 				return nil, err
 			}
 		}
-		e := entry{ID: ids[0]}
-		if i := span.search(e.ID); i < len(span.entries) && span.entries[i].ID == e.ID {
-			e = span.entries[i]
+		verdict.Rules = ""
+		if i := read.search(verdict.ID); i < len(read.entries) {
+			if e := read.entries[i]; e.ID == verdict.ID && e.Subject == verdict.Subject && e.Key == verdict.Key {
+				verdict = e
+			}
 		}
-		entries, size = append(entries, e), size+e.size()
+		verdicts, size = append(verdicts, verdict), size+verdict.size()
 	}
-	return entries, nil
+	return verdicts, nil
 }
 
-// readAt returns the topic's entries from a position on. It returns none if that generation has ended.
-func (t *topic) readAt(ctx context.Context, at event.Position) (segment, error) {
-	tail := t.source.Tail(event.Position{Epoch: at.Epoch, ID: at.ID - 1})
+// readAt returns the topic's entries from a position on. It returns none if the stream has restarted since.
+func (t *topic) readAt(ctx context.Context, at event.Position) (stretch, error) {
+	tail := t.keeper.source.Tail(event.Position{Epoch: at.Epoch, ID: at.ID - 1})
 	for {
 		span, err := tail.Next(ctx)
 		switch {
 		case err != nil, span.Restarted:
-			return segment{}, err
+			return stretch{}, err
 		case span.Through.ID >= at.ID:
-			return segment{through: span.Through, entries: t.entriesOf(span)}, nil
+			return stretch{through: span.Through, entries: entriesOf(span, t.name, t.rules)}, nil
 		}
 	}
 }
 
-// takeVerdicts records what readAgain found, and keeps the entries that must be written.
-func (t *topic) takeVerdicts(entries []entry) {
-	rs, missing := &t.fold.rejections, 0
-	for _, e := range entries {
-		r := rs.byID[e.ID]
-		if r == nil {
+// takeVerdicts keeps what readAgain found, for writing.
+func (t *topic) takeVerdicts(verdicts []entry) {
+	r := &t.revalidation
+	r.cancel()
+	if *r = (revalidation{queue: r.queue[len(verdicts):]}); len(r.queue) == 0 {
+		r.queue = nil // This frees its array.
+	}
+	gone := 0
+	for _, v := range verdicts {
+		s, l := t.fold.openLoss(&v)
+		if l == nil || !l.unchecked {
 			continue
 		}
-		same := e.Subject == r.subject && e.key() == r.key
-		switch {
-		case same && e.Op == opRejected:
-			rs.decide(r, invalid)
-		case same && (e.Op == opPut || e.Op == opDelete):
-			// It stays undecided until the journal has it.
-		default:
-			// The message is gone, or is a control message, which cannot be applied out of order.
-			rs.decide(r, lost)
-			missing++
-			continue
+		if r.unwritten = append(r.unwritten, v); v.Op == opLoss && v.Rules == "" {
+			gone++
 		}
-		t.revalidation.unwritten = append(t.revalidation.unwritten, e)
+		if v.Op == opLoss {
+			t.fold.setChecked(s, l) // Reads need not wait for a verdict that changes nothing.
+		}
 	}
-	if missing > 0 {
-		t.logger.Warn("messages that were rejected before the topic's schema or limits changed cannot be applied now; their subjects say complete: false until they are published again",
-			"messages", missing)
+	if gone > 0 {
+		t.logger.Warn("messages that other schemas or limits rejected are no longer in the stream; their subjects say complete: false until those entities are published again",
+			"messages", gone)
 	}
-	if len(t.revalidation.unwritten) == 0 {
-		t.stopRevalidation()
-	}
-	t.publishStats()
 }
 
-func (t *topic) revalidationDue() bool {
-	return len(t.revalidation.unwritten) > 0 || t.fold.rejections.overflowedElsewhere()
+// openLoss returns the loss that a verdict is about, unless it has ended or can no longer be applied.
+func (f *fold) openLoss(verdict *entry) (*subjectState, *loss) {
+	if s := f.subjects[verdict.Subject]; s != nil {
+		if l := s.lost[verdict.Key]; l != nil && l.id == verdict.ID && l.rules != "" {
+			return s, l
+		}
+	}
+	return nil, nil
 }
 
-// writeRevalidated appends the batch's entries. It does not wait for the lease, as the writer may have other rules.
-func (t *topic) writeRevalidated(ctx context.Context) error {
-	rs := &t.fold.rejections
+// writeVerdicts does not wait for the writer, which may have other rules.
+func (t *topic) writeVerdicts(ctx context.Context) error {
 	// The journal may have moved on since the messages were read.
-	entries := slices.DeleteFunc(slices.Clone(t.revalidation.unwritten), func(e entry) bool { return rs.byID[e.ID] == nil })
-	overflowed := rs.overflowedElsewhere()
-	if overflowed {
-		entries = append(entries, entry{Op: opGap})
-	}
-	if len(entries) > 0 {
-		if err := t.appendRecord(ctx, entries, t.last.header); err != nil {
+	verdicts := slices.DeleteFunc(slices.Clone(t.revalidation.unwritten), func(v entry) bool {
+		_, l := t.fold.openLoss(&v)
+		return l == nil
+	})
+	if len(verdicts) > 0 {
+		// A loader that starts at the compaction may not know yet of a snapshot whose end drops these old ids.
+		t.stopCompaction()
+		if err := t.appendRecord(ctx, verdicts, t.header()); err != nil {
 			return err
 		}
 	}
-	if overflowed {
-		t.logger.Warn("more messages were rejected than are tracked, and the topic's schema or limits have changed since; the state says complete: false until it is published again",
-			"tracked", maxRejections)
-	}
-	t.stopRevalidation()
+	t.revalidation.unwritten = nil
 	return nil
 }

@@ -18,23 +18,29 @@ func (k *Keeper) emptyFold(topic string) *fold {
 
 // addSubject adds a subject that the fold does not have.
 func (f *fold) addSubject(name string) *subjectState {
-	s := &subjectState{name: strings.Clone(name), entities: map[key]*entity{}}
+	s := &subjectState{name: strings.Clone(name)}
 	f.subjects[s.name] = s
-	f.indexBytes += f.subjectBytes(name)
+	f.overheadBytes += f.subjectBytes(name)
 	if f.names != nil && name != "" {
 		f.names.Add(s.name)
 	}
 	return s
 }
 
-func (f *fold) removeIfEmpty(name string, s *subjectState) {
-	if len(s.entities) > 0 || s.snapshotStart != 0 || s.complete {
+// settle is called after a subject has changed. It removes the subject if nothing is left of it.
+func (f *fold) settle(s *subjectState) {
+	if s.hasLoss() {
+		f.lossy[s] = struct{}{}
 		return
 	}
-	delete(f.subjects, name)
-	f.indexBytes -= f.subjectBytes(name)
+	delete(f.lossy, s)
+	if s.entities.len() > 0 || s.snapshotStart != 0 || s.renewed {
+		return
+	}
+	delete(f.subjects, s.name)
+	f.overheadBytes -= f.subjectBytes(s.name)
 	if f.names != nil {
-		f.names.Remove(name)
+		f.names.Remove(s.name)
 	}
 }
 
@@ -68,7 +74,7 @@ func (f *fold) count(only subject.Filter, limit int) (n int) {
 		return f.entityCount
 	}
 	for s := range f.selected(only) {
-		if n += len(s.entities); n > limit {
+		if n += s.entities.len(); n > limit {
 			break
 		}
 	}

@@ -13,7 +13,7 @@ func BenchmarkReadingAPattern(b *testing.B) {
 		f := newFold("")
 		f.names = &subject.Tree{}
 		for i := range tenants * 10 {
-			f.apply(&entry{Op: opPut, Subject: fmt.Sprintf("t%d.p%d", i/10, i%10), ID: uint64(i + 1), Event: "{}"})
+			f.apply(&entry{Op: opPut, Subject: fmt.Sprintf("t%d.p%d", i/10, i%10), ID: uint64(i + 1), Text: "{}"})
 		}
 		b.Run(fmt.Sprint(tenants, " tenants"), func(b *testing.B) {
 			for b.Loop() {

@@ -11,10 +11,10 @@ import (
 // That is where the stream began to capture the topic, if it has a record of that, and
 // otherwise the zero Position. It retries until ctx ends.
 func (t *topic) startPosition(ctx context.Context) event.Position {
-	for t.opts.Managed && ctx.Err() == nil {
+	for t.keeper.opts.Managed && ctx.Err() == nil {
 		// Head succeeds only after this bridge has added its topics to the stream.
-		if head, err := t.source.Head(ctx); err == nil {
-			id, err := t.store.events.CapturedAfter(ctx, head.Epoch, t.opts.Subjects.ToNATS(t.topic, ""))
+		if head, err := t.keeper.source.Head(ctx); err == nil {
+			id, err := t.keeper.store.events.CapturedAfter(ctx, head.Epoch, t.keeper.opts.Subjects.ToNATS(t.name, ""))
 			if err == nil && id == 0 {
 				break
 			} else if err == nil {

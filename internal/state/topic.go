@@ -14,75 +14,71 @@ import (
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
+// shutdownTimeout bounds the last flush.
+const shutdownTimeout = 3 * time.Second
+
+// condition says how far a topic's fold can be relied on. Only a sound fold is served.
+type condition uint8
+
 const (
-	// flushAfter is how long the writer batches changes, and how often other bridges poll the journal.
-	flushAfter = 250 * time.Millisecond
-	// flushForReadAfter replaces flushAfter while a reader waits, so that what readers see is stored soon.
-	flushForReadAfter = 25 * time.Millisecond
-	// lease is how long the writer may leave work undone before another bridge does it.
-	// The lease only avoids wasted writes. The store's sequence check keeps the journal correct.
-	lease = 2 * time.Second
-	// gapAfter is how long a bridge waits to record a gap, in case another bridge has the events.
-	gapAfter = lease + time.Second
-	// checkEvery is how often an idle journal is checked for damage.
-	checkEvery = 2 * time.Second
-	retryAfter = 500 * time.Millisecond
-	// shutdownTimeout bounds the last flush.
-	shutdownTimeout = 3 * time.Second
+	// unloaded: the journal has yet to be read.
+	unloaded condition = iota
+	// sound: the fold is the whole journal, replayed through journal.last.
+	sound
+	// partial: the fold came from a journal that another bridge was still restoring.
+	partial
+	// damaged: the fold came from a journal with messages missing.
+	damaged
 )
 
-// topic is the goroutine that owns one topic's fold, journal and backlog.
+// topic is the goroutine that owns one topic's fold, journal and backlog. Each round of its loop
+// takes in what has arrived, visits the store if that is due, and answers the requests that it can.
 type topic struct {
-	*Keeper
-	topic    string
-	logger   *slog.Logger
-	requests chan *request
-	stats    atomic.Pointer[Stats]
+	keeper      *Keeper
+	name, rules string
+	logger      *slog.Logger
+	warnings    rate.Sometimes
+	stats       atomic.Pointer[Stats]
 
-	// fold is the journal replayed through last. Both are valid only while loaded is true.
-	fold   *fold
-	last   message
-	parts  assembler
-	loaded bool
-	// partial is true if the fold came from a journal that is still being restored.
-	// damaged is true if the journal had messages missing. Such a fold is never served.
-	partial, damaged bool
+	journal   journal
+	fold      *fold
+	condition condition
 	// brokenBase is the base from which loading last failed.
 	brokenBase uint64
-	// counted and countedIndex are the fold's share of the keeper's totals.
-	counted, countedIndex int64
+	// counted and countedOverhead are the fold's share of the budget's totals.
+	counted, countedOverhead int64
+	resultCache              resultCache
 
-	backlog  backlog
-	segments chan segment
-	stopTail context.CancelFunc
-	tails    sync.WaitGroup
+	backlog   backlog
+	stretches chan stretch
+	stopTail  context.CancelFunc
+	// readers are the goroutines that read the stream: the tail, and a revalidation.
+	readers sync.WaitGroup
 
+	newRequests chan *request
+	requests    []*request
+	newErasures chan *erasure
+	erasures    []*erasure
+
+	schedule     schedule
 	revalidation revalidation
-
-	compaction *compaction
-	// compactionWanted is true while an erasure waits for a compaction to start.
-	compactionWanted bool
-	// oldBase is the base at the last journal check. Messages below purged have been purged.
-	oldBase, purged uint64
-
-	waiting     []*request
-	resultCache resultCache
-
-	// progressAt is when another bridge was last seen to write.
-	progressAt, wroteAt, syncedAt, checkedAt, retryAt time.Time
-	stopping                                          bool
-	warnings                                          rate.Sometimes
+	compaction   *compaction
+	upkeep       upkeep
+	stopping     bool
 }
 
 func newTopic(k *Keeper, name string) *topic {
 	t := &topic{
-		Keeper:   k,
-		topic:    name,
-		logger:   k.opts.Logger.With("topic", name),
-		requests: make(chan *request),
-		fold:     k.emptyFold(name),
-		stopTail: func() {},
-		warnings: rate.Sometimes{Interval: 30 * time.Second},
+		keeper:      k,
+		name:        name,
+		rules:       k.opts.Rules[name],
+		logger:      k.opts.Logger.With("topic", name),
+		warnings:    rate.Sometimes{Interval: 30 * time.Second},
+		journal:     journal{store: k.store, topic: name, self: k.name},
+		fold:        k.emptyFold(name),
+		stopTail:    func() {},
+		newRequests: make(chan *request),
+		newErasures: make(chan *erasure),
 	}
 	t.stats.Store(&Stats{})
 	return t
@@ -91,7 +87,7 @@ func newTopic(k *Keeper, name string) *topic {
 func (t *topic) run(ctx context.Context) {
 	// The work context ends later than ctx, to allow a last flush.
 	work, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer t.tails.Wait()
+	defer t.readers.Wait()
 	defer stop()
 	defer t.stopCompaction()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownTimeout, stop) })()
@@ -99,32 +95,22 @@ func (t *topic) run(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
-		segments := t.segments
-		if t.backlog.full() {
-			segments = nil
-		}
-		select {
-		case s := <-segments:
-			t.backlog.add(s)
-		case r := <-t.requests:
-			t.waiting = append(t.waiting, r)
-		case entries := <-t.revalidation.done:
-			t.takeVerdicts(entries)
-		case <-timer.C:
-		case <-ctx.Done():
-		}
+		t.awaitInput(ctx, timer.C)
 		began := time.Now()
-		t.drain(work)
-		if err := t.step(work); errors.Is(err, errIndexTooLarge) {
-			t.halt(ctx)
-			return
-		} else if err != nil {
-			t.retryLater(err)
+		t.drainInput(work)
+		if !began.Before(t.visitAt()) {
+			if err := t.visitStore(work); errors.Is(err, errOverheadTooLarge) {
+				t.halt(ctx)
+				return
+			} else if err != nil {
+				t.retryLater(err)
+			}
 		}
 		t.startRevalidation(work)
 		// A scan gets as much time as all other work, so neither can starve the other.
 		t.fold.continueScan(time.Now().Add(time.Since(began)))
 		t.respond()
+		t.finishErasures()
 		timer.Reset(time.Until(t.wakeAt()))
 	}
 	t.fold.finishScan()
@@ -134,24 +120,44 @@ func (t *topic) run(ctx context.Context) {
 	}
 }
 
-// drain empties the channels, so that queued requests share one read of the journal.
-func (t *topic) drain(ctx context.Context) {
-	for n := len(t.segments); n > 0 && !t.backlog.full(); n-- {
-		t.backlog.add(<-t.segments)
+func (t *topic) awaitInput(ctx context.Context, wake <-chan time.Time) {
+	stretches := t.stretches
+	if t.backlog.full() {
+		stretches = nil
 	}
-	t.align(ctx)
+	select {
+	case s := <-stretches:
+		t.backlog.add(s)
+	case r := <-t.newRequests:
+		t.requests = append(t.requests, r)
+	case e := <-t.newErasures:
+		t.erasures = append(t.erasures, e)
+	case verdicts := <-t.revalidation.done:
+		t.takeVerdicts(verdicts)
+	case <-wake:
+	case <-ctx.Done():
+	}
+}
+
+// drainInput takes what else has arrived, so that queued requests share one visit to the store.
+func (t *topic) drainInput(ctx context.Context) {
+	for n := len(t.stretches); n > 0 && !t.backlog.full(); n-- {
+		t.backlog.add(<-t.stretches)
+	}
+	t.alignBacklog(ctx)
 	for {
 		select {
-		case r := <-t.requests:
-			t.waiting = append(t.waiting, r)
+		case r := <-t.newRequests:
+			t.requests = append(t.requests, r)
 		default:
 			return
 		}
 	}
 }
 
-func (t *topic) align(ctx context.Context) {
-	if t.loaded && !t.backlog.align(t.last.position()) {
+// alignBacklog makes the backlog begin at the journal's cursor.
+func (t *topic) alignBacklog(ctx context.Context) {
+	if t.condition != unloaded && !t.backlog.align(t.journal.last.position()) {
 		t.restartTail(ctx)
 	}
 }
@@ -160,73 +166,37 @@ func (t *topic) align(ctx context.Context) {
 func (t *topic) restartTail(ctx context.Context) {
 	t.stopTail()
 	ctx, t.stopTail = context.WithCancel(ctx)
-	from, out := t.last.position(), make(chan segment, 16)
-	t.backlog, t.segments = backlog{}, out
-	t.tails.Go(func() { t.readSegments(ctx, from, out) })
+	from, out := t.journal.last.position(), make(chan stretch, 16)
+	t.backlog, t.stretches = backlog{}, out
+	t.readers.Go(func() { t.readStretches(ctx, from, out) })
 }
 
-// step does the reads and writes of the store that are due.
-func (t *topic) step(ctx context.Context) error {
-	if time.Now().Before(t.retryAt) || time.Now().Before(t.workAt()) {
-		return nil
-	}
+// visitStore reads what other bridges have written, and then writes what is due.
+func (t *topic) visitStore(ctx context.Context) error {
 	defer t.publishStats()
 	if err := t.sync(ctx); err != nil {
 		return err
 	}
-	t.syncedAt = time.Now()
-	for _, r := range t.waiting {
+	t.schedule.pollAt = time.Now().Add(flushAfter)
+	for _, r := range t.requests {
 		r.synced = true
 	}
-	if time.Since(t.checkedAt) >= checkEvery {
-		if err := t.checkJournal(ctx); err != nil {
+	if err := t.checkJournal(ctx); err != nil {
+		return err
+	}
+	// Requests are served between two writes, unless the backlog is growing.
+	for more := true; more; more = t.backlog.bytes >= recordBytes {
+		if wrote, err := t.writeNext(ctx); err != nil {
 			return err
+		} else if !wrote {
+			break
 		}
 	}
-	for more := true; more && !time.Now().Before(t.writeAt()); more = t.backlog.bytes >= recordBytes {
-		if err := t.write(ctx); err != nil {
-			return err
-		}
-	}
-	if t.fold.evicted && t.usable() && t.bytes.Load() <= t.maxBytes && slices.ContainsFunc(t.waiting, isRead) {
+	isRead := func(r *request) bool { return r.kind == readRequest }
+	if t.fold.evicted && t.condition == sound && t.keeper.bytes.Load() <= t.keeper.maxBytes && slices.ContainsFunc(t.requests, isRead) {
 		return t.reloadEvents(ctx)
 	}
 	return nil
-}
-
-// workAt returns when step next has something to do.
-func (t *topic) workAt() time.Time {
-	if !t.loaded || slices.ContainsFunc(t.waiting, func(r *request) bool { return !r.synced }) {
-		return time.Time{}
-	}
-	at := earlier(t.checkedAt.Add(checkEvery), t.writeAt())
-	if !t.isWriter() && (t.backlog.first() != nil || !t.usable()) {
-		at = earlier(at, t.syncedAt.Add(flushAfter))
-	}
-	return at
-}
-
-func (t *topic) wakeAt() time.Time {
-	if t.fold.scan != nil {
-		return time.Time{}
-	}
-	at := later(t.retryAt, t.workAt())
-	if len(t.waiting) > 0 {
-		at = earlier(at, time.Now().Add(flushAfter))
-	}
-	return at
-}
-
-func (t *topic) usable() bool   { return t.loaded && !t.partial && !t.damaged }
-func (t *topic) isWriter() bool { return t.last.Writer == t.name }
-
-func (t *topic) retryLater(err error) {
-	if errors.Is(err, errFenced) {
-		t.retryAt = time.Now().Add(flushForReadAfter)
-		return
-	}
-	t.retryAt = time.Now().Add(retryAfter)
-	t.warn(err)
 }
 
 func (t *topic) warn(err error) {
@@ -237,17 +207,22 @@ func (t *topic) warn(err error) {
 }
 
 func (t *topic) publishStats() {
-	complete := t.usable() && !t.fold.incomplete && t.fold.rejections.counts[lost] == 0
-	t.stats.Store(&Stats{Bytes: t.counted, Writer: t.isWriter(), Complete: complete, cursor: t.last.position()})
+	t.stats.Store(&Stats{
+		Bytes:        t.counted,
+		LostEntities: t.fold.lostEntities,
+		Writer:       t.journal.isWriter(),
+		Complete:     t.condition == sound && !t.fold.incomplete && len(t.fold.lossy) == 0,
+		cursor:       t.journal.last.position(),
+	})
 }
 
-// shutDown stores what the bridge has read, and releases the lease.
+// shutDown stores what the bridge has read, and steps down as the writer.
 func (t *topic) shutDown(ctx context.Context) error {
-	if !t.usable() {
+	if t.condition != sound {
 		return nil
 	}
-	t.stopping, t.waiting = true, nil
-	target, giveUp := t.source.Stats().Position, time.After(shutdownTimeout/3)
+	t.stopping, t.requests, t.erasures = true, nil, nil
+	target, giveUp := t.keeper.source.Stats().Position, time.After(shutdownTimeout/3)
 	for {
 		if err := t.flush(ctx); errors.Is(err, errFenced) {
 			continue
@@ -255,37 +230,24 @@ func (t *topic) shutDown(ctx context.Context) error {
 			return err
 		}
 		// Any backlog left starts with a gap. Another bridge may have those events, so it is not recorded now.
-		if at := t.last.position(); t.backlog.first() != nil || at.Epoch == target.Epoch && at.ID >= target.ID {
-			return t.releaseLease(ctx)
+		if at := t.journal.last.position(); t.backlog.first() != nil || at.Epoch == target.Epoch && at.ID >= target.ID {
+			return t.journal.stepDown(ctx)
 		}
 		select {
-		case s := <-t.segments:
+		case s := <-t.stretches:
 			t.backlog.add(s)
-			t.drain(ctx)
+			t.drainInput(ctx)
 		case <-giveUp:
-			return t.releaseLease(ctx)
+			return t.journal.stepDown(ctx)
 		}
 	}
 }
 
+// flush writes all that is due.
 func (t *topic) flush(ctx context.Context) error {
 	err := t.sync(ctx)
-	for err == nil && !time.Now().Before(t.writeAt()) {
-		err = t.write(ctx)
+	for wrote := true; wrote && err == nil; {
+		wrote, err = t.writeNext(ctx)
 	}
 	return err
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

@@ -18,17 +18,16 @@ const (
 
 // View is a state as of its cursor. It holds no lock, and later changes do not affect it.
 type View struct {
-	cursor   event.Position
-	complete bool
-	result   *resultSet
-	keeper   *Keeper
+	cursor event.Position
+	result *resultSet
+	keeper *Keeper
 }
 
 // Cursor is the position in the stream as of which the view is exact.
 func (v *View) Cursor() event.Position { return v.cursor }
 
-// Complete is false if the fold may have missed events.
-func (v *View) Complete() bool { return v.complete }
+// Complete is false if a change to what the view selects may be missing.
+func (v *View) Complete() bool { return v.result.complete }
 
 // Events ranges over the latest event of each live entity, as JSON, in id order.
 func (v *View) Events(yield func(string) bool) {
@@ -44,6 +43,18 @@ func (v *View) Events(yield func(string) bool) {
 	v.Unordered(yield)
 }
 
+// Unordered ranges over the same events as [View.Events], but does not sort them first.
+func (v *View) Unordered(yield func(string) bool) {
+	for _, it := range v.result.current() {
+		if !yield(unpack(it.id, it.event)) {
+			return
+		}
+	}
+}
+
+// Len counts the view's entities.
+func (v *View) Len() int { return len(v.result.current()) }
+
 // Close releases the view.
 func (v *View) Close() { v.keeper.release(v.result) }
 
@@ -52,7 +63,7 @@ type resultSet struct {
 	// mu guards items once a view has been handed out.
 	mu    sync.Mutex
 	items []item
-	// complete is false if a gap affects the result.
+	// complete is false if a gap or a loss affects the result.
 	complete bool
 	// bytes counts towards maxResultBytes while the result set has readers.
 	bytes   int64
@@ -60,8 +71,15 @@ type resultSet struct {
 	sorted  sync.Once
 }
 
+func (r *resultSet) current() []item {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.items
+}
+
 type item struct {
-	id    uint64
+	id uint64
+	// event is packed.
 	event string
 }
 

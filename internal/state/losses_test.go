@@ -2,10 +2,10 @@ package state
 
 import (
 	"encoding/base64"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 )
 
@@ -17,7 +17,7 @@ func TestAWiderSchemaAppliesWhatWasRejected(t *testing.T) {
 			w, rng := newWorld(t), rand.New(rand.NewPCG(seed, 0))
 			narrow := w.start(rejecting("new bad"))
 			for range 600 {
-				c := put(strconv.Itoa(rng.IntN(8)), strconv.Itoa(rng.IntN(5)), []string{"old", "new", "bad"}[rng.IntN(3)])
+				c := put(strconv.Itoa(rng.IntN(8)), strconv.Itoa(rng.IntN(5)), []string{"old", "new"}[rng.IntN(2)])
 				if n := rng.IntN(40); n < 6 {
 					c.op = "delete"
 				} else if n < 11 {
@@ -25,6 +25,7 @@ func TestAWiderSchemaAppliesWhatWasRejected(t *testing.T) {
 				}
 				w.publish(c)
 			}
+			w.publish(put("still", "1", "bad"))
 			w.stored()
 			if seed%2 == 0 {
 				narrow.stop()
@@ -33,9 +34,10 @@ func TestAWiderSchemaAppliesWhatWasRejected(t *testing.T) {
 			check := func(r *replica) {
 				t.Helper()
 				valid := slices.DeleteFunc(slices.Clone(w.history()), func(c change) bool { return !r.accepts(c) })
-				if got := r.read("orders", ""); !got.complete || !slices.Equal(got.events, model(valid, "orders", "", got.cursor.ID)) {
+				if got := r.read("orders", ""); got.complete || !slices.Equal(got.events, model(valid, "orders", "", got.cursor.ID)) {
 					t.Fatalf("got complete %v, %v; want %v", got.complete, got.events, model(valid, "orders", "", got.cursor.ID))
 				}
+				r.wantLosses(Losses{List: []Loss{{ID: 601, Subject: "still", Entity: true, Type: "item", Key: "1"}}})
 			}
 			check(wide)
 			// The verdicts are stored, so the next start needs no message.
@@ -54,10 +56,12 @@ func TestBridgesWithOtherSchemasSettleOnAWriter(t *testing.T) {
 	w.stored()
 	wide := w.start(rejecting("bad"))
 	wide.expect("", true)
-	w.publish(put("a", "1", "new"), put("a", "2", "bad"))
+	w.publish(put("a", "1", "new"), put("b", "2", "bad"))
 	w.stored()
 	wide.expect("a", true, 1)
 	narrow.expect("a", true, 1)
+	wide.expect("b", false)
+	narrow.expect("b", false)
 	// Each has decided on the bad message, and neither writes it again on seeing the other's verdict.
 	before := w.journalEnd().N
 	for range 5 {
@@ -74,12 +78,9 @@ func TestARejectedMessageThatIsGone(t *testing.T) {
 	w := newWorld(t)
 	narrow := w.start(rejecting("new"))
 	w.publish(put("a", "1", "old"), put("a", "1", "new"), put("b", "1", "new"), put("c", "1", "new"), put("d", "1", "new"), put("d", "1", "old"))
-	narrow.expect("", true, 1, 6)
+	narrow.expect("", false, 1, 6)
 	narrow.stop()
 	w.expire()
-	same := w.start(rejecting("new"))
-	same.expect("", true, 1, 6)
-	same.stop()
 
 	wide := w.start()
 	wide.expect("a", false, 1)
@@ -90,10 +91,9 @@ func TestARejectedMessageThatIsGone(t *testing.T) {
 	wide.expect("a", true, 7)
 	wide.expect("b", true)
 	wide.expect("c", false)
-	if got, complete, err := wide.Subjects(t.Context(), "orders"); err != nil || complete || !maps.Equal(got, map[string]bool{"a": true, "c": false, "d": true}) {
-		t.Fatalf("the subjects are %v, %v, %v", got, complete, err)
-	}
 	must(t, wide.MarkComplete(t.Context(), "orders"))
+	wide.wantLosses(Losses{List: []Loss{{ID: 4, Subject: "c", Entity: true, Type: "item", Key: "1"}}})
+	must(t, wide.MarkRepaired(t.Context(), "orders"))
 	wide.expect("", true, 6, 7)
 	w.start().expect("", true, 6, 7)
 }
@@ -103,37 +103,81 @@ func TestARejectedControlMessageIsNotAppliedOutOfOrder(t *testing.T) {
 	w := newWorld(t)
 	narrow := w.start(rejecting("large"))
 	w.publish(put("a", "1", ""), change{topic: "orders", subject: "a", op: "reset", text: "large"}, put("a", "2", ""))
-	narrow.expect("a", true, 1, 3)
+	narrow.expect("a", false, 1, 3)
 	narrow.stop()
 	w.start().expect("a", false, 1, 3)
 }
 
-func TestMoreRejectionsThanAreTracked(t *testing.T) {
+func TestManyLossesStayExact(t *testing.T) {
 	t.Parallel()
+	const many = 12_000
 	w := newWorld(t)
 	narrow := w.start(rejecting("x"))
-	w.publish(puts("a", maxRejections, 1)...)
-	w.publish(put("b", "1", "x"))
-	narrow.expect("", true)
+	w.publish(puts("a", many, 1)...)
+	w.stored()
+	before := narrow.Stats()["orders"]
+	w.publish(puts("a", many, 1)...)
+	narrow.expect("a", false)
+	narrow.expect("b", true)
+	w.stored()
+	eventually(t, "each entity counts once", func() bool {
+		s := narrow.Stats()["orders"]
+		return s.Lag == 0 && s.LostEntities == many && s.Bytes > many*lossOverhead && s.Bytes < before.Bytes*3/2
+	})
 	narrow.stop()
-	if n := len(narrow.topics["orders"].fold.rejections.byID); n != maxRejections {
-		t.Fatalf("%d rejections are tracked", n)
-	}
-	same := w.start(rejecting("x"))
-	same.expect("", true)
-	same.stop()
-
 	wide := w.start()
-	wide.expect("b", false)
-	if got := wide.read("orders", "a"); len(got.events) != maxRejections {
-		t.Fatalf("%d of the tracked messages were applied", len(got.events))
+	if got := wide.read("orders", ""); !got.complete || !slices.Equal(got.events, model(w.history(), "orders", "", 2*many)) {
+		t.Fatalf("got complete %v and %d events", got.complete, len(got.events))
 	}
-	w.publish(control("b", "reset"))
-	wide.expect("b", true)
+}
+
+func (r *replica) wantLosses(want Losses) {
+	r.w.t.Helper()
+	got, err := r.Losses(r.w.t.Context(), filterOf(""))
+	if err != nil || got.Topic != want.Topic || !slices.Equal(got.List, want.List) {
+		r.w.t.Fatalf("got the losses %+v, %v; want %+v", got, err, want)
+	}
+}
+
+func TestDeclaredLossesOutliveRetentionAndEndOneByOne(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	a := w.start()
+	w.publish(put("a", "1", ""), lost("a", "1"), lost("b", ""), lost("c", strings.Repeat("k", maxNameBytes)))
+	a.expect("a", false, 1)
+	a.expect("d", true)
+	w.publish(lost("", ""))
+	a.expect("d", false)
+	a.stop()
+	w.expire()
+
+	b := w.start()
+	b.wantLosses(Losses{Topic: true, List: []Loss{{2, "a", true, "item", "1"}, {ID: 3, Subject: "b"}, {ID: 4, Subject: "c", Entity: true}}})
+	w.publish(markedComplete)
+	b.expect("d", true)
+	b.expect("b", true)
+	b.expect("a", false, 1)
+	w.publish(del("a", "1"))
+	b.expect("a", true)
+	b.expect("", false)
+	w.publish(control("c", "snapshot-start"), control("c", "snapshot-end"))
+	b.expect("", true)
+}
+
+func TestARejectedChangeIsNotAppliedAcrossALaterLoss(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	narrow := w.start(rejecting("new"))
+	w.publish(put("a", "1", "new"), put("b", "1", "new"), lost("a", ""), markedComplete)
+	narrow.expect("a", false)
+	narrow.stop()
+	wide := w.start()
+	wide.expect("a", false)
+	wide.expect("b", true, 2)
 }
 
 // These bytes must load in every later release. They hold rejections of the ids 1 and 2 under
-// the rules "new", an opComplete, a delete that supersedes 2, and an opRejectedMore.
+// the rules "new", an opComplete, a delete that supersedes 2, and an opUntracked.
 func TestStoredRejectionsLoad(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -144,7 +188,7 @@ func TestStoredRejectionsLoad(t *testing.T) {
 	must(t, err)
 	w.publish(put("a", "1", "new"), put("a", "2", "new"), del("a", "2"))
 	same := w.start(rejecting("new"))
-	same.expect("", true)
+	same.wantLosses(Losses{Topic: true, List: []Loss{{ID: 1, Subject: "a", Entity: true}}})
 	same.stop()
 	w.start().expect("", false, 1)
 }

@@ -1,0 +1,171 @@
+package state
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
+
+// A loss is a change that the fold knows it lacks: a rejected message that other rules would
+// accept, or one that a producer declared lost. It makes its subject incomplete.
+//
+//   - The loss of an entity ends when that entity is written or deleted.
+//   - The loss of a whole subject ends when the topic is marked complete.
+//   - A reset ends both, and so does a snapshot that started after the loss.
+//
+// The loss of a whole topic is a gap. Only the latest loss of an entity is kept, and it counts
+// towards the budget much as the entity would have.
+
+// lossOverhead is the memory that a loss takes, with its map slot but without its name.
+const lossOverhead = 128
+
+// loss is that of one entity.
+type loss struct {
+	id uint64
+	// name is from appendName. It is empty if that is too long.
+	name string
+	// rules are those that rejected the message. They are empty if no rules could apply it.
+	rules string
+	// unchecked is true until this bridge has tried its own rules; see revalidate.go. It is not stored.
+	unchecked bool
+}
+
+func (l *loss) entry(s *subjectState, k key) entry {
+	return entry{Op: opLoss, Subject: s.name, Key: k, ID: l.id, Text: l.name, Rules: l.rules}
+}
+
+func (s *subjectState) hasLoss() bool { return s.lostAt != 0 || len(s.lost) > 0 }
+
+// addLoss applies an opLoss, which may repeat a known loss with other rules.
+func (f *fold) addLoss(s *subjectState, e *entry) {
+	if e.Key == (key{}) {
+		s.lostAt = max(s.lostAt, e.ID)
+		return
+	}
+	old := s.lost[e.Key]
+	if old != nil && old.id > e.ID {
+		return
+	}
+	checked := e.Rules == "" || e.Rules == f.rules || old != nil && old.id == e.ID && !old.unchecked
+	f.endLoss(s, e.Key, e.ID)
+	if s.lost == nil {
+		s.lost = map[key]*loss{}
+	}
+	s.lost[e.Key] = &loss{id: e.ID, name: e.Text, rules: e.Rules, unchecked: !checked}
+	f.lostEntities++
+	f.overheadBytes += lossOverhead + int64(len(e.Text))
+	if !checked {
+		s.unchecked++
+		f.unchecked++
+	}
+}
+
+// endLoss ends an entity's loss, unless that is later than id.
+func (f *fold) endLoss(s *subjectState, k key, id uint64) {
+	l := s.lost[k]
+	if l == nil || l.id > id {
+		return
+	}
+	f.setChecked(s, l)
+	f.lostEntities--
+	f.overheadBytes -= lossOverhead + int64(len(l.name))
+	if delete(s.lost, k); len(s.lost) == 0 {
+		s.lost = nil // A Go map never shrinks.
+	}
+}
+
+func (f *fold) setChecked(s *subjectState, l *loss) {
+	if l.unchecked {
+		l.unchecked = false
+		s.unchecked--
+		f.unchecked--
+	}
+}
+
+// markComplete applies an opComplete to one subject.
+func (f *fold) markComplete(s *subjectState, e *entry) {
+	missedChanges := f.incomplete && !s.renewed || s.lostAt != 0
+	for k, l := range s.lost {
+		switch {
+		case e.Whole:
+			f.endLoss(s, k, l.id)
+		case e.Rules != "": // In format 1, the mark ended what other rules had rejected.
+			if l.rules != e.Rules {
+				f.endLoss(s, k, l.id)
+			}
+		case missedChanges:
+			// One of those may have deleted the entity, so the rejected message must never be applied.
+			l.rules = ""
+			f.setChecked(s, l)
+		}
+	}
+	s.renewed, s.lostAt = false, 0
+}
+
+// lossySelected ranges over the subjects that a filter selects, and that have a loss.
+func (f *fold) lossySelected(only subject.Filter) iter.Seq[*subjectState] {
+	if only.WholeTopic() || len(f.lossy) == 0 {
+		return maps.Keys(f.lossy)
+	}
+	return func(yield func(*subjectState) bool) {
+		for s := range f.selected(only) {
+			if s.hasLoss() && !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// hasUnchecked reports whether a loss that a filter selects waits for revalidation.
+func (f *fold) hasUnchecked(only subject.Filter) bool {
+	if f.unchecked == 0 || only.WholeTopic() {
+		return f.unchecked > 0
+	}
+	for s := range f.lossySelected(only) {
+		if s.unchecked > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Losses say why a state is incomplete.
+type Losses struct {
+	// Topic is true if any subject may have missed changes, until the topic is marked complete.
+	Topic bool
+	// List has the losses of subjects and of entities, in id order.
+	List []Loss
+}
+
+// Loss is a change that the state lacks.
+type Loss struct {
+	// ID is that of the rejected message, or of the mark that declared the loss.
+	ID      uint64
+	Subject string
+	// Entity is true if the loss concerns one entity. Its Type and Key are empty if they are over 4 KiB.
+	Entity    bool
+	Type, Key string
+}
+
+// Losses lists what a filter's state lacks, as of at least every id acknowledged before the call.
+func (k *Keeper) Losses(ctx context.Context, only subject.Filter) (Losses, error) {
+	all, err := inspect(ctx, k, only.Topic, func(t *topic) Losses {
+		all := Losses{Topic: t.fold.incomplete}
+		for s := range t.fold.lossySelected(only) {
+			if s.lostAt != 0 {
+				all.List = append(all.List, Loss{ID: s.lostAt, Subject: s.name})
+			}
+			for _, l := range s.lost {
+				entityType, entityKey := splitName(l.name)
+				all.List = append(all.List, Loss{ID: l.id, Subject: s.name, Entity: true, Type: entityType, Key: entityKey})
+			}
+		}
+		return all
+	})
+	slices.SortFunc(all.List, func(a, b Loss) int { return cmp.Compare(a.ID, b.ID) })
+	return all, err
+}

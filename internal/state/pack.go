@@ -1,0 +1,79 @@
+package state
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Half of a small event is the same envelope as that of every other. So the fold and the journal
+// keep an event packed: without the `{"id":N` that it begins with, and with each of these
+// phrases replaced by the byte phraseMark and the phrase's number. The list is part of the
+// stored format.
+var phrases = [...]string{
+	`,"topic":"`,
+	`,"subject":`,
+	`,"occurred_at":"`,
+	`,"data":{"type":"`,
+	`,"key":"`,
+	`,"value":`,
+	`,"headers":{"operation":"insert"`,
+	`,"headers":{"operation":"update"`,
+}
+
+const (
+	// phraseMark is a control character, which JSON never holds unescaped.
+	phraseMark = 1
+	idPrefix   = `{"id":`
+	// maxPacked is the size above which an event stays as it is. Packing would save under
+	// a tenth, and readers could no longer share it without a copy.
+	maxPacked = 1024
+)
+
+// pack returns an event's packed form. An event that stays as it is begins with a brace.
+func pack(id uint64, event string) string {
+	var scratch [maxPacked]byte
+	rest, ok := strings.CutPrefix(event, string(strconv.AppendUint(append(scratch[:0], idPrefix...), id, 10)))
+	if !ok || len(event) > maxPacked || !strings.HasPrefix(rest, phrases[0]) {
+		return strings.Clone(event)
+	}
+	packed := scratch[:0]
+	for {
+		comma := strings.IndexByte(rest, ',')
+		if comma < 0 {
+			return string(append(packed, rest...))
+		}
+		packed, rest = append(packed, rest[:comma]...), rest[comma:]
+		if n := phraseAt(rest); n >= 0 {
+			packed, rest = append(packed, phraseMark, byte(n)), rest[len(phrases[n]):]
+		} else {
+			packed, rest = append(packed, ','), rest[1:]
+		}
+	}
+}
+
+// phraseAt returns the number of the phrase that text begins with, or -1.
+func phraseAt(text string) int {
+	for n, phrase := range &phrases {
+		if len(text) > 2 && text[2] == phrase[2] && strings.HasPrefix(text, phrase) {
+			return n
+		}
+	}
+	return -1
+}
+
+// unpack returns the JSON of a packed event.
+func unpack(id uint64, packed string) string {
+	if packed == "" || packed[0] != phraseMark {
+		return packed
+	}
+	var scratch [maxPacked]byte
+	event := strconv.AppendUint(append(scratch[:0], idPrefix...), id, 10)
+	for {
+		mark := strings.IndexByte(packed, phraseMark)
+		if mark < 0 || mark+1 == len(packed) || int(packed[mark+1]) >= len(phrases) {
+			return string(append(event, packed...))
+		}
+		event = append(append(event, packed[:mark]...), phrases[packed[mark+1]]...)
+		packed = packed[mark+2:]
+	}
+}
