@@ -28,6 +28,7 @@ func (a *app) mountState() error {
 		MarkComplete: func(ctx context.Context, topic string) error { return a.keeperOf(topic).MarkComplete(ctx, topic) },
 		Queries:      a.newQueryRunner(),
 	})
+	a.router.MountLosses(a.listLosses)
 	a.mountPresence()
 	return a.mountRelay()
 }
@@ -53,6 +54,15 @@ func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
 		Budget:    budget,
 		Logger:    a.logger,
 	})
+}
+
+func (a *app) listLosses(ctx context.Context, topic string) (wholeTopic bool, _ []httpapi.Loss, _ error) {
+	all, err := a.keeperOf(topic).Losses(ctx, subject.Filter{Topic: topic})
+	losses := make([]httpapi.Loss, len(all.List))
+	for i, l := range all.List {
+		losses[i] = httpapi.Loss(l)
+	}
+	return all.Topic, losses, err
 }
 
 // keeperOf returns the keeper of a topic's stream. For an unknown topic it returns one that refuses it.
@@ -83,7 +93,8 @@ func reportState(m metrics.Scrape, keeper *state.Keeper) {
 		m := m.With("topic", topic)
 		m.Gauge("jetbridge_state_lag", "Ids that the bridge has read and the stored state does not account for yet.", float64(s.Lag))
 		m.Gauge("jetbridge_state_bytes", "What the topic counts towards limits.max_state_bytes.", float64(s.Bytes))
-		m.Bool("jetbridge_state_complete", "1 while the state is loaded and has missed no event.", s.Complete)
+		m.Gauge("jetbridge_state_lost_entities", "Entities whose latest change was rejected or declared lost.", float64(s.LostEntities))
+		m.Bool("jetbridge_state_complete", "1 while the state is loaded and lacks no change.", s.Complete)
 		m.Bool("jetbridge_state_writer", "1 while this bridge is the writer of the state.", s.Writer)
 	}
 }

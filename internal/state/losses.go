@@ -147,8 +147,9 @@ type Loss struct {
 	ID      uint64
 	Subject string
 	// Entity is true if the loss concerns one entity. Its Type and Key are empty if they are over 4 KiB.
-	Entity    bool
-	Type, Key string
+	Entity bool
+	Type   string
+	Key    string
 }
 
 // Losses lists what a filter's state lacks, as of at least every id acknowledged before the call.

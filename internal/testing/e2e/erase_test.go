@@ -159,8 +159,11 @@ func TestErasingUnderLoadWithOneBridgeDown(t *testing.T) {
 		a.Publish("issues."+erasedText+"."+m[0], m[1])
 	}
 	administer(t, a, "grant", erasedText, "issues", erasedText+".>")
-	wantEntities(t, down, "/state/issues/"+erasedText+".%3E", 2)
-	if routes := answersWithErasedText(t, down, false); len(routes) < 4 {
+	// The upsert is rejected, and so is a loss.
+	if got := readState(t, down, "issues/"+erasedText+".%3E", eraseReader()...); got.Complete || len(got.Events) != 2 {
+		t.Fatalf("before erasing, got %+v", got)
+	}
+	if routes := answersWithErasedText(t, down, true); len(routes) < 4 {
 		t.Fatalf("before erasing, the text is only in %v", routes)
 	}
 	rig.Eventually(t, "the text to be in all three streams", func() bool { return len(streamsWithErasedText(t, a.Producer().JS)) == 3 })

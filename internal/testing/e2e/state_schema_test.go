@@ -25,9 +25,9 @@ func TestStateAfterTheRulesAreWidened(t *testing.T) {
 	}{
 		"a wider schema":                    {narrow, `"paid"`, wide, false, true, true},
 		"a higher depth limit":              {schema("[integer, array]") + "limits: {max_event_depth: 4}\n", `[[[[[1]]]]]`, schema("[integer, array]"), false, true, true},
-		"a wider schema that still rejects": {narrow, `true`, wide, false, false, true},
+		"a wider schema that still rejects": {narrow, `true`, wide, false, false, false},
 		"a wider schema, message expired":   {narrow, `"paid"`, wide, true, false, false},
-		"the same schema, message expired":  {narrow, `"paid"`, narrow, true, false, true},
+		"the same schema, message expired":  {narrow, `"paid"`, narrow, true, false, false},
 		"not JSON, message expired":         {narrow, `{{`, wide, true, false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -43,8 +43,8 @@ func TestStateAfterTheRulesAreWidened(t *testing.T) {
 			latest := b.Publish("orders.a", order("1", "1"))
 			rejected := b.Publish("orders.a", order("1", c.value))
 			other := b.Publish("orders.b", order("1", "1"))
-			want("orders", true, latest, other)
-			b.WaitMetric(completeMetric, 1)
+			want("orders", c.value == `{{`, latest, other)
+			want("orders/b", true, other)
 			b.Stop()
 			if c.expired {
 				purgeEventsForState(t, b)
@@ -59,12 +59,12 @@ func TestStateAfterTheRulesAreWidened(t *testing.T) {
 			want("orders", c.complete, latest, other)
 			if !c.complete {
 				b.WaitMetric(completeMetric, 0)
-				latest = b.Publish("orders.a", order("1", c.value))
+				latest = b.Publish("orders.a", order("1", "2"))
 				want("orders", true, other, latest)
 			}
 			b.WaitMetric(completeMetric, 1)
 			b.Stop()
-			if warned := strings.Contains(b.Log(), "complete: false"); warned == c.complete {
+			if warned := strings.Contains(b.Log(), "complete: false"); warned != (c.expired && c.after != c.before && !c.complete) {
 				t.Fatalf("warned that the state is incomplete: %v", warned)
 			}
 		})
