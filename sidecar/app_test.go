@@ -38,6 +38,7 @@ func fileWith(t *testing.T, content string) string {
 }
 
 func TestRunReportsItsRealAddressesAndLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	cfg := smallest(t)
 	// Twice, as the second run needs the data directory that the first had locked.
 	for range 2 {
@@ -63,6 +64,7 @@ func TestRunReportsItsRealAddressesAndLeavesNothingBehind(t *testing.T) {
 }
 
 func TestCheckReachesNothingAndWritesNothing(t *testing.T) {
+	t.Parallel()
 	ln, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)
@@ -85,6 +87,7 @@ func TestCheckReachesNothingAndWritesNothing(t *testing.T) {
 }
 
 func TestCheckAndRunRefuseAlike(t *testing.T) {
+	t.Parallel()
 	const password = "s3cr3t"
 	cert, other := rig.NewCertificate(t), rig.NewCertificate(t)
 	user, _ := nkeys.CreateUser()

@@ -42,6 +42,7 @@ func start(t *testing.T, cfg *config.Config) *sidecar.Sidecar {
 }
 
 func TestARevocationFromGoOutlivesARestart(t *testing.T) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "jetbridge.yaml")
 	if err := os.WriteFile(file, []byte(settings), 0o600); err != nil {
 		t.Fatal(err)
@@ -78,6 +79,7 @@ func TestARevocationFromGoOutlivesARestart(t *testing.T) {
 }
 
 func TestSettingsThatCannotServeAreRefused(t *testing.T) {
+	t.Parallel()
 	cfg := config.Default()
 	cfg.NATS.Embedded.DataDir = filepath.Join(t.TempDir(), "data")
 	if _, err := sidecar.New(cfg, nil); err == nil || !strings.Contains(err.Error(), "at least one topic") {
@@ -89,6 +91,7 @@ func TestSettingsThatCannotServeAreRefused(t *testing.T) {
 }
 
 func TestTheStatusShowsTheDefaultReachOfSettingsBuiltInGo(t *testing.T) {
+	t.Parallel()
 	cfg := config.Default()
 	cfg.APIKey, cfg.Auth.Anonymous, cfg.Topics = "a-key-that-is-long-enough", true, []config.Topic{{Name: "inbox"}}
 	s := start(t, cfg)
@@ -101,6 +104,7 @@ func TestTheStatusShowsTheDefaultReachOfSettingsBuiltInGo(t *testing.T) {
 }
 
 func TestAnEmptyAPIKeyOpensNothing(t *testing.T) {
+	t.Parallel()
 	cfg := config.Default()
 	cfg.NATS.Embedded.Listen, cfg.NATS.Embedded.DataDir = "127.0.0.1:0", t.TempDir()
 	cfg.Auth.Anonymous, cfg.Topics = true, []config.Topic{{Name: "inbox", Owner: "subject", State: true}}

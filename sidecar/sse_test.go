@@ -11,6 +11,7 @@ import (
 )
 
 func TestServerSentEventsOutliveTheHostsTimeoutsButNotItsShutdown(t *testing.T) {
+	t.Parallel()
 	cfg := config.Default()
 	cfg.Auth.Anonymous, cfg.Topics = true, []config.Topic{{Name: "orders", Reach: "published"}}
 	s := start(t, cfg)

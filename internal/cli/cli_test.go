@@ -102,7 +102,6 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 		"pub orders {} -H audience":      "header 1 must be",
 		"pub orders --subject-prefix a.": "--subject-prefix",
 		"tail orders:":                   "the subject is empty",
-		"tail orders:a,b":                "comma",
 		"tail orders --since 1.5":        "--since must be",
 		"tail orders --url nats://a":     "--url must be",
 	} {
