@@ -58,7 +58,7 @@ test("the identity view pages, needs the key, and names a bridge that is missing
   await page.locator("#identity-grants li").nth(119).waitFor();
   assert.equal(new Set(await page.locator("#identity-grants code").allTextContents()).size, 120);
 
-  const other = await serve(t, { ...SETTINGS, nats: { url: `nats://127.0.0.1:${bridge.natsPort}` } });
+  const other = await serve(t, { ...SETTINGS, nats: { url: `nats://${API_KEY}@127.0.0.1:${bridge.natsPort}` } });
   await listen(t, other, "ann", "orders:1");
   await press(page, "Look up");
   await shows(page, "#identity-connections code", ["orders:1"]);

@@ -22,7 +22,7 @@ func (t *Table) List(identity string) (records []Listed) {
 		for k, r := range rs.all {
 			if k.Identity == identity {
 				lifted := k.Filter != subject.Filter{} && t.lifted(k, r)
-				records = append(records, Listed{Record{Key: k, Revokes: true, At: r.at}, lifted, unstored})
+				records = append(records, Listed{Record{Key: k, Revokes: true, Seq: r.seq, At: r.at}, lifted, unstored})
 			}
 		}
 	}

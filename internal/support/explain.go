@@ -104,13 +104,17 @@ func gapOf(all peers.Answers[answer], forgotten time.Time) gap {
 	return slices.MaxFunc(gaps, func(a, b gap) int { return a.until.Compare(b.until) })
 }
 
+// storedRecords returns those of an identity's records that this bridge's history lacks.
 func (s *Service) storedRecords(ctx context.Context, identity string) (records []access.Record, _ error) {
 	if s.opts.Records == nil {
 		return nil, nil
 	}
 	listed, err := s.opts.Records(ctx, identity)
+	known, _ := s.opts.History.of(identity)
 	for _, l := range listed {
-		records = append(records, l.Record)
+		if !slices.ContainsFunc(known, func(r access.Record) bool { return r.Key == l.Key && r.Seq == l.Seq }) {
+			records = append(records, l.Record)
+		}
 	}
 	return records, err
 }

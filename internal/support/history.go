@@ -22,6 +22,10 @@ type History struct {
 
 // Add notes a record.
 func (h *History) Add(r access.Record) {
+	// A record is dated ahead if a token was, but it applies from now on.
+	if now := time.Now(); r.At.After(now) {
+		r.At = now
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.records = append(h.records, r); len(h.records) > maxHistory {

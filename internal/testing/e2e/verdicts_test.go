@@ -276,3 +276,15 @@ func TestALossIsNeverSent(t *testing.T) {
 	wantVerdict(t, asked, "ann", "news", invalid, "rejected", "told truncated")
 	wantVerdict(t, asked, "ann", "news", note, "no_such_event", "mark")
 }
+
+func TestARevocationThatIsDatedAheadAppliesFromWhenItWasMade(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", accessSettings(accessJWT))
+	subscribedTo(b, "news", asBearer(tokenOf("ann", members{"iat": time.Now().Unix() + 20}))...).Close()
+	awaitClosed(t, b, "ann")
+	administer(t, b, "revoke", "ann", "orders", "1")
+	during := b.Publish("orders.1", accessEvent)
+	administer(t, b, "grant", "ann", "orders", "1")
+	wantVerdict(t, b, "ann", "orders", during, "revoked")
+	wantVerdict(t, b, "ann", "orders", b.Publish("orders.1", accessEvent), "offline")
+}
