@@ -21,6 +21,10 @@ func (c *Config) BridgeTopics() []bridge.Topic {
 }
 
 func (c *Config) bridgeTopic(t Topic) bridge.Topic {
+	var rows *catalog.Rows
+	if t.Table != nil && t.Owner != "subject" { // An owner's subject is their identity, which is not encoded.
+		rows = &catalog.Rows{SubjectColumns: t.Table.Subject}
+	}
 	return bridge.Topic{
 		Name:           t.Name,
 		Description:    t.Description,
@@ -36,6 +40,7 @@ func (c *Config) bridgeTopic(t Topic) bridge.Topic {
 		IgnoreFormats:  t.Formats != nil && !*t.Formats,
 		State:          t.State,
 		Presence:       t.Presence,
+		Rows:           rows,
 		Compiled:       c.compiled[t.Name],
 	}
 }

@@ -31,8 +31,14 @@ func (a *app) mountErase() {
 	}
 	a.router.MountErase(httpapi.Erasing{
 		Subject: func(ctx context.Context, stream string, f subject.Filter) error {
-			return count(subjects, eraser.Erase(ctx, stream, f))
+			err := eraser.Erase(ctx, stream, f)
+			// The grants go last, so that their holders see the entities go.
+			if err == nil && a.grants != nil {
+				err = a.grants.EraseSubjectGrants(ctx, f)
+			}
+			return count(subjects, err)
 		},
+		Holds: eraser.Holds,
 		Identity: func(ctx context.Context, identity string) error {
 			if a.grants == nil {
 				return refusal.New(refusal.Invalid, "this bridge has only anonymous readers, so it stores no grants")

@@ -79,6 +79,11 @@ func (c *Catalog) Find(f subject.Filter) (*Topic, error) {
 	if !t.Wildcards && subject.HasWildcard(f.Subject) {
 		return nil, refusal.New(refusal.Invalid, "the subject holds a wildcard, but the topic does not have wildcards: true")
 	}
+	if t.Rows != nil {
+		if err := t.Rows.check(t.Name, f.Subject); err != nil {
+			return nil, err
+		}
+	}
 	if err := subject.CheckPattern(f.Subject); err != nil {
 		return nil, refusal.New(refusal.Invalid, "%s", err)
 	}

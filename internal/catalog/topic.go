@@ -54,6 +54,8 @@ type Topic struct {
 	State bool
 	// Presence is true if the sidecar writes who is subscribed. [New] then sets State and Types.
 	Presence bool
+	// Rows is set if the sidecar publishes a table's rows, under subjects that it encodes.
+	Rows *Rows
 
 	// Compiled may be left zero. With the value that [Topic.Compile] gave it, the schemas are not compiled again.
 	Compiled

@@ -15,6 +15,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/nats/peers"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
@@ -70,6 +71,7 @@ type Options struct {
 type Eraser struct {
 	js      jetstream.JetStream
 	opts    Options
+	notices peers.Channel[notice]
 	streams map[string]*stream
 }
 
@@ -81,7 +83,7 @@ type stream struct {
 
 // New returns an eraser. It does no I/O.
 func New(js jetstream.JetStream, opts Options) *Eraser {
-	e := &Eraser{js: js, opts: opts, streams: map[string]*stream{}}
+	e := &Eraser{js: js, opts: opts, notices: peers.Channel[notice]{Conn: js.Conn(), Subject: opts.Notifications}, streams: map[string]*stream{}}
 	for _, s := range opts.Streams {
 		e.streams[s.Name] = &stream{Stream: s, purged: make(chan struct{}, 1)}
 	}
@@ -98,7 +100,22 @@ func (e *Eraser) Erase(ctx context.Context, streamName string, f subject.Filter)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err := e.erase(ctx, s, f)
+	return e.explain(s, f, e.erase(ctx, s, f))
+}
+
+// Holds reports whether the stream or the state has something that a filter selects. Every error is a *refusal.Error.
+func (e *Eraser) Holds(ctx context.Context, streamName string, f subject.Filter) (bool, error) {
+	s := e.streams[streamName]
+	subjects, err := s.State.Selected(ctx, f)
+	held := len(subjects) > 0
+	if err == nil && !held {
+		_, held, err = natsio.NewStream(e.js, s.Name, requestTimeout).Next(ctx, 1, s.Subjects.ToNATS(f.Topic, f.Subject))
+	}
+	return held, e.explain(s, f, err)
+}
+
+// explain turns an error into a refusal for the caller, and logs what that leaves out.
+func (e *Eraser) explain(s *stream, f subject.Filter, err error) error {
 	if err == nil {
 		return nil
 	}

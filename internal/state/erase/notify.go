@@ -2,14 +2,10 @@ package erase
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
+	"github.com/jetbridge/jetbridge/internal/nats/peers"
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
@@ -20,19 +16,18 @@ import (
 const (
 	// dropWait is the time that the other bridges get to drop their copies.
 	dropWait = 250 * time.Millisecond
-	// checkEvery is how often a reconnect is looked for, and a failed drop is tried again.
-	checkEvery = 500 * time.Millisecond
+	// retryAfter is the pause after a drop that failed.
+	retryAfter = 500 * time.Millisecond
 )
 
-type notification struct {
+type notice struct {
 	// Purged names a stream.
 	Purged string `json:"purged"`
 }
 
 // dropEverywhere has this bridge, and all that are in reach, drop what was purged.
 func (e *Eraser) dropEverywhere(ctx context.Context, s *stream) error {
-	body, _ := json.Marshal(notification{s.Name}) // A string always encodes.
-	if err := e.js.Conn().Publish(e.opts.Notifications, body); err != nil {
+	if err := e.notices.Send(notice{s.Name}); err != nil {
 		return err
 	}
 	if err := s.Feed.DropRemoved(ctx); err != nil {
@@ -43,49 +38,47 @@ func (e *Eraser) dropEverywhere(ctx context.Context, s *stream) error {
 
 // Run drops from this bridge's memory what other bridges erase, until ctx ends.
 func (e *Eraser) Run(ctx context.Context) error {
-	if !slices.ContainsFunc(e.opts.Streams, func(s Stream) bool { return s.Managed }) {
-		<-ctx.Done()
-		return nil
-	}
-	notifications, err := e.js.Conn().Subscribe(e.opts.Notifications, e.notified)
-	if err != nil {
-		return fmt.Errorf("subscribe to %s: %w", e.opts.Notifications, err)
-	}
-	defer notifications.Unsubscribe() //nolint:errcheck // It fails only once the connection is closed.
-	var wg sync.WaitGroup
+	var managed []*stream
 	for _, s := range e.streams {
 		if s.Managed {
-			wg.Go(func() { e.keepDropping(ctx, s) })
+			managed = append(managed, s)
 		}
 	}
+	// A bridge with only adopted streams needs no permission for the notices.
+	if len(managed) > 0 {
+		if err := e.notices.Listen(ctx, e.receive); err != nil {
+			return err
+		}
+	}
+	var wg sync.WaitGroup
+	for _, s := range managed {
+		wg.Go(func() { e.keepDropping(ctx, s) })
+	}
+	<-ctx.Done()
 	wg.Wait()
 	return nil
 }
 
-func (e *Eraser) notified(m *nats.Msg) {
-	var n notification
-	if json.Unmarshal(m.Data, &n) != nil || e.streams[n.Purged] == nil {
-		return
+func (e *Eraser) receive(n notice) {
+	if s := e.streams[n.Purged]; s != nil {
+		wait.Signal(s.purged)
 	}
-	wait.Signal(e.streams[n.Purged].purged)
 }
 
-// keepDropping drops after each notification, and after each reconnect, which may have lost one.
+// keepDropping drops after each notice, and after each reconnect, which may have lost one.
 func (e *Eraser) keepDropping(ctx context.Context, s *stream) {
-	ticker := time.NewTicker(checkEvery)
-	defer ticker.Stop()
-	var reconnects uint64
-	for due := false; ; {
+	reconnects := peers.Reconnects(ctx, e.js.Conn())
+	for {
 		select {
 		case <-s.purged:
-			due = true
-		case <-ticker.C:
+		case <-reconnects:
 		case <-ctx.Done():
 			return
 		}
-		if now := e.js.Conn().Stats().Reconnects; due || now != reconnects {
-			reconnects = now
-			due = s.Feed.DropRemoved(ctx) != nil
+		for s.Feed.DropRemoved(ctx) != nil {
+			if wait.Sleep(ctx, retryAfter) != nil {
+				return
+			}
 		}
 	}
 }

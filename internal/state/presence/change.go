@@ -35,7 +35,7 @@ type change struct {
 // keyOf returns the key of one of this bridge's entities. The bridge's name comes before the dot.
 func (w *Writer) keyOf(identity string) string {
 	sum := sha256.Sum256([]byte(identity))
-	return w.peers.self + "." + base64.RawURLEncoding.EncodeToString(sum[:15])
+	return w.name + "." + base64.RawURLEncoding.EncodeToString(sum[:15])
 }
 
 func (w *Writer) encode(c change) []byte {

@@ -62,6 +62,7 @@ func (s *memoryStream) PublishMsg(_ context.Context, m *nats.Msg, _ ...jetstream
 	return &jetstream.PubAck{Sequence: s.head}, nil
 }
 
+func (s *memoryStream) Conn() *nats.Conn               { return nil }
 func (s *memoryStream) Events(yield func(string) bool) { maps.Values(s.entities)(yield) }
 func (s *memoryStream) Complete() bool                 { return true }
 func (s *memoryStream) Close()                         {}
@@ -89,6 +90,10 @@ func (s *memoryStream) shown(t *testing.T) map[place]string {
 	}
 	return shown
 }
+
+type othersGone struct{ group }
+
+func (othersGone) Gone(string) bool { return true }
 
 func newCatalog(f *testing.F) *catalog.Catalog {
 	c, err := catalog.New([]catalog.Topic{{Name: topicName, Reach: catalog.Published, Presence: true}}, catalog.Limits{MaxEventBytes: 1 << 20, MaxEventDepth: maxDepth})
@@ -141,9 +146,7 @@ func FuzzEntry(f *testing.F) {
 		}
 
 		survivor := NewTable(Limits{}).NewWriter(s, w.opts)
-		for range silentBeats {
-			survivor.peers.hear(survivor.peers.self)
-		}
+		survivor.bridges = othersGone{survivor.bridges}
 		if err := round(t, survivor); err != nil || len(s.entities) != 0 {
 			t.Fatalf("another bridge left %q, %v", s.entities, err)
 		}

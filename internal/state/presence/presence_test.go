@@ -54,31 +54,3 @@ func TestAnEntryOutlastsItsLastSubscriptionByTheGrace(t *testing.T) {
 		}
 	})
 }
-
-func TestOnlySilenceThatThisBridgeCouldHaveHeardCounts(t *testing.T) {
-	ps := newPeers("me")
-	after := func(beats int, name string, gone bool) {
-		t.Helper()
-		for range beats {
-			ps.hear("me")
-		}
-		if ps.gone(name) != gone {
-			t.Fatalf("at beat %d, %s is gone: %t", ps.beats, name, !gone)
-		}
-	}
-	ps.hear("b1" + farewell)
-	after(farewellBeats-1, "b1", false)
-	after(1, "b1", true)
-	after(0, "b2", false) // never heard, but this bridge is new
-	after(silentBeats, "b2", true)
-
-	ps.hear("b2")
-	after(silentBeats-1, "b2", false)
-	ps.distrust()
-	after(silentBeats-1, "b2", false)
-	after(1, "b2", true)
-	after(2*silentBeats, "b2", true)
-	if len(ps.known) != 0 {
-		t.Errorf("still remembered: %v", ps.known)
-	}
-}

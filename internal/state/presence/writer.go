@@ -6,17 +6,16 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/catalog"
-
+	"github.com/jetbridge/jetbridge/internal/nats/peers"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
@@ -34,6 +33,16 @@ type View interface {
 	Events(yield func(string) bool)
 	Complete() bool
 	Close()
+}
+
+// group is the part of [peers.Group] that a writer uses.
+type group interface {
+	Run(context.Context) error
+	Permitted() bool
+	Beats() (beats int, trusted bool)
+	Distrust()
+	Gone(name string) bool
+	AnyGone() <-chan struct{}
 }
 
 // Options configure the [Writer] of one stream.
@@ -57,7 +66,9 @@ type Writer struct {
 	opts  Options
 	table *Table
 	list  *list
-	peers *peers
+	// name is new at each start, so the entries of an earlier run count as those of a bridge that is gone.
+	name    string
+	bridges group
 	// incompleteSince holds, for each topic whose state is incomplete, the beat at which that was first seen.
 	incompleteSince        map[string]int
 	warnings, infoWarnings rate.Sometimes
@@ -65,10 +76,10 @@ type Writer struct {
 
 // NewWriter returns the writer of a stream. It does no I/O. Make all writers before the first Join.
 func (t *Table) NewWriter(js jetstream.JetStream, opts Options) *Writer {
+	name := rand.Text()[:12]
 	return &Writer{
 		js: js, opts: opts, table: t, list: t.newList(opts.Topics), incompleteSince: map[string]int{},
-		// The name is new at each start, so the entries of an earlier run count as those of a bridge that is gone.
-		peers:    newPeers(rand.Text()[:12]),
+		name: name, bridges: peers.NewGroup(js.Conn(), heartbeatSubject(opts.Stream), name),
 		warnings: rate.Sometimes{Interval: time.Minute}, infoWarnings: rate.Sometimes{Interval: time.Minute},
 	}
 }
@@ -76,16 +87,17 @@ func (t *Table) NewWriter(js jetstream.JetStream, opts Options) *Writer {
 // Run writes until ctx ends. It leaves this bridge's entries for the others to delete,
 // once its clients have had time to reach them.
 func (w *Writer) Run(ctx context.Context) error {
-	subject := "_JETBRIDGE." + w.opts.Stream + ".presence"
-	heartbeats, err := w.js.Conn().Subscribe(subject, func(m *nats.Msg) { w.peers.hear(string(m.Data)) })
-	if err != nil {
-		return fmt.Errorf("subscribe to %s: %w", subject, err)
-	}
-	defer heartbeats.Unsubscribe() //nolint:errcheck // it fails only if the connection has closed
-	var background sync.WaitGroup
-	defer background.Wait()
-	background.Go(func() { w.beat(ctx, subject) })
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return w.bridges.Run(ctx) })
+	group.Go(func() error {
+		w.keepWriting(ctx)
+		return nil
+	})
+	return group.Wait()
+}
 
+func (w *Writer) keepWriting(ctx context.Context) {
+	started := time.Now()
 	expire, repair := time.NewTicker(expireEvery), time.NewTicker(repairEvery)
 	defer expire.Stop()
 	defer repair.Stop()
@@ -93,20 +105,22 @@ func (w *Writer) Run(ctx context.Context) error {
 		var due bool
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-w.list.wake:
 		case <-expire.C:
 		case <-repair.C:
 			due = true
-		case <-w.peers.anyGone:
+		case <-w.bridges.AnyGone():
 			due = true
 		}
 		// The bridge's log already says why it is not ready, and the changes wait in the table.
 		if w.opts.Ready() != nil {
+			w.bridges.Distrust()
 			continue
 		}
 		w.warn(ctx, w.write(ctx, w.table.takeChanges(w.list)))
 		if due {
+			w.checkHeartbeats(ctx, started)
 			for _, topic := range w.opts.Topics {
 				w.warn(ctx, w.repair(ctx, topic))
 			}
@@ -120,31 +134,14 @@ func (w *Writer) warn(ctx context.Context, err error) {
 	}
 }
 
-// beat publishes a heartbeat each second, and a farewell when ctx ends.
-func (w *Writer) beat(ctx context.Context, subject string) {
-	nc := w.js.Conn()
-	tick := time.NewTicker(beatEvery)
-	defer tick.Stop()
-	for heard, unheard := 0, 0; ; {
-		// Heartbeats from the reconnect buffer would make the clock of peers jump.
-		if nc.IsConnected() {
-			_ = nc.Publish(subject, []byte(w.peers.self)) // A heartbeat that fails is not heard, which is reported below.
-		}
-		if beats, _ := w.peers.now(); w.opts.Ready() != nil {
-			w.peers.distrust()
-		} else if beats != heard {
-			heard, unheard = beats, 0
-		} else if unheard++; unheard >= silentBeats {
-			w.warn(ctx, fmt.Errorf("the bridge does not hear its own heartbeat; let its NATS user publish and subscribe to %s", subject))
-		}
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-			_ = nc.Publish(subject, []byte(w.peers.self+farewell)) // Without it, the others wait for silence.
-			return
-		}
+// checkHeartbeats warns if NATS does not let this bridge's heartbeats come back.
+func (w *Writer) checkHeartbeats(ctx context.Context, started time.Time) {
+	if !w.bridges.Permitted() && time.Since(started) > peers.SilentBeats*peers.BeatEvery {
+		w.warn(ctx, fmt.Errorf("the bridge does not hear its own heartbeat; let its NATS user publish and subscribe to %s", heartbeatSubject(w.opts.Stream)))
 	}
 }
+
+func heartbeatSubject(stream string) string { return "_JETBRIDGE." + stream + ".presence" }
 
 // storedEvent is what repair needs of an event in the state.
 type storedEvent struct {
@@ -167,7 +164,7 @@ func (w *Writer) repair(ctx context.Context, topic string) error {
 	defer cancel()
 	view, err := w.opts.Read(brief, topic)
 	if err != nil {
-		w.peers.distrust()
+		w.bridges.Distrust()
 		return fmt.Errorf("read the state of topic %s: %w", topic, err)
 	}
 	complete, own := view.Complete(), map[place]uint64{}
@@ -178,9 +175,9 @@ func (w *Writer) repair(ctx context.Context, topic string) error {
 			continue // The topic had another use before.
 		}
 		p := place{topic, e.Subject, e.Data.Value.Identity}
-		if owner, _, _ := strings.Cut(e.Data.Key, "."); owner == w.peers.self {
+		if owner, _, _ := strings.Cut(e.Data.Key, "."); owner == w.name {
 			own[p] = e.ID
-		} else if w.peers.gone(owner) {
+		} else if w.bridges.Gone(owner) {
 			deletions = append(deletions, change{place: p, op: opDelete, foreignKey: e.Data.Key, foreignID: e.ID})
 		}
 	}
@@ -194,17 +191,17 @@ func (w *Writer) repair(ctx context.Context, topic string) error {
 	return w.markComplete(ctx, topic, complete)
 }
 
-// markComplete ends the incompleteness that a gap leaves, once every running bridge
+// markComplete ends the incompleteness that a gap or a loss leaves, once every running bridge
 // has had time to repair its entries.
 func (w *Writer) markComplete(ctx context.Context, topic string, complete bool) error {
-	now, trusted := w.peers.now()
+	now, trusted := w.bridges.Beats()
 	since, seen := w.incompleteSince[topic]
 	switch {
 	case complete:
 		delete(w.incompleteSince, topic)
 	case !seen:
 		w.incompleteSince[topic] = now
-	case trusted && now-since >= silentBeats:
+	case trusted && now-since >= peers.SilentBeats:
 		delete(w.incompleteSince, topic)
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()

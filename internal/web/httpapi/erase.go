@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -11,8 +12,10 @@ import (
 
 // Erasing is what /admin/erase needs. Each function returns nil only once it is done.
 type Erasing struct {
-	// Subject erases the events and the state of a subject or a pattern.
+	// Subject erases the events, the state and the grants of a subject or a pattern.
 	Subject func(ctx context.Context, stream string, f subject.Filter) error
+	// Holds reports whether the stream or the state has something under a subject.
+	Holds func(ctx context.Context, stream string, f subject.Filter) (bool, error)
 	// Identity erases an identity's stored grants.
 	Identity func(ctx context.Context, identity string) error
 }
@@ -41,11 +44,24 @@ func (rt *Router) erase(ctx context.Context, e Erasing, req adminRequest) error 
 		if err != nil {
 			return err
 		}
-		topic, err := rt.bridge.Catalog().Find(f)
-		if err != nil {
-			return err
-		}
-		return e.Subject(ctx, topic.Stream, topic.Filter(f.Subject))
+		return rt.eraseSubject(ctx, e, f)
 	}
 	return refusal.New(refusal.Invalid, "the body must have either topic and subject, or only identity")
+}
+
+func (rt *Router) eraseSubject(ctx context.Context, e Erasing, f subject.Filter) error {
+	topic, err := rt.bridge.Catalog().Find(subject.Filter{Topic: f.Topic})
+	if err != nil {
+		return err
+	}
+	if _, invalid := rt.bridge.Catalog().Find(f); invalid != nil {
+		// A producer can store events over NATS under a subject that no row has. Those must be erasable too.
+		if subject.Check(f.Subject) != nil {
+			return invalid
+		}
+		if held, err := e.Holds(ctx, topic.Stream, f); !held {
+			return cmp.Or(err, invalid)
+		}
+	}
+	return e.Subject(ctx, topic.Stream, topic.Filter(f.Subject))
 }
