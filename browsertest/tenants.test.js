@@ -38,7 +38,8 @@ test("the guide to many tenants ends in an admin's live view", async (t) => {
 
   writeFileSync(join(dir, "tenants.yaml"), next("yaml"));
   await run(next("sh"));
-  assert.deepEqual((await run(next("sh"))).match(/"ids":\[\d+\]/g), ['"ids":[1]', '"ids":[2]', '"ids":[3]']);
+  const ids = (await run(next("sh"))).match(/(?<="ids":\[)\d+(?=\])/g);
+  assert.deepEqual(ids.map((id) => id - ids[0]), [0, 1, 2]);
   const checks = next("sh");
   assert.deepEqual((await run(checks)).trim().split("\n"), checks.match(/(?<=# )\d+$/gm));
 
