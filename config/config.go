@@ -80,8 +80,10 @@ type NATS struct {
 	TLS       NATSTLS `setting:"tls"`
 	Domain    string  `setting:"domain"`
 	// InboxPrefix begins the subjects of the replies to the bridge. Empty means _INBOX.
-	InboxPrefix string   `setting:"inbox_prefix"`
-	Embedded    Embedded `setting:"embedded"`
+	InboxPrefix string `setting:"inbox_prefix"`
+	// PreviousSubjects allows a change of a subject prefix, or of a topic's NATS subject.
+	PreviousSubjects []string `setting:"previous_subjects"`
+	Embedded         Embedded `setting:"embedded"`
 }
 
 // NATSTLS secures the connection to NATS. CertFile and KeyFile go together.
@@ -106,7 +108,8 @@ type Stream struct {
 	// Manage is false to adopt an existing stream and never change it.
 	Manage        bool   `setting:"manage"`
 	SubjectPrefix string `setting:"subject_prefix"`
-	// MaxAge, MaxBytes and MaxMsgs bound what is retained. Zero means no bound.
+	// MaxAge, MaxBytes and MaxMsgs bound what is retained. Zero means no bound. They and
+	// Replicas change an existing stream only if they were [Chosen].
 	MaxAge   time.Duration `setting:"max_age"`
 	MaxBytes int64         `setting:"max_bytes,size"`
 	MaxMsgs  int64         `setting:"max_msgs"`
@@ -212,7 +215,7 @@ func Default() *Config {
 		Listen: "127.0.0.1:8080",
 		Log:    Log{Format: "text", Level: slog.LevelInfo},
 		NATS:   NATS{Embedded: Embedded{Listen: "127.0.0.1:4222", DataDir: "jetbridge-data"}},
-		Stream: Stream{Name: "JETBRIDGE", Manage: true, MaxAge: 72 * time.Hour, Replicas: 1, Index: true},
+		Stream: Stream{Name: "JETBRIDGE", Manage: true, MaxAge: 72 * time.Hour, MaxBytes: 10 << 30, Replicas: 1, Index: true},
 		Auth:   Auth{RecheckEvery: bridge.Defaults.RecheckEvery, Callback: Callback{Timeout: 2 * time.Second, Concurrency: 32}},
 		Limits: Limits{
 			MaxEventBytes:             bridge.Defaults.MaxEventBytes,

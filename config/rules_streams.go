@@ -30,6 +30,10 @@ func (l *loader) checkStreams() {
 		declared[s.Name] = s
 	}
 
+	for _, filter := range c.NATS.PreviousSubjects {
+		l.require(filter == ">" || strings.HasSuffix(filter, ".>"), "nats.previous_subjects", `lists %.60q, but a filter is "app.>", or ">" for no prefix`, filter)
+	}
+
 	used, roots := map[string]bool{}, subject.Roots{}
 	for i, t := range c.Topics {
 		key := fmt.Sprintf("topics[%d]", i)
@@ -53,8 +57,6 @@ func (l *loader) checkStreams() {
 		}
 		if !used[s.Name] {
 			l.warn(key, "(%s) is not in use, as no topic has stream: %[1]s", s.Name)
-		} else if s.Manage && c.Stream.Replicas > 1 && !l.has(key+".replicas") {
-			l.warn(key, "(%s) has one replica, as it does not inherit stream.replicas; set its own replicas", s.Name)
 		}
 	}
 }

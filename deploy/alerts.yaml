@@ -2,6 +2,17 @@
 groups:
   - name: jetbridge
     rules:
+      # A bridge that is dead has no metrics, so these two go by their absence, under any job name.
+      - alert: BridgeDown
+        expr: up == 0 and on (job, instance) last_over_time(jetbridge_build_info[7d])
+        for: 2m
+        annotations:
+          summary: The bridge at {{ $labels.instance }} does not answer, or refuses the key of Prometheus.
+      - alert: NoBridgeRuns
+        expr: group by (job) (last_over_time(jetbridge_build_info[1d])) unless on (job) jetbridge_build_info or absent(jetbridge_build_info)
+        for: 2m
+        annotations:
+          summary: No bridge reports any metrics.
       - alert: BridgeUnready
         expr: jetbridge_ready == 0
         for: 2m

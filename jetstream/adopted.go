@@ -24,6 +24,6 @@ func (l *Stream) warnAboutAdopted(cfg jetstream.StreamConfig) {
 	}
 	if cfg.Storage == jetstream.MemoryStorage {
 		l.opts.Logger.Warn("the stream is kept in memory, so after a restart of NATS it can use its ids again under the same epoch; " +
-			"a subscriber that was not connected then can miss events without being told; use file storage")
+			"a subscriber that resumes without a proof is not told of that; use file storage")
 	}
 }

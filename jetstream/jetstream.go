@@ -19,6 +19,9 @@ import (
 	"github.com/jetbridge/jetbridge/jetstream/index"
 )
 
+// Unlimited, as a limit in [Options], removes that limit from the stream.
+const Unlimited = -1
+
 // Options describe the stream.
 type Options struct {
 	// Name defaults to JETBRIDGE.
@@ -27,16 +30,24 @@ type Options struct {
 	Domain string
 	// SubjectPrefix, unless empty, makes the subjects prefix.topic.subject.
 	SubjectPrefix string
+	// PreviousSubjects allows a change of SubjectPrefix, or of a topic's NATS subject. Without it,
+	// the stream is taken for another app's. The error for that gives the filters to list.
+	PreviousSubjects []string
 	// Adopt uses an existing stream and never changes it. The fields from MaxAge to
 	// FirstIDFromClock then have no effect.
 	Adopt bool
 
-	// MaxAge, MaxBytes and MaxMsgs bound what is retained. Zero means no bound.
+	// MaxAge, MaxBytes and MaxMsgs bound what is retained. Zero leaves an existing stream's
+	// bound as it is, and [Unlimited] removes it.
 	MaxAge   time.Duration
 	MaxBytes int64
 	MaxMsgs  int64
-	// Replicas defaults to 1.
-	Replicas int
+	// DefaultMaxAge and DefaultMaxBytes bound a new stream where the fields above are zero.
+	// The stream gets less than DefaultMaxBytes if that is over a third of the room in NATS.
+	DefaultMaxAge   time.Duration
+	DefaultMaxBytes int64
+	// Replicas, if zero, leaves an existing stream as it is. A new stream then gets DefaultReplicas, or one.
+	Replicas, DefaultReplicas int
 	// FirstID is the first id of a new stream. The default is taken from the clock. It is
 	// above any id of an earlier stream, so a cursor into that one is known as truncated.
 	FirstID uint64
@@ -60,6 +71,8 @@ type Stream struct {
 	// index has nothing to offer unless opts.Index is set.
 	index *index.Index
 	peers []Peer
+	// lastConfig is what the follower last saw of a managed stream.
+	lastConfig *jetstream.StreamConfig
 	// subjects is final once Follow has been called.
 	subjects atomic.Pointer[subject.Map]
 
@@ -74,14 +87,13 @@ type Stream struct {
 // it reconnect when its server seems to be cut off from the rest of a cluster.
 func New(nc *nats.Conn, opts Options) (*Stream, error) {
 	opts.Name = cmp.Or(opts.Name, "JETBRIDGE")
-	opts.Replicas = cmp.Or(opts.Replicas, 1)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default()).With("stream", opts.Name)
 	switch {
 	case nc == nil:
 		return nil, errors.New("a stream needs a NATS connection")
 	case subject.Check(opts.Name) != nil || strings.ContainsAny(opts.Name, `.*>/\`):
 		return nil, fmt.Errorf(`the stream name %.60q may hold no whitespace and none of . * > / \`, opts.Name)
-	case opts.MaxAge < 0 || opts.MaxBytes < 0 || opts.MaxMsgs < 0 || opts.Replicas < 0:
+	case min(int64(opts.MaxAge), opts.MaxBytes, opts.MaxMsgs) < Unlimited || opts.DefaultMaxAge < 0 || opts.DefaultMaxBytes < 0 || opts.Replicas < 0:
 		return nil, errors.New("a stream's limit cannot be negative")
 	case opts.FirstID > event.MaxID:
 		return nil, errors.New("the first id cannot be above 2^53 - 1")

@@ -19,7 +19,6 @@ import (
 const (
 	// ownerKey, in a stream's metadata, marks it as one that the bridge may change.
 	ownerKey, ownerValue = "managed-by", "jetbridge"
-	duplicateWindow      = 2 * time.Minute
 
 	errCodeSubjectOverlap jetstream.ErrorCode = 10065
 	errCodeInvalidConfig  jetstream.ErrorCode = 10052
@@ -51,10 +50,14 @@ func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64,
 		if cfg.Metadata[ownerKey] != ownerValue {
 			return setupErrorf("stream %s was not made by jetbridge; set stream.manage to false to use it as it is, or choose another stream.name", l.opts.Name)
 		}
+		if err := l.claim(cfg, spec.Topics); err != nil {
+			return err
+		}
+		natsio.TakePart(cfg)
 		if first {
 			l.applyLimits(cfg, spec)
 		}
-		cfg.AllowDirect = true
+		cfg.AllowDirect, cfg.AllowAtomicPublish = true, natsio.VersionOf(*cfg).HasAtomicBatches()
 		if err := l.recordNewTopics(ctx, cfg, spec.Topics); err != nil {
 			return err
 		}
@@ -64,11 +67,14 @@ func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64,
 	info, err := l.stream.Update(ctx, edit)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		// Only a stream shows which server runs JetStream, so edit adds what depends on its version.
-		first = true
-		info, err = l.stream.Ensure(ctx, l.newConfig(spec, highestID), edit)
+		info, err = l.create(ctx, l.newConfig(spec, highestID), edit)
 	}
 	if err != nil {
 		return nil, l.explain(err)
+	}
+	l.lastConfig = &info.Config
+	if info, err = l.declareMoves(ctx, info); err != nil {
+		return nil, err
 	}
 	return l.pinEpoch(ctx, info)
 }
@@ -122,6 +128,8 @@ func (l *Stream) newConfig(spec bridge.Spec, highestID uint64) jetstream.StreamC
 		AllowDirect: true,
 		Metadata:    map[string]string{ownerKey: ownerValue},
 		FirstSeq:    l.opts.FirstID,
+		MaxAge:      l.opts.DefaultMaxAge,
+		Replicas:    l.opts.DefaultReplicas,
 	}
 	cfg.Subjects = l.missingSubjects(cfg, spec)
 	l.applyLimits(&cfg, spec)
@@ -140,23 +148,8 @@ func (l *Stream) newConfig(spec bridge.Spec, highestID uint64) jetstream.StreamC
 	return cfg
 }
 
-func (l *Stream) applyLimits(cfg *jetstream.StreamConfig, spec bridge.Spec) {
-	if cfg.MaxAge != l.opts.MaxAge && cfg.Duplicates < duplicateWindow {
-		cfg.Duplicates = 0 // The server picks two minutes, or less if max_age or its own limit is less.
-	}
-	cfg.MaxAge = l.opts.MaxAge
-	cfg.MaxBytes = cmp.Or(l.opts.MaxBytes, -1)
-	cfg.MaxMsgs = cmp.Or(l.opts.MaxMsgs, -1)
-	cfg.MaxMsgSize = int32(min(spec.MaxEventBytes, 1<<31-1))
-	cfg.Replicas = l.opts.Replicas
-	cfg.AllowAtomicPublish = natsio.VersionOf(*cfg).HasAtomicBatches()
-	if cfg.MaxAge > 0 {
-		cfg.Duplicates = min(cfg.Duplicates, cfg.MaxAge)
-	}
-}
-
-// missingSubjects lists what a managed stream lacks. None is ever taken away, as an
-// older bridge may still serve its topic.
+// missingSubjects lists what a managed stream lacks. A topic that is no longer declared
+// keeps its subjects, as another bridge may still serve it.
 func (l *Stream) missingSubjects(cfg jetstream.StreamConfig, spec bridge.Spec) (missing []string) {
 	for _, topic := range spec.Topics {
 		for _, subject := range []string{l.natsSubject(topic, ""), l.natsSubject(topic, ">")} {
@@ -180,6 +173,8 @@ func (l *Stream) explain(err error) error {
 		fix = "set stream.subject_prefix, or adopt that stream with stream.name and stream.manage: false; to move a topic here, first stop all bridges and remove its subjects from its old stream"
 	case code == errCodeNotClustered:
 		fix = "set stream.replicas to 1, or use a NATS cluster"
+	case natsio.HasNoRoom(err) && l.opts.MaxBytes == 0 && l.lastConfig == nil:
+		fix = "its streams have reserved all of its storage, so raise max_file_store or the account's limit"
 	case natsio.HasNoRoom(err), natsio.NeedsMaxBytes(err):
 		fix = "set stream.max_bytes to at most half of what the account may store; the state and the grants need the rest"
 	case code == errCodeInvalidConfig:
@@ -203,9 +198,12 @@ func checkAdopted(cfg jetstream.StreamConfig) error {
 // logStream logs what the stream captures, and what is likely to surprise.
 func (l *Stream) logStream(info *jetstream.StreamInfo, spec bridge.Spec) {
 	cfg, bounds, logger := info.Config, boundsOf(info), l.opts.Logger
-	logger.Info("following the stream", "subjects", strings.Join(cfg.Subjects, " "), "head", bounds.Last, "epoch", bounds.Epoch)
+	logger.Info("following the stream", "subjects", strings.Join(cfg.Subjects, " "), "head", bounds.Last, "epoch", bounds.Epoch,
+		"max_age", cfg.MaxAge, "max_bytes", max(cfg.MaxBytes, 0))
 	if l.opts.Adopt {
 		l.warnAboutAdopted(cfg)
+	} else if cfg.MaxBytes <= 0 && l.opts.MaxBytes == 0 && l.opts.DefaultMaxBytes > 0 {
+		logger.Warn("the stream was created without max_bytes, so events can fill the store and leave no room for revocations and state; set stream.max_bytes")
 	}
 	// Among several streams, one with a short age is there on purpose.
 	if cfg.MaxAge > 0 && cfg.MaxAge < 24*time.Hour && len(l.peers) == 0 {
@@ -244,6 +242,8 @@ func (l *Stream) logVersion(info *jetstream.StreamInfo) {
 	logger := l.opts.Logger.With("version", version)
 	if !version.HasAtomicBatches() {
 		logger.Warn("POST /publish will refuse arrays, which need NATS 2.12")
+	} else if !version.HasIDsInBatches() {
+		logger.Warn("POST /publish will refuse arrays with an Idempotency-Key, which need NATS 2.12.1")
 	}
 	if version.DeadlocksOnBatch() {
 		logger.Warn("catching up is slower, because a batched read could hang this NATS server; upgrade it to 2.12.3 or later")

@@ -1,6 +1,7 @@
 package jetstream_test
 
 import (
+	"context"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/jetstream"
@@ -39,6 +41,25 @@ func TestAManagedStreamGainsSubjectsAndLosesNone(t *testing.T) {
 		info, err := stream.Info(t.Context())
 		return err == nil && len(info.Config.Subjects) == 4 && info.Config.MaxMsgs == 9
 	})
+}
+
+func TestANewStreamStartsFromTheClockByDefault(t *testing.T) {
+	t.Parallel()
+	server := natstest.Start(t)
+	log, err := jetstream.New(server.Connect(t), jetstream.Options{})
+	ok(t, err)
+	b, err := bridge.New(log, bridge.Options{Topics: []bridge.Topic{{Name: "t"}}})
+	ok(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() { done <- b.Run(ctx) }()
+	rig.Eventually(t, "the bridge to be ready", func() bool { return b.Ready() == nil })
+	first := streamOf(t, server).CachedInfo().Config.FirstSeq
+	if since := time.Since(time.UnixMicro(int64(first))); since < 0 || since > time.Hour {
+		t.Errorf("the first id is %d", first)
+	}
+	stop()
+	ok(t, <-done)
 }
 
 func TestAnAdoptedStreamIsWaitedForAndNeverChanged(t *testing.T) {

@@ -18,6 +18,10 @@ type Peer struct {
 	Name     string
 	Managed  bool
 	Subjects *subject.Map
+	// InUse says that the stream holds a topic.
+	InUse bool
+	// ReservesFirst says that a new stream should leave this one time to reserve its storage.
+	ReservesFirst bool
 	// Followed reports whether the process is following the stream now.
 	Followed func() bool
 }

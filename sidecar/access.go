@@ -53,11 +53,11 @@ func (a *app) mountAccess() {
 	if a.grants != nil {
 		store = a.grants
 		a.metrics.OnScrape(a.reportUnstored)
-		a.tasks = append(a.tasks, func(ctx context.Context) error {
+		a.tasks = append(a.tasks, a.withAccessStreams(func(ctx context.Context) error {
 			defer a.gate.Close()
 			guard := a.bridge.Guard()
 			return a.grants.Run(ctx, grants.Listener{Revoked: guard.Enforce, Ungranted: guard.Review, Lost: guard.EndAll})
-		})
+		}))
 	}
 	a.router.MountGrants(store)
 }

@@ -17,7 +17,7 @@ func (a *app) mountState() error {
 	for _, s := range a.streams {
 		keeper := a.newKeeper(s, budget)
 		a.keepers[s.Name] = keeper
-		a.tasks = append(a.tasks, keeper.Run)
+		a.tasks = append(a.tasks, a.withStateStream(s, keeper.Run))
 		a.metrics.OnScrape(func(m metrics.Scrape) { reportState(m, keeper) })
 	}
 	a.router.MountState(httpapi.State{

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/jetbridge/jetbridge/config"
@@ -43,19 +44,7 @@ func (a *app) newSources() ([]bridge.Stream, error) {
 	a.streams = slices.DeleteFunc(slices.Clone(declared), func(s stream) bool { return len(s.topics) == 0 })
 	var sources []bridge.Stream
 	for i, s := range a.streams {
-		log, err := jetstream.New(a.nc, jetstream.Options{
-			Name:          s.Name,
-			Domain:        a.cfg.NATS.Domain,
-			SubjectPrefix: s.SubjectPrefix,
-			Adopt:         !s.Manage,
-			MaxAge:        s.MaxAge,
-			MaxBytes:      s.MaxBytes,
-			MaxMsgs:       s.MaxMsgs,
-			Replicas:      s.Replicas,
-			FirstID:       s.FirstID,
-			Index:         s.Index,
-			Logger:        a.logger,
-		})
+		log, err := jetstream.New(a.nc, a.streamOptions(s))
 		if err != nil {
 			return nil, err
 		}
@@ -66,17 +55,52 @@ func (a *app) newSources() ([]bridge.Stream, error) {
 	return sources, nil
 }
 
+// streamOptions passes on a limit that was not chosen only as the default for a new stream.
+func (a *app) streamOptions(s stream) jetstream.Options {
+	opts := jetstream.Options{
+		Name:             s.Name,
+		Domain:           a.cfg.NATS.Domain,
+		SubjectPrefix:    s.SubjectPrefix,
+		PreviousSubjects: a.cfg.NATS.PreviousSubjects,
+		Adopt:            !s.Manage,
+		DefaultMaxAge:    s.MaxAge,
+		DefaultMaxBytes:  s.MaxBytes,
+		DefaultReplicas:  a.cfg.Stream.Replicas,
+		FirstID:          s.FirstID,
+		Index:            s.Index,
+		Logger:           a.logger,
+	}
+	chosen := a.cfg.ChosenLimits(s.Name)
+	if chosen.MaxAge {
+		opts.MaxAge = cmp.Or(s.MaxAge, jetstream.Unlimited)
+	}
+	if chosen.MaxBytes {
+		opts.MaxBytes = cmp.Or(s.MaxBytes, jetstream.Unlimited)
+	}
+	if chosen.MaxMsgs {
+		opts.MaxMsgs = cmp.Or(s.MaxMsgs, jetstream.Unlimited)
+	}
+	if chosen.Replicas {
+		opts.Replicas = s.Replicas
+	}
+	return opts
+}
+
 // peersOf describes the other streams to the log of s. Those that hold no topic count
 // too, as their last topic may just have been moved away.
 func (a *app) peersOf(s stream, declared []stream) (peers []jetstream.Peer) {
+	earlier := true
 	for _, other := range declared {
 		if other.Name == s.Name {
+			earlier = false
 			continue
 		}
-		peer := jetstream.Peer{Name: other.Name, Managed: other.Manage, Subjects: other.subjects, Followed: func() bool {
-			return len(other.topics) > 0 && a.bridge.Feed(other.Name).Ready() == nil
-		}}
-		peers = append(peers, peer)
+		inUse := len(other.topics) > 0
+		peers = append(peers, jetstream.Peer{
+			Name: other.Name, Managed: other.Manage, Subjects: other.subjects, InUse: inUse,
+			ReservesFirst: inUse && other.Manage && (earlier || a.cfg.ChosenLimits(other.Name).MaxBytes),
+			Followed:      func() bool { return inUse && a.bridge.Feed(other.Name).Ready() == nil },
+		})
 	}
 	return peers
 }

@@ -4,8 +4,6 @@ api_key: trial-key-change-me
 console: true
 nats:
   url: nats://nats:4222
-stream:
-  first_id: clock
 auth:
   anonymous: true
 topics:

@@ -78,7 +78,8 @@ func (p *Publisher) mayJoinGroup(ctx context.Context, m *nats.Msg) bool {
 	ctx, cancel := context.WithTimeout(ctx, maxGroupWait)
 	defer cancel()
 	info, err := p.stream.RecentInfo(ctx)
-	return err == nil && info.Config.AllowAtomicPublish
+	return err == nil && info.Config.AllowAtomicPublish &&
+		(m.Header[jetstream.MsgIDHeader] == nil || natsio.VersionOf(info.Config).HasIDsInBatches())
 }
 
 // joinGroup waits until another request has stored the message, or this one may store the group.
@@ -165,7 +166,8 @@ func storedNothing(err error) bool {
 	switch natsio.ErrorCode(err) {
 	case jetstreamext.JSErrCodeBatchPublishDuplicateMsgID, codeIDInProcess, jetstreamext.JSErrCodeAtomicPublishTooManyInflight,
 		jetstreamext.JSErrCodeBatchPublishIncomplete, jetstreamext.JSErrCodeBatchPublishNotEnabled,
-		jetstreamext.JSErrCodeBatchPublishExceedsLimit, jetstream.JSErrCodeStreamMessageExceedsMaximum:
+		jetstreamext.JSErrCodeBatchPublishExceedsLimit, jetstreamext.JSErrCodeBatchPublishUnsupportedHeader,
+		jetstream.JSErrCodeStreamMessageExceedsMaximum:
 		return true
 	}
 	// A stream that discards new messages may have room for some of them.

@@ -5,32 +5,64 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
-// digestHeader tells a retry from another body under the same key.
-const digestHeader = "Jetbridge-Digest"
-
-var errOtherBody = refusal.New(refusal.Invalid, "this Idempotency-Key was already used with another body; use a new key")
+var errOtherRequest = refusal.New(refusal.Invalid, "this Idempotency-Key was already used with another body, audience or mark; use a new key")
 
 // setMessageIDs makes a retry store nothing. The stream's own duplicate check does the
 // work: it holds across bridges, and is committed with the messages. The last message's
-// id is derived from the key. In a batch, the first one's is derived from the key and the body.
+// id is derived from the key. In a batch, the first one's is derived from the key and the request.
 func setMessageIDs(msgs []*nats.Msg, key string) {
-	var bodies [][]byte
+	parts := meaningOf(msgs[0].Header)
 	for _, m := range msgs {
-		bodies = append(bodies, m.Data)
+		parts = append(parts, m.Data)
 	}
 	first, last := msgs[0], msgs[len(msgs)-1]
-	id, body := digest([]byte(last.Subject), []byte(key)), digest(bodies...)
-	first.Header.Set(jetstream.MsgIDHeader, id+body)
+	id, request := digest([]byte(last.Subject), []byte(key)), digest(parts...)
+	first.Header.Set(jetstream.MsgIDHeader, id+request)
 	last.Header.Set(jetstream.MsgIDHeader, id)
-	last.Header.Set(digestHeader, body)
+	last.Header.Set(event.DigestHeader, request)
+}
+
+// meaningOf returns what the headers say about who gets which messages, in a form that does not
+// depend on their order or spelling. A time, a source and the wording of a reason are left
+// out, as a producer may write those anew for a retry.
+func meaningOf(header nats.Header) (parts [][]byte) {
+	var readers []string
+	for _, list := range header[event.AudienceHeader] {
+		for identity := range strings.SplitSeq(list, ",") {
+			readers = append(readers, unescape(identity))
+		}
+	}
+	slices.Sort(readers)
+	for _, identity := range slices.Compact(readers) {
+		parts = append(parts, []byte(event.AudienceHeader+":"+identity))
+	}
+	for _, name := range []string{event.LostHeader, event.CompleteHeader} {
+		if len(header[name]) > 0 {
+			parts = append(parts, []byte(name))
+		}
+	}
+	for _, entity := range header[event.EntityHeader] {
+		entityType, key, _ := strings.Cut(entity, ",")
+		parts = append(parts, []byte(event.EntityHeader+":"+event.EntityValue(unescape(entityType), unescape(key))))
+	}
+	return parts
+}
+
+func unescape(text string) string {
+	text, _ = url.PathUnescape(strings.Trim(text, " \t")) // The catalog refuses what is malformed.
+	return text
 }
 
 func digest(parts ...[]byte) string {
@@ -67,7 +99,7 @@ func (p *Publisher) answerRetry(ctx context.Context, msgs []*nats.Msg, last uint
 	case err != nil:
 		return Receipt{}, err
 	case stored.Seq == last:
-		same = stored.Header.Get(digestHeader) == msgs[len(msgs)-1].Header.Get(digestHeader)
+		same = stored.Header.Get(event.DigestHeader) == msgs[len(msgs)-1].Header.Get(event.DigestHeader)
 	case len(msgs) > 1:
 		// Retention has removed the messages, but the stream still remembers their ids.
 		first, err := p.findDuplicate(ctx, msgs[0])
@@ -77,7 +109,7 @@ func (p *Publisher) answerRetry(ctx context.Context, msgs []*nats.Msg, last uint
 		same = first != 0
 	}
 	if !same {
-		return Receipt{}, errOtherBody
+		return Receipt{}, errOtherRequest
 	}
 	return receipt(last, len(msgs), true), nil
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ import (
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"github.com/jetbridge/jetbridge/internal/charset"
-
+	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
@@ -84,7 +85,7 @@ type Request struct {
 	Header map[string][]string
 	// Key, unless empty, makes a retry store nothing.
 	Key string
-	// Body is one message or an array of them.
+	// Body is one message or an array of them. It is empty for a mark, such as a declared loss.
 	Body []byte
 }
 
@@ -137,17 +138,23 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 
 // prepare turns a request into the messages to store, and checks each as it will be stored.
 func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
-	bodies, isArray, err := split(r.Body, p.opts.MaxBatch)
-	if err != nil {
-		return nil, err
-	}
-	subject := p.opts.Subjects.ToNATS(r.Topic, r.Subject)
 	passed := nats.Header{}
 	for name, values := range r.Header {
-		if strings.HasPrefix(strings.ToLower(name), "jetbridge-") {
-			passed[name] = values
+		if name = http.CanonicalHeaderKey(name); strings.HasPrefix(name, event.HeaderPrefix) {
+			passed[name] = append(passed[name], values...)
 		}
 	}
+	if passed[event.DigestHeader] != nil {
+		return nil, refusal.New(refusal.Invalid, "only the bridge sets the %s header; leave it out", event.DigestHeader)
+	}
+	bodies, isArray := [][]byte{nil}, false
+	if len(r.Body) > 0 || !isMark(passed) {
+		var err error
+		if bodies, isArray, err = split(r.Body, p.opts.MaxBatch); err != nil {
+			return nil, err
+		}
+	}
+	subject := p.opts.Subjects.ToNATS(r.Topic, r.Subject)
 	if len(passed)*len(bodies) > maxHeaderCopies {
 		return nil, refusal.New(refusal.TooLarge, "%d Jetbridge-* headers on each of %d messages are over the limit of %d in all; split the array", len(passed), len(bodies), maxHeaderCopies)
 	}
@@ -175,6 +182,12 @@ func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
 		}
 	}
 	return msgs, nil
+}
+
+// isMark reports whether the headers call for a message with no body. Jetbridge-Source does not:
+// it may be on every request, and an empty body would then be stored unnoticed.
+func isMark(header nats.Header) bool {
+	return header[event.LostHeader] != nil || header[event.EntityHeader] != nil || header[event.CompleteHeader] != nil
 }
 
 func (p *Publisher) check(r Request, m *nats.Msg) error {

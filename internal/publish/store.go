@@ -125,6 +125,8 @@ func (p *Publisher) explain(ctx context.Context, msgs []*nats.Msg, err error) er
 		return busy("NATS dropped the batch")
 	case jetstreamext.JSErrCodeBatchPublishNotEnabled:
 		return refusal.New(refusal.Invalid, "the stream %s cannot store an array all or nothing; set allow_atomic on it, or send one message at a time", p.opts.Stream)
+	case jetstreamext.JSErrCodeBatchPublishUnsupportedHeader:
+		return refusal.New(refusal.Invalid, "nats-server 2.12.0 cannot store an array with an Idempotency-Key; upgrade it to 2.12.1 or later, or send one message at a time")
 	case jetstreamext.JSErrCodeBatchPublishExceedsLimit:
 		return refusal.New(refusal.TooLarge, "the array has more messages than the NATS server's max_batch_size; split it")
 	case codeHeadersTooLarge:

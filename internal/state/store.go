@@ -69,7 +69,7 @@ func (s *store) open(ctx context.Context) error {
 	return nil
 }
 
-// adjust refuses a stream that cannot hold the journals, and gives it the replicas asked for.
+// adjust refuses a stream that cannot hold the journals.
 func (s *store) adjust(found *jetstream.StreamConfig) error {
 	switch {
 	case !slices.Equal(found.Subjects, s.config.Subjects):
@@ -79,7 +79,6 @@ func (s *store) adjust(found *jetstream.StreamConfig) error {
 	case found.Retention != jetstream.LimitsPolicy:
 		return errors.New("its retention policy would remove state; create it with limits retention")
 	}
-	found.Replicas = max(found.Replicas, s.config.Replicas)
 	found.AllowDirect = false // With it, a read behind a leaf node would begin with a Direct Get.
 	return nil
 }

@@ -4,8 +4,6 @@ base_path: /realtime
 nats:
   embedded:
     listen: 127.0.0.1:0
-stream:
-  first_id: clock
 topics:
   - name: orders
     description: The open orders, one subject per shop.

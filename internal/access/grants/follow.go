@@ -90,8 +90,6 @@ func (f *follower) catchUp(ctx context.Context) error {
 		if ok, err := f.readNew(ctx, info); ok || err != nil {
 			return err
 		}
-	} else {
-		f.setReplicas(ctx)
 	}
 	return f.reload(ctx, info)
 }

@@ -87,21 +87,6 @@ func checkLimits(c jetstream.StreamConfig) error {
 	return fmt.Errorf("it cannot keep revocations as it is configured; set its %s", fix)
 }
 
-// setReplicas gives the streams the replicas that the settings now ask for.
-func (s *Store) setReplicas(ctx context.Context) {
-	for stream, want := range map[*natsio.Stream]jetstream.StreamConfig{s.accessIO: s.access, s.proofsIO: s.proofs} {
-		_, err := stream.Update(ctx, func(found *jetstream.StreamConfig) error {
-			if slices.Equal(found.Subjects, want.Subjects) {
-				found.Replicas = want.Replicas
-			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-			s.log.Warn("cannot apply stream.replicas", "stream", want.Name, "error", err)
-		}
-	}
-}
-
 // read returns the stream's messages from a sequence on. It reads at least through
 // last, or else to the stream's end. Gaps are normal here, because a record replaces
 // the one before it.

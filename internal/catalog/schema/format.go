@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/kaptinlin/jsonschema"
@@ -36,6 +37,8 @@ func formatCheck(name string) func(any) bool {
 		return isDateTime
 	case "duration":
 		return isDuration
+	case "uri-template":
+		return isURITemplate
 	}
 	return jsonschema.Formats[name]
 }
@@ -44,6 +47,23 @@ func formatCheck(name string) func(any) bool {
 func isDuration(v any) bool {
 	s, _ := v.(string)
 	return len(s) <= maxDigits && jsonschema.IsDuration(s)
+}
+
+// uriTemplate is the grammar of RFC 6570. The library parses a template as a URL, and so takes
+// the operators ?, / and # for the end of a part of it.
+var uriTemplate = func() *regexp.Regexp {
+	const (
+		encoded  = `%[[:xdigit:]]{2}`
+		literal  = `[^\x00-\x20\x7f-\x9f"%<>\\^\x60{|}]|` + encoded
+		varchar  = `(?:\w|` + encoded + `)`
+		variable = varchar + `(?:\.?` + varchar + `)*(?::[1-9]\d{0,3}|\*)?`
+	)
+	return regexp.MustCompile(`^(?:` + literal + `|\{[+#./;?&=,!@|]?` + variable + `(?:,` + variable + `)*\})*$`)
+}()
+
+func isURITemplate(v any) bool {
+	s, _ := v.(string)
+	return uriTemplate.MatchString(s)
 }
 
 func isDateTime(v any) bool {

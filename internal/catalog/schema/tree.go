@@ -89,6 +89,10 @@ func (t *tree) add(s *jsonschema.Schema, at jsontext.Pointer, r *resource) {
 		r = &resource{root: s, at: at, uri: r.resolve(s.ID), adopted: map[string]*jsonschema.Schema{}}
 	}
 	t.nodes = append(t.nodes, node{s, at, r})
+	if s.Enum != nil && len(s.Enum) == 0 {
+		// An empty enum allows no value, but the library would allow all.
+		s.Enum, s.AllOf = nil, append(s.AllOf, &jsonschema.Schema{Boolean: new(false)})
+	}
 
 	single := map[string]*jsonschema.Schema{
 		"not": s.Not, "if": s.If, "then": s.Then, "else": s.Else, "items": s.Items, "contains": s.Contains,

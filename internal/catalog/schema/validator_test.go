@@ -24,7 +24,7 @@ func TestBrokenSchemas(t *testing.T) {
 		`{"minLength":-1}`:                                               `"minLength"`,
 		`{"maximum":"5"}`:                                                `"maximum" must be number`,
 		`{"multipleOf":0}`:                                               `"multipleOf"`,
-		`{"enum":[]}`:                                                    `"enum"`,
+		`{"enum":"a"}`:                                                   `"enum"`,
 		`{"anyOf":[]}`:                                                   `"anyOf"`,
 		`{"minimum":0,"exclusiveMinimum":true}`:                          "draft 4",
 		`{"pattern":"^(?!x)"}`:                                           "RE2",

@@ -19,14 +19,18 @@ const (
 // below it for the first time. info must have been read before config is stored.
 func RecordCapture(config *jetstream.StreamConfig, info *jetstream.StreamInfo, root string) {
 	key, value := captureKey+root, fmt.Sprintf("%s %d", Epoch(info), Head(info))
-	size := len(key) + len(value)
-	for k, v := range config.Metadata {
-		size += len(k) + len(v)
-	}
+	size := len(key) + len(value) + metadataBytes(*config)
 	// An earlier entry stays: someone has removed the subjects since, and their messages still count.
 	if _, ok := config.Metadata[key]; !ok && size <= maxMetadataBytes {
 		config.Metadata[key] = value
 	}
+}
+
+func metadataBytes(config jetstream.StreamConfig) (size int) {
+	for key, value := range config.Metadata {
+		size += len(key) + len(value)
+	}
+	return size
 }
 
 // CapturedAfter returns a sequence up to which the stream with this epoch never had

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -52,17 +50,25 @@ type Share struct {
 	Divisor, MinBytes int64
 }
 
-// EnsureShare is [Stream.Ensure], but gives a new stream its share if the account requires
-// max_bytes. It settles for less if there is no room. Once such a stream is full, it
-// refuses new messages and keeps the old ones.
+// EnsureShare is [Stream.Ensure], but gives a new stream at least the event stream's replicas,
+// and its share if the account requires max_bytes. It settles for less if there is no room.
+// Once such a stream is full, it refuses new messages and keeps the old ones.
 func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig, share Share, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
-	info, err := s.Ensure(ctx, config, edit)
-	if !NeedsMaxBytes(err) {
+	info, err := s.Update(ctx, edit)
+	if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return info, err
 	}
-	if config.MaxBytes, err = share.bytes(ctx); err != nil {
+	if events, err := share.Events.Info(ctx); err == nil { // Otherwise a [Companion] adds them later.
+		config.Replicas = max(config.Replicas, events.Config.Replicas)
+	}
+	if info, err = s.Ensure(ctx, config, edit); !NeedsMaxBytes(err) {
+		return info, err
+	}
+	eventBytes, err := share.Events.AwaitSize(ctx) // The events reserve their room first.
+	if err != nil {
 		return nil, err
 	}
+	config.MaxBytes = max(eventBytes/share.Divisor, share.MinBytes)
 	config.Discard = jetstream.DiscardNew
 	return s.EnsureWithinRoom(ctx, config, edit)
 }
@@ -78,22 +84,4 @@ func (s *Stream) EnsureWithinRoom(ctx context.Context, config jetstream.StreamCo
 			return nil, fmt.Errorf("%w; lower stream.max_bytes, or raise the account's storage", err)
 		}
 	}
-}
-
-// bytes waits for the event stream, so that a new bridge reserves room for the events
-// first. It gives up after a while, because a stream that no topic uses is never created.
-func (s Share) bytes(ctx context.Context) (int64, error) {
-	for giveUp := time.Now().Add(eventStreamWait); time.Now().Before(giveUp); {
-		info, err := s.Events.Info(ctx)
-		if err == nil {
-			return max(info.Config.MaxBytes/s.Divisor, s.MinBytes), nil
-		}
-		if !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return 0, err
-		}
-		if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
-			return 0, err
-		}
-	}
-	return s.MinBytes, nil
 }

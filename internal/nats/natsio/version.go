@@ -27,6 +27,9 @@ func (v Version) Before(minor, patch int) bool {
 // one ignores a batch's headers, and stores its messages one by one.
 func (v Version) HasAtomicBatches() bool { return !v.Before(12, 0) }
 
+// HasIDsInBatches reports whether a message of an atomic batch may have a Nats-Msg-Id.
+func (v Version) HasIDsInBatches() bool { return !v.Before(12, 1) }
+
 // PurgesAtRestart reports whether a restart empties a stream whose oldest message has
 // the sequence that its configuration names as first_seq.
 func (v Version) PurgesAtRestart() bool { return v.Before(11, 2) }

@@ -103,17 +103,17 @@ func TestALargeEventNeverDropsALeafConnection(t *testing.T) {
 func TestAnAccountThatRequiresMaxBytes(t *testing.T) {
 	t.Parallel()
 	// The second is so small that the other streams must settle for less than they ask for.
-	for storage, maxBytes := range map[string]string{"1G": "500MB", "32M": "16MB"} {
+	for storage, settings := range map[string]string{"1G": "", "32M": "stream: {max_bytes: 16MB}"} {
 		t.Run(storage, func(t *testing.T) {
 			t.Parallel()
 			server := rig.StartNATS(t, "accounts { A { jetstream { max_mem: 0, max_file: "+storage+", max_bytes_required: true }, users: [{user: u, password: p}] } }")
 			url := "nats://u:p@" + server.Address
-			unset := rig.NewBridge(t, url, everyFeature)
-			unset.Launch()
-			if unset.Wait() == 0 || !strings.Contains(unset.Log(), "stream.max_bytes to at most half") {
+			unlimited := rig.NewBridge(t, url, everyFeature+"stream: {max_bytes: 0}")
+			unlimited.Launch()
+			if unlimited.Wait() == 0 || !strings.Contains(unlimited.Log(), "stream.max_bytes to at most half") {
 				t.Error("the advice leaves no room for the state and the grants")
 			}
-			useEveryFeature(t, rig.StartBridge(t, url, everyFeature+"stream: {max_bytes: "+maxBytes+"}"))
+			useEveryFeature(t, rig.StartBridge(t, url, everyFeature+settings))
 		})
 	}
 }

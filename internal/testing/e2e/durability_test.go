@@ -126,7 +126,7 @@ func TestAFullDiskIsSaidClearlyAndLosesNothingAcknowledged(t *testing.T) {
 
 func testFullDisk(t *testing.T, fullAtStart bool) {
 	t.Parallel()
-	b := rig.NewBridge(t, "", rig.Orders)
+	b := rig.NewBridge(t, "", rig.Orders+"stream: {max_bytes: 0}")
 	makeRoom := startOnSmallDisk(t, b, fullAtStart)
 	body := func(i int) string { return rig.Insert(fmt.Sprint(i), textOf(50_000)) }
 	producer := rig.Connect(t, b.NATSURL)

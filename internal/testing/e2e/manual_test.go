@@ -166,7 +166,9 @@ func TestTheManualsNATSPermissionsAreEnough(t *testing.T) {
 
 func TestTheManualsWayToRestoreABackup(t *testing.T) {
 	t.Parallel()
-	b := rig.StartBridge(t, "", everyFeature+"stream: {first_id: clock}")
+	b := rig.NewBridge(t, "", everyFeature)
+	b.UseDefaultFirstID()
+	b.Start()
 	ann := bearerFor(t, b, "ann")
 	b.Keyed("POST", "/admin/grant", `{"identity":"ann","topic":"orders"}`)
 	saved := b.Publish("orders.42", rig.Insert("saved", "1"))

@@ -211,7 +211,7 @@ func TestPublishAndStateOnACluster(t *testing.T) {
 		nodes = append(nodes, rig.StartNATS(t, fmt.Sprintf("server_name: n%d\ncluster { name: c, listen: %q, routes: [\"nats://%s\"] }",
 			i, route, strings.Join(routes, `", "nats://`))))
 	}
-	settings := statefulOrders + "stream: {replicas: 3}\n"
+	settings := strings.Replace(statefulOrders, "name: chat,", "name: chat, stream: CHAT,", 1) + "stream: {replicas: 3}\nstreams: [{name: CHAT}]"
 	a, b := rig.StartBridge(t, nodes[0].URL, settings), rig.StartBridge(t, nodes[1].URL, settings)
 	publishRetries(t, a, b)
 
@@ -220,6 +220,9 @@ func TestPublishAndStateOnACluster(t *testing.T) {
 	store, err := a.Producer().JS.Stream(t.Context(), "JETBRIDGE_STATE")
 	if err != nil || store.CachedInfo().Config.Replicas != 3 {
 		t.Fatalf("the store does not have three replicas (%v)", err)
+	}
+	if replicas := configOf(t, a.Producer(), "CHAT").Replicas; replicas != 3 {
+		t.Fatalf("a further stream has %d replicas", replicas)
 	}
 	purgeEventsForState(t, a)
 	a.Kill()

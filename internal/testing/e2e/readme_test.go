@@ -211,10 +211,11 @@ func TestAsPrintedInTheQuickStart(t *testing.T) {
 	r.install()
 	r.start(r.next("jetbridge dev"), "jetbridge is ready", "jetbridge pub", "jetbridge tail").ctrlC()
 
-	r.save("jetbridge.yaml", r.next("api_key:"))
+	r.save("jetbridge.yaml", r.next("auth:"))
 	r.run(r.next("jetbridge check"), "ok: orders (published)")
-	serve := r.start(r.next("jetbridge serve"), "msg=ready")
-	r.run(r.next("curl http://127.0.0.1:8080/publish"), `"ids":[1]`)
+	r.run(r.next("openssl"))
+	serve := r.start(r.next("JETBRIDGE_API_KEY="), "msg=ready")
+	r.run(r.next("curl http://127.0.0.1:8080/publish"), `"ids":[`)
 	r.run(r.next("curl http://127.0.0.1:8080/state"), `"complete":true`, `"total":42`)
 	serve.ctrlC()
 

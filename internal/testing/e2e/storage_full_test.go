@@ -14,7 +14,7 @@ func TestARevocationAppliesWhileEventsFillTheServersStorage(t *testing.T) {
 	server := rig.NewNATS(t)
 	server.WriteFile("nats.conf", fmt.Sprintf("listen: %q\njetstream { store_dir: %q, max_file_store: 1MB }\n", server.Address, server.StoreDir))
 	server.Start()
-	settings := accessSettings(accessJWT)
+	settings := accessSettings(accessJWT) + "stream: {max_bytes: 0}"
 	a, b := rig.StartBridge(t, server.URL, settings), rig.StartBridge(t, server.URL, settings)
 	administer(t, a, "grant", "anna", "orders", "")
 	anna, ben := grantedTo("anna", "orders"), grantedTo("ben", "orders")

@@ -1,6 +1,8 @@
 package rig
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v4"
@@ -42,4 +44,9 @@ func startAtOne(t testing.TB, settings string) (_ string, env []string) {
 		t.Fatal(err)
 	}
 	return string(text), env
+}
+
+// UseDefaultFirstID leaves the first id of the default stream to the bridge.
+func (b *Bridge) UseDefaultFirstID() {
+	b.Env = slices.DeleteFunc(b.Env, func(v string) bool { return strings.HasPrefix(v, "JETBRIDGE_STREAM_FIRST_ID=") })
 }

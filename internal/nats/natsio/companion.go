@@ -1,0 +1,119 @@
+package natsio
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+const (
+	companionPoll = 3 * time.Second
+	// maxCompanionPause keeps the log quiet about a stream that the bridge has no permission for.
+	maxCompanionPause = 10 * time.Minute
+)
+
+// Companion is a stream that a bridge keeps beside its events, such as that of the state or
+// the grants. Whatever uses the stream creates it.
+type Companion struct {
+	Stream *Stream
+	// Events are the streams that it serves. It has at least as many replicas as any of them.
+	Events []*Stream
+	// Replicas, unless zero, is what the settings ask for. Nothing else takes replicas away.
+	Replicas int
+	Claim    Claim
+	Logger   *slog.Logger
+
+	// epoch is that of the stream that was last claimed.
+	epoch string
+}
+
+// Check returns a [*ClaimError] if the stream serves another app. It waits until NATS can
+// tell, or ctx ends, and changes nothing.
+func (c *Companion) Check(ctx context.Context) error {
+	for warned := false; ; {
+		info, err := c.Stream.Info(ctx)
+		switch {
+		case err == nil:
+			config := info.Config
+			config.Metadata = maps.Clone(config.Metadata)
+			_, err = c.Claim.Take(&config)
+			return err
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+			return nil
+		case !warned && !errors.Is(err, ErrDisconnected) && ctx.Err() == nil:
+			c.Logger.Warn("waiting for the stream", "stream", c.Stream.name, "cause", err)
+			warned = true
+		}
+		if wait.Sleep(ctx, 50*time.Millisecond) != nil {
+			return nil
+		}
+	}
+}
+
+// Keep claims the stream and keeps its replicas in step until ctx ends. Its only error is a [*ClaimError].
+func (c *Companion) Keep(ctx context.Context) error {
+	for pause := companionPoll; ; {
+		err := c.adjust(ctx)
+		if _, refused := errors.AsType[*ClaimError](err); refused {
+			return err
+		}
+		switch {
+		case err == nil, errors.Is(err, jetstream.ErrStreamNotFound), errors.Is(err, ErrDisconnected), ctx.Err() != nil:
+			pause = companionPoll
+		default:
+			pause = min(2*pause, maxCompanionPause)
+			c.Logger.Warn("cannot bring a stream in step with the events", "stream", c.Stream.name, "error", err)
+		}
+		if wait.Sleep(ctx, pause) != nil {
+			return nil
+		}
+	}
+}
+
+func (c *Companion) adjust(ctx context.Context) error {
+	most, allAnswered := 1, true
+	for _, events := range c.Events {
+		if info, err := events.RecentInfo(ctx); err == nil {
+			most = max(most, info.Config.Replicas)
+		} else {
+			allAnswered = false // Its follower reports that.
+		}
+	}
+	if len(c.Claim.Roots) == 0 && most == 1 && c.Replicas == 0 {
+		return nil
+	}
+	info, err := c.Stream.Info(ctx)
+	if err != nil {
+		return err
+	}
+	// The claim and the setting apply once, so that bridges with different settings do not keep undoing each other's.
+	if Epoch(info) != c.epoch {
+		if _, err := c.Stream.Update(ctx, func(config *jetstream.StreamConfig) error {
+			_, err := c.Claim.Take(config)
+			return err
+		}); err != nil {
+			return err
+		}
+		c.epoch = Epoch(info)
+	}
+	want := max(info.Config.Replicas, most, c.Replicas)
+	if c.Replicas > 0 && allAnswered {
+		want = max(most, c.Replicas)
+	}
+	if want != info.Config.Replicas {
+		_, err = c.Stream.Update(ctx, func(config *jetstream.StreamConfig) error {
+			config.Replicas = want
+			return nil
+		})
+	}
+	if err == nil && allAnswered {
+		c.Replicas = 0
+	}
+	return err
+}

@@ -1,0 +1,62 @@
+package natsio
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+// NATS does not tell a client how much storage the server has, but it refuses a stream whose
+// max_bytes would not fit. So a stream is created with the largest max_bytes that fits, and is
+// then cut down to its part of that.
+
+// partsKey, in a stream's metadata, says that its max_bytes is still to be divided, and by what.
+const partsKey = "jetbridge.divide-max-bytes"
+
+// EnsurePartOfRoom is [Stream.Ensure], but gives a new stream one of several equal parts of
+// the storage that nobody has reserved, and at most its max_bytes. edit must call [TakePart].
+func (s *Stream) EnsurePartOfRoom(ctx context.Context, config jetstream.StreamConfig, parts int64, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
+	config.Metadata = maps.Clone(config.Metadata)
+	config.Metadata[partsKey] = strconv.FormatInt(parts, 10)
+	for config.MaxBytes *= parts; ; config.MaxBytes = config.MaxBytes / 4 * 3 {
+		info, err := s.Ensure(ctx, config, edit)
+		// A cluster gives the same code for peers that are offline.
+		noPeer := ErrorCode(err) == codeNoPeerWithRoom && strings.Contains(err.Error(), "insufficient storage")
+		if !HasNoRoom(err) && !noPeer || config.MaxBytes < minStreamBytes {
+			return info, err
+		}
+	}
+}
+
+// TakePart finishes what [Stream.EnsurePartOfRoom] began, in this process or in one that has died.
+func TakePart(config *jetstream.StreamConfig) {
+	if parts, _ := strconv.ParseInt(config.Metadata[partsKey], 10, 64); parts > 0 && config.MaxBytes > parts {
+		config.MaxBytes /= parts
+	}
+	delete(config.Metadata, partsKey)
+}
+
+// AwaitSize returns the stream's max_bytes once the stream has reserved it. It gives up with
+// 0 after a while, because a stream that no topic uses is never created.
+func (s *Stream) AwaitSize(ctx context.Context) (int64, error) {
+	for giveUp := time.Now().Add(eventStreamWait); time.Now().Before(giveUp); {
+		info, err := s.Info(ctx)
+		if err == nil && info.Config.Metadata[partsKey] == "" {
+			return info.Config.MaxBytes, nil
+		}
+		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return 0, err
+		}
+		if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
+			return 0, err
+		}
+	}
+	return 0, nil
+}

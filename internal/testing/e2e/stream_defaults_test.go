@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/testing/natstest"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
+)
+
+func configOf(t *testing.T, p *rig.Producer, name string) (config jetstream.StreamConfig) {
+	t.Helper()
+	rig.Eventually(t, "the stream "+name, func() bool {
+		stream, err := p.JS.Stream(t.Context(), name)
+		if err == nil {
+			config = stream.CachedInfo().Config
+		}
+		return err == nil
+	})
+	return config
+}
+
+func TestOnlyAWrittenLimitChangesAnExistingStream(t *testing.T) {
+	t.Parallel()
+	url := natstest.Start(t).URL()
+	p := rig.Connect(t, url)
+	want := func(when string, age time.Duration, bytes, msgs int64) {
+		t.Helper()
+		if c := configOf(t, p, "JETBRIDGE"); c.MaxAge != age || c.MaxBytes != bytes || c.MaxMsgs != msgs {
+			t.Fatalf("%s, the limits are %v, %d bytes and %d messages", when, c.MaxAge, c.MaxBytes, c.MaxMsgs)
+		}
+	}
+	rig.StartBridge(t, url, rig.Orders+"stream: {max_age: 90d, max_bytes: 1000000, max_msgs: 50}").Stop()
+
+	b := rig.StartBridge(t, url, rig.Orders)
+	want("with none written", 90*24*time.Hour, 1000000, 50)
+	orPanic(0, p.JS.DeleteStream(t.Context(), "JETBRIDGE"))
+	want("once the bridge has replaced the stream", 90*24*time.Hour, 1000000, 50)
+	b.Stop()
+
+	rig.StartBridge(t, url, rig.Orders+"stream: {max_age: 72h, max_msgs: 0}").Stop()
+	want("with the default values written", 72*time.Hour, 1000000, -1)
+	rig.StartBridge(t, url, rig.Orders+"stream: {max_age: 0, max_bytes: 0}").Stop()
+	want("with zeros written", 0, -1, -1)
+	rig.StartBridge(t, url, rig.Orders).WaitLog("set stream.max_bytes")
+	want("with none written again", 0, -1, -1)
+}
+
+func TestEventsLeaveRoomForRevocationsAndState(t *testing.T) {
+	t.Parallel()
+	const store = 4 << 20
+	for name, streams := range map[string]string{
+		"one stream":  "topics: [{name: orders, reach: consented, state: true}, {name: news, reach: published}]",
+		"two streams": "streams: [{name: NEWS}]\ntopics: [{name: orders, reach: consented, state: true}, {name: news, reach: published, stream: NEWS}]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			nats := natstest.Start(t, func(o *server.Options) { o.JetStreamMaxStore = store })
+			b := rig.StartBridge(t, nats.URL(), "auth: {"+accessJWT+"}\n"+streams)
+			p, anna := b.Producer(), grantedTo("anna", "orders")
+			for stream := range p.JS.ListStreams(t.Context()).Info() {
+				if c := stream.Config; !strings.Contains(c.Name, "_") && (c.MaxBytes < store/10 || c.MaxBytes > store/3 || c.MaxAge != 72*time.Hour) {
+					t.Errorf("%s keeps %d of %d bytes for %v", c.Name, c.MaxBytes, store, c.MaxAge)
+				}
+			}
+			for _, subject := range []string{"news", "orders.1"} {
+				p.PublishMany(subject, rig.Insert("k", textOf(50_000)), 2*store/50_000)
+			}
+			last := p.Publish("orders.2", accessEvent)
+			administer(t, b, "revoke", "anna", "orders", "")
+			ben := grantedTo("ben", "orders")
+			rig.Eventually(t, "the state to have the last event", func() bool { return len(readState(t, b, "orders/2", ben...).Events) == 1 })
+			b.WaitMetric(stateLagMetric, 0)
+			b.Restart()
+			b.Dial("topic=orders:1", anna...).ExpectClose(4403)
+			if ids := readState(t, b, "orders/2", ben...).ids(); len(ids) != 1 || ids[0] != last {
+				t.Errorf("the state has %v, want %d", ids, last)
+			}
+		})
+	}
+}
+
+func TestRevocationsAndStateHaveTheReplicasOfTheEvents(t *testing.T) {
+	t.Parallel()
+	routes := []string{rig.FreeAddress(t), rig.FreeAddress(t), rig.FreeAddress(t)}
+	var url string
+	for i, route := range routes {
+		url = rig.StartNATS(t, fmt.Sprintf("server_name: n%d\ncluster { name: c, listen: %q, routes: [\"nats://%s\"] }",
+			i, route, strings.Join(routes, `", "nats://`))).URL
+	}
+	p := rig.Connect(t, url)
+	shop := jetstream.StreamConfig{Name: "SHOP", Subjects: []string{"orders.>"}, Replicas: 2, AllowDirect: true}
+	rig.Eventually(t, "the cluster to take a stream", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		_, err := p.JS.CreateStream(ctx, shop)
+		return err == nil
+	})
+	rig.StartBridge(t, url, everyFeature+"stream: {name: SHOP, manage: false}")
+	companions := []string{"SHOP_ACCESS", "SHOP_STATE"}
+	for _, name := range companions {
+		if replicas := configOf(t, p, name).Replicas; replicas != 2 {
+			t.Errorf("%s began with %d replicas", name, replicas)
+		}
+	}
+	shop.Replicas = 3
+	orPanic(p.JS.UpdateStream(t.Context(), shop))
+	for _, name := range companions {
+		rig.Eventually(t, name+" to have three replicas", func() bool { return configOf(t, p, name).Replicas == 3 })
+	}
+}

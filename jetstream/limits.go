@@ -1,0 +1,59 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+)
+
+const duplicateWindow = 2 * time.Minute
+
+// create makes the stream, unless another bridge is first, and hands it to edit.
+func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
+	if lost := l.lastConfig; lost != nil {
+		// The stream had these limits, whoever gave them. If NATS now refuses them, the next try goes without.
+		cfg.MaxAge, cfg.MaxBytes, cfg.MaxMsgs, cfg.Replicas = lost.MaxAge, lost.MaxBytes, lost.MaxMsgs, lost.Replicas
+		info, err := l.stream.Ensure(ctx, cfg, edit)
+		if natsio.HasNoRoom(err) || natsio.ErrorCode(err) == errCodeNotClustered {
+			l.lastConfig = nil
+		}
+		return info, err
+	}
+	if l.opts.MaxBytes != 0 || l.opts.DefaultMaxBytes == 0 {
+		return l.stream.Ensure(ctx, cfg, edit)
+	}
+	// Each event stream gets one part, which leaves over half of the room to everything else.
+	parts := int64(3)
+	for _, peer := range l.peers {
+		if peer.InUse {
+			parts += 2
+		}
+		if peer.ReservesFirst {
+			// While a stream measures the room, it holds nearly all of it.
+			_, _ = natsio.NewStream(l.js, peer.Name, requestTimeout).AwaitSize(ctx) // Its own follower reports an error.
+		}
+	}
+	cfg.MaxBytes = l.opts.DefaultMaxBytes
+	return l.stream.EnsurePartOfRoom(ctx, cfg, parts, edit)
+}
+
+// applyLimits sets the limits that the options give, and leaves the others as they are.
+func (l *Stream) applyLimits(cfg *jetstream.StreamConfig, spec bridge.Spec) {
+	if age := max(cmp.Or(l.opts.MaxAge, cfg.MaxAge), 0); age != cfg.MaxAge {
+		if cfg.Duplicates < duplicateWindow {
+			cfg.Duplicates = 0 // The server picks two minutes, or less if max_age or its own limit is less.
+		}
+		if cfg.MaxAge = age; age > 0 {
+			cfg.Duplicates = min(cfg.Duplicates, age)
+		}
+	}
+	cfg.MaxBytes = cmp.Or(l.opts.MaxBytes, cfg.MaxBytes)
+	cfg.MaxMsgs = cmp.Or(l.opts.MaxMsgs, cfg.MaxMsgs)
+	cfg.Replicas = cmp.Or(l.opts.Replicas, cfg.Replicas)
+	cfg.MaxMsgSize = int32(min(spec.MaxEventBytes, 1<<31-1))
+}
