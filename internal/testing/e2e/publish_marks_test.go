@@ -37,7 +37,7 @@ func TestAnOutboxDeclaresALossOverHTTP(t *testing.T) {
 
 func TestReleasesThatRefuseIDsInABatch(t *testing.T) {
 	t.Parallel()
-	b := rig.StartBridge(t, startRelease(t, "2.12.0").URL, rig.Orders)
+	b := rig.StartBridge(t, startRelease(t, natsWithoutIDsInBatches).URL, rig.Orders)
 	array := publishArray(accessEvent, accessEvent)
 	b.Keyed("POST", "/publish/orders", array, "Idempotency-Key", "k").WantProblem(t, 422, "2.12.1")
 	publishOverHTTP(t, b, "orders", array)

@@ -21,6 +21,8 @@ const (
 	nats214 = "2.14.10"
 	// A restart of this release empties a stream that has first_seq.
 	natsThatPurges = "2.11.0"
+	// This release refuses a Nats-Msg-Id in an atomic batch.
+	natsWithoutIDsInBatches = "2.12.0"
 	// A batched Direct Get can hang this release.
 	natsThatDeadlocks = "2.12.1"
 )

@@ -30,15 +30,7 @@ var (
 		race := "-race=" + strconv.FormatBool(raceEnabled)
 		return build("jetbridge-short"+race, "-tags=shortsegments", race, ".")
 	})
-	natsServer   = sync.OnceValues(func() (string, error) { return build("nats-server", "github.com/nats-io/nats-server/v2") })
-	natsReleases = sync.OnceValues(func() (string, error) {
-		root, err := moduleRoot()
-		if err != nil {
-			return "", err
-		}
-		dir, err := Output(exec.Command(filepath.Join(root, ".ci", "nats-releases")))
-		return strings.TrimSpace(string(dir)), err
-	})
+	natsServer = sync.OnceValues(func() (string, error) { return build("nats-server", "github.com/nats-io/nats-server/v2") })
 )
 
 // Root is the directory of the repository.
@@ -109,3 +101,17 @@ func touchSources(root string) error {
 	}
 	return nil
 }
+
+// natsRelease builds a release of nats-server, unless it has been built, and returns its path.
+func natsRelease(version string) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	buildingRelease.Lock()
+	defer buildingRelease.Unlock()
+	dir, err := Output(exec.Command(filepath.Join(root, ".ci", "nats-releases"), version))
+	return filepath.Join(strings.TrimSpace(string(dir)), "nats-server-"+version, "nats-server"+programSuffix), err
+}
+
+var buildingRelease sync.Mutex

@@ -36,8 +36,7 @@ func NewNATS(t testing.TB, conf ...string) *NATS {
 func (n *NATS) UseVersion(version string) {
 	n.t.Helper()
 	suite.Releases.Require(n.t)
-	dir := must(n.t, natsReleases)
-	n.Args[0] = filepath.Join(dir, "nats-server-"+version, "nats-server"+programSuffix)
+	n.Args[0] = must(n.t, func() (string, error) { return natsRelease(version) })
 }
 
 // StartNATS returns a server that accepts connections.
