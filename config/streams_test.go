@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func TestAFurtherStreamHasTheDefaultsAndInheritsNothing(t *testing.T) {
+func TestAFurtherStreamHasTheDefaults(t *testing.T) {
 	cfg := mustLoad(t, `
 nats: {url: "nats://a:4222"}
 stream: {replicas: 3, max_age: 1h, subject_prefix: app}
@@ -19,9 +19,9 @@ topics: [{name: audit, stream: AUDIT}, {name: orders, stream: SHOP, nats_subject
 		t.Errorf("got %+v, want %+v", cfg.Streams[0], want)
 	}
 	warnings := strings.Join(cfg.Warnings, "\n")
-	for _, part := range []string{"streams[0] (AUDIT) has one replica", "streams[1].max_msgs is not in use", "streams[2] (SPARE) is not in use"} {
-		if !strings.Contains(warnings, part) || len(cfg.Warnings) != 3 {
-			t.Errorf("want three warnings, one with %q; got\n%s", part, warnings)
+	for _, part := range []string{"streams[1].max_msgs is not in use", "streams[2] (SPARE) is not in use"} {
+		if !strings.Contains(warnings, part) || len(cfg.Warnings) != 2 {
+			t.Errorf("want two warnings, one with %q; got\n%s", part, warnings)
 		}
 	}
 }

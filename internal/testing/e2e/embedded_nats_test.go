@@ -42,7 +42,8 @@ func TestDevKeepsAwayFromTheDataOfServe(t *testing.T) {
 		dev.Launch()
 		return dev
 	}
-	startDev().WaitLog("jetbridge is ready")
+	first := startDev()
+	rig.Eventually(t, "dev to be ready", func() bool { return strings.Contains(first.Output(), "jetbridge is ready") })
 	if _, err := os.Stat(filepath.Join(b.Dir, "jetbridge-dev-data", "jetstream")); err != nil {
 		t.Fatal(err)
 	}
