@@ -84,9 +84,11 @@ type generation struct {
 	position uint64 // every id up to here has been appended
 	first    uint64 // the oldest id retained, when last heard of
 	last     uint64 // the highest id heard of, which may be past the position
-	managed  bool   // the bridge owns the stream
+	// started is false while the position is where following began, short of the head. That may be inside a transaction.
+	started bool
+	managed bool // the bridge owns the stream
 
-	// newest names the last message that was appended.
+	// newest names the newest message heard of. It is the proof for any cursor up to the position.
 	newest     event.Proof
 	proofs     proofTable
 	unfinished unfinished

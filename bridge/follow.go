@@ -15,14 +15,11 @@ func (f *Feed) Attach(_ context.Context, a Attachment) error {
 		f.generation.cache.clear(0)
 		f.generation.erased.waiters.notify()
 		f.generation = &generation{
-			number: f.generation.number + 1, began: time.Now(), epoch: a.Epoch, origin: a.Origin, from: a.From, position: a.From, last: a.Last,
-			managed: a.Managed, cache: newCache(f.cacheBytes, a.From), proofs: newProofTable(f.cacheBytes),
+			number: f.generation.number + 1, began: time.Now(), epoch: a.Epoch, origin: a.Origin, from: a.From, position: a.From, first: a.First, last: a.Last,
+			started: a.From == a.Last, managed: a.Managed, cache: newCache(f.cacheBytes, a.From), proofs: newProofTable(f.cacheBytes),
 			erased: erasures{checked: time.Now(), waiters: waitList{}}, eventsByTopic: map[string]uint64{},
 		}
-		if a.From == a.Last {
-			f.generation.newest = a.Newest
-			f.generation.proofs.add(a.Newest)
-		}
+		f.generation.noteMessage(a.Newest)
 		f.rejected.forget(func(id uint64) bool { return id > a.From }) // The log may use these ids again.
 		if a.Break == StreamReplaced {
 			f.restartSessions(CauseReplaced)
@@ -71,12 +68,12 @@ func (f *Feed) Append(p Page) {
 		}
 	}
 	for i := range p.Messages {
-		g.newest = event.ProofOf(p.Messages[i].ID, p.Messages[i].Stored)
-		g.proofs.add(g.newest)
+		g.noteMessage(event.ProofOf(p.Messages[i].ID, p.Messages[i].Stored))
 	}
+	g.noteMessage(p.Newest) // The page may end in a gap, and a proof must reach the position.
 	g.learn(p, entries)
 	g.cache.append(entries, p.Through)
-	g.position = p.Through
+	g.position, g.started = p.Through, true
 	f.fanOut(entries)
 	f.signalChange()
 }

@@ -131,10 +131,8 @@ func (g *group) reportGap(gap *entry, send func(Item)) {
 	head, reported := g.session.feed.knownHead(), uint64(math.MaxUint64)
 	var told []*Subscription
 	for _, sub := range g.subs {
-		if gap.kind == holeEntry && gap.ID > sub.reported {
+		if gap.ID > sub.reported || gap.kind == trimmedEntry && gap.ID > sub.after {
 			sub.reported, told = head, append(told, sub)
-		} else if gap.kind == trimmedEntry && gap.ID > sub.after {
-			told = append(told, sub)
 		}
 		reported = min(reported, sub.reported)
 	}

@@ -100,6 +100,7 @@ type Page struct {
 	Through  uint64
 	// These are the log's Bounds after the read. A page from the follower has them only if it has a gap.
 	First, Last, Holes uint64
+	Newest             event.Proof
 	// Absent are ids that a read by subject looked for in vain. A deposed leader may have
 	// answered, so the page is good only if each is below First or among the holes.
 	Absent []uint64

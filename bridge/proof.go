@@ -36,6 +36,13 @@ func (t proofTable) find(id uint64) (_ event.Proof, found bool) {
 	return p, p.ID == id
 }
 
+// noteMessage takes in the proof of a message that the generation has, or had.
+func (g *generation) noteMessage(p event.Proof) {
+	if g.proofs.add(p); p.ID > g.newest.ID {
+		g.newest = p
+	}
+}
+
 // proofCheck is what the stream says to a proof.
 type proofCheck uint8
 
@@ -85,24 +92,4 @@ func (f *Feed) readProof(ctx context.Context, g *generation, id uint64) (event.P
 	defer f.mu.Unlock()
 	g.proofs.add(p)
 	return p, nil
-}
-
-// lastBefore returns the highest id, within some bounds, that precedes every message stored
-// after a proof's. In a stream that contradicts the proof, the new messages begin there.
-func (f *Feed) lastBefore(ctx context.Context, b Bounds, p event.Proof) (uint64, error) {
-	low, high := b.First-1, min(b.Last, p.ID)
-	for low < high {
-		middle := low + (high-low)/2
-		page, err := f.log.Read(ctx, middle, middle+1)
-		if err != nil {
-			return 0, err
-		}
-		// A removed message counts as new, which at worst has the reader see some old ones again.
-		if len(page.Messages) > 0 && page.Messages[0].Stored.UnixNano() <= p.Stored {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return high, nil
 }

@@ -47,8 +47,6 @@ type startingPoint struct {
 	Replay bool
 	// Truncated is empty if nothing was lost.
 	Truncated Cause
-	// CoversHoles is true if that notice stands for the stream's holes too.
-	CoversHoles bool
 
 	bounds Bounds
 }
@@ -106,7 +104,7 @@ func (f *Feed) planReplay(ctx context.Context, start *startingPoint, since uint6
 		removed, err = f.hasHole(ctx, start.cursor, b.Last)
 	}
 	if removed {
-		start.Truncated, start.CoversHoles = CauseRemoved, b.Holes > 0
+		start.Truncated = CauseRemoved
 	}
 	return err
 }

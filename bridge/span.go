@@ -29,7 +29,8 @@ type Tail interface {
 type Span struct {
 	// Restarted is true if the stream was replaced or rolled back since the last
 	// span, or since the position that the tail began at. Ids may then go down: the
-	// span starts at the oldest message of the new generation that the tail has not seen.
+	// tail goes on from the oldest message that the stream retains, as nobody knows where
+	// the old and the new messages part.
 	Restarted bool
 	// Missed is true if messages before Events were removed unread. Restarted
 	// implies it: the end of the old generation is unknown.

@@ -176,7 +176,7 @@ func (s *Session) add(subs []*Subscription, start startingPoint, r Request) erro
 	if start.Replay && start.id < head {
 		g.fallBehind(start.id)
 	}
-	if start.CoversHoles {
+	if start.Truncated != "" { // That notice covers every hole and loss up to its head.
 		g.cursor.holesReported = head
 	}
 	for _, sub := range g.subs {

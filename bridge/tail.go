@@ -44,7 +44,7 @@ func (t *tail) Next(ctx context.Context) (Span, error) {
 		err := t.feed.await(ctx, func() bool {
 			t.followRestart()
 			through = t.cursor.generation.position
-			return t.restarted || t.cursor.id < through
+			return t.restarted || t.cursor.id < through && t.cursor.generation.started
 		})
 		if err != nil {
 			return Span{}, err
@@ -134,10 +134,7 @@ func (t *tail) checkRollback(ctx context.Context, g *generation) (id uint64, rol
 	if err != nil || !rolledBack {
 		return from.ID, false, err
 	}
-	if id = bounds.Last; !from.Proof.IsZero() {
-		id, err = f.lastBefore(ctx, bounds.Bounds, from.Proof)
-	}
-	return min(id, from.ID), true, err
+	return bounds.First - 1, true, nil
 }
 
 // followRestart moves the cursor into the current generation. The caller holds the lock.
@@ -148,6 +145,6 @@ func (t *tail) followRestart() {
 	}
 	t.restarted, t.cursor = true, cursor{generation: now, id: now.origin - 1, isTail: true}
 	if was.generation.epoch == now.epoch {
-		t.cursor.id = min(was.id, now.from)
+		t.cursor.id = max(now.first, now.origin) - 1
 	}
 }

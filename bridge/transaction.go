@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/event"
@@ -19,6 +20,7 @@ func (u *unfinished) complete(position uint64, p Page) Page {
 	if held := u.held; held.Through > 0 {
 		p.Messages = append(held.Messages, p.Messages...)
 		p.First, p.Last = max(p.First, held.First), max(p.Last, held.Last)
+		p.Newest = cmp.Or(p.Newest, held.Newest)
 		u.held = Page{}
 	}
 	if len(p.Messages) == 0 || nothingFollows {

@@ -68,7 +68,7 @@ func (l *Stream) Read(ctx context.Context, after, through uint64) (bridge.Page, 
 	}
 	// The same ids in a stream that replaced this one would be other messages.
 	bounds, err := l.Bounds(ctx)
-	page.First, page.Last, page.Holes = bounds.First, bounds.Last, bounds.Holes
+	page.First, page.Last, page.Holes, page.Newest = bounds.First, bounds.Last, bounds.Holes, bounds.Newest
 	return page, err
 }
 

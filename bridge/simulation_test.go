@@ -1,0 +1,420 @@
+package bridge_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/testing/memlog"
+)
+
+// The simulation runs the real feed and sessions on a log in memory, in virtual time. It
+// chooses when each request reaches the log and when its reply arrives, and judges every
+// item that a reader is given.
+
+var (
+	histories = flag.Uint64("histories", 2000, "how many histories the simulation draws")
+	firstSeed = flag.Uint64("seed", 1, "the seed of the simulation's first history")
+)
+
+func TestSimulation(t *testing.T) {
+	t.Parallel()
+	seen := map[string]int{}
+	for seed := *firstSeed; seed < *firstSeed+*histories && !t.Failed(); seed++ {
+		synctest.Test(t, func(t *testing.T) { simulate(t, seed, seen) })
+	}
+	t.Log(seen)
+	for _, situation := range []string{
+		"event", "commit", "commit before a transaction's first part", "caught up", "notice of a loss", "notice of a removal", "notice of a restart",
+		"whole resume", "resume into another history", "withdrawn", "erasure", "erasure with too many holes", "filtered read", "span",
+	} {
+		if seen[situation] == 0 && *histories >= 2000 && !t.Failed() {
+			t.Errorf("no history had the situation %q", situation)
+		}
+	}
+}
+
+// world is one history.
+type world struct {
+	t    *testing.T
+	seed uint64
+	rand *rand.Rand
+	// failing is false once the history is being wound up, and nothing may fail any more.
+	failing bool
+
+	stream    *memlog.Stream
+	histories []*memlog.History
+	log       *memlog.Log
+	bridge    *bridge.Bridge
+	store     *simStore
+	ctx       context.Context // ends with the bridge
+	stop      func()
+	readers   []*simReader
+	tail      simTail
+	// erased has the messages that the bridge has said it dropped.
+	erased map[*memlog.Record]bool
+
+	mu       sync.Mutex // guards what the bridge's goroutines touch
+	followed *memlog.History
+	inFlight []*packet
+	finished []func() // what calls that have returned want done
+	timeline []string
+	seen     map[string]int
+}
+
+// packet is a request or a reply that the simulation has yet to deliver.
+type packet struct {
+	name    string
+	deliver chan memlog.Choice
+}
+
+func simulate(t *testing.T, seed uint64, seen map[string]int) {
+	w := &world{t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), seen: seen, failing: true, erased: map[*memlog.Record]bool{}}
+	w.stream = memlog.NewStream(pick[uint64](w, 1, 1, 100))
+	w.histories = append(w.histories, w.stream.History())
+	for range w.rand.IntN(8) {
+		w.publish()
+	}
+	w.startBridge()
+	defer func() { w.stop() }()
+
+	// Each history leaves out some kinds of step, so that the others meet more often.
+	steps := []func(){w.deliver, w.deliver, w.deliver, w.deliverAll, w.deliverAll, w.publish, w.publish, w.connect, w.read, w.read, w.read, w.read}
+	for _, optional := range []func(){
+		w.deleteOne, w.deleteOne, w.purge, w.erase, w.subscribeMore, w.reconnect, w.ping, w.askForCommit, w.revoke, w.stallRevocations,
+		w.passTime, w.readTail, w.rarely(w.rollBack), w.rarely(w.replace), w.rarely(w.restartBridge),
+	} {
+		if w.rand.IntN(2) == 0 {
+			steps = append(steps, optional)
+		}
+	}
+	for range 20 + w.rand.IntN(100) {
+		pick(w, steps...)()
+		w.settle()
+	}
+	w.finish()
+}
+
+func pick[T any](w *world, choices ...T) T { return choices[w.rand.IntN(len(choices))] }
+
+func (w *world) rarely(step func()) func() {
+	return func() {
+		if w.rand.IntN(3) == 0 {
+			step()
+		}
+	}
+}
+
+func (w *world) note(format string, args ...any) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.timeline = append(w.timeline, fmt.Sprintf(format, args...))
+}
+
+func (w *world) saw(situation string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seen[situation]++
+}
+
+func (w *world) violation(format string, args ...any) {
+	w.t.Helper()
+	w.t.Fatalf("-seed=%d -histories=1: %s\n%s", w.seed, fmt.Sprintf(format, args...), strings.Join(w.timeline, "\n"))
+}
+
+// settle lets the bridge do all that it can without the log, and moves the clock a little.
+func (w *world) settle() {
+	time.Sleep(time.Microsecond)
+	synctest.Wait()
+	w.mu.Lock()
+	finished := w.finished
+	w.finished = nil
+	w.mu.Unlock()
+	for _, then := range finished {
+		then()
+	}
+}
+
+// call runs something that may wait for the log. The function that it returns runs at the end of that step.
+func (w *world) call(run func(ctx context.Context) (then func())) {
+	ctx := w.ctx
+	go func() {
+		then := run(ctx)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.finished = append(w.finished, then)
+	}()
+}
+
+func (w *world) network(ctx context.Context, name string) memlog.Choice {
+	p := &packet{name, make(chan memlog.Choice, 1)}
+	w.mu.Lock()
+	w.inFlight = append(w.inFlight, p)
+	w.mu.Unlock()
+	select {
+	case choice := <-p.deliver:
+		return choice
+	case <-ctx.Done():
+		return memlog.Choice{Err: ctx.Err()}
+	}
+}
+
+func (w *world) deliver() {
+	w.mu.Lock()
+	if len(w.inFlight) == 0 {
+		w.mu.Unlock()
+		return
+	}
+	slices.SortStableFunc(w.inFlight, func(a, b *packet) int { return strings.Compare(a.name, b.name) })
+	i := w.rand.IntN(len(w.inFlight))
+	p := w.inFlight[i]
+	w.inFlight = slices.Delete(w.inFlight, i, i+1)
+	w.mu.Unlock()
+
+	choice := memlog.Choice{PageIDs: pick[uint64](w, 1, 2, 3, 5, 50), Stale: w.rand.IntN(4) == 0}
+	if w.failing && w.rand.IntN(40) == 0 {
+		choice.Err = errors.New("lost")
+	}
+	if strings.Contains(p.name, ":") {
+		w.saw("filtered read")
+	}
+	w.note("  %s %v", p.name, choice)
+	p.deliver <- choice
+}
+
+func (w *world) deliverAll() {
+	for len(w.inFlight) > 0 {
+		w.deliver()
+		w.settle()
+	}
+}
+
+func (w *world) passTime() {
+	d := pick(w, 10*time.Millisecond, 300*time.Millisecond, 1100*time.Millisecond, 4*time.Second)
+	w.note("%s pass", d)
+	time.Sleep(d)
+}
+
+func (w *world) startBridge() {
+	w.log = &memlog.Log{
+		Stream: w.stream, Managed: w.rand.IntN(4) > 0, MaxListed: pick[uint64](w, 0, 2, 1000), Warm: pick[uint64](w, 0, 3, 1000),
+		Network: w.network, Attached: w.attached,
+	}
+	w.store = new(simStore)
+	cache := pick[int64](w, 1, 2<<10, 8<<10, 64<<10)
+	w.note("bridge starts: cache %d, managed %t, lists %d holes", cache, w.log.Managed, w.log.MaxListed)
+	w.bridge = must(bridge.New(w.log, bridge.Options{
+		Topics:     []bridge.Topic{{Name: "a", Reach: bridge.Consented, State: true, Wildcards: true}, {Name: "b", Reach: bridge.Consented}},
+		Authorizer: allowAll{}, Grants: w.store, CacheBytes: cache, Logger: quiet,
+	}))
+	ctx, cancel := context.WithCancel(context.Background())
+	b, stopped := w.bridge, make(chan error)
+	go func() { stopped <- b.Run(ctx) }()
+	w.ctx, w.stop = ctx, func() {
+		cancel()
+		<-stopped
+		for _, r := range w.readers {
+			r.disconnect()
+		}
+		time.Sleep(time.Minute) // Calls that are under way give up.
+		synctest.Wait()
+		w.inFlight, w.finished, w.tail.Tail, w.tail.busy = nil, nil, nil, false
+	}
+}
+
+// simStore has a revocation only while it is being enforced, so the reader is let back in at once.
+type simStore struct {
+	stallingStore
+	revoking bool
+}
+
+func (s *simStore) Lookup(_ string, f bridge.Filter) (granted []bridge.Filter, revoked []access.Revocation) {
+	if s.revoking {
+		revoked = append(revoked, access.Revocation{Filter: f, At: time.Now(), Learned: time.Now()})
+	}
+	return nil, revoked
+}
+
+type allowAll struct{}
+
+func (allowAll) Confirm(_ context.Context, c bridge.Caller) (bridge.Caller, error) { return c, nil }
+func (allowAll) Allow(context.Context, bridge.Caller, string, string) (bool, error) {
+	return true, nil
+}
+
+// attached runs right before the bridge begins a generation.
+func (w *world) attached(h *memlog.History, a bridge.Attachment) {
+	w.note("attached to %s after %d", h.Epoch, a.From)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.followed = h
+	for _, r := range w.readers {
+		r.restarted(h, a.From)
+	}
+}
+
+// restartBridge may also restore the stream while no bridge is there to notice.
+func (w *world) restartBridge() {
+	w.stop()
+	if w.rand.IntN(2) == 0 {
+		w.rollBack()
+		for range w.rand.IntN(5) {
+			w.publish()
+		}
+	}
+	w.startBridge()
+}
+
+// The bodies of the simulation's messages. A rejected change lacks nothing but the setting lenient.
+const (
+	rejectedChange = `{"type":"t","key":"k","value":1,"headers":{"operation":"upsert"}}`
+	garbage        = "not JSON"
+)
+
+func (w *world) drawMessage() event.Message {
+	m := event.Message{Subject: pick(w, "a.x", "a.x", "a.y", "a", "b.x", "b.y"), Body: []byte(change), Header: map[string][]string{}}
+	switch w.rand.IntN(24) {
+	case 0:
+		m.Body = []byte(rejectedChange)
+	case 1:
+		m.Body, m.Header[event.LostHeader] = nil, []string{"set aside"}
+	case 2:
+		m.Body = []byte(garbage)
+	case 3:
+		m.Subject = "foreign.x"
+	}
+	if strings.HasPrefix(m.Subject, "b") && w.rand.IntN(4) == 0 {
+		m.Header[event.AudienceHeader] = []string{"ann"}
+	}
+	return m
+}
+
+func (w *world) publish() {
+	var messages []event.Message
+	text := ""
+	for i := range pick(w, 1, 1, 2, 3, 6) {
+		m := w.drawMessage()
+		messages = append(messages, m)
+		text += fmt.Sprintf(" %d:%s", w.stream.History().Last()+1+uint64(i), m.Subject)
+		if string(m.Body) != change || len(m.Header) > 0 {
+			text += fmt.Sprintf("(%.8s%v)", m.Body[min(len(m.Body), 55):], m.Header)
+		}
+	}
+	w.note("publish%s", text)
+	w.stream.Publish(messages...)
+}
+
+// drawID returns an id from the one before the stream's first to its last.
+func (w *world) drawID() uint64 {
+	h := w.stream.History()
+	return h.Origin - 1 + w.rand.Uint64N(h.Last()+2-h.Origin)
+}
+
+func (w *world) remove(how string, match func(event.Message) bool) []*memlog.Record {
+	removed := w.stream.Remove(match)
+	var ids []uint64
+	for _, r := range removed {
+		ids = append(ids, r.ID)
+	}
+	w.note("%s %v", how, ids)
+	return removed
+}
+
+func (w *world) deleteOne() {
+	id := w.drawID()
+	w.remove("delete", func(m event.Message) bool { return m.ID == id })
+}
+
+func (w *world) purge() {
+	id := min(w.drawID(), w.drawID())
+	w.remove("purge", func(m event.Message) bool { return m.ID <= id })
+}
+
+func (w *world) erase() {
+	if !w.log.Managed {
+		return
+	}
+	subj, h, feed := pick(w, "a.x", "a.y", "b.x"), w.stream.History(), w.bridge.Feed("")
+	removed := w.remove("erase", func(m event.Message) bool { return m.Subject == subj })
+	if w.followed != h || feed.Ready() != nil {
+		return // The sidecar erases only while it follows the stream.
+	}
+	w.call(func(ctx context.Context) func() {
+		err := feed.DropRemoved(ctx)
+		return func() {
+			if err != nil || w.followed != h {
+				return
+			}
+			w.note("erased %s", subj)
+			w.saw(map[bool]string{false: "erasure", true: "erasure with too many holes"}[uint64(len(removed)) > w.log.MaxListed+1])
+			for _, r := range removed {
+				w.erased[r] = true
+			}
+			for _, r := range w.readers {
+				r.noteQueued()
+			}
+		}
+	})
+}
+
+func (w *world) rollBack() {
+	h, id := w.stream.History(), max(w.drawID(), w.drawID())
+	for h.At(id) != nil && h.At(id).Continues {
+		id++ // NATS keeps a batch whole.
+	}
+	if id < h.Last() {
+		w.note("roll back to %d", id)
+		w.stream.RollBack(id)
+		w.histories = append(w.histories, w.stream.History())
+	}
+}
+
+func (w *world) replace() {
+	w.note("replace")
+	w.stream.Replace(pick[uint64](w, 1, 100))
+	w.histories = append(w.histories, w.stream.History())
+}
+
+func (w *world) stallRevocations() {
+	w.store.stalled.Store(!w.store.stalled.Load())
+	w.note("revocations stalled: %t", w.store.stalled.Load())
+}
+
+// finish ends all faults. Every reader must then reach the head, woken by the bridge alone.
+func (w *world) finish() {
+	w.note("finish")
+	w.failing = false
+	w.store.stalled.Store(false)
+	w.stream.Publish(event.Message{Subject: "a.x", Body: []byte(change)})
+	for quiet, rounds := 0, 0; quiet < 2; rounds++ {
+		if rounds == 1000 {
+			w.violation("the readers do not come to rest")
+		}
+		w.settle()
+		w.deliverAll()
+		quiet++
+		for _, r := range w.readers {
+			if r.session == nil || r.subscribing || r.woken.Load() {
+				quiet = 0
+				r.step()
+			}
+		}
+		if quiet > 0 || rounds%4 == 3 {
+			time.Sleep(1100 * time.Millisecond) // longer than any timer that a session waits for
+		}
+	}
+	for _, r := range w.readers {
+		r.checkAtHead()
+	}
+}
