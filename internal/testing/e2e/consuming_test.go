@@ -105,7 +105,7 @@ func (c *consumer) stopAt(id uint64) {
 	c.t.Helper()
 	rig.Eventually(c.t, fmt.Sprint("the cursor ", id), func() bool {
 		saved, _ := os.ReadFile(filepath.Join(c.Dir, "cursor"))
-		return strings.HasSuffix(string(saved), fmt.Sprint(":", id))
+		return rig.CursorOf(string(saved)) == id
 	})
 	c.Kill()
 }

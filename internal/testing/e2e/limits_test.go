@@ -50,6 +50,7 @@ func TestMaxEventDepth(t *testing.T) {
 	s := b.Dial("topic=orders:depth")
 	s.Expect("subscribed")
 	over := b.Publish("orders.depth", nested(129))
+	s.ExpectTruncated()
 	s.ExpectEvents(b.Publish("orders.depth", nested(128)))
 	if r := rejectedAt(t, b)[0]; r.ID != over || !strings.Contains(r.Reason, "max_event_depth") {
 		t.Errorf("rejected %d: %s", r.ID, r.Reason)
@@ -105,7 +106,9 @@ func TestMaxEventBytesOnAnAdoptedStream(t *testing.T) {
 	rig.StartBridge(t, server.URL, rig.Orders).Kill() // leaves a stream that takes larger messages
 	b := rig.StartBridge(t, server.URL, rig.Orders+"stream: {manage: false}\nlimits: {max_event_bytes: 4KiB}")
 	over, under := b.Publish("orders", changeOf(4097)), b.Publish("orders", changeOf(4096))
-	replayFromStart(t, b).ExpectEvents(under)
+	s := replayFromStart(t, b)
+	s.ExpectTruncated()
+	s.ExpectEvents(under)
 	if r := rejectedAt(t, b)[0]; r.ID != over || !strings.Contains(r.Reason, "max_event_bytes") {
 		t.Errorf("rejected %d: %s", r.ID, r.Reason)
 	}

@@ -66,7 +66,7 @@ func manualBlock(t *testing.T, page, holding string) string {
 
 func TestTheManualHasEveryRoute(t *testing.T) {
 	manual := filesText(t, "docs/*.md")
-	source := filesText(t, "internal/httpapi/*.go") + filesText(t, "internal/app/*.go")
+	source := filesText(t, "internal/web/*/*.go") + filesText(t, "sidecar/*.go")
 	for _, route := range captures(t, source, `"(?:GET|POST|PUT|PATCH|DELETE) (/[^" ]*)"`, 12) {
 		// The manual may write a subject as optional: /state/{topic}[/{subject}].
 		route, _, _ = strings.Cut(route, "/{subject")
@@ -83,13 +83,13 @@ func TestTheManualHasEveryRoute(t *testing.T) {
 
 func TestTheManualHasEveryCloseCode(t *testing.T) {
 	manual := filesText(t, "docs/protocol.md")
-	codes := len(captures(t, filesText(t, "internal/port/*.go"), `(\w+) +Code = "`, 1))
-	for _, code := range captures(t, filesText(t, "internal/wire/*.go"), `port\.\w+: +\{"\w+", \w+, (\d+),`, codes) {
+	codes := len(captures(t, filesText(t, "internal/refusal/*.go"), `(\w+) +Code = "`, 1))
+	for _, code := range captures(t, filesText(t, "internal/web/wire/*.go"), `refusal\.\w+: +\{"\w+", \w+, (\d+),`, codes) {
 		if !regexp.MustCompile(`\| *` + "`?" + code + `\b`).MatchString(manual) {
 			t.Errorf("docs/protocol.md has no row for the close code %s", code)
 		}
 	}
-	for _, reason := range captures(t, filesText(t, "internal/wire/*.go"), `port\.\w+: +\{"(\w+)", `, codes) {
+	for _, reason := range captures(t, filesText(t, "internal/web/wire/*.go"), `refusal\.\w+: +\{"(\w+)", `, codes) {
 		if !strings.Contains(manual, "`"+reason+"`") {
 			t.Errorf("docs/protocol.md lacks the disconnect reason %s", reason)
 		}
@@ -122,7 +122,7 @@ topics: [{name: orders, reach: published, state: true}]
 			t.Errorf("docs/operations.md lacks the label value %s", value)
 		}
 	}
-	for _, code := range captures(t, filesText(t, "internal/port/*.go"), ` Code = "(\w+)"`, 10) {
+	for _, code := range captures(t, filesText(t, "internal/refusal/*.go"), ` Code = "(\w+)"`, 10) {
 		b.Metric(`jetbridge_refusals_total{reason="` + code + `"}`)
 	}
 }

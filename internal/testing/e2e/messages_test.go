@@ -22,7 +22,7 @@ type sampleMessage struct {
 
 func sampleMessages(t *testing.T) (samples []sampleMessage) {
 	t.Helper()
-	file, err := os.ReadFile("../../schema/testdata/messages.jsonl")
+	file, err := os.ReadFile("../../catalog/schema/testdata/messages.jsonl")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,7 +64,7 @@ func replayFromStart(t *testing.T, b *rig.Bridge) *rig.Socket {
 func wantSameBytes(t *testing.T, s *rig.Socket, live []rig.Frame) {
 	t.Helper()
 	for _, want := range live {
-		if got := s.Expect("event"); got.Raw != want.Raw {
+		if got := s.ExpectEventsAmidLosses(want.ID)[0]; got.Raw != want.Raw {
 			t.Fatalf("replayed %.300s\nbut live it was %.300s", got.Raw, want.Raw)
 		}
 	}
@@ -91,7 +91,7 @@ func TestEverySampleMessageHasItsOutcomeLiveAndOnReplay(t *testing.T) {
 		t.Fatalf("the samples hold only %d events and %d others", len(valid), len(invalid))
 	}
 
-	live := plain.ExpectEvents(valid...)
+	live := plain.ExpectEventsAmidLosses(valid...)
 	for _, f := range live {
 		m := samples[f.ID]
 		var sent, got bytes.Buffer

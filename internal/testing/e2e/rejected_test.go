@@ -25,8 +25,11 @@ func TestEachOfTwoBridgesListsARejectedMessageOnce(t *testing.T) {
 	check := func(b *rig.Bridge) {
 		t.Helper()
 		// Replays meet the messages again, and must not list them again.
-		replayFromStart(t, b).ExpectEvents(last)
-		replayFromStart(t, b).ExpectEvents(last)
+		for range 2 {
+			s := replayFromStart(t, b)
+			s.ExpectTruncated()
+			s.ExpectEvents(last)
+		}
 		list := rejectedAt(t, b)
 		if len(list) != 2 {
 			t.Fatalf("listed %+v, want two", list)

@@ -188,7 +188,7 @@ func TestMetricsTellWhatHappened(t *testing.T) {
 	const subject = "a-private-subject"
 	s := b.Dial("topic=orders:" + subject + ",orders:other")
 	s.Expect("subscribed", "subscribed")
-	b.Publish("orders."+subject, "{}")
+	b.Publish("orders."+subject, "not JSON")
 	b.Publish("orders.unwatched", rig.Insert("k", "1"))
 	s.ExpectEvents(b.Publish("orders."+subject, rig.Insert("k", "1")))
 	b.Dial("topic=missing").ExpectClose(4404)

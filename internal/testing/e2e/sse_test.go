@@ -206,7 +206,7 @@ func TestSSEOverBothVersionsOfHTTP(t *testing.T) {
 			posted.ExpectEvents(id)
 			socket.Conn.Close()
 			b.Signal(syscall.SIGTERM)
-			if idle.Expect("close"); !strings.HasSuffix(idle.LastID, fmt.Sprint(":", id)) || !strings.Contains(idle.Comment, "server_restart") {
+			if idle.Expect("close"); rig.CursorOf(idle.LastID) != id || !strings.Contains(idle.Comment, "server_restart") {
 				t.Errorf("ended with the id %s and the comment %s", idle.LastID, idle.Comment)
 			}
 			if f := posted.Expect("disconnect"); f.Reason != "server_restart" || f.Cursor != id {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -63,6 +64,13 @@ func (b *Bridge) Listen(query, body string, header ...string) *EventSource {
 		b.t.Fatalf("ask for events: %s %s", s.Status, problem)
 	}
 	return s
+}
+
+// CursorOf returns the event's id within one of the ids that the bridge gives an EventSource, or 0.
+func CursorOf(id string) uint64 {
+	parts := append(strings.Split(id, ":"), "")
+	cursor, _ := strconv.ParseUint(parts[1], 10, 64)
+	return cursor
 }
 
 // Close ends the request.

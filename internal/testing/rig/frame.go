@@ -16,7 +16,7 @@ import (
 // Frame is what a socket received, with the Action Cable envelope opened.
 type Frame struct {
 	// Type is "event", "close", or the frame's own: "subscribed", "unsubscribed",
-	// "welcome", "confirm_subscription", "reject_subscription", "ping" or "disconnect".
+	// "welcome", "confirm_subscription", "reject_subscription", "ping", "caught_up", "commit" or "disconnect".
 	Type string
 	// Raw is the frame, or the message inside its envelope, as it was sent.
 	Raw        string `json:"-"`
@@ -32,6 +32,7 @@ type Frame struct {
 	Truncated bool
 	Epoch     string
 	Cursor    uint64
+	Proof     string
 	Reason    string
 	Reconnect bool
 	Code      int `json:"-"` // of a close

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
@@ -103,6 +104,23 @@ func (p *Producer) Publish(subject, body string, header ...string) uint64 {
 	ack, err := p.JS.PublishMsg(context.Background(), msg)
 	if err != nil {
 		p.t.Fatalf("publish to %s: %v", subject, err)
+	}
+	return ack.Sequence
+}
+
+// PublishBatch stores one atomic batch, and returns the id of its last message. messages alternates subjects and bodies.
+func (p *Producer) PublishBatch(messages ...string) uint64 {
+	p.t.Helper()
+	batch, err := jetstreamext.NewBatchPublisher(p.JS)
+	for ; err == nil && len(messages) > 2; messages = messages[2:] {
+		err = batch.Add(messages[0], []byte(messages[1]))
+	}
+	var ack *jetstreamext.BatchAck
+	if err == nil {
+		ack, err = batch.Commit(context.Background(), messages[0], []byte(messages[1]))
+	}
+	if err != nil {
+		p.t.Fatalf("publish a batch: %v", err)
 	}
 	return ack.Sequence
 }

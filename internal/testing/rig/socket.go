@@ -113,6 +113,29 @@ func (s *Socket) ExpectEvents(ids ...uint64) []Frame {
 	return events
 }
 
+// ExpectTruncated reads a notice that says truncated.
+func (s *Socket) ExpectTruncated() Frame {
+	s.t.Helper()
+	f := s.Expect("subscribed")
+	if !f.Truncated {
+		s.t.Fatalf("want truncated, got %s", f.Raw)
+	}
+	return f
+}
+
+// ExpectEventsAmidLosses is like ExpectEvents, but passes over notices that say truncated.
+func (s *Socket) ExpectEventsAmidLosses(ids ...uint64) (events []Frame) {
+	s.t.Helper()
+	for len(events) < len(ids) {
+		if f := s.Next(); f.Type == "event" && f.ID == ids[len(events)] {
+			events = append(events, f)
+		} else if !f.Truncated {
+			s.t.Fatalf("want event %d, got %.500s", ids[len(events)], f.Raw)
+		}
+	}
+	return events
+}
+
 // ExpectClose reads a close with the code, whose reason holds each of parts.
 func (s *Socket) ExpectClose(code int, parts ...string) {
 	s.t.Helper()
