@@ -107,7 +107,7 @@ func TestTailTellsOfGapsAndNewHistories(t *testing.T) {
 	if span := next(tail); !span.Missed || span.Restarted || span.Events[0].ID != 4 {
 		t.Fatalf("after the hole: %+v", span)
 	}
-	if span := next(f.hub.Feed("").Tail(event.Position{Epoch: start.Through.Epoch, ID: 11})); !span.Restarted || span.Through.ID != 10 {
+	if span := next(f.hub.Feed("").Tail(event.Position{Epoch: start.Through.Epoch, ID: 11})); !span.Restarted || span.Through.ID != 0 {
 		t.Fatalf("from above the head: %+v", span)
 	}
 

@@ -179,7 +179,7 @@ func (m *cursorModel) read(t *rapid.T) {
 
 func TestACursorPassesNothingInSilence(t *testing.T) {
 	checks := flag.Lookup("rapid.checks").Value
-	defer checks.Set(checks.String())
+	defer func(was string) { _ = checks.Set(was) }(checks.String())
 	_ = checks.Set("5000") // A case takes microseconds.
 	rapid.Check(t, func(t *rapid.T) {
 		m := newCursorModel(t)

@@ -213,14 +213,15 @@ func TestAfterAStallASlowReaderGetsNothingThatWasRemovedMeanwhile(t *testing.T) 
 	r.expect(bridge.Subscribed)
 	down.Store(false)
 	var got []string
-	for len(got) < 5 {
+	for len(got) < 4 {
 		if item := r.next(); item.Truncated {
 			got = append(got, "truncated")
 		} else {
 			got = append(got, fmt.Sprint(item.Event.ID))
 		}
 	}
-	if want := "[truncated 3 truncated 5 6]"; fmt.Sprint(got) != want {
+	// The notice covers the hole too, which is below its head.
+	if want := "[truncated 3 5 6]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)
 	}
 }

@@ -45,7 +45,7 @@ func TestASubscriptionInProcessSeesEveryAudienceAndANewEpoch(t *testing.T) {
 }
 
 func TestTheGoAPINamesWhatIsWrong(t *testing.T) {
-	b := (*bridge.Bridge)(run(t, emptyLog{}, bridge.Options{Topics: reaches}))
+	b := run(t, emptyLog{}, bridge.Options{Topics: reaches})
 	_, head := b.Head(t.Context(), "nope")
 	_, subscribe := b.Subscribe(t.Context(), "news", "a b", nil)
 	for names, err := range map[string]error{

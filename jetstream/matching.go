@@ -178,6 +178,7 @@ func (l *Stream) ListHoles(ctx context.Context) (bridge.Bounds, []uint64, error)
 	case listed.Term != b.Term: // A deposed leader's list may lack the newest holes.
 		return b, nil, natsio.ErrNoLeader
 	default:
-		return listed, info.State.Deleted, nil
+		// NATS lists the id 0 for a stream that was never written.
+		return listed, slices.DeleteFunc(info.State.Deleted, func(id uint64) bool { return id < listed.First }), nil
 	}
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
-const twoTopics = `topics: [{name: issues, reach: published}, {name: comments, reach: published}]`
+const twoTopics = `auth: {anonymous: true}
+topics: [{name: issues, reach: published}, {name: comments, reach: published}]`
 
 func kioskIdentifier(topic string, since uint64) string {
 	return fmt.Sprintf(`{"channel":"KioskEvents","topic":%q,"since":%d}`, topic, since)

@@ -11,7 +11,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
-const typedOrders = `topics: [{name: orders, reach: published, types: {item: {type: integer}}}, {name: chat, reach: published}]`
+const typedOrders = `auth: {anonymous: true}
+topics: [{name: orders, reach: published, types: {item: {type: integer}}}, {name: chat, reach: published}]`
 
 func typedItem(value string) string {
 	return `{"type":"item","key":"k","value":` + value + `,"headers":{"operation":"update"}}`

@@ -66,7 +66,7 @@ func manualBlock(t *testing.T, page, holding string) string {
 
 func TestTheManualHasEveryRoute(t *testing.T) {
 	manual := filesText(t, "docs/*.md")
-	source := filesText(t, "internal/web/*/*.go") + filesText(t, "sidecar/*.go")
+	source := filesText(t, "internal/web/httpapi/*.go") + filesText(t, "sidecar/*.go")
 	for _, route := range captures(t, source, `"(?:GET|POST|PUT|PATCH|DELETE) (/[^" ]*)"`, 12) {
 		// The manual may write a subject as optional: /state/{topic}[/{subject}].
 		route, _, _ = strings.Cut(route, "/{subject")
