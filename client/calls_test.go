@@ -148,11 +148,10 @@ func TestAnotherServersAnswerIsNotTakenForAnEmptyOne(t *testing.T) {
 	}
 }
 
-// So it links neither NATS nor Postgres.
-func TestTheClientLinksNoOtherModule(t *testing.T) {
+func TestTheClientLinksNeitherNATSNorPostgres(t *testing.T) {
 	t.Parallel()
-	out, err := rig.Output(exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{if .Main}}(main){{else}}{{.Path}}{{end}}{{end}}", "."))
-	if others := strings.Fields(strings.ReplaceAll(string(out), "(main)", "")); err != nil || len(others) > 0 || len(out) == 0 {
-		t.Errorf("it links %v; %v", others, err)
+	out, err := rig.Output(exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}", "."))
+	if others := strings.TrimSpace(string(out)); err != nil || others != "github.com/gorilla/websocket" {
+		t.Errorf("it links %s; %v", others, err)
 	}
 }

@@ -1,5 +1,5 @@
 // Package client is jetbridge's client for Go programs. [Connect] returns one that
-// subscribes, reads state and history, and publishes, all over HTTP.
+// subscribes, reads state and history, and publishes.
 //
 // [Script] returns the browser client, for a program that serves it itself.
 package client

@@ -18,7 +18,8 @@ type Options struct {
 	NewToken func(context.Context) (string, error)
 	// Observer is for a tool that only watches. It makes nobody present, and /admin/explain ignores it.
 	Observer bool
-	// HTTPClient defaults to [http.DefaultClient]. A Timeout on it makes subscriptions reconnect that often.
+	// HTTPClient defaults to [http.DefaultClient]. Subscriptions use a WebSocket, which takes its
+	// cookies and, if its transport is an [http.Transport], the proxy, dialer and TLS settings.
 	HTTPClient *http.Client
 	// Logger is told when a subscription connects or reconnects. It defaults to [slog.Default].
 	Logger *slog.Logger

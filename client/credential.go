@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -20,6 +22,8 @@ const (
 // token is immutable, except that it may be marked as refused.
 type token struct {
 	text string
+	// expires is zero unless the token is a JWT with an end.
+	expires time.Time
 	// renewAt is zero if the token is not renewed ahead of time.
 	renewAt time.Time
 	refused atomic.Bool
@@ -42,7 +46,8 @@ func newCredential(opts Options) *credential {
 
 func (c *credential) set(text string) *token {
 	t := &token{text: strings.TrimSpace(text)}
-	if left := time.Until(expiryOf(t.text)); left > 0 && c.newToken != nil {
+	t.expires = expiryOf(t.text)
+	if left := time.Until(t.expires); left > 0 && c.newToken != nil {
 		t.renewAt = time.Now().Add(max(left-renewAhead, left/2, minTokenAge))
 	}
 	c.current.Store(t)
@@ -56,10 +61,29 @@ func expiryOf(text string) time.Time {
 		return time.Time{}
 	}
 	var claims struct{ Exp float64 }
-	if payload, err := base64.RawURLEncoding.DecodeString(parts[1]); err != nil || json.Unmarshal(payload, &claims) != nil {
+	if payload, err := base64.RawURLEncoding.DecodeString(parts[1]); err != nil || json.Unmarshal(payload, &claims) != nil || claims.Exp == 0 {
 		return time.Time{}
 	}
 	return time.Unix(int64(claims.Exp), 0)
+}
+
+// header returns the headers that present the token.
+func (t *token) header() (http.Header, error) {
+	switch {
+	case t.text == "":
+		return nil, nil
+	case !isHeaderValue(t.text):
+		return nil, errors.New("the token has a line break or another control character")
+	}
+	return http.Header{"Authorization": {"Bearer " + t.text}}, nil
+}
+
+// explain names an expiry as such. In a socket's handshake, the bridge calls an expired token unauthorized.
+func (t *token) explain(err error) error {
+	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Code == "unauthorized" && !t.expires.IsZero() && time.Now().After(t.expires) {
+		refusal.Code = "token_expired"
+	}
+	return err
 }
 
 func (t *token) due() bool {

@@ -17,7 +17,7 @@ const Start Cursor = ":0"
 // At returns the cursor of a bare id, such as one that a person typed. Prefer a cursor from the bridge.
 func At(id uint64) Cursor { return cursorOf("", id, "") }
 
-// cursorOf writes a cursor as the bridge writes the id of a Server-Sent Event.
+// cursorOf has the form of the bridge's ids in Server-Sent Events, so a stored one of those works too.
 func cursorOf(epoch string, id uint64, proof string) Cursor {
 	return Cursor(strings.TrimSuffix(fmt.Sprintf("%s:%d:%s", epoch, id, proof), ":"))
 }

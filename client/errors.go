@@ -15,19 +15,25 @@ var (
 
 // Error is a refusal by the bridge, or by a proxy in front of it.
 type Error struct {
-	// Status is the HTTP status, or 0 if the bridge ended a subscription that it had accepted.
+	// Status is the HTTP status, or 0 for a refusal on a socket.
 	Status int
 	// Code is the bridge's, such as unauthorized, token_expired, revoked, forbidden,
 	// unknown_topic, invalid_request or unavailable. A proxy's refusal has none.
 	Code string
 	// Detail is for people to read.
 	Detail string
+	// Target, unless empty, is the one target of a subscription that was refused.
+	Target string
+	// Stream, unless empty, is the stream of that target, which is not that of the first.
+	Stream string
 }
 
 func (e *Error) Error() string {
 	switch {
 	case e.Code == "":
 		return fmt.Sprintf("HTTP %d: %s", e.Status, e.Detail)
+	case e.Target != "":
+		return e.Code + ": " + e.Target + ": " + e.Detail
 	case e.Status == 0:
 		return e.Code + ": " + e.Detail
 	}
@@ -37,7 +43,7 @@ func (e *Error) Error() string {
 // Temporary reports whether the same request may succeed later.
 func (e *Error) Temporary() bool {
 	return e.Status >= 500 || e.Status == http.StatusRequestTimeout || e.Status == http.StatusTooManyRequests ||
-		e.Code == "unavailable" || e.Code == "server_restart"
+		e.Code == "unavailable" || e.Code == "server_restart" || e.Code == "limit_reached" || e.Code == "rate_limited"
 }
 
 // interruption is a failure to reach the bridge, to hear it out, or to get a token.
@@ -45,4 +51,6 @@ type interruption struct{ error }
 
 func (i interruption) Unwrap() error { return i.error }
 
-func notABridge(why any) error { return fmt.Errorf("the answer is not a bridge's: %v", why) }
+func notABridge(why any) error {
+	return fmt.Errorf("the answer is not a bridge's: %v; check the address", why)
+}

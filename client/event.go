@@ -43,9 +43,9 @@ type message struct {
 	OccurredAt     string `json:"occurred_at"`
 	Data           json.RawMessage
 
-	Type, Reason, Detail, Who string
-	Head                      uint64
-	Truncated                 bool
+	Type      string
+	Head      uint64
+	Truncated bool
 }
 
 func (m *message) event(data []byte) (Event, error) {

@@ -125,27 +125,19 @@ func (c *Client) History(ctx context.Context, target string, page Range) (Histor
 	return History{a.Events, a.More, a.Truncated, a.cursorAt(a.Head)}, nil
 }
 
-// Head is the newest position of a stream.
-type Head struct {
-	Cursor Cursor
-	// Stream is the stream's name, or empty for the default stream.
-	Stream string
-}
-
 // Head returns the newest position of a topic's stream. Call it before you read your database, and subscribe from there.
-func (c *Client) Head(ctx context.Context, topic string) (Head, error) {
+func (c *Client) Head(ctx context.Context, topic string) (Cursor, error) {
 	var a struct {
 		provenance
-		Head   uint64
-		Stream string
+		Head uint64
 	}
 	if err := c.call(ctx, request{path: "head", params: url.Values{"topic": {topic}, "proof": {""}}}, &a); err != nil {
-		return Head{}, err
+		return "", err
 	}
 	if a.Epoch == "" {
-		return Head{}, errNoEpoch
+		return "", errNoEpoch
 	}
-	return Head{a.cursorAt(a.Head), a.Stream}, nil
+	return a.cursorAt(a.Head), nil
 }
 
 // provenance says which stream an answer is from, and whom it is for.

@@ -80,22 +80,20 @@ func (c *Client) fetch(ctx context.Context, r request, t *token, answer any) err
 
 // send returns a response with the status 200, or else an error.
 func (c *Client) send(ctx context.Context, r request, t *token) (*http.Response, error) {
-	address, method := c.base.JoinPath(r.path), http.MethodGet
-	address.RawQuery = r.params.Encode()
+	credential, err := t.header()
+	if err != nil {
+		return nil, err
+	}
+	method := http.MethodGet
 	if r.body != nil {
 		method = http.MethodPost
 	}
-	req, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(r.body))
+	req, err := http.NewRequestWithContext(ctx, method, c.addressOf(r).String(), bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
 	maps.Copy(req.Header, r.header)
-	if t.text != "" {
-		if !isHeaderValue(t.text) {
-			return nil, errors.New("the token has a line break or another control character")
-		}
-		req.Header.Set("Authorization", "Bearer "+t.text)
-	}
+	maps.Copy(req.Header, credential)
 	res, err := c.opts.HTTPClient.Do(req)
 	if err != nil {
 		return nil, interruption{err}
@@ -103,10 +101,24 @@ func (c *Client) send(ctx context.Context, r request, t *token) (*http.Response,
 	if res.StatusCode == http.StatusOK {
 		return res, nil
 	}
+	return nil, refusalIn(res)
+}
+
+func (c *Client) addressOf(r request) *url.URL {
+	address := c.base.JoinPath(r.path)
+	address.RawQuery = r.params.Encode()
+	return address
+}
+
+// refusalIn reads and closes a response that is not the one asked for.
+func refusalIn(res *http.Response) error {
 	defer res.Body.Close()
+	if res.StatusCode == http.StatusOK {
+		return notABridge("it does not open a WebSocket")
+	}
 	var problem struct{ Code, Detail string }
 	_ = json.NewDecoder(io.LimitReader(res.Body, 64<<10)).Decode(&problem) // A proxy's page leaves it empty.
-	return nil, &Error{Status: res.StatusCode, Code: problem.Code, Detail: cmp.Or(problem.Detail, http.StatusText(res.StatusCode))}
+	return &Error{Status: res.StatusCode, Code: problem.Code, Detail: cmp.Or(problem.Detail, http.StatusText(res.StatusCode))}
 }
 
 // isHeaderValue catches what net/http would refuse with an error that looks like a lost connection.

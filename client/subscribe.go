@@ -3,13 +3,10 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
-	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/wait"
@@ -25,6 +22,8 @@ type Subscription struct {
 	// cursor also moves while the targets are quiet, so that retention does not overtake it.
 	// An error ends the subscription.
 	Save func(Cursor) error
+	// FailFast makes it an error if the first attempt finds no bridge. It is for a command, whose address may be mistyped.
+	FailFast bool
 }
 
 // Subscribe yields each event after Since, once and in order, until ctx ends. It reconnects
@@ -35,8 +34,8 @@ type Subscription struct {
 // error, that of ctx included, is the last thing that it yields.
 func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		f := follower{client: c, Subscription: s, yield: yield, retries: c.newRetries()}
-		if err := f.run(ctx); !errors.Is(err, errLoopEnded) {
+		f := follower{ctx: ctx, client: c, Subscription: s, yield: yield, retries: c.newRetries()}
+		if err := f.run(); !errors.Is(err, errLoopEnded) {
 			yield(Event{}, err)
 		}
 	}
@@ -47,15 +46,13 @@ var (
 	errRenewed   = errors.New("there is a new token")
 )
 
-// follower is one loop over a subscription. It reads Server-Sent Events, for which the
-// bridge works out the safe cursor, so Since only ever moves to an id that it was sent.
+// follower is one loop over a subscription, through any number of sockets. Since is its cursor.
 type follower struct {
 	Subscription
+	ctx     context.Context
 	client  *Client
 	yield   func(Event, error) bool
 	retries retries
-	// accepted is true once the bridge has accepted the targets on this connection.
-	accepted bool
 }
 
 // saveError keeps an error of Save from being retried, whatever it wraps.
@@ -63,14 +60,14 @@ type saveError struct{ err error }
 
 func (e saveError) Error() string { return e.err.Error() }
 
-func (f *follower) run(ctx context.Context) error {
+func (f *follower) run() error {
 	if len(f.Targets) == 0 {
 		return errors.New("the subscription has no targets")
 	}
 	for {
-		t, err := f.client.credential.get(ctx)
+		t, err := f.client.credential.get(f.ctx)
 		if err == nil {
-			err = f.follow(ctx, t)
+			err = f.follow(t)
 		}
 		if failed, ok := errors.AsType[saveError](err); ok {
 			return fmt.Errorf("saving the cursor: %w", failed.err)
@@ -78,75 +75,50 @@ func (f *follower) run(ctx context.Context) error {
 		switch {
 		case errors.Is(err, errLoopEnded):
 			return err
-		case ctx.Err() != nil:
-			return ctx.Err()
+		case f.ctx.Err() != nil:
+			return f.ctx.Err()
 		case errors.Is(err, errRenewed):
 			continue
-		case !f.retries.worthwhile(err, t):
+		case f.FailFast || !f.retries.worthwhile(err, t):
 			return err
 		}
 		f.client.opts.Logger.Warn("reconnecting", "cause", err)
-		if err := f.retries.wait(ctx); err != nil {
+		if err := f.retries.wait(f.ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// follow reads one connection to its end, and returns the reason for that.
-func (f *follower) follow(ctx context.Context, t *token) (err error) {
-	r, err := f.request()
-	if err != nil {
-		return err
+// follow reads one socket to its end, and returns the reason for that.
+func (f *follower) follow(t *token) error {
+	params := url.Values{
+		"subscription": f.Targets, "epoch": {""}, "commits": {"1"}, "renew": {"1"}, "ping": {fmt.Sprint(pingEvery.Seconds())},
 	}
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	defer func() {
-		if _, interrupted := errors.AsType[interruption](err); interrupted && ctx.Err() != nil {
-			err = interruption{context.Cause(ctx)}
-		}
-	}()
-	silence := time.AfterFunc(maxSilence, func() { end(errSilence) })
-	defer silence.Stop()
-	res, err := f.client.send(ctx, r, t)
-	if err != nil {
-		return err
-	}
-	defer res.Body.Close()
-	if kind := res.Header.Get("Content-Type"); !strings.HasPrefix(kind, "text/event-stream") {
-		return notABridge(fmt.Sprintf("its type is %.80q", kind))
-	}
-	if !t.renewAt.IsZero() {
-		go f.client.renewAhead(ctx, t, func() { end(errRenewed) })
-	}
-	f.accepted = false
-	for blocks := newBlockReader(watchedReader{res.Body, silence}); ; {
-		b, err := blocks.next()
-		if err == nil && ctx.Err() != nil {
-			err = interruption{ctx.Err()} // What is buffered waits for the next connection.
-		}
-		if err == nil {
-			err = f.handle(b)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (f *follower) request() (request, error) {
-	params := url.Values{"subscription": f.Targets, "renew": {"1"}, "ping": {fmt.Sprint(pingEvery.Seconds())}}
 	if f.client.opts.Observer {
 		params.Set("observer", "1")
 	}
-	header := http.Header{"Accept": {"text/event-stream"}}
-	if f.Since != "" {
-		epoch, id, proof, err := f.Since.parts()
-		if err != nil {
-			return request{}, err
-		}
-		header.Set("Last-Event-ID", string(cursorOf(epoch, id, proof)))
+	if err := f.Since.addTo(params, "since"); err != nil {
+		return err
 	}
-	return request{path: "events", params: params, header: header}, nil
+	ctx, end := context.WithCancelCause(f.ctx)
+	defer end(nil)
+	conn, err := f.client.dial(ctx, request{path: "events", params: params}, t)
+	if err != nil {
+		return err
+	}
+	f.FailFast = false
+	if !t.renewAt.IsZero() {
+		go f.client.renewAhead(ctx, t, func() { end(errRenewed) })
+	}
+	for s := (session{follower: f}); ; {
+		_, data, err := conn.ReadMessage()
+		if err := cmp.Or(context.Cause(ctx), err); err != nil {
+			return interruption{err}
+		}
+		if err := s.handle(data); err != nil {
+			return t.explain(err)
+		}
+	}
 }
 
 // renewAhead calls renewed once the client has a newer token than the connection's, which is before that one expires.
@@ -164,41 +136,14 @@ func (c *Client) renewAhead(ctx context.Context, sent *token, renewed func()) {
 	}
 }
 
-func (f *follower) handle(b block) error {
-	var m message
-	if b.data != nil {
-		if err := json.Unmarshal(b.data, &m); err != nil {
-			return notABridge(err)
-		}
-	} else if b.comment != nil {
-		_ = json.Unmarshal(b.comment, &m) // A proxy may add comments of its own.
+func (f *follower) deliver(d delivery) error {
+	if err := f.ctx.Err(); err != nil {
+		return err
 	}
-	cursor := cmp.Or(b.id, f.Since)
-	switch {
-	case m.Type == "welcome":
-		return f.client.credential.checkWho(m.Who)
-	case m.Type == "disconnect":
-		return &Error{Code: m.Reason, Detail: m.Detail}
-	case m.Type == "unsubscribed":
-		return &Error{Code: "forbidden", Detail: "access to " + m.Topic + " was withdrawn"}
-	case m.Type == "subscribed":
-		if !f.accepted && b.id != "" {
-			f.accepted, f.retries = true, f.client.newRetries()
-			f.client.opts.Logger.Info("following", "targets", f.Targets, "since", cursor.ID())
-		}
-		if m.Truncated && !f.yield(Event{ID: m.Head, Topic: m.Topic, Subject: m.Subject, Cursor: cursor, JSON: b.data}, ErrTruncated) {
-			return errLoopEnded
-		}
-	case m.Type == "" && b.data != nil:
-		e, err := m.event(b.data)
-		if err != nil {
-			return notABridge(err)
-		}
-		if e.Cursor = cursor; !f.yield(e, nil) {
-			return errLoopEnded
-		}
+	if !f.yield(d.Event, d.err) {
+		return errLoopEnded
 	}
-	return f.moveTo(cursor)
+	return f.moveTo(d.Cursor)
 }
 
 func (f *follower) moveTo(cursor Cursor) error {

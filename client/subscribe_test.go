@@ -2,16 +2,19 @@ package client_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/jetbridge/jetbridge/client"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
@@ -19,33 +22,36 @@ import (
 
 var anyEvent = rig.Insert("k", "1")
 
-func TestEachEventComesOnceWhereverResponsesAreCut(t *testing.T) {
+// cutConn ends after so many bytes.
+type cutConn struct {
+	net.Conn
+	rest io.Reader
+}
+
+func (c cutConn) Read(p []byte) (int, error) { return c.rest.Read(p) }
+
+func TestEachEventComesOnceWhereverSocketsAreCut(t *testing.T) {
 	t.Parallel()
 	b := startBridge(t)
-	random, cuts := rand.New(rand.NewPCG(1, 2)), new(atomic.Int64)
+	random, sockets := rand.New(rand.NewPCG(1, 2)), new(atomic.Int64)
 	var want []any
-	for range 80 {
+	for range 150 {
 		subject := []string{"orders.1", "orders.2", "chat.a,b", "chat.a"}[random.IntN(4)]
-		if id := b.Publish(subject, anyEvent); subject != "chat.a" {
+		if id := b.Publish(subject, rig.Insert("k", `"`+strings.Repeat("x", random.IntN(20_000))+`"`)); subject != "chat.a" {
 			want = append(want, id)
 		}
 	}
-	c := connect(t, b.URL, client.Options{HTTPClient: &http.Client{Transport: transport(func(r *http.Request) (*http.Response, error) {
-		res, err := http.DefaultTransport.RoundTrip(r)
-		if err == nil {
-			cuts.Add(1)
-			res.Body = struct {
-				io.Reader
-				io.Closer
-			}{io.LimitReader(res.Body, random.Int64N(2500)), res.Body}
-		}
-		return res, err
-	})}})
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		sockets.Add(1)
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return cutConn{conn, io.LimitReader(conn, random.Int64N(250_000))}, err
+	}
+	c := connect(t, b.URL, client.Options{HTTPClient: &http.Client{Transport: &http.Transport{DialContext: dial}}})
 	l := subscribe(t, c, client.Start, "orders", "orders:1", "chat:a,b")
 	l.expect(want...)
 	l.expect(b.Publish("orders.1", anyEvent))
-	if cuts.Load() < 5 {
-		t.Errorf("only %d responses were cut", cuts.Load())
+	if sockets.Load() < 5 {
+		t.Errorf("there were only %d sockets", sockets.Load())
 	}
 }
 
@@ -64,8 +70,11 @@ func TestALossIsYieldedAndTheLoopGoesOn(t *testing.T) {
 	}
 	kept := b.Publish("chat", anyEvent)
 	b.Restart() // Its cache would still have the purged event.
-	l := subscribe(t, c, head.Cursor, "chat")
+	l := subscribe(t, c, head, "chat")
 	l.expect("truncated", kept)
+	b.Publish("chat", "", "Jetbridge-Lost", "a row was set aside")
+	l.expect("truncated")
+	l.expect(b.Publish("chat", anyEvent))
 	b.Restart()
 	l.expect(b.Publish("chat", anyEvent))
 }
@@ -115,32 +124,34 @@ func TestASubscriptionThatCannotWorkEnds(t *testing.T) {
 	subscribe(t, connect(t, b.URL, client.Options{Token: "a\nb"}), "", "chat").expect("the token has a line break or another control character", ended)
 }
 
-// The transport stands in for a bridge, because minutes must pass.
-func TestSilenceIsALostConnectionButASlowLoopIsNot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var resumedAt []string
-		c := connect(t, "http://127.0.0.1", client.Options{HTTPClient: &http.Client{Transport: transport(func(r *http.Request) (*http.Response, error) {
-			resumedAt = append(resumedAt, r.Header.Get("Last-Event-ID"))
-			body, w := io.Pipe()
-			context.AfterFunc(r.Context(), func() { w.CloseWithError(r.Context().Err()) })
-			go func(first int) {
-				for id := first; id < first+2; id++ {
-					fmt.Fprintf(w, "id: e:%d:p\n: from a proxy\ndata: {\"id\":%[1]d,\"occurred_at\":\"2016-12-31T23:59:60Z\"}\n\n", id)
-				}
-			}(2*len(resumedAt) - 1)
-			return &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: body}, nil
-		})}})
-		ctx, cancel := context.WithCancel(t.Context())
-		defer cancel()
-		var got []string
-		for e, err := range c.Subscribe(ctx, client.Subscription{Targets: []string{"chat"}}) {
-			got = append(got, fmt.Sprint(e.ID, " ", err))
-			if time.Sleep(time.Hour); e.ID == 3 {
-				cancel()
-			}
-		}
-		if summary := strings.Join(append(got, resumedAt...), ", "); summary != "1 <nil>, 2 <nil>, 3 <nil>, 0 context canceled, , e:2:p" {
-			t.Error(summary)
-		}
-	})
+func TestASubscriptionTrustsWhatItsHTTPClientTrusts(t *testing.T) {
+	t.Parallel()
+	b := startBridge(t)
+	proxy := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: b.Address}))
+	proxy.EnableHTTP2, proxy.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	proxy.StartTLS()
+	t.Cleanup(proxy.Close)
+	c := connect(t, proxy.URL+"/live", client.Options{HTTPClient: proxy.Client()})
+	head, err := c.Head(t.Context(), "chat")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Package time cannot parse a leap second.
+	subscribe(t, c, head, "chat").expect(b.Publish("chat", anyEvent, "Jetbridge-Occurred-At", "2016-12-31T23:59:60Z"))
+}
+
+func TestNothingIsYieldedOnceTheContextHasEnded(t *testing.T) {
+	t.Parallel()
+	b := startBridge(t)
+	b.Producer().PublishMany("chat", anyEvent, 3)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var got []error
+	for _, err := range connect(t, b.URL, client.Options{}).Subscribe(ctx, client.Subscription{Targets: []string{"chat"}, Since: client.Start}) {
+		got = append(got, err)
+		cancel()
+	}
+	if !slices.Equal(got, []error{nil, context.Canceled}) {
+		t.Errorf("got %v", got)
+	}
 }

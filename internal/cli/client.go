@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -56,14 +58,17 @@ func cursorFlag(name, text string) (client.Cursor, error) {
 }
 
 // explainClientError adds the flag that would mend an error of the client.
-func explainClientError(err error, targets ...string) error {
+func explainClientError(err error) error {
 	refusal, refused := errors.AsType[*client.Error](err)
+	_, unreachable := errors.AsType[net.Error](err)
 	text := printable(err.Error())
 	switch {
-	case !refused || refusal.Code == "" || refusal.Code == "invalid_request" && refusal.Status == http.StatusNotFound:
+	case unreachable, refused && (refusal.Code == "" || refusal.Code == "invalid_request" && refusal.Status == http.StatusNotFound):
 		return fmt.Errorf("no bridge at that address: %s; start one (jetbridge dev), or give its address and base_path with --url", text)
+	case !refused:
+		return errors.New(text)
 	case refusal.Code == "unauthorized", refusal.Code == "token_expired", refusal.Code == "revoked":
 		return fmt.Errorf("%s; give a valid token with --token", text)
 	}
-	return fmt.Errorf("the bridge refuses %s: %s", strings.Join(targets, " and "), text)
+	return fmt.Errorf("the bridge refuses %s: %s", cmp.Or(refusal.Target, "the request"), printable(refusal.Detail))
 }

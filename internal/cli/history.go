@@ -66,7 +66,7 @@ func (c *historyCmd) fetch(ctx context.Context) (answer client.History, err erro
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if answer, err = bridge.History(ctx, target.Target(), client.Range{Since: since, Before: before, Limit: c.Limit}); err != nil {
-		return answer, explainClientError(err, target.Target())
+		return answer, explainClientError(err)
 	}
 	return answer, nil
 }

@@ -6,15 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"log/slog"
-	"time"
+	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/jetbridge/jetbridge/client"
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/subject"
-	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 type tailCmd struct {
@@ -34,85 +33,77 @@ Example:
 }
 
 func (c *tailCmd) Run(ctx context.Context, p Process) error {
-	logger := p.logger(config.Default().Log)
-	bridge, err := connectClient(c.URL, c.Token, logger)
-	if err != nil {
+	bridge, errURL := connectClient(c.URL, c.Token, p.logger(config.Default().Log))
+	since, errSince := cursorFlag("--since", c.Since)
+	if err := cmp.Or(errURL, errSince); err != nil {
 		return err
 	}
-	since, err := cursorFlag("--since", c.Since)
-	if err != nil {
-		return err
-	}
-	streams, err := c.targetsByStream(ctx, bridge, since, logger)
-	if err == nil {
-		out := log.New(p.Stdout, "", 0) // It keeps the lines of several streams whole.
-		group, ctx := errgroup.WithContext(ctx)
-		for _, targets := range streams {
-			group.Go(func() error {
-				return follow(ctx, bridge, client.Subscription{Targets: targets, Since: since}, out, len(streams) == 1)
-			})
-		}
-		err = group.Wait()
-	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
-}
-
-// targetsByStream groups the targets, as one subscription serves one stream.
-func (c *tailCmd) targetsByStream(ctx context.Context, bridge *client.Client, since client.Cursor, logger *slog.Logger) (map[string][]string, error) {
-	var filters []subject.Filter
+	var targets []string
 	for _, text := range c.Targets {
-		f, err := parseTarget(text, subject.CheckPattern)
+		target, err := parseTarget(text, subject.CheckPattern)
 		if err != nil {
-			return nil, err
-		}
-		filters = append(filters, f)
-	}
-	streams := map[string][]string{}
-	for _, f := range filters {
-		stream, err := streamOf(ctx, bridge, f.Topic, logger)
-		if err != nil {
-			return nil, explainClientError(err, f.Target())
-		}
-		streams[stream] = append(streams[stream], f.Target())
-		if len(streams) > 1 && since.ID() > 0 {
-			return nil, fmt.Errorf("--since is an id of one stream, but %s is on another (%s); run tail once for each stream", f.Target(), cmp.Or(stream, "the default one"))
-		}
-	}
-	return streams, nil
-}
-
-// streamOf waits for a bridge that is not ready. An address where none answers is more likely wrong than down, so it is an error.
-func streamOf(ctx context.Context, bridge *client.Client, topic string, logger *slog.Logger) (string, error) {
-	for {
-		head, err := bridge.Head(ctx, topic)
-		if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Code == "" || !refusal.Temporary() {
-			return head.Stream, err
-		}
-		logger.Warn("reconnecting", "cause", err)
-		if err := wait.Sleep(ctx, time.Second); err != nil {
-			return "", err
-		}
-	}
-}
-
-// follow prints events and notices of losses until the subscription ends. If it is the only one, it then says how to resume.
-func follow(ctx context.Context, bridge *client.Client, s client.Subscription, out *log.Logger, alone bool) error {
-	var reached client.Cursor
-	s.Save = func(cursor client.Cursor) error {
-		reached = cursor
-		return nil
-	}
-	for e, err := range bridge.Subscribe(ctx, s) {
-		if err != nil && !errors.Is(err, client.ErrTruncated) {
-			if err = explainClientError(err, s.Targets...); alone && reached != "" {
-				err = fmt.Errorf("%w; go on with --since %d", err, reached.ID())
-			}
 			return err
 		}
-		if err := out.Output(0, eventLine(e.JSON)); err != nil {
+		targets = append(targets, target.Target())
+	}
+	group, following := errgroup.WithContext(ctx)
+	t := &tailer{bridge: bridge, since: since, out: log.New(p.Stdout, "", 0), streams: group}
+	t.start(following, targets)
+	if err := group.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// tailer prints the events of several streams, with a subscription for each.
+type tailer struct {
+	bridge  *client.Client
+	since   client.Cursor
+	out     *log.Logger // keeps the lines of several streams whole
+	streams *errgroup.Group
+	started atomic.Int64
+}
+
+func (t *tailer) start(ctx context.Context, targets []string) {
+	t.started.Add(1)
+	t.streams.Go(func() error { return t.follow(ctx, targets) })
+}
+
+// follow follows the first target's stream. It sets aside each target that the bridge says
+// is on another stream, and starts to follow those once its own have been accepted.
+func (t *tailer) follow(ctx context.Context, targets []string) error {
+	var elsewhere []string
+	var reached client.Cursor
+	save := func(cursor client.Cursor) error {
+		if reached = cursor; elsewhere != nil {
+			t.start(ctx, elsewhere)
+			elsewhere = nil
+		}
+		return nil
+	}
+	for {
+		err := t.print(ctx, client.Subscription{Targets: targets, Since: t.since, Save: save, FailFast: true})
+		refusal, refused := errors.AsType[*client.Error](err)
+		switch {
+		case reached != "" && t.started.Load() == 1:
+			return fmt.Errorf("%w; go on with --since %d", explainClientError(err), reached.ID())
+		case reached != "" || !refused || refusal.Stream == "":
+			return explainClientError(err)
+		case t.since.ID() > 0:
+			return fmt.Errorf("--since is an id of one stream, but %s is on another (%s); run tail once for each stream", refusal.Target, refusal.Stream)
+		}
+		targets = slices.DeleteFunc(targets, func(target string) bool { return target == refusal.Target })
+		elsewhere = append(elsewhere, refusal.Target)
+	}
+}
+
+// print prints events, and notices of losses, until the subscription or the output fails.
+func (t *tailer) print(ctx context.Context, s client.Subscription) error {
+	for e, err := range t.bridge.Subscribe(ctx, s) {
+		if err == nil || errors.Is(err, client.ErrTruncated) {
+			err = t.out.Output(0, eventLine(e.JSON))
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -118,6 +118,7 @@ func (r *Runner) runInTurns(ctx context.Context, q *Query, rows Rows) (Page, err
 		if left -= work; left < 0 && !stopped {
 			endTurn()
 			hasTurn = r.turns.Acquire(ctx, 1) == nil
+			runtime.Gosched() // Whatever else is ready to run, such as a delivery, goes first.
 			left, stopped = turnWork-work, !hasTurn
 		}
 		return !stopped

@@ -69,7 +69,15 @@ func (c *consumer) proxy() string {
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: c.bridge.Address})
 	forward.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	forward.ModifyResponse = func(res *http.Response) error {
-		if n := c.cutAfter.Load(); n > 0 {
+		if socket, ok := res.Body.(io.ReadWriteCloser); ok {
+			// A socket's replay moves a whole write at a time, so only the first is cut.
+			if n := c.cutAfter.Swap(0); n > 0 {
+				res.Body = struct {
+					io.Reader
+					io.WriteCloser
+				}{io.LimitReader(socket, n), socket}
+			}
+		} else if n := c.cutAfter.Load(); n > 0 {
 			res.Body = struct {
 				io.Reader
 				io.Closer

@@ -48,8 +48,6 @@ func (res *response) stream(ctx context.Context, req *request) {
 	first := res.begin()
 	if res.kiosk {
 		first = appendData(first, wire.Message{Body: res.client.Welcome(res.session, true)})
-	} else if res.client.Renews() {
-		first = append(append(append(first, ": "...), res.client.Welcome(res.session, false)...), "\n\n"...)
 	}
 	if res.write(first) != nil {
 		return

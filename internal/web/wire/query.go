@@ -43,9 +43,6 @@ type Client struct {
 	commits    bool // it asked for commits
 }
 
-// Renews reports whether the client can renew its credential, and so must be told whose it is.
-func (c Client) Renews() bool { return c.renews }
-
 // Commits reports whether the client asked for commits. Only the Kiosk framing has them.
 func (c Client) Commits() bool { return c.commits }
 
