@@ -57,13 +57,13 @@ func (l *Stream) errNothingToAdopt() error {
 	return fmt.Errorf("stream %s does not exist; create it, or set stream.manage to true", l.opts.Name)
 }
 
-// checkManaged refuses a stream that the bridge may not change.
-func (l *Stream) checkManaged(cfg *jetstream.StreamConfig, _ []string) error {
+// checkManaged refuses a stream that the bridge may not change, and otherwise claims it in cfg.
+func (l *Stream) checkManaged(cfg *jetstream.StreamConfig, topics []string) error {
 	if err := checkVersion(*cfg); err != nil {
 		return err
 	}
 	if cfg.Metadata[ownerKey] != ownerValue {
 		return setupErrorf("stream %s was not made by jetbridge; set stream.manage to false to use it as it is, or choose another stream.name", l.opts.Name)
 	}
-	return nil
+	return l.claim(cfg, topics)
 }

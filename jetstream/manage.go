@@ -44,13 +44,7 @@ func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64,
 		return info, cmp.Or(checkVersion(info.Config), checkAdopted(info.Config))
 	}
 	edit := func(cfg *jetstream.StreamConfig) error {
-		if err := checkVersion(*cfg); err != nil {
-			return err
-		}
-		if cfg.Metadata[ownerKey] != ownerValue {
-			return setupErrorf("stream %s was not made by jetbridge; set stream.manage to false to use it as it is, or choose another stream.name", l.opts.Name)
-		}
-		if err := l.claim(cfg, spec.Topics); err != nil {
+		if err := l.checkManaged(cfg, spec.Topics); err != nil {
 			return err
 		}
 		natsio.TakePart(cfg)

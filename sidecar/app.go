@@ -63,6 +63,8 @@ type app struct {
 	// streams are those that hold a topic. The first is the default.
 	streams []stream
 	keepers map[string]*state.Keeper // by stream
+	// claimed are the streams of state and grants, which must not serve another app.
+	claimed []*natsio.Companion
 
 	gate *auth.Gate
 	// grants is nil if every reader is anonymous, as nothing can then be revoked.

@@ -63,6 +63,7 @@ func (a *app) companion(name, namesake string, served ...stream) *natsio.Compani
 // withCompanions starts a task only once its first companion is known not to serve another app.
 // The companions are claimed when the bridge is ready, so a bridge that is refused claims nothing.
 func (a *app) withCompanions(run func(context.Context) error, companions ...*natsio.Companion) func(context.Context) error {
+	a.claimed = append(a.claimed, companions[0])
 	return func(ctx context.Context) error {
 		if err := companions[0].Check(ctx); err != nil {
 			return err

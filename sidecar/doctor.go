@@ -21,7 +21,7 @@ func CheckServers(ctx context.Context, cfg *config.Config, report doctor.Report)
 		return err
 	}
 	if nc.IsConnected() {
-		doctor.NATS(ctx, cfg, a.streamsToCheck(), a.js, report)
+		doctor.NATS(ctx, cfg, a.streamsToCheck(), a.claimed, a.js, report)
 	}
 	doctor.Login(ctx, cfg.Auth, a.gate, report)
 	return nil

@@ -78,9 +78,7 @@ func TestCheckConnectNamesEachPermissionOfTheManualThatIsMissing(t *testing.T) {
 	}
 	complete, lacking := addUser(publish, subscribe), map[string]string{}
 	for i, subject := range publish {
-		if !strings.Contains(subject, "CONSUMER.LIST") {
-			lacking[fmt.Sprintf("publish to %q\n", subject)] = addUser(slices.Delete(slices.Clone(publish), i, i+1), subscribe)
-		}
+		lacking[fmt.Sprintf("publish to %q\n", subject)] = addUser(slices.Delete(slices.Clone(publish), i, i+1), subscribe)
 	}
 	for i, subject := range subscribe {
 		lacking[fmt.Sprintf("subscribe to %q\n", subject)] = addUser(publish, slices.Delete(slices.Clone(subscribe), i, i+1))
@@ -156,6 +154,8 @@ func TestCheckConnectFindsWhatIsWrongWithNATS(t *testing.T) {
 	js, _ := jetstream.New(broker.Connect(t))
 	for _, cfg := range []jetstream.StreamConfig{
 		{Name: "SHOP", Subjects: []string{"shop.>"}, AllowDirect: true},
+		{Name: "THEIRS", Subjects: []string{"them.orders.>"}, Metadata: map[string]string{"managed-by": "jetbridge"}},
+		{Name: "NEW_ACCESS", Metadata: map[string]string{"jetbridge.subjects": "them.>"}},
 		{Name: "INDIRECT", Subjects: []string{"other.>"}},
 	} {
 		if _, err := js.CreateStream(t.Context(), cfg); err != nil {
@@ -174,6 +174,8 @@ func TestCheckConnectFindsWhatIsWrongWithNATS(t *testing.T) {
 		here + "stream: {subject_prefix: shop}":                                          {"FAIL", "stream SHOP already captures shop.orders"},
 		here + "stream: {name: SHOP, manage: false}":                                     {"FAIL", "nothing of topic orders", "subject_prefix"},
 		here + "stream: {name: SHOP, manage: false, subject_prefix: shop}":               {"ok", "stream SHOP: holds 0 messages"},
+		here + "stream: {name: THEIRS}":                                                  {"FAIL", "stream THEIRS serves an app that publishes to", "its own stream.name"},
+		everyPermission + "stream: {name: NEW}\nnats: {url: '" + broker.URL() + "'}":     {"FAIL", "stream NEW_ACCESS serves an app"},
 		here + "stream: {name: SHPO, manage: false}":                                     {"FAIL", "does not exist; create it"},
 		here + "stream: {name: INDIRECT, manage: false}":                                 {"FAIL", "--allow-direct"},
 	} {

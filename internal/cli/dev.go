@@ -102,7 +102,12 @@ func (c *devCmd) runHere(cfg *config.Config, dataDir string) (err error) {
 		return err
 	}
 	cfg.NATS, cfg.TLS, cfg.PublicURL, cfg.Console = config.NATS{Embedded: embedded}, config.TLS{}, "", true
-	local := func(s *config.Stream) { s.Manage, s.Replicas, s.FirstID, s.MaxBytes = true, 1, 1, 0 }
+	local := func(s *config.Stream) {
+		s.Manage, s.Replicas, s.FirstID = true, 1, 1
+		if cfg.ChosenLimits(s.Name).MaxBytes {
+			s.MaxBytes = 0 // NATS refuses a limit that is larger than this machine's disk.
+		}
+	}
 	local(&cfg.Stream)
 	for i := range cfg.Streams {
 		local(&cfg.Streams[i])

@@ -15,6 +15,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/charset"
+	"github.com/jetbridge/jetbridge/internal/event"
 
 	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
@@ -55,7 +56,7 @@ func (c *pubCmd) Run(ctx context.Context, p Process) error {
 	if err != nil {
 		return err
 	}
-	messages, err := c.messages(ctx, p)
+	messages, err := c.messages(ctx, p, header)
 	if err != nil {
 		return err
 	}
@@ -128,11 +129,23 @@ func parseHeaders(lines []string) (nats.Header, error) {
 	return header, nil
 }
 
+// isMark reports whether a header declares a loss or its end, which is a message with no body.
+func isMark(header nats.Header) bool {
+	for name := range header {
+		if strings.EqualFold(name, event.LostHeader) || strings.EqualFold(name, event.CompleteHeader) {
+			return true
+		}
+	}
+	return false
+}
+
 // argumentHint covers the usual mistakes: the shell removed the quotes, or the argument is a file name.
 const argumentHint = "quote JSON for your shell, or give a file with < FILE"
 
-func (c *pubCmd) messages(ctx context.Context, p Process) (messages []message, err error) {
+func (c *pubCmd) messages(ctx context.Context, p Process, header nats.Header) (messages []message, err error) {
 	switch {
+	case c.JSON == nil && isMark(header):
+		return []message{{}}, nil
 	case c.JSON == nil || *c.JSON == "-":
 		var input []byte
 		if input, err = readInput(ctx, p.Stdin); err == nil {

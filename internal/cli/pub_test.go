@@ -136,6 +136,14 @@ func TestRawPubDoesNotTakeANameForTheMessageInSilence(t *testing.T) {
 	}
 }
 
+func TestPubDeclaresALossWithNoBody(t *testing.T) {
+	b := newBroker(t)
+	b.pub(insert, "orders.42", "-H", "Jetbridge-Lost: too large").want(t, "1\n")
+	if m := b.stored(1); len(m.Data) != 0 || m.Header.Get("Jetbridge-Lost") != "too large" {
+		t.Errorf("stored %q with %v", m.Data, m.Header)
+	}
+}
+
 func TestPubExplainsWhatNATSRefuses(t *testing.T) {
 	b := newBroker(t)
 	b.pub("", "chat.1", insert).wantError(t, "no stream captures chat.1", "declare its topic", "--subject-prefix")

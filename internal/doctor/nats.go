@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/nats/dial"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
@@ -38,7 +40,7 @@ func Connect(o dial.Options, report Report) (*nats.Conn, error) {
 }
 
 // NATS tries the permissions that the settings need, and then the streams. Nothing else may use the connection meanwhile.
-func NATS(ctx context.Context, cfg *config.Config, streams []Stream, js natsjs.JetStream, report Report) {
+func NATS(ctx context.Context, cfg *config.Config, streams []Stream, companions []*natsio.Companion, js natsjs.JetStream, report Report) {
 	p := prober{nc: js.Conn(), domain: cfg.NATS.Domain}
 	for _, need := range needs(cfg, streams) {
 		missing, err := p.missing(ctx, need)
@@ -60,18 +62,27 @@ func NATS(ctx context.Context, cfg *config.Config, streams []Stream, js natsjs.J
 		missing, err := p.missing(ctx, need{publish: []string{api + request}, subscribe: []string{inbox(cfg)}})
 		return err == nil && missing == ""
 	}
+	lookUp := func(name string, check func() (string, error)) {
+		detail, err := "", errors.New("cannot be looked up; add the permissions above, and check again")
+		if mayAsk("STREAM.INFO." + name) {
+			detail, err = check()
+		}
+		report.Result("stream "+name, detail, err)
+	}
 	for _, s := range streams {
-		switch {
-		case len(s.Topics) == 0:
-		case !mayAsk("STREAM.INFO." + s.Name):
-			report(Finding{Failure, "stream " + s.Name, "cannot be looked up; add the permissions above, and check again"})
-		default:
+		if len(s.Topics) == 0 {
+			continue
+		}
+		lookUp(s.Name, func() (string, error) {
 			detail, err := s.check(ctx)
 			if err == nil && s.Manage && mayAsk("STREAM.NAMES") { // The bridge itself does not need this permission.
 				err = s.checkOverlaps(ctx, js)
 			}
-			report.Result("stream "+s.Name, detail, err)
-		}
+			return detail, err
+		})
+	}
+	for _, c := range companions {
+		lookUp(c.Name(), func() (string, error) { return "serves no other app", c.CheckOnce(ctx) })
 	}
 }
 

@@ -33,19 +33,30 @@ type Companion struct {
 	epoch string
 }
 
-// Check returns a [*ClaimError] if the stream serves another app. It waits until NATS can
-// tell, or ctx ends, and changes nothing.
+// Name returns the name of the stream.
+func (c *Companion) Name() string { return c.Stream.name }
+
+// CheckOnce returns a [*ClaimError] if the stream serves another app, or the reason why NATS cannot tell. It changes nothing.
+func (c *Companion) CheckOnce(ctx context.Context) error {
+	info, err := c.Stream.Info(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	config := info.Config
+	config.Metadata = maps.Clone(config.Metadata)
+	_, err = c.Claim.Take(&config)
+	return err
+}
+
+// Check is [Companion.CheckOnce], but waits until NATS can tell, or ctx ends.
 func (c *Companion) Check(ctx context.Context) error {
 	for warned := false; ; {
-		info, err := c.Stream.Info(ctx)
-		switch {
-		case err == nil:
-			config := info.Config
-			config.Metadata = maps.Clone(config.Metadata)
-			_, err = c.Claim.Take(&config)
+		err := c.CheckOnce(ctx)
+		switch _, refused := errors.AsType[*ClaimError](err); {
+		case err == nil || refused:
 			return err
-		case errors.Is(err, jetstream.ErrStreamNotFound):
-			return nil
 		case !warned && !errors.Is(err, ErrDisconnected) && ctx.Err() == nil:
 			c.Logger.Warn("waiting for the stream", "stream", c.Stream.name, "cause", err)
 			warned = true
