@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { WebSocket } from "ws";
 import { connect } from "../client/jetbridge.js";
-import { EMPTY, answer, sinces, start, subscribed, tell } from "./support/script.js";
+import { EMPTY, answer, refuse, sinces, start, subscribed, tell } from "./support/script.js";
 
 test("a ping moves only the cursors of subscriptions that were accepted before it", async (t) => {
   const { welcome, follow } = start(t);
@@ -93,7 +93,7 @@ test("a token function that fails or hangs is asked again, and each socket gets 
   (await welcome()).say({ type: "disconnect", reason: "token_expired", reconnect: true });
   await welcome();
   assert.deepEqual(sockets.map(({ protocols }) => protocols[1]), ["bearer.first", "bearer.second"]);
-  assert.equal(sockets[0].url, "ws://bridge.test/realtime/events?ping=15&epoch=&renew=1");
+  assert.equal(sockets[0].url, "ws://bridge.test/realtime/events?ping=15&epoch=&renew=1&commits=1");
 });
 
 test("told not to come back, the client ends every subscription, later ones too", async (t) => {
@@ -117,14 +117,14 @@ test("close from inside a handler is final", async (t) => {
   assert.deepEqual([told, socket.closed, clock.countTimers()], [[], true, 0]);
 });
 
-for (const limit of ["max_commands_per_second", "max_presence_bytes"]) {
+for (const limit of ["rate_limited", "limit_reached"]) {
   test(`a subscription that waits out ${limit} leaves no timer once it is stopped, or the client closed`, async (t) => {
     const { client, welcome, follow, clock } = start(t);
     const stop = client.subscribe({ topic: "orders" }, { onEvent() {} });
     follow({});
     const socket = await welcome();
     const before = clock.countTimers();
-    for (const { identifier } of socket.commands) socket.say({ identifier, type: "reject_subscription", reason: `limits.${limit} (5) is reached` });
+    for (const index of [0, 1]) refuse(socket, index, limit);
     stop();
     assert.equal(clock.countTimers(), before + 1);
     client.close();

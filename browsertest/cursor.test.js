@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { ModelBridge } from "./support/model.js";
 import { scripted } from "./support/script.js";
 
-const weights = { publish: 8, obey: 6, advance: 10, deliver: 12, ping: 3, drop: 2, dismiss: 1, connect: 4, subscribe: 2, unsubscribe: 1, settle: 1, wait: 3 };
+const weights = { publish: 8, obey: 6, advance: 10, deliver: 12, ping: 3, commit: 4, drop: 2, dismiss: 1, connect: 4, subscribe: 2, unsubscribe: 1, settle: 1, wait: 3 };
 
 function histories(faults) {
   const steps = Object.entries({ ...weights, ...faults }).flatMap(([name, weight]) => Array(weight).fill(name));
@@ -33,6 +33,7 @@ async function play(history, transport) {
     deliver: () => bridge.deliver() && react(),
     wait: () => script.clock.tick(50),
     ping: () => bridge.ping(),
+    commit: () => bridge.commit(),
     drop: () => bridge.drop(),
     dismiss: () => bridge.dismiss(),
     replace: () => bridge.replace(),

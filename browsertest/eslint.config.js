@@ -3,7 +3,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["dist/", "browsertest/testdata/"] },
+  { ignores: ["dist/", "client/jetbridge.js"] },
   js.configs.recommended,
   {
     languageOptions: { globals: globals.browser },

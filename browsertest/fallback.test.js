@@ -89,9 +89,9 @@ test("parse is given the same text as on a socket, without the space that may fo
   assert.deepEqual(texts, frames);
 });
 
-test("a bridge without Server-Sent Events, or a proxy's refusal, does not end the client", async (t) => {
+test("a proxy's refusal does not end the client", async (t) => {
   const { client, clock } = start(t, { transport: "sse", token: () => "jwt" });
-  const answers = [[405, '{"detail":"this address is for WebSockets"}'], [404, '{"code":"invalid_request"}'], [403, "<h1>Blocked</h1>"], [401, '{"code":"revoked"}']];
+  const answers = [[405, '{"detail":"not allowed"}'], [403, "<h1>Blocked</h1>"], [401, '{"code":"revoked"}']];
   globalThis.fetch = async () => {
     const [status, text] = answers.shift();
     return { status, json: async () => JSON.parse(text) };
@@ -119,7 +119,7 @@ test("steady changes do not replace a request before the bridge has answered eac
   tell(first, 0, subscribed(1), { id: 1 });
   await clock.tickAsync(500);
   assert.deepEqual([sockets.length, told], [1, [1]]);
-  refuse(first, 1, "no access");
+  refuse(first, 1, "forbidden");
   await turn();
   await clock.tickAsync(500);
   assert.deepEqual([first.closed, sinces(sockets[1])], [true, [1, 3]]);

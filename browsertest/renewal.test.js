@@ -12,7 +12,7 @@ async function pass({ clock, sockets }, seconds, ahead = 0) {
   }
 }
 
-test("a bridge that does not offer renewal is sent no new command, but a new socket", async (t) => {
+test("an embedder that does not offer renewal is sent no new command, but a new socket", async (t) => {
   const script = start(t, { token: () => mint({ sub: "reader" }, 300) });
   const told = script.follow({}, { onSubscribed: () => told.push("subscribed") });
   const first = await script.welcome();

@@ -125,8 +125,7 @@ test("the snapshot is one array until it changes, a burst is drawn in few steps,
 
   const draws = await page.evaluate("window.before = shown, draws");
   await bridge.publish("orders/1", change("delete", "never there"));
-  await becomes(page, "draws", draws + 1);
-  assert.equal(await page.evaluate("before === state.getSnapshot()"), true);
+  assert.deepEqual(await page.evaluate("client.caughtUp().then(() => [draws, before === state.getSnapshot()])"), [draws, true]);
 
   await page.evaluate("unwatch()");
   await eventually(async () => assert.equal((await bridge.call("/admin/status")).subscriptions, 0));

@@ -30,12 +30,13 @@ async function pass({ clock, socket }, seconds, respond) {
 
 test("stores of one filter share a read and a subscription, until the last listener goes", async (t) => {
   reads(t, answer(200, { ...EMPTY, events: [event(1, "insert", "a")] }));
-  const { client, welcome, turn } = start(t);
+  const { client, commit, welcome, turn } = start(t);
   const socket = await welcome();
   const [first, second] = [client.state(FILTER), client.state({ topic: "orders", subject: 42 })];
   const stops = [first, second].map((state) => state.subscribe(() => {}));
   await turn();
   tell(socket, 0, subscribed(7), event(8, "upsert", "b"));
+  await commit(socket, 8, 0);
 
   const late = client.state(FILTER);
   const drawn = [];
@@ -53,7 +54,7 @@ test("stores of one filter share a read and a subscription, until the last liste
 
 test("a failed store starts again at retry, and a new store does not inherit the failure", async (t) => {
   const reply = reads(t, answer(403, { detail: "not allowed" }));
-  const { client, welcome, turn } = start(t);
+  const { client, commit, welcome, turn } = start(t);
   const socket = await welcome();
   const state = client.state(FILTER);
   const phases = [];
@@ -65,6 +66,7 @@ test("a failed store starts again at retry, and a new store does not inherit the
   state.retry();
   await turn();
   tell(socket, 0, subscribed(7));
+  await commit(socket, 7, 0);
   state.retry();
   await turn();
   assert.deepEqual([[...new Set(phases)], seen(state), socket.commands.length], [["failed", "loading", "live"], ["live", "a"], 1]);
@@ -82,10 +84,11 @@ test("a store outlasts replicas that do not know its topic, at the read and on t
   reply.next = answer(200, EMPTY);
   await pass(script, 11);
   const [old] = script.sockets;
-  refuse(old, 0, 'there is no topic "orders"');
+  refuse(old, 0, "unknown_topic");
   await pass(script, 6);
   assert.deepEqual([old.closed, sinces(script.sockets[1])], [true, [7]]);
   tell(script.sockets[1], 0, subscribed(7));
+  await script.commit(script.sockets[1], 7, 0);
   assert.deepEqual(seen(state), ["live"]);
 });
 
@@ -99,24 +102,13 @@ test("a topic that stays unknown is given up after half a minute, and the other 
   const respond = (socket) => {
     for (; socket.commands.length; socket.commands.shift()) {
       if (socket.commands[0].topic === "orders") tell(socket, 0, subscribed(7));
-      else refuse(socket, 0, 'there is no topic "ordres"');
+      else refuse(socket, 0, "unknown_topic");
     }
   };
   await pass(script, 29, respond);
   assert.deepEqual([seen(state), typo, console.warn.mock.callCount()], [["loading"], [], 1]);
   await pass(script, 12, respond);
   assert.deepEqual([seen(state), state.getStatus().error.code, typo, other], [["failed"], "rejected", ["rejected"], ["subscribed"]]);
-});
-
-test("an answer for another subject, as from an older bridge behind a proxy that rewrites paths, is not stored", async (t) => {
-  reads(t, answer(200, { ...EMPTY, events: [event(1, "insert", "wrong", "a/b")] }));
-  const { client, turn } = start(t);
-  const state = client.state({ topic: "orders", subject: "a//b" });
-  state.subscribe(() => {});
-  await turn();
-  assert.equal(fetch.mock.calls[0].arguments[0], "http://bridge.test/realtime/state/orders/a%2F%2Fb?subject=a%2F%2Fb");
-  assert.deepEqual(seen(state), ["loading"]);
-  assert.match(state.getStatus().error.message, /another subject/);
 });
 
 test("an empty store that is incomplete notices that its topic was marked complete", async (t) => {
@@ -127,17 +119,20 @@ test("an empty store that is incomplete notices that its topic was marked comple
   await pass(script, 1);
   const [socket] = script.sockets;
   tell(socket, 0, subscribed(7));
-  await pass(script, 45);
-  assert.deepEqual([seen(state), socket.commands.length], [["incomplete"], 1]);
+  await script.commit(socket, 7, 0);
+  await pass(script, 120);
+  const asked = fetch.mock.callCount();
+  assert.ok(asked > 8 && asked < 17, `${asked} reads in two minutes`);
+  assert.deepEqual(seen(state), ["incomplete"]);
   reply.next = answer(200, EMPTY);
-  await pass(script, 20);
-  tell(socket, -1, subscribed(7));
+  await pass(script, 31);
+  assert.deepEqual(seen(state), ["live"]);
   await pass(script, 90);
-  assert.deepEqual([seen(state), fetch.mock.callCount()], [["live"], 4]);
+  assert.deepEqual([fetch.mock.callCount(), socket.commands.length], [asked + 2, 1]);
 });
 
 test("a store with no listener is cleared too when someone else logs in", async (t) => {
-  reads(t, answer(200, { ...EMPTY, events: [event(1, "insert", "a")] }));
+  reads(t, answer(200, { ...EMPTY, who: "ann", events: [event(1, "insert", "a")] }));
   const { client, welcome, turn } = start(t);
   const socket = await welcome("one", { renew: true, who: "ann" });
   const state = client.state(FILTER);

@@ -1,13 +1,11 @@
 // Topics on several streams.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { WebSocket } from "ws";
 import { ORDERS, insert, serve } from "./support/bridge.js";
 import { becomes } from "./support/browser.js";
 import { relay } from "./support/network.js";
 import { eventually } from "./support/wait.js";
 import { watch } from "./support/watch.js";
-import { connect as connectAsReleased } from "./testdata/released-client.js";
 
 const TWO_STREAMS = { streams: [{ name: "AUDIT" }], topics: [ORDERS, { ...ORDERS, name: "audit", stream: "AUDIT" }] };
 const connections = (bridge, want) => eventually(async () => assert.equal((await bridge.call("/admin/status")).connections, want));
@@ -76,23 +74,4 @@ test("a store outlasts a bridge that does not know its stream, as during a deplo
   await bridge.publish("audit", insert("missed"));
   target.port = bridge.port;
   await becomes(page, "[phases, keys()]", [["live", "stale", "live"], ["missed"]]);
-});
-
-test("the first release's client fails loudly on a topic of another stream, and goes on with the rest", async (t) => {
-  t.mock.method(console, "error", () => {});
-  const bridge = await serve(t, TWO_STREAMS);
-  await bridge.publish("orders", insert("o1"));
-  await bridge.publish("audit", insert("a1"), insert("a2"));
-  const client = connectAsReleased(bridge.url, { WebSocket });
-  t.after(client.close);
-  const told = [];
-  for (const from of [{ topic: "audit" }, { topic: "audit", since: 0 }, { topic: "orders", since: 0 }]) {
-    client.subscribe(from, { onEvent: ({ data }) => told.push(data.key), onError: ({ code }) => told.push(code) });
-  }
-  const state = client.state({ topic: "audit" });
-  const phases = new Set();
-  state.subscribe(() => phases.add(state.getStatus().phase));
-  await eventually(() => assert.deepEqual([told.toSorted(), state.getStatus().phase, state.getSnapshot()], [["o1", "rejected", "rejected"], "failed", []]));
-  assert.match(state.getStatus().error.message, /AUDIT/);
-  assert.ok(!phases.has("live"));
 });

@@ -6,6 +6,8 @@ package client
 
 import _ "embed"
 
+//go:generate go run ./bundle
+
 //go:embed jetbridge.js
 var script string
 

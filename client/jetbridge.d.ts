@@ -4,18 +4,29 @@
  */
 export function connect(url: string | URL, options?: Options): Client;
 
+/** Reads a state once, with no connection. A server passes the answer to a page as a store's `initial`. */
+export function fetchState<Data = any>(url: string | URL, filter: Filter & Query, options?: ReadOptions): Promise<Answer<Data>>;
+
+export interface ReadOptions extends Pick<Options, "token" | "parse"> {
+  /** Further request headers, such as the `Cookie` of the user for whom a server renders. */
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
 export interface Options {
   /**
-   * Returns the reader's JWT. It is called for every connection and every read. When the last token was refused or is
+   * Returns the reader's JWT. It is called for every connection, subscription and read. When the last token was refused or is
    * about to expire it is given `{ refresh: true }`, and should pass over its cache. Leave it out to use cookies.
    */
   token?: (need?: { refresh: boolean }) => string | null | undefined | Promise<string | null | undefined>;
-  /** Stands in for `JSON.parse`, as to keep the digits of large integers. It is given whole frames and answers, and only each event's `data` is taken from its result. */
+  /** Stands in for `JSON.parse`. It is given whole frames and answers, and only each event's `data` is taken from its result. Without it, an integer beyond 2^53 - 1 arrives as a string. */
   parse?: (text: string) => any;
   /** How often the bridge pings, from 1 to 60; 15 by default. Two silent intervals mean a dead connection. */
   pingSeconds?: number;
   /** `auto`, the default, uses a WebSocket, and Server-Sent Events where that fails. */
   transport?: "auto" | "websocket" | "sse";
+  /** An observer is never present, and is not counted as its user by the bridge's explanations. */
+  observer?: boolean;
   /** A WebSocket class, such as that of the `ws` package, where there is no global one. */
   WebSocket?: new (url: string, protocols: string[]) => object;
 }
@@ -25,16 +36,21 @@ export interface Client {
   /** Delivers each event once and in order, across reconnects, until the returned function is called. */
   subscribe<Data = any>(from: Filter & Start, handlers: Handlers<Data>): () => void;
   /**
-   * The entities of a topic that keeps state. Nothing is read until it has a listener, and stores of one filter share
-   * their read and their subscription. Given the type of the topic's messages, the entities are a union by `type`.
+   * The entities of a topic that keeps state, or those that a query selects. Nothing is read until it has a listener.
+   * All stores of a stream change together, a whole transaction at a time. Given the type of the topic's messages, the entities are a union by `type`.
    */
-  state<Message extends StateMessage = any>(filter: Filter): Store<EntityOf<Message>>;
+  state<Message extends StateMessage = any>(filter: StateFilter): Store<EntityOf<Message>>;
   /** The same, given the type of the entities' values. */
-  state<Value = any>(filter: Filter): State<Value>;
+  state<Value = any>(filter: StateFilter): State<Value>;
   /** Who is on a subject of a topic with presence, each identity once. While it has a listener, the reader is among them. */
   presence<Info = any>(filter: Filter): State<Presence<Info>>;
   /** Reads a page of past events. It rejects with a `ClientError`, or with the reason of an aborted `signal`. */
   history<Data = any>(range: Filter & Range): Promise<Page<Data>>;
+  /**
+   * Resolves once every store that has a listener shows each write that was committed before the call, or has failed.
+   * Without `signal`, it rejects with `unavailable` after 10 s.
+   */
+  caughtUp(options?: { signal?: AbortSignal }): Promise<void>;
   /** The same object until the status changes. */
   getStatus(): ClientStatus;
   /** Calls `listener` whenever the status changes, until the returned function is called. */
@@ -49,11 +65,63 @@ export interface Filter {
   subject?: string | null;
 }
 
+export interface Query {
+  /** Its members must all hold. It may also be JSON text. */
+  where?: Where | string;
+  /** Fields, each with `-` in front to sort it descending. */
+  order?: readonly string[] | string;
+  limit?: number;
+  /** Only entities of this type. */
+  type?: string;
+}
+
+/** A field is a member of the entity's value, or a JSON Pointer into it. A member that is `undefined` is left out. */
+export interface Where {
+  $and?: readonly Where[];
+  $or?: readonly Where[];
+  $not?: Where;
+  [field: string]: Condition | Where | readonly Where[] | undefined;
+}
+
+export type Scalar = string | number | bigint | boolean | null;
+
+export type Condition =
+  | Scalar
+  | ({ [Operator in "$eq" | "$ne" | "$gt" | "$gte" | "$lt" | "$lte"]?: Scalar } & {
+      $in?: readonly Scalar[];
+      $ilike?: string;
+      $and?: readonly Condition[];
+      $or?: readonly Condition[];
+      $not?: Condition;
+    });
+
+export interface StateFilter extends Filter, Query {
+  /** What `fetchState` gave for the same filter and query. The store starts with it, and needs no read. */
+  initial?: Answer | null;
+  /** Keep the status's `total`. While rows lie beyond the limit, changes then cost a small read each second. */
+  count?: boolean;
+}
+
+/** An answer of `/state`. It is plain JSON. */
+export interface Answer<Data = any> {
+  cursor: number;
+  epoch: string;
+  proof?: string;
+  who?: string;
+  complete: boolean;
+  events: Event<Data>[];
+  /** With a query: how many rows match, and whether some lie beyond the limit. */
+  total?: number;
+  more?: boolean;
+}
+
 export interface Start {
   /** The last id already handled. 0 is the start of the stream; without one, events begin at `onSubscribed`. */
   since?: number | string | null;
   /** The stream that `since` belongs to, from `/head`, `/state` or a handler. */
   epoch?: string;
+  /** From the same answer of `/head`, `/state` or `history`. With it, a stream that was restored from a backup is noticed. */
+  proof?: string;
 }
 
 export interface Range {
@@ -65,6 +133,7 @@ export interface Range {
   limit?: number;
   /** The stream that `before` or `since` belongs to. */
   epoch?: string;
+  proof?: string;
   signal?: AbortSignal;
 }
 
@@ -75,6 +144,7 @@ export interface Page<Data = any> extends Position {
   more: boolean;
   /** Whether something in the range was removed. */
   truncated: boolean;
+  proof?: string;
 }
 
 /** A handler that throws is reported, and its event counts as handled. Promises are not awaited. */
@@ -106,12 +176,23 @@ export interface Position {
 export interface Store<Item> {
   /** Calls `listener` after the entities or the status have changed. The state is kept current while it has one. */
   subscribe(listener: () => void): () => void;
-  /** The entities in id order: the same array until something changes. */
+  /** Like `subscribe`, but the listener is given what has changed since its last call, and at first everything. */
+  watchChanges(listener: (changes: Changes<Item>) => void): () => void;
+  /** The entities in the query's order, or else in id order: the same array until something changes. */
   getSnapshot(): readonly Item[];
   /** The same object until the status changes. */
   getStatus(): StateStatus;
   /** Starts again if the store has failed, and otherwise does nothing. */
   retry(): void;
+  /** Raises the query's `limit`, by default by as much as it was at first. */
+  loadMore(count?: number): void;
+}
+
+export interface Changes<Item> {
+  /** The entities that are new or were written. */
+  set: Item[];
+  /** Those that are gone, as they last were. */
+  removed: Item[];
 }
 
 export interface State<Value = any> extends Store<Entity<Value>> {}
@@ -153,6 +234,10 @@ export interface StateStatus {
    */
   phase: "loading" | "live" | "incomplete" | "stale" | "failed";
   error?: ClientError;
+  /** With a `limit`: whether rows lie beyond it. */
+  more?: boolean;
+  /** With `count`: how many rows match. While some lie beyond the limit, it may be a second behind. */
+  total?: number;
 }
 
 export interface ClientStatus {

@@ -88,6 +88,16 @@ export class ModelBridge {
     if (this.socket && !this.ending) this.outbox.push({ type: "ping", cursor: this.#cursor() });
   }
 
+  /** Says which subscriptions have reached the head, and commits for those that ever have. */
+  commit() {
+    if (!this.socket || this.ending) return;
+    for (const sub of this.subs.filter(({ caughtUp, cursor }) => !caughtUp && cursor === this.head)) {
+      sub.caughtUp = true;
+      this.outbox.push({ identifier: sub.identifier, type: "caught_up" });
+    }
+    this.outbox.push({ type: "commit", cursor: Math.min(this.head, ...this.subs.filter((sub) => sub.caughtUp).map((sub) => sub.cursor)) });
+  }
+
   /** Sends the client away as a deploy does, with a last cursor. */
   dismiss() {
     if (!this.socket || this.ending) return;

@@ -88,6 +88,12 @@ export function start(t, options) {
       await turn();
       return socket;
     },
+    /** Says that these subscriptions have caught up, sends a commit, and lets the stores show it. */
+    async commit(socket, cursor, ...indexes) {
+      for (const index of indexes) socket.say({ identifier: socket.commands.at(index).identifier, type: "caught_up" });
+      socket.say({ type: "commit", cursor, proof: `proof of ${cursor}` });
+      await script.clock.tickAsync(16);
+    },
     /** Subscribes, and returns the list of what the handlers are told. */
     follow(from, handlers) {
       const told = [];
@@ -103,8 +109,8 @@ export function start(t, options) {
 }
 
 export const tell = (socket, index, ...messages) => messages.forEach((message) => socket.say({ identifier: socket.commands.at(index).identifier, message }));
-export const refuse = (socket, index, reason, more) => socket.say({ identifier: socket.commands.at(index).identifier, type: "reject_subscription", reason, ...more });
+export const refuse = (socket, index, code, more) => socket.say({ identifier: socket.commands.at(index).identifier, type: "reject_subscription", code, reason: "in any words", ...more });
 export const subscribed = (head, truncated = false) => ({ type: "subscribed", head, truncated });
-export const sinces = (socket) => socket.commands.map(({ since }) => since);
+export const sinces = (socket) => socket.commands.filter(({ command }) => command === "subscribe").map(({ since }) => since);
 export const answer = (status, body) => ({ status, ok: status === 200, text: async () => JSON.stringify(body) });
 export const EMPTY = { cursor: 7, epoch: "one", complete: true, events: [] };

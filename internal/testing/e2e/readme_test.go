@@ -194,7 +194,7 @@ func TestAsPrintedInTheREADME(t *testing.T) {
 	r.run(r.next("go run . pub"), "1\n")
 	r.run(r.next("curl"), `"ids":[2]`)
 	r.start(r.next("go run . tail"), `{"id":1,`, `"total":42`, `{"id":2,`, `"total":7`)
-	r.run("curl -f http://127.0.0.1:8080/console http://127.0.0.1:8080/client.js", "<title>", "export const connect")
+	r.run("curl -f http://127.0.0.1:8080/console http://127.0.0.1:8080/client.js", "<title>", "fetchState")
 
 	// The lines about Postgres are from the guide, which has a test of its own.
 	guide := filesText(t, "docs/postgres.md")

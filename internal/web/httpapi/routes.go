@@ -25,7 +25,7 @@ func (rt *Router) MountStream() {
 }
 
 // serveHead answers for the stream of ?topic=, or else for the default stream.
-func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, _ access.Caller) error {
+func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller access.Caller) error {
 	var answer struct {
 		Head  uint64 `json:"head"`
 		Epoch string `json:"epoch"`
@@ -33,6 +33,8 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, _ access.Cal
 		Stream string `json:"stream,omitempty"`
 		// Proof is there only if it was asked for.
 		Proof *event.Proof `json:"proof,omitempty"`
+		// Who lets a page find out whose its cookies are.
+		Who string `json:"who,omitempty"`
 	}
 	query, err := wire.ParseParams(r.URL.RawQuery)
 	if err != nil && strings.Contains(r.URL.RawQuery, "topic") {
@@ -60,6 +62,9 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, _ access.Cal
 	answer.Head, answer.Epoch = head.ID, head.Epoch
 	if query.Has("proof") {
 		answer.Proof = &head.Proof
+	}
+	if query.Get("renew") == "1" {
+		answer.Who = caller.Who()
 	}
 	return writeJSON(w, answer)
 }

@@ -1,0 +1,54 @@
+// Checks of what the page passes in. A mistake throws at once.
+
+import { stringify } from "./json.js";
+
+/** @import { Filter, Query } from "../jetbridge.js" */
+
+/** @typedef {{ where?: string, order?: string, limit?: number, type?: string }} QueryParameters */
+
+/** @type {(holds: unknown, message: string) => void} */
+export const check = (holds, message) => {
+  if (!holds) throw new TypeError(`jetbridge: ${message}`);
+};
+
+/** @type {(url: string | URL) => string} */
+export const checkAddress = (url) => {
+  const { origin, pathname } = new URL(url, globalThis.location?.href);
+  const base = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
+  check(base.startsWith("http"), "the address must start with http:// or https://");
+  return base;
+};
+
+/** @type {(filter: Filter) => Filter} */
+export const checkFilter = ({ topic, subject }) => {
+  check(topic && typeof topic === "string", "topic must be a topic's name");
+  const filter = { topic, subject: subject == null ? undefined : String(subject) };
+  // The bridge would answer an oversized frame by ending every other subscription too.
+  check(JSON.stringify(filter).length <= 4096, "the topic or subject is too long");
+  return filter;
+};
+
+/** @type {(name: string, value: unknown) => number | undefined} */
+export const checkId = (name, value) => {
+  const text = String(value ?? "");
+  check(/^\d*$/.test(text) && Number.isSafeInteger(+text), `${name} must be an event's id, not ${text}`);
+  return text ? +text : undefined;
+};
+
+/** @type {(name: string, value: number) => void} */
+export const checkCount = (name, value) => check(Number.isInteger(value) && value > 0, `${name} must be a whole number above 0`);
+
+/**
+ * Returns a query's URL parameters, or nothing if there is no query. The bridge judges their content.
+ * @type {(query: Query) => QueryParameters | undefined}
+ */
+export const checkQuery = ({ where, order, limit, type }) => {
+  if (limit != null) checkCount("limit", limit);
+  const query = {
+    where: where == null ? undefined : typeof where === "string" ? where : stringify(where),
+    order: String(order ?? "") || undefined,
+    limit: limit ?? undefined,
+    type: type ?? undefined,
+  };
+  return Object.values(query).some((value) => value !== undefined) ? query : undefined;
+};
