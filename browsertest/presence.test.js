@@ -9,7 +9,7 @@ import { watch } from "./support/watch.js";
 test("presence lists each identity once with its info, also from two bridges, until its last page has gone", async (t) => {
   const settings = { auth: { jwt: JWT }, topics: [ORDERS, { name: "online", reach: "published", presence: true }] };
   const first = await serve(t, settings);
-  const second = await serve(t, { ...settings, nats: { url: `nats://127.0.0.1:${first.natsPort}` } });
+  const second = await serve(t, { ...settings, nats: { url: first.natsURL } });
   async function join([sub, bridge]) {
     const page = await watch(t, bridge.url, { token: () => mint({ sub, info: { name: sub.toUpperCase() } }) });
     await page.evaluate("window.online = client.presence({ topic: 'online', subject: 'room' }), window.leave = online.subscribe(() => {}), 0");

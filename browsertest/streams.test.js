@@ -63,7 +63,7 @@ test("a page reaches one stream while the default one is gone", async (t) => {
 
 test("a store outlasts a bridge that does not know its stream, as during a deploy", async (t) => {
   const bridge = await serve(t, TWO_STREAMS);
-  const older = await serve(t, { nats: { url: `nats://127.0.0.1:${bridge.natsPort}` } });
+  const older = await serve(t, { nats: { url: bridge.natsURL } });
   const target = { port: bridge.port };
   const network = await relay(t, target);
   const page = await watch(t, network.url, { filter: { topic: "audit" } });

@@ -54,6 +54,11 @@ class Bridge {
     return this;
   }
 
+  /** Where another bridge joins this one's embedded NATS. */
+  get natsURL() {
+    return `nats://${API_KEY}@127.0.0.1:${this.natsPort}`;
+  }
+
   kill(signal) {
     return this.#process.kill(signal);
   }
