@@ -1,6 +1,6 @@
 // What the page shows is kept in its URL, so that a link shows the same to someone else.
 
-const EMPTY = { topic: "", subject: "", since: "", view: "", search: "", identity: "", page: "", open: "" };
+const EMPTY = { topic: "", subject: "", since: "", view: "", search: "", where: "", order: "", type: "", identity: "", page: "", open: "" };
 
 /** `page` says where the view's page is, unless it is the newest. `open` is the key of its open row. */
 export const chosen = { ...EMPTY };

@@ -1,4 +1,4 @@
-// Search and paging over a list that the page holds whole: the state, or the rejected messages.
+// Search and paging over a list that the page holds: the state, or the rejected messages.
 
 /** @import { RowKind } from "./rows.js" */
 
@@ -13,6 +13,7 @@ import { Rows } from "./rows.js";
  * @property {() => readonly Item[]} items Oldest first.
  * @property {(item: Item) => string} text What a search looks through.
  * @property {[string, string]} nouns The singular and the plural.
+ * @property {() => number | undefined} [total] How many there are, if the page has not loaded them all.
  * @property {(paused: boolean) => void} [onDraw]
  * @property {() => [string, string?]} whyEmpty A title and some help, for when there are no items.
  */
@@ -59,15 +60,17 @@ export function browse(view, listing, signal) {
       linked = "";
     }
 
-    const total = count(all.length, ...listing.nouns);
-    const parts = [words.length ? `${number(found.length)} of ${total}` : total];
+    const whole = listing.total?.();
+    const total = count(whole ?? all.length, ...listing.nouns);
+    const loaded = whole ? `the first ${number(all.length)} of ${total}` : total;
+    const parts = words.length ? [`${number(found.length)} of ${loaded}`] : whole ? [total, `${number(all.length)} loaded`] : [total];
     if (found.length > MAX_ROWS) parts.push(`showing ${number(skipped + 1)}–${number(skipped + page.length)}`);
     if ((linked || linkedTop) && all.length) parts.push("but not the linked one");
     byId(`${view}-count`).textContent = parts.join(", ");
     enable(`${view}-newer`, skipped > 0);
     enable(`${view}-older`, skipped + MAX_ROWS < found.length);
     if (page.length) explain(`${view}-empty`);
-    else if (all.length) explain(`${view}-empty`, "Nothing matches the search", "A row must contain every word.");
+    else if (all.length) explain(`${view}-empty`, "Nothing matches the search", `A row must contain every word.${whole ? " Only the loaded rows were searched; Where looks at all." : ""}`);
     else explain(`${view}-empty`, ...listing.whyEmpty());
   }
 

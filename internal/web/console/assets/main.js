@@ -8,7 +8,7 @@ import { showIdentity } from "./identity.js";
 import { aimPublish } from "./publish.js";
 import { advise, identity, reader, signIn } from "./reader.js";
 import { showRejected } from "./rejected.js";
-import { showState } from "./state.js";
+import { enteredQuery, showState } from "./state.js";
 import { firstTopic, showStats } from "./stats.js";
 import { showTail } from "./tail.js";
 import { loadTopics, markTopic, topics } from "./topics.js";
@@ -76,7 +76,7 @@ function render() {
 /** @param {Partial<typeof chosen>} changes */
 function go(changes) {
   choose({ page: "", open: "", ...changes }, { step: true });
-  field("search").value = chosen.search;
+  for (const name of /** @type {const} */ (["search", "where", "order", "type"])) field(name).value = chosen[name];
   render();
 }
 
@@ -90,7 +90,7 @@ async function refreshTopics() {
 }
 
 function followLink() {
-  for (const name of /** @type {const} */ (["subject", "since", "search"])) field(name).value = chosen[name];
+  for (const name of /** @type {const} */ (["subject", "since", "search", "where", "order", "type"])) field(name).value = chosen[name];
   field("who").value = chosen.identity;
   stop("view", ...(chosen.view === "tail" || !chosen.view ? ["tail"] : []));
   render();
@@ -111,16 +111,16 @@ for (const [index, view] of VIEWS.entries()) {
 }
 
 byId("topics").addEventListener("change", ({ target }) => {
-  // An id means nothing on another topic's stream.
+  // An id means nothing on another topic's stream, and nor do a query's fields.
   field("since").value = "";
-  go({ topic: /** @type {HTMLInputElement} */ (target).value, since: "" });
+  go({ topic: /** @type {HTMLInputElement} */ (target).value, since: "", where: "", order: "", type: "" });
 });
 byId("filter").addEventListener("submit", (event) => {
   event.preventDefault();
   if (chosen.view === "rejected") return;
   stop(chosen.view === "tail" ? "tail" : "view");
   if (chosen.view === "identity") go({ identity: field("who").value.trim() });
-  else go({ subject: field("subject").value.trim(), since: field("since").value.trim() });
+  else go({ subject: field("subject").value.trim(), since: field("since").value.trim(), ...enteredQuery() });
 });
 
 signIn();

@@ -54,6 +54,7 @@ export function advise(error) {
   if (keyFault && code === "unauthorized") return `${keyFault} Under Credentials, enter a token, or an API key that may read.`;
   /** @type {[boolean, string][]} */
   const advice = [
+    [/: (where|order|type)[/:]/.test(message), "Correct the query, or leave it empty."],
     [/: since must/.test(message), "Correct Since, or leave it empty."],
     [/: the (topic or )?subject /.test(message), "Correct the subject, or leave it empty for the whole topic."],
     [/: (limits\.|there is no topic)/.test(message), ""],
