@@ -12,7 +12,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/config"
 
-	"github.com/jetbridge/jetbridge/internal/relay"
+	"github.com/jetbridge/jetbridge/internal/postgres"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access/auth"
@@ -78,7 +78,9 @@ type app struct {
 	sockets       *ws.Handler
 	serverSent    *sse.Handler
 	// relay is nil without postgres.url.
-	relay *relay.Relay
+	relay *postgres.Relay
+	// describedTables is /schema with the tables' rows, once Postgres has described them.
+	describedTables atomic.Pointer[[]byte]
 
 	// tasks run until their context ends, which is after the sockets have drained.
 	// An error from one stops the process.

@@ -32,6 +32,9 @@ func (a *app) mountErase() {
 	a.router.MountErase(httpapi.Erasing{
 		Subject: func(ctx context.Context, stream string, f subject.Filter) error {
 			err := eraser.Erase(ctx, stream, f)
+			if err == nil {
+				err = a.eraseParked(ctx, f)
+			}
 			// The grants go last, so that their holders see the entities go.
 			if err == nil && a.grants != nil {
 				err = a.grants.EraseSubjectGrants(ctx, f)

@@ -1,19 +1,38 @@
 package sidecar
 
 import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/jetbridge/jetbridge/config"
-
-	"github.com/jetbridge/jetbridge/internal/outbox"
-	"github.com/jetbridge/jetbridge/internal/relay"
-	"github.com/jetbridge/jetbridge/internal/web/httpapi"
+	"github.com/jetbridge/jetbridge/internal/postgres"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/web/metrics"
 )
 
-// OutboxTopic returns what Postgres knows of a topic.
-func OutboxTopic(t config.Topic) outbox.Topic {
-	return outbox.Topic{Name: t.Name, Table: (*outbox.Table)(t.Table)}
+// Migration returns the SQL that lets a bridge with these settings follow Postgres.
+func Migration(cfg *config.Config) string {
+	var topics []postgres.Topic
+	for _, t := range cfg.Topics {
+		topics = append(topics, relayedTopic(t, ""))
+	}
+	return postgres.Migration(topics)
+}
+
+func relayedTopic(t config.Topic, natsSubject string) postgres.Topic {
+	return postgres.Topic{
+		Name:           t.Name,
+		Table:          (*postgres.Table)(t.Table),
+		NATSSubject:    natsSubject,
+		OwnedBySubject: t.Owner == "subject",
+		KeepsState:     t.State && !t.Presence,
+		Presence:       t.Presence,
+	}
 }
 
 // mountRelay wires the relay from Postgres, if there is one.
@@ -24,54 +43,96 @@ func (a *app) mountRelay() error {
 		}
 		return nil
 	}
-	database, err := outbox.ParseURL(a.cfg.Postgres.URL)
+	database, err := postgres.ParseURL(a.cfg.Postgres.URL)
 	if err != nil {
 		return err
 	}
-	var streams []relay.Stream
+	var streams []postgres.Stream
 	for _, s := range a.streams {
-		streams = append(streams, a.relayStream(s))
+		relayed := postgres.Stream{Name: s.Name, Feed: a.bridge.Feed(s.Name), State: a.keepers[s.Name]}
+		for _, t := range s.topics {
+			relayed.Topics = append(relayed.Topics, relayedTopic(t, s.subjects.ToNATS(t.Name, "")))
+		}
+		streams = append(streams, relayed)
 	}
-	a.relay = relay.New(a.js, relay.Options{
-		Database:      database,
-		Streams:       streams,
-		MaxEventBytes: a.cfg.Limits.MaxEventBytes,
-		Logger:        a.logger,
+	a.relay = postgres.New(a.js, postgres.Options{
+		Database:          database,
+		Streams:           streams,
+		Origin:            natsOrigin(a.cfg),
+		AllowUnboundedWAL: a.cfg.Postgres.AllowUnboundedWAL,
+		MaxEventBytes:     a.cfg.Limits.MaxEventBytes,
+		Check:             a.bridge.Catalog().Check,
+		OnRowSchemas:      a.describeTables,
+		Logger:            a.logger,
 	})
 	a.tasks = append(a.tasks, a.relay.Run)
 	a.metrics.OnScrape(a.reportRelay)
 	return nil
 }
 
-func (a *app) relayStream(s stream) relay.Stream {
-	relayed := relay.Stream{Name: s.Name, Ready: a.bridge.Feed(s.Name).Ready, Check: a.bridge.Catalog().Check, State: a.keepers[s.Name]}
-	for _, t := range s.topics {
-		relayed.Topics = append(relayed.Topics, relay.Topic{
-			Topic:          OutboxTopic(t),
-			NATSSubject:    s.subjects.ToNATS(t.Name, ""),
-			OwnedBySubject: t.Owner == "subject",
-			KeepsState:     t.State && !t.Presence, // A message to a presence topic is parked, and its state lacks nothing.
-			Wildcards:      t.Wildcards,
-		})
-	}
-	return relayed
+// natsOrigin says where the streams are kept. It is a digest, as a URL may hold a password.
+func natsOrigin(cfg *config.Config) string {
+	dir, _ := filepath.Abs(cfg.NATS.Embedded.DataDir) // It fails only without a working directory.
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q", cmp.Or(cfg.NATS.URL, dir), cfg.NATS.Domain)))
 }
 
-// outboxStatus is nil without a relay.
-func (a *app) outboxStatus() *httpapi.OutboxStatus {
+func (a *app) describeTables(schemas postgres.RowSchemas) {
+	document, err := a.bridge.Catalog().Describe(schemas)
+	if err != nil {
+		a.logger.Warn("cannot describe the tables' rows in /schema", "error", err)
+		return
+	}
+	a.describedTables.Store(&document)
+}
+
+func (a *app) schemaDocument() []byte {
+	if document := a.describedTables.Load(); document != nil {
+		return *document
+	}
+	return a.bridge.Catalog().Document()
+}
+
+func (a *app) awaitCommitted(ctx context.Context, topic string) error {
 	if a.relay == nil {
 		return nil
 	}
-	s := a.relay.Stats()
-	return &httpapi.OutboxStatus{Ready: s.Ready, Active: s.Active, AgeSeconds: s.Backlog.Age.Seconds(), Parked: s.Backlog.Parked}
+	return a.relay.AwaitCommitted(ctx, a.bridge.StreamOf(topic), topic)
+}
+
+func (a *app) eraseParked(ctx context.Context, f subject.Filter) error {
+	if a.relay == nil {
+		return nil
+	}
+	if err := a.relay.EraseParked(ctx, f); err != nil {
+		a.logger.Warn("cannot erase a subject's parked rows", "topic", f.Topic, "error", err)
+		return refusal.New(refusal.Unavailable, "the erasure is not finished, as Postgres did not remove the parked rows; send it again, or see the bridge's log")
+	}
+	return nil
+}
+
+func (a *app) postgresStatus() any {
+	if a.relay == nil {
+		return nil
+	}
+	return a.relay.Status()
 }
 
 func (a *app) reportRelay(m metrics.Scrape) {
-	s := a.relay.Stats()
-	m.Bool("jetbridge_postgres_ready", "1 while Postgres answers and its migration matches the settings.", s.Ready)
-	m.Gauge("jetbridge_outbox_age_seconds", "How long the oldest row of the outbox has waited.", s.Backlog.Age.Seconds())
-	m.Gauge("jetbridge_outbox_parked", "Rows in jetbridge.parked.", float64(s.Backlog.Parked))
-	m.Bool("jetbridge_relay_active", "1 while this bridge relays the outbox.", s.Active)
-	m.Counter("jetbridge_relay_published_total", "Messages that this bridge has published from the outbox.", s.Published)
-	m.Counter("jetbridge_relay_parked_total", "Rows that this bridge has parked.", s.Parked)
+	s := a.relay.Status()
+	m.Bool("jetbridge_postgres_ready", "1 while Postgres answers, a bridge relays each stream, and each table fits its topic.", s.Ready)
+	m.Gauge("jetbridge_outbox_age_seconds", "About how far the relay is behind Postgres's log.", s.AgeSeconds)
+	m.Gauge("jetbridge_outbox_parked", "Rows in jetbridge.parked.", float64(s.Parked))
+	m.Bool("jetbridge_relay_active", "1 while this bridge relays from Postgres.", s.Active)
+	m.Counter("jetbridge_relay_published_total", "Messages that this bridge has published from Postgres.", s.Published)
+	m.Counter("jetbridge_relay_parked_total", "Rows that this bridge has parked.", s.ParkedHere)
+	for _, slot := range s.Slots {
+		m := m.With("slot", slot.Name)
+		m.Gauge("jetbridge_postgres_retained_bytes", "The log that Postgres keeps for a slot of any bridge.", float64(slot.RetainedBytes))
+		m.Bool("jetbridge_postgres_slot_active", "1 while a bridge follows the slot.", slot.Active)
+	}
+	for _, t := range s.Tables {
+		m := m.With("topic", t.Topic)
+		m.Bool("jetbridge_postgres_loading", "1 while the table is being compared with the state.", t.Load.Running)
+		m.Gauge("jetbridge_postgres_loaded_rows", "Rows that the latest load has read.", float64(t.Load.Rows))
+	}
 }

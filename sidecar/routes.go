@@ -21,12 +21,12 @@ func (a *app) mountRoutes() error {
 	if err := a.mountEvents(); err != nil {
 		return err
 	}
-	a.router.MountStream()
+	a.router.MountStream(a.awaitCommitted, a.schemaDocument)
 	a.router.MountHistory(a.metrics.Counter("jetbridge_history_reads_total", "Requests to /history that were answered.", nil))
 	a.router.MountProbes(a.ready)
 	a.router.MountClient(a.opts.ClientJS)
 	a.router.MountMetrics(a.metrics.Handler())
-	status := support.StatusOptions{Version: a.opts.Version, Topics: a.cfg.BridgeTopics(), Ready: a.ready, Outbox: a.outboxStatus}
+	status := support.StatusOptions{Version: a.opts.Version, Topics: a.cfg.BridgeTopics(), Ready: a.ready, Postgres: a.postgresStatus}
 	for _, s := range a.streams {
 		status.Streams = append(status.Streams, s.Name)
 	}

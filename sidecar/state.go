@@ -35,12 +35,13 @@ func (a *app) mountState() error {
 
 func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
 	var topics []string
-	rules, wildcards := map[string]string{}, map[string]bool{}
+	rules, wildcards, loaded := map[string]string{}, map[string]bool{}, map[string]bool{}
 	for _, t := range s.topics {
 		if t.State || t.Presence {
 			topics = append(topics, t.Name)
 			rules[t.Name] = a.bridge.Catalog().Fingerprint(t.Name)
 			wildcards[t.Name] = t.Wildcards
+			loaded[t.Name] = t.Table != nil && a.cfg.Postgres.URL != ""
 		}
 	}
 	return state.New(a.js, a.bridge.Feed(s.Name), state.Options{
@@ -51,6 +52,7 @@ func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
 		Topics:    topics,
 		Rules:     rules,
 		Wildcards: wildcards,
+		Loaded:    loaded,
 		Budget:    budget,
 		Logger:    a.logger,
 	})

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
@@ -45,7 +46,7 @@ func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
 		}
 		c.topics[t.Name] = &t
 	}
-	c.document, err = c.describe()
+	c.document, err = c.Describe(nil)
 	return c, err
 }
 
@@ -93,8 +94,9 @@ func (c *Catalog) Find(f subject.Filter) (*Topic, error) {
 // Document is the JSON of GET /schema.
 func (c *Catalog) Document() []byte { return c.document }
 
-// describe renders the catalog in the form that the Kiosk protocol gives it.
-func (c *Catalog) describe() ([]byte, error) {
+// Describe renders the catalog in the form that the Kiosk protocol gives it. tables has the entity
+// types of some topics' rows. They describe a topic that declares no types, and validate nothing.
+func (c *Catalog) Describe(tables map[string]map[string][]byte) ([]byte, error) {
 	type described struct {
 		Name          string          `json:"name"`
 		Description   *string         `json:"description"`
@@ -109,6 +111,13 @@ func (c *Catalog) describe() ([]byte, error) {
 	for _, name := range slices.Sorted(maps.Keys(c.topics)) {
 		t := c.topics[name]
 		d := described{Name: name, Reach: t.Reach, PayloadSchema: t.rule.Document()}
+		if types := tables[name]; types != nil && len(t.Types) == 0 {
+			rule, err := schema.Compile(types, nil, schema.Options{Lenient: t.Lenient})
+			if err != nil {
+				return nil, fmt.Errorf("topic %s: %w", name, err)
+			}
+			d.PayloadSchema = rule.Document()
+		}
 		if t.Description != "" {
 			d.Description = &t.Description
 		}

@@ -32,7 +32,7 @@ type commands struct {
 	Serve       serveCmd       `cmd:"" help:"Run the bridge from its settings."`
 	Check       checkCmd       `cmd:"" help:"Check the settings without starting."`
 	SQL         sqlCmd         `cmd:"" name:"sql" help:"Print the Postgres migration."`
-	Backfill    backfillCmd    `cmd:"" help:"Publish the rows that a topic's table already has."`
+	Backfill    backfillCmd    `cmd:"" help:"Compare a table with its topic's state, and publish the differences."`
 	Pub         pubCmd         `cmd:"" help:"Publish messages through NATS and print their ids."`
 	Tail        tailCmd        `cmd:"" help:"Print a bridge's events as JSON Lines."`
 	History     historyCmd     `cmd:"" help:"Print retained events, newest or from an id, as JSON Lines."`

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/config"
 
-	"github.com/jetbridge/jetbridge/internal/outbox"
+	"github.com/jetbridge/jetbridge/internal/postgres"
 	"github.com/jetbridge/jetbridge/sidecar"
 )
 
@@ -17,11 +17,11 @@ const progressEvery = time.Second
 
 type sqlCmd struct {
 	settingsFlag
-	Down bool `help:"Print the migration's removal instead."`
+	Down bool `help:"Print the migration's removal instead, which also drops the slots."`
 }
 
 func (*sqlCmd) Help() string {
-	return `The migration holds the outbox, the function jetbridge.publish, and triggers for each topic that has a table. It is safe to apply again, and must be whenever a table's settings change. This command reaches no server.
+	return `The migration holds a publication, the tables' replica identities and the function jetbridge.publish. It is safe to apply again, and must be when a topic gets another table. This command reaches no server.
 
 Example:
 
@@ -30,26 +30,23 @@ Example:
 
 func (c *sqlCmd) Run(p Process) error {
 	if c.Down {
-		return p.println(outbox.Removal)
+		return p.println(postgres.Removal())
 	}
 	cfg, err := c.loadTopics()
 	if err != nil {
 		return err
 	}
-	var topics []outbox.Topic
-	for _, t := range cfg.Topics {
-		topics = append(topics, sidecar.OutboxTopic(t))
-	}
-	return p.println(outbox.Migration(topics))
+	return p.println(sidecar.Migration(cfg))
 }
 
 type backfillCmd struct {
 	settingsFlag
 	Topic string `arg:"" help:"A topic that has a table."`
+	All   bool   `help:"Publish every row again, not only those that differ."`
 }
 
 func (*backfillCmd) Help() string {
-	return `The app can go on writing. While a bridge relays the outbox, this command waits until the topic is complete. It is safe to stop and to run again.
+	return `Asks the bridge that relays to compare the table with the state now, and waits until the topic is complete. The bridge does that by itself after any loss that it can see. A topic without state gets every row.
 
 Example:
 
@@ -70,35 +67,26 @@ func (c *backfillCmd) Run(ctx context.Context, p Process) error {
 	case cfg.Postgres.URL == "":
 		return fmt.Errorf("%s has no postgres.url; set it, or JETBRIDGE_POSTGRES_URL", c.source())
 	}
-	address, err := outbox.ParseURL(cfg.Postgres.URL)
+	database, err := postgres.ParseURL(cfg.Postgres.URL)
 	if err != nil {
 		return err
 	}
-	db, err := address.Open(1)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-
-	var shownAt time.Time
-	done, err := db.Backfill(ctx, sidecar.OutboxTopic(cfg.Topics[at]), func(now outbox.Progress) {
+	shownAt := time.Now()
+	done, err := database.Backfill(ctx, c.Topic, c.All, func(now postgres.Progress) {
 		if time.Since(shownAt) < progressEvery {
 			return
 		}
 		shownAt = time.Now()
-		line := fmt.Sprintf("%s: queued %d of %d rows", c.Topic, now.Queued, max(now.Total, now.Queued))
+		line := fmt.Sprintf("%s: compared %d of about %d rows", c.Topic, now.Rows, max(now.Total, now.Rows))
 		if now.WaitingFor != "" {
 			line += "; waiting for " + now.WaitingFor
 		}
 		fmt.Fprintln(p.Stderr, line)
 	})
-	switch {
-	case errors.Is(err, context.Canceled):
-		return fmt.Errorf("stopped after queueing %d rows; run the backfill again to be sure that %s is complete", done.Queued, c.Topic)
-	case err != nil:
+	if errors.Is(err, context.Canceled) {
+		return errors.New("stopped waiting; a comparison that the bridge has begun goes on")
+	} else if err != nil {
 		return err
-	case !done.Published:
-		return p.println(fmt.Sprintf("%s: queued %d rows; no bridge relays the outbox now, so they wait for jetbridge serve", c.Topic, done.Queued))
 	}
-	return p.println(fmt.Sprintf("%s: published %d rows; the topic is complete", c.Topic, done.Queued))
+	return p.println(fmt.Sprintf("%s: compared %d rows and published %d changes; the topic is complete", c.Topic, done.Rows, done.Published))
 }

@@ -100,10 +100,11 @@ func (s *stretch) idsOf(only subject.Filter) (ids []uint64) {
 
 // readStretches sends the topic's stretches of the log until ctx ends.
 func (t *topic) readStretches(ctx context.Context, from event.Position, out chan<- stretch) {
+	unloaded := from.Epoch == "" && t.keeper.opts.Loaded[t.name]
 	if from.Epoch == "" {
 		if start := t.startPosition(ctx); start != from {
-			out <- stretch{from: from, through: start, arrived: time.Now()} // out is buffered and still empty.
-			from = start
+			out <- stretch{from: from, through: start, missed: unloaded, arrived: time.Now()} // out is buffered and still empty.
+			from, unloaded = start, false
 		}
 	}
 	for tail := t.keeper.source.Tail(from); ; {
@@ -111,14 +112,14 @@ func (t *topic) readStretches(ctx context.Context, from event.Position, out chan
 		if err != nil {
 			return
 		}
-		s := stretch{from: from, through: span.Through, missed: span.Missed, restarted: span.Restarted, firstID: span.Through.ID + 1, arrived: time.Now()}
+		s := stretch{from: from, through: span.Through, missed: span.Missed || unloaded, restarted: span.Restarted, firstID: span.Through.ID + 1, arrived: time.Now()}
 		if len(span.Events) > 0 {
 			s.firstID = span.Events[0].ID
 		}
 		s.entries = entriesOf(span, t.name, t.rules)
 		select {
 		case out <- s:
-			from = span.Through
+			from, unloaded = span.Through, false
 		case <-ctx.Done():
 			return
 		}

@@ -17,6 +17,8 @@ type fold struct {
 	names *subject.Tree
 	// incomplete is true from a gap until the topic is marked complete.
 	incomplete bool
+	// gaps counts those that this fold has applied.
+	gaps int
 	// newest is at least the id of every entity.
 	newest      uint64
 	entityCount int
@@ -61,6 +63,7 @@ func (f *fold) apply(e *entry) {
 	case opGap:
 		// Open snapshots are abandoned, because their end would drop entities that were written in the gap.
 		f.incomplete = true
+		f.gaps++
 		f.eachSubject(func(s *subjectState) { s.snapshotStart, s.renewed = 0, false })
 	case opUntracked:
 		f.incomplete = true

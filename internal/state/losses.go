@@ -137,6 +137,8 @@ func (f *fold) hasUnchecked(only subject.Filter) bool {
 type Losses struct {
 	// Topic is true if any subject may have missed changes, until the topic is marked complete.
 	Topic bool
+	// Gaps changes with each further loss on the whole topic. It holds only within one process.
+	Gaps int
 	// List has the losses of subjects and of entities, in id order.
 	List []Loss
 }
@@ -155,7 +157,7 @@ type Loss struct {
 // Losses lists what a filter's state lacks, as of at least every id acknowledged before the call.
 func (k *Keeper) Losses(ctx context.Context, only subject.Filter) (Losses, error) {
 	all, err := inspect(ctx, k, only.Topic, func(t *topic) Losses {
-		all := Losses{Topic: t.fold.incomplete}
+		all := Losses{Topic: t.fold.incomplete, Gaps: t.fold.gaps}
 		for s := range t.fold.lossySelected(only) {
 			if s.lostAt != 0 {
 				all.List = append(all.List, Loss{ID: s.lostAt, Subject: s.name})

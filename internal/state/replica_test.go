@@ -3,7 +3,6 @@ package state
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -135,25 +134,6 @@ func TestReplicasAgreeOnComplete(t *testing.T) {
 	}
 	both[1].expect("", true, 3, 8)
 	both[1].expect("c", true, 3)
-}
-
-func TestMarkIncompleteAndListSubjectsPastTheLimit(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	a := w.start(func(o *Options) { o.Budget = NewBudget(10 << 10) })
-	expect := func(want map[string]bool, wantComplete bool) {
-		t.Helper()
-		got, complete, err := a.Subjects(t.Context(), "orders")
-		if err != nil || complete != wantComplete || !maps.Equal(got, want) {
-			t.Fatalf("got %v, %v, %v; want %v, %v", got, complete, err, want, wantComplete)
-		}
-	}
-	w.publish(append(puts("large", 2, 20<<10), control("before", "reset"))...)
-	expect(map[string]bool{"large": true}, true)
-	must(t, a.MarkIncomplete(t.Context(), "orders"))
-	w.publish(control("after", "reset"))
-	expect(map[string]bool{"large": false, "after": true}, false)
-	w.start().expect("before", false)
 }
 
 func TestTopicsSwitchedOnAndOffDuringADeploy(t *testing.T) {

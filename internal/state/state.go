@@ -46,6 +46,8 @@ type Options struct {
 	Rules map[string]string
 	// Wildcards holds the topics that may be read by a pattern.
 	Wildcards map[string]bool
+	// Loaded holds the topics whose entities are older than the stream, such as a table's. Their state starts incomplete.
+	Loaded map[string]bool
 	// Budget limits the memory that the state takes. The default is one of 512 MiB.
 	Budget *Budget
 	// Logger defaults to [slog.Default].

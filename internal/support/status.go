@@ -20,8 +20,8 @@ type StatusOptions struct {
 	Streams []string
 	Topics  []bridge.Topic
 	Ready   func() error
-	// Outbox returns nil without Postgres.
-	Outbox func() *httpapi.OutboxStatus
+	// Postgres returns nil without a relay.
+	Postgres func() any
 }
 
 // Status returns the source of /admin/status.
@@ -48,7 +48,7 @@ func Status(b *bridge.Bridge, js jetstream.JetStream, opts StatusOptions) func(c
 			Ready:         opts.Ready() == nil,
 			Topics:        topics,
 			Streams:       streams,
-			Outbox:        opts.Outbox(),
+			Postgres:      opts.Postgres(),
 		}
 	}
 }

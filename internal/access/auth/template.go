@@ -68,6 +68,11 @@ func ParseGrantTemplate(topic, text string) (GrantTemplate, error) {
 // IsPattern reports whether the template has a wildcard.
 func (t GrantTemplate) IsPattern() bool { return t.pattern }
 
+// FitsTokens reports whether the template can grant a subject that has n tokens.
+func (t GrantTemplate) FitsTokens(n int) bool {
+	return len(t.tokens) == n || len(t.tokens) < n && t.tokens[len(t.tokens)-1] == templateToken{prefix: ">"}
+}
+
 // isLiteralToken reports whether s is exactly one token of a subject, and no wildcard.
 func isLiteralToken(s string) bool { return !strings.Contains(s, ".") && subject.Check(s) == nil }
 

@@ -19,9 +19,9 @@ var layers = [][]string{
 	{"sidecar"},
 	{"internal/doctor"},
 	{"config"},
-	{"ws", "internal/support", "internal/postgres", "internal/relay"},
+	{"ws", "internal/support", "internal/postgres"},
 	{"jetstream", "internal/web", "internal/state", "internal/publish", "internal/access/auth", "internal/access/grants"},
-	{"internal/nats", "internal/outbox"},
+	{"internal/nats"},
 	{"bridge"},
 	{"internal/access"},
 	{"internal/catalog"},
@@ -35,10 +35,10 @@ var outside = []string{"internal/testing", "examples"}
 // confined names the only trees that may import a library.
 var confined = map[string][]string{
 	"github.com/nats-io/nats-server": {"internal/nats/natsd"},
-	"github.com/jackc/":              {"internal/postgres", "internal/outbox"},
+	"github.com/jackc/":              {"internal/postgres"},
 	"github.com/gorilla/websocket":   {"ws", "client", "internal/cli"},
 	"github.com/nats-io/nats.go": {
-		"jetstream", "internal/nats", "internal/state", "internal/access/grants", "internal/publish", "internal/postgres", "internal/relay",
+		"jetstream", "internal/nats", "internal/state", "internal/access/grants", "internal/publish", "internal/postgres",
 		"internal/support", "internal/doctor", "sidecar", "internal/cli",
 	},
 }

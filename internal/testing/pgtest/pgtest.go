@@ -23,6 +23,9 @@ import (
 // patience is generous, as tests share their machine.
 const patience = 90 * time.Second
 
+// Logical are the settings that jetbridge needs, with room for many slots.
+var Logical = []string{"wal_level=logical", "max_slot_wal_keep_size=10GB", "max_replication_slots=200", "max_wal_senders=50"}
+
 // ErrNotInstalled says that the machine has no Postgres server.
 var ErrNotInstalled = errors.New("no Postgres server is installed; install Debian's or conda-forge's postgresql")
 
@@ -180,7 +183,7 @@ func (s *Server) url(role, database string) string {
 // NewDatabase creates a database and its owner, who is no superuser, under one name. It returns the name and the URL.
 func (s *Server) NewDatabase() (name, url string, err error) {
 	name = fmt.Sprint("app", s.databases.Add(1))
-	err = s.Exec("postgres", "create role "+name+" login", "create database "+name+" owner "+name)
+	err = s.Exec("postgres", "create role "+name+" login replication", "create database "+name+" owner "+name)
 	return name, s.url(name, name), err
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
@@ -30,7 +32,7 @@ func TestCommittedChangesReachASocketInOrder(t *testing.T) {
 	a.exec(`update issues set title = 'second'; update issues set id = 1; update issues set tenant = 'b'`)
 	expect(t, s, "a update 9007199254740993", "a delete 9007199254740993", "a insert 1", "a delete 1", "b insert 1")
 
-	// The transaction with the lower id in the outbox commits last.
+	// The transaction that began first commits last.
 	early := a.begin(`insert into issues values (3, 'a')`)
 	must(t, early.QueryRow(t.Context(), `select pg_current_xact_id()::text`).Scan(&txid))
 	a.exec(`insert into issues values (4, 'a')`)
@@ -40,8 +42,7 @@ func TestCommittedChangesReachASocketInOrder(t *testing.T) {
 		t.Errorf("the txid is %q, want %q", e.Data.Headers.Txid, txid)
 	}
 
-	// With no notification, the relay's polling finds the change.
-	a.exec(`begin; set local jetbridge.notify = off; delete from issues where id = 4; commit`)
+	a.exec(`delete from issues where id = 4`)
 	expect(t, s, "a delete 4")
 	a.wantTable(b, true)
 
@@ -53,7 +54,7 @@ func TestCommittedChangesReachASocketInOrder(t *testing.T) {
 	must(t, late.Commit(t.Context()))
 	expect(t, s, "c insert 5", "a reset", "b reset", "c reset", "a insert 6")
 	a.wantTable(b, true)
-	b.WaitMetric("jetbridge_relay_published_total", 14)
+	b.WaitMetric("jetbridge_relay_published_total", 15) // One is the mark that ended the first load.
 }
 
 func TestNamesAndValuesStayText(t *testing.T) {
@@ -83,8 +84,9 @@ func TestNamesAndValuesStayText(t *testing.T) {
 	if wantParts(t, string(e.Data.Value), `"new":123456789012345678901234567890.000000000000000000010`, `"size":"x  "`); e.Data.Type != odd {
 		t.Errorf("the type is %q", e.Data.Type)
 	}
-	a.backfill("odd")
-	expect(t, s, subject+" snapshot-start", subject+" insert "+key, subject+" snapshot-end")
+	wantExit(t, a.launch("backfill", "odd"), 0, "compared 1 rows and published 0 changes")
+	wantExit(t, a.launch("backfill", "odd", "--all"), 0, "published 1 changes")
+	expect(t, s, subject+" update "+key)
 	if got := readState(t, b, "odd/"+url.PathEscape(subject)); len(got.Events) != 1 {
 		t.Errorf("the state is %+v", got)
 	}
@@ -92,11 +94,10 @@ func TestNamesAndValuesStayText(t *testing.T) {
 	// An owner's subject is the identity as it is.
 	token := a.launch("token", "--sub", "ann@acme.com")
 	wantExit(t, token, 0)
+	b.WaitStatus("/head?committed=1&topic=orders", 200)
 	s = follow(b, "orders", "Authorization", "Bearer "+strings.TrimSpace(token.Output()))
 	a.exec(`insert into "order" values ('ab', 'bob', 1, 1), ('ac', 'ann@acme.com', 1, 1)`)
 	expect(t, s, "ann@acme.com insert ac")
-	a.backfill("orders")
-	expect(t, s, "ann@acme.com snapshot-start", "ann@acme.com insert ac", "ann@acme.com snapshot-end")
 
 	// A topic needs neither a subject nor state.
 	s = follow(b, strings.Repeat("long", 20))
@@ -108,7 +109,6 @@ func TestNamesAndValuesStayText(t *testing.T) {
 	}
 }
 
-// The app's trigger runs inside the statement, so jetbridge's sees the later change first.
 func TestAChangeThatAnotherTriggerMakesComesLast(t *testing.T) {
 	t.Parallel()
 	a, b := start(t, issuesTable+`
@@ -132,7 +132,6 @@ func TestAChangeThatAnotherTriggerMakesComesLast(t *testing.T) {
 	}
 }
 
-// A function's statement ends before the one that calls it, so its trigger runs first too.
 func TestAChangeThatAFunctionOfTheSameStatementMakesComesLast(t *testing.T) {
 	t.Parallel()
 	a, b := start(t, issuesTable+`
@@ -157,30 +156,24 @@ func TestSubjectsThatACollationFindsEqualStayApart(t *testing.T) {
 	a.wantTable(b, true)
 }
 
-func TestAnOpenConnectionCanWriteAfterAColumnChangesItsType(t *testing.T) {
-	t.Parallel()
-	a := newApp(t, sharedServer(t), issuesTable, settingsOf(issuesTopic))
-	a.migrate()
-	const writes = `insert into issues values (1, 'a'); update issues set version = 1; update issues set id = 2; delete from issues;`
-	a.exec(writes + `alter table issues alter id type int, alter tenant type varchar(9), alter version type bigint;` + writes)
-	if queued := a.text(`select count(*) from jetbridge.outbox`); queued != "10" {
-		t.Errorf("%s changes are queued", queued)
-	}
-}
-
 func TestAPartitionedTable(t *testing.T) {
 	t.Parallel()
 	a, b := start(t, strings.TrimSuffix(issuesTable, ";")+` partition by range (id);
 		create table low partition of issues for values from (0) to (100);
-		create table high partition of issues for values from (100) to (200);
+		create table high (secret text, version int not null default 0, gone int, title text, tenant text, id bigint not null);
+		alter table high drop gone;
+		alter table issues attach partition high for values from (100) to (200);
 		insert into issues select n, 't' || n % 3 from generate_series(90, 110) n;`, settingsOf(issuesTopic))
-	a.migrate()
-	a.backfill("issues")
+	a.wantTable(b, true)
 	for _, sql := range []string{
 		`update issues set id = id + 50 where id < 95`,
 		`truncate low`,
-		`insert into low values (1, 't0'); truncate issues; insert into high values (101, 't0')`,
-		`begin isolation level repeatable read; truncate issues; commit`,
+		`insert into low values (1, 't0'); truncate issues; insert into issues values (101, 't0'), (2, 't1')`,
+		// The new partition has the default replica identity, so the log lacks its old rows.
+		`create table later partition of issues default; insert into issues select n, 't1', repeat(md5(n::text), 9) from generate_series(300, 310) n`,
+		`update issues set tenant = 't2' where id = 300; update issues set id = 400 where id = 301; delete from issues where id = 302`,
+		`update issues set title = (select string_agg(md5(n::text), '') from generate_series(1, 5000) n) where id = 303`,
+		`update issues set version = 7, tenant = 't0' where id = 303`,
 	} {
 		a.exec(sql)
 		a.wantTable(b, true)
@@ -188,13 +181,10 @@ func TestAPartitionedTable(t *testing.T) {
 
 	// The truncate also removes a row that its transaction cannot see.
 	tx := a.begin(`set transaction isolation level repeatable read; select 1`)
-	a.exec(`insert into low values (2, 't0')`)
+	a.exec(`insert into low values (3, 't0')`)
 	_, err := tx.Exec(t.Context(), `truncate low`)
 	must(t, errors.Join(err, tx.Commit(t.Context())))
-	a.drain()
-	if s := readState(t, b, "issues"); s.Complete {
-		t.Errorf("the table is empty, and the state is %+v", s)
-	}
+	a.wantTable(b, true)
 }
 
 func TestPublishingFromSQL(t *testing.T) {
@@ -216,65 +206,93 @@ topics: [`+issuesTopic+`, {name: chat, reach: published, payload_schema: {type: 
 	a.exec(`begin; select jetbridge.publish('chat', 'no', '{}'); rollback`)
 	a.exec(`
 		select jetbridge.publish('chat', 'room.7', '{"n": 1.10}');
-		select jetbridge.publish('chat', 'room.*', '{}'), jetbridge.publish('chat', 'room', '[]'), jetbridge.publish('nowhere', '', '{}');
+		select jetbridge.publish('chat', 'room.*', '{}'), jetbridge.publish('nowhere', '', '{}');
 		insert into issues values (2, 'a');
-		select jetbridge.publish('inbox', null, '"for bob"', array['bob']), jetbridge.publish('inbox', null, '"for nobody"');
-		select jetbridge.publish('inbox', null, '"for ann"', array['bob', 'o''neil, ann']);`)
+		select jetbridge.publish('inbox', null, '"for bob"', array['bob']);
+		select jetbridge.publish('chat', 'room', '{"for": "nobody"}', audience => (select array_agg(tenant) from issues where false));
+		select jetbridge.publish('inbox', null, '"for ann"', array['bob', null, 'o''neil, ann']);`)
 	for _, want := range []string{`issues a {"type"`, `chat room.7 {"n":1.10}`, `issues a {"type"`, `inbox  "for ann"`} {
 		f := s.Expect("event")
 		wantParts(t, fmt.Sprintf("%s %s %s", f.Topic, f.Subject, f.Data), want)
 	}
-	b.WaitMetric("jetbridge_outbox_parked", 4)
-	wantParts(t, a.text(`select string_agg(reason, '; ') from jetbridge.parked`), "wildcard", "object", "not declared", "Jetbridge-Audience")
+	b.WaitMetric("jetbridge_outbox_parked", 2)
+	wantParts(t, a.text(`select string_agg(reason, '; ') from jetbridge.parked`), "wildcard", "not declared")
 	a.wantTable(b, true)
+
+	// Only those who would have got an oversized message are told.
+	other := follow(b, "chat:other")
+	a.exec(`select jetbridge.publish('inbox', null, to_jsonb(repeat('x', 600000)), array['bob']);
+		select jetbridge.publish('chat', 'room', jsonb_build_object('text', repeat('x', 600000))); select jetbridge.publish('chat', 'other', '{}')`)
+	if f := s.Expect("subscribed"); !f.Truncated || f.Topic != "chat" {
+		t.Errorf("got %s", f.Raw)
+	}
+	other.Expect("event")
+	rig.Eventually(t, "the outbox to be empty", func() bool { return a.text(`select count(*) from jetbridge.outbox`) == "0" })
 }
 
-func TestARowThatCannotBePublishedIsParked(t *testing.T) {
+func TestMessagesWaitForTheFirstBridge(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, sharedServer(t), "select", settingsOf("{name: chat, reach: published, payload_schema: {}}"))
+	a.migrate()
+	a.exec(`select jetbridge.publish('chat', 'room', to_jsonb(n)) from generate_series(1, 2500) n`)
+	b := a.serve("")
+	a.exec(`select jetbridge.publish('chat', 'room', '2501')`)
+	s := follow(b, "chat&since=0")
+	for n := 1; n <= 2501; n++ {
+		if f := s.Expect("event"); string(f.Data) != fmt.Sprint(n) {
+			t.Fatalf("message %d is %s", n, f.Data)
+		}
+	}
+}
+
+func TestARowThatCannotBePublishedIsALossOnItsSubjectAlone(t *testing.T) {
 	t.Parallel()
 	typed := strings.Replace(issuesTopic, "state:", "types: {issues: {properties: {version: {minimum: 0}}}}, state:", 1)
-	a, b := start(t, issuesTable, settingsOf(typed)+"limits: {max_event_bytes: 2000}\n")
-	a.exec(`insert into issues values (1, 'a'), (2, 'b')`)
-	a.wantTable(b, true)
-	pages := []*page{openPage(t, b, ""), openPage(t, b, "a"), openPage(t, b, "b"), openPage(t, b, "new")}
+	a, b := start(t, issuesTable+`insert into issues values (1, 'a', ''), (2, 'b', ''), (9, 'old', repeat('x', 600000))`, settingsOf(typed))
+	wantComplete := func(want map[string]bool) {
+		t.Helper()
+		a.drain(b)
+		for subject, complete := range want {
+			if s := readState(t, b, "issues/"+subject); s.Complete != complete {
+				t.Errorf("the subject %s says complete: %v", subject, s.Complete)
+			}
+		}
+	}
+	wantComplete(map[string]bool{"a": true, "b": true, "old": false})
+	affected, other := follow(b, "issues:a"), follow(b, "issues:b")
 
 	a.exec(`
 		update issues set version = -1 where id = 1;
-		insert into issues values (3, null, ''), (4, '', ''), (5, 'new', repeat('x', 3000)), (6, 'a', repeat('x', 1750)), (7, repeat('x', 1100), '');
+		insert into issues values (3, null, ''), (4, '', ''), (5, 'new', repeat('x', 600000)), (6, 'a', repeat('x', 524100)), (7, repeat('x', 1100), '');
 		insert into issues values (8, 'b', 'the rest go on')`)
-	b.WaitMetric("jetbridge_outbox_parked", 6)
-	b.WaitMetric("jetbridge_relay_parked_total", 6)
-	b.WaitMetric(`jetbridge_state_complete{topic="issues"}`, 0)
+	expectTruncated(t, affected)
+	expect(t, other, "b insert 8")
+	wantComplete(map[string]bool{"a": false, "b": true, "new": false, "none": true})
+	b.WaitMetric("jetbridge_outbox_parked", 7)
+	b.WaitMetric("jetbridge_relay_parked_total", 7)
 	wantParts(t, a.text(`select string_agg(reason, '; ') from jetbridge.parked`),
-		"version", "the subject column tenant is null or empty", "limits.max_event_bytes (2000)", "with its headers", "longer than 1024")
-	a.drain()
-	for _, p := range pages {
-		p.wantState(b, false)
-	}
-	if s := readState(t, b, "issues/b"); len(s.Events) != 2 {
-		t.Errorf("the subject b has %+v", s)
+		"version", "the subject column tenant is null or empty", "limits.max_event_bytes (524288)", "longer than 1024")
+
+	// While the rows are bad, a backfill changes nothing, and says why.
+	published := b.Metric("jetbridge_relay_published_total")
+	wantExit(t, a.launch("backfill", "issues"), 1, "7 in jetbridge.parked")
+	if now := b.Metric("jetbridge_relay_published_total"); now != published {
+		t.Errorf("the backfill published %v messages", now-published)
 	}
 
-	// While the rows are bad, a backfill cannot make the topic complete.
-	wantExit(t, a.launch("backfill", "issues"), 1, "incomplete", "6 in jetbridge.parked", "version")
-	a.drain()
-	for _, p := range pages {
-		p.wantState(b, false)
+	// Erasing a subject removes its parked rows, and no others.
+	if r := b.Keyed("POST", "/admin/erase", `{"topic":"issues","subject":"old"}`); r.Status >= 300 {
+		t.Fatalf("got %d %s", r.Status, r.Body)
 	}
-	b.WaitMetric("jetbridge_outbox_parked", 6)
+	if keys := a.text(`select string_agg(key, ' ' order by key) from jetbridge.parked`); keys != "1 3 4 5 6 7" {
+		t.Errorf("the parked rows are %s", keys)
+	}
 
-	a.exec(`update issues set version = 1 where id = 1; update issues set tenant = 'a' where id = 3; delete from issues where id between 4 and 7`)
-	a.wantTable(b, false)
-	a.backfill("issues")
+	a.exec(`update issues set version = 0 where id = 1; update issues set tenant = 'a' where id = 3; delete from issues where id in (4, 6, 7, 9)`)
+	wantComplete(map[string]bool{"a": true, "new": false})
+	a.exec(`update issues set title = 'short', tenant = 'b' where id = 5`)
 	a.wantTable(b, true)
-	for _, p := range pages {
-		p.wantState(b, true)
-	}
 	b.WaitMetric("jetbridge_outbox_parked", 0)
-
-	// Pages are told of the next one too.
-	a.exec(`update issues set version = -1 where id = 1`)
-	a.drain()
-	pages[1].wantState(b, false)
 	if b.Metric("jetbridge_rejected_total") != 0 {
 		t.Error("an invalid message reached the stream")
 	}
@@ -286,42 +304,14 @@ func TestAnAdoptedStreamWithNoAtomicBatches(t *testing.T) {
 	a := newApp(t, sharedServer(t), issuesTable, settingsOf(issuesTopic)+"stream: {name: SHOP, manage: false}\n")
 	a.migrate()
 	nats := rig.StartNATS(t)
-	createStream(t, nats.URL, 1000)
+	_, err := rig.Connect(t, nats.URL).JS.CreateStream(t.Context(), jetstream.StreamConfig{
+		Name: "SHOP", Subjects: []string{"issues", "issues.>"}, AllowDirect: true, MaxMsgSize: 1000,
+	})
+	must(t, err)
 	a.exec(`insert into issues select n, 'a', repeat('x', case n when 20 then 1000 else 1 end) from generate_series(1, 40) n`)
 	b := a.serve(nats.URL)
 	b.WaitMetric("jetbridge_outbox_parked", 1)
 	wantParts(t, a.text(`select reason from jetbridge.parked`), "max_msg_size (1000)")
 	a.exec(`update issues set title = 'short'`)
-	a.backfill("issues")
 	a.wantTable(b, true)
-}
-
-func TestAResetOrSnapshotDoesNotHideALaterParkedRow(t *testing.T) {
-	t.Parallel()
-	a, b := start(t, issuesTable, settingsOf(issuesTopic))
-	p := openPage(t, b, "a")
-	const bad = `{"type":"issues"}`
-	for _, messages := range [][]string{
-		{bad, `{"headers":{"control":"reset"}}`, bad},
-		{`{"headers":{"control":"snapshot-start"}}`, bad, `{"headers":{"control":"snapshot-end"}}`},
-	} {
-		a.exec(`select jetbridge.publish('issues', 'a', m::jsonb) from unnest($1::text[]) m`, messages)
-		a.drain()
-		if readState(t, b, "issues/a").Complete {
-			t.Errorf("after %s, the state says that it is complete", messages)
-		}
-		p.wantState(b, false)
-	}
-}
-
-func TestADatabaseThatDoesNotCheckItsTextIsRefused(t *testing.T) {
-	t.Parallel()
-	a := newApp(t, sharedServer(t), "select", settingsOf(issuesTopic))
-	a.db.Reset()
-	must(t, a.server.Exec("postgres", "drop database "+a.name+" with (force)",
-		"create database "+a.name+" owner "+a.name+" template template0 encoding 'SQL_ASCII' locale 'C'"))
-	a.exec(issuesTable)
-	if err := a.tryMigrate(); err == nil || !strings.Contains(err.Error(), "the database has the encoding SQL_ASCII") {
-		t.Errorf("got %v", err)
-	}
 }

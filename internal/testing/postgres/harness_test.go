@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -23,6 +25,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
+
+var serverSettings = append([]string{"fsync=off", "max_connections=200", "max_prepared_transactions=4"}, pgtest.Logical...)
 
 // shared is the server of the tests that do it no harm.
 var shared struct {
@@ -50,7 +54,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// slow skips a test that waits for leases or restarts.
+// slow skips a test that waits for takeovers or restarts.
 func slow(t *testing.T) {
 	t.Helper()
 	suite.Postgres.Require(t)
@@ -60,7 +64,7 @@ func sharedServer(t *testing.T) *pgtest.Server {
 	t.Helper()
 	shared.once.Do(func() {
 		// The port outlives this test's claim on it, but other tests pass over one that is in use.
-		if shared.server, shared.err = pgtest.New(rig.FreeAddress(t), rig.Spawn, "fsync=off", "max_connections=200"); shared.err == nil {
+		if shared.server, shared.err = pgtest.New(rig.FreeAddress(t), rig.Spawn, serverSettings...); shared.err == nil {
 			shared.err = shared.server.Start()
 		}
 	})
@@ -69,9 +73,9 @@ func sharedServer(t *testing.T) *pgtest.Server {
 }
 
 // ownServer returns a running server that the test may kill.
-func ownServer(t *testing.T) *pgtest.Server {
+func ownServer(t *testing.T, settings ...string) *pgtest.Server {
 	t.Helper()
-	server, err := pgtest.New(rig.FreeAddress(t), rig.Spawn, "fsync=off")
+	server, err := pgtest.New(rig.FreeAddress(t), rig.Spawn, slices.Concat(serverSettings, settings)...)
 	must(t, err)
 	t.Cleanup(server.Close)
 	must(t, server.Start())
@@ -116,7 +120,9 @@ func start(t *testing.T, sql, settings string) (*app, *rig.Bridge) {
 	t.Helper()
 	a := newApp(t, sharedServer(t), sql, settings)
 	a.migrate()
-	return a, a.serve("")
+	b := a.serve("")
+	a.drain(b)
+	return a, b
 }
 
 func (a *app) exec(sql string, args ...any) {
@@ -197,6 +203,11 @@ func (a *app) backfill(topic string) {
 func (a *app) bridge(natsURL string) *rig.Bridge {
 	a.t.Helper()
 	b := rig.NewBridge(a.t, natsURL, a.settings)
+	a.t.Cleanup(func() {
+		if a.t.Failed() {
+			a.t.Logf("Postgres logged:\n%s", a.server.Log())
+		}
+	})
 	b.Env = append(b.Env, "JETBRIDGE_POSTGRES_URL="+a.url, "JETBRIDGE_NATS_EMBEDDED_FSYNC=2m")
 	return b
 }
@@ -210,13 +221,16 @@ func (a *app) serve(natsURL string) *rig.Bridge {
 	return b
 }
 
-// drain waits until everything that is committed has been published.
-func (a *app) drain() {
+// drain waits until everything that is committed has been published, and the first topic's table is loaded.
+func (a *app) drain(b *rig.Bridge) {
 	a.t.Helper()
-	rig.Eventually(a.t, "the outbox to be empty", func() bool {
-		var queued bool
-		return a.db.QueryRow(a.t.Context(), `select exists (select from jetbridge.outbox)`).Scan(&queued) == nil && !queued
-	})
+	b.WaitStatus("/head?committed=1&topic="+regexp.MustCompile(`(?s)topics:.*?name: (\w+)`).FindStringSubmatch(a.settings)[1], http.StatusOK)
+}
+
+func (a *app) version() (major int) {
+	a.t.Helper()
+	must(a.t, a.db.QueryRow(a.t.Context(), `select current_setting('server_version_num')::int / 10000`).Scan(&major))
+	return major
 }
 
 // event is a change or a control message.
@@ -287,7 +301,7 @@ func (s state) entities() entities {
 func (a *app) issues() entities {
 	a.t.Helper()
 	rows, err := a.db.Query(a.t.Context(), `
-		select tenant || ' ' || id, format('{"id":%s,"title":%s,"version":%s}', id, coalesce(to_json(title), 'null'), version)
+		select tenant || ' ' || id, format('{"id":%s,"title":%s,"version":%s}', id, coalesce(to_json(title), 'null'), to_json(version))
 		from issues where tenant <> ''`)
 	must(a.t, err)
 	all := entities{}
@@ -312,11 +326,48 @@ func difference(got, want entities) (text string) {
 // wantTable checks that the state of issues equals the table.
 func (a *app) wantTable(b *rig.Bridge, complete bool) {
 	a.t.Helper()
-	a.drain()
+	a.drain(b)
 	s := readState(a.t, b, "issues")
 	if diff := difference(s.entities(), a.issues()); diff != "" || s.Complete != complete {
 		a.t.Fatalf("the state says complete: %v, want %v%s", s.Complete, complete, diff)
 	}
+}
+
+// awaitTable waits until the state of issues is complete and equals the table, with no command from the operator.
+func (a *app) awaitTable(b *rig.Bridge) {
+	a.t.Helper()
+	var s state
+	defer func() {
+		if a.t.Failed() {
+			a.t.Logf("the state says complete: %v%s", s.Complete, difference(s.entities(), a.issues()))
+		}
+	}()
+	rig.Eventually(a.t, "the state to equal the table", func() bool {
+		s = readState(a.t, b, "issues")
+		return s.Complete && difference(s.entities(), a.issues()) == ""
+	})
+}
+
+// expectTruncated reads up to the notice of a loss.
+func expectTruncated(t *testing.T, s *rig.Socket) {
+	t.Helper()
+	for f := s.Next(); !f.Truncated; f = s.Next() {
+		if f.Type == "close" {
+			t.Fatalf("the socket closed: %+v", f)
+		}
+	}
+}
+
+func statusOf(t *testing.T, b *rig.Bridge) string {
+	t.Helper()
+	return b.Keyed("GET", "/admin/status", "").Body
+}
+
+// awaitProblem waits until the bridge's log and its status, which the console shows, have a text.
+func awaitProblem(t *testing.T, b *rig.Bridge, text string) {
+	t.Helper()
+	b.WaitLog(text)
+	rig.Eventually(t, "the status to say "+text, func() bool { return strings.Contains(statusOf(t, b), text) })
 }
 
 func portOf(address string) string {

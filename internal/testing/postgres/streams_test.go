@@ -26,19 +26,19 @@ topics:
 	b.Launch()
 	b.WaitStatus("/head?topic=chat", 200)
 	b.WaitStatus("/head?topic=issues", 200)
+	b.WaitStatus("/head?topic=issues&committed=1", 200)
 	chat, issues := follow(b, "chat"), follow(b, "issues")
 
-	// The first row of the outbox is for a stream that does not exist yet.
+	// The first message is for a stream that does not exist yet.
 	a.exec(`select jetbridge.publish('news', '', '{}'); insert into issues values (1, 'a'); select jetbridge.publish('chat', '', '{}')`)
-	chat.ExpectEvents(1)
-	if e := expect(t, issues, "a insert 1"); e.ID != 1001 {
-		t.Errorf("the change has the id %d, which is not WORK's first", e.ID)
+	chat.Expect("event")
+	if e := expect(t, issues, "a insert 1"); e.ID < 1001 {
+		t.Errorf("the change has the id %d, which is not one of WORK's", e.ID)
 	}
 
 	_, err := b.Producer().JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: "LATE", Subjects: []string{"news", "news.>"}, AllowDirect: true})
 	must(t, err)
 	b.WaitReady()
-	follow(b, "news&since=0").ExpectEvents(1)
-	a.backfill("issues")
-	a.wantTable(b, true)
+	follow(b, "news&since=0").Expect("event")
+	a.awaitTable(b)
 }

@@ -19,18 +19,8 @@ type Status struct {
 	Topics        []TopicStatus `json:"topics"`
 	// Streams has the streams in use. The first is the default.
 	Streams []StreamStatus `json:"streams"`
-	// Outbox is nil without Postgres.
-	Outbox *OutboxStatus `json:"outbox,omitempty"`
-}
-
-// OutboxStatus describes the relay from Postgres.
-type OutboxStatus struct {
-	// Ready is true while Postgres answers and its migration matches the settings.
-	Ready bool `json:"ready"`
-	// Active is true if this bridge is the one that relays.
-	Active     bool    `json:"active"`
-	AgeSeconds float64 `json:"age_seconds"`
-	Parked     int64   `json:"parked"`
+	// Postgres describes the relay, and is nil without one.
+	Postgres any `json:"outbox,omitempty"`
 }
 
 // StreamStatus describes a stream.

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -18,14 +19,21 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// MountStream mounts /head and /schema.
-func (rt *Router) MountStream() {
-	rt.Reader("GET /head", rt.serveHead)
-	rt.crossOrigin("GET /schema", document("application/json", rt.bridge.Catalog().Document()))
+// AwaitCommitted returns once a topic's stream, or with no topic the default one, has what the app's database has committed.
+type AwaitCommitted func(ctx context.Context, topic string) error
+
+// MountStream mounts /head and /schema. The schema may change with a table's columns.
+func (rt *Router) MountStream(committed AwaitCommitted, schema func() []byte) {
+	rt.Reader("GET /head", func(w http.ResponseWriter, r *http.Request, caller access.Caller) error {
+		return rt.serveHead(w, r, caller, committed)
+	})
+	rt.crossOrigin("GET /schema", func(w http.ResponseWriter, r *http.Request) error {
+		return document("application/json", schema())(w, r)
+	})
 }
 
 // serveHead answers for the stream of ?topic=, or else for the default stream.
-func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller access.Caller) error {
+func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller access.Caller, committed AwaitCommitted) error {
 	var answer struct {
 		Head  uint64 `json:"head"`
 		Epoch string `json:"epoch"`
@@ -37,16 +45,17 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller acces
 		Who string `json:"who,omitempty"`
 	}
 	query, err := wire.ParseParams(r.URL.RawQuery)
-	if err != nil && strings.Contains(r.URL.RawQuery, "topic") {
+	if err != nil && (strings.Contains(r.URL.RawQuery, "topic") || strings.Contains(r.URL.RawQuery, "committed")) {
 		return err
 	}
 	topics := query["topic"]
 	if len(topics) > 1 {
 		return refusal.New(refusal.Invalid, "topic is given more than once, but each stream has a head of its own")
 	}
+	var name string
 	if len(topics) == 1 {
 		// A socket's topic parameter may be passed on as it is, with its subject.
-		name, _, _ := subject.CutTarget(topics[0])
+		name, _, _ = subject.CutTarget(topics[0])
 		t, err := rt.bridge.Catalog().Find(subject.Filter{Topic: name})
 		if err != nil {
 			return err
@@ -54,6 +63,15 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller acces
 		if t.Stream != rt.bridge.Streams()[0] {
 			answer.Stream = t.Stream
 		}
+	}
+	switch query.Get("committed") {
+	case "", "0":
+	case "1":
+		if err := committed(r.Context(), name); err != nil {
+			return err
+		}
+	default:
+		return refusal.New(refusal.Invalid, "committed must be 1 or 0")
 	}
 	head, err := rt.bridge.Feed(answer.Stream).Head(r.Context())
 	if err != nil {
@@ -129,7 +147,7 @@ func adapt(h http.Handler) HandlerFunc {
 	}
 }
 
-// document serves bytes that change only with a deploy: caches keep them, but ask first.
+// document serves bytes that seldom change: caches keep them, but ask first.
 func document(contentType string, content []byte) HandlerFunc {
 	etag := fmt.Sprintf(`"%.16x"`, sha256.Sum256(content))
 	return func(w http.ResponseWriter, r *http.Request) error {

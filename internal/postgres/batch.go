@@ -1,0 +1,258 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+)
+
+// retryMirrorAfter keeps a topic whose state cannot be read from holding up the stream at each of its changes.
+const retryMirrorAfter = 30 * time.Second
+
+var resetBody = []byte(`{"headers":{"control":"` + schema.OpReset + `"}}`)
+
+// batch turns some steps of the log into messages. It first collects the tuples of each topic, then
+// has Postgres render them all at once, and then compares each row with what it was.
+type batch struct {
+	*session
+	// tuples and rows are by topic. Under nil are the outbox's.
+	tuples map[*followedTopic][]tuple
+	rows   map[*followedTopic][]rendered
+	// layouts has the place of each input among a relation's columns, or nil if the relation does not fit the table.
+	layouts map[layoutKey][]int
+	// lost holds the topics for which the batch has declared a loss.
+	lost map[*followedTopic]bool
+	// subjects holds those that the batch has written to, which the state does not know yet.
+	subjects map[*followedTopic][]string
+	parking  parking
+}
+
+type layoutKey struct {
+	relation *pglogrepl.RelationMessage
+	topic    *followedTopic
+}
+
+// effect is what one change means for one topic.
+type effect struct {
+	topic *followedTopic
+	*change
+	// step is the index of the step, and number that of the change in its transaction.
+	step, number int
+	// before and after are indexes into the topic's tuples, or -1. Without oldIsWhole, before has only a key.
+	before, after int
+	// loss, unless empty, is why the change cannot be published.
+	loss string
+}
+
+func (s *session) publish(ctx context.Context, steps []*step) error {
+	if err := s.lookUpRelations(ctx, steps); err != nil {
+		return err
+	}
+	b := &batch{
+		session: s, tuples: map[*followedTopic][]tuple{}, rows: map[*followedTopic][]rendered{}, layouts: map[layoutKey][]int{},
+		lost: map[*followedTopic]bool{}, subjects: map[*followedTopic][]string{},
+	}
+	effects, err := b.collect(ctx, steps)
+	if err != nil {
+		return err
+	}
+	for t, tuples := range b.tuples {
+		r := outboxRenderer
+		if t != nil {
+			r = t.table.Load().renderer
+		}
+		if b.rows[t], err = r.render(ctx, s.db, tuples); err != nil && (t == nil || !errors.Is(err, errUnrenderable)) {
+			return err
+		}
+	}
+
+	groups := make([][]message, len(steps))
+	for len(effects) > 0 {
+		first, n := effects[0], 1
+		for n < len(effects) && effects[n].change == first.change {
+			n++
+		}
+		groups[first.step] = append(groups[first.step], b.messagesOfChange(ctx, steps[first.step], effects[:n])...)
+		effects = effects[n:]
+	}
+	// If the relay stops between these two, it parks the same rows again.
+	if err := s.storeParking(ctx, &b.parking); err != nil {
+		return err
+	}
+	return s.writeGroups(ctx, groups...)
+}
+
+// lookUpRelations reads the catalog again if the log has a relation that may be a new partition.
+func (s *session) lookUpRelations(ctx context.Context, steps []*step) error {
+	unknown := map[uint32]bool{}
+	for _, st := range steps {
+		for _, c := range st.changes {
+			if c.relation != nil && !c.inOutbox() && s.byLeaf[c.relation.RelationID] == nil && !s.lookedUp[c.relation.RelationID] {
+				unknown[c.relation.RelationID] = true
+			}
+		}
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	for oid := range unknown {
+		s.lookedUp[oid] = true
+	}
+	return s.refresh(ctx)
+}
+
+func (b *batch) collect(ctx context.Context, steps []*step) (effects []effect, _ error) {
+	done := b.record.position
+	for i, st := range steps {
+		for n := range st.changes {
+			e := effect{change: &st.changes[n], step: i, number: st.first + n, before: -1, after: -1}
+			if st.commit == done.commit && e.number < done.changes {
+				continue
+			}
+			for _, e.topic = range b.topicsOf(e.change) {
+				e := e
+				if e.inOutbox() {
+					e.after = b.add(nil, outboxTuple(e.change))
+				} else if e.truncated == nil {
+					if err := b.collectRows(ctx, &e); err != nil {
+						return nil, err
+					}
+				}
+				effects = append(effects, e)
+			}
+		}
+	}
+	return effects, nil
+}
+
+func (b *batch) topicsOf(c *change) (topics []*followedTopic) {
+	switch {
+	case c.inOutbox():
+		if t := b.topics[string(c.field("topic"))]; t != nil {
+			topics = append(topics, t)
+		}
+	case c.relation != nil:
+		topics = b.byLeaf[c.relation.RelationID]
+	default:
+		for _, oid := range c.truncated {
+			for _, t := range b.byLeaf[oid] {
+				if !slices.Contains(topics, t) {
+					topics = append(topics, t)
+				}
+			}
+		}
+	}
+	return topics
+}
+
+func (b *batch) add(t *followedTopic, tup tuple) int {
+	b.tuples[t] = append(b.tuples[t], tup)
+	return len(b.tuples[t]) - 1
+}
+
+// collectRows adds the tuples that are needed to tell what a change means for a topic.
+func (b *batch) collectRows(ctx context.Context, e *effect) error {
+	t, table := e.topic, e.topic.table.Load()
+	if table.problem != nil {
+		e.loss = table.problem.Error()
+		return nil
+	}
+	layout := b.layout(e.relation, t)
+	if layout == nil {
+		e.loss = "the table's columns have changed"
+		return nil
+	}
+	before, _ := pick(e.old, nil, layout)
+	after, whole := pick(e.new, e.old, layout)
+	if !e.isInsert && !e.oldIsWhole {
+		if !table.isIdentifiedBy(e.relation, layout) || t.KeepsState && !b.hasMirror(ctx, t) {
+			e.loss = "the log lacks the old row; " + applyMigration
+			return nil
+		}
+		if !whole {
+			// The update has left a large value alone, so the log lacks it. If the row is gone, its delete follows.
+			if found, err := table.complete(ctx, b.db, after, e.new, layout); isTransient(err) && codeOf(err) != codeLockTimeout {
+				return err
+			} else if err != nil {
+				e.loss = "the log lacks a large value, and the table cannot be read: " + err.Error()
+				return nil
+			} else if !found {
+				if before == nil {
+					before = after
+				}
+				after = nil
+			}
+		}
+	} else if before != nil && after != nil && slices.EqualFunc(before, after, sameText) {
+		return nil
+	}
+	if before != nil {
+		e.before = b.add(t, before)
+	}
+	if after != nil {
+		e.after = b.add(t, after)
+	}
+	return nil
+}
+
+func sameText(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
+
+func (b *batch) layout(relation *pglogrepl.RelationMessage, t *followedTopic) []int {
+	layout, known := b.layouts[layoutKey{relation, t}]
+	if known {
+		return layout
+	}
+	for _, input := range t.table.Load().inputs {
+		i := slices.IndexFunc(relation.Columns, func(c *pglogrepl.RelationMessageColumn) bool {
+			return c.Name == string(input.RawName) && c.DataType == input.TypeOID
+		})
+		if layout = append(layout, i); i < 0 {
+			layout = nil
+			break
+		}
+	}
+	b.layouts[layoutKey{relation, t}] = layout
+	return layout
+}
+
+// pick returns the inputs among a row's columns. A large value that an update has left alone is
+// only in the old row. whole is false if it is not there either.
+func pick(data, old *pglogrepl.TupleData, layout []int) (_ tuple, whole bool) {
+	if data == nil {
+		return nil, true
+	}
+	tup, whole := make(tuple, len(layout)), true
+	for i, place := range layout {
+		c := data.Columns[place]
+		if c.DataType == pglogrepl.TupleDataTypeToast && old != nil && old.Columns[place].DataType == pglogrepl.TupleDataTypeText {
+			c = old.Columns[place]
+		}
+		tup[i], whole = c.Data, whole && c.DataType != pglogrepl.TupleDataTypeToast
+	}
+	return tup, whole
+}
+
+// isIdentifiedBy reports whether a relation's replica identity has the table's key.
+func (t *table) isIdentifiedBy(relation *pglogrepl.RelationMessage, layout []int) bool {
+	return !slices.ContainsFunc(t.key, func(c *column) bool {
+		i := slices.Index(t.inputs, c)
+		return i < 0 || relation.Columns[layout[i]].Flags&1 == 0
+	})
+}
+
+// hasMirror reads the mirror if need be. The batch has written nothing yet, so the state is as of its start.
+func (s *session) hasMirror(ctx context.Context, t *followedTopic) bool {
+	if t.mirror == nil && time.Since(t.mirrorFailed) > retryMirrorAfter {
+		var err error
+		if t.mirror, _, err = s.readMirror(ctx, t.Name); err != nil {
+			t.mirrorFailed = time.Now()
+		}
+	}
+	return t.mirror != nil
+}

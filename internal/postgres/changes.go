@@ -1,0 +1,177 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
+
+// messagesOfChange returns the messages for the effects of one change, each with the position that it brings the relay to.
+func (b *batch) messagesOfChange(ctx context.Context, st *step, effects []effect) (messages []message) {
+	txid, number := b.now.widen(st.xid), effects[0].number
+	at := position{commit: st.commit, changes: number}
+	skip := 0
+	if done := b.record.position; done.commit == st.commit && done.changes == number {
+		skip = done.messages
+	}
+	for _, e := range effects {
+		made, repeatable := b.messagesOfEffect(ctx, e, txid)
+		for _, m := range made {
+			// Messages that are made from the state are not counted. What was stored of them is not made again.
+			if repeatable {
+				if at.messages++; at.messages <= skip {
+					continue
+				}
+			}
+			m.at = at
+			messages = append(messages, m)
+		}
+	}
+	if len(messages) > 0 {
+		messages[len(messages)-1].at = position{commit: st.commit, changes: number + 1}
+	}
+	return messages
+}
+
+// messagesOfEffect also reports whether the change alone determines the messages.
+func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ []message, repeatable bool) {
+	t := e.topic
+	switch {
+	case e.inOutbox():
+		return b.messagesOfOutbox(t, string(e.field("kind")), b.rows[nil][e.after]), true
+	case e.truncated != nil:
+		return b.truncate(ctx, t, e.truncated), false
+	case e.loss != "":
+		return b.loseOnce(t, e.loss), false
+	case e.before < 0 && e.after < 0:
+		return nil, true
+	case b.rows[t] == nil:
+		return b.loseOnce(t, "a changed row cannot be read"), false
+	}
+	rowAt := func(i int) *row {
+		if i < 0 {
+			return nil
+		}
+		return t.rowOf(t.table.Load(), b.rows[t][i])
+	}
+	before, after := rowAt(e.before), rowAt(e.after)
+	if e.isInsert || e.oldIsWhole {
+		var was []placement
+		if before != nil {
+			for _, subj := range before.subjects {
+				was = append(was, placement{subj, before.kind, before.hash})
+			}
+		}
+		return b.replace(t, before, was, after, txid), true
+	}
+
+	if before == nil { // The key has not changed.
+		before = after
+	}
+	if !t.KeepsState {
+		return b.replaceUnknown(t, before, after, txid), false
+	}
+	was := slices.Clone(t.mirror[before.key])
+	if t.load != nil {
+		// The state may be wrong, so the row is published even if it seems unchanged, and the load leaves it alone.
+		t.load.outdated[before.key] = true
+		for i := range was {
+			was[i].hash = lostHash
+		}
+	}
+	return b.replace(t, before, was, after, txid), false
+}
+
+// replace returns the messages that turn a row, which was at some places, into another. Either row may be nil.
+func (b *batch) replace(t *followedTopic, before *row, was []placement, after *row, txid uint64) (messages []message) {
+	stays := before != nil && after != nil && before.key == after.key
+	kept := make(map[string]uint64, len(was))
+	for _, p := range was {
+		if stays && p.kind == after.kind {
+			if _, found := slices.BinarySearch(after.subjects, p.subject); found {
+				kept[p.subject] = p.hash
+				continue
+			}
+		}
+		messages = append(messages, t.delete(entity{p.subject, p.kind, before.key}, txid))
+	}
+	b.noteChange(t, before)
+	if b.noteChange(t, after); after == nil {
+		return messages
+	}
+	if b.judge(t.Topic, after, txid); after.unfit != nil {
+		b.parking.parkRow(t, after, txid)
+	}
+	for _, subj := range after.subjects {
+		if hash, exists := kept[subj]; !exists || hash != after.hash || hash == lostHash {
+			messages = append(messages, b.put(t, after, subj, exists, txid))
+			b.subjects[t] = append(b.subjects[t], subj)
+		}
+	}
+	return messages
+}
+
+// noteChange removes a row's entry from jetbridge.parked, and keeps a running load from bringing an older one back.
+func (b *batch) noteChange(t *followedTopic, r *row) {
+	if r == nil {
+		return
+	}
+	b.parking.unpark(t, r.key)
+	if t.load != nil {
+		t.load.changed[r.key] = true
+	}
+}
+
+// replaceUnknown is for a topic without state, when the log has only the old row's key.
+func (b *batch) replaceUnknown(t *followedTopic, before, after *row, txid uint64) (messages []message) {
+	table, settings := t.table.Load(), t.Table
+	var was []placement
+	if settings.Where == "" && !slices.ContainsFunc(slices.Concat(settings.Subject, settings.Readers), func(name string) bool { return table.column(name).KeyPlace == 0 }) {
+		for _, subj := range before.subjects {
+			was = append(was, placement{subj, before.kind, lostHash})
+		}
+	} else {
+		messages = b.loseOnce(t, "the log lacks the old row, so its subject is unknown; "+applyMigration)
+	}
+	return append(messages, b.replace(t, before, was, after, txid)...)
+}
+
+func (b *batch) loseOnce(t *followedTopic, reason string) []message {
+	if b.lost[t] {
+		return nil
+	}
+	b.lost[t] = true
+	return []message{b.lose(t, reason)}
+}
+
+// truncate resets each subject. The log does not say which rows are gone, so only the state knows the subjects.
+func (b *batch) truncate(ctx context.Context, t *followedTopic, truncated []uint32) (messages []message) {
+	if slices.ContainsFunc(t.table.Load().Leaves, func(l leaf) bool { return !slices.Contains(truncated, l.OID) }) {
+		return b.loseOnce(t, "a partition was truncated")
+	}
+	b.parking.unparkAll(t)
+	subjects := b.subjects[t]
+	switch {
+	case t.KeepsState:
+		stored, err := b.State.Selected(ctx, subject.Filter{Topic: t.Name})
+		if err != nil {
+			return b.loseOnce(t, "the table was truncated while its state could not be read")
+		}
+		subjects = append(subjects, stored...)
+	case len(t.Table.Subject)+len(t.Table.Readers) == 0:
+		subjects = []string{""}
+	default:
+		return b.loseOnce(t, "the table was truncated, and the topic keeps no state that has its subjects")
+	}
+	if clear(t.mirror); t.load != nil {
+		t.load.cancel(errLoadOutdated)
+		t.load = nil
+	}
+	slices.Sort(subjects)
+	for _, subj := range slices.Compact(subjects) {
+		messages = append(messages, t.message(subj, nil, resetBody))
+	}
+	delete(b.subjects, t)
+	return messages
+}

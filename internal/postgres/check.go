@@ -1,0 +1,161 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Finding is the result of one check: what is so, or else an error that has the fix.
+type Finding struct {
+	Name   string
+	Detail string
+	Err    error
+}
+
+// server is what the relay needs to know of Postgres's settings and of its own role.
+type server struct {
+	version                            int
+	walLevel, keepSize, synchronous    string
+	inRecovery, mayReplicate, freeSlot bool
+}
+
+func (p *pool) readServer(ctx context.Context) (s server, err error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	err = p.QueryRow(ctx, `
+		select current_setting('server_version_num')::int, current_setting('wal_level'), coalesce(current_setting('max_slot_wal_keep_size', true), '-1'),
+			current_setting('synchronous_standby_names'), pg_is_in_recovery(),
+			exists (select from pg_roles where rolname = session_user and (rolreplication or rolsuper)
+				or rolname = 'rds_replication' and pg_has_role(oid, 'member')),
+			(select count(*) from pg_replication_slots) < current_setting('max_replication_slots')::int`,
+	).Scan(&s.version, &s.walLevel, &s.keepSize, &s.synchronous, &s.inRecovery, &s.mayReplicate, &s.freeSlot)
+	if err != nil && strings.Contains(err.Error(), "unsupported startup parameter") {
+		err = fmt.Errorf("%w; postgres.url must lead to Postgres itself, as a pooler cannot pass on its log", err)
+	}
+	return s, err
+}
+
+// serverFindings checks all that following a slot needs. With needsSlot, it also checks what creating one needs.
+func (r *Relay) serverFindings(s server, needsSlot bool) []Finding {
+	role := r.opts.Database.role()
+	finding := func(name, detail string, ok bool, problem string, args ...any) Finding {
+		if ok {
+			return Finding{Name: name, Detail: detail}
+		}
+		return Finding{Name: name, Err: fmt.Errorf(problem, args...)}
+	}
+	findings := []Finding{
+		finding("Postgres", fmt.Sprintf("version %d.%d", s.version/10000, s.version%10000), s.version >= 140000, "jetbridge needs Postgres 14 or later"),
+		finding("Postgres wal_level", "logical", s.walLevel == "logical",
+			"wal_level is %s; run: alter system set wal_level = logical, and restart Postgres", s.walLevel),
+		finding("Postgres role", role+" may replicate", s.mayReplicate, "the role %s may not read the log; run: alter role %[1]s replication", role),
+		finding("Postgres max_slot_wal_keep_size", s.keepSize, !needsSlot || s.keepSize != "-1" || r.opts.AllowUnboundedWAL,
+			"max_slot_wal_keep_size is unlimited, so a slot could fill the disk; run: alter system set max_slot_wal_keep_size = '10GB', and then: select pg_reload_conf()"),
+	}
+	if s.inRecovery {
+		findings[0].Err = errors.New("the server is a standby; postgres.url must lead to the primary")
+	}
+	if err := r.opts.Database.checkNotWaitedFor(s); err != nil {
+		findings = append(findings, Finding{Name: "Postgres synchronous_standby_names", Err: err})
+	}
+	return findings
+}
+
+// checkNotWaitedFor refuses a server that would take the relay for a synchronous standby.
+func (d Database) checkNotWaitedFor(s server) error {
+	names := strings.FieldsFunc(strings.ToLower(s.synchronous), func(r rune) bool { return strings.ContainsRune(`(), "`, r) })
+	if slices.Contains(names, "*") || slices.Contains(names, strings.ToLower(d.config.ConnConfig.RuntimeParams["application_name"])) {
+		return fmt.Errorf("synchronous_standby_names (%s) matches the bridge, so the app's commits could wait for it; list the standbys there by name", s.synchronous)
+	}
+	return nil
+}
+
+func (p *pool) checkMigration(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	var found int
+	var published, writable bool
+	err := p.QueryRow(ctx, `
+		select coalesce((select version from jetbridge.relay), 1),
+			exists (select from pg_publication p join pg_publication_rel m on m.prpubid = p.oid
+				where p.pubname = 'jetbridge' and p.pubinsert and m.prrelid = to_regclass('jetbridge.outbox')),
+			(select bool_and(has_table_privilege(c.oid, kind)) from pg_class c, unnest('{select,insert,update,delete}'::text[]) kind
+				where c.relnamespace = 'jetbridge'::regnamespace and c.relkind = 'r')`).Scan(&found, &published, &writable)
+	switch {
+	case err != nil:
+		return p.explain(err)
+	case found > version:
+		return fmt.Errorf("the schema jetbridge has version %d, but this release knows only %d; upgrade jetbridge", found, version)
+	case found < version || !published:
+		return fmt.Errorf("%w; %s", errNoMigration, applyMigration)
+	case !writable:
+		return fmt.Errorf("the role %s may not write to the schema jetbridge; run: %s", p.role(), p.grants())
+	}
+	return nil
+}
+
+func firstError(findings []Finding) error {
+	for _, f := range findings {
+		if f.Err != nil {
+			return f.Err
+		}
+	}
+	return nil
+}
+
+// Check tries all that the relay needs of Postgres, and changes nothing. It needs neither Run nor NATS.
+func (r *Relay) Check(ctx context.Context) []Finding {
+	db, err := r.opts.Database.open(1)
+	if err != nil {
+		return []Finding{{Name: "Postgres", Err: err}}
+	}
+	defer db.close()
+	s, err := db.readServer(ctx)
+	if err != nil {
+		return []Finding{{Name: "Postgres", Err: err}}
+	}
+	findings := r.serverFindings(s, true)
+	if s.mayReplicate && s.walLevel == "logical" {
+		findings = append(findings, db.checkReplication(ctx, s))
+	}
+	if err := db.checkMigration(ctx); err != nil {
+		return append(findings, Finding{Name: "Postgres migration", Err: err})
+	}
+	findings = append(findings, Finding{Name: "Postgres migration", Detail: fmt.Sprint("version ", version)})
+	tables := inspector{db: db}
+	for _, topic := range r.tableTopics() {
+		finding := Finding{Name: "topic " + topic.Name, Detail: "follows the table " + topic.Table.Name}
+		if t, err := tables.inspect(ctx, topic); err != nil {
+			finding.Err = err
+		} else {
+			finding.Err = t.trouble(topic, db.role())
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+// trouble returns what keeps a topic from equalling its table.
+func (t *table) trouble(topic *Topic, role string) error {
+	if t.problem != nil || !topic.KeepsState {
+		return t.problem
+	}
+	return t.unreadable(role)
+}
+
+func (p *pool) checkReplication(ctx context.Context, s server) Finding {
+	finding := Finding{Name: "Postgres replication", Detail: "connects"}
+	l, err := p.connectToLog(ctx, "")
+	if finding.Err = err; err != nil {
+		return finding
+	}
+	_ = l.conn.Close(ctx) // It has done its job.
+	var hasSlot bool
+	if finding.Err = p.QueryRow(ctx, `select exists `+ourSlots).Scan(&hasSlot); finding.Err == nil && !hasSlot && !s.freeSlot {
+		finding.Err = errNoFreeSlot
+	}
+	return finding
+}

@@ -1,0 +1,173 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+const (
+	// retryEvery plus senderTimeout is about the longest that another bridge takes to replace a stalled one.
+	retryEvery = 500 * time.Millisecond
+	// stateTimeout limits a question to the state that the relay can do without.
+	stateTimeout = 3 * time.Second
+)
+
+// follower tries to take the slot of one stream, and relays for as long as it has it.
+type follower struct {
+	Stream
+	relay  *Relay
+	logger *slog.Logger
+	stream *natsio.Stream
+	db     *pool
+	tables *inspector
+
+	problems problemLog
+	// problem is the latest reason why this bridge could not relay.
+	problem atomic.Pointer[error]
+	active  atomic.Bool
+	// created holds the slots that this process has tried to create.
+	created map[string]bool
+	// toldUnfollowed is true once the state has been told that no slot keeps the changes.
+	toldUnfollowed bool
+	waiters        chan waiter
+	// lastSlot is for the monitor, which goes on while NATS is away.
+	lastSlot string
+}
+
+func newFollower(r *Relay, s Stream) *follower {
+	logger := r.logger.With("stream", s.Name)
+	return &follower{
+		Stream: s, relay: r, logger: logger, stream: natsio.NewStream(r.js, s.Name, natsTimeout),
+		problems: problemLog{logger: logger, message: "cannot relay from Postgres now; trying again"},
+		created:  map[string]bool{}, waiters: make(chan waiter),
+	}
+}
+
+func (f *follower) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		// A bridge that is cut off from NATS leaves the slot to another, and reports the cause itself.
+		if f.Feed.Ready() != nil {
+			_ = wait.Sleep(ctx, retryEvery/25)
+			continue
+		}
+		f.report(ctx, f.attempt(ctx))
+		_ = wait.Sleep(ctx, retryEvery)
+	}
+}
+
+func (f *follower) report(ctx context.Context, err error) {
+	f.problems.report(ctx, err)
+	f.problem.Store(&err)
+}
+
+// slotName is that of the stream as it is now.
+func (f *follower) slotName(ctx context.Context) (string, error) {
+	head, err := f.Feed.Head(ctx)
+	return f.relay.opts.Database.slotName(f.Name, head.Epoch), err
+}
+
+// attempt relays until something fails. It returns nil at once if another bridge has the slot.
+func (f *follower) attempt(ctx context.Context) error {
+	name, slot, err := f.prepare(ctx)
+	if err != nil || slot.active {
+		return err
+	}
+	log, err := f.db.connectToLog(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer log.close()
+	if !slot.usable {
+		f.created[name] = true
+		if err := f.db.createSlot(ctx, log, func(waiting error) { f.report(ctx, waiting) }); codeOf(err) == codeDuplicate {
+			delete(f.created, name)
+			return nil
+		} else if err != nil {
+			return err
+		}
+		f.logger.Info("created a replication slot", "slot", name)
+	}
+	err = newSession(f, log).run(ctx, !slot.usable)
+	if codeOf(err) == codeInUse {
+		return nil
+	}
+	// The log is decoded with the catalog of its time. A slot never gets past a stretch without the publication.
+	if errors.Is(err, errUndecodable) {
+		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+		defer cancel()
+		return errors.Join(err, f.db.dropSlot(ctx, name))
+	}
+	return err
+}
+
+// prepare finds the stream's slot. Unless another bridge has it, prepare checks that it can be followed or created.
+func (f *follower) prepare(ctx context.Context) (name string, slot slotState, err error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	if name, err = f.slotName(ctx); err != nil {
+		return "", slot, err
+	}
+	server, err := f.db.readServer(ctx)
+	if err == nil {
+		slot, err = f.db.readSlot(ctx, name)
+	}
+	if codeOf(err) == codeNoDatabase || err == nil && !slot.usable && !server.inRecovery {
+		f.tellUnfollowed(ctx)
+	}
+	if err != nil || slot.active {
+		return name, slot, err
+	}
+	if err := firstError(f.relay.serverFindings(server, !slot.usable)); err != nil {
+		return name, slot, err
+	}
+	if err := f.db.checkMigration(ctx); err != nil {
+		if errors.Is(err, errNoMigration) {
+			f.tellUnfollowed(ctx)
+		}
+		return name, slot, err
+	}
+	if !slot.usable {
+		var dropped []string
+		if dropped, err = f.db.dropLeftSlots(ctx, name, f.Name, f.relay.opts.Origin); len(dropped) > 0 {
+			f.logger.Warn("dropped replication slots that were of no more use", "slots", dropped)
+		}
+	}
+	return name, slot, err
+}
+
+// tellUnfollowed makes the tables' state incomplete without waiting for a slot, which may take long.
+// It does so once, so that a bridge with a wrong URL cannot keep another one loading.
+func (f *follower) tellUnfollowed(ctx context.Context) {
+	if f.toldUnfollowed {
+		return
+	}
+	for _, t := range f.Topics {
+		if t.Table == nil || !t.KeepsState || f.isWhollyLost(ctx, t.Name) {
+			continue
+		}
+		mark := &nats.Msg{Subject: t.NATSSubject, Header: nats.Header{event.LostHeader: {"no replication slot follows the table"}}}
+		if _, err := f.relay.js.PublishMsg(ctx, mark, jetstream.WithExpectStream(f.Name)); err != nil {
+			return // The next attempt tries again.
+		}
+	}
+	f.toldUnfollowed = true
+}
+
+// isWhollyLost is false if the state does not answer.
+func (f *follower) isWhollyLost(ctx context.Context, topic string) bool {
+	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
+	defer cancel()
+	losses, err := f.State.Losses(ctx, subject.Filter{Topic: topic})
+	return err == nil && losses.Topic
+}

@@ -1,0 +1,272 @@
+package postgres
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/state"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+const (
+	// maxMarkerBytes is more than any marker of a bridge has.
+	maxMarkerBytes = 64
+	// firstChunkRows is small, as the rows may be large.
+	firstChunkRows = 64
+)
+
+var errLoadOutdated = errors.New("the table has changed during the load")
+
+// load publishes how a table differs from its topic's state, while the log's changes go on.
+//
+// It puts a marker in the log at its start, and another after it has read each chunk of the table.
+// A chunk is published when its marker comes through. An entity that the log has not touched since
+// the first marker had one value all that time, so the chunk has that value. An entity that the log
+// has touched is right already, and is left alone.
+type load struct {
+	*session
+	topic *followedTopic
+	// all publishes every row, whatever the state has.
+	all    bool
+	cancel context.CancelCauseFunc
+
+	// These belong to the goroutine that follows the log. touched has the entities that were published
+	// since the start, changed the keys of the rows that were changed, and outdated those among them whose old subjects are unknown.
+	touched           map[entity]bool
+	changed, outdated map[string]bool
+	// publishing is true while the load itself publishes.
+	publishing bool
+
+	table *table
+	// txid is that of the first marker.
+	txid uint64
+	// stored is what the state had at the start, less the entities that the table has been found to have.
+	stored   mirror
+	progress Progress
+	reported time.Time
+}
+
+// touch tells a running load that an entity is being published.
+func (t *followedTopic) touch(e entity) {
+	if t.load != nil && !t.load.publishing {
+		t.load.touched[e] = true
+	}
+}
+
+func (l *load) run(ctx context.Context) error {
+	var unseen []unseenTransaction
+	err := l.atMarker(ctx, func(_ context.Context, txid uint64) error {
+		l.table, l.txid, unseen = l.topic.table.Load(), txid, slices.Clone(l.unseen)
+		l.topic.mirrorFailed = time.Time{}
+		clear(l.touched)
+		clear(l.changed)
+		clear(l.outdated)
+		return nil
+	})
+	if err != nil {
+		return err
+	} else if l.table.problem != nil {
+		return l.table.problem
+	}
+	if err := l.awaitVisible(ctx, unseen); err != nil {
+		return err
+	}
+	if err := l.table.unreadable(l.db.role()); err != nil {
+		return err
+	}
+	var losses state.Losses
+	if l.topic.KeepsState {
+		if l.stored, losses, err = l.readMirror(ctx, l.topic.Name); err != nil {
+			return err
+		}
+	}
+	for _, leaf := range l.table.Leaves {
+		l.progress.Total += leaf.Rows
+	}
+	for rows := (&scan{table: l.table, size: firstChunkRows}); !rows.done; {
+		if err := l.loadChunk(ctx, rows); err != nil {
+			return err
+		}
+	}
+	if err := l.deleteRest(ctx); err != nil {
+		return err
+	}
+	return l.finish(ctx, losses)
+}
+
+// atMarker puts a marker in the log, and calls a function on the goroutine that follows the log once
+// everything before the marker is published. An error from the function ends the session.
+func (l *load) atMarker(ctx context.Context, f func(ctx context.Context, txid uint64) error) error {
+	marker, done := rand.Text(), make(chan error, 1)
+	l.watermarks.Store(marker, func(following context.Context, txid uint64) (err error) {
+		if ctx.Err() == nil {
+			l.publishing = true
+			err = f(following, txid)
+			l.publishing = false
+		}
+		done <- err
+		return err
+	})
+	_, err := l.db.Exec(ctx, `select pg_logical_emit_message(true, $1::text, $2::text)`, l.slot, marker)
+	if err == nil {
+		select {
+		case err = <-done:
+			return errors.Join(err, context.Cause(ctx))
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	if _, waiting := l.watermarks.LoadAndDelete(marker); !waiting {
+		<-done // The function is running, and shares the load's fields.
+	}
+	return err
+}
+
+// awaitVisible waits until queries see the transactions that were published before the start.
+func (l *load) awaitVisible(ctx context.Context, unseen []unseenTransaction) error {
+	for {
+		var now snapshot
+		if err := l.db.QueryRow(ctx, `select pg_current_snapshot()::text`).Scan(&now); err != nil {
+			return err
+		}
+		if unseen = slices.DeleteFunc(unseen, func(t unseenTransaction) bool { return now.sees(t.txid) }); len(unseen) == 0 {
+			return nil
+		}
+		l.report(ctx, fmt.Sprintf("transaction %d to finish its commit", unseen[0].txid))
+		if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// difference is a row, and the subjects whose state lacks it. Each is true if the state has another value.
+type difference struct {
+	*row
+	subjects map[string]bool
+}
+
+func (l *load) loadChunk(ctx context.Context, rows *scan) error {
+	tuples, err := rows.next(ctx, l.db)
+	if codeOf(err) == codeLockTimeout {
+		l.report(ctx, "a transaction that has locked the table")
+		return nil
+	} else if err != nil {
+		return err
+	}
+	chunk, err := l.table.renderer.render(ctx, l.db, tuples)
+	if err != nil {
+		return err
+	}
+	var differences []difference
+	for _, in := range chunk {
+		if d := l.compare(l.topic.rowOf(l.table, in)); len(d.subjects) > 0 || d.unfit != nil {
+			differences = append(differences, d)
+		}
+	}
+	if len(differences) > 0 {
+		err = l.atMarker(ctx, func(ctx context.Context, txid uint64) error { return l.publishRows(ctx, differences, txid) })
+	}
+	l.progress.Rows += int64(len(chunk))
+	l.report(ctx, "")
+	return err
+}
+
+func (l *load) compare(r *row) difference {
+	d, judged := difference{row: r}, false
+	for _, subj := range r.subjects {
+		hash, exists := l.stored.remove(r.at(subj))
+		if exists && hash == r.hash && hash != lostHash && !l.all {
+			continue
+		}
+		if !judged {
+			l.judge(l.topic.Topic, r, l.txid)
+			judged = true
+		}
+		if r.unfit == nil || !exists || hash != lostHash {
+			if d.subjects == nil {
+				d.subjects = map[string]bool{}
+			}
+			d.subjects[subj] = exists
+		}
+	}
+	return d
+}
+
+func (l *load) publishRows(ctx context.Context, differences []difference, txid uint64) error {
+	var messages []message
+	var parking parking
+	for _, d := range differences {
+		if d.unfit != nil && !l.changed[d.key] {
+			parking.parkRow(l.topic, d.row, txid)
+		}
+		for _, subj := range d.row.subjects {
+			if exists, differs := d.subjects[subj]; differs && !l.touched[d.at(subj)] && !l.outdated[d.key] {
+				messages = append(messages, l.put(l.topic, d.row, subj, exists, txid))
+			}
+		}
+	}
+	if err := l.storeParking(ctx, &parking); err != nil {
+		return err
+	}
+	l.progress.Published += int64(len(messages))
+	return l.write(ctx, messages...)
+}
+
+// deleteRest deletes the entities that the table does not have.
+func (l *load) deleteRest(ctx context.Context) error {
+	for chunk := range slices.Chunk(slices.Collect(l.stored.entities), event.MaxTransaction) {
+		err := l.atMarker(ctx, func(ctx context.Context, txid uint64) error {
+			var messages []message
+			for _, e := range chunk {
+				if !l.touched[e] {
+					messages = append(messages, l.topic.delete(e, txid))
+				}
+			}
+			l.progress.Published += int64(len(messages))
+			return l.write(ctx, messages...)
+		})
+		if err != nil {
+			return err
+		}
+		l.report(ctx, "")
+	}
+	return nil
+}
+
+// finish marks the topic complete, unless the table has changed in a way that the log does not show.
+func (l *load) finish(ctx context.Context, atStart state.Losses) error {
+	t := l.topic
+	// The state may have had another loss meanwhile, as when retention overtakes it. The mark would end that too.
+	if t.KeepsState {
+		losses, err := l.State.Losses(ctx, subject.Filter{Topic: t.Name})
+		if err != nil {
+			return fmt.Errorf("read the state: %w", err)
+		}
+		if needsLoad(losses) && (losses.Gaps != atStart.Gaps || latestUnnamed(losses) > latestUnnamed(atStart)) {
+			return errors.New("the state has had another loss during the load")
+		}
+	}
+	return l.atMarker(ctx, func(ctx context.Context, _ uint64) (err error) {
+		if err := l.refresh(ctx); err != nil || t.load != l {
+			return err
+		}
+		if t.hasParked, err = l.db.dropParkedBefore(ctx, t.Name, l.txid); err != nil {
+			return err
+		}
+		if t.incomplete.Swap(false) || needsLoad(atStart) {
+			if err := l.write(ctx, t.message("", nats.Header{event.CompleteHeader: {"the table is loaded"}}, nil)); err != nil {
+				return err
+			}
+		}
+		t.load = nil
+		return l.checkpoint(ctx)
+	})
+}

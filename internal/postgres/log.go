@@ -1,0 +1,242 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+const (
+	// senderTimeout is how long Postgres leaves the slot to a bridge that has stalled.
+	senderTimeout = 5 * time.Second
+	// maxStepBytes is the size from which a transaction is cut, even below its limit of changes.
+	maxStepBytes = 32 << 20
+	// maxUnreadBytes limits the steps that are decoded and not yet published.
+	maxUnreadBytes = 2 * maxStepBytes
+	// changeOverhead is about what a decoded change takes beside its text.
+	changeOverhead = 1024
+)
+
+type lsn = pglogrepl.LSN
+
+// step is a transaction, a part of a large one, or only news of how far the log has been read.
+type step struct {
+	// commit is zero if the step has neither changes nor a marker.
+	commit  commit
+	xid     uint32
+	changes []change
+	// first is the number of the transaction's changes that came in earlier steps.
+	first int
+	// through, unless zero, is the position up to which the log holds nothing more.
+	through lsn
+	// marker is the text of a message that a bridge has put in the log for this slot.
+	marker string
+	// queued is true if the transaction left something in the outbox.
+	queued bool
+	bytes  int64
+}
+
+// change is an insert, an update or a delete in a relation, or else a truncation.
+type change struct {
+	relation *pglogrepl.RelationMessage
+	isInsert bool
+	// old may be nil for an update, and holds only the replica identity unless oldIsWhole. new is nil for a delete.
+	old, new   *pglogrepl.TupleData
+	oldIsWhole bool
+	truncated  []uint32
+}
+
+// logReader is a replication connection. Once it is started, read and acknowledge each run on a goroutine of their own.
+type logReader struct {
+	conn  *pgconn.PgConn
+	slot  string
+	steps chan *step
+	room  *semaphore.Weighted
+
+	confirmed atomic.Uint64
+	report    chan struct{}
+
+	relations map[uint32]*pglogrepl.RelationMessage
+	// open is the step that is being filled, and nil between transactions.
+	open *step
+}
+
+func (d Database) connectToLog(ctx context.Context, slot string) (*logReader, error) {
+	cfg := d.config.ConnConfig.Config.Copy()
+	cfg.RuntimeParams["replication"] = "database"
+	// Postgres then converts nothing. A byte that it could not convert would end the connection, again and again.
+	cfg.RuntimeParams["client_encoding"] = "SQL_ASCII"
+	cfg.RuntimeParams["wal_sender_timeout"] = fmt.Sprint(senderTimeout.Milliseconds())
+	cfg.RuntimeParams["lock_timeout"], cfg.RuntimeParams["statement_timeout"] = "0", "0"
+	conn, err := pgconn.ConnectConfig(ctx, cfg)
+	if err != nil {
+		return nil, fmt.Errorf("open a replication connection: %w", err)
+	}
+	return &logReader{
+		conn: conn, slot: slot, steps: make(chan *step, event.MaxTransaction), room: semaphore.NewWeighted(maxUnreadBytes),
+		report: make(chan struct{}, 1), relations: map[uint32]*pglogrepl.RelationMessage{},
+	}, nil
+}
+
+// close also ends read and acknowledge. Postgres then releases the slot.
+func (l *logReader) close() { _ = l.conn.Conn().Close() }
+
+// start takes the slot, and begins where it was last confirmed.
+func (l *logReader) start(ctx context.Context) error {
+	return pglogrepl.StartReplication(ctx, l.conn, l.slot, 0, pglogrepl.StartReplicationOptions{
+		Mode:       pglogrepl.LogicalReplication,
+		PluginArgs: []string{"proto_version '1'", "publication_names 'jetbridge'", "messages 'true'"},
+	})
+}
+
+// confirm lets Postgres forget the log before a position.
+func (l *logReader) confirm(through lsn) {
+	l.confirmed.Store(uint64(through))
+	wait.Signal(l.report)
+}
+
+// acknowledge keeps the slot while the relay is busy, and sends what is confirmed.
+func (l *logReader) acknowledge(ctx context.Context) error {
+	for ticker := time.Tick(senderTimeout / 5); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-ticker:
+		case <-l.report:
+		}
+		if err := pglogrepl.SendStandbyStatusUpdate(ctx, l.conn, pglogrepl.StandbyStatusUpdate{WALWritePosition: lsn(l.confirmed.Load())}); err != nil {
+			return fmt.Errorf("write to the replication connection: %w", err)
+		}
+	}
+}
+
+// read decodes the log into steps. Whoever takes one calls done with it.
+func (l *logReader) read(ctx context.Context) error {
+	for {
+		msg, err := l.conn.Frontend().Receive()
+		switch msg := msg.(type) {
+		case *pgproto3.CopyData:
+			err = l.receive(ctx, msg.Data)
+		case *pgproto3.ErrorResponse:
+			err = pgconn.ErrorResponseToPgError(msg)
+		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
+			err = errors.New("the server has ended the replication")
+		}
+		if err != nil {
+			return fmt.Errorf("read the log: %w", err)
+		}
+	}
+}
+
+func (l *logReader) done(s *step) { l.room.Release(min(s.bytes, maxUnreadBytes)) }
+
+func (l *logReader) send(ctx context.Context, s *step) error {
+	if err := l.room.Acquire(ctx, min(s.bytes, maxUnreadBytes)); err != nil {
+		return err
+	}
+	select {
+	case l.steps <- s:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *logReader) receive(ctx context.Context, data []byte) error {
+	switch {
+	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
+		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
+		if keepalive.ReplyRequested {
+			wait.Signal(l.report)
+		}
+		if err != nil || l.open != nil {
+			return err
+		}
+		return l.send(ctx, &step{through: keepalive.ServerWALEnd})
+	case len(data) > 0 && data[0] == pglogrepl.XLogDataByteID:
+		record, err := pglogrepl.ParseXLogData(data[1:])
+		if err != nil {
+			return err
+		}
+		msg, err := pglogrepl.Parse(bytes.Clone(record.WALData)) // The tuples point into it, and the connection reuses its buffer.
+		if err != nil {
+			return err
+		}
+		return l.decode(ctx, msg, len(data))
+	}
+	return nil
+}
+
+func (l *logReader) decode(ctx context.Context, msg pglogrepl.Message, size int) error {
+	var c change
+	switch m := msg.(type) {
+	case *pglogrepl.BeginMessage:
+		l.open = &step{commit: commit{m.FinalLSN, m.CommitTime.UnixMicro()}, xid: m.Xid}
+		return nil
+	case *pglogrepl.CommitMessage:
+		s := l.open
+		if s.through, l.open = m.TransactionEndLSN, nil; len(s.changes) == 0 && s.marker == "" {
+			s.commit = commit{}
+		}
+		return l.send(ctx, s)
+	case *pglogrepl.RelationMessage:
+		l.relations[m.RelationID] = m
+		return nil
+	case *pglogrepl.LogicalDecodingMessage:
+		if m.Transactional && m.Prefix == l.slot {
+			l.open.marker = string(m.Content[:min(len(m.Content), maxMarkerBytes)])
+		}
+		return nil
+	case *pglogrepl.InsertMessage:
+		c = change{relation: l.relations[m.RelationID], isInsert: true, new: m.Tuple}
+	case *pglogrepl.UpdateMessage:
+		c = change{relation: l.relations[m.RelationID], old: m.OldTuple, new: m.NewTuple, oldIsWhole: m.OldTupleType == pglogrepl.UpdateMessageTupleTypeOld}
+	case *pglogrepl.DeleteMessage:
+		c = change{relation: l.relations[m.RelationID], old: m.OldTuple, oldIsWhole: m.OldTupleType == pglogrepl.DeleteMessageTupleTypeOld}
+	case *pglogrepl.TruncateMessage:
+		c = change{truncated: m.RelationIDs}
+	default:
+		return nil
+	}
+	if c.inOutbox() {
+		if !c.isInsert {
+			return nil
+		} else if string(c.field("queued")) == "t" {
+			l.open.queued = true
+			return nil
+		}
+	}
+	if full := l.open; len(full.changes) == event.MaxTransaction || full.bytes >= maxStepBytes {
+		l.open = &step{commit: full.commit, xid: full.xid, first: full.first + len(full.changes)}
+		if err := l.send(ctx, full); err != nil {
+			return err
+		}
+	}
+	l.open.changes, l.open.bytes = append(l.open.changes, c), l.open.bytes+int64(size+changeOverhead)
+	return nil
+}
+
+func (c *change) inOutbox() bool {
+	return c.relation != nil && c.relation.Namespace == "jetbridge" && c.relation.RelationName == "outbox"
+}
+
+// field returns the text of a column of the new row, or nil.
+func (c *change) field(name string) []byte {
+	for i, column := range c.relation.Columns {
+		if column.Name == name {
+			return c.new.Columns[i].Data
+		}
+	}
+	return nil
+}

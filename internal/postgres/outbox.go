@@ -1,0 +1,211 @@
+package postgres
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+// The kinds of row in jetbridge.outbox and jetbridge.parked. A message has its subject as one
+// string. The others are a table's, and have the values of the subject's columns.
+const (
+	kindMessage = "message"
+	kindWrite   = "write"
+	kindDelete  = "delete"
+)
+
+var outboxInputs = []*column{{Name: "id", Type: "bigint"}, {Name: "subject", Type: "text[]"}, {Name: "audience", Type: "text[]"}, {Name: "message", Type: "text"}}
+
+// outboxRenderer gives a message's id as its key. A drained row has its id negated.
+var outboxRenderer = renderer{len(outboxInputs), []string{
+	selectFromTuples("abs(id)::text, array_replace(subject, null, ''), array_remove(audience, null), message, true", "o", outboxInputs, nil),
+	selectFromTuples("abs(id)::text, array_replace(subject, null, ''), array_remove(audience, null), null, true", "o", outboxInputs, nil),
+	selectFromTuples("abs(id)::text, "+escapedArray("array_replace(subject, null, '')")+", null::text[], null, true", "o", outboxInputs, nil),
+}}
+
+func outboxTuple(c *change) (tup tuple) {
+	for _, input := range outboxInputs {
+		tup = append(tup, c.field(input.Name))
+	}
+	return tup
+}
+
+// subjectsOfStored returns the subjects of a row of jetbridge.outbox or jetbridge.parked.
+func (t *Topic) subjectsOfStored(kind string, values []string) ([]string, error) {
+	if kind != kindMessage {
+		return t.subjectsOf(values)
+	}
+	subj := strings.Join(values, ".")
+	if err := subject.Check(subj); subj != "" && err != nil {
+		return nil, err
+	}
+	return []string{subj}, nil
+}
+
+// messagesOfOutbox returns the message of a call of jetbridge.publish, or else its loss.
+func (b *batch) messagesOfOutbox(t *followedTopic, kind string, in rendered) []message {
+	header := nats.Header{}
+	if in.audience != nil {
+		audience := slices.DeleteFunc(slices.Clone(in.audience), func(identity string) bool { return identity == "" })
+		if len(audience) == 0 {
+			return nil
+		}
+		header.Set(event.AudienceHeader, joinEach(audience, ",", subject.EscapeToken))
+	}
+	subjects, err := t.subjectsOfStored(kind, in.subject)
+	if len(subjects) == 0 { // Nobody can have missed it.
+		if err != nil && kind != kindDelete {
+			b.parking.parkMessage(t, kind, in, err)
+		}
+		return nil
+	}
+	subj := subjects[0]
+	m := t.message(subj, header, compact(in.value))
+	if err = in.err; err == nil {
+		if err = b.check(t.Topic, subj, m); err == nil {
+			b.subjects[t] = append(b.subjects[t], subj)
+			return []message{m}
+		}
+	}
+	b.parking.parkMessage(t, kind, in, err)
+
+	// The first mark that the topic accepts says the most.
+	var marks []message
+	var named struct{ Type, Key string }
+	if t.KeepsState && json.Unmarshal(m.body, &named) == nil {
+		marks = append(marks, t.lostEntity(entity{subj, named.Type, named.Key}))
+	}
+	toAudience := t.lost(subj, parkedReason)
+	maps.Copy(toAudience.header, header)
+	for _, mark := range append(marks, toAudience, t.lost(subj, parkedReason)) {
+		if b.check(t.Topic, subj, mark) == nil {
+			return []message{mark}
+		}
+	}
+	return nil
+}
+
+// keepDraining drains the outbox whenever the log shows that something was queued.
+func (s *session) keepDraining(ctx context.Context) error {
+	for wait.For(ctx, s.undrained) == nil {
+		if err := s.drain(ctx); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// drain sends the queued rows of the stream's topics through the log, from where each slot gets
+// them once. jetbridge.publish then stops queueing for those topics.
+func (s *session) drain(ctx context.Context) error {
+	topics := slices.Collect(maps.Keys(s.topics))
+	for more := true; more; {
+		err := pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) (err error) {
+			more, err = drainSome(ctx, tx, topics)
+			return err
+		})
+		if err != nil && codeOf(err) != codeLockTimeout { // Another bridge may be draining the same rows.
+			return s.db.explain(err)
+		}
+		more = more || err != nil
+	}
+	return s.parkUndeclared(ctx)
+}
+
+func drainSome(ctx context.Context, tx pgx.Tx, topics []string) (more bool, err error) {
+	// The outbox may be full of dead rows, which only its partial index passes over.
+	if _, err := tx.Exec(ctx, `set local enable_seqscan = off`); err != nil {
+		return false, err
+	}
+	var taken int
+	var sent []pgtype.TID
+	var used []string
+	err = tx.QueryRow(ctx, `
+		with taken as (
+			delete from jetbridge.outbox where ctid = any (array(select ctid from jetbridge.outbox where queued and topic = any ($1) order by id limit $2))
+			returning *),
+		sent as (
+			insert into jetbridge.outbox (topic, id, kind, subject, audience, message, queued_at, queued)
+			select topic, -id, kind, subject, audience, message, queued_at, false from taken where kind <> 'used' order by id returning ctid)
+		select count(*), array(select ctid from sent), array(select distinct topic from taken where kind in ('message', 'used')) from taken`,
+		topics, event.MaxTransaction).Scan(&taken, &sent, &used)
+	if err != nil {
+		return false, err
+	}
+	more = taken == event.MaxTransaction
+	var b pgx.Batch
+	b.Queue(`delete from jetbridge.outbox where ctid = any ($1)`, sent)
+	// While rows are left, later messages must queue behind them. Until then, a last row remembers that the topic is used.
+	b.Queue(`insert into jetbridge.followed select t from unnest($1::text[]) t where not $2 order by t on conflict do nothing`, topics, more)
+	b.Queue(`update jetbridge.followed set used = true where topic = any ($1) and not used`, used)
+	b.Queue(`insert into jetbridge.outbox (topic, id, kind, message)
+		select t, (1::bigint << 62), 'used', '' from unnest($1::text[]) t where t not in (select topic from jetbridge.followed) on conflict do nothing`, used)
+	return more, tx.SendBatch(ctx, &b).Close()
+}
+
+// parkUndeclared parks the messages of topics that neither a bridge nor the migration declares. A
+// topic that only the migration has waits for a bridge with newer settings.
+func (s *session) parkUndeclared(ctx context.Context) error {
+	var declared []string
+	for _, f := range s.relay.followers {
+		for _, t := range f.Topics {
+			declared = append(declared, t.Name)
+		}
+	}
+	tag, err := s.db.Exec(ctx, `
+		with undeclared as (
+			delete from jetbridge.outbox where queued and topic <> all ($1) and topic <> all ((select topics from jetbridge.relay)::text[])
+				and topic not in (select topic from jetbridge.followed)
+			returning *)
+		insert into jetbridge.parked (topic, id, kind, subject, audience, message, queued_at, reason)
+		select topic, id, kind, subject, audience, message, queued_at, 'the topic is not declared' from undeclared where kind <> 'used'
+		on conflict do nothing`, declared)
+	s.relay.parked.Add(uint64(tag.RowsAffected()))
+	return s.db.explain(err)
+}
+
+// settleOldBatch deletes the queued rows that the relay of format 1 had stored in the stream when it stopped.
+func (s *session) settleOldBatch(ctx context.Context) error {
+	var prefix string
+	var atomic bool
+	var ids []int64
+	var after uint64
+	err := s.db.QueryRow(ctx, `
+		select message_id || '-', is_atomic, array(select unnest(ids) order by 1), (select coalesce(max(value::bigint), 0) from jsonb_each_text(last_sequences))
+		from jetbridge.batches where stream = $1`, s.Name).Scan(&prefix, &atomic, &ids, &after)
+	if errors.Is(err, pgx.ErrNoRows) || codeOf(err) == codeNoTable {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// Each write had the batch's id and its own place in the batch as its Nats-Msg-Id.
+	stored := 0
+	found, err := s.writer.searchBack(ctx, after, func(m natsio.Message) bool {
+		place, ours := strings.CutPrefix(m.Header.Get(jetstream.MsgIDHeader), prefix)
+		if n, err := strconv.Atoi(place); ours && err == nil && n >= 0 {
+			stored = min(n+1, len(ids))
+		}
+		return stored > 0
+	})
+	if err != nil {
+		return err
+	} else if found && atomic {
+		stored = len(ids)
+	}
+	_, err = s.db.Exec(ctx, `with settled as (delete from jetbridge.batches where stream = $1) delete from jetbridge.outbox where queued and id = any ($2)`, s.Name, ids[:stored])
+	return err
+}

@@ -1,0 +1,73 @@
+package postgres
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// commit names a transaction. The time tells it from another that a restored database has at the same place.
+type commit struct {
+	lsn    lsn
+	micros int64
+}
+
+// position is a place in the log, as exact as one message. The zero position is before everything.
+type position struct {
+	commit commit
+	// changes counts those of the transaction that are published, and messages those of the next change.
+	changes, messages int
+}
+
+const positionFormat = "%x.%x.%d.%d"
+
+func (p position) String() string {
+	return fmt.Sprintf(positionFormat, uint64(p.commit.lsn), p.commit.micros, p.changes, p.messages)
+}
+
+func parsePosition(text string) (p position, ok bool) {
+	_, err := fmt.Sscanf(text, positionFormat, (*uint64)(&p.commit.lsn), &p.commit.micros, &p.changes, &p.messages)
+	return p, err == nil
+}
+
+// sourcePrefix begins the Jetbridge-Source header that holds a position. It depends on the
+// subject, so a service that republishes an event with its headers does not pass for the relay.
+func sourcePrefix(slot, natsSubject string) string {
+	return fmt.Sprintf("postgres %08x ", crc32.ChecksumIEEE([]byte(slot+" "+natsSubject)))
+}
+
+// snapshot says which transactions a query sees.
+type snapshot struct {
+	// next is the first transaction id that had not ended.
+	next    uint64
+	running []uint64
+}
+
+// Scan reads the text of pg_current_snapshot.
+func (s *snapshot) Scan(src any) error {
+	text, _ := src.(string)
+	var ids []uint64
+	for _, field := range strings.FieldsFunc(text, func(r rune) bool { return r == ':' || r == ',' }) {
+		id, err := strconv.ParseUint(field, 10, 64)
+		if err != nil {
+			return err
+		}
+		ids = append(ids, id)
+	}
+	if len(ids) < 2 {
+		return fmt.Errorf("%q is not a snapshot", text)
+	}
+	*s = snapshot{ids[1], ids[2:]}
+	return nil
+}
+
+// sees is for a transaction that is known to have committed.
+func (s snapshot) sees(txid uint64) bool { return txid < s.next && !slices.Contains(s.running, txid) }
+
+// widen returns the 64 bits of a transaction id of which the log has the lower 32. Postgres
+// keeps the ids in use within 2^31 of each other.
+func (s snapshot) widen(xid uint32) uint64 {
+	return uint64(int64(s.next) + int64(int32(xid-uint32(s.next))))
+}

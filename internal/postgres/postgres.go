@@ -1,0 +1,177 @@
+// Package postgres publishes the changes of a database to JetStream, from its write-ahead log.
+//
+// Each event stream has a replication slot, and the bridge that holds the slot relays. Every
+// write to the stream carries its position in the log, and the slot is confirmed only as far as
+// jetbridge.slots proves that the stream has come. Whenever the relay cannot show that it goes
+// on from there, it declares a loss, and a load then publishes how the table differs from the state.
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/state"
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
+
+// maxLoads limits the tables that are loaded at once.
+const maxLoads = 2
+
+// Options configure a [Relay].
+type Options struct {
+	Database Database
+	Streams  []Stream
+	// Origin says where the streams are kept. A new stream drops the idle slot of an earlier one with the same name and origin.
+	Origin string
+	// AllowUnboundedWAL lets the relay create a slot while max_slot_wal_keep_size is unlimited.
+	AllowUnboundedWAL bool
+	// MaxEventBytes is limits.max_event_bytes.
+	MaxEventBytes int
+	// Check validates a message as the bridge will once it is stored.
+	Check func(topic, subject string, header map[string][]string, body []byte) error
+	// OnRowSchemas is called when Postgres has first described the tables, and whenever their columns change.
+	OnRowSchemas func(RowSchemas)
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Stream is an event stream, and the topics that it holds.
+type Stream struct {
+	Name   string
+	Topics []Topic
+	Feed   Feed
+	State  State
+}
+
+// Feed is the bridge's view of a stream.
+type Feed interface {
+	// Ready returns an error while the bridge does not follow the stream.
+	Ready() error
+	Head(context.Context) (event.Position, error)
+}
+
+// State holds the topics that have KeepsState. Each answer covers every message that was acknowledged before the call.
+type State interface {
+	Read(context.Context, subject.Filter) (*state.View, error)
+	Losses(context.Context, subject.Filter) (state.Losses, error)
+	// Selected lists the subjects that have entities or losses.
+	Selected(context.Context, subject.Filter) ([]string, error)
+	Stats() map[string]state.Stats
+}
+
+// Topic is a declared topic.
+type Topic struct {
+	Name string
+	// Table is nil for a topic that only jetbridge.publish writes to.
+	Table *Table
+	// NATSSubject is where a message with no subject goes. A subject follows it after a dot.
+	NATSSubject string
+	// OwnedBySubject says that the subject is an identity, so its column is not encoded.
+	OwnedBySubject bool
+	KeepsState     bool
+	// Presence says that only the bridges may write to the topic.
+	Presence bool
+}
+
+// Table names the table whose rows are a topic's entities. Only Where is SQL; the names are exact.
+type Table struct {
+	Name    string
+	Subject []string
+	Readers []string
+	Columns []string
+	Where   string
+}
+
+// Relay is safe for concurrent use.
+type Relay struct {
+	js        jetstream.JetStream
+	opts      Options
+	logger    *slog.Logger
+	followers []*follower
+	// db is nil unless Run is running.
+	db      atomic.Pointer[pool]
+	loading chan struct{}
+
+	status            atomic.Pointer[Status]
+	published, parked atomic.Uint64
+}
+
+// New returns a relay. It does no I/O.
+func New(js jetstream.JetStream, opts Options) *Relay {
+	r := &Relay{js: js, opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), loading: make(chan struct{}, maxLoads)}
+	for _, s := range opts.Streams {
+		r.followers = append(r.followers, newFollower(r, s))
+	}
+	r.status.Store(&Status{})
+	return r
+}
+
+// Run relays until ctx ends. It waits through every outage of Postgres or NATS.
+func (r *Relay) Run(ctx context.Context) error {
+	// Each stream relays and watches. The monitor and the waiting requests take one more each.
+	db, err := r.opts.Database.open(2*len(r.followers) + maxLoads + 2)
+	if err != nil {
+		return err
+	}
+	defer db.close()
+	r.db.Store(db)
+	defer r.db.Store(nil)
+	tables := &inspector{db: db}
+	var wg sync.WaitGroup
+	wg.Go(func() { r.monitor(ctx, db, tables) })
+	for _, f := range r.followers {
+		f.db, f.tables = db, tables
+		wg.Go(func() { f.run(ctx) })
+		wg.Go(func() { f.answerWaiters(ctx) })
+	}
+	wg.Wait()
+	return nil
+}
+
+func (r *Relay) tableTopics() (topics []*Topic) {
+	for _, f := range r.followers {
+		for i, t := range f.Topics {
+			if t.Table != nil {
+				topics = append(topics, &f.Topics[i])
+			}
+		}
+	}
+	return topics
+}
+
+// find returns nil for a topic that is not declared.
+func (r *Relay) find(name string) *Topic {
+	for _, f := range r.followers {
+		for i, t := range f.Topics {
+			if t.Name == name {
+				return &f.Topics[i]
+			}
+		}
+	}
+	return nil
+}
+
+// problemLog logs a problem when it appears or changes, and again once a minute while it lasts.
+type problemLog struct {
+	logger  *slog.Logger
+	message string
+	last    string
+	at      time.Time
+}
+
+func (p *problemLog) report(ctx context.Context, err error) {
+	switch {
+	case err == nil || ctx.Err() != nil:
+		p.last = ""
+	case err.Error() != p.last || time.Since(p.at) > time.Minute:
+		p.last, p.at = err.Error(), time.Now()
+		p.logger.Warn(p.message, "error", err)
+	}
+}

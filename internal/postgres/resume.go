@@ -1,0 +1,229 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+const otherHistory = "the database lacks a transaction that the stream has"
+
+// takeSlot starts the replication, and returns the identity of the cluster and its timeline.
+func (s *session) takeSlot(ctx context.Context) (server string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	system, err := pglogrepl.IdentifySystem(ctx, s.log.conn)
+	if err == nil {
+		err = s.log.start(ctx)
+	}
+	if err != nil {
+		return "", fmt.Errorf("follow the slot %s: %w", s.slot, err)
+	}
+	return fmt.Sprintf("%s/%d", system.SystemID, system.Timeline), nil
+}
+
+// resume fences off the last holder, and finds where the stream ends in the log. What it cannot prove, it declares lost.
+func (s *session) resume(ctx context.Context, server string, slotIsNew bool) error {
+	var database uint32
+	var confirmed lsn
+	err := s.db.QueryRow(ctx, `select datoid, confirmed_flush_lsn::text from pg_replication_slots where slot_name = $1`, s.slot).Scan(&database, &confirmed)
+	if err != nil {
+		return err
+	}
+	s.record = record{server: fmt.Sprintf("%s/%d", server, database), lsn: confirmed, shapes: map[string]shape{}}
+	past, err := s.claim(ctx)
+	if err != nil {
+		return err
+	}
+	earlier, err := s.db.readRecord(ctx, s.slot)
+	if err != nil {
+		return err
+	}
+	cause, err := s.findPosition(ctx, earlier, slotIsNew)
+	if err != nil {
+		return err
+	}
+	if earlier == nil {
+		earlier = &record{}
+	}
+	if err := s.inspectTables(ctx); err != nil {
+		return err
+	}
+	use, err := s.readUse(ctx)
+	if err != nil {
+		return err
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(s.topics)) {
+		t := s.topics[name]
+		was, known := earlier.shapes[name]
+		t.incomplete.Store(t.isLoaded() && slices.Contains(earlier.incomplete, name))
+		t.hasParked, t.hadParked = use[name].parked, use[name].parked
+		reason := cause
+		if reason == "" && !known {
+			reason = "the relay has not followed this topic before"
+		}
+		switch {
+		case t.Table == nil:
+			// With no trace of the topic in the database, an earlier note shows that the database was replaced.
+			if t.Presence || !use[name].used && (use[name].followed || !past.relayed || t.KeepsState || cause == "") {
+				reason = ""
+			}
+		case reason == "":
+			reason = s.explainChange(ctx, was, t.table.Load())
+		case past.empty && (!t.KeepsState || s.isWhollyLost(ctx, name)): // There is nothing to tell of.
+			t.incomplete.Store(t.KeepsState)
+			reason = ""
+		}
+		if reason != "" {
+			if err := s.write(ctx, s.lose(t, reason)); err != nil {
+				return err
+			}
+		}
+	}
+	if err := s.settleOldBatch(ctx); err != nil {
+		return err
+	}
+	if err := s.drain(ctx); err != nil {
+		return err
+	}
+	return s.checkpoint(ctx)
+}
+
+// streamPast is what the stream held before the claim.
+type streamPast struct{ empty, relayed bool }
+
+func (s *session) claim(ctx context.Context) (past streamPast, err error) {
+	info, err := s.stream.Info(ctx)
+	if err != nil {
+		return past, err
+	}
+	if s.db.slotName(s.Name, natsio.Epoch(info)) != s.slot {
+		return past, errStreamReplaced
+	}
+	earlier, err := s.db.readRecord(ctx, s.slot)
+	if err != nil {
+		return past, err
+	}
+	// Bridges whose topics differ must still agree on the fence. A table's topic is best, as others hardly read it from NATS.
+	rank := func(t Topic) int {
+		return slices.Index([]bool{earlier != nil && t.Name == earlier.fence, t.Table != nil, !t.Presence, true}, true)
+	}
+	fence := slices.MinFunc(s.Topics, func(a, b Topic) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name)) })
+	s.record.fence = fence.Name
+	s.writer = &writer{
+		js: s.relay.js, stream: s.stream, name: s.Name, slot: s.slot, fence: fence.NATSSubject + "." + fenceToken,
+		stillHolder: func(ctx context.Context) error { return s.db.checkHolder(ctx, s.holder) },
+	}
+	past.empty = info.State.Msgs == 0
+	if _, past.relayed, err = s.stream.Last(ctx, s.writer.fence); err != nil {
+		return past, err
+	}
+	return past, s.writer.claim(ctx, info, "database="+s.record.server)
+}
+
+// findPosition sets the position from which to go on, or returns why the stream may lack changes.
+func (s *session) findPosition(ctx context.Context, earlier *record, slotIsNew bool) (cause string, err error) {
+	switch {
+	case earlier == nil:
+		return "the relay has not followed this database before", nil
+	case earlier.server != s.record.server:
+		return "the database was restored or has failed over", nil
+	case slotIsNew || s.record.lsn > earlier.lsn:
+		return "the replication slot was lost or moved", nil
+	}
+	if holds, err := s.writer.holds(ctx, earlier.proof); err != nil || !holds {
+		return "the stream has lost messages of the relay", err
+	}
+	at, found, err := s.writer.lastPosition(ctx, earlier.searchedID)
+	if err != nil {
+		return "", err
+	} else if !found {
+		at = earlier.position
+	}
+	var flushed lsn
+	if err := s.db.QueryRow(ctx, `select pg_current_wal_flush_lsn()::text`).Scan(&flushed); err != nil || flushed <= at.commit.lsn {
+		return otherHistory, err
+	}
+	s.record.position, s.resuming = at, at.commit.lsn >= s.record.lsn
+	return "", nil
+}
+
+// skipPublished reports whether a step may hold anything that the stream lacks. While the relay
+// resumes, the log must come to the very transaction at which the stream ends.
+func (s *session) skipPublished(ctx context.Context, st *step) (fresh bool, err error) {
+	at := s.record.position.commit
+	switch {
+	case !s.resuming:
+	case st.commit == at:
+		s.resuming = false
+	case st.commit.lsn < at.lsn && st.through <= at.lsn:
+		return false, nil
+	default:
+		s.record.position, s.resuming = position{}, false
+		err = s.loseAll(ctx, otherHistory)
+	}
+	return st.commit != commit{}, err
+}
+
+func (s *session) loseAll(ctx context.Context, reason string) error {
+	use, err := s.readUse(ctx)
+	if err != nil {
+		return err
+	}
+	var marks []message
+	for _, t := range s.topics {
+		if t.Table != nil || use[t.Name].used && !t.Presence {
+			marks = append(marks, s.lose(t, reason))
+		}
+	}
+	return s.write(ctx, marks...)
+}
+
+// isLoaded reports whether loads keep the topic's state equal to a table.
+func (t *Topic) isLoaded() bool { return t.Table != nil && t.KeepsState }
+
+// lose returns the mark for a loss on a whole topic, which the caller must write, and asks for the repair.
+func (s *session) lose(t *followedTopic, reason string) message {
+	if t.load != nil {
+		t.load.cancel(errLoadOutdated)
+		t.load = nil
+	}
+	if !t.isLoaded() || !t.incomplete.Swap(true) {
+		s.lossLog.Do(func() {
+			s.logger.Warn("changes may be missing", "topic", t.Name, "cause", reason, "repairing", t.isLoaded())
+		})
+	}
+	wait.Signal(t.wake)
+	return t.lost("", reason)
+}
+
+// topicUse is what the database knows of a topic.
+type topicUse struct {
+	followed bool
+	// used is true if jetbridge.publish may have sent a message through the log.
+	used bool
+	// parked is true if jetbridge.parked has rows of the topic's table.
+	parked bool
+}
+
+func (s *session) readUse(ctx context.Context) (map[string]topicUse, error) {
+	rows, _ := s.db.Query(ctx, `
+		select name, f.topic is not null,
+			f.used is true or exists (select from jetbridge.outbox o where o.queued and o.topic = name and o.kind = 'used'),
+			exists (select from jetbridge.parked p where p.topic = name and p.kind <> 'message')
+		from unnest($1::text[]) name left join jetbridge.followed f on f.topic = name`, slices.Collect(maps.Keys(s.topics)))
+	all := map[string]topicUse{}
+	var name string
+	var use topicUse
+	_, err := pgx.ForEachRow(rows, []any{&name, &use.followed, &use.used, &use.parked}, func() error { all[name] = use; return nil })
+	return all, s.db.explain(err)
+}

@@ -1,0 +1,181 @@
+package postgres
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/nats-io/nats.go"
+
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
+
+const (
+	// emptyKey stands for a primary key that is empty, which no message can name.
+	emptyKey = "(empty)"
+	// parkedReason is all that the stream is told of a parked row, whose real reason may quote it.
+	parkedReason = "a row was parked; see jetbridge.parked"
+)
+
+var hashSeed = maphash.MakeSeed()
+
+// entity names a value in a topic's state.
+type entity struct{ subject, kind, key string }
+
+// row is a row of a table, as its topic should have it.
+type row struct {
+	// kind is the entity's type.
+	kind, key string
+	// subjects is sorted. It is empty if the filter leaves the row out, or if no subject can be made.
+	subjects []string
+	// columns holds the values that the subjects were made from.
+	columns []string
+	value   []byte
+	hash    uint64
+	// unfit, unless nil, is why the row cannot be published.
+	unfit error
+}
+
+func (r *row) at(subject string) entity { return entity{subject, r.kind, r.key} }
+
+func (t *Topic) rowOf(table *table, in rendered) *row {
+	r := &row{kind: table.Name, key: in.key, columns: in.subject, value: compact(in.value)}
+	if r.key == "" {
+		r.key, in.err = emptyKey, errors.New("the primary key is empty")
+	}
+	if !in.matches {
+		return r
+	}
+	if r.subjects, r.unfit = t.subjectsOf(in.subject); len(r.subjects) > 0 {
+		r.unfit = in.err
+	}
+	if r.hash = maphash.Bytes(hashSeed, r.value); r.unfit != nil {
+		r.hash = 0
+	}
+	return r
+}
+
+// compact removes the space that Postgres writes after each colon and comma.
+func compact(text []byte) []byte {
+	if out := bytes.NewBuffer(make([]byte, 0, len(text))); json.Compact(out, text) == nil {
+		return out.Bytes()
+	}
+	return text // The topic's check names the fault.
+}
+
+// subjectsOf returns a row's subject, or one for each of its readers.
+func (t *Topic) subjectsOf(values []string) (subjects []string, err error) {
+	token := subject.EscapeToken
+	if t.OwnedBySubject {
+		token = func(identity string) string { return identity }
+	}
+	if t.Table != nil && len(t.Table.Readers) > 0 {
+		for _, identity := range values {
+			if subj := token(identity); subject.Check(subj) == nil { // Nobody can subscribe to any other.
+				subjects = append(subjects, subj)
+			}
+		}
+		slices.Sort(subjects)
+		return slices.Compact(subjects), nil
+	}
+	if len(values) == 0 {
+		return []string{""}, nil
+	}
+	if i := slices.Index(values, ""); i >= 0 {
+		if t.Table != nil && len(t.Table.Subject) == len(values) {
+			return nil, fmt.Errorf("the subject column %s is null or empty", t.Table.Subject[i])
+		}
+		return nil, errors.New("a subject column is null or empty")
+	}
+	subj := joinEach(values, ".", token)
+	if err := subject.Check(subj); err != nil {
+		return nil, err
+	}
+	return []string{subj}, nil
+}
+
+// changeBody is a State Protocol change. value is nil for a delete.
+func changeBody(e entity, value []byte, operation string, txid uint64) []byte {
+	b := append(make([]byte, 0, len(e.kind)+len(e.key)+len(value)+96), `{"type":`...)
+	b, _ = jsontext.AppendQuote(b, e.kind) // It fails only on bad UTF-8, which Postgres does not send.
+	b, _ = jsontext.AppendQuote(append(b, `,"key":`...), e.key)
+	if value != nil {
+		b = append(append(b, `,"value":`...), value...)
+	}
+	b = append(append(append(b, `,"headers":{"operation":"`...), operation...), `","txid":"`...)
+	return append(strconv.AppendUint(b, txid, 10), `"}}`...)
+}
+
+func (t *Topic) message(subj string, header nats.Header, body []byte) message {
+	if subj == "" {
+		return message{subject: t.NATSSubject, header: header, body: body}
+	}
+	return message{subject: t.NATSSubject + "." + subj, header: header, body: body}
+}
+
+// lost declares a loss on a subject, or with none on the whole topic.
+func (t *Topic) lost(subj, reason string) message {
+	return t.message(subj, nats.Header{event.LostHeader: {printable(reason)}}, nil)
+}
+
+func (t *Topic) lostEntity(e entity) message {
+	mark := t.lost(e.subject, parkedReason)
+	mark.header.Set(event.EntityHeader, event.EntityValue(e.kind, e.key))
+	return mark
+}
+
+// printable returns text that fits in a header, and in a database of any encoding.
+func printable(text string) string {
+	const maxBytes = 1000
+	return strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, text[:min(len(text), maxBytes)])
+}
+
+// check returns why a message can never be published, if so.
+func (s *session) check(t *Topic, subj string, m message) error {
+	if err := s.writer.checkSize(m, s.relay.opts.MaxEventBytes); err != nil {
+		return err
+	}
+	return s.relay.opts.Check(t.Name, subj, m.header, m.body)
+}
+
+// judge sets a row's unfit if the topic would refuse it.
+func (s *session) judge(t *Topic, r *row, txid uint64) {
+	if r.unfit == nil && len(r.subjects) > 0 {
+		r.unfit = s.check(t, r.subjects[0], message{body: changeBody(r.at(""), r.value, schema.OpInsert, txid)})
+	}
+}
+
+// put returns the message that brings a judged row to one of its subjects: the row, or its loss.
+func (s *session) put(t *followedTopic, r *row, subj string, exists bool, txid uint64) message {
+	e := r.at(subj)
+	t.touch(e)
+	if r.unfit != nil {
+		t.mirror.set(e, lostHash)
+		return t.lostEntity(e)
+	}
+	t.mirror.set(e, r.hash)
+	operation := schema.OpInsert
+	if exists {
+		operation = schema.OpUpdate
+	}
+	return t.message(subj, nil, changeBody(e, r.value, operation, txid))
+}
+
+func (t *followedTopic) delete(e entity, txid uint64) message {
+	t.touch(e)
+	t.mirror.remove(e)
+	return t.message(e.subject, nil, changeBody(e, nil, schema.OpDelete, txid))
+}

@@ -1,0 +1,269 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+const (
+	// checkpointEvery is how often the record is written and the slot confirmed, while there are changes.
+	checkpointEvery = time.Second
+	// idleBytes is how far the log may move on without us before the slot follows. A checkpoint is
+	// itself in the log, so following every byte would keep an idle database busy.
+	idleBytes = 64 << 10
+	// idleMessages is how many messages of other producers the next holder may have to search.
+	idleMessages = 10_000
+	// maxBatchBytes is the size from which no more transactions are joined.
+	maxBatchBytes = 4 << 20
+	// batchTimeout frees a session whose connection has gone silent.
+	batchTimeout = time.Minute
+)
+
+var errUndecodable = errors.New("the slot cannot be decoded, so it is replaced")
+
+// session is one bridge's time with a slot. Any error ends it, and the next session finds out
+// from the stream what was stored. Its fields belong to the goroutine that runs follow.
+type session struct {
+	*follower
+	holder
+	log    *logReader
+	writer *writer
+	topics map[string]*followedTopic
+	// byLeaf has the topics of each relation. lookedUp holds those that the catalog was read again for.
+	lookedUp map[uint32]bool
+	byLeaf   map[uint32][]*followedTopic
+	// calls run between two batches.
+	calls chan func(context.Context) error
+	// watermarks has the function to call when each marker comes through the log.
+	watermarks sync.Map
+
+	// The log is published through record.lsn and record.position. saved is the lsn of the last checkpoint.
+	record record
+	saved  lsn
+	dirty  bool
+	// resuming is true until the log has come to the transaction of record.position.
+	resuming bool
+	now      snapshot
+	// unseen lists the published transactions that queries may not see yet. A commit is in the
+	// log a moment before it is visible, and much longer if it waits for a standby.
+	unseen []unseenTransaction
+	// storedID is an id that the stream had reached when it was last watched.
+	storedID atomic.Uint64
+	// undrained asks for the outbox's queued rows to be sent through the log.
+	undrained        chan struct{}
+	parkLog, lossLog rate.Sometimes
+}
+
+type unseenTransaction struct {
+	txid uint64
+	// after is a position from which the slot would send the transaction again.
+	after lsn
+}
+
+// followedTopic is a topic during one session.
+type followedTopic struct {
+	*Topic
+	// table is nil for a topic that has none.
+	table atomic.Pointer[table]
+	// incomplete is true from a loss until a load has repaired it.
+	incomplete atomic.Bool
+	wake       chan struct{}
+	// load is the load that is running, or nil.
+	load *load
+	// mirror is nil until the log has a change without the old row. mirrorFailed is when the state last gave none.
+	mirror       mirror
+	mirrorFailed time.Time
+	// hasParked is false while jetbridge.parked is known to have no row of the table.
+	// hadParked is its value at the start, which other goroutines may read.
+	hasParked, hadParked bool
+}
+
+func newSession(f *follower, log *logReader) *session {
+	s := &session{
+		follower: f, holder: holder{log.slot, log.conn.PID()}, log: log, topics: map[string]*followedTopic{}, lookedUp: map[uint32]bool{},
+		calls: make(chan func(context.Context) error), undrained: make(chan struct{}, 1),
+		parkLog: rate.Sometimes{Interval: 10 * time.Second}, lossLog: rate.Sometimes{First: 100, Interval: 10 * time.Second},
+	}
+	for i, t := range f.Topics {
+		s.topics[t.Name] = &followedTopic{Topic: &f.Topics[i], wake: make(chan struct{}, 1)}
+	}
+	return s
+}
+
+func (s *session) run(ctx context.Context, slotIsNew bool) error {
+	server, err := s.takeSlot(ctx)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, s.log.close)
+	group.Go(func() error { return s.log.acknowledge(ctx) })
+	group.Go(func() error {
+		err := s.log.read(ctx)
+		if codeOf(err) == codeNoObject {
+			return fmt.Errorf("%w: %w", errUndecodable, err)
+		}
+		return err
+	})
+	group.Go(func() error {
+		if err := s.resume(ctx, server, slotIsNew); err != nil {
+			return err
+		}
+		s.logger.Info("relaying from Postgres", "slot", s.slot)
+		s.report(ctx, nil)
+		s.toldUnfollowed = false
+		s.active.Store(true)
+		defer s.active.Store(false)
+		group.Go(func() error { return s.watch(ctx) })
+		group.Go(func() error { return s.keepDraining(ctx) })
+		for _, t := range s.topics {
+			if t.Table != nil {
+				group.Go(func() error { return s.keepLoaded(ctx, t) })
+			}
+		}
+		return s.follow(ctx)
+	})
+	return group.Wait()
+}
+
+// follow publishes the log.
+func (s *session) follow(ctx context.Context) (err error) {
+	for ticker := time.Tick(checkpointEvery); err == nil; {
+		work := s.checkpointIfDue
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-ticker:
+		case work = <-s.calls:
+		case first := <-s.log.steps:
+			work = func(ctx context.Context) error { return s.handle(ctx, s.gather(first)) }
+		}
+		limited, cancel := context.WithTimeout(ctx, batchTimeout)
+		err = work(limited)
+		cancel()
+	}
+	return err
+}
+
+// call runs a function on the goroutine that follows the log, and does not wait for it. Its error ends the session.
+func (s *session) call(ctx context.Context, f func(context.Context) error) error {
+	select {
+	case s.calls <- f:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// gather adds the steps that are waiting, up to a batch. A load's marker ends it.
+func (s *session) gather(first *step) []*step {
+	steps, changes, size := []*step{first}, len(first.changes), first.bytes
+	for last := first; changes < event.MaxTransaction && len(steps) < event.MaxTransaction && size < maxBatchBytes && (last.marker == "" || last.marker == barrier); {
+		select {
+		case last = <-s.log.steps:
+			steps, changes, size = append(steps, last), changes+len(last.changes), size+last.bytes
+		default:
+			return steps
+		}
+	}
+	return steps
+}
+
+func (s *session) handle(ctx context.Context, steps []*step) error {
+	var fresh []*step
+	for _, st := range steps {
+		defer s.log.done(st)
+		if isFresh, err := s.skipPublished(ctx, st); err != nil {
+			return err
+		} else if isFresh {
+			fresh = append(fresh, st)
+		}
+	}
+	if err := s.publish(ctx, fresh); err != nil {
+		return err
+	}
+	for _, st := range steps {
+		if len(st.changes) > 0 {
+			s.unseen = append(s.unseen, unseenTransaction{s.now.widen(st.xid), s.record.lsn})
+		}
+		if st.queued {
+			wait.Signal(s.undrained)
+		}
+		s.record.lsn = max(s.record.lsn, st.through)
+	}
+	for _, st := range fresh {
+		if end := st.first + len(st.changes); st.commit != s.record.position.commit || end > s.record.position.changes {
+			s.record.position = position{commit: st.commit, changes: end}
+		}
+	}
+	last := steps[len(steps)-1]
+	if reached, ok := s.watermarks.LoadAndDelete(last.marker); ok {
+		if err := reached.(func(context.Context, uint64) error)(ctx, s.now.widen(last.xid)); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(steps, func(st *step) bool { return st.marker == barrier }) {
+		return s.checkpoint(ctx)
+	}
+	return nil
+}
+
+// write stores messages that no change in the log stands for.
+func (s *session) write(ctx context.Context, messages ...message) error {
+	for i := range messages {
+		messages[i].at = s.record.position
+	}
+	return s.writeGroups(ctx, messages)
+}
+
+func (s *session) writeGroups(ctx context.Context, groups ...[]message) error {
+	if err := s.writer.write(ctx, groups...); err != nil {
+		return err
+	}
+	for _, group := range groups {
+		s.relay.published.Add(uint64(len(group)))
+		s.dirty = s.dirty || len(group) > 0
+	}
+	return nil
+}
+
+func (s *session) checkpointIfDue(ctx context.Context) error {
+	if s.dirty || len(s.unseen) > 0 || s.record.lsn-s.saved > idleBytes {
+		return s.checkpoint(ctx)
+	}
+	return nil
+}
+
+// checkpoint records what the stream holds, and then confirms the slot that far.
+func (s *session) checkpoint(ctx context.Context) (err error) {
+	r := &s.record
+	r.proof, r.searchedID, r.incomplete = s.writer.last, max(r.searchedID, s.writer.last.id), nil
+	for _, name := range slices.Sorted(maps.Keys(s.topics)) {
+		if s.topics[name].incomplete.Load() {
+			r.incomplete = append(r.incomplete, name)
+		}
+	}
+	if s.now, err = s.db.writeRecord(ctx, s.holder, s.Name, s.relay.opts.Origin, *r); err != nil {
+		return err
+	}
+	s.saved, s.dirty = r.lsn, false
+	// The next holder must learn of the unseen transactions too, so the slot stays before them.
+	if s.unseen = slices.DeleteFunc(s.unseen, func(t unseenTransaction) bool { return s.now.sees(t.txid) }); len(s.unseen) > 0 {
+		s.log.confirm(s.unseen[0].after)
+	} else {
+		s.log.confirm(r.lsn)
+	}
+	return nil
+}
