@@ -42,13 +42,13 @@ func TestAClaimGrantsOnlyItsOwnTenant(t *testing.T) {
 	b := rig.StartBridge(t, "", "auth: {"+accessJWT+"}"+claimsTopics)
 	asked := []string{
 		"issues", "issues:>", "issues:*.p7", "issues:t1", "issues:t1.>", "issues:t1.p7.1", "issues:t10.p7", "issues:42.p7",
-		"rows", "rows:>", "rows:*.p7", "rows:t1.p7.1", "rows:t1%2Ep7.1", "rows:%2A.p7", "rows:%3E.p7",
+		"rows", "rows:>", "rows:*.p7", "rows:t1.p7", "rows:t1%2Ep7.1", "rows:%2A.p7", "rows:%3E.p7",
 	}
 	for _, c := range []struct {
 		org  any
 		want string
 	}{
-		{"t1", "issues:t1.> issues:t1.p7.1 rows:t1.p7.1"},
+		{"t1", "issues:t1.> issues:t1.p7.1 rows:t1.p7"},
 		{[]any{42, "t10"}, "issues:t10.p7 issues:42.p7"},
 		// On a table's topic, such a value names the tenant that is really called so.
 		{"*", "rows:%2A.p7"}, {">", "rows:%3E.p7"}, {"t1.p7", "rows:t1%2Ep7.1"},
