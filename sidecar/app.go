@@ -31,7 +31,7 @@ import (
 
 // Options are what a process needs beside its settings.
 type Options struct {
-	// Dev opens the keyed routes, with no key, to programs on this machine.
+	// Dev opens the keyed routes, with no key, to programs on this machine. It also drops the replication slots at the end.
 	Dev     bool
 	Version string
 	// ClientJS is served at /client.js.

@@ -23,6 +23,7 @@ func CheckServers(ctx context.Context, cfg *config.Config, report doctor.Report)
 	if nc.IsConnected() {
 		doctor.NATS(ctx, cfg, a.streamsToCheck(), a.claimed, a.js, report)
 	}
+	doctor.Postgres(ctx, cfg.Topics, a.relay, report)
 	doctor.Login(ctx, cfg.Auth, a.gate, report)
 	return nil
 }

@@ -84,10 +84,17 @@ func Serve(ctx context.Context, cfg *config.Config, opts Options) error {
 		func(ctx context.Context) error { return a.announce(ctx, addresses) },
 	)
 	a.logger.Info("listening", "version", opts.Version, "http", addresses.HTTP, "embedded_nats", cmp.Or(addresses.NATS, "off"))
-	return a.run(ctx, func(ctx context.Context) error {
+	err = a.run(ctx, func(ctx context.Context) error {
 		defer httpServer.Close()
 		return httpServer.Shutdown(ctx)
 	})
+	if opts.Dev && a.relay != nil {
+		// No bridge will follow these slots again, and Postgres would keep its log for them.
+		if dropErr := a.relay.DropSlots(context.WithoutCancel(ctx)); dropErr != nil {
+			return errors.Join(err, fmt.Errorf("%w; find the slot in pg_replication_slots, and remove it with pg_drop_replication_slot", dropErr))
+		}
+	}
+	return err
 }
 
 func listen(cfg *config.Config, opts Options) (net.Listener, error) {

@@ -8,10 +8,12 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/jetbridge/jetbridge/config"
@@ -49,6 +51,9 @@ func (c *devCmd) Run(ctx context.Context, p Process) error {
 		}
 		defer os.RemoveAll(dataDir)
 		greeting = welcomeToSettings
+		var stop func()
+		ctx, stop = outliveTerminal(ctx)
+		defer stop()
 	}
 	if err := c.runHere(cfg, dataDir); err != nil {
 		return err
@@ -61,6 +66,15 @@ func (c *devCmd) Run(ctx context.Context, p Process) error {
 		Dev: true, Version: p.version(), ClientJS: p.ClientJS, Logger: logger,
 		OnReady: func(at sidecar.Addresses) { fmt.Fprint(p.Stdout, fillIn(greeting, shellQuote(p.Name), cfg, at)) },
 	})
+}
+
+// outliveTerminal lets dev clean up when its terminal is closed, or the reader of its output has gone.
+func outliveTerminal(ctx context.Context) (context.Context, context.CancelFunc) {
+	signal.Ignore(syscall.SIGPIPE)
+	if signal.Ignored(syscall.SIGHUP) { // as under nohup
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 // settings returns those of the file, or else settings that open the named topics to everyone.

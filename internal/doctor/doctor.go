@@ -4,10 +4,12 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/access/auth"
+	"github.com/jetbridge/jetbridge/internal/postgres"
 )
 
 // Outcome says whether something works.
@@ -39,6 +41,17 @@ func (report Report) Result(name, detail string, err error) {
 		return
 	}
 	report(Finding{OK, name, detail})
+}
+
+// Postgres tries the database and the topics' tables. relay is nil without postgres.url.
+func Postgres(ctx context.Context, topics []config.Topic, relay *postgres.Relay, report Report) {
+	if relay != nil {
+		for _, f := range relay.Check(ctx) {
+			report.Result(f.Name, f.Detail, f.Err)
+		}
+	} else if slices.ContainsFunc(topics, func(t config.Topic) bool { return t.Table != nil }) {
+		report(Finding{Warning, "Postgres", "a topic has a table, but this bridge will not follow it; set postgres.url, unless another bridge has it"})
+	}
 }
 
 // Login tries the identity provider's key set and the app's callback, if the settings have them.
