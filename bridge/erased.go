@@ -27,8 +27,8 @@ type erasures struct {
 	failed  time.Time // when a check after a stall last got no answer
 	waiters waitList  // for the next check
 
-	// below is the stream's first id at the last full check. Nothing under it may be served,
-	// although slow readers otherwise get from the cache what retention has removed.
+	// below is the stream's first id at the last full check or list of holes. Nothing under it
+	// may be served, although slow readers otherwise get from the cache what retention has removed.
 	below uint64
 	// rereadThrough is the stream's last id at a full check that found too many holes to list.
 	// Messages up to it that are still on their way from the follower are read again.

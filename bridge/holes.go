@@ -122,6 +122,9 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b Bounds) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	g.first, g.holes.asked = max(g.first, now.First), asked
+	if g.managed { // The list lacks erased messages that retention has passed, which a page may still have.
+		g.erased.below = max(g.erased.below, now.First)
+	}
 	if uint64(len(ids)) != now.Holes || g.holes.lastTooMany.After(asked) {
 		g.noteTooManyHoles(now)
 		return nil

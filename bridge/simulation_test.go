@@ -99,6 +99,10 @@ func simulate(t *testing.T, seed uint64, seen map[string]int) {
 			steps = append(steps, optional)
 		}
 	}
+	if w.rand.IntN(3) == 0 { // The readers replay a stream that is losing messages under them.
+		w.connect()
+		steps = []func(){w.deliver, w.deliverAll, w.deliverAll, w.publish, w.connect, w.reconnect, w.read, w.read, w.read, w.deleteOne, w.deleteOne, w.purge}
+	}
 	for range 20 + w.rand.IntN(100) {
 		pick(w, steps...)()
 		w.settle()
@@ -336,8 +340,17 @@ func (w *world) deleteOne() {
 	w.remove("delete", func(m event.Message) bool { return m.ID == id })
 }
 
+// purge mostly ends at an edge, where an off-by-one would show: the first hole, or near the head.
 func (w *world) purge() {
-	id := min(w.drawID(), w.drawID())
+	h, id := w.stream.History(), w.drawID()
+	switch w.rand.IntN(3) {
+	case 0:
+		for id = h.Origin; id < h.Last() && (h.At(id).Removed || !h.At(id+1).Removed); id++ {
+		}
+		id++
+	case 1:
+		id = h.Last() - min(h.Last(), w.rand.Uint64N(4))
+	}
 	w.remove("purge", func(m event.Message) bool { return m.ID <= id })
 }
 
