@@ -63,6 +63,11 @@ func (w *world) drawSince() *event.Position {
 	}
 	h := w.stream.History()
 	since := &event.Position{Epoch: h.Epoch, ID: min(w.drawID(), w.drawID())}
+	if w.rand.IntN(2) == 0 { // right before a removed message, if there is one
+		for m := h.At(since.ID + 1); m != nil && !m.Removed; m = h.At(since.ID + 1) {
+			since.ID++
+		}
+	}
 	if r := h.At(since.ID); r != nil {
 		since.Proof = event.ProofOf(r.ID, r.Stored)
 	}

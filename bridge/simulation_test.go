@@ -90,7 +90,7 @@ func simulate(t *testing.T, seed uint64, seen map[string]int) {
 	defer func() { w.stop() }()
 
 	// Each history leaves out some kinds of step, so that the others meet more often.
-	steps := []func(){w.deliver, w.deliver, w.deliver, w.deliverAll, w.deliverAll, w.publish, w.publish, w.connect, w.read, w.read, w.read, w.read}
+	steps := []func(){w.deliver, w.deliver, w.deliverAllButReads, w.deliverAll, w.deliverAll, w.publish, w.publish, w.connect, w.read, w.read, w.read, w.read}
 	for _, optional := range []func(){
 		w.deleteOne, w.deleteOne, w.purge, w.erase, w.subscribeMore, w.reconnect, w.ping, w.askForCommit, w.revoke, w.stallRevocations,
 		w.passTime, w.readTail, w.rarely(w.rollBack), w.rarely(w.replace), w.rarely(w.restartBridge),
@@ -100,8 +100,9 @@ func simulate(t *testing.T, seed uint64, seen map[string]int) {
 		}
 	}
 	if w.rand.IntN(3) == 0 { // The readers replay a stream that is losing messages under them.
-		w.connect()
-		steps = []func(){w.deliver, w.deliverAll, w.deliverAll, w.publish, w.connect, w.reconnect, w.read, w.read, w.read, w.deleteOne, w.deleteOne, w.purge}
+		steps = []func(){
+			w.deliver, w.deliverAllButReads, w.deliverAllButReads, w.deliverAllButReads, w.publish, w.publish, w.connect, w.read, w.read, w.deleteOne, w.deleteOne, w.purge,
+		}
 	}
 	for range 20 + w.rand.IntN(100) {
 		pick(w, steps...)()
@@ -174,16 +175,19 @@ func (w *world) network(ctx context.Context, name string) memlog.Choice {
 	}
 }
 
-func (w *world) deliver() {
+func (w *world) deliver() { w.deliverOne("") }
+
+// deliverOne delivers a packet whose name does not begin with held, if there is one.
+func (w *world) deliverOne(held string) bool {
 	w.mu.Lock()
-	if len(w.inFlight) == 0 {
+	ready := slices.DeleteFunc(slices.Clone(w.inFlight), func(p *packet) bool { return held != "" && strings.HasPrefix(p.name, held) })
+	if len(ready) == 0 {
 		w.mu.Unlock()
-		return
+		return false
 	}
-	slices.SortStableFunc(w.inFlight, func(a, b *packet) int { return strings.Compare(a.name, b.name) })
-	i := w.rand.IntN(len(w.inFlight))
-	p := w.inFlight[i]
-	w.inFlight = slices.Delete(w.inFlight, i, i+1)
+	slices.SortStableFunc(ready, func(a, b *packet) int { return strings.Compare(a.name, b.name) })
+	p := pick(w, ready...)
+	w.inFlight = slices.DeleteFunc(w.inFlight, func(other *packet) bool { return other == p })
 	w.mu.Unlock()
 
 	choice := memlog.Choice{PageIDs: pick[uint64](w, 1, 2, 3, 5, 50), Stale: w.rand.IntN(4) == 0}
@@ -195,11 +199,18 @@ func (w *world) deliver() {
 	}
 	w.note("  %s %v", p.name, choice)
 	p.deliver <- choice
+	return true
 }
 
 func (w *world) deliverAll() {
-	for len(w.inFlight) > 0 {
-		w.deliver()
+	for w.deliverOne("") {
+		w.settle()
+	}
+}
+
+// deliverAllButReads leaves the readers behind, while the bridge keeps up with the stream.
+func (w *world) deliverAllButReads() {
+	for w.deliverOne("read") {
 		w.settle()
 	}
 }
