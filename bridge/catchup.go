@@ -58,6 +58,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 func (s *Session) caughtUp(g *group, b *batch) {
 	if g == s.main {
 		g.live, g.cursor.filters, g.narrowed = true, nil, false
+		s.commits.owe() // A subscription that joined meanwhile may wait for one at the position.
 		return
 	}
 	g.joinMain(b.add)

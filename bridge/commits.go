@@ -12,7 +12,7 @@ type commits struct {
 	floor uint64
 	// wanted, unless nil, is an id that the reader waits to have committed.
 	wanted *uint64
-	// due is true if an earlier batch had items after its commit.
+	// due is true if a commit is owed, as when an earlier batch had items after its own.
 	due bool
 
 	// found says that the current batch has a place for a commit: before the item at index, with this cursor.
@@ -58,6 +58,13 @@ func (f *Feed) wakeForCommits() {
 func (c *commits) sent(id uint64) {
 	if c != nil {
 		c.floor = max(c.floor, id)
+	}
+}
+
+// owe has the next place for a commit get one, even if nothing was sent since the last.
+func (c *commits) owe() {
+	if c != nil {
+		c.due = true
 	}
 }
 

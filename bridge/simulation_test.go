@@ -427,14 +427,17 @@ func (w *world) finish() {
 		}
 		w.settle()
 		w.deliverAll()
-		quiet++
+		h, at := w.stream.History(), w.bridge.Stats().Position
+		if quiet++; w.followed != h || at.ID != h.Last() || w.bridge.Ready() != nil {
+			quiet = 0
+		}
 		for _, r := range w.readers {
 			if r.session == nil || r.subscribing || r.woken.Load() {
 				quiet = 0
 				r.step()
 			}
 		}
-		if quiet > 0 || rounds%4 == 3 {
+		if quiet > 0 || rounds%2 == 1 {
 			time.Sleep(1100 * time.Millisecond) // longer than any timer that a session waits for
 		}
 	}
