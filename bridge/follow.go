@@ -48,6 +48,7 @@ func (f *Feed) Append(p Page) {
 	if p = g.unfinished.complete(g.position, p); p.Through == g.position {
 		return
 	}
+	arrived := p.Messages
 	p = f.withoutRemoved(p)
 	var rejected []string // the topic of each
 	entries := f.decode(g.position, p, func(m event.Message, why error) {
@@ -67,8 +68,8 @@ func (f *Feed) Append(p Page) {
 			g.eventsByTopic[e.Topic]++
 		}
 	}
-	for i := range p.Messages {
-		g.noteMessage(event.ProofOf(p.Messages[i].ID, p.Messages[i].Stored))
+	for i := range arrived {
+		g.noteMessage(event.ProofOf(arrived[i].ID, arrived[i].Stored))
 	}
 	g.noteMessage(p.Newest) // The page may end in a gap, and a proof must reach the position.
 	g.learn(p, entries)

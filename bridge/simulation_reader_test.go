@@ -52,6 +52,9 @@ type simSub struct {
 }
 
 func (w *world) drawFilter() subject.Filter {
+	if w.racing && w.rand.IntN(2) == 0 {
+		return subject.Filter{Topic: "a"} // So much of the stream is read in shared pages.
+	}
 	return pick(w, subject.Filter{Topic: "a"}, subject.Filter{Topic: "a", Subject: "x"}, subject.Filter{Topic: "a", Subject: "y"},
 		subject.Filter{Topic: "a", Subject: "*", Pattern: true}, subject.Filter{Topic: "b"}, subject.Filter{Topic: "b", Subject: "x"})
 }
@@ -75,7 +78,7 @@ func (w *world) drawSince() *event.Position {
 }
 
 func (w *world) connect() {
-	if len(w.readers) == 3 {
+	if len(w.readers) == 3 && !w.racing || len(w.readers) == 8 {
 		return
 	}
 	r := &simReader{w: w, name: fmt.Sprint("reader", len(w.readers)), identity: pick(w, "ann", "bob"), commits: w.rand.IntN(3) > 0}

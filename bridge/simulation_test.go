@@ -52,6 +52,8 @@ type world struct {
 	rand *rand.Rand
 	// failing is false once the history is being wound up, and nothing may fail any more.
 	failing bool
+	// racing is true in the histories where readers replay a stream that loses messages under them.
+	racing bool
 
 	stream    *memlog.Stream
 	histories []*memlog.History
@@ -81,6 +83,7 @@ type packet struct {
 
 func simulate(t *testing.T, seed uint64, seen map[string]int) {
 	w := &world{t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), seen: seen, failing: true, erased: map[*memlog.Record]bool{}}
+	w.racing = w.rand.IntN(3) == 0
 	w.stream = memlog.NewStream(pick[uint64](w, 1, 1, 100))
 	w.histories = append(w.histories, w.stream.History())
 	for range w.rand.IntN(8) {
@@ -99,7 +102,7 @@ func simulate(t *testing.T, seed uint64, seen map[string]int) {
 			steps = append(steps, optional)
 		}
 	}
-	if w.rand.IntN(3) == 0 { // The readers replay a stream that is losing messages under them.
+	if w.racing {
 		steps = []func(){
 			w.deliver, w.deliverAllButReads, w.deliverAllButReads, w.deliverAllButReads, w.publish, w.publish, w.connect, w.read, w.read, w.deleteOne, w.deleteOne, w.purge,
 		}
@@ -228,6 +231,9 @@ func (w *world) startBridge() {
 	}
 	w.store = new(simStore)
 	cache := pick[int64](w, 1, 2<<10, 8<<10, 64<<10)
+	if w.racing {
+		cache, w.log.MaxListed = 1, 1000
+	}
 	w.note("bridge starts: cache %d, managed %t, lists %d holes", cache, w.log.Managed, w.log.MaxListed)
 	w.bridge = must(bridge.New(w.log, bridge.Options{
 		Topics:     []bridge.Topic{{Name: "a", Reach: bridge.Consented, State: true, Wildcards: true}, {Name: "b", Reach: bridge.Consented}},
@@ -347,7 +353,7 @@ func (w *world) remove(how string, match func(event.Message) bool) []*memlog.Rec
 }
 
 func (w *world) deleteOne() {
-	id := w.drawID()
+	id := max(w.drawID(), w.drawID())
 	w.remove("delete", func(m event.Message) bool { return m.ID == id })
 }
 
