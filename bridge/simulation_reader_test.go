@@ -52,7 +52,7 @@ type simSub struct {
 }
 
 func (w *world) drawFilter() subject.Filter {
-	if w.racing && w.rand.IntN(2) == 0 {
+	if w.theme != mixed && w.rand.IntN(2) == 0 {
 		return subject.Filter{Topic: "a"} // So much of the stream is read in shared pages.
 	}
 	return pick(w, subject.Filter{Topic: "a"}, subject.Filter{Topic: "a", Subject: "x"}, subject.Filter{Topic: "a", Subject: "y"},
@@ -66,10 +66,8 @@ func (w *world) drawSince() *event.Position {
 	}
 	h := w.stream.History()
 	since := &event.Position{Epoch: h.Epoch, ID: min(w.drawID(), w.drawID())}
-	if w.rand.IntN(2) == 0 { // right before a removed message, if there is one
-		for m := h.At(since.ID + 1); m != nil && !m.Removed; m = h.At(since.ID + 1) {
-			since.ID++
-		}
+	if w.rand.IntN(2) == 0 {
+		since.ID = w.drawHole(since.ID+1) - 1
 	}
 	if r := h.At(since.ID); r != nil {
 		since.Proof = event.ProofOf(r.ID, r.Stored)
@@ -78,7 +76,7 @@ func (w *world) drawSince() *event.Position {
 }
 
 func (w *world) connect() {
-	if len(w.readers) == 3 && !w.racing || len(w.readers) == 8 {
+	if len(w.readers) == 3 && w.theme == mixed || len(w.readers) == 8 {
 		return
 	}
 	r := &simReader{w: w, name: fmt.Sprint("reader", len(w.readers)), identity: pick(w, "ann", "bob"), commits: w.rand.IntN(3) > 0}
@@ -90,6 +88,14 @@ func (w *world) connect() {
 	w.readers = append(w.readers, r)
 	w.mu.Unlock()
 	r.step()
+}
+
+// connectAndRead takes a new reader as far as its first request for a page.
+func (w *world) connectAndRead() {
+	w.connect()
+	w.settle()
+	w.deliverAllButReads()
+	w.readers[len(w.readers)-1].step()
 }
 
 // withReader runs a step on a reader that is connected and idle, if it draws one.

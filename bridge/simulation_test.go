@@ -45,6 +45,15 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// theme makes a history dwell on one kind of trouble. Drawn evenly, the steps that it takes would seldom meet.
+type theme int
+
+const (
+	mixed   theme = iota
+	purging       // readers replay a stream that loses messages under them
+	erasing       // slow readers hold pages while an erasure leaves too many holes to list
+)
+
 // world is one history.
 type world struct {
 	t    *testing.T
@@ -52,8 +61,7 @@ type world struct {
 	rand *rand.Rand
 	// failing is false once the history is being wound up, and nothing may fail any more.
 	failing bool
-	// racing is true in the histories where readers replay a stream that loses messages under them.
-	racing bool
+	theme   theme
 
 	stream    *memlog.Stream
 	histories []*memlog.History
@@ -83,7 +91,7 @@ type packet struct {
 
 func simulate(t *testing.T, seed uint64, seen map[string]int) {
 	w := &world{t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), seen: seen, failing: true, erased: map[*memlog.Record]bool{}}
-	w.racing = w.rand.IntN(3) == 0
+	w.theme = pick(w, mixed, mixed, mixed, purging, purging, erasing)
 	w.stream = memlog.NewStream(pick[uint64](w, 1, 1, 100))
 	w.histories = append(w.histories, w.stream.History())
 	for range w.rand.IntN(8) {
@@ -102,10 +110,11 @@ func simulate(t *testing.T, seed uint64, seen map[string]int) {
 			steps = append(steps, optional)
 		}
 	}
-	if w.racing {
-		steps = []func(){
-			w.deliver, w.deliverAllButReads, w.deliverAllButReads, w.deliverAllButReads, w.publish, w.publish, w.connect, w.read, w.read, w.deleteOne, w.deleteOne, w.purge,
-		}
+	switch w.theme {
+	case purging:
+		steps = []func(){w.deliver, w.deliverAllButReads, w.publishAndFollow, w.publishAndFollow, w.connectAndRead, w.read, w.deleteOne, w.deleteOne, w.purge}
+	case erasing:
+		steps = []func(){w.deliver, w.deliverAll, w.publishAndFollow, w.connectAndRead, w.read, w.read, w.erase}
 	}
 	for range 20 + w.rand.IntN(100) {
 		pick(w, steps...)()
@@ -231,8 +240,11 @@ func (w *world) startBridge() {
 	}
 	w.store = new(simStore)
 	cache := pick[int64](w, 1, 2<<10, 8<<10, 64<<10)
-	if w.racing {
+	switch w.theme {
+	case purging:
 		cache, w.log.MaxListed = 1, 1000
+	case erasing:
+		w.log.Managed, w.log.MaxListed = true, 0
 	}
 	w.note("bridge starts: cache %d, managed %t, lists %d holes", cache, w.log.Managed, w.log.MaxListed)
 	w.bridge = must(bridge.New(w.log, bridge.Options{
@@ -336,10 +348,31 @@ func (w *world) publish() {
 	w.stream.Publish(messages...)
 }
 
+func (w *world) publishAndFollow() {
+	w.publish()
+	w.settle()
+	w.deliverAllButReads()
+}
+
 // drawID returns an id from the one before the stream's first to its last.
 func (w *world) drawID() uint64 {
 	h := w.stream.History()
 	return h.Origin - 1 + w.rand.Uint64N(h.Last()+2-h.Origin)
+}
+
+// drawHole returns the first id of a hole. If the stream has none, it returns otherwise.
+func (w *world) drawHole(otherwise uint64) uint64 {
+	h := w.stream.History()
+	var holes []uint64
+	for id := h.Origin + 1; id <= h.Last(); id++ {
+		if h.At(id).Removed && !h.At(id-1).Removed {
+			holes = append(holes, id)
+		}
+	}
+	if len(holes) == 0 {
+		return otherwise
+	}
+	return pick(w, holes...)
 }
 
 func (w *world) remove(how string, match func(event.Message) bool) []*memlog.Record {
@@ -353,18 +386,16 @@ func (w *world) remove(how string, match func(event.Message) bool) []*memlog.Rec
 }
 
 func (w *world) deleteOne() {
-	id := max(w.drawID(), w.drawID())
+	id := pick(w, w.drawID(), w.stream.History().Last()-1)
 	w.remove("delete", func(m event.Message) bool { return m.ID == id })
 }
 
-// purge mostly ends at an edge, where an off-by-one would show: the first hole, or near the head.
+// purge mostly ends at an edge, where an off-by-one would show: a hole, or near the head.
 func (w *world) purge() {
 	h, id := w.stream.History(), w.drawID()
 	switch w.rand.IntN(3) {
 	case 0:
-		for id = h.Origin; id < h.Last() && (h.At(id).Removed || !h.At(id+1).Removed); id++ {
-		}
-		id++
+		id = w.drawHole(id)
 	case 1:
 		id = h.Last() - min(h.Last(), w.rand.Uint64N(4))
 	}
