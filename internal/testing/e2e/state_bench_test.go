@@ -1,11 +1,15 @@
 package e2e
 
 import (
+	"cmp"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,6 +17,16 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
+
+var stateBinary = flag.String("state-binary", "", "run the state's benchmarks with this jetbridge, such as an earlier release")
+
+func startBridgeToMeasure(b *testing.B, natsURL, settings string) *rig.Bridge {
+	bridge := rig.NewBridge(b, natsURL, settings)
+	bridge.WithoutRace()
+	bridge.Args[0] = cmp.Or(*stateBinary, bridge.Args[0])
+	bridge.Start()
+	return bridge
+}
 
 // BenchmarkState runs the binary as it ships against a nats-server of its own, which
 // syncs every 2 minutes. Run it with -benchtime 1x: each case is one whole run.
@@ -32,9 +46,7 @@ func BenchmarkState(b *testing.B) {
 			if c.entities == 100_000 {
 				settings += "limits: {max_state_bytes: 64MiB}\n" // Stalled readers can then use up the memory for answers.
 			}
-			bridge := rig.NewBridge(b, nats.URL, settings)
-			bridge.WithoutRace()
-			bridge.Start()
+			bridge := startBridgeToMeasure(b, nats.URL, settings)
 			cpu := func() float64 { return bridge.Metric("process_cpu_seconds_total") }
 			timed := func(unit string, do func()) {
 				began, used := time.Now(), cpu()
@@ -90,6 +102,70 @@ func BenchmarkState(b *testing.B) {
 				measureStateBesideLargeReads(b, bridge)
 			}
 			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// BenchmarkStateErasures has four callers erase subjects from a large state, spread over one
+// bridge or two, while a reader on each bridge asks for one subject again and again.
+func BenchmarkStateErasures(b *testing.B) {
+	const entities, callers, erasuresEach = 150_000, 4, 7
+	for _, count := range []int{1, 2} {
+		b.Run(fmt.Sprint(count, "-bridges"), func(b *testing.B) {
+			nats := rig.StartNATS(b)
+			var bridges []*rig.Bridge
+			for range count {
+				bridges = append(bridges, startBridgeToMeasure(b, nats.URL, statefulOrders))
+			}
+			cpu := func() (seconds float64) {
+				for _, bridge := range bridges {
+					seconds += bridge.Metric("process_cpu_seconds_total")
+				}
+				return seconds
+			}
+			publishStateChanges(b, bridges[0], entities, entities, 0)
+			for _, bridge := range bridges {
+				readState(b, bridge, "orders/0")
+				bridge.WaitMetric(stateLagMetric, 0)
+			}
+
+			var erasing, reading sync.WaitGroup
+			var failed atomic.Int64
+			var done atomic.Bool
+			longestReads, began, used := make([]time.Duration, count), time.Now(), cpu()
+			for i, bridge := range bridges {
+				reading.Go(func() {
+					for ; !done.Load(); time.Sleep(20 * time.Millisecond) {
+						asked := time.Now()
+						if r, err := bridge.Try("GET", "/state/orders/0", ""); err != nil || r.Status != http.StatusOK {
+							failed.Add(1)
+						}
+						longestReads[i] = max(longestReads[i], time.Since(asked))
+					}
+				})
+			}
+			for caller := range callers {
+				erasing.Go(func() {
+					bridge := bridges[caller%count]
+					for i := range erasuresEach {
+						body := fmt.Sprintf(`{"topic":"orders","subject":"%d"}`, 1+caller*erasuresEach+i)
+						if r, err := bridge.Try("POST", "/admin/erase", body, asBearer(bridge.Key)...); err != nil || r.Status != http.StatusNoContent {
+							failed.Add(1)
+						}
+					}
+				})
+			}
+			erasing.Wait()
+			done.Store(true)
+			reading.Wait()
+			b.ReportMetric(time.Since(began).Seconds(), "erase-s")
+			b.ReportMetric(cpu()-used, "erase-cpu-s")
+			b.ReportMetric(slices.Max(longestReads).Seconds()*1000, "longest-read-ms")
+			b.ReportMetric(float64(failed.Load()), "failed")
+			b.ReportMetric(0, "ns/op")
+			if got := readState(b, bridges[count-1], "orders"); failed.Load() == 0 && (!got.Complete || len(got.Events) != entities-100*callers*erasuresEach) {
+				b.Fatalf("got %d entities, complete %v", len(got.Events), got.Complete)
+			}
 		})
 	}
 }
