@@ -3,10 +3,11 @@ package natsio
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -31,7 +32,7 @@ type getRequest struct {
 }
 
 func (r getRequest) encode() []byte {
-	body, _ := json.Marshal(r) // It holds only numbers and strings.
+	body, _ := json.Marshal(r, jsontext.AllowInvalidUTF8(true)) // It holds only numbers and strings.
 	return body
 }
 
@@ -73,7 +74,7 @@ func (s *Stream) askLeader(ctx context.Context, request getRequest) (_ Message, 
 	}
 	reply, err := s.js.Conn().RequestWithContext(ctx, s.API("STREAM.MSG.GET"), request.encode())
 	if err == nil {
-		err = json.Unmarshal(reply.Data, &answer)
+		err = json.Unmarshal(reply.Data, &answer, json.MatchCaseInsensitiveNames(true), jsontext.AllowInvalidUTF8(true))
 	}
 	if answer.Error != nil {
 		err = answer.Error
