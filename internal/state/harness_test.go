@@ -2,10 +2,12 @@ package state
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,10 +75,17 @@ func (c change) addTo(span *bridge.Span, accepted bool) {
 	}
 }
 
+// filler is text that does not compress, so that records stay as large as a test means them. It begins with x.
+func filler(seed, size int) string {
+	noise := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(noise)
+	return ("x" + base64.StdEncoding.EncodeToString(noise))[:size]
+}
+
 func puts(subject string, n, size int) []change {
 	changes := make([]change, n)
 	for i := range changes {
-		changes[i] = put(subject, strconv.Itoa(i), strings.Repeat("x", size))
+		changes[i] = put(subject, strconv.Itoa(i), filler(i, size))
 	}
 	return changes
 }

@@ -36,6 +36,7 @@ func (j *journal) hasOtherWriter() bool { return j.last.Writer != "" && !j.isWri
 func (j *journal) appendRecord(ctx context.Context, entries []entry, next header) (message, error) {
 	payload := encodeEntries(entries)
 	next.LoadCost += int64(max(len(payload), minLoadCost))
+	payload = compress(payload)
 	size, part := j.store.partBytes(), 0
 	for ; len(payload) > min(size, maxLastPart); part++ {
 		n := min(size, len(payload))

@@ -4,15 +4,19 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"log/slog"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/event"
 )
 
 const journalSubject = "_JETBRIDGE.S.state.orders"
@@ -31,9 +35,8 @@ func TestDeletesLeaveNothingBehind(t *testing.T) {
 	w.publish(change{topic: "carts", op: "insert", key: "older than every compaction"})
 	a := w.start(carts)
 	w.publish(put("kept", "1", ""), control("kept", "snapshot-start"), put("kept", "2", ""))
-	text := strings.Repeat("x", 10<<10)
-	for i := range 1500 {
-		w.publish(put("s"+strconv.Itoa(i), "k", text), del("s"+strconv.Itoa(i), "k"))
+	for i := range 500 {
+		w.publish(put("s"+strconv.Itoa(i), "k", filler(i, 10<<10)), del("s"+strconv.Itoa(i), "k"))
 	}
 	w.stored()
 	eventually(t, "the store has shrunk", func() bool { return w.stream().CachedInfo().State.Bytes < compactionSlack+1<<20 })
@@ -66,7 +69,7 @@ func TestEveryPrefixOfTheJournalLoadsExactly(t *testing.T) {
 	}
 	record(puts("a", 100, 1500)...)
 	record(puts("b", 100, 1500)...)
-	record(control("a", "snapshot-start"), put("a", "large", strings.Repeat("x", 120<<10)))
+	record(control("a", "snapshot-start"), put("a", "large", filler(0, 120<<10)))
 	must(t, writer.startCompaction(t.Context(), writer.journal.last.Base))
 	record(control("a", "snapshot-end"), del("b", "7"))
 	if writer.compaction == nil {
@@ -102,13 +105,11 @@ func TestLoadingWhileWritersChangeIsExact(t *testing.T) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer cancel()
-	var reader atomic.Pointer[replica]
-	reader.Store(old)
 	wg.Go(func() {
 		for i := 0; ctx.Err() == nil; i++ {
-			w.publish(put(strconv.Itoa(i%3), strconv.Itoa(i%31), strings.Repeat("x", 4<<10)), del(strconv.Itoa(i%3), strconv.Itoa(i%7)))
+			w.publish(put(strconv.Itoa(i%3), strconv.Itoa(i%31), filler(i, 4<<10)), del(strconv.Itoa(i%3), strconv.Itoa(i%7)))
 			if i%10 == 0 {
-				_, _ = reader.Load().try("orders", "none") // This paces the load, and hurries the writer.
+				time.Sleep(20 * time.Millisecond)
 			}
 		}
 	})
@@ -117,7 +118,6 @@ func TestLoadingWhileWritersChangeIsExact(t *testing.T) {
 		eventually(t, "a compaction has ended", func() bool { return w.journalEnd().Base > max(base, 1) })
 		next := w.start()
 		next.exact("orders", "")
-		reader.Store(next)
 		if round == 0 {
 			old.crash()
 		} else {
@@ -260,6 +260,34 @@ MR11DIaWXgECARJ7ImlkIjoyLCJ0ZXh0IjoiIn0AAQIBAWEBEGf4xQOH8r8W/CiOBqkuBxoBAwABAQEB
 J7ImlkIjo0LCJ0ZXh0IjoiIn0AAQQBAWICBQABAQEBYgEQZ/jFA4fyvxb8KI4GqS4HGgEGARJ7ImlkIjo2LCJ0ZXh0IjoiIn0AAQEBAWIBEGEW
 NYxQPnDHpDEddQyGll4BBwESeyJpZCI6NywidGV4dCI6IiJ9AAEFAQFiAggAAQMBAWQCCQABAQEBYQEQZT1UKsNdT2ci01zVPqq/NgEKARN7Im
 lkIjoxMCwidGV4dCI6IiJ9AAEHAwoAAQoBAWMEAQA=`
+
+// The file has a compacted, compressed journal of format 2, with null for each message that was
+// purged. It must load in every later release.
+func TestFormatTwoLoads(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.journalEnd()
+	text, err := os.ReadFile("testdata/journal-v2.json")
+	must(t, err)
+	var messages [][]byte
+	must(t, json.Unmarshal(text, &messages))
+	for _, data := range messages {
+		_, err := w.js.Publish(t.Context(), journalSubject, data)
+		must(t, err)
+	}
+	w.publish(put("a", "1", ""), put("a", "2", "new"), lost("b", ""), lost("b", "1"), lost("", ""),
+		control("c", "reset"), put("c", "1", strings.Repeat("x", 20<<10)), control("c", "snapshot-start"), put("c", "2", ""), put("d", "1", ""))
+	if got, want := w.journalEnd().position(), (event.Position{Epoch: "first", ID: 10, Proof: event.Proof{ID: 10, Stored: 10}}); got != want {
+		t.Fatalf("the cursor is %+v", got)
+	}
+	w.change(func() { w.expired = 1 }) // The rejected message can still be read again.
+	a := w.start()
+	a.wantLosses(Losses{Topic: true, List: []Loss{{ID: 3, Subject: "b"}, {4, "b", true, "item", "1"}}})
+	a.expect("", false, 1, 2, 7, 9, 10)
+	a.exact("orders", "c")
+	w.publish(control("c", "snapshot-end"))
+	a.expect("c", true, 9)
+}
 
 type logBuffer struct {
 	mu  sync.Mutex

@@ -61,17 +61,25 @@ func phraseAt(text string) int {
 	return -1
 }
 
-// unpack returns the JSON of a packed event.
+func isPacked(event string) bool { return event != "" && event[0] == phraseMark }
+
+// unpack returns the JSON of what pack returned.
 func unpack(id uint64, packed string) string {
-	if packed == "" || packed[0] != phraseMark {
+	if !isPacked(packed) {
 		return packed
 	}
-	var scratch [maxPacked]byte
-	event := strconv.AppendUint(append(scratch[:0], idPrefix...), id, 10)
+	return string(appendUnpacked(make([]byte, 0, maxPacked), id, packed))
+}
+
+func appendUnpacked(event []byte, id uint64, packed string) []byte {
+	if !isPacked(packed) {
+		return append(event, packed...)
+	}
+	event = strconv.AppendUint(append(event, idPrefix...), id, 10)
 	for {
 		mark := strings.IndexByte(packed, phraseMark)
 		if mark < 0 || mark+1 == len(packed) || int(packed[mark+1]) >= len(phrases) {
-			return string(append(event, packed...))
+			return append(event, packed...)
 		}
 		event = append(append(event, packed[:mark]...), phrases[packed[mark+1]]...)
 		packed = packed[mark+2:]

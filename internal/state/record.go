@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/klauspost/compress/s2"
+
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
@@ -40,7 +42,7 @@ type header struct {
 	Restoring bool `json:"restoring,omitempty"`
 	// Compacting says that the writer is in a compaction, which another's write would end.
 	Compacting bool `json:"compacting,omitempty"`
-	// LoadCost is what it costs to load from Base, in bytes.
+	// LoadCost is what it costs to load from Base, in bytes before compression.
 	LoadCost int64       `json:"weight,omitempty"`
 	Epoch    string      `json:"epoch,omitempty"`
 	Cursor   uint64      `json:"cursor,omitempty"`
@@ -88,6 +90,8 @@ type assembler struct {
 	payload []byte
 	// entries is used again for each record.
 	entries []entry
+	// plain is used again for each compressed record.
+	plain []byte
 }
 
 // add returns the entries of the record that m ends, if it ends one. They are valid until the next call.
@@ -107,10 +111,31 @@ func (a *assembler) add(m message) (_ []entry, err error) {
 	if a.parts, a.payload = 0, nil; m.Version == 1 {
 		decode = decodeFormatOne
 	}
-	if a.entries, err = decode(a.entries[:0], payload); err != nil {
+	if m.Version > 1 && len(payload) > 0 && payload[0] == compressedMark {
+		a.plain, err = s2.Decode(a.plain[:cap(a.plain)], payload[1:])
+		payload = a.plain
+	}
+	if err == nil {
+		a.entries, err = decode(a.entries[:0], payload)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errBroken, err)
 	}
 	return a.entries, nil
+}
+
+// release frees the memory that is kept from one record to the next.
+func (a *assembler) release() { a.entries, a.plain = nil, nil }
+
+// compressedMark begins a compressed payload. No entry begins with it.
+const compressedMark = 0
+
+// compress cuts a large payload to about a third. That saves more in NATS's JSON and base64 than it costs.
+func compress(payload []byte) []byte {
+	if len(payload) <= minLoadCost {
+		return payload
+	}
+	return append([]byte{compressedMark}, s2.Encode(nil, payload)...)
 }
 
 // wholeBit is set in an entry's first byte, beside its op, if the entry is Whole.

@@ -37,7 +37,7 @@ func (t *topic) follow(ctx context.Context, last message) error {
 		messages = func(yield func(message, error) bool) { yield(last, nil) }
 	}
 	defer t.alignBacklog(ctx)
-	defer func() { j.parts.entries = nil }()
+	defer j.parts.release()
 	for m, err := range messages {
 		if err != nil {
 			return err
@@ -100,7 +100,8 @@ func (t *topic) load(ctx context.Context, last message) error {
 			return err
 		}
 	}
-	t.condition, t.brokenBase, t.schedule.otherWroteAt, j.parts.entries = outcome, 0, time.Now(), nil
+	t.condition, t.brokenBase, t.schedule.otherWroteAt = outcome, 0, time.Now()
+	j.parts.release()
 	t.restartTail(ctx)
 	return nil
 }

@@ -30,22 +30,23 @@ func (v *View) Cursor() event.Position { return v.cursor }
 func (v *View) Complete() bool { return v.result.complete }
 
 // Events ranges over the latest event of each live entity, as JSON, in id order.
-func (v *View) Events(yield func(string) bool) {
-	r := v.result
-	// Sorting here keeps it off the fold's goroutine. It sorts a copy, as a query may be reading the items.
-	r.sorted.Do(func() {
-		items := slices.Clone(r.items)
-		slices.SortFunc(items, func(a, b item) int { return cmp.Compare(a.id, b.id) })
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.items = items
-	})
-	v.Unordered(yield)
+func (v *View) Events(yield func(string) bool) { yieldEvents(v.result.inOrder(), yield) }
+
+// Unordered is [View.Events] without the sorting.
+func (v *View) Unordered(yield func(string) bool) { yieldEvents(v.result.current(), yield) }
+
+// JSON is [View.Events] without an allocation for each event, which is valid only until the next.
+func (v *View) JSON(yield func([]byte) bool) {
+	var event []byte
+	for _, it := range v.result.inOrder() {
+		if event = appendUnpacked(event[:0], it.id, it.event); !yield(event) {
+			return
+		}
+	}
 }
 
-// Unordered ranges over the same events as [View.Events], but does not sort them first.
-func (v *View) Unordered(yield func(string) bool) {
-	for _, it := range v.result.current() {
+func yieldEvents(items []item, yield func(string) bool) {
+	for _, it := range items {
 		if !yield(unpack(it.id, it.event)) {
 			return
 		}
@@ -75,6 +76,18 @@ func (r *resultSet) current() []item {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.items
+}
+
+// inOrder runs on a reader's goroutine, not on the fold's. It sorts a copy, as another reader may be using the items.
+func (r *resultSet) inOrder() []item {
+	r.sorted.Do(func() {
+		items := slices.Clone(r.items)
+		slices.SortFunc(items, func(a, b item) int { return cmp.Compare(a.id, b.id) })
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.items = items
+	})
+	return r.current()
 }
 
 type item struct {

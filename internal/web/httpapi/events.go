@@ -17,7 +17,7 @@ var gzipped, _ = gzhttp.NewWrapper(gzhttp.EnableZstd(false), gzhttp.CompressionL
 
 // writeEvents answers with a JSON object: the fields, and then "events". It streams the
 // events, so that a slow client holds no copy of them, and gzips if the client accepts that.
-func (rt *Router) writeEvents(w http.ResponseWriter, r *http.Request, fields string, events iter.Seq[string]) {
+func (rt *Router) writeEvents(w http.ResponseWriter, r *http.Request, fields string, events iter.Seq[[]byte]) {
 	write := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		out := bufio.NewWriterSize(w, 16<<10)
@@ -25,7 +25,7 @@ func (rt *Router) writeEvents(w http.ResponseWriter, r *http.Request, fields str
 		comma := ""
 		for event := range events {
 			_, _ = out.WriteString(comma)
-			if _, err := out.WriteString(event); err != nil {
+			if _, err := out.Write(event); err != nil {
 				return // The client has gone.
 			}
 			comma = ","

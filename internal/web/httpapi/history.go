@@ -74,9 +74,9 @@ func (rt *Router) MountHistory(served func()) {
 		if r.URL.Query().Has("proof") {
 			fields += fmt.Sprintf(`,"proof":%q`, answer.Head.Proof)
 		}
-		rt.writeEvents(w, r, fields+whoField(r, caller), func(yield func(string) bool) {
+		rt.writeEvents(w, r, fields+whoField(r, caller), func(yield func([]byte) bool) {
 			for _, e := range answer.Events {
-				if !yield(string(e.JSON)) {
+				if !yield(e.JSON) {
 					return
 				}
 			}

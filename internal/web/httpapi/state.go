@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
-	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/access/apikey"
@@ -19,8 +18,8 @@ import (
 type StateView interface {
 	Cursor() event.Position
 	Complete() bool
-	// Events ranges over the events, as JSON, in id order.
-	Events(yield func(string) bool)
+	// JSON ranges over the events in id order. Each is valid only until the next.
+	JSON(yield func([]byte) bool)
 	query.Rows
 }
 
@@ -85,7 +84,7 @@ type stateAnswer struct {
 	complete bool
 	// pageFields are the JSON members that only a query's answer has.
 	pageFields string
-	events     iter.Seq[string]
+	events     iter.Seq[[]byte]
 	close      func()
 }
 
@@ -101,15 +100,26 @@ func (s State) answer(ctx context.Context, f subject.Filter, q *query.Query) (a 
 	if q == nil {
 		view, err := read(ctx)
 		if err == nil {
-			a.events, a.close = view.Events, view.Close
+			a.events, a.close = view.JSON, view.Close
 		}
 		return a, err
 	}
 	page, release, err := s.Queries.Run(ctx, q, f, func(ctx context.Context) (query.Rows, error) { return read(ctx) })
-	a.events, a.close = slices.Values(page.Events), release
+	a.events, a.close = eachAsBytes(page.Events), release
 	a.pageFields = fmt.Sprintf(`,"total":%d,"more":%t`, page.Total, page.Next != "")
 	if page.Next != "" {
 		a.pageFields += fmt.Sprintf(`,"next":%q`, page.Next)
 	}
 	return a, err
+}
+
+func eachAsBytes(texts []string) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		var b []byte
+		for _, text := range texts {
+			if b = append(b[:0], text...); !yield(b) {
+				return
+			}
+		}
+	}
 }
