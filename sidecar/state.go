@@ -34,27 +34,24 @@ func (a *app) mountState() error {
 }
 
 func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
-	var topics []string
-	rules, wildcards, loaded := map[string]string{}, map[string]bool{}, map[string]bool{}
+	topics := map[string]state.TopicOptions{}
 	for _, t := range s.topics {
 		if t.State || t.Presence {
-			topics = append(topics, t.Name)
-			rules[t.Name] = a.bridge.Catalog().Fingerprint(t.Name)
-			wildcards[t.Name] = t.Wildcards
-			loaded[t.Name] = t.Table != nil && a.cfg.Postgres.URL != ""
+			topics[t.Name] = state.TopicOptions{
+				Rules:            a.bridge.Catalog().Fingerprint(t.Name),
+				Wildcards:        t.Wildcards,
+				StartsIncomplete: t.Table != nil && a.cfg.Postgres.URL != "",
+			}
 		}
 	}
 	return state.New(a.js, a.bridge.Feed(s.Name), state.Options{
-		Stream:    s.Name,
-		Replicas:  s.Replicas,
-		Subjects:  s.subjects,
-		Managed:   s.Manage,
-		Topics:    topics,
-		Rules:     rules,
-		Wildcards: wildcards,
-		Loaded:    loaded,
-		Budget:    budget,
-		Logger:    a.logger,
+		Stream:   s.Name,
+		Replicas: s.Replicas,
+		Subjects: s.subjects,
+		Managed:  s.Manage,
+		Topics:   topics,
+		Budget:   budget,
+		Logger:   a.logger,
 	})
 }
 

@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"context"
 	"iter"
 	"slices"
 	"time"
@@ -96,34 +95,6 @@ func (s *stretch) idsOf(only subject.Filter) (ids []uint64) {
 	}
 	slices.Sort(ids)
 	return ids
-}
-
-// readStretches sends the topic's stretches of the log until ctx ends.
-func (t *topic) readStretches(ctx context.Context, from event.Position, out chan<- stretch) {
-	unloaded := from.Epoch == "" && t.keeper.opts.Loaded[t.name]
-	if from.Epoch == "" {
-		if start := t.startPosition(ctx); start != from {
-			out <- stretch{from: from, through: start, missed: unloaded, arrived: time.Now()} // out is buffered and still empty.
-			from, unloaded = start, false
-		}
-	}
-	for tail := t.keeper.source.Tail(from); ; {
-		span, err := tail.Next(ctx)
-		if err != nil {
-			return
-		}
-		s := stretch{from: from, through: span.Through, missed: span.Missed || unloaded, restarted: span.Restarted, firstID: span.Through.ID + 1, arrived: time.Now()}
-		if len(span.Events) > 0 {
-			s.firstID = span.Events[0].ID
-		}
-		s.entries = entriesOf(span, t.name, t.rules)
-		select {
-		case out <- s:
-			from, unloaded = span.Through, false
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 // backlog is what this process has read of the log beyond the journal's cursor.

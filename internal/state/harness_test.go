@@ -253,7 +253,7 @@ func (w *world) start(tune ...func(*Options)) *replica {
 }
 
 func (w *world) newReplica(tune ...func(*Options)) *replica {
-	opts := Options{Stream: "S", Topics: []string{"orders"}, Logger: slog.New(slog.NewTextHandler(w.t.Output(), nil))}
+	opts := Options{Stream: "S", Topics: map[string]TopicOptions{"orders": {}}, Logger: slog.New(slog.NewTextHandler(w.t.Output(), nil))}
 	for _, f := range tune {
 		f(&opts)
 	}
@@ -276,11 +276,11 @@ func (r *replica) crash() { r.conn.Close(); r.stop() }
 
 // accepts stands for a schema: the replica's rules list the texts that it rejects.
 func (r *replica) accepts(c change) bool {
-	return !slices.Contains(strings.Fields(r.opts.Rules[c.topic]), c.text)
+	return !slices.Contains(strings.Fields(r.opts.Topics[c.topic].Rules), c.text)
 }
 
 func rejecting(texts string) func(*Options) {
-	return func(o *Options) { o.Rules = map[string]string{"orders": texts} }
+	return func(o *Options) { o.Topics["orders"] = TopicOptions{Rules: texts} }
 }
 
 func (r *replica) stall(on bool) { r.w.change(func() { r.stalled.Store(on) }) }

@@ -31,7 +31,7 @@ func must(t testing.TB, err error) {
 func TestDeletesLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	carts := func(o *Options) { o.Topics = []string{"orders", "carts"} }
+	carts := func(o *Options) { o.Topics["carts"] = TopicOptions{} }
 	w.publish(change{topic: "carts", op: "insert", key: "older than every compaction"})
 	a := w.start(carts)
 	w.publish(put("kept", "1", ""), control("kept", "snapshot-start"), put("kept", "2", ""))

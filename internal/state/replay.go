@@ -111,7 +111,7 @@ func (t *topic) unload() error {
 	t.stopTail()
 	t.stopRevalidation()
 	t.fold.finishScan()
-	t.condition, t.fold, t.resultCache = unloaded, t.keeper.emptyFold(t.name), nil
+	t.condition, t.fold, t.resultCache = unloaded, emptyFold(t.opts), nil
 	t.journal.last, t.journal.parts = message{}, assembler{}
 	t.backlog, t.stretches = backlog{}, nil
 	t.upkeep.base, t.upkeep.purged = 0, 0

@@ -136,10 +136,24 @@ func TestReplicasAgreeOnComplete(t *testing.T) {
 	both[1].expect("c", true, 3)
 }
 
+func TestATableStartsIncompleteAndListsItsLossesPastTheLimit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	table := func(o *Options) { o.Topics["orders"] = TopicOptions{StartsIncomplete: true} }
+	a := w.start(table)
+	a.expect("", false)
+	w.publish(markedComplete)
+	a.expect("", true)
+	a.stop()
+
+	w.publish(append(puts("large", 2, 20<<10), lost("b", ""))...)
+	w.start(table, func(o *Options) { o.Budget = NewBudget(10 << 10) }).wantLosses(Losses{List: []Loss{{ID: 4, Subject: "b"}}})
+}
+
 func TestTopicsSwitchedOnAndOffDuringADeploy(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	wider := func(o *Options) { o.Topics = []string{"orders", "carts"} }
+	wider := func(o *Options) { o.Topics["carts"] = TopicOptions{} }
 	cart := func(key string) change { return change{topic: "carts", op: "insert", key: key} }
 	old := w.start()
 	w.publish(put("a", "1", ""), cart("1"))

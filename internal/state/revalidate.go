@@ -96,7 +96,7 @@ func (t *topic) readAt(ctx context.Context, at event.Position) (stretch, error) 
 		case err != nil, span.Restarted:
 			return stretch{}, err
 		case span.Through.ID >= at.ID:
-			return stretch{through: span.Through, entries: entriesOf(span, t.name, t.rules)}, nil
+			return stretch{through: span.Through, entries: entriesOf(span, t.name, t.opts.Rules)}, nil
 		}
 	}
 }

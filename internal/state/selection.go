@@ -8,9 +8,9 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-func (k *Keeper) emptyFold(topic string) *fold {
-	f := newFold(k.opts.Rules[topic])
-	if k.opts.Wildcards[topic] {
+func emptyFold(opts TopicOptions) *fold {
+	f := newFold(opts.Rules)
+	if opts.Wildcards {
 		f.names = &subject.Tree{}
 	}
 	return f

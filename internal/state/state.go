@@ -39,19 +39,22 @@ type Options struct {
 	Subjects *subject.Map
 	// Managed is true if the bridges decide which subjects the event stream captures.
 	Managed bool
-	// Topics are the topics that keep state.
-	Topics []string
-	// Rules has a short string for each topic that changes whenever the schemas or limits
-	// that validate its messages change.
-	Rules map[string]string
-	// Wildcards holds the topics that may be read by a pattern.
-	Wildcards map[string]bool
-	// Loaded holds the topics whose entities are older than the stream, such as a table's. Their state starts incomplete.
-	Loaded map[string]bool
+	// Topics are those that keep state, by name.
+	Topics map[string]TopicOptions
 	// Budget limits the memory that the state takes. The default is one of 512 MiB.
 	Budget *Budget
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
+}
+
+// TopicOptions configure the state of one topic.
+type TopicOptions struct {
+	// Rules is a short string that changes whenever the schemas or limits that validate the topic's messages change.
+	Rules string
+	// Wildcards is true if the topic may be read by a pattern.
+	Wildcards bool
+	// StartsIncomplete is for a topic whose entities are older than the stream, such as a table's.
+	StartsIncomplete bool
 }
 
 // Keeper keeps the state of some topics. It is safe for concurrent use.
@@ -77,7 +80,7 @@ func New(js jetstream.JetStream, source Source, opts Options) *Keeper {
 		name:   rand.Text()[:12],
 		topics: map[string]*topic{},
 	}
-	for _, name := range opts.Topics {
+	for name := range opts.Topics {
 		k.topics[name] = newTopic(k, name)
 	}
 	return k

@@ -34,11 +34,12 @@ const (
 // topic is the goroutine that owns one topic's fold, journal and backlog. Each round of its loop
 // takes in what has arrived, visits the store if that is due, and answers the requests that it can.
 type topic struct {
-	keeper      *Keeper
-	name, rules string
-	logger      *slog.Logger
-	warnings    rate.Sometimes
-	stats       atomic.Pointer[Stats]
+	keeper   *Keeper
+	name     string
+	opts     TopicOptions
+	logger   *slog.Logger
+	warnings rate.Sometimes
+	stats    atomic.Pointer[Stats]
 
 	journal   journal
 	fold      *fold
@@ -71,11 +72,11 @@ func newTopic(k *Keeper, name string) *topic {
 	t := &topic{
 		keeper:      k,
 		name:        name,
-		rules:       k.opts.Rules[name],
+		opts:        k.opts.Topics[name],
 		logger:      k.opts.Logger.With("topic", name),
 		warnings:    rate.Sometimes{Interval: 30 * time.Second},
 		journal:     journal{store: k.store, topic: name, self: k.name},
-		fold:        k.emptyFold(name),
+		fold:        emptyFold(k.opts.Topics[name]),
 		stopTail:    func() {},
 		newRequests: make(chan *request),
 		newErasures: make(chan *erasure),
@@ -153,22 +154,6 @@ func (t *topic) drainInput(ctx context.Context) {
 			return
 		}
 	}
-}
-
-// alignBacklog makes the backlog begin at the journal's cursor.
-func (t *topic) alignBacklog(ctx context.Context) {
-	if t.condition != unloaded && !t.backlog.align(t.journal.last.position()) {
-		t.restartTail(ctx)
-	}
-}
-
-// restartTail discards the backlog and reads the log again from the journal's cursor.
-func (t *topic) restartTail(ctx context.Context) {
-	t.stopTail()
-	ctx, t.stopTail = context.WithCancel(ctx)
-	from, out := t.journal.last.position(), make(chan stretch, 16)
-	t.backlog, t.stretches = backlog{}, out
-	t.readers.Go(func() { t.readStretches(ctx, from, out) })
 }
 
 // visitStore reads what other bridges have written, and then writes what is due.

@@ -67,7 +67,7 @@ func (t *topic) writeChanges(ctx context.Context) error {
 		t.schedule.compactedAt = time.Now()
 	}
 	if advances {
-		if s.missed && (s.from.Epoch != "" || !t.keeper.opts.Loaded[t.name]) {
+		if s.missed && (s.from.Epoch != "" || !t.opts.StartsIncomplete) {
 			t.logger.Warn("the state may have missed events, and says complete: false until it is published again", "after", s.from.ID, "stream_restarted", s.restarted)
 		}
 		t.backlog.advance(next.position())

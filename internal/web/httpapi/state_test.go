@@ -26,12 +26,12 @@ func (allowingApp) Allow(context.Context, access.Caller, string, string) (bool, 
 
 type oneEventView struct{ closed bool }
 
-func (*oneEventView) Cursor() event.Position              { return event.Position{ID: 1} }
-func (*oneEventView) Complete() bool                      { return true }
-func (*oneEventView) Events(yield func(string) bool)      { yield(`"newest"`) }
-func (v *oneEventView) Unordered(yield func(string) bool) { v.Events(yield) }
-func (*oneEventView) Len() int                            { return 1 }
-func (v *oneEventView) Close()                            { v.closed = true }
+func (*oneEventView) Cursor() event.Position            { return event.Position{ID: 1} }
+func (*oneEventView) Complete() bool                    { return true }
+func (*oneEventView) JSON(yield func([]byte) bool)      { yield([]byte(`"newest"`)) }
+func (*oneEventView) Unordered(yield func(string) bool) { yield(`"newest"`) }
+func (*oneEventView) Len() int                          { return 1 }
+func (v *oneEventView) Close()                          { v.closed = true }
 
 func TestAReadThatWaitsDoesNotOutliveARevocation(t *testing.T) {
 	topics := []bridge.Topic{{Name: "orders", Reach: bridge.Consented}, {Name: "news", Reach: bridge.Published}}
