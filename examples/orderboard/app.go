@@ -37,7 +37,7 @@ func (a *app) routes() http.Handler {
 	mux.HandleFunc("POST /access", a.changeAccess)
 	mux.HandleFunc("PUT /shops/{shop}/orders/{key}", a.saveOrder)
 	// POST is the client's fallback, for networks that block WebSockets.
-	for _, route := range []string{"GET /realtime/client.js", "GET /realtime/events", "POST /realtime/events", "GET /realtime/state/"} {
+	for _, route := range []string{"GET /realtime/client.js", "GET /realtime/events", "POST /realtime/events", "GET /realtime/head", "GET /realtime/state/"} {
 		mux.Handle(route, a.bridge.proxy())
 	}
 	return http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(mux, maxBodyBytes))
