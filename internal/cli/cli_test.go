@@ -65,10 +65,10 @@ func TestEveryCommandHasAnExampleAndEveryFlagIsInTheManual(t *testing.T) {
 		t.Fatal(err)
 	}
 	shared, _, _ := strings.Cut(string(page), "\n## ")
-	overview := run(t.Context(), "")
+	overview := strings.Join(strings.Fields(run(t.Context(), "").stdout), " ") // A long line is wrapped.
 	for _, command := range kong.Must(&commands{}).Model.Children {
 		help := run(t.Context(), "", command.Name, "--help")
-		if help.err != nil || !strings.Contains(help.stdout, "\n    jetbridge "+command.Name) || !strings.Contains(overview.stdout, command.Help) {
+		if help.err != nil || !strings.Contains(help.stdout, "\n    jetbridge "+command.Name) || !strings.Contains(overview, command.Help) {
 			t.Errorf("%s lacks help or an example: %+v", command.Name, help)
 		}
 		run(t.Context(), "", "help", command.Name).want(t, help.stdout)
