@@ -1,10 +1,10 @@
-// How responsive the console is at 5,000 events a second. It drives Chromium directly, as
+// How responsive the console is at 5,000 events a second, and on a large state. It drives Chromium directly, as
 // Playwright has every WebSocket frame reported to it, which costs more than the page does.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import { WebSocket } from "ws";
-import { dev } from "./support/bridge.js";
+import { dev, insert } from "./support/bridge.js";
 import { findChromium } from "./support/paths.js";
 import { launch, scratch } from "./support/process.js";
 import { eventually } from "./support/wait.js";
@@ -54,3 +54,17 @@ for (const view of ["tail", "state"]) {
     t.diagnostic(`the main thread used ${busy.toFixed(1)} CPU-s in ${SECONDS} s, and showed the last event ${behind} ms after it was sent`);
   });
 }
+
+test("a million entities", async (t) => {
+  const bridge = await dev(t);
+  for (let from = 0; from < 1_000_000; from += 1000) await bridge.publish("orders/42", ...Array.from({ length: 1000 }, (_, i) => insert(from + i, { n: from + i })));
+  const call = await devTools(t, "about:blank");
+  await call("Performance.enable", { timeDomain: "threadTicks" });
+  const started = performance.now();
+  await call("Page.navigate", { url: `${bridge.url}/console#topic=orders&view=state` });
+  const expression = 'document.getElementById("state-count")?.textContent ?? ""';
+  await eventually(async () => assert.match((await call("Runtime.evaluate", { expression })).result.value, /^1,000,000 entities/));
+  const seconds = (performance.now() - started) / 1000;
+  const busy = (await call("Performance.getMetrics")).metrics.find(({ name }) => name === "TaskDuration").value;
+  t.diagnostic(`the State view opened in ${seconds.toFixed(1)} s, and the main thread used ${busy.toFixed(1)} CPU-s`);
+});
