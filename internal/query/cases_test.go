@@ -66,18 +66,38 @@ func eventOf(id int, subject any, typ, key, value string) string {
 	return fmt.Sprintf(`{"id":%d,"topic":"rows","subject":%s,"occurred_at":"2026-01-02T03:04:05Z","data":%s}`, id, quote(subject), data)
 }
 
+// listedRows packs two rows in three, by putting a mark before them.
+type listedRows []string
+
+func (r listedRows) Len() int { return len(r) }
+func (listedRows) Close()     {}
+func (r listedRows) Stored(yield func(uint64, string) bool) {
+	for i, event := range r {
+		if i%3 > 0 {
+			event = "!" + event
+		}
+		if !yield(uint64(i), event) {
+			return
+		}
+	}
+}
+
+func (listedRows) AppendJSON(b []byte, _ uint64, event string) []byte {
+	return append(b, strings.TrimPrefix(event, "!")...)
+}
+
 func run(p params, events []string) (Page, error) {
 	q, err := Parse(p.values())
 	if err != nil {
 		return Page{}, err
 	}
-	return q.run(slices.Values(events), func(int) bool { return true })
+	return q.run(listedRows(events), func(int) bool { return true })
 }
 
 func keysOf(page Page) (keys []string) {
-	for _, event := range page.Events {
+	for event := range page.JSON {
 		var e struct{ Data struct{ Key string } }
-		if err := json.Unmarshal([]byte(event), &e); err != nil {
+		if err := json.Unmarshal(event, &e); err != nil {
 			panic(err)
 		}
 		keys = append(keys, e.Data.Key)

@@ -143,7 +143,7 @@ func FuzzQuery(f *testing.F) {
 			t.Fatalf("two equal rows gave %+v", page)
 		}
 		p["after"] = base64.RawURLEncoding.EncodeToString(append([]byte((&Query{orderText: order}).cursorPrefix()), after...))
-		if page, err := run(p, events); err == nil && len(page.Events) > page.Total {
+		if page, err := run(p, events); err == nil && len(page.rows) > page.Total {
 			t.Fatalf("got %+v", page)
 		}
 	})

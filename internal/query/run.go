@@ -8,53 +8,60 @@ import (
 
 // Page is the answer to a query.
 type Page struct {
-	// Events are the rows' events, as JSON, in the query's order.
-	Events []string
 	// Total counts the rows that match, on all pages.
 	Total int
 	// Next is the after of the next page, or empty on the last.
 	Next string
+
+	rows []stored
+	from Rows
 }
 
-// row is an event that matches. Its keys are the order's fields, and then its subject, type and key.
-type row struct {
-	event string
-	keys  []value
+// JSON ranges over the page's events, in the query's order. Each is valid only until the next.
+func (p Page) JSON(yield func([]byte) bool) {
+	var b []byte
+	for _, row := range p.rows {
+		if b = p.from.AppendJSON(b[:0], row.id, row.event); !yield(b) {
+			return
+		}
+	}
+}
+
+// match is a row that matches. Its keys are the order's fields, and then its subject, type and key.
+type match struct {
+	stored
+	keys []value
 }
 
 // A pacer is told of work before it is done, in bytes to read. It may wait for a turn, and
 // returns false once the query should stop. The page is then not valid.
 type pacer func(work int) bool
 
-// run answers the query from the events of a state, which may come in any order.
-func (q *Query) run(unpaced iter.Seq[string], pace pacer) (Page, error) {
-	events := func(yield func(string) bool) {
-		for event := range prefetched(unpaced) {
-			if !pace(len(event)*(1+q.conditions)) || !yield(event) {
-				return
-			}
-		}
+// run answers the query from a state.
+func (q *Query) run(rows Rows, pace pacer) (Page, error) {
+	events := func(yield func(stored, string) bool) {
+		eachEvent(rows, func(row stored, json string) bool { return pace(len(json)*(1+q.conditions)) && yield(row, json) })
 	}
 	after, err := q.start(events)
 	if err != nil {
 		return Page{}, err
 	}
-	var page Page
-	var rows []row
+	page := Page{from: rows}
+	var best []match
 	// Once there are enough rows for the page, only one that sorts before worst can be on it.
 	var worst, keys []value
 	remaining, fields := 0, make([]string, q.slots)
 	cut := func() {
-		slices.SortFunc(rows, func(a, b row) int {
+		slices.SortFunc(best, func(a, b match) int {
 			if !pace(len(a.event) + len(b.event)) {
 				return 0
 			}
 			return q.compareKeys(a.keys, b.keys)
 		})
-		rows = rows[:min(len(rows), q.limit)]
+		best = best[:min(len(best), q.limit)]
 	}
-	for event := range events {
-		e := q.fields.readEvent(event, fields)
+	for row, json := range events {
+		e := q.fields.readEvent(json, fields)
 		if q.typ != "" && valueOf(e.typ).text != q.typ || !q.where(fields) {
 			continue
 		}
@@ -65,30 +72,42 @@ func (q *Query) run(unpaced iter.Seq[string], pace pacer) (Page, error) {
 		if remaining++; worst != nil && q.compareKeys(keys, worst) > 0 {
 			continue
 		}
-		if rows = append(rows, row{event, slices.Clone(keys)}); len(rows)/2 >= q.limit {
+		if best = append(best, match{row, keep(keys, row)}); len(best)/2 >= q.limit {
 			cut()
-			worst = rows[q.limit-1].keys
+			worst = best[q.limit-1].keys
 		}
 	}
 	cut()
-	page.Events = make([]string, len(rows))
-	for i, r := range rows {
-		page.Events[i] = r.event
+	page.rows = make([]stored, len(best))
+	for i, m := range best {
+		page.rows[i] = m.stored
 	}
-	if remaining > len(rows) {
-		page.Next = q.cursorAfter(page.Events[len(rows)-1])
+	if remaining > len(best) {
+		last := best[len(best)-1]
+		page.Next = q.cursorAfter(string(rows.AppendJSON(nil, last.id, last.event)))
 	}
 	return page, nil
 }
 
+// keep returns a row's keys in a form that outlasts the next row.
+func keep(keys []value, row stored) []value {
+	keys = slices.Clone(keys)
+	if row.packed() {
+		for i := range keys {
+			keys[i].text = strings.Clone(keys[i].text)
+		}
+	}
+	return keys
+}
+
 // memory estimates the bytes that run needs for a state of n entities.
 func (q *Query) memory(n int) int64 {
-	const rowBytes, keyBytes = 96, 24 // A row's share of two growing slices, and one value.
-	return min(int64(n), 2*int64(q.limit)) * int64(rowBytes+keyBytes*(len(q.order)+3))
+	const matchBytes, keyBytes = 120, 24 // A match's share of the growing slice and of the page, and one value.
+	return min(int64(n), 2*int64(q.limit)) * int64(matchBytes+keyBytes*(len(q.order)+3)+maxPackedBytes)
 }
 
 // start returns the sort keys after which the page starts, or nil for the first page.
-func (q *Query) start(events iter.Seq[string]) ([]value, error) {
+func (q *Query) start(events iter.Seq2[stored, string]) ([]value, error) {
 	if q.after == nil {
 		return nil, nil
 	}
@@ -96,9 +115,9 @@ func (q *Query) start(events iter.Seq[string]) ([]value, error) {
 		return q.after.keys, nil
 	}
 	fields := make([]string, q.slots)
-	for event := range events {
-		if q.placeOf(event, fields) == q.after.hash {
-			return q.appendKeys(nil, q.fields.readEvent(event, fields), fields), nil
+	for row, json := range events {
+		if q.placeOf(json, fields) == q.after.hash {
+			return keep(q.appendKeys(nil, q.fields.readEvent(json, fields), fields), row), nil
 		}
 	}
 	return nil, errRowIsGone

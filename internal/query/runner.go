@@ -23,23 +23,15 @@ const (
 	// turnWork is the work of one turn, in bytes read. It takes about a quarter of a millisecond.
 	turnWork = 512 << 10
 	// maxMemory bounds the pages being sorted or sent. One that needs less than smallMemory is not counted.
-	maxMemory, smallMemory = 256 << 20, 256 << 10
-	// sentRowBytes is what a row of a finished page holds: a string's header.
-	sentRowBytes = 16
+	maxMemory, smallMemory = 256 << 20, 512 << 10
+	// sentRowBytes is what a row of a finished page holds: an id and a string's header.
+	sentRowBytes = 24
 )
 
 var (
 	errBusy = refusal.New(refusal.Full, "too many queries are in progress; try again")
 	errSlow = refusal.New(refusal.Unavailable, "the query was not done within %s; try again, or with a limit or fewer conditions", timeout)
 )
-
-// Rows is a state that does not change.
-type Rows interface {
-	Len() int
-	// Unordered ranges over each entity's event, as JSON.
-	Unordered(yield func(string) bool)
-	Close()
-}
 
 // Runner bounds the work and the memory of all queries together. A query that needs less
 // than one turn runs at once. Larger ones take turns, on few enough cores that the others
@@ -102,7 +94,7 @@ func (r *Runner) Run(ctx context.Context, q *Query, f subject.Filter, read func(
 		return Page{}, nil, err
 	}
 	r.rows.Add(uint64(rows.Len()))
-	kept = min(reserved, int64(len(page.Events))*sentRowBytes)
+	kept = min(reserved, int64(len(page.rows))*sentRowBytes)
 	return page, func() { r.memory.Release(kept) }, nil
 }
 
@@ -114,7 +106,7 @@ func (r *Runner) runInTurns(ctx context.Context, q *Query, rows Rows) (Page, err
 		}
 	}
 	defer endTurn()
-	page, err := q.run(rows.Unordered, func(work int) bool {
+	page, err := q.run(rows, func(work int) bool {
 		if left -= work; left < 0 && !stopped {
 			endTurn()
 			hasTurn = r.turns.Acquire(ctx, 1) == nil

@@ -18,6 +18,7 @@ import (
 
 // slowRows is a state of 1 KiB rows, each of which takes a microsecond to read.
 type slowRows struct {
+	listedRows
 	n    int
 	open *atomic.Int64
 }
@@ -26,9 +27,9 @@ var kibibyteRow = eventOf(0, "s", "t", "k", `{"v":"`+strings.Repeat("x", 900)+`"
 
 func (r slowRows) Len() int { return r.n }
 func (r slowRows) Close()   { r.open.Add(-1) }
-func (r slowRows) Unordered(yield func(string) bool) {
+func (r slowRows) Stored(yield func(uint64, string) bool) {
 	for range r.n {
-		if time.Sleep(time.Microsecond); !yield(kibibyteRow) {
+		if time.Sleep(time.Microsecond); !yield(0, kibibyteRow) {
 			return
 		}
 	}
@@ -62,7 +63,7 @@ func (r *runnerTest) start(ctx context.Context, subj string, rows int, p params)
 	}
 	page, release, err := r.Run(ctx, q, subject.Filter{Topic: "t", Subject: subj}, func(context.Context) (Rows, error) {
 		r.open.Add(1)
-		return slowRows{rows, &r.open}, nil
+		return slowRows{n: rows, open: &r.open}, nil
 	})
 	if err == nil && page.Total != rows {
 		r.t.Errorf("the total is %d of %d rows", page.Total, rows)

@@ -105,21 +105,10 @@ func (s State) answer(ctx context.Context, f subject.Filter, q *query.Query) (a 
 		return a, err
 	}
 	page, release, err := s.Queries.Run(ctx, q, f, func(ctx context.Context) (query.Rows, error) { return read(ctx) })
-	a.events, a.close = eachAsBytes(page.Events), release
+	a.events, a.close = page.JSON, release
 	a.pageFields = fmt.Sprintf(`,"total":%d,"more":%t`, page.Total, page.Next != "")
 	if page.Next != "" {
 		a.pageFields += fmt.Sprintf(`,"next":%q`, page.Next)
 	}
 	return a, err
-}
-
-func eachAsBytes(texts []string) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		var b []byte
-		for _, text := range texts {
-			if b = append(b[:0], text...); !yield(b) {
-				return
-			}
-		}
-	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/query"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
@@ -24,14 +25,15 @@ func (allowingApp) Allow(context.Context, access.Caller, string, string) (bool, 
 	return true, nil
 }
 
-type oneEventView struct{ closed bool }
+type oneEventView struct {
+	query.Rows // It is read with no query.
+	closed     bool
+}
 
-func (*oneEventView) Cursor() event.Position            { return event.Position{ID: 1} }
-func (*oneEventView) Complete() bool                    { return true }
-func (*oneEventView) JSON(yield func([]byte) bool)      { yield([]byte(`"newest"`)) }
-func (*oneEventView) Unordered(yield func(string) bool) { yield(`"newest"`) }
-func (*oneEventView) Len() int                          { return 1 }
-func (v *oneEventView) Close()                          { v.closed = true }
+func (*oneEventView) Cursor() event.Position       { return event.Position{ID: 1} }
+func (*oneEventView) Complete() bool               { return true }
+func (*oneEventView) JSON(yield func([]byte) bool) { yield([]byte(`"newest"`)) }
+func (v *oneEventView) Close()                     { v.closed = true }
 
 func TestAReadThatWaitsDoesNotOutliveARevocation(t *testing.T) {
 	topics := []bridge.Topic{{Name: "orders", Reach: bridge.Consented}, {Name: "news", Reach: bridge.Published}}

@@ -38,7 +38,7 @@ export function showState(filter, signal) {
     nouns: ["entity", "entities"],
     items: () => (byAge() ? state.getSnapshot().toSorted((a, b) => a.id - b.id) : state.getSnapshot().toReversed()),
     total: () => (state.getStatus().more ? state.getStatus().total : undefined),
-    text: ({ subject, type, key, value }) => `${subject ?? ""} ${type}/${key} ${value()}`,
+    text: (entity) => `${entity.subject ?? ""} ${entity.type}/${entity.key} ${entity.value()}`,
     onDraw(paused) {
       const { phase, error, more } = state.getStatus();
       byId("state-more").hidden = !more;
