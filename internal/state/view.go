@@ -1,8 +1,6 @@
 package state
 
 import (
-	"cmp"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -81,8 +79,7 @@ func (r *resultSet) current() []item {
 // inOrder runs on a reader's goroutine, not on the fold's. It sorts a copy, as another reader may be using the items.
 func (r *resultSet) inOrder() []item {
 	r.sorted.Do(func() {
-		items := slices.Clone(r.items)
-		slices.SortFunc(items, func(a, b item) int { return cmp.Compare(a.id, b.id) })
+		items := sortedByID(r.items)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.items = items
