@@ -82,6 +82,9 @@ func (r listedRows) Stored(yield func(uint64, string) bool) {
 	}
 }
 
+// The state's own Split is covered where the same cases run against a bridge.
+func (listedRows) Split(string) (_, _, _, _ string, ok bool) { return "", "", "", "", false }
+
 func (listedRows) AppendJSON(b []byte, _ uint64, event string) []byte {
 	return append(b, strings.TrimPrefix(event, "!")...)
 }

@@ -13,6 +13,9 @@ type Rows interface {
 	Stored(yield func(id uint64, event string) bool)
 	// AppendJSON appends the JSON of what Stored gave. It works after Close too.
 	AppendJSON(b []byte, id uint64, event string) []byte
+	// Split is a quicker way to the parts of what Stored gave, if it reports true. The subject is JSON, and
+	// the type and the key are text. rest starts with the value's JSON, and does not end with it.
+	Split(event string) (subject, entityType, key, rest string, ok bool)
 	Close()
 }
 
@@ -26,15 +29,43 @@ type stored struct {
 
 func (s stored) packed() bool { return s.event[0] != '{' }
 
-// eachEvent calls visit with the JSON of each row, until that returns false. The JSON of a packed
-// row is in a buffer that the next one overwrites, so visit must clone any part that it keeps.
+// rowReader finds the entity and the fields of one row after another.
+type rowReader struct {
+	rows   Rows
+	tree   *fieldTree
+	fields []string
+	buffer []byte
+}
+
+// read fills r.fields. They and the entity may be parts of a buffer that the next
+// row overwrites, so the caller must clone what it keeps of a packed row.
+func (r *rowReader) read(row stored) (subject, entityType, key value) {
+	if subject, entityType, key, rest, ok := r.rows.Split(row.event); ok {
+		clear(r.fields)
+		r.tree.read(rest, skipSeparators(rest, 0), r.fields)
+		return valueOf(subject), value{text, entityType}, value{text, key}
+	}
+	e := r.tree.readEvent(r.json(row), r.fields)
+	return valueOf(e.subject), valueOf(e.typ), valueOf(e.key)
+}
+
+// json returns a row's JSON, which is valid until the next call. A copy of each
+// row would keep the garbage collector busy, and so delay live events.
+func (r *rowReader) json(row stored) string {
+	if !row.packed() {
+		return row.event
+	}
+	r.buffer = r.rows.AppendJSON(r.buffer[:0], row.id, row.event)
+	return unsafe.String(unsafe.SliceData(r.buffer), len(r.buffer))
+}
+
+// eachRow calls visit with each row, until that returns false.
 //
 // It first touches a batch of rows. They are scattered in memory, and the CPU then fetches
 // many at once instead of waiting for each, which saves about a fifth of a query's time.
-func eachEvent(rows Rows, visit func(row stored, json string) bool) {
+func eachRow(rows Rows, visit func(stored) bool) {
 	const batchSize, cacheLine = 32, 64
 	batch := make([]stored, 0, batchSize)
-	var buffer []byte
 	flush := func() bool {
 		var sum byte
 		for _, row := range batch {
@@ -45,13 +76,7 @@ func eachEvent(rows Rows, visit func(row stored, json string) bool) {
 		}
 		runtime.KeepAlive(sum) // Otherwise the compiler drops the reads.
 		for _, row := range batch {
-			json := row.event
-			if row.packed() {
-				// A copy of each row would keep the garbage collector, and so live events, waiting.
-				buffer = rows.AppendJSON(buffer[:0], row.id, row.event)
-				json = unsafe.String(unsafe.SliceData(buffer), len(buffer))
-			}
-			if !visit(row, json) {
+			if !visit(row) {
 				return false
 			}
 		}

@@ -39,10 +39,11 @@ type pacer func(work int) bool
 
 // run answers the query from a state.
 func (q *Query) run(rows Rows, pace pacer) (Page, error) {
-	events := func(yield func(stored, string) bool) {
-		eachEvent(rows, func(row stored, json string) bool { return pace(len(json)*(1+q.conditions)) && yield(row, json) })
+	paced := func(yield func(stored) bool) {
+		eachRow(rows, func(row stored) bool { return pace(len(row.event)*(1+q.conditions)) && yield(row) })
 	}
-	after, err := q.start(events)
+	reader := &rowReader{rows: rows, tree: &q.fields, fields: make([]string, q.slots)}
+	after, err := q.start(paced, reader)
 	if err != nil {
 		return Page{}, err
 	}
@@ -50,7 +51,7 @@ func (q *Query) run(rows Rows, pace pacer) (Page, error) {
 	var best []match
 	// Once there are enough rows for the page, only one that sorts before worst can be on it.
 	var worst, keys []value
-	remaining, fields := 0, make([]string, q.slots)
+	remaining := 0
 	cut := func() {
 		slices.SortFunc(best, func(a, b match) int {
 			if !pace(len(a.event) + len(b.event)) {
@@ -60,13 +61,13 @@ func (q *Query) run(rows Rows, pace pacer) (Page, error) {
 		})
 		best = best[:min(len(best), q.limit)]
 	}
-	for row, json := range events {
-		e := q.fields.readEvent(json, fields)
-		if q.typ != "" && valueOf(e.typ).text != q.typ || !q.where(fields) {
+	for row := range paced {
+		subject, entityType, key := reader.read(row)
+		if q.typ != "" && entityType.text != q.typ || !q.where(reader.fields) {
 			continue
 		}
 		page.Total++
-		if keys = q.appendKeys(keys[:0], e, fields); after != nil && q.compareKeys(keys, after) <= 0 {
+		if keys = append(q.appendKeys(keys[:0], reader.fields), subject, entityType, key); after != nil && q.compareKeys(keys, after) <= 0 {
 			continue
 		}
 		if remaining++; worst != nil && q.compareKeys(keys, worst) > 0 {
@@ -83,8 +84,7 @@ func (q *Query) run(rows Rows, pace pacer) (Page, error) {
 		page.rows[i] = m.stored
 	}
 	if remaining > len(best) {
-		last := best[len(best)-1]
-		page.Next = q.cursorAfter(string(rows.AppendJSON(nil, last.id, last.event)))
+		page.Next = q.cursorAfter(reader.json(best[len(best)-1].stored))
 	}
 	return page, nil
 }
@@ -107,27 +107,27 @@ func (q *Query) memory(n int) int64 {
 }
 
 // start returns the sort keys after which the page starts, or nil for the first page.
-func (q *Query) start(events iter.Seq2[stored, string]) ([]value, error) {
+func (q *Query) start(rows iter.Seq[stored], reader *rowReader) ([]value, error) {
 	if q.after == nil {
 		return nil, nil
 	}
 	if q.after.hash == "" {
 		return q.after.keys, nil
 	}
-	fields := make([]string, q.slots)
-	for row, json := range events {
-		if q.placeOf(json, fields) == q.after.hash {
-			return keep(q.appendKeys(nil, q.fields.readEvent(json, fields), fields), row), nil
+	for row := range rows {
+		if q.placeOf(reader.json(row), reader.fields) == q.after.hash {
+			subject, entityType, key := reader.read(row)
+			return keep(append(q.appendKeys(nil, reader.fields), subject, entityType, key), row), nil
 		}
 	}
 	return nil, errRowIsGone
 }
 
-func (q *Query) appendKeys(keys []value, e entity, fields []string) []value {
+func (q *Query) appendKeys(keys []value, fields []string) []value {
 	for _, f := range q.order {
 		keys = append(keys, valueOf(fields[f.slot]))
 	}
-	return append(keys, valueOf(e.subject), valueOf(e.typ), valueOf(e.key))
+	return keys
 }
 
 func (q *Query) compareKeys(a, b []value) int {
