@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { ModelBridge } from "./support/model.js";
+import { SEED, enabled } from "./support/node.js";
 import { scripted } from "./support/script.js";
 
 const weights = { publish: 8, obey: 6, advance: 10, deliver: 12, ping: 3, commit: 4, drop: 2, dismiss: 1, connect: 4, subscribe: 2, unsubscribe: 1, settle: 1, wait: 3 };
@@ -121,7 +122,7 @@ function holds(transport, faults, check) {
       if (reader.active) check?.(reader, bridge);
     }
   });
-  return fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: /\b(long|all)\b/.test(process.env.JETBRIDGE_TESTS ?? "") ? 20_000 : { websocket: 500, sse: 150 }[transport] });
+  return fc.assert(property, { seed: SEED, numRuns: enabled("long") ? 20_000 : { websocket: 500, sse: 150 }[transport] });
 }
 
 for (const transport of ["websocket", "sse"]) {

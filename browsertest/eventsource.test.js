@@ -7,7 +7,7 @@ import { relay } from "./support/network.js";
 
 test("a bare EventSource gets every event once across kill -9, a change of bridge and a cut in mid-replay", async (t) => {
   const home = await serve(t);
-  const [first, second] = await Promise.all([1, 2].map(() => serve(t, { nats: { url: `nats://127.0.0.1:${home.natsPort}` } })));
+  const [first, second] = await Promise.all([1, 2].map(() => serve(t, { nats: { url: home.natsURL } })));
   const target = { port: first.port };
   const network = await relay(t, target);
   const page = await open(t, await site(t));

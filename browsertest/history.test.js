@@ -1,18 +1,11 @@
 // client.history, and subjects that a proxy would rewrite.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { WebSocket } from "ws";
-import { connect } from "../client/jetbridge.js";
 import { JWT, ORDERS, insert, mint, serve } from "./support/bridge.js";
 import { becomes, html, site } from "./support/browser.js";
 import { strippingNginx } from "./support/nginx.js";
+import { inNode } from "./support/node.js";
 import { watch } from "./support/watch.js";
-
-function inNode(t, url, options) {
-  const client = connect(url, { WebSocket, ...options });
-  t.after(client.close);
-  return client;
-}
 
 const idsOf = ({ events }) => events.map(({ id }) => id);
 

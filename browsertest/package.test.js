@@ -1,7 +1,7 @@
 // The client as npm ships it, and in Node.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
@@ -22,6 +22,15 @@ test("the client is under 11 kB minified and gzipped", async (t) => {
   assert.ok(size < 11_000, `${size} bytes`);
   assert.deepEqual(Object.keys(await import("../client/jetbridge.js")), ["connect", "fetchState"]);
 });
+
+/** Installs the packed client in an empty project, and returns the function that runs a program there. */
+async function installIn(cwd) {
+  const run = async (command, ...args) => (await promisify(execFile)(command, args, { cwd, timeout: PATIENCE_MS }).catch((error) => assert.fail(`${error}${error.stdout}`))).stdout.trim();
+  writeFileSync(join(cwd, "package.json"), JSON.stringify({ type: "module" }));
+  const tarball = await run("npm", "pack", "--silent", join(root, "client"));
+  await run("npm", "install", "--offline", "--no-audit", "--no-fund", `./${tarball}`);
+  return run;
+}
 
 const PROGRAM = `
 import { connect, type Client, type Event, type Options, type State } from "jetbridge";
@@ -59,16 +68,58 @@ test("the npm tarball, in an empty project, passes tsc --strict and receives an 
   assert.equal(await (await fetch(`${bridge.url}/client.js`)).text(), source);
 
   const cwd = scratch();
-  const run = async (command, ...args) => (await promisify(execFile)(command, args, { cwd, timeout: PATIENCE_MS }).catch((error) => assert.fail(`${error}${error.stdout}`))).stdout.trim();
-  writeFileSync(join(cwd, "package.json"), JSON.stringify({ type: "module" }));
+  const run = await installIn(cwd);
   writeFileSync(join(cwd, "program.ts"), PROGRAM);
-  const tarball = await run("npm", "pack", "--silent", join(root, "client"));
-  await run("npm", "install", "--offline", "--no-audit", "--no-fund", `./${tarball}`);
   await run(join(tests, "node_modules", ".bin", "tsc"), "--strict", "--module", "nodenext", "--target", "es2022", "program.ts");
 
   // The process ends by itself only if close leaves no timer or socket behind.
   const main = `import { first } from "./program.js"; import { WebSocket } from "${import.meta.resolve("ws")}"; console.log(await first("${bridge.url}", WebSocket));`;
   assert.equal(await run(process.execPath, "--input-type=module", "--eval", main), "from the tarball");
+});
+
+const VITE_APP = `
+import { createCollection, eq, useLiveQuery } from "@tanstack/react-db";
+import { connect, fetchState } from "jetbridge";
+import { JetbridgeProvider, useClient, useEvents, useLiveState, usePresence } from "jetbridge/react";
+import { jetbridgeCollectionOptions } from "jetbridge/tanstack";
+import { createRoot } from "react-dom/client";
+
+type Issue = { id: number; title: string; open: boolean };
+const client = connect("/realtime");
+const initial = await fetchState("/realtime", { topic: "issues", where: { open: true, id: { $in: [1, 2n] } } });
+const issues = createCollection(jetbridgeCollectionOptions<Issue>({
+  client, topic: "issues", syncMode: "on-demand", onUpdate: async ({ transaction }) => void transaction.mutations[0].modified.title.length,
+}));
+
+function App() {
+  const { entities, more, loadMore } = useLiveState<Issue>({ topic: "issues", order: ["-id"], limit: 5, initial });
+  const { data } = useLiveQuery((q) => q.from({ issue: issues }).where(({ issue }) => eq(issue.open, true)));
+  const names = usePresence<{ name: string }>({ topic: "online" }).entities.map(({ value }) => value.info?.name);
+  const own = useClient();
+  useEvents<{ text: string }>({ topic: "chat" }, { onEvent: (event) => event.data.text.length });
+  // @ts-expect-error A row has only its own fields.
+  void [entities[0]?.value.nothing];
+  // @ts-expect-error The same in a collection.
+  void [data[0]?.nothing];
+  return <button onClick={() => own?.caughtUp().then(() => more && loadMore())}>{names}{entities[0]?.value.title}{data[0]?.title}</button>;
+}
+createRoot(document.body).render(<JetbridgeProvider client={client}><App /></JetbridgeProvider>);
+`;
+
+test("each entry point of the tarball type-checks and builds in a fresh Vite project", async () => {
+  const cwd = scratch();
+  const run = await installIn(cwd);
+  // The project's other packages are these tests' own, so that nothing is downloaded.
+  for (const scope of ["@tanstack", "@types"]) mkdirSync(join(cwd, "node_modules", scope), { recursive: true });
+  for (const name of ["react", "react-dom", "vite", "@tanstack/db", "@tanstack/react-db", "@types/react", "@types/react-dom"]) {
+    symlinkSync(join(tests, "node_modules", name), join(cwd, "node_modules", name));
+  }
+  const compilerOptions = { strict: true, noEmit: true, jsx: "react-jsx", target: "es2022", module: "esnext", moduleResolution: "bundler", verbatimModuleSyntax: true, skipLibCheck: true, types: ["vite/client"] };
+  writeFileSync(join(cwd, "tsconfig.json"), JSON.stringify({ compilerOptions, files: ["main.tsx"] }));
+  writeFileSync(join(cwd, "main.tsx"), VITE_APP);
+  writeFileSync(join(cwd, "index.html"), '<script type="module" src="/main.tsx"></script>');
+  await run(join(tests, "node_modules", ".bin", "tsc"));
+  assert.match(await run(join(tests, "node_modules", ".bin", "vite"), "build"), /built in/);
 });
 
 test("subscriptions share a socket, outlast the command limit, and a refused one ends alone", async (t) => {

@@ -1,18 +1,18 @@
-// The code of the README and docs/client.md, run as it is printed but for the bridge's address.
+// The code of the README and of the client's docs, run as it is printed but for the bridge's address.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { build } from "esbuild";
 import { change, dev, insert } from "./support/bridge.js";
 import { NETWORK, becomes, html, open, shows, site } from "./support/browser.js";
+import { bundle } from "./support/bundle.js";
 import { relay } from "./support/network.js";
-import { root, tests } from "./support/paths.js";
+import { root } from "./support/paths.js";
 import { scratch } from "./support/process.js";
 import { eventually } from "./support/wait.js";
 
-const pages = ["README.md", "docs/client.md"].map((name) => readFileSync(join(root, name), "utf8")).join("\n");
+const pages = ["README.md", "docs/client.md", "docs/react.md"].map((name) => readFileSync(join(root, name), "utf8")).join("\n");
 const blocks = [...pages.matchAll(/^```\w+\n(.*?)^```/gms)].map((match) => match[1]);
 const recipe = (start, url) => blocks.find((block) => block.startsWith(start)).replaceAll("127.0.0.1:8080", new URL(url).host);
 const subscriptions = (bridge, want) => eventually(async () => assert.equal((await bridge.call("/admin/status", { key: "" })).subscriptions, want));
@@ -31,21 +31,14 @@ test("the React recipe follows a change of subject in strict mode, and lets go w
   const bridge = await dev(t);
   await bridge.publish("orders/a", insert("1", { item: "tea" }));
   await bridge.publish("orders/b", insert("1", { item: "soup" }));
-  const contents = `${recipe("import { useMemo", bridge.url)}
+  const contents = `${recipe("import { JetbridgeProvider", bridge.url)}
     import { StrictMode } from "react";
     import { createRoot } from "react-dom/client";
     const app = createRoot(document.querySelector("div"));
-    window.show = (shop) => app.render(shop && <StrictMode><Orders shop={shop} /></StrictMode>);`;
-  const { outputFiles: [bundle] } = await build({
-    stdin: { contents, loader: "jsx", resolveDir: tests },
-    alias: { jetbridge: join(root, "client", "jetbridge.js") },
-    jsx: "automatic",
-    bundle: true,
-    write: false,
-  });
+    window.show = (shop) => app.render(shop && <StrictMode><App shop={shop} /></StrictMode>);`;
   const page = await open(t, await site(t, html("<div></div>")));
   page.on("console", (message) => message.type() === "error" && NETWORK === "open" && page.errors.push(message.text()));
-  await page.addScriptTag({ content: bundle.text });
+  await page.addScriptTag({ content: await bundle(contents) });
 
   await page.evaluate("show('a')");
   await shows(page, ".live li", ["tea"]);

@@ -98,7 +98,7 @@ export type Condition =
 export interface StateFilter extends Filter, Query {
   /** What `fetchState` gave for the same filter and query. The store starts with it, and needs no read. */
   initial?: Answer | null;
-  /** Keep the status's `total`. While rows lie beyond the limit, changes then cost a small read each second. */
+  /** Keep the status's `total`. While rows lie beyond the limit, changes then cost a read, at most about once a second. */
   count?: boolean;
 }
 
@@ -236,7 +236,7 @@ export interface StateStatus {
   error?: ClientError;
   /** With a `limit`: whether rows lie beyond it. */
   more?: boolean;
-  /** With `count`: how many rows match. While some lie beyond the limit, it may be a second behind. */
+  /** With `count`: how many rows match. While some lie beyond the limit, it follows the rows after a moment. */
   total?: number;
 }
 

@@ -187,8 +187,12 @@ var Identity = class {
   /** @type {string | undefined} The bridge's name for the user. An anonymous client has none, and may still log in. */
   who;
   #onChange;
-  /** @param {(error: ClientError) => void} onChange */
-  constructor(onChange) {
+  /**
+   * @param {(error: ClientError) => void} onChange
+   * @param {() => void} onRefusal A refused read does not say whom it was refused to, and may mean that the user has logged out.
+   */
+  constructor(onChange, onRefusal) {
+    this.onRefusal = onRefusal;
     this.#onChange = onChange;
   }
   /**
@@ -539,6 +543,7 @@ var createRequests = (base, { token, parse, headers: extraHeaders }, identity) =
     } catch (cause) {
       throw unavailable(`cannot read ${what}`, cause);
     }
+    if (route !== "head" && [401, 403].includes(response.status)) identity?.onRefusal();
     if (!response.ok) throw failure([400, 403, 404, 413, 422].includes(response.status) ? "rejected" : "unavailable", `cannot read ${what}: ${body.detail}`, body);
     const changed = verify?.(body.who);
     if (changed) throw changed;
@@ -644,7 +649,7 @@ var Link = class {
     if (!welcomed) return;
     for (const sub of checked) sub.assumeEpoch(this.#epoch);
     this.#name(checked).forEach((identifier, index) => send?.({ command: "subscribe", identifier, more: index < checked.length - 1 || void 0 }));
-    if (checked.length < subs.length) this.#checkCredential(subs.filter((sub) => this.#unchecked.has(sub)));
+    if (checked.length < subs.length) this.#requestAfterCheck(subs.filter((sub) => this.#unchecked.has(sub)));
   }
   /** @param {number} cursor Asks for a commit at or above it, which the bridge would otherwise send only with an event or a ping. */
   wantCommit(cursor) {
@@ -685,10 +690,13 @@ var Link = class {
     const { base, options } = this.#links.context;
     if (this.status.phase !== "open") this.#retry(this.status.error, 0);
     else if (Date.now() - this.#connection.heardAt > options.pingSeconds * 2e3) this.#retry(unavailable(`${base} has gone silent`), 0);
-    else if (this.#connection.welcomed) this.#credential.check();
+    else this.checkCredential();
+  }
+  checkCredential() {
+    if (this.#connection.welcomed) this.#credential.check();
   }
   /** @param {Subscription[]} subs They ask once it is sure that they will be answered for the page's present user. */
-  async #checkCredential(subs) {
+  async #requestAfterCheck(subs) {
     const { signal } = this.#connection;
     await this.#credential.check();
     if (!signal.aborted) this.request(subs.filter((sub) => this.#unchecked.delete(sub)));
@@ -920,6 +928,9 @@ var Links = class {
     this.#links.delete(stream);
     this.updateStatus();
     return true;
+  }
+  checkCredential() {
+    for (const link of this.#links.values()) link.checkCredential();
   }
   /** The client is as well as its worst link. */
   updateStatus() {
@@ -1602,6 +1613,7 @@ var Store = class {
   #spare;
   #total = 0;
   #probes = 0;
+  #recountMs = RECOUNT_MS;
   /** @type {{ more?: boolean, total?: number }} */
   #window = {};
   #poll = new Poll(() => this.#probe());
@@ -1711,7 +1723,7 @@ var Store = class {
     this.inStep = true;
     this.#show(complete ? "live" : "incomplete");
     if (!complete) this.#planProbe(this.#stirred ? PROBE_AFTER_EVENT_MS : PROBE_WHEN_QUIET_MS);
-    if (this.options.count && this.#stirred && this.#table?.edge) this.#poll.within(RECOUNT_MS);
+    if (this.options.count && this.#stirred && this.#table?.edge) this.#poll.within(this.#recountMs);
     this.#stirred = false;
   }
   /** @param {ClientError} [error] */
@@ -1839,7 +1851,9 @@ var Store = class {
   async #probe() {
     const table = this.#table;
     if (!this.source?.sub?.commit) return;
+    const began = Date.now();
     const answer = await this.#fetch(1, AbortSignal.timeout(PROBE_TIMEOUT_MS)).catch(() => void 0);
+    this.#recountMs = Math.max(RECOUNT_MS, 10 * (Date.now() - began));
     if (!table || table !== this.#table) return;
     this.#probes++;
     this.#total = answer?.total ?? this.#total;
@@ -1930,7 +1944,7 @@ var connect = (url, { token, parse, observer, pingSeconds = 15, transport = "aut
   check(Number.isInteger(pingSeconds) && pingSeconds >= 1 && pingSeconds <= 60, "pingSeconds must be from 1 to 60");
   checkReadOptions(options);
   const base = checkAddress(url);
-  const identity = new Identity((error) => links.stop(error));
+  const identity = new Identity((error) => links.stop(error), () => links.checkCredential());
   const requests = createRequests(base, options, identity);
   const links = new Links({ base, options, identity, requests, sockets: createSocketMemory(base) });
   const stores = new Stores(links);

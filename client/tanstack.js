@@ -7,6 +7,8 @@ import { queriesFor } from "./tanstack-queries.js";
 
 /** @typedef {Parameters<SyncConfig<any, any>["sync"]>[0]} Sync */
 
+/** @typedef {{ key: unknown, entity: Entity }} Copy One store's copy of a row. */
+
 /** @type {(row: any) => string | number} */
 const idOf = (row) => {
   if (row?.id == null) throw new TypeError("jetbridge: a row has no id; give the collection a getKey");
@@ -22,7 +24,7 @@ const nameOf = ({ subject, type, key }) => JSON.stringify([subject, type, key]);
  * @param {(row: any) => string | number} getKey
  */
 const createUnion = ({ begin, write, commit }, getKey) => {
-  /** @type {Map<unknown, { copies: Set<Entity>, written?: Entity }>} By the row's key. */
+  /** @type {Map<unknown, { copies: Set<Copy>, written?: Entity }>} By the row's key. */
   const rows = new Map();
   /** @type {Set<unknown>} */
   const changed = new Set();
@@ -39,7 +41,7 @@ const createUnion = ({ begin, write, commit }, getKey) => {
       if (!row) continue;
       const { copies, written } = row;
       // A stale store may have an older copy than the others.
-      const newest = (row.written = [...copies].sort((a, b) => a.id - b.id).at(-1));
+      const newest = (row.written = [...copies].map(({ entity }) => entity).sort((a, b) => a.id - b.id).at(-1));
       if (!newest) rows.delete(key);
       if (newest && newest !== written) write({ type: written ? "update" : "insert", value: newest.value });
       else if (written && !newest) write({ type: "delete", key });
@@ -56,15 +58,15 @@ const createUnion = ({ begin, write, commit }, getKey) => {
    * @type {(store: State, onStatus: (visible: Promise<unknown>) => void) => () => void}
    */
   return (store, onStatus) => {
-    /** @type {Map<string, [unknown, Entity]>} The key and the copy that it has added, by the entity's name. */
+    /** @type {Map<string, Copy>} By the entity's name. */
     const own = new Map();
     /** @param {string} name */
     const remove = (name) => {
-      const [key, entity] = own.get(name) ?? [];
-      if (!entity) return;
+      const copy = own.get(name);
+      if (!copy) return;
       own.delete(name);
-      rows.get(key)?.copies.delete(entity);
-      changed.add(key);
+      rows.get(copy.key)?.copies.delete(copy);
+      changed.add(copy.key);
     };
     const stop = store.watchChanges(({ set, removed }) => {
       /** @type {Promise<unknown>} */
@@ -73,8 +75,9 @@ const createUnion = ({ begin, write, commit }, getKey) => {
         for (const entity of [...removed, ...set]) remove(nameOf(entity));
         for (const entity of set) {
           const key = getKey(entity.value);
-          if (!rows.get(key)?.copies.add(entity)) rows.set(key, { copies: new Set([entity]) });
-          own.set(nameOf(entity), [key, entity]);
+          const copy = { key, entity };
+          if (!rows.get(key)?.copies.add(copy)) rows.set(key, { copies: new Set([copy]) });
+          own.set(nameOf(entity), copy);
           changed.add(key);
         }
       } catch (error) {

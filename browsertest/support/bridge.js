@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { createHmac, randomUUID } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { connect } from "@nats-io/transport-node";
+import { connect, headers as natsHeaders } from "@nats-io/transport-node";
 import { binary } from "./paths.js";
 import { launch, scratch } from "./process.js";
 import { PATIENCE_MS, eventually } from "./wait.js";
@@ -114,6 +114,44 @@ class Bridge {
     return reply;
   }
 
+  /** Stores `[subject, message]` pairs as one NATS atomic batch. */
+  atomically(...messages) {
+    return this.#withNATS(async (nc) => {
+      const batch = randomUUID();
+      for (const [index, [subject, message]] of messages.entries()) {
+        const headers = natsHeaders();
+        headers.set("Nats-Batch-Id", batch);
+        headers.set("Nats-Batch-Sequence", String(index + 1));
+        if (index < messages.length - 1) {
+          nc.publish(subject, JSON.stringify(message), { headers });
+        } else {
+          headers.set("Nats-Batch-Commit", "1");
+          assert.equal((await nc.request(subject, JSON.stringify(message), { headers, timeout: PATIENCE_MS })).json().error, undefined);
+        }
+      }
+    });
+  }
+
+  /** Declares a loss on a subject, of one entity if `entity` is `type,key`. */
+  async lose(to, entity) {
+    const headers = { Authorization: `Bearer ${API_KEY}`, "Jetbridge-Lost": "a test says so", ...(entity && { "Jetbridge-Entity": entity }) };
+    const response = await fetch(`${this.url}/publish/${to}`, { method: "POST", headers });
+    assert.ok(response.ok, await response.text());
+  }
+
+  /** Copies the whole data directory, and returns the function that puts the copy back. Each restarts the bridge. */
+  async backUp() {
+    const copy = scratch();
+    const whileStopped = async (from, to) => {
+      await this.kill("SIGTERM");
+      rmSync(to, { recursive: true });
+      cpSync(from, to, { recursive: true });
+      await this.start();
+    };
+    await whileStopped(this.#dir, copy);
+    return () => whileStopped(copy, this.#dir);
+  }
+
   /** Publishes inserts over 10,000 keys at a steady rate a second. */
   flood(total, rate) {
     return this.#withNATS(async (nc) => {
@@ -137,8 +175,8 @@ class Bridge {
   }
 }
 
-/** Runs `jetbridge serve`. By default anyone may read `orders`, which keeps state. */
-export function serve(t, settings = {}) {
+/** Runs `jetbridge serve`. By default anyone may read `orders`, which keeps state. `prepare` is given the settings' file first. */
+export function serve(t, settings = {}, prepare = undefined) {
   const dir = scratch();
   writeFileSync(join(dir, "jetbridge.json"), JSON.stringify({
     listen: "127.0.0.1:0",
@@ -150,6 +188,7 @@ export function serve(t, settings = {}) {
     ...settings,
     ...startAtOne({ stream: {}, ...settings }),
   }));
+  prepare?.(join(dir, "jetbridge.json"));
   return new Bridge(t, dir, ["serve", "--config", "jetbridge.json"], settings).start();
 }
 

@@ -65,6 +65,13 @@ export async function relay(t, bridge) {
       await eventually(() => assert.equal(allowance, Infinity));
       cut();
     },
+    /** Reads nothing from the bridge for a while, as a slow reader would. */
+    stall(ms) {
+      for (const { far } of links) {
+        far.pause();
+        setTimeout(() => far.resume(), ms);
+      }
+    },
     /** Leaves the present connections open, with nothing passing either way. */
     silence: () => links.forEach((link) => (link.silent = true)),
   };

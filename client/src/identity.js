@@ -9,8 +9,12 @@ export class Identity {
   who;
   #onChange;
 
-  /** @param {(error: ClientError) => void} onChange */
-  constructor(onChange) {
+  /**
+   * @param {(error: ClientError) => void} onChange
+   * @param {() => void} onRefusal A refused read does not say whom it was refused to, and may mean that the user has logged out.
+   */
+  constructor(onChange, onRefusal) {
+    this.onRefusal = onRefusal;
     this.#onChange = onChange;
   }
 

@@ -34,7 +34,7 @@ export const connect = (url, { token, parse, observer, pingSeconds = 15, transpo
   checkReadOptions(options);
   const base = checkAddress(url);
 
-  const identity = new Identity((error) => links.stop(error));
+  const identity = new Identity((error) => links.stop(error), () => links.checkCredential());
   const requests = createRequests(base, options, identity);
   /** @type {Links} */
   const links = new Links({ base, options, identity, requests, sockets: createSocketMemory(base) });

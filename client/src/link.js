@@ -110,7 +110,7 @@ export class Link {
     if (!welcomed) return;
     for (const sub of checked) sub.assumeEpoch(this.#epoch);
     this.#name(checked).forEach((identifier, index) => send?.({ command: "subscribe", identifier, more: index < checked.length - 1 || undefined }));
-    if (checked.length < subs.length) this.#checkCredential(subs.filter((sub) => this.#unchecked.has(sub)));
+    if (checked.length < subs.length) this.#requestAfterCheck(subs.filter((sub) => this.#unchecked.has(sub)));
   }
 
   /** @param {number} cursor Asks for a commit at or above it, which the bridge would otherwise send only with an event or a ping. */
@@ -159,11 +159,15 @@ export class Link {
     if (this.status.phase !== "open") this.#retry(this.status.error, 0);
     // A machine that slept ran no ticks, so here the clock decides.
     else if (Date.now() - this.#connection.heardAt > options.pingSeconds * 2000) this.#retry(unavailable(`${base} has gone silent`), 0);
-    else if (this.#connection.welcomed) this.#credential.check();
+    else this.checkCredential();
+  }
+
+  checkCredential() {
+    if (this.#connection.welcomed) this.#credential.check();
   }
 
   /** @param {Subscription[]} subs They ask once it is sure that they will be answered for the page's present user. */
-  async #checkCredential(subs) {
+  async #requestAfterCheck(subs) {
     const { signal } = this.#connection;
     await this.#credential.check();
     if (!signal.aborted) this.request(subs.filter((sub) => this.#unchecked.delete(sub)));

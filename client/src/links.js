@@ -110,6 +110,10 @@ export class Links {
     return true;
   }
 
+  checkCredential() {
+    for (const link of this.#links.values()) link.checkCredential();
+  }
+
   /** The client is as well as its worst link. */
   updateStatus() {
     const all = [...this.#links.values()].map((link) => link.status);

@@ -75,6 +75,7 @@ export const createRequests = (base, { token, parse, headers: extraHeaders }, id
     } catch (cause) {
       throw unavailable(`cannot read ${what}`, cause);
     }
+    if (route !== "head" && [401, 403].includes(response.status)) identity?.onRefusal();
     if (!response.ok) throw failure([400, 403, 404, 413, 422].includes(response.status) ? "rejected" : "unavailable", `cannot read ${what}: ${body.detail}`, body);
     const changed = verify?.(body.who);
     if (changed) throw changed;

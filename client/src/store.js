@@ -63,6 +63,7 @@ export class Store {
   #spare;
   #total = 0;
   #probes = 0;
+  #recountMs = RECOUNT_MS;
   /** @type {{ more?: boolean, total?: number }} */
   #window = {};
   #poll = new Poll(() => this.#probe());
@@ -187,7 +188,7 @@ export class Store {
     this.inStep = true;
     this.#show(complete ? "live" : "incomplete");
     if (!complete) this.#planProbe(this.#stirred ? PROBE_AFTER_EVENT_MS : PROBE_WHEN_QUIET_MS);
-    if (this.options.count && this.#stirred && this.#table?.edge) this.#poll.within(RECOUNT_MS);
+    if (this.options.count && this.#stirred && this.#table?.edge) this.#poll.within(this.#recountMs);
     this.#stirred = false;
   }
 
@@ -329,7 +330,10 @@ export class Store {
   async #probe() {
     const table = this.#table;
     if (!this.source?.sub?.commit) return;
+    const began = Date.now();
     const answer = await this.#fetch(1, AbortSignal.timeout(PROBE_TIMEOUT_MS)).catch(() => undefined);
+    // The bridge scans the whole subject to count.
+    this.#recountMs = Math.max(RECOUNT_MS, 10 * (Date.now() - began));
     if (!table || table !== this.#table) return;
     this.#probes++;
     this.#total = answer?.total ?? this.#total;

@@ -1,0 +1,100 @@
+// How stores wait for each other, and caughtUp, on a fake clock.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { insert } from "./support/bridge.js";
+import { following, keysOf } from "./support/node.js";
+import { EMPTY, answer, sinces, start, subscribed, tell } from "./support/script.js";
+
+const event = (id, key = id) => ({ id, subject: null, data: insert(key) });
+const seen = (...stores) => stores.map((store) => [store.getStatus().phase, ...keysOf(store)].join(" "));
+
+/** Starts live stores of the topics a and b. A read is answered by `replies[its path]`, and hangs if there is none. */
+async function twoStores(t) {
+  const replies = { "state/a": EMPTY, "state/b": EMPTY };
+  t.mock.method(globalThis, "fetch", async (url) => {
+    const body = replies[/realtime\/([^?]+)/.exec(url)[1]];
+    return body ? answer(200, body) : new Promise(() => {});
+  });
+  const script = start(t);
+  const socket = await script.welcome();
+  const stores = ["a", "b"].map((topic) => following(script.client, { topic }));
+  await script.turn();
+  for (const index of [0, 1]) tell(socket, index, subscribed(7));
+  await script.commit(socket, 7, 0, 1);
+  return { ...script, socket, stores, replies };
+}
+
+test("a store that reads again holds the others for 5 s at most, and a new one holds nobody", async (t) => {
+  const { client, clock, commit, socket, stores, replies, turn } = await twoStores(t);
+  replies["state/c"] = EMPTY;
+  const replaying = following(client, { topic: "c" });
+  await turn();
+  tell(socket, 2, subscribed(7));
+  tell(socket, 0, event(8));
+  await commit(socket, 8);
+  assert.deepEqual(seen(...stores, replaying), ["live 8", "live", "loading"]);
+
+  delete replies["state/b"];
+  tell(socket, 1, subscribed(9, true));
+  tell(socket, 0, event(10));
+  await commit(socket, 10);
+  await clock.tickAsync(4900);
+  assert.deepEqual(seen(...stores), ["live 8", "stale"]);
+  await clock.tickAsync(700);
+  assert.deepEqual(seen(...stores), ["live 8 10", "stale"]);
+});
+
+test("a reload arrives as the difference, and only once the other stores can show the same commit", async (t) => {
+  const { clock, commit, socket, stores, replies } = await twoStores(t);
+  tell(socket, 1, event(8, "kept"), event(9, "changed"), event(10, "removed"));
+  await commit(socket, 10);
+  const changes = [];
+  stores[1].watchChanges(({ set, removed }) => set.length + removed.length && changes.push([set, removed].map((list) => list.map(({ key }) => key).join())));
+
+  replies["state/b"] = { ...EMPTY, cursor: 20, events: [event(8, "kept"), event(19, "changed")] };
+  tell(socket, 1, subscribed(11, true));
+  await clock.tickAsync(600);
+  assert.deepEqual([seen(...stores), socket.commands.at(-1).cursor], [["live", "stale kept changed removed"], 20]);
+  tell(socket, 0, event(20));
+  await commit(socket, 20);
+  assert.deepEqual([seen(...stores), changes], [["live 20", "live kept changed"], [["kept,changed,removed", ""], ["changed", "removed"]]]);
+});
+
+test("after a cut within a transaction, the subscriptions resume as one run from one cursor, with its proof", async (t) => {
+  const { commit, socket, stores, welcome } = await twoStores(t);
+  tell(socket, 0, event(8));
+  socket.onclose();
+  const next = await welcome();
+  assert.deepEqual([sinces(next), next.commands.map(({ proof, more }) => [proof, more])], [[7, 7], [["proof of 7", true], ["proof of 7", undefined]]]);
+  tell(next, 0, subscribed(9), event(8));
+  assert.deepEqual(seen(...stores), ["stale", "stale"]);
+  tell(next, 1, subscribed(9), event(9));
+  await commit(next, 9, 0, 1);
+  assert.deepEqual(seen(...stores), ["live 8", "live 9"]);
+});
+
+test("caughtUp asks for a commit at the head, and gives up after 10 s unless it has a signal", async (t) => {
+  const { client, clock, commit, socket, replies } = await twoStores(t);
+  replies.head = { head: 30, epoch: "one" };
+  const controller = new AbortController();
+  const outcomes = [];
+  const wait = (name, options) => client.caughtUp(options).then(() => outcomes.push(name), (error) => outcomes.push(`${name} ${error.code ?? error}`));
+  wait("plain");
+  wait("patient", { signal: new AbortController().signal });
+  wait("aborted", { signal: controller.signal });
+  await commit(socket, 29);
+  assert.match(fetch.mock.calls.at(-1).arguments[0], /\/head\?topic=a&.*committed=1/);
+  assert.deepEqual(socket.commands.slice(2).map(({ command, cursor }) => [command, cursor]), [["commit", 30]]);
+  controller.abort("by the page");
+  await clock.tickAsync(9900);
+  assert.deepEqual(outcomes, ["aborted by the page"]);
+  await clock.tickAsync(5000);
+  await commit(socket, 30);
+  assert.deepEqual(outcomes, ["aborted by the page", "plain unavailable", "patient"]);
+
+  replies.head = { head: 31, epoch: "one" };
+  wait("late");
+  client.close();
+  await clock.tickAsync(0);
+  assert.deepEqual([outcomes.at(-1), clock.countTimers()], ["late closed", 0]);
+});
