@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 // An erased message must leave every bridge's memory too. The bridge that erases tells the
@@ -148,15 +149,12 @@ func (f *Feed) withoutRemoved(p Page) Page {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	g := f.generation
-	if g.position < g.erased.rereadThrough {
+	// Another erasure may come during the read, and then its result is in doubt too.
+	for recalls := -1; g.position < g.erased.rereadThrough && recalls != g.erased.recalls; {
+		recalls = g.erased.recalls
 		f.mu.Unlock()
-		again, err := f.reread(g.position, p.Through)
+		p = f.reread(g.position, p.Through)
 		f.mu.Lock()
-		if err == nil {
-			p = again
-		} else {
-			g.erased.rereadThrough = 0 // Live delivery goes on without knowing.
-		}
 	}
 	removed := func(m event.Message) bool { return g.mustForget(m.ID) }
 	if slices.ContainsFunc(p.Messages, removed) {
@@ -165,18 +163,18 @@ func (f *Feed) withoutRemoved(p Page) Page {
 	return p
 }
 
-// reread reads a range of the log as one page.
-func (f *Feed) reread(after, through uint64) (Page, error) {
+// reread reads a range of the log as one page. What the log does not give in time counts as removed.
+func (f *Feed) reread(after, through uint64) Page {
 	ctx, cancel := context.WithTimeout(context.Background(), stallCheckTimeout)
 	defer cancel()
 	whole := Page{Through: after}
 	for whole.Through < through {
-		next, err := f.log.Read(ctx, whole.Through, through)
-		if err != nil {
-			return Page{}, err
+		if next, err := f.log.Read(ctx, whole.Through, through); err == nil {
+			next.Messages = append(whole.Messages, next.Messages...)
+			whole = next
+		} else if wait.Sleep(ctx, retryDelay) != nil {
+			whole.Through = through
 		}
-		next.Messages = append(whole.Messages, next.Messages...)
-		whole = next
 	}
-	return whole, nil
+	return whole
 }

@@ -69,7 +69,7 @@ func (s *Session) restart(cause Cause) {
 		}
 	}
 	if cause == CauseReplaced {
-		s.push(Item{Kind: Replaced, Epoch: f.position().Epoch})
+		s.push(Item{Kind: Replaced, Resume: new(f.position())})
 	}
 }
 

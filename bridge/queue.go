@@ -38,7 +38,7 @@ const (
 	Ping                          // ID (a safe cursor), Proof
 	CaughtUp                      // Sub: commits hold for it from now on
 	Commit                        // ID (its cursor), Proof
-	Replaced                      // Epoch (the new one); it follows the Subscribed items that say truncated
+	Replaced                      // Resume (in the new epoch); it follows the Subscribed items that say truncated
 	Ended                         // Why, ID (a safe cursor), Proof
 )
 
@@ -50,7 +50,6 @@ type Item struct {
 	Event     *event.Event
 	ID        uint64
 	Why       *refusal.Error
-	Epoch     string
 	Proof     event.Proof
 	// Resume, unless nil, is a safe cursor for all subscriptions of the request, once the reader has this item.
 	Resume *event.Position

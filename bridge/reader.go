@@ -99,7 +99,7 @@ func (s *Reader) Next(ctx context.Context) (Event, error) {
 		case item.Truncated:
 			return Event{}, ErrTruncated
 		case item.Kind == Replaced:
-			s.epoch = item.Epoch
+			s.epoch = item.Resume.Epoch
 		case item.Kind == Ended:
 			s.err = item.Why
 		}

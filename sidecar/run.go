@@ -67,7 +67,7 @@ func Serve(ctx context.Context, cfg *config.Config, opts Options) error {
 		return err
 	}
 	if opts.TuneGC {
-		heap.Tune(ctx, func() int64 { return heap.Floor(a.bridge.Stats().CacheBytes, cfg.Limits.CacheBytes) })
+		go heap.Manage(ctx, cfg.Limits.CacheBytes)
 	}
 	addresses := Addresses{HTTP: ln.Addr().String()}
 	if a.embedded != nil {

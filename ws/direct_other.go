@@ -13,3 +13,5 @@ type directWriter struct{}
 func (*directWriter) init(net.Conn)    {}
 func (*directWriter) usable() bool     { return false }
 func (*directWriter) write([]byte) int { return 0 }
+
+func writeMore(net.Conn, []byte) int { return 0 }

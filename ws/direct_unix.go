@@ -16,6 +16,7 @@ type directWriter struct {
 	try     func(fd uintptr) bool
 	pending []byte
 	written int
+	more    bool // the kernel may hold the bytes for the next write
 }
 
 func (d *directWriter) init(conn net.Conn) {
@@ -24,8 +25,7 @@ func (d *directWriter) init(conn net.Conn) {
 		d.raw, _ = conn.(syscall.Conn).SyscallConn()
 	}
 	d.try = func(fd uintptr) bool {
-		n, _ := syscall.Write(int(fd), d.pending)
-		d.written = max(n, 0)
+		d.written = send(fd, d.pending, d.more)
 		return true
 	}
 }
@@ -41,4 +41,11 @@ func (d *directWriter) write(b []byte) int {
 	_ = d.raw.Write(d.try)
 	d.pending = nil
 	return d.written
+}
+
+// writeMore is like write, for bytes that should share a packet with the next write.
+func writeMore(conn net.Conn, b []byte) int {
+	d := directWriter{more: true}
+	d.init(conn)
+	return d.write(b)
 }

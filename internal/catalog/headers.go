@@ -13,14 +13,28 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-var knownHeaders = []string{
-	event.AudienceHeader, event.OccurredAtHeader, event.LostHeader, event.EntityHeader, event.CompleteHeader, event.SourceHeader, event.DigestHeader,
+// header is one of the known headers.
+type header int
+
+const (
+	audienceHeader header = iota
+	occurredAtHeader
+	lostHeader
+	entityHeader
+	completeHeader
+	sourceHeader
+	digestHeader
+)
+
+var knownHeaders = [...]string{
+	audienceHeader: event.AudienceHeader, occurredAtHeader: event.OccurredAtHeader, lostHeader: event.LostHeader, entityHeader: event.EntityHeader,
+	completeHeader: event.CompleteHeader, sourceHeader: event.SourceHeader, digestHeader: event.DigestHeader,
 }
 
 // headers is what a message's Jetbridge-* headers say.
 type headers struct {
-	// values has the values of each known header, under its usual spelling.
-	values map[string][]string
+	// values has the values of each known header.
+	values [len(knownHeaders)][]string
 	// unknown is the first, in alphabetical order, of the other headers with the prefix.
 	unknown    string
 	occurredAt string
@@ -34,36 +48,33 @@ func readHeaders(all map[string][]string) (h headers, err error) {
 		if len(name) < len(event.HeaderPrefix) || !strings.EqualFold(name[:len(event.HeaderPrefix)], event.HeaderPrefix) {
 			continue
 		}
-		i := slices.IndexFunc(knownHeaders, func(known string) bool { return strings.EqualFold(name, known) })
+		i := slices.IndexFunc(knownHeaders[:], func(known string) bool { return strings.EqualFold(name, known) })
 		if i < 0 {
 			if h.unknown == "" || name < h.unknown {
 				h.unknown = name
 			}
 			continue
 		}
-		if h.values == nil {
-			h.values = map[string][]string{}
+		if h.values[i] != nil { // The name came in another spelling too.
+			values = slices.Concat(h.values[i], values)
 		}
-		h.values[knownHeaders[i]] = append(h.values[knownHeaders[i]], values...)
+		h.values[i] = values
 	}
-	if h.values == nil {
-		return h, nil
-	}
-	for _, name := range []string{event.OccurredAtHeader, event.EntityHeader} {
-		if len(h.values[name]) > 1 {
-			return h, fmt.Errorf("the %s header is given more than once", name)
+	for _, single := range [...]header{occurredAtHeader, entityHeader} {
+		if len(h.values[single]) > 1 {
+			return h, fmt.Errorf("the %s header is given more than once", knownHeaders[single])
 		}
 	}
-	for _, text := range h.values[event.OccurredAtHeader] {
+	for _, text := range h.values[occurredAtHeader] {
 		if h.occurredAt, err = schema.ParseTime(text); err != nil {
 			return h, fmt.Errorf("the %s header %.60q is not an RFC 3339 date-time with a zone", event.OccurredAtHeader, text)
 		}
 	}
-	h.audience, err = parseAudience(h.values[event.AudienceHeader])
+	h.audience, err = parseAudience(h.values[audienceHeader])
 	return h, err
 }
 
-func (h *headers) has(name string) bool { return len(h.values[name]) > 0 }
+func (h *headers) has(name header) bool { return len(h.values[name]) > 0 }
 
 // checkKnown refuses an unknown header. It may be a mistyped audience, without which
 // the event would reach people it is not meant for.
@@ -72,7 +83,7 @@ func (h *headers) checkKnown() error {
 		return nil
 	}
 	written := strings.ToLower(h.unknown[:min(len(h.unknown), 60)])
-	nearest := slices.MinFunc(knownHeaders, func(a, b string) int {
+	nearest := slices.MinFunc(knownHeaders[:], func(a, b string) int {
 		return levenshtein.ComputeDistance(written, strings.ToLower(a)) - levenshtein.ComputeDistance(written, strings.ToLower(b))
 	})
 	return fmt.Errorf("the header %.60q is unknown; did you mean %s?", h.unknown, nearest)

@@ -62,16 +62,16 @@ func (t *Topic) Mark(subj string, m event.Message) *event.Mark {
 // one that does, it returns the mark and, if the claim is malformed, an error too.
 func (t *Topic) readMark(subj string, h *headers, body []byte) (mark *event.Mark, err error) {
 	switch {
-	case h.has(event.LostHeader):
+	case h.has(lostHeader):
 		mark, err = t.readLost(subj, h)
-	case h.has(event.EntityHeader):
+	case h.has(entityHeader):
 		return nil, fmt.Errorf("the %s header goes only with %s", event.EntityHeader, event.LostHeader)
-	case h.has(event.CompleteHeader):
+	case h.has(completeHeader):
 		mark = &event.Mark{Kind: event.Complete, Topic: t.Name}
 		if subj != "" {
 			err = errors.New("only a whole topic can be marked complete; send it with no subject")
 		}
-	case h.has(event.SourceHeader) && len(body) == 0:
+	case h.has(sourceHeader) && len(body) == 0:
 		mark = &event.Mark{Kind: event.Note, Topic: t.Name, Subject: subj}
 	}
 	if mark != nil && len(body) > 0 {
@@ -81,16 +81,16 @@ func (t *Topic) readMark(subj string, h *headers, body []byte) (mark *event.Mark
 }
 
 func (t *Topic) readLost(subj string, h *headers) (mark *event.Mark, err error) {
-	reason := h.values[event.LostHeader][0]
+	reason := h.values[lostHeader][0]
 	reason = strings.ToValidUTF8(strings.Clone(reason[:min(len(reason), maxReasonBytes)]), "")
 	mark = &event.Mark{Kind: event.Lost, Topic: t.Name, Subject: subj, Reason: reason}
 	if !t.State { // All readers of a subject share its state, so all of them are told.
 		mark.Audience = h.audience
 	}
-	if h.has(event.EntityHeader) {
-		mark.Change, err = parseEntity(h.values[event.EntityHeader][0])
+	if h.has(entityHeader) {
+		mark.Change, err = parseEntity(h.values[entityHeader][0])
 	}
-	if h.has(event.CompleteHeader) {
+	if h.has(completeHeader) {
 		err = fmt.Errorf("the %s and %s headers do not go together", event.LostHeader, event.CompleteHeader)
 	}
 	return mark, err

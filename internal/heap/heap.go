@@ -6,33 +6,58 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 // A bridge that has just started has a small heap, so Go would collect garbage often, and scan
-// every socket each time. That is also when all its clients reconnect.
+// every socket each time. That is also when all its clients reconnect. So garbage may
+// grow to a floor, and is given back to the system once the bridge is quiet.
 const (
-	// idleHeapFloor saves about 8% of the CPU of those reconnects: net/http leaves 8 KiB of garbage for each.
-	idleHeapFloor = 48 << 20
-	// busyHeapFloor is what the heap grows to anyway once the default cache is full.
-	busyHeapFloor = 128 << 20
-	// busyCacheBytes is how much a cache holds before it counts as filling.
-	busyCacheBytes = 1 << 20
+	minFloor = 48 << 20
+	// maxFloor is what the heap grows to anyway once the default cache is full.
+	maxFloor = 128 << 20
 	// maxGCPercent bounds the heap when tuning comes late, as it does under load. Until then the runtime applies
 	// the old percentage to a live heap that may have grown. A memory limit would have it collect without pause.
 	maxGCPercent = 300
+
+	// The process is quiet if it allocates less than quietBytes in quietTime.
+	quietTime, quietBytes = time.Second, 1 << 20
+	// minGarbage is the least that is worth giving back.
+	minGarbage = 16 << 20
 )
 
-// Floor is the heap size below which garbage is not collected, for a cache with so many bytes and a limit.
-func Floor(cached, limit int64) int64 {
-	if cached < busyCacheBytes {
-		return idleHeapFloor
-	}
-	return max(idleHeapFloor, 2*min(limit, busyHeapFloor/2))
+// Manage times garbage collection until ctx ends, for a cache that is limited to so many bytes.
+func Manage(ctx context.Context, cacheBytes int64) {
+	tune(ctx, func() int64 { return floorFor(cacheBytes) })
+	releaseWhenQuiet(ctx)
 }
 
-// Tune sets the heap size of the next collection, and runs again after it until ctx ends. Above the floor
+// floorFor returns the heap size below which garbage is not collected.
+func floorFor(cacheBytes int64) int64 { return max(minFloor, 2*min(cacheBytes, maxFloor/2)) }
+
+// releaseWhenQuiet collects garbage and returns its memory when work has stopped, which Go
+// would leave for minutes. It waits for as much garbage as there is live heap, so it at most
+// doubles the number of collections.
+func releaseWhenQuiet(ctx context.Context) {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	var before, atRelease uint64
+	for wait.Sleep(ctx, quietTime) == nil {
+		metrics.Read(samples)
+		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+		if allocated-before < quietBytes && allocated-atRelease > max(minGarbage, live) {
+			runtime.GC() // A sync.Pool lets go of its buffers only at the second collection.
+			debug.FreeOSMemory()
+			atRelease = allocated
+		}
+		before = allocated
+	}
+}
+
+// tune sets the heap size of the next collection, and runs again after it until ctx ends. Above the floor
 // that is twice the live heap. The runtime would add the stacks, and so a tenth to each idle socket's memory.
-func Tune(ctx context.Context, floor func() int64) {
+func tune(ctx context.Context, floor func() int64) {
 	if ctx.Err() != nil {
 		return
 	}
@@ -41,5 +66,5 @@ func Tune(ctx context.Context, floor func() int64) {
 	live := max(int64(samples[0].Value.Uint64()), 4<<20) // the runtime also scales its 4 MiB minimum by the percentage
 	roots := int64(samples[1].Value.Uint64() + samples[2].Value.Uint64())
 	debug.SetGCPercent(int(min(100*max(floor()-live, live)/(live+roots), maxGCPercent)))
-	runtime.AddCleanup(new(*byte), func(ctx context.Context) { Tune(ctx, floor) }, ctx)
+	runtime.AddCleanup(new(*byte), func(ctx context.Context) { tune(ctx, floor) }, ctx)
 }

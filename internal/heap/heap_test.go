@@ -6,16 +6,17 @@ import (
 	"runtime/metrics"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
 func TestTheHeapFloorGivesWayToTwiceTheLiveHeap(t *testing.T) {
-	const floor = idleHeapFloor
+	const floor = minFloor
 	small := make([]byte, floor/3)
 	defer runtime.KeepAlive(small)
 	before := debug.SetGCPercent(100)
 	t.Cleanup(func() { debug.SetGCPercent(before) })
-	Tune(t.Context(), func() int64 { return floor })
+	tune(t.Context(), func() int64 { return floor })
 	await := func(metric string, low, high uint64) {
 		t.Helper()
 		sample := []metrics.Sample{{Name: metric}}
@@ -37,13 +38,33 @@ func TestTheHeapFloorGivesWayToTwiceTheLiveHeap(t *testing.T) {
 
 func TestTheHeapFloorNeverRisesAboveWhatAFullCacheWouldTake(t *testing.T) {
 	const mib = 1 << 20
-	for _, c := range []struct{ cached, limit, want int64 }{
-		{0, 64 * mib, 48 * mib}, {mib, 64 * mib, 128 * mib}, {mib, 32 * mib, 64 * mib}, {mib, mib, 48 * mib}, {mib, 1 << 62, 128 * mib},
-	} {
-		if got := Floor(c.cached, c.limit); got != c.want {
-			t.Errorf("%d of %d bytes: got %d, want %d", c.cached, c.limit, got, c.want)
+	for cache, want := range map[int64]int64{64 * mib: 128 * mib, 32 * mib: 64 * mib, mib: 48 * mib, 1 << 62: 128 * mib} {
+		if got := floorFor(cache); got != want {
+			t.Errorf("for a cache of %d bytes: got %d, want %d", cache, got, want)
 		}
 	}
+}
+
+func TestGarbageGoesBackToTheSystemOnceTheProcessIsQuiet(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	held := func() uint64 {
+		samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/free:bytes"}}
+		metrics.Read(samples)
+		return samples[0].Value.Uint64() + samples[1].Value.Uint64()
+	}
+	synctest.Test(t, func(t *testing.T) {
+		go releaseWhenQuiet(t.Context())
+		time.Sleep(quietTime / 2)
+		for range 4 {
+			runtime.KeepAlive(make([]byte, minGarbage))
+			if time.Sleep(quietTime); held() < minGarbage {
+				t.Fatal("garbage was collected while the process was busy")
+			}
+		}
+		if time.Sleep(quietTime); held() > minGarbage {
+			t.Errorf("%d MiB are still held", held()>>20)
+		}
+	})
 }
 
 // The runtime may finish several collections before it runs the cleanup that tunes the next.
@@ -52,11 +73,11 @@ func TestTheHeapIsBoundedWhileTuningIsLate(t *testing.T) {
 	t.Cleanup(func() { debug.SetGCPercent(before) })
 	runtime.GC()
 	var calls atomic.Int32
-	Tune(t.Context(), func() int64 {
+	tune(t.Context(), func() int64 {
 		if calls.Add(1) > 1 {
 			<-t.Context().Done()
 		}
-		return busyHeapFloor
+		return maxFloor
 	})
 	held := make([]byte, 100<<20)
 	runtime.GC()

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/jetbridge/jetbridge/bridge"
@@ -14,6 +15,6 @@ const maxForwardedFor = 100
 func PeerOf(transport string, r *http.Request) bridge.Peer {
 	forwarded := strings.Join(r.Header.Values("X-Forwarded-For"), ", ")
 	forwarded = forwarded[max(len(forwarded)-maxForwardedFor, 0):]
-	query, _ := ParseParams(r.URL.RawQuery) // ParseQuery refuses a malformed one.
-	return bridge.Peer{Transport: transport, RemoteAddress: r.RemoteAddr, ForwardedFor: strings.Clone(forwarded), Observer: query.Get("observer") == "1"}
+	observer := slices.Contains(strings.Split(r.URL.RawQuery, "&"), "observer=1")
+	return bridge.Peer{Transport: transport, RemoteAddress: r.RemoteAddr, ForwardedFor: strings.Clone(forwarded), Observer: observer}
 }

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package ws
-
-import "net"
-
-func writeMore(net.Conn, []byte) int { return 0 }
