@@ -9,9 +9,9 @@ import (
 
 const hasDirectWrites = true
 
-// directWriter writes what the kernel takes at once, and never waits. That lets a
+// directConn writes what the kernel takes at once, and never waits. That lets a
 // few goroutines, and their buffers, serve every socket that keeps up.
-type directWriter struct {
+type directConn struct {
 	raw     syscall.RawConn // nil if the connection is not a bare socket
 	try     func(fd uintptr) bool
 	pending []byte
@@ -19,7 +19,7 @@ type directWriter struct {
 	more    bool // the kernel may hold the bytes for the next write
 }
 
-func (d *directWriter) init(conn net.Conn) {
+func (d *directConn) init(conn net.Conn) {
 	switch conn.(type) {
 	case *net.TCPConn, *net.UnixConn: // a wrapper might mean to see or change the bytes
 		d.raw, _ = conn.(syscall.Conn).SyscallConn()
@@ -30,10 +30,10 @@ func (d *directWriter) init(conn net.Conn) {
 	}
 }
 
-func (d *directWriter) usable() bool { return d.raw != nil }
+func (d *directConn) usable() bool { return d.raw != nil }
 
 // write returns how much of b was taken. An error is left for a blocking write to meet.
-func (d *directWriter) write(b []byte) int {
+func (d *directConn) write(b []byte) int {
 	if d.raw == nil || len(b) == 0 {
 		return 0
 	}
@@ -45,7 +45,14 @@ func (d *directWriter) write(b []byte) int {
 
 // writeMore is like write, for bytes that should share a packet with the next write.
 func writeMore(conn net.Conn, b []byte) int {
-	d := directWriter{more: true}
+	d := directConn{more: true}
 	d.init(conn)
 	return d.write(b)
+}
+
+// awaitData waits until a read would not block. It returns at once if the connection is not a bare socket.
+func (d *directConn) awaitData() {
+	if d.raw != nil {
+		_ = d.raw.Read(mayRead) // The read that follows meets any error.
+	}
 }

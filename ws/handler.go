@@ -86,9 +86,7 @@ func New(b *bridge.Bridge, opts Options) (*Handler, error) {
 		sockets: wire.NewConnections[*socket](),
 		upgrader: websocket.Upgrader{
 			HandshakeTimeout: 10 * time.Second,
-			// An idle socket has only this small buffer: clients say little, and the
-			// library's writer is not used.
-			ReadBufferSize:  128,
+			// The library's writer is not used, so an idle socket has no buffer for it.
 			WriteBufferPool: &sync.Pool{},
 			// A browser cannot read an HTTP refusal, so a bad origin gets a close code.
 			CheckOrigin: func(*http.Request) bool { return true },

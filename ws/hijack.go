@@ -12,6 +12,8 @@ import (
 // inside one of our frames, move the write deadline, or hold up a shared writer.
 type libraryConn struct {
 	net.Conn
+	// frames is the library's buffer for reading.
+	frames   *bufio.Reader
 	upgraded bool
 	// sawProtocolError is set when the library has tried to answer. It is for the reader.
 	sawProtocolError bool
@@ -39,10 +41,20 @@ func (c *libraryConn) SetWriteDeadline(t time.Time) error {
 	return c.Conn.SetWriteDeadline(t)
 }
 
+// readBuffer is the smallest buffer that the library accepts from a hijacker. Clients say little.
+const readBuffer = 257
+
 // hijacker hands the library a libraryConn, also through middleware that wraps the writer.
 type hijacker struct{ http.ResponseWriter }
 
 func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := http.NewResponseController(h.ResponseWriter).Hijack()
-	return &libraryConn{Conn: conn}, buffers, err
+	if err != nil {
+		return nil, nil, err
+	}
+	library := &libraryConn{Conn: conn, frames: buffers.Reader}
+	if buffers.Reader.Buffered() == 0 { // Otherwise the library refuses the handshake.
+		library.frames = bufio.NewReaderSize(conn, readBuffer)
+	}
+	return library, bufio.NewReadWriter(library.frames, buffers.Writer), nil
 }

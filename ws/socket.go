@@ -2,7 +2,6 @@ package ws
 
 import (
 	"context"
-	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -41,7 +40,7 @@ type socket struct {
 	commands *commands // for Kiosk framing
 
 	// For whichever writer has the socket's turn:
-	direct directWriter
+	direct directConn
 	lastID uint64
 	saved  int // bytes that compression has saved in this turn
 	// wakes counts the calls of wake since the session was last found empty. Whoever
@@ -104,7 +103,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	// Before the reader starts, so that it recognises a command that repeats one of these.
 	request, err := s.requestOf(&q, asked)
 	// A fresh goroutine has a small stack, and lets the HTTP server free its buffers.
-	go s.read()
+	s.startReading()
 	s.handler.writers.add(s, false)
 
 	if err == nil {
@@ -185,73 +184,6 @@ func (s *socket) cut() {
 	s.cancel()
 	_ = s.net.SetWriteDeadline(time.Now()) // or closing TLS may wait to say so
 	_ = s.net.Close()
-}
-
-// read takes the client's frames until the connection ends.
-func (s *socket) read() {
-	s.conn.SetPongHandler(s.heardPong)
-	s.conn.SetPingHandler(func(data string) error {
-		s.heard()
-		s.pong.Store(&data)
-		s.wake()
-		return nil
-	})
-	for {
-		_, frame, err := s.conn.NextReader()
-		if err != nil {
-			s.readEnded(err)
-			return
-		}
-		s.heard()
-		if s.ctx.Err() == nil {
-			s.receive(frame)
-		}
-	}
-}
-
-func (s *socket) receive(frame io.Reader) {
-	if !s.kiosk {
-		s.end(refusal.New(refusal.Invalid, "this socket takes no data frames; subscribe in its URL, or offer %s", kioskProtocol))
-		return
-	}
-	limit := s.handler.opts.MaxFrameBytes
-	// A compressed frame is inflated as it is read, so the limit is on what it inflates to.
-	data, err := io.ReadAll(io.LimitReader(frame, int64(limit)+1))
-	if s.deflates && isCorrupt(err) {
-		s.end(refusal.New(refusal.Invalid, "a compressed frame does not inflate"))
-	}
-	if err != nil {
-		return // the next read fails too
-	}
-	if len(data) > limit {
-		s.end(refusal.New(refusal.TooLarge, "the frame is over limits.max_frame_bytes (%d)", limit))
-	} else if cmd, why := parseCommand(data); why != nil {
-		s.end(why)
-	} else {
-		s.commands.receive(cmd)
-	}
-}
-
-func (s *socket) readEnded(err error) {
-	switch {
-	case websocket.IsUnexpectedCloseError(err, websocket.CloseAbnormalClosure): // a close frame
-		s.session.NoteEnd(bridge.ErrClientClosed)
-	case s.conn.NetConn().(*libraryConn).sawProtocolError:
-		s.end(refusal.New(refusal.Invalid, "a frame breaks the WebSocket protocol"))
-	default:
-		s.session.NoteEnd(bridge.Broken(err))
-		s.cut() // nobody is left to answer
-	}
-	s.end(errClientClosed)
-	s.halfDone()
-}
-
-func (s *socket) discard() {
-	for {
-		if _, _, err := s.conn.NextReader(); err != nil {
-			return
-		}
-	}
 }
 
 // writeEnded follows the last write, or one that failed.

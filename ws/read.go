@@ -1,0 +1,123 @@
+package ws
+
+import (
+	"io"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+)
+
+// startReading takes the client's frames, on another goroutine, until the connection ends.
+func (s *socket) startReading() {
+	s.conn.SetPongHandler(s.heardPong)
+	s.conn.SetPingHandler(func(data string) error {
+		s.heard()
+		s.pong.Store(&data)
+		s.wake()
+		return nil
+	})
+	go s.awaitFrame()
+}
+
+// awaitFrame is where an idle socket waits. It starts a fresh goroutine, whose stack stays at
+// 2 KiB. Waiting inside the library takes 4 KiB, which is a fifth more for the whole socket.
+func (s *socket) awaitFrame() {
+	if s.sealer == nil { // TLS may hold bytes that the kernel no longer has.
+		s.direct.awaitData()
+	}
+	s.read()
+}
+
+// read takes frames until none is waiting.
+//
+//go:noinline
+func (s *socket) read() {
+	for betweenFrames := true; ; {
+		if !betweenFrames || !s.takePong() {
+			_, frame, err := s.conn.NextReader()
+			if err != nil {
+				s.readEnded(err)
+				return
+			}
+			s.heard()
+			betweenFrames = s.ctx.Err() == nil && s.receive(frame)
+		}
+		if betweenFrames && s.library().frames.Buffered() == 0 {
+			go s.awaitFrame()
+			return
+		}
+	}
+}
+
+// takePong handles the next frame if it is a well-formed pong, which is all that an idle
+// client sends. The library would handle it too, but then wait for a message.
+func (s *socket) takePong() bool {
+	const finalPong, masked, maxPayload, keyAt, payloadAt = 0x80 | websocket.PongMessage, 0x80, 125, 2, 6
+	frames := s.library().frames
+	header, err := frames.Peek(keyAt)
+	if err != nil || header[0] != finalPong || header[1] < masked || header[1] > masked+maxPayload {
+		return false
+	}
+	frame, err := frames.Peek(payloadAt + int(header[1]-masked))
+	if err != nil {
+		return false
+	}
+	payload := frame[payloadAt:]
+	for i := range payload {
+		payload[i] ^= frame[keyAt+i%4]
+	}
+	_ = s.heardPong(string(payload))
+	_, _ = frames.Discard(len(frame))
+	return true
+}
+
+func (s *socket) library() *libraryConn { return s.conn.NetConn().(*libraryConn) }
+
+// receive handles a message. It reports whether it read all of it.
+func (s *socket) receive(frame io.Reader) (whole bool) {
+	if !s.kiosk {
+		s.end(refusal.New(refusal.Invalid, "this socket takes no data frames; subscribe in its URL, or offer %s", kioskProtocol))
+		return false
+	}
+	limit := s.handler.opts.MaxFrameBytes
+	// A compressed frame is inflated as it is read, so the limit is on what it inflates to.
+	data, err := io.ReadAll(io.LimitReader(frame, int64(limit)+1))
+	if s.deflates && isCorrupt(err) {
+		s.end(refusal.New(refusal.Invalid, "a compressed frame does not inflate"))
+	}
+	if err != nil {
+		return false // the next read fails too
+	}
+	if len(data) > limit {
+		s.end(refusal.New(refusal.TooLarge, "the frame is over limits.max_frame_bytes (%d)", limit))
+	} else if cmd, why := parseCommand(data); why != nil {
+		s.end(why)
+	} else {
+		s.commands.receive(cmd)
+	}
+	return len(data) <= limit && !s.deflates // Inflating may stop before the frame's end.
+}
+
+func (s *socket) readEnded(err error) {
+	switch {
+	case websocket.IsUnexpectedCloseError(err, websocket.CloseAbnormalClosure): // a close frame
+		s.session.NoteEnd(bridge.ErrClientClosed)
+	case s.library().sawProtocolError:
+		s.end(refusal.New(refusal.Invalid, "a frame breaks the WebSocket protocol"))
+	default:
+		s.session.NoteEnd(bridge.Broken(err))
+		s.cut() // nobody is left to answer
+	}
+	s.end(errClientClosed)
+	s.halfDone()
+}
+
+func (s *socket) discard() {
+	for {
+		if _, _, err := s.conn.NextReader(); err != nil {
+			return
+		}
+	}
+}
