@@ -35,17 +35,18 @@ var knownHeaders = [...]string{
 type headers struct {
 	// values has the values of each known header.
 	values [len(knownHeaders)][]string
-	// unknown is the first, in alphabetical order, of the other headers with the prefix.
+	// unknown is the first, in alphabetical order, of the other headers that are meant for the bridge.
 	unknown    string
 	occurredAt string
 	audience   []string
+	// badAudience is true if the audience cannot be read.
+	badAudience bool
 }
 
 // readHeaders fails for a known header whose value is malformed. The values are filled in even then.
 func readHeaders(all map[string][]string) (h headers, err error) {
 	for name, values := range all {
-		name = strings.TrimSpace(name)
-		if len(name) < len(event.HeaderPrefix) || !strings.EqualFold(name[:len(event.HeaderPrefix)], event.HeaderPrefix) {
+		if name = strings.TrimSpace(name); !event.IsForBridge(name) {
 			continue
 		}
 		i := slices.IndexFunc(knownHeaders[:], func(known string) bool { return strings.EqualFold(name, known) })
@@ -60,6 +61,10 @@ func readHeaders(all map[string][]string) (h headers, err error) {
 		}
 		h.values[i] = values
 	}
+	if h.audience, err = parseAudience(h.values[audienceHeader]); err != nil {
+		h.badAudience = true
+		return h, err
+	}
 	for _, single := range [...]header{occurredAtHeader, entityHeader} {
 		if len(h.values[single]) > 1 {
 			return h, fmt.Errorf("the %s header is given more than once", knownHeaders[single])
@@ -70,8 +75,7 @@ func readHeaders(all map[string][]string) (h headers, err error) {
 			return h, fmt.Errorf("the %s header %.60q is not an RFC 3339 date-time with a zone", event.OccurredAtHeader, text)
 		}
 	}
-	h.audience, err = parseAudience(h.values[audienceHeader])
-	return h, err
+	return h, nil
 }
 
 func (h *headers) has(name header) bool { return len(h.values[name]) > 0 }

@@ -2,11 +2,13 @@ package catalog
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+	"github.com/jetbridge/jetbridge/internal/charset"
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
@@ -23,24 +25,48 @@ var (
 )
 
 // Loss returns what the readers of a rejected message are missing: an event with no JSON.
-// It reports false if no settings could accept the message, or nobody could have read it.
+// It reports false if the message says nothing that could have been an event, or names no reader.
 func (t *Topic) Loss(subj string, m event.Message) (_ event.Event, ok bool) {
 	if t.checkStored(subj, m) != nil {
 		return event.Event{}, false
 	}
-	h, err := readHeaders(m.Header)
-	if err != nil || h.audience == nil && t.NeedsAudience() || subj == "" && t.OwnedBySubject {
-		return event.Event{}, false
+	lost := event.Event{ID: m.ID, Topic: t.Name, Subject: subj, Stored: m.Stored}
+	if subj == "" && t.OwnedBySubject {
+		return lost, false
 	}
-	lost := event.Event{ID: m.ID, Topic: t.Name, Subject: subj, Stored: m.Stored, Audience: h.audience}
-	if !t.State {
-		_, err = anyJSON.Check(m.Body, widestDepth)
-		return lost, err == nil
+	if t.State { // All readers of a subject share its state, so no audience applies.
+		lost.Change = intendedChange(m.Body)
+		return lost, lost.Change != nil
 	}
-	msg, err := anyChange.Check(m.Body, widestDepth)
-	// All readers of a subject share its state, so all of them are told.
-	lost.Audience, lost.Change = nil, &event.Change{Op: msg.Op, Type: msg.Type, Key: msg.Key}
+	h, _ := readHeaders(m.Header) // Of its faults, only one in the audience hides who is to be told.
+	if lost.Audience = h.audience; h.badAudience || h.audience == nil && t.NeedsAudience() {
+		return lost, false
+	}
+	_, err := anyJSON.Check(m.Body, widestDepth)
 	return lost, err == nil
+}
+
+// intendedChange returns what a rejected message was meant to do to the state, or nil if it names
+// nothing. A message with a broken envelope counts as an update of the entity that it names.
+func intendedChange(body []byte) *event.Change {
+	if msg, err := anyChange.Check(body, widestDepth); err == nil {
+		return &event.Change{Op: msg.Op, Type: msg.Type, Key: msg.Key}
+	}
+	var named struct {
+		Type string
+		Key  json.RawMessage
+	}
+	if json.Unmarshal(charset.ToUTF8(body), &named) != nil {
+		return nil
+	}
+	var key string
+	if json.Unmarshal(named.Key, &key) != nil && json.Unmarshal(named.Key, new(json.Number)) == nil {
+		key = string(named.Key)
+	}
+	if named.Type == "" || key == "" {
+		return nil
+	}
+	return &event.Change{Op: schema.OpUpdate, Type: named.Type, Key: key}
 }
 
 // Mark returns what a stored message declares, or nil if it is not a mark. A declared loss
@@ -70,6 +96,8 @@ func (t *Topic) readMark(subj string, h *headers, body []byte) (mark *event.Mark
 		mark = &event.Mark{Kind: event.Complete, Topic: t.Name}
 		if subj != "" {
 			err = errors.New("only a whole topic can be marked complete; send it with no subject")
+		} else if !strings.EqualFold(h.values[completeHeader][0], "true") {
+			err = fmt.Errorf("the %s header must be true", event.CompleteHeader)
 		}
 	case h.has(sourceHeader) && len(body) == 0:
 		mark = &event.Mark{Kind: event.Note, Topic: t.Name, Subject: subj}

@@ -1,11 +1,12 @@
 package event
 
-import "net/url"
+import (
+	"net/url"
+	"strings"
+)
 
-// The headers that the bridge knows. Any other that begins with HeaderPrefix rejects its message.
+// The headers that the bridge knows. Any other that is meant for it rejects its message.
 const (
-	HeaderPrefix = "Jetbridge-"
-
 	// AudienceHeader lists the only identities that may read the event.
 	AudienceHeader = "Jetbridge-Audience"
 	// OccurredAtHeader is the producer's time for the event.
@@ -14,7 +15,7 @@ const (
 	LostHeader = "Jetbridge-Lost"
 	// EntityHeader limits a declared loss to one entity. [EntityValue] makes its value.
 	EntityHeader = "Jetbridge-Entity"
-	// CompleteHeader marks a topic complete. The message has no subject and no body.
+	// CompleteHeader marks a topic complete. Its value is "true", and the message has no subject and no body.
 	CompleteHeader = "Jetbridge-Complete"
 	// SourceHeader is the producer's own note of where a message came from. A message
 	// that has it and no body is a note alone, which is neither an event nor rejected.
@@ -22,6 +23,15 @@ const (
 	// DigestHeader lets /publish tell a retry from another request with the same key.
 	DigestHeader = "Jetbridge-Digest"
 )
+
+// IsForBridge reports whether a header's name begins as the bridge's do, also with X- or another separator.
+func IsForBridge(name string) bool {
+	const prefix = "Jetbridge"
+	if len(name) > 2 && strings.EqualFold(name[:2], "X-") {
+		name = name[2:]
+	}
+	return len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix)
+}
 
 // EntityValue returns the value of [EntityHeader] that names an entity.
 func EntityValue(entityType, key string) string {

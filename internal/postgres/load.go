@@ -262,7 +262,7 @@ func (l *load) finish(ctx context.Context, atStart state.Losses) error {
 			return err
 		}
 		if t.incomplete.Swap(false) || needsLoad(atStart) {
-			if err := l.write(ctx, t.message("", nats.Header{event.CompleteHeader: {"the table is loaded"}}, nil)); err != nil {
+			if err := l.write(ctx, t.message("", nats.Header{event.CompleteHeader: {"true"}}, nil)); err != nil {
 				return err
 			}
 		}

@@ -56,7 +56,7 @@ func TestAMarkHasNoBody(t *testing.T) {
 	if got, err := f.sendWith("k", "", "Jetbridge-Lost: in other words", "Jetbridge-Entity: order, 1"); err != nil || !got.Duplicate {
 		t.Errorf("a retry gave %+v, %v", got, err)
 	}
-	for _, other := range [][]string{{"Jetbridge-Lost: x"}, {"Jetbridge-Lost: x", "Jetbridge-Entity: order,2"}, {"Jetbridge-Complete: yes"}} {
+	for _, other := range [][]string{{"Jetbridge-Lost: x"}, {"Jetbridge-Lost: x", "Jetbridge-Entity: order,2"}, {"Jetbridge-Complete: true"}} {
 		if _, err := f.sendWith("k", "", other...); !errors.Is(err, errOtherRequest) {
 			t.Errorf("%q gave %v", other, err)
 		}

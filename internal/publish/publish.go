@@ -140,7 +140,7 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
 	passed := nats.Header{}
 	for name, values := range r.Header {
-		if name = http.CanonicalHeaderKey(name); strings.HasPrefix(name, event.HeaderPrefix) {
+		if name = http.CanonicalHeaderKey(name); event.IsForBridge(name) {
 			passed[name] = append(passed[name], values...)
 		}
 	}

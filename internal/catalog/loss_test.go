@@ -1,0 +1,38 @@
+package catalog
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/jetbridge/jetbridge/internal/event"
+)
+
+func TestARejectedChangeIsALossOfTheEntityThatItNames(t *testing.T) {
+	c, err := New([]Topic{{Name: "orders", Reach: Published, State: true}}, Limits{MaxEventBytes: 1 << 10, MaxEventDepth: 8})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const valid = `{"type":"o","key":"k","value":1,"headers":{"operation":"update"}}`
+	edit := func(from, to string) string { return strings.Replace(valid, from, to, 1) }
+	for name, m := range map[string]struct{ body, header, value, want string }{
+		"a time with no zone":    {body: edit(`"update"`, `"update","timestamp":"2026-01-01T10:00:00"`), want: "&{update o k}"},
+		"a numeric txid":         {body: edit(`"update"`, `"update","txid":7`), want: "&{update o k}"},
+		"another member":         {body: edit(`"value"`, `"meta":1,"value"`), want: "&{update o k}"},
+		"a numeric key":          {body: edit(`"k"`, `7`), want: "&{update o 7}"},
+		"a malformed time":       {valid, event.OccurredAtHeader, "2026-01-01 10:00:00", "&{update o k}"},
+		"an empty audience":      {valid, event.AudienceHeader, "", "&{update o k}"},
+		"a reset that is padded": {body: `{"headers":{"control":"reset","note":1}}`, want: "&{reset  }"},
+		"no entity":              {body: `{"hello":1}`, want: "<nil>"},
+		"not JSON":               {body: valid[1:], want: "<nil>"},
+		"complete, but false":    {"", event.CompleteHeader, "false", "<nil>"},
+	} {
+		stored := event.Message{ID: 1, Subject: "orders", Body: []byte(m.body), Header: map[string][]string{m.header: {m.value}}}
+		topic, subj := c.Route("", stored)
+		_, rejected := c.Decode(topic, subj, stored)
+		lost, ok := topic.Loss(subj, stored)
+		if rejected == nil || topic.Mark(subj, stored) != nil || fmt.Sprint(lost.Change) != m.want || ok != (lost.Change != nil) {
+			t.Errorf("%s: rejected as %v, and lost %v, %t", name, rejected, lost.Change, ok)
+		}
+	}
+}
