@@ -25,8 +25,8 @@ var layers = [][]string{
 	{"bridge"},
 	{"internal/access"},
 	{"internal/catalog"},
-	{"client", "internal/query", "internal/keyfile"},
-	{"internal/event", "internal/subject", "internal/refusal", "internal/wait", "internal/charset", "internal/seal", "internal/heap"},
+	{"client", "internal/query", "internal/keyfile", "internal/heap"},
+	{"internal/event", "internal/subject", "internal/refusal", "internal/wait", "internal/charset", "internal/seal"},
 }
 
 // outside are the trees that the binary does not link.
