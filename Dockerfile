@@ -7,6 +7,10 @@ ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/jetbridge .
 RUN mkdir /out/data
 
+# The binary with a shell, for the helpers in docker-compose.yml.
+FROM busybox:1.37 AS tools
+COPY --from=build /out/jetbridge /usr/local/bin/jetbridge
+
 FROM scratch
 # For jwks_url, the callback and NATS over TLS.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -193,7 +193,7 @@ func checkAdopted(cfg jetstream.StreamConfig) error {
 func (l *Stream) logStream(info *jetstream.StreamInfo, spec bridge.Spec) {
 	cfg, bounds, logger := info.Config, boundsOf(info), l.opts.Logger
 	logger.Info("following the stream", "subjects", strings.Join(cfg.Subjects, " "), "head", bounds.Last, "epoch", bounds.Epoch,
-		"max_age", cfg.MaxAge, "max_bytes", max(cfg.MaxBytes, 0))
+		"max_age", cfg.MaxAge.String(), "max_bytes", max(cfg.MaxBytes, 0))
 	if l.opts.Adopt {
 		l.warnAboutAdopted(cfg)
 	} else if cfg.MaxBytes <= 0 && l.opts.MaxBytes == 0 && l.opts.DefaultMaxBytes > 0 {

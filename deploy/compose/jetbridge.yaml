@@ -1,6 +1,4 @@
-# The bridge of docker-compose.yml. The key is public: replace it before anyone else
-# can reach the bridge.
-api_key: trial-key-change-me
+# The bridge of docker-compose.yml. Anyone who reaches it may read its topic.
 console: true
 nats:
   url: nats://nats:4222

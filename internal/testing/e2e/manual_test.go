@@ -127,21 +127,23 @@ topics: [{name: orders, reach: published, state: true}]
 	}
 }
 
-func TestTheManualsKubernetesSettingsPassCheck(t *testing.T) {
+func TestTheKubernetesSettingsPassCheck(t *testing.T) {
 	t.Parallel()
-	var settings string
-	for document := range strings.SplitSeq(operationsBlock(t, "kind: Deployment"), "\n---\n") {
-		var object struct{ Data map[string]string }
-		if err := yaml.Unmarshal([]byte(document), &object); err != nil {
-			t.Fatal(err)
+	for file, env := range map[string][]string{"sidecar.yaml": nil, "deployment.yaml": {"JETBRIDGE_AUTH_JWT_SECRET=" + accessSecret}} {
+		var settings string
+		for document := range strings.SplitSeq(filesText(t, "deploy/kubernetes/"+file), "\n---\n") {
+			var object struct{ Data map[string]string }
+			if err := yaml.Unmarshal([]byte(document), &object); err != nil {
+				t.Fatal(err)
+			}
+			settings += object.Data["jetbridge.yaml"]
 		}
-		settings += object.Data["jetbridge.yaml"]
-	}
-	check := rig.NewProcess(t, rig.Binary(t), "check", "--config", "jetbridge.yaml")
-	check.WriteFile("jetbridge.yaml", settings)
-	check.Launch()
-	if code := check.Wait(); code != 0 {
-		t.Errorf("check exits with %d", code)
+		check := rig.NewProcess(t, rig.Binary(t), "check", "--config", "jetbridge.yaml")
+		check.WriteFile("jetbridge.yaml", settings)
+		check.Env = env
+		if check.Launch(); check.Wait() != 0 || check.Log() != "" {
+			t.Errorf("of %s, check says: %s", file, check.Log())
+		}
 	}
 }
 
