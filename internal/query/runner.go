@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -22,6 +24,9 @@ const (
 	maxRunningPerFilter = 8
 	// turnWork is the work of one turn, in bytes read. It takes about a quarter of a millisecond.
 	turnWork = 512 << 10
+	// coreShare is the part of the cores that turns may use. On fewer than four, they may use
+	// one whole core for about burst, so that a single large query is not slowed down.
+	coreShare, burst = 0.25, time.Second
 	// maxMemory bounds the pages being sorted or sent. One that needs less than smallMemory is not counted.
 	maxMemory, smallMemory = 256 << 20, 512 << 10
 	// sentRowBytes is what a row of a finished page holds: an id and a string's header.
@@ -38,8 +43,10 @@ var (
 // are free for live events.
 type Runner struct {
 	turns, memory *semaphore.Weighted
-	finished      func(time.Duration)
-	rows          atomic.Uint64
+	// turnTime gives out the microseconds that turns may take.
+	turnTime *rate.Limiter
+	finished func(time.Duration)
+	rows     atomic.Uint64
 
 	mu         sync.Mutex
 	inProgress int
@@ -54,8 +61,10 @@ type queue struct {
 
 // NewRunner returns a runner that tells finished how long each query took.
 func NewRunner(finished func(time.Duration)) *Runner {
+	cores := coreShare * float64(runtime.GOMAXPROCS(0))
 	return &Runner{
-		turns:    semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/4))),
+		turns:    semaphore.NewWeighted(max(1, int64(cores))),
+		turnTime: rate.NewLimiter(rate.Limit(cores*1e6), int(burst.Microseconds())),
 		memory:   semaphore.NewWeighted(maxMemory),
 		finished: finished,
 		queues:   map[subject.Filter]*queue{},
@@ -99,19 +108,14 @@ func (r *Runner) Run(ctx context.Context, q *Query, f subject.Filter, read func(
 }
 
 func (r *Runner) runInTurns(ctx context.Context, q *Query, rows Rows) (Page, error) {
-	left, hasTurn, stopped := turnWork, false, false
-	endTurn := func() {
-		if hasTurn {
-			r.turns.Release(1)
-		}
-	}
-	defer endTurn()
+	left, stopped := turnWork, false
+	endTurn := func() {}
+	defer func() { endTurn() }()
 	page, err := q.run(rows, func(work int) bool {
 		if left -= work; left < 0 && !stopped {
 			endTurn()
-			hasTurn = r.turns.Acquire(ctx, 1) == nil
-			runtime.Gosched() // Whatever else is ready to run, such as a delivery, goes first.
-			left, stopped = turnWork-work, !hasTurn
+			endTurn = r.takeTurn(ctx)
+			left, stopped = turnWork-work, ctx.Err() != nil
 		}
 		return !stopped
 	})
@@ -119,6 +123,22 @@ func (r *Runner) runInTurns(ctx context.Context, q *Query, rows Rows) (Page, err
 		return Page{}, context.Cause(ctx)
 	}
 	return page, err
+}
+
+// takeTurn waits for a turn, or until ctx ends.
+func (r *Runner) takeTurn(ctx context.Context) (end func()) {
+	if r.turns.Acquire(ctx, 1) != nil {
+		return func() {}
+	}
+	if rest := r.turnTime.ReserveN(time.Now(), 0).Delay(); rest > 0 {
+		_ = wait.Sleep(ctx, rest) // The caller looks at ctx.
+	}
+	runtime.Gosched() // Whatever else is ready to run, such as a delivery, goes first.
+	started := time.Now()
+	return func() {
+		r.turnTime.ReserveN(time.Now(), int(min(time.Since(started), burst).Microseconds()))
+		r.turns.Release(1)
+	}
 }
 
 func (r *Runner) enter(f subject.Filter) (*queue, error) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
@@ -105,6 +106,18 @@ func TestLargeQueriesShareOneCoreAndSmallOnesDoNotWait(t *testing.T) {
 		// Only the first turn of each may overlap with the others.
 		if r.Wait(); time.Since(start) < large*(rows-turnWork>>10)*time.Microsecond {
 			t.Errorf("all were done in %s, which takes more than one core", time.Since(start))
+		}
+	})
+}
+
+func TestTurnsRestOnceTheyHaveHadTheirShare(t *testing.T) {
+	withRunner(t, func(t *testing.T, r *runnerTest) {
+		r.turnTime = rate.NewLimiter(0.5e6, 5000) // half a core, after 5 ms
+		if took, err := r.ask(t.Context(), "s", 4000); took != 4*time.Millisecond || err != nil {
+			t.Errorf("the first 4 ms of work took %s, %v", took, err)
+		}
+		if took, err := r.ask(t.Context(), "s", 50_000); took < 90*time.Millisecond || took > 100*time.Millisecond || err != nil {
+			t.Errorf("the next 50 ms took %s, %v", took, err)
 		}
 	})
 }
