@@ -86,6 +86,7 @@ func (r *reader) handleEvent(id, data string) error {
 		return nil
 	}
 	epoch, text, _ := strings.Cut(id, ":")
+	text, _, _ = strings.Cut(text, ":") // The proof follows.
 	cursor, err := strconv.ParseUint(text, 10, 64)
 	if err != nil || r.epoch != "" && r.epoch != epoch {
 		return errors.New("the id is malformed, or its epoch changed though the stream was not replaced")
