@@ -124,6 +124,21 @@ func (f *Feed) checkErasures(ctx context.Context, full bool) error {
 	return nil
 }
 
+// recogniseErased follows a read of the log. Once the holes are few enough to list, a replica
+// that still has their messages may answer, so the feed needs the list again.
+func (f *Feed) recogniseErased(ctx context.Context, g *generation, p Page) error {
+	f.mu.Lock()
+	needed := g.managed && g.holes.tooMany && p.Holes <= MaxListedHoles
+	if needed { // If they are too many again by now, they have grown, which recalls this page.
+		g.holes.clearedAt.Holes = min(g.holes.clearedAt.Holes, p.Holes)
+	}
+	f.mu.Unlock()
+	if !needed {
+		return nil
+	}
+	return f.learnHoles(ctx, g, Bounds{First: p.First, Holes: p.Holes})
+}
+
 // checkAfterStall has a bridge that was stalled learn what was removed meanwhile, which
 // may have been erased. If the log does not answer, the bridge goes on without knowing.
 func (f *Feed) checkAfterStall() {
@@ -153,7 +168,7 @@ func (f *Feed) withoutRemoved(p Page) Page {
 	for recalls := -1; g.position < g.erased.rereadThrough && recalls != g.erased.recalls; {
 		recalls = g.erased.recalls
 		f.mu.Unlock()
-		p = f.reread(g.position, p.Through)
+		p = f.reread(g, g.position, p.Through)
 		f.mu.Lock()
 	}
 	removed := func(m event.Message) bool { return g.mustForget(m.ID) }
@@ -164,12 +179,12 @@ func (f *Feed) withoutRemoved(p Page) Page {
 }
 
 // reread reads a range of the log as one page. What the log does not give in time counts as removed.
-func (f *Feed) reread(after, through uint64) Page {
+func (f *Feed) reread(g *generation, after, through uint64) Page {
 	ctx, cancel := context.WithTimeout(context.Background(), stallCheckTimeout)
 	defer cancel()
 	whole := Page{Through: after}
 	for whole.Through < through {
-		if next, err := f.log.Read(ctx, whole.Through, through); err == nil {
+		if next, err := f.log.Read(ctx, whole.Through, through); err == nil && f.recogniseErased(ctx, g, next) == nil {
 			next.Messages = append(whole.Messages, next.Messages...)
 			whole = next
 		} else if wait.Sleep(ctx, retryDelay) != nil {

@@ -114,6 +114,9 @@ func (f *Feed) loadPages(ctx context.Context, l *lane) {
 
 func (f *Feed) loadPage(ctx context.Context, p *page) error {
 	read, entries, err := f.readPage(ctx, p)
+	if err == nil {
+		err = f.recogniseErased(ctx, p.generation, read)
+	}
 	if err != nil {
 		return err
 	}

@@ -71,11 +71,10 @@ func answersWithErasedText(t *testing.T, b *rig.Bridge, wantTruncated bool) (rou
 		}
 	}
 	last, truncated := b.Publish("news.end", accessEvent), false
-	// The rejected messages of issues are losses, so only news shows whether something was removed.
 	s := b.Dial("topic=issues,news&since=0", eraseReader()...)
 	defer s.Close()
 	for f := s.Next(); f.ID != last; f = s.Next() {
-		if truncated = truncated || f.Truncated && f.Topic == "news"; strings.Contains(f.Raw, erasedText) {
+		if truncated = truncated || f.Truncated; strings.Contains(f.Raw, erasedText) {
 			answers["replay"] = f.Raw
 		}
 	}
