@@ -253,6 +253,23 @@ func TestFormatOneLoads(t *testing.T) {
 	a.expect("a", false)
 }
 
+func TestALargeJournalOfFormatOneIsRewritten(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.journalEnd()
+	payload, err := base64.StdEncoding.DecodeString(formatOne)
+	must(t, err)
+	// With this weight, format 2 would not be compacted yet.
+	line := `{"v":1,"n":1,"tag":"A","weight":` + strconv.Itoa(compactionSlack/2) + `,"epoch":"first","cursor":10}`
+	_, err = w.js.Publish(t.Context(), journalSubject, append([]byte(line+"\n"), payload...))
+	must(t, err)
+	w.publish(append(make([]change, 10), put("b", "new", ""))...)
+	a := w.start()
+	eventually(t, "the base is past the old record", func() bool { return w.journalEnd().Base > 1 })
+	a.stop()
+	w.start().expect("", false, 2, 6, 7, 11)
+}
+
 const formatOne = `
 Df+BAgEC/4IAAf+AAABIfwMBAQVlbnRyeQH/gAABBgECT3ABBgABB1N1YmplY3QBDAABA0tleQEMAAECSUQBBgABBUV2ZW50AQwAAQVXaG9sZQ
 ECAAAA/gFh/4IADwEIAAEGAAEJAAEBAQFhARBn+MUDh/K/FvwojgapLgcaAQEBEnsiaWQiOjEsInRleHQiOiIifQABAQEBYQEQYRY1jFA+cMek

@@ -10,8 +10,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// A loss is a change that the fold knows it lacks: a rejected message that other rules would
-// accept, or one that a producer declared lost. It makes its subject incomplete.
+// A loss is a change that the fold knows it lacks: a rejected message that names an entity or is a
+// control message, or one that a producer declared lost. It makes its subject incomplete.
 //
 //   - The loss of an entity ends when that entity is written or deleted.
 //   - The loss of a whole subject ends when the topic is marked complete.

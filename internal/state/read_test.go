@@ -142,7 +142,7 @@ func TestBacklogFindsOneSubjectsChanges(t *testing.T) {
 	}
 	orders.backlog.advance(event.Position{ID: 5})
 	if len(s.bySubject) != 1 || s.changes(filterOf("a")).count != 0 || s.changes(filterOf("b")).first != 6 {
-		t.Fatalf("the index holds %v", s.bySubject)
+		t.Fatalf("the ids by subject are %v", s.bySubject)
 	}
 }
 

@@ -80,6 +80,9 @@ func decodeMessage(seq uint64, data []byte) (message, error) {
 	if m.Base == 0 {
 		m.Base = seq
 	}
+	if m.Version == 1 {
+		m.LoadCost *= 3 // It loads that much more slowly, so the next writer compacts a large journal into format 2.
+	}
 	return m, nil
 }
 
