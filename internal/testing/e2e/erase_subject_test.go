@@ -28,12 +28,11 @@ func TestErasingASubjectRemovesItsGrantsOnEveryBridge(t *testing.T) {
 	}
 }
 
-// The relay plays no part, so the database is an address at which nothing listens.
+// The relay plays no part, so this bridge has no database.
 func TestASubjectThatNoRowCanHaveIsRefusedEverywhere(t *testing.T) {
 	t.Parallel()
 	b := rig.StartBridge(t, "", `
 auth: {`+accessJWT+`}
-postgres: {url: "postgres://bridge@`+rig.FreeAddress(t)+`/app"}
 topics: [{name: issues, reach: consented, state: true, table: {name: issues, subject: [email], columns: [id]}}]
 `)
 	const encoded = "ann@example%2Ecom"
