@@ -53,11 +53,14 @@ func (a *app) mountAccess() {
 	if a.grants != nil {
 		store = a.grants
 		a.metrics.OnScrape(a.reportUnstored)
-		a.tasks = append(a.tasks, a.withAccessStreams(func(ctx context.Context) error {
-			defer a.gate.Close()
+		run := a.withAccessStreams(func(ctx context.Context) error {
 			guard := a.bridge.Guard()
 			return a.grants.Run(ctx, grants.Listener{Revoked: guard.Enforce, Ungranted: guard.Review, Lost: guard.EndAll})
-		}))
+		})
+		a.tasks = append(a.tasks, func(ctx context.Context) error {
+			defer a.gate.Close()
+			return run(ctx)
+		})
 	}
 	a.router.MountGrants(store)
 }
