@@ -163,7 +163,7 @@ func TestErasingUnderLoadWithOneBridgeDown(t *testing.T) {
 	if got := readState(t, down, "issues/"+erasedText+".%3E", eraseReader()...); got.Complete || len(got.Events) != 2 {
 		t.Fatalf("before erasing, got %+v", got)
 	}
-	if routes := answersWithErasedText(t, down, false); len(routes) < 4 {
+	if routes := answersWithErasedText(t, down, true); len(routes) < 4 {
 		t.Fatalf("before erasing, the text is only in %v", routes)
 	}
 	rig.Eventually(t, "the text to be in all three streams", func() bool { return len(streamsWithErasedText(t, a.Producer().JS)) == 3 })
