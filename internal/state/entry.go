@@ -11,7 +11,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-// op is part of the stored format, which docs/formats.md describes. Never renumber one.
+// op is part of the stored format, which docs/internals/formats.md describes. Never renumber one.
 type op uint8
 
 // The ops, with the fields of an entry that they use.

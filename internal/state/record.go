@@ -13,7 +13,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-// This file is the stored format, which docs/formats.md describes. Every later release must
+// This file is the stored format, which docs/internals/formats.md describes. Every later release must
 // read it. One journal may hold messages of several versions.
 
 const formatVersion = 2

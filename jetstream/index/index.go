@@ -5,7 +5,7 @@
 //
 // The index is never needed for a correct answer. A reader checks what it takes from it
 // against the event stream, and reads without it wherever it is missing or out of date.
-// docs/formats.md describes what is stored.
+// docs/internals/formats.md describes what is stored.
 package index
 
 import (

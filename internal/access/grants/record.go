@@ -13,7 +13,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// The versions of the stored format, which docs/formats.md describes. Every later release
+// The versions of the stored format, which docs/internals/formats.md describes. Every later release
 // must go on reading them. A record has the lowest version that can hold it.
 const (
 	literalVersion = 1

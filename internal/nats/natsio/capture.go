@@ -8,7 +8,7 @@ import (
 )
 
 // A stream's metadata records when the stream began to capture the subjects of a topic
-// that was added later. docs/formats.md describes the entry.
+// that was added later. docs/internals/formats.md describes the entry.
 const (
 	captureKey = "jetbridge.captured-after."
 	// maxMetadataBytes is half of what the server accepts, so these entries never make an update fail.

@@ -83,7 +83,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		}
 		tree := treeOf(name, trees)
 		if tree == "?" {
-			t.Errorf("%s has no layer; give it one here and in docs/architecture.md", name)
+			t.Errorf("%s has no layer; give it one here and in docs/internals/architecture.md", name)
 		}
 		for _, imported := range paths[1:] {
 			if other, ok := local(imported); ok {
