@@ -34,7 +34,7 @@ var (
 	stateSeconds = figure{"state_s", "seconds for a small /state", false}
 )
 
-// archives keeps a data directory for each number of events, so that each is written once.
+// archives keeps a data directory for each binary and number of events, so that each is written once.
 type archives struct {
 	sync.Mutex
 	dir string
@@ -46,7 +46,7 @@ func openArchive(r *run) (*jetbridge, error) {
 	defer r.archives.Unlock()
 	t, s := r.target.(*jetbridge), r.server
 	r.channels = min(archiveChannels, r.events)
-	data, archive := filepath.Join(s.dir, "data"), filepath.Join(r.archives.dir, "archive-"+strconv.Itoa(r.events))
+	data, archive := filepath.Join(s.dir, "data"), filepath.Join(r.archives.dir, fmt.Sprintf("archive-%s-%d", filepath.Base(s.bin), r.events))
 	_, missing := os.Stat(archive)
 	if missing != nil {
 		if err := fillArchive(r, t); err != nil {

@@ -11,6 +11,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -20,18 +21,21 @@ import (
 // setup is how a scenario differs from anonymous readers of a published topic, in
 // the plain framing, with default limits.
 type setup struct {
-	kiosk      bool // subscribe by a frame, in Kiosk's framing
-	sse        bool // read Server-Sent Events
-	tls        bool // have the server encrypt
-	compressed bool // use permessage-deflate, and payloads of 1 KiB
-	principal  bool // a channel is an identity with a JWT, which reads the whole topic
-	tenants    bool // a channel is a tenant, whose JWT grants the pattern that it reads
-	types      bool // check each value against orderSchema
-	smallState bool // have a second topic, "small", that keeps state
-	issues     bool // with smallState, have a third, "issues", with room for a large one
-	cacheBytes int
-	fsync      string
-	table      tableUse
+	kiosk          bool // subscribe by a frame, in Kiosk's framing
+	commits        bool // with kiosk, ask for commit frames
+	sse            bool // read Server-Sent Events
+	tls            bool // have the server encrypt
+	compressed     bool // use permessage-deflate, and payloads of 1 KiB
+	principal      bool // a channel is an identity with a JWT, which reads the whole topic
+	tenants        bool // a channel is a tenant, whose JWT grants the pattern that it reads
+	types          bool // check each value against orderSchema
+	smallState     bool // have a second topic, "small", that keeps state
+	issues         bool // with smallState, have a third, "issues", with room for a large one
+	largeState     bool // keep the topic's state, with room for a large one
+	nodes, bridges int  // unless 0, run so many bridges on so many NATS servers, with a replica on each
+	cacheBytes     int
+	fsync          string
+	table          tableUse
 }
 
 const orderSchema = `{"type": "object", "required": ["n", "t", "pad"], "additionalProperties": false, "properties": {
@@ -43,6 +47,7 @@ type jetbridge struct {
 	setup
 	addr, secret string
 	postgresURL  string
+	natsURL      string // empty if NATS is embedded
 	js           jetstream.JetStream
 }
 
@@ -57,6 +62,14 @@ func (t *jetbridge) config(natsAddr string) ([]byte, error) {
 		"stream": object{"first_id": 1},
 		"auth":   object{"anonymous": true},
 		"topics": []object{topic},
+	}
+	if t.natsURL != "" {
+		config["nats"] = object{"url": t.natsURL}
+		config["stream"].(object)["replicas"] = t.nodes
+	}
+	if t.largeState {
+		topic["state"] = true
+		config["limits"] = object{"max_state_bytes": "1GiB"}
 	}
 	if t.principal {
 		topic["reach"] = "principal"
@@ -110,7 +123,7 @@ func (t *jetbridge) start(ctx context.Context, s *server) error {
 	if err := awaitHTTP(ctx, t.scheme("http")+t.addr+"/readyz"); err != nil {
 		return err
 	}
-	nc, err := nats.Connect("nats://"+loopback(ports[1]), nats.NoReconnect(), nats.Token(t.secret))
+	nc, err := nats.Connect(cmp.Or(t.natsURL, "nats://"+loopback(ports[1])), nats.NoReconnect(), nats.Token(t.secret))
 	if err != nil {
 		return err
 	}
@@ -164,6 +177,10 @@ func (t *jetbridge) session(channel string, from *cursor) session {
 		identifier := fmt.Sprintf(`{"channel":"KioskEvents","topic":"bench","subject":%q,"since":%s}`, channel, cmp.Or(since, "null"))
 		s.subprotocols = []string{"actioncable-v1-json"}
 		s.command = fmt.Sprintf(`{"command":"subscribe","identifier":%q}`, identifier)
+		if t.commits {
+			s.url += "?commits=1"
+			return &commitSession{jetbridgeSession: s}
+		}
 	case t.principal:
 		s.url += "?topic=bench&since=" + since
 		s.subprotocols = []string{"jetbridge", "bearer." + t.token(channel, "")}
@@ -222,4 +239,26 @@ func (s *jetbridgeSession) receive(c *client, msg []byte) error {
 func (s *jetbridgeSession) cursor(last []byte) cursor {
 	id, _, _ := intAfter(last, `"id":`)
 	return cursor{offset: id}
+}
+
+// commitSession has finished only when a commit follows its last event.
+type commitSession struct {
+	*jetbridgeSession
+	onCommit func() // set once the last event has come
+}
+
+func (s *commitSession) open(c *client) error {
+	finished := c.finished
+	c.finished = func() { s.onCommit = sync.OnceFunc(finished) }
+	return s.jetbridgeSession.open(c)
+}
+
+func (s *commitSession) receive(c *client, msg []byte) error {
+	if !hasPrefix(msg, `{"type":"commit"`) {
+		return s.jetbridgeSession.receive(c, msg)
+	}
+	if s.onCommit != nil {
+		s.onCommit()
+	}
+	return nil
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Bench runs jetbridge and Centrifugo in turns on loopback, checks that every
+// Bench runs jetbridge and its peers in turns on loopback, checks that every
 // subscriber got every event in order, and prints a Markdown table of the medians.
 // Each run's own figures go to standard error. It needs Linux, for the servers' CPU
 // time and memory. From the root of the repository:
@@ -8,10 +8,10 @@
 //	go install github.com/centrifugal/centrifugo/v6@v6.9.1
 //	go run -C bench .
 //	go run -C bench . -scaling
-//	go run -C bench . -rows relay,commits,backfill,triggers
+//	go run -C bench . -rows burst,storm -against 6906160 -budget 3m
 //	go run -C bench . -rows burst -alone -runs 1 -perf profiles
 //
-// It exits 1 if a run fails, or if a "must" is missed at the scenarios' own sizes.
+// It exits 1 if a run fails, or if a "must" is not met at the scenarios' own sizes.
 package main
 
 import (
@@ -21,9 +21,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,7 +35,9 @@ type options struct {
 	scale, alone          bool
 	perf                  string
 	env                   []string
-	timeout               time.Duration
+	against               string
+	timeout, budget       time.Duration
+	programs              map[string]string // by server
 	archives              *archives
 }
 
@@ -55,7 +55,9 @@ func main() {
 		}
 		return nil
 	})
-	flag.IntVar(&o.runs, "runs", 3, "runs behind each median")
+	flag.IntVar(&o.runs, "runs", 9, "most runs of a row whose ratio is not yet steady")
+	flag.DurationVar(&o.budget, "budget", 0, "most time for all runs together (default: no limit)")
+	flag.StringVar(&o.against, "against", "", "also compare each figure with that of an earlier `commit`, and allow a tenth worse")
 	flag.BoolVar(&o.scale, "scaling", false, "compare jetbridge with itself at a tenth of the sockets or events")
 	flag.BoolVar(&o.alone, "alone", false, "run jetbridge only, and compare it with nothing")
 	flag.IntVar(&o.subs, "subs", 0, "subscribers (default: each scenario's own number)")
@@ -79,11 +81,16 @@ func (o *options) bench() error {
 	if o.scale {
 		rows = o.scaling()
 	}
+	if o.against != "" {
+		rows = append(rows, o.regressions()...)
+	}
 	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("%q is not a flag: choose scenarios with -rows", flag.Arg(0))
-	case o.runs < 1 || o.subs < 0 || o.events < 0:
-		return errors.New("-runs, -subs and -events must be positive")
+	case o.runs < 1 || o.subs < 0 || o.events < 0 || o.budget < 0:
+		return errors.New("-runs, -subs, -events and -budget must be positive")
+	case len(rows) == 0 && !o.scale:
+		return fmt.Errorf("%s: this has no row, and runs only as the rival of another scenario", strings.Join(o.rows, ", "))
 	case len(rows) == 0:
 		return fmt.Errorf("-scaling covers only %s", strings.Join(scaled, ", "))
 	}
@@ -95,53 +102,14 @@ func (o *options) bench() error {
 	}
 	defer os.RemoveAll(scratch)
 
-	trials := trialsOf(rows)
-	if slices.ContainsFunc(trials, func(t trial) bool { return t.server != ours }) {
-		if o.centrifugo, err = locate(o.centrifugo); err != nil {
-			return fmt.Errorf("%w: go install github.com/centrifugal/centrifugo/v6@v6.9.1, or pass -centrifugo or -alone", err)
-		}
-	}
-	if err := o.prepare(ctx, scratch); err != nil {
+	if err := o.prepare(ctx, scratch, trialsOf(rows)); err != nil {
 		return err
 	}
-	all, err := o.measureAll(ctx, trials, os.Stderr)
-	if err != nil {
-		return err
-	}
+	all, err := o.schedule(ctx, rows, o.measure, os.Stderr)
 	text, missed := table(rows, all)
 	fmt.Print(text)
 	if missed > 0 && o.subs == 0 && o.events == 0 {
-		return fmt.Errorf(`%d of the "must" bounds missed`, missed)
+		err = errors.Join(err, fmt.Errorf(`%d of the "must" bounds not met`, missed))
 	}
-	return nil
-}
-
-// prepare finds jetbridge, or builds it into dir.
-func (o *options) prepare(ctx context.Context, dir string) (err error) {
-	o.archives = &archives{dir: dir}
-	if o.perf != "" {
-		dir = o.perf // perf report reads symbols from the binary
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
-	}
-	if o.jetbridge == "" {
-		if o.jetbridge, err = filepath.Abs(filepath.Join(dir, "jetbridge")); err != nil {
-			return err
-		}
-		if out, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", o.jetbridge, ".").CombinedOutput(); err != nil {
-			return fmt.Errorf("building jetbridge (run in bench/, or pass -jetbridge): %w\n%s", err, out)
-		}
-	}
-	o.jetbridge, err = locate(o.jetbridge)
 	return err
-}
-
-// locate gives a program's absolute path, as servers run in directories of their own.
-func locate(name string) (string, error) {
-	path, err := exec.LookPath(name)
-	if err != nil {
-		return "", err
-	}
-	return filepath.Abs(path)
 }

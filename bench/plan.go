@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // figure is something that a run measures.
@@ -31,28 +32,47 @@ type goal struct {
 	figure   figure
 	// The figure is compared with the peer's in scenario peer, or ours in scenario own.
 	peer, own string
+	// Or it is compared with that of another server in the same scenario.
+	against string
 	// must and aim, unless zero, bound the ratio, or the figure itself if absolute.
 	must, aim float64
 	absolute  bool
 }
 
 var goals = []goal{
-	{scenario: "burst", figure: perCPUSecond, peer: "burst", must: 8, aim: 15},
-	{scenario: "kiosk", figure: perCPUSecond, peer: "burst", must: 6, aim: 12},
-	{scenario: "tls", figure: perCPUSecond, peer: "tls", must: 4, aim: 8},
+	{scenario: "burst", figure: perCPUSecond, peer: "burst", must: 10, aim: 15},
+	{scenario: "burst", figure: perCPUSecond, against: natsSocket},
+	{scenario: "burst", figure: perCPUSecond, against: bareLoop},
+	{scenario: "kiosk-commits", figure: perCPUSecond, peer: "burst", must: 8, aim: 12},
+	{scenario: "kiosk-commits", figure: deliveryCost, own: "kiosk", must: 1.15},
+	{scenario: "kiosk", figure: perCPUSecond, peer: "burst", must: 8, aim: 12},
+	{scenario: "tls", figure: perCPUSecond, peer: "tls", must: 6, aim: 8},
 	{scenario: "tls-idle", figure: socketMemory, peer: "tls-idle", must: 0.6, aim: 0.33},
 	{scenario: "sse", figure: perCPUSecond, peer: "sse", must: 3},
 	{scenario: "compressed", figure: perCPUSecond, peer: "compressed", must: 3},
 	{scenario: "sse-idle", figure: socketMemory, peer: "sse-idle"},
-	{scenario: "idle", figure: socketMemory, peer: "idle", must: 11, aim: 5, absolute: true},
-	{scenario: "storm", figure: cpuSeconds, peer: "storm", must: 0.5, aim: 0.25},
+	{scenario: "idle", figure: socketMemory, peer: "idle", must: 8, aim: 4, absolute: true},
+	{scenario: "storm", figure: cpuSeconds, peer: "storm", must: 0.38, aim: 0.25},
 	{scenario: "paced", figure: cpuSeconds, peer: "paced", must: 1.05, aim: 0.8},
 	{scenario: "paced", figure: p99, peer: "paced", must: 1.05, aim: 0.8},
-	{scenario: "sparse", figure: perCPUSecond, peer: "sparse", must: 1, aim: 2},
-	{scenario: "principal", figure: perCPUSecond, own: "sparse", must: 0.8, aim: 1},
-	{scenario: "tenants", figure: perCPUSecond, own: "sparse", must: 0.85},
+	{scenario: "sparse", figure: perCPUSecond, peer: "sparse", must: 1.25, aim: 1.6},
+	{scenario: "sparse", figure: perCPUSecond, against: natsSocket, aim: 1},
+	{scenario: "sparse", figure: perCPUSecond, against: bareLoop},
+	{scenario: "sparse-commits", figure: deliveryCost, own: "sparse-kiosk", must: 1.15},
+	{scenario: "principal", figure: perCPUSecond, own: "sparse-5k", must: 0.9, aim: 1},
+	{scenario: "tenants", figure: perCPUSecond, own: "sparse-5k", must: 0.85},
 	{scenario: "types", figure: perCPUSecond, own: "sparse", must: 0.8, aim: 0.95},
 	{scenario: "cold", figure: cpuSeconds, own: "storm"},
+	{scenario: "far", figure: wallSeconds, against: atCommit + "ee31c31", must: 1, aim: 0.5},
+	{scenario: "far", figure: liveLag, against: atCommit + "ee31c31", must: 1, aim: 0.5},
+	{scenario: "state-load", figure: loadSeconds, against: atCommit + "6906160", must: 0.333, aim: 0.1},
+	{scenario: "state-load", figure: loadMemory, against: atCommit + "6906160", must: 0.75, aim: 0.5},
+	{scenario: "cluster-1", figure: natsCost, own: "one-node"},
+	{scenario: "cluster-1", figure: bridgeCost, own: "one-node"},
+	{scenario: "cluster-2", figure: natsCost, own: "cluster-1"},
+	{scenario: "cluster-2", figure: bridgeCost, own: "cluster-1"},
+	{scenario: "cluster-4", figure: natsCost, own: "cluster-1"},
+	{scenario: "cluster-4", figure: bridgeCost, own: "cluster-1"},
 	{scenario: "quiet", figure: wallSeconds},
 	{scenario: "durable", figure: perSecond},
 	{scenario: "producers", figure: publishRate, own: "one-producer", must: 3, aim: 8},
@@ -92,6 +112,8 @@ type row struct {
 	rivals []trial // the best of them counts
 }
 
+func (r row) trials() []trial { return append([]trial{r.trial}, r.rivals...) }
+
 func (o *options) trial(server, scenario string) trial {
 	sc := scenarios[scenario]
 	return trial{server, scenario, cmp.Or(o.subs, sc.subs), cmp.Or(o.events, sc.events)}
@@ -113,8 +135,34 @@ func (o *options) comparison() (rows []row) {
 			r.rivals = []trial{o.trial(peer, g.peer), o.trial(peerTuned, g.peer)}
 		case g.own != "":
 			r.rivals = []trial{o.trial(ours, g.own)}
+		case g.against != "":
+			r.rivals = []trial{o.trial(g.against, g.scenario)}
 		}
-		rows = append(rows, r)
+		if !o.alone || !hasFigure(rows, g) {
+			rows = append(rows, r)
+		}
+	}
+	return rows
+}
+
+// hasFigure says whether one of the rows shows the goal's figure for its scenario.
+func hasFigure(rows []row, g goal) bool {
+	return slices.ContainsFunc(rows, func(r row) bool { return r.scenario == g.scenario && r.figure == g.figure })
+}
+
+// regressions compares each figure with that of the commit o.against, and allows it to be a tenth worse.
+// It leaves out commit frames, queries and Postgres, which the last release cannot run as these scenarios do.
+func (o *options) regressions() (rows []row) {
+	for _, g := range goals {
+		s := scenarios[g.scenario].setup
+		if !o.chosen(g.scenario) || hasFigure(rows, g) || s.commits || s.issues || s.table != noTable {
+			continue
+		}
+		bound := goal{scenario: g.scenario, figure: g.figure, must: 1.1}
+		if g.figure.moreIsBest {
+			bound.must = 0.9
+		}
+		rows = append(rows, row{bound, o.trial(ours, g.scenario), []trial{o.trial(atCommit+o.against, g.scenario)}})
 	}
 	return rows
 }
@@ -140,7 +188,7 @@ func (o *options) scaling() (rows []row) {
 // trialsOf lists what the rows need, each once, with rivals side by side.
 func trialsOf(rows []row) (trials []trial) {
 	for _, r := range rows {
-		for _, t := range append([]trial{r.trial}, r.rivals...) {
+		for _, t := range r.trials() {
 			if !slices.Contains(trials, t) {
 				trials = append(trials, t)
 			}
@@ -156,6 +204,12 @@ func (r row) nameOf(rival trial) string {
 		return "Centrifugo"
 	case rival.server == peerTuned:
 		return "Centrifugo, tuned"
+	case rival.server == natsSocket:
+		return "NATS's WebSocket"
+	case rival.server == bareLoop:
+		return "bare loop"
+	case rival.server != ours:
+		return strings.TrimPrefix(rival.server, atCommit)
 	case rival.scenario != r.scenario:
 		return "our " + rival.scenario
 	case rival.subs != r.trial.subs:

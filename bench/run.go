@@ -79,7 +79,18 @@ func (r *run) usage(pid int) usage {
 	return u
 }
 
-func (r *run) serverUsage() usage { return r.usage(r.server.cmd.Process.Pid) }
+// serverUsage is the sum over all the processes under test.
+func (r *run) serverUsage() usage {
+	return r.usageOf(append([]*server{r.server}, r.server.beside...)...)
+}
+
+func (r *run) usageOf(servers ...*server) (sum usage) {
+	for _, s := range servers {
+		u := r.usage(s.cmd.Process.Pid)
+		sum = usage{sum.cpu + u.cpu, sum.system + u.system, sum.rssKiB + u.rssKiB}
+	}
+	return sum
+}
 
 // settle waits, for 5 s at most, until the server has stopped working, so that
 // one phase is not charged for the one before.

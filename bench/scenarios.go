@@ -36,6 +36,18 @@ var scenarios = map[string]scenario{
 	"producers":    {producers(64), 0, 40_000, setup{fsync: "always"}},
 	"one-producer": {producers(1), 0, 5000, setup{fsync: "always"}},
 
+	"kiosk-commits":  {burst, 1000, 2000, setup{kiosk: true, commits: true}},
+	"sparse-kiosk":   {sparse, 2000, 50_000, setup{kiosk: true}},
+	"sparse-commits": {sparse, 2000, 50_000, setup{kiosk: true, commits: true}},
+	"sparse-5k":      {sparse, 5000, 50_000, setup{}},
+	"far":            {far, 5000, 300_000, setup{}},
+	"state-load":     {stateLoad, 0, 1_000_000, setup{largeState: true, nodes: 1, bridges: 1}},
+
+	"one-node":  {sharedSparse, 2000, 50_000, setup{nodes: 1, bridges: 1}},
+	"cluster-1": {sharedSparse, 2000, 50_000, setup{nodes: 3, bridges: 1}},
+	"cluster-2": {sharedSparse, 2000, 50_000, setup{nodes: 3, bridges: 2}},
+	"cluster-4": {sharedSparse, 2000, 50_000, setup{nodes: 3, bridges: 4}},
+
 	"bare-whole":     {bareWhole, 0, archiveEvents, setup{smallState: true}},
 	"bare-scattered": {bareScattered, 200, archiveEvents, setup{smallState: true}},
 	"one-quiet":      {oneQuiet, 1, archiveEvents, setup{smallState: true}},
@@ -65,11 +77,19 @@ func burst(r *run) error { return flood(r, r.subs*r.events) }
 
 // sparse does the same with one channel per subscriber.
 func sparse(r *run) error {
+	if err := r.channelEach(); err != nil {
+		return err
+	}
+	return flood(r, r.events)
+}
+
+// channelEach gives every subscriber a channel of its own.
+func (r *run) channelEach() error {
 	if r.events < r.subs {
 		return errors.New("-events must be at least -subs, as each subscriber has a channel of its own")
 	}
 	r.channels = r.subs
-	return flood(r, r.events)
+	return nil
 }
 
 func flood(r *run, deliveries int) error {

@@ -24,6 +24,7 @@ type server struct {
 	env      []string
 	fail     func(error) // called if the process exits
 
+	beside  []*server // further processes of the same run
 	cmd     *exec.Cmd
 	exited  chan struct{}
 	leaving atomic.Bool // the process was asked to exit
@@ -52,6 +53,17 @@ func (s *server) start(args ...string) error {
 		close(s.exited)
 	}()
 	return nil
+}
+
+// another prepares a further process, which stops with s.
+func (s *server) another(bin string, env []string) (*server, error) {
+	dir, err := os.MkdirTemp(s.dir, filepath.Base(bin))
+	if err != nil {
+		return nil, err
+	}
+	other := &server{bin: bin, dir: dir, env: env, fail: s.fail}
+	s.beside = append(s.beside, other)
+	return other, nil
 }
 
 func wait(cmd *exec.Cmd) *os.ProcessState {
@@ -87,11 +99,18 @@ func (s *server) stop() {
 		_ = s.cmd.Process.Kill() // fails only if it has exited already
 		<-s.exited
 	}
+	for _, other := range s.beside {
+		other.stop()
+	}
 }
 
 func (s *server) logTail() []byte {
 	log, _ := os.ReadFile(filepath.Join(s.dir, "server.log"))
-	return log[max(0, len(log)-1500):]
+	log = log[max(0, len(log)-1500):]
+	for _, other := range s.beside {
+		log = append(log, other.logTail()...)
+	}
+	return log
 }
 
 // usage is what a process has taken so far.
@@ -120,8 +139,8 @@ func readUsage(pid int) (usage, error) {
 	return usage{float64(cpu.Nano()) / 1e9, system / ticksPerSecond, pages * float64(os.Getpagesize()) / 1024}, err
 }
 
-// freePorts returns two different loopback ports that were free a moment ago.
-func freePorts() (ports [2]int, err error) {
+// freePorts returns different loopback ports that were free a moment ago.
+func freePorts() (ports [6]int, err error) {
 	for i := range ports {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {

@@ -5,53 +5,52 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// table renders the rows in Markdown, and counts the musts that do not hold.
+// table renders the rows in Markdown, and counts the musts that are not known to hold.
 func table(rows []row, rs results) (text string, missed int) {
-	text = "| Scenario | Sockets | Events | Figure | jetbridge | Against | Ratio | Must | Aim |\n" +
-		"|---|--:|--:|---|--:|---|--:|---|---|\n"
+	text = "| Scenario | Sockets | Events | Figure | jetbridge | Against | Ratio | Spread | Runs | Must | Aim |\n" +
+		"|---|--:|--:|---|--:|---|--:|--:|--:|---|---|\n"
 	for _, r := range rows {
-		value := rs.median(r.trial, r.figure)
-		var against, ratio, must, aim string
-		judged := value
-		if len(r.rivals) > 0 {
-			rival := r.best(rs)
-			theirs := rs.median(rival, r.figure)
-			against = fmt.Sprintf("%s (%s)", short(theirs), r.nameOf(rival))
-			if ratio = fmt.Sprintf("%.2f", value/theirs); value/theirs < 0.1 {
-				ratio = fmt.Sprintf("%.2g", value/theirs)
+		out := r.outcome(rs)
+		var value, against, ratio, spread, runs, must, aim string
+		switch {
+		case out.failed:
+			value = "**failed**"
+		case len(out.judged) == 0:
+			value = "**not run**"
+		default:
+			value, runs = short(out.ours.median()), strconv.Itoa(len(out.judged))
+			if !out.judged.steady() {
+				runs += ", unsteady"
 			}
-			if !r.absolute {
-				judged = value / theirs
+			if len(out.judged) > 1 {
+				spread = short(slices.Min(out.judged)) + "–" + short(slices.Max(out.judged))
+			}
+			if len(r.rivals) > 0 {
+				against, ratio = fmt.Sprintf("%s (%s)", short(out.theirs.median()), r.nameOf(out.rival)), short(out.ratios.median())
+			}
+			if r.bounded() {
+				must, aim = r.verdict(out.judged.median(), r.must), r.verdict(out.judged.median(), r.aim)
 			}
 		}
-		if r.absolute || len(r.rivals) > 0 {
-			must, aim = r.verdict(judged, r.must), r.verdict(judged, r.aim)
-			if r.must != 0 && !r.figure.reaches(judged, r.must) {
-				missed++
-			}
+		if r.bounded() && r.must != 0 && (len(out.judged) == 0 || !r.figure.reaches(out.judged.median(), r.must)) {
+			missed++
 		}
 		cells := []string{
 			r.scenario, strconv.Itoa(r.trial.subs), strconv.Itoa(r.trial.events), r.figure.label,
-			short(value), against, ratio, must, aim,
+			value, against, ratio, spread, runs, must, aim,
 		}
 		text += "| " + strings.Join(cells, " | ") + " |\n"
 	}
 	return text, missed
 }
 
-func (r row) best(rs results) trial {
-	best := r.rivals[0]
-	for _, t := range r.rivals[1:] {
-		if !r.figure.reaches(rs.median(best, r.figure), rs.median(t, r.figure)) {
-			best = t
-		}
-	}
-	return best
-}
+// bounded is false if the row's bounds are ratios, and it runs without its rival.
+func (r row) bounded() bool { return r.absolute || len(r.rivals) > 0 }
 
 func (f figure) reaches(value, bound float64) bool {
 	if f.moreIsBest {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 )
 
@@ -47,10 +48,14 @@ const historySize = 300
 // httpClient has its own transport so that proxy variables are ignored.
 var httpClient = &http.Client{Transport: &http.Transport{TLSClientConfig: certificate.clientConfig()}}
 
-func request(ctx context.Context, method, url string, body []byte) ([]byte, error) {
+// request takes the header as names and values in turn.
+func request(ctx context.Context, method, url string, body []byte, header ...string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
+	}
+	for pair := range slices.Chunk(header, 2) {
+		req.Header.Set(pair[0], pair[1])
 	}
 	resp, err := httpClient.Do(req)
 	if err != nil {

@@ -4,22 +4,21 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
-	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
+	"strings"
 )
 
 // The servers that a trial can run.
 const (
-	ours      = "jetbridge"
-	peer      = "centrifugo"
-	peerTuned = "centrifugo-tuned"
+	ours       = "jetbridge"
+	peer       = "centrifugo"
+	peerTuned  = "centrifugo-tuned"
+	natsSocket = "nats"
+	bareLoop   = "bareloop"
+	atCommit   = "jetbridge@" // followed by a commit
 )
 
 // trial is a scenario at one size against one server.
@@ -30,42 +29,6 @@ type trial struct {
 
 func (t trial) String() string {
 	return fmt.Sprintf("%s-%s-%dx%d", t.scenario, t.server, t.subs, t.events)
-}
-
-// results holds every run of each trial.
-type results map[trial][]result
-
-func (rs results) median(t trial, f figure) float64 {
-	var values []float64
-	for _, r := range rs[t] {
-		values = append(values, r[f.key])
-	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
-}
-
-// measureAll goes round the trials, so that a machine that drifts favours none of
-// them, and logs each run as a line of JSON. The first failure ends it: a speed is
-// worth nothing unless everyone got everything.
-func (o *options) measureAll(ctx context.Context, trials []trial, log io.Writer) (results, error) {
-	all := results{}
-	for round := 1; round <= o.runs; round++ {
-		for _, t := range trials {
-			res, err := o.measure(ctx, t)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", t, err)
-			}
-			all[t] = append(all[t], res)
-			figures := maps.Clone(res)
-			for name, v := range figures {
-				figures[name] = math.Round(v*1000) / 1000
-			}
-			if err := json.NewEncoder(log).Encode(map[string]any{t.String(): figures}); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return all, nil
 }
 
 // measure runs a trial once, on a fresh server.
@@ -84,16 +47,12 @@ func (o *options) measure(ctx context.Context, t trial) (result, error) {
 
 	sc := scenarios[t.scenario]
 	r := &run{ctx: ctx, fail: fail, res: result{}, subs: t.subs, events: t.events, channels: 1, compressed: sc.setup.compressed, archives: o.archives}
-	if t.server == ours {
-		r.target, r.server = &jetbridge{setup: sc.setup}, &server{bin: o.jetbridge, dir: dir, env: o.env, fail: fail}
-		if sc.setup.table != noTable {
-			r.target = &postgres{jetbridge: &jetbridge{setup: sc.setup}}
-		}
+	r.target, r.server = o.target(t.server, sc.setup), &server{bin: o.programs[t.server], dir: dir, fail: fail}
+	if t.server == ours || strings.HasPrefix(t.server, atCommit) {
+		r.server.env = o.env
 		if o.perf != "" {
 			r.perf = filepath.Join(o.perf, t.String()+".data")
 		}
-	} else {
-		r.target, r.server = &centrifugo{tuned: t.server == peerTuned, setup: sc.setup}, &server{bin: o.centrifugo, dir: dir, fail: fail}
 	}
 	defer func() {
 		// The server goes first, which leaves no client's port in TIME_WAIT.
@@ -110,4 +69,21 @@ func (o *options) measure(ctx context.Context, t trial) (result, error) {
 		return nil, fmt.Errorf("%w\nThe end of the server's log:\n%s", err, r.server.logTail())
 	}
 	return r.res, nil
+}
+
+func (o *options) target(server string, s setup) target {
+	switch {
+	case server == peer, server == peerTuned:
+		return &centrifugo{tuned: server == peerTuned, setup: s}
+	case server == natsSocket:
+		return &natsWebSocket{}
+	case server == bareLoop:
+		return &loop{}
+	case s.table != noTable:
+		return &postgres{jetbridge: &jetbridge{setup: s}}
+	case s.nodes > 0:
+		return &cluster{jetbridge: &jetbridge{setup: s}, natsProgram: o.programs[natsSocket]}
+	default:
+		return &jetbridge{setup: s}
+	}
 }
