@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"sync"
 	"sync/atomic"
@@ -23,17 +22,18 @@ type tableUse int
 
 const (
 	noTable tableUse = iota
-	// plainTable has no triggers, queuedTable has them, and relayedTable has a relay too.
+	// plainTable is in a Postgres with default settings. loggedTable has the migration and a slot, and relayedTable a relay too.
 	plainTable
-	queuedTable
+	loggedTable
 	relayedTable
+	// unloadedTable has a relay that waits for the migration.
+	unloadedTable
 )
 
 var (
-	commitCost     = figure{"us_per_commit", "µs per one-row transaction", false}
-	contendedCost  = figure{"us_per_contended_commit", "the same, from 8 connections", false}
-	bulkCost       = figure{"us_per_bulk_row", "µs per row, 1,000 a statement", false}
-	backfillMemory = figure{"backfill_rss_mib", "peak MiB of the command", false}
+	commitCost    = figure{"us_per_commit", "µs per one-row transaction", false}
+	contendedCost = figure{"us_per_contended_commit", "the same, from 8 connections", false}
+	bulkCost      = figure{"us_per_bulk_row", "µs per row, 1,000 a statement", false}
 )
 
 // postgres is jetbridge with a producer that writes to a table. The database syncs every commit.
@@ -49,7 +49,11 @@ func (t *postgres) start(ctx context.Context, s *server) error {
 	if err != nil {
 		return err
 	}
-	if t.database, err = pgtest.New(loopback(ports[0]), (*exec.Cmd).Start); err != nil {
+	var settings []string
+	if t.table != plainTable {
+		settings = pgtest.Logical
+	}
+	if t.database, err = pgtest.New(loopback(ports[0]), (*exec.Cmd).Start, settings...); err != nil {
 		return err
 	}
 	if err := t.database.Start(); err != nil {
@@ -64,10 +68,10 @@ func (t *postgres) start(ctx context.Context, s *server) error {
 	if _, err := t.conn.Exec(ctx, `create table bench (n bigint primary key, channel text, t bigint, pad text)`); err != nil {
 		return err
 	}
-	if t.table == relayedTable {
+	if t.table >= relayedTable {
 		t.postgresURL = t.url
 	}
-	if err := t.jetbridge.start(ctx, s); err != nil || t.table == plainTable {
+	if err := t.jetbridge.start(ctx, s); err != nil || t.table == plainTable || t.table == unloadedTable {
 		return err
 	}
 	return t.migrate(ctx, s)
@@ -80,16 +84,20 @@ func (t *postgres) command(ctx context.Context, s *server, args ...string) *exec
 	return cmd
 }
 
-// migrate applies the migration, and waits for the relay if there is one.
+// migrate applies the migration, and waits until the relay, if there is one, has loaded the table.
 func (t *postgres) migrate(ctx context.Context, s *server) error {
 	sql, err := t.command(ctx, s, "sql").Output()
 	if err != nil {
 		return err
 	}
-	if _, err := t.conn.Exec(ctx, string(sql)); err != nil || t.table != relayedTable {
+	if _, err := t.conn.Exec(ctx, string(sql)); err != nil {
 		return err
 	}
-	return retry(ctx, func() error { return t.conn.QueryRow(ctx, `select from jetbridge.relay where holder <> ''`).Scan() })
+	if t.table == loggedTable {
+		_, err := t.conn.Exec(ctx, `select pg_create_logical_replication_slot('unread', 'pgoutput')`)
+		return err
+	}
+	return awaitHTTP(ctx, "http://"+t.addr+"/head?topic=bench&committed=1")
 }
 
 // publish commits the batch as one transaction.
@@ -130,47 +138,17 @@ func commits(r *run) error {
 	return pace(r, time.Second/500, r.events)
 }
 
-// backfill measures the command on a table that was filled with its triggers off, until the topic is complete.
-func backfill(r *run) error {
+// firstLoad measures the time from the migration of a full table until its topic is complete.
+func firstLoad(r *run) error {
 	t := r.target.(*postgres)
-	if _, err := t.conn.Exec(r.ctx, `alter table bench disable trigger user`); err != nil {
-		return err
-	}
 	if err := fill(r.ctx, t.conn, 1, r.events); err != nil {
 		return err
 	}
 	if _, err := t.conn.Exec(r.ctx, `vacuum analyze bench`); err != nil {
 		return err
 	}
-	if err := t.migrate(r.ctx, r.server); err != nil {
+	if err := r.meter(r.events, func() error { return t.migrate(r.ctx, r.server) }); err != nil {
 		return err
-	}
-	var out bytes.Buffer
-	cmd := t.command(r.ctx, r.server, "backfill", "bench")
-	cmd.Stdout, cmd.Stderr = &out, &out
-	err := r.meter(r.events, func() error {
-		if err := cmd.Start(); err != nil {
-			return err
-		}
-		exited := make(chan error, 1)
-		go func() { exited <- cmd.Wait() }()
-		for {
-			// The peak that wait(2) reports would include this process's own, from before the exec.
-			if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)); err == nil {
-				var kib float64
-				_, peak, _ := bytes.Cut(status, []byte("VmHWM:"))
-				_, _ = fmt.Sscan(string(peak), &kib) // A process that has exited has no such line.
-				r.res[backfillMemory.key] = max(r.res[backfillMemory.key], kib/1024)
-			}
-			select {
-			case err := <-exited:
-				return err
-			case <-time.After(20 * time.Millisecond):
-			}
-		}
-	})
-	if err != nil || !contains(out.Bytes(), "the topic is complete") {
-		return fmt.Errorf("the backfill did not finish (%w): %s", err, &out)
 	}
 	state, err := request(r.ctx, "GET", "http://"+t.addr+"/state/bench", nil)
 	if got := bytes.Count(state, []byte(numberKey)); err == nil && (got != r.events || !contains(state, `"complete":true`)) {
@@ -179,7 +157,7 @@ func backfill(r *run) error {
 	return err
 }
 
-// writes times inserts as the app sees them. No relay competes for the processors.
+// writes times inserts as the app sees them.
 func writes(r *run) error {
 	t := r.target.(*postgres)
 	var last atomic.Int64

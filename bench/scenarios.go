@@ -64,12 +64,13 @@ var scenarios = map[string]scenario{
 	"beside-queries": {besideQueries(crowdOfQueries), 1000, pacedEvents, setup{smallState: true, issues: true}},
 	"no-queries":     {besideQueries(0), 1000, pacedEvents, setup{smallState: true, issues: true}},
 
-	"relay":         {sparse, 100, 200_000, setup{fsync: "always", table: relayedTable}},
-	"commits":       {commits, 100, 5000, setup{fsync: "always", table: relayedTable}},
-	"backfill":      {backfill, 0, 1_000_000, setup{fsync: "always", table: relayedTable}},
-	"backfill-100k": {backfill, 0, 100_000, setup{fsync: "always", table: relayedTable}},
-	"triggers":      {writes, 0, 5000, setup{table: queuedTable}},
-	"no-triggers":   {writes, 0, 5000, setup{table: plainTable}},
+	"relay":          {sparse, 100, 200_000, setup{fsync: "always", table: relayedTable}},
+	"commits":        {commits, 100, 5000, setup{fsync: "always", table: relayedTable}},
+	"load":           {firstLoad, 0, 1_000_000, setup{fsync: "always", table: unloadedTable}},
+	"load-100k":      {firstLoad, 0, 100_000, setup{fsync: "always", table: unloadedTable}},
+	"writes":         {writes, 0, 5000, setup{fsync: "always", table: loggedTable}},
+	"relayed-writes": {writes, 0, 5000, setup{fsync: "always", table: relayedTable}},
+	"plain-writes":   {writes, 0, 5000, setup{table: plainTable}},
 }
 
 // burst publishes to one channel as fast as the server accepts.

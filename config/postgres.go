@@ -48,7 +48,6 @@ func (l *loader) checkTable(t Topic, key string) {
 	l.checkColumns(key+".columns", table.Columns)
 	l.require(t.PayloadSchema == nil, key, "does not go with payload_schema, as rows are published as State Protocol changes; use types")
 	l.require(t.Owner != "header", key, "does not go with owner: header (the default), as a row has no audience; set owner: subject, or another reach")
-	l.require(!t.Presence, key, "does not go with presence, as the bridge writes that topic's messages; remove one of them")
 	l.require(!strings.Contains(table.Where, "\x00"), key+".where", "may not hold a NUL")
 	if len(table.Readers) > 0 {
 		l.require(len(table.Subject) == 0, key+".readers", "replaces subject; remove one of them")

@@ -1,32 +1,27 @@
 package config
 
 import (
-	"os"
-	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 )
 
-func TestATablesSettings(t *testing.T) {
-	cfg := mustLoad(t, `topics: [{name: a, owner: subject, table: {name: My.Order, subject: [user], columns: [id, "a b", no]}}]`)
-	if want := (&Table{Name: "My.Order", Subject: []string{"user"}, Columns: []string{"id", "a b", "no"}}); !reflect.DeepEqual(cfg.Topics[0].Table, want) {
-		t.Errorf("got %+v", cfg.Topics[0].Table)
-	}
+func TestTableSettingsThatCanNeverWorkAreRefused(t *testing.T) {
+	t.Parallel()
 	for topic, want := range map[string]string{
-		`reach: published, table: {columns: [id]}`:                              "topics[0].table needs a name",
-		`reach: published, table: {name: t}`:                                    "topics[0].table needs columns",
-		`reach: published, table: {name: t, columns: [id, id]}`:                 "lists id twice",
-		`reach: published, table: {name: t, columns: [id]}, payload_schema: {}`: "payload_schema",
-		`table: {name: t, columns: [id]}`:                                       "owner: header",
-		`owner: subject, table: {name: t, subject: [a, b], columns: [id]}`:      "exactly one subject column",
+		`reach: published, types: {issue: {}}, table: {name: public.issues, columns: [id]}`:                                         `rows of the type "issues"`,
+		`reach: published, types: {issues: {}}, table: {name: public.issues, columns: [id]}`:                                        "",
+		`reach: published, types: {a.b: {}}, table: {name: 'shop."a.b"', columns: [id]}`:                                            "",
+		`reach: consented, grant_from_claims: ["{/org}"], table: {name: t, subject: [org, team], columns: [id]}`:                    "can never match",
+		`reach: consented, grant_from_claims: ["{/org}.x"], table: {name: t, subject: [org], columns: [id]}`:                        "can never match",
+		`reach: consented, wildcards: true, grant_from_claims: ["{/org}.>"], table: {name: t, subject: [org], columns: [id]}`:       "can never match",
+		`reach: consented, wildcards: true, grant_from_claims: ["{/org}.>"], table: {name: t, subject: [org, a, b], columns: [id]}`: "",
+		`owner: subject, table: {name: t, readers: [a, b], columns: [id], where: "id > 0"}`:                                         "",
+		`owner: subject, table: {name: t, readers: [a], subject: [b], columns: [id]}`:                                               "replaces subject",
+		`reach: published, table: {name: t, readers: [a], columns: [id]}`:                                                           "goes only with owner: subject",
 	} {
-		path := filepath.Join(t.TempDir(), "jetbridge.yaml")
-		if err := os.WriteFile(path, []byte("topics: [{name: a, "+topic+"}]"), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", topic, err, want)
+		_, err := loadText(t, "auth: {jwt: {secret: a-secret-of-at-least-thirty-two-bytes}}\ntopics: [{name: t, "+topic+"}]")
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gave %v, want %q", topic, err, want)
 		}
 	}
 }

@@ -60,16 +60,26 @@ groups:
         expr: jetbridge_postgres_ready == 0
         for: 2m
         annotations:
-          summary: Postgres is down, or its migration is out of date.
-      - alert: OutboxIsBehind
+          summary: Postgres is down, no bridge relays, or a table does not fit its topic. The console has the cause.
+      - alert: RelayIsBehind
         expr: jetbridge_outbox_age_seconds > 30
         for: 1m
         annotations:
           summary: Pages are {{ $value | humanizeDuration }} behind the database.
+      - alert: PostgresRetainsMuchLog
+        expr: jetbridge_postgres_retained_bytes > 2^32
+        for: 5m
+        annotations:
+          summary: Postgres keeps {{ $value | humanize1024 }}B of log for a slot. At max_slot_wal_keep_size it gives the slot up.
+      - alert: SlotIsIdle
+        expr: jetbridge_postgres_idle_slots > 0
+        for: 30m
+        annotations:
+          summary: No bridge follows one of the replication slots. Start its bridge, or drop the slot.
       - alert: RowsAreParked
         expr: jetbridge_outbox_parked > 0
         annotations:
-          summary: Rows of the outbox could not be published. The table jetbridge.parked has the reasons.
+          summary: Rows could not be published. The table jetbridge.parked has the reasons.
       - alert: FileDescriptorsLow
         expr: process_open_fds / process_max_fds > 0.7 and on (instance) jetbridge_ready
         annotations:

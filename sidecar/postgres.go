@@ -125,11 +125,14 @@ func (a *app) reportRelay(m metrics.Scrape) {
 	m.Bool("jetbridge_relay_active", "1 while this bridge relays from Postgres.", s.Active)
 	m.Counter("jetbridge_relay_published_total", "Messages that this bridge has published from Postgres.", s.Published)
 	m.Counter("jetbridge_relay_parked_total", "Rows that this bridge has parked.", s.ParkedHere)
+	var retained, idle float64
 	for _, slot := range s.Slots {
-		m := m.With("slot", slot.Name)
-		m.Gauge("jetbridge_postgres_retained_bytes", "The log that Postgres keeps for a slot of any bridge.", float64(slot.RetainedBytes))
-		m.Bool("jetbridge_postgres_slot_active", "1 while a bridge follows the slot.", slot.Active)
+		if retained = max(retained, float64(slot.RetainedBytes)); !slot.Active {
+			idle++
+		}
 	}
+	m.Gauge("jetbridge_postgres_retained_bytes", "The log that Postgres keeps for the slots of all bridges in the database.", retained)
+	m.Gauge("jetbridge_postgres_idle_slots", "Those of the slots that no bridge follows.", idle)
 	for _, t := range s.Tables {
 		m := m.With("topic", t.Topic)
 		m.Bool("jetbridge_postgres_loading", "1 while the table is being compared with the state.", t.Load.Running)

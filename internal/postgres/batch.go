@@ -46,6 +46,8 @@ type effect struct {
 	step, number int
 	// before and after are indexes into the topic's tuples, or -1. Without oldIsWhole, before has only a key.
 	before, after int
+	// unlogged has the places of the inputs that after lacks.
+	unlogged []int
 	// loss, unless empty, is why the change cannot be published.
 	loss string
 }
@@ -58,15 +60,13 @@ func (s *session) publish(ctx context.Context, steps []*step) error {
 		session: s, tuples: map[*followedTopic][]tuple{}, rows: map[*followedTopic][]rendered{}, layouts: map[layoutKey][]int{},
 		lost: map[*followedTopic]bool{}, subjects: map[*followedTopic][]string{},
 	}
-	effects, err := b.collect(ctx, steps)
-	if err != nil {
-		return err
-	}
+	effects := b.collect(ctx, steps)
 	for t, tuples := range b.tuples {
 		r := outboxRenderer
 		if t != nil {
 			r = t.table.Load().renderer
 		}
+		var err error
 		if b.rows[t], err = r.render(ctx, s.db, tuples); err != nil && (t == nil || !errors.Is(err, errUnrenderable)) {
 			return err
 		}
@@ -107,7 +107,7 @@ func (s *session) lookUpRelations(ctx context.Context, steps []*step) error {
 	return s.refresh(ctx)
 }
 
-func (b *batch) collect(ctx context.Context, steps []*step) (effects []effect, _ error) {
+func (b *batch) collect(ctx context.Context, steps []*step) (effects []effect) {
 	done := b.record.position
 	for i, st := range steps {
 		for n := range st.changes {
@@ -120,15 +120,13 @@ func (b *batch) collect(ctx context.Context, steps []*step) (effects []effect, _
 				if e.inOutbox() {
 					e.after = b.add(nil, outboxTuple(e.change))
 				} else if e.truncated == nil {
-					if err := b.collectRows(ctx, &e); err != nil {
-						return nil, err
-					}
+					b.collectRows(ctx, &e)
 				}
 				effects = append(effects, e)
 			}
 		}
 	}
-	return effects, nil
+	return effects
 }
 
 func (b *batch) topicsOf(c *change) (topics []*followedTopic) {
@@ -157,40 +155,27 @@ func (b *batch) add(t *followedTopic, tup tuple) int {
 }
 
 // collectRows adds the tuples that are needed to tell what a change means for a topic.
-func (b *batch) collectRows(ctx context.Context, e *effect) error {
+func (b *batch) collectRows(ctx context.Context, e *effect) {
 	t, table := e.topic, e.topic.table.Load()
 	if table.problem != nil {
 		e.loss = table.problem.Error()
-		return nil
+		return
 	}
 	layout := b.layout(e.relation, t)
 	if layout == nil {
 		e.loss = "the table's columns have changed"
-		return nil
+		return
 	}
 	before, _ := pick(e.old, nil, layout)
-	after, whole := pick(e.new, e.old, layout)
+	after, unlogged := pick(e.new, e.old, layout)
 	if !e.isInsert && !e.oldIsWhole {
 		if !table.isIdentifiedBy(e.relation, layout) || t.KeepsState && !b.hasMirror(ctx, t) {
 			e.loss = "the log lacks the old row; " + applyMigration
-			return nil
+			return
 		}
-		if !whole {
-			// The update has left a large value alone, so the log lacks it. If the row is gone, its delete follows.
-			if found, err := table.complete(ctx, b.db, after, e.new, layout); isTransient(err) && codeOf(err) != codeLockTimeout {
-				return err
-			} else if err != nil {
-				e.loss = "the log lacks a large value, and the table cannot be read: " + err.Error()
-				return nil
-			} else if !found {
-				if before == nil {
-					before = after
-				}
-				after = nil
-			}
-		}
+		e.unlogged = unlogged
 	} else if before != nil && after != nil && slices.EqualFunc(before, after, sameText) {
-		return nil
+		return
 	}
 	if before != nil {
 		e.before = b.add(t, before)
@@ -198,7 +183,6 @@ func (b *batch) collectRows(ctx context.Context, e *effect) error {
 	if after != nil {
 		e.after = b.add(t, after)
 	}
-	return nil
 }
 
 func sameText(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
@@ -222,20 +206,22 @@ func (b *batch) layout(relation *pglogrepl.RelationMessage, t *followedTopic) []
 }
 
 // pick returns the inputs among a row's columns. A large value that an update has left alone is
-// only in the old row. whole is false if it is not there either.
-func pick(data, old *pglogrepl.TupleData, layout []int) (_ tuple, whole bool) {
+// only in the old row. unlogged has the places of those that are not there either.
+func pick(data, old *pglogrepl.TupleData, layout []int) (_ tuple, unlogged []int) {
 	if data == nil {
-		return nil, true
+		return nil, nil
 	}
-	tup, whole := make(tuple, len(layout)), true
+	tup := make(tuple, len(layout))
 	for i, place := range layout {
 		c := data.Columns[place]
 		if c.DataType == pglogrepl.TupleDataTypeToast && old != nil && old.Columns[place].DataType == pglogrepl.TupleDataTypeText {
 			c = old.Columns[place]
 		}
-		tup[i], whole = c.Data, whole && c.DataType != pglogrepl.TupleDataTypeToast
+		if tup[i] = c.Data; c.DataType == pglogrepl.TupleDataTypeToast {
+			unlogged = append(unlogged, i)
+		}
 	}
-	return tup, whole
+	return tup, unlogged
 }
 
 // isIdentifiedBy reports whether a relation's replica identity has the table's key.

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/subject"
@@ -60,7 +61,7 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 		var was []placement
 		if before != nil {
 			for _, subj := range before.subjects {
-				was = append(was, placement{subj, before.kind, before.hash})
+				was = append(was, placement{subject: subj, kind: before.kind, hash: before.hash})
 			}
 		}
 		return b.replace(t, before, was, after, txid), true
@@ -68,6 +69,11 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 
 	if before == nil { // The key has not changed.
 		before = after
+	}
+	if len(e.unlogged) > 0 {
+		if after = b.restoreUnlogged(ctx, e, before.key, after); after == nil {
+			return b.loseOnce(t, "the log lacks a large value that decides who gets a row"), false
+		}
 	}
 	if !t.KeepsState {
 		return b.replaceUnknown(t, before, after, txid), false
@@ -100,7 +106,7 @@ func (b *batch) replace(t *followedTopic, before *row, was []placement, after *r
 	if b.noteChange(t, after); after == nil {
 		return messages
 	}
-	if b.judge(t.Topic, after, txid); after.unfit != nil {
+	if b.judge(t.Topic, after, txid); after.unfit != nil && !errors.Is(after.unfit, errOvertaken) {
 		b.parking.parkRow(t, after, txid)
 	}
 	for _, subj := range after.subjects {
@@ -129,7 +135,7 @@ func (b *batch) replaceUnknown(t *followedTopic, before, after *row, txid uint64
 	var was []placement
 	if settings.Where == "" && !slices.ContainsFunc(slices.Concat(settings.Subject, settings.Readers), func(name string) bool { return table.column(name).KeyPlace == 0 }) {
 		for _, subj := range before.subjects {
-			was = append(was, placement{subj, before.kind, lostHash})
+			was = append(was, placement{subject: subj, kind: before.kind})
 		}
 	} else {
 		messages = b.loseOnce(t, "the log lacks the old row, so its subject is unknown; "+applyMigration)

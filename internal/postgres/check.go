@@ -97,13 +97,16 @@ func (p *pool) checkMigration(ctx context.Context) error {
 	return nil
 }
 
-func firstError(findings []Finding) error {
+// failures returns every finding's error at once, as some fixes need a restart.
+func failures(findings []Finding) (all error) {
 	for _, f := range findings {
-		if f.Err != nil {
-			return f.Err
+		if f.Err != nil && all != nil {
+			all = fmt.Errorf("%w. Also, %w", all, f.Err)
+		} else if f.Err != nil {
+			all = f.Err
 		}
 	}
-	return nil
+	return all
 }
 
 // Check tries all that the relay needs of Postgres, and changes nothing. It needs neither Run nor NATS.

@@ -128,7 +128,7 @@ func (f *follower) prepare(ctx context.Context) (name string, slot slotState, er
 	if err != nil || slot.active {
 		return name, slot, err
 	}
-	if err := firstError(f.relay.serverFindings(server, !slot.usable)); err != nil {
+	if err := failures(f.relay.serverFindings(server, !slot.usable)); err != nil {
 		return name, slot, err
 	}
 	if err := f.db.checkMigration(ctx); err != nil {

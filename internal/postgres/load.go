@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -79,7 +80,11 @@ func (l *load) run(ctx context.Context) error {
 	if err := l.awaitVisible(ctx, unseen); err != nil {
 		return err
 	}
-	if err := l.table.unreadable(l.db.role()); err != nil {
+	// Privileges and the estimate of rows are no part of the shape, so the session's may be old.
+	latest, err := l.tables.inspect(ctx, l.topic.Topic)
+	if err != nil {
+		return err
+	} else if err := cmp.Or(latest.problem, latest.unreadable(l.db.role())); err != nil {
 		return err
 	}
 	var losses state.Losses
@@ -88,7 +93,7 @@ func (l *load) run(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, leaf := range l.table.Leaves {
+	for _, leaf := range latest.Leaves {
 		l.progress.Total += leaf.Rows
 	}
 	for rows := (&scan{table: l.table, size: firstChunkRows}); !rows.done; {

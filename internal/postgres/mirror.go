@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"hash/maphash"
@@ -22,17 +23,20 @@ type mirror map[string][]placement
 type placement struct {
 	subject, kind string
 	hash          uint64
+	// value is kept only if it is large. The log may then lack a part of it at the next update.
+	value string
 }
 
 func (m mirror) find(e entity) int {
 	return slices.IndexFunc(m[e.key], func(p placement) bool { return p.subject == e.subject && p.kind == e.kind })
 }
 
-func (m mirror) set(e entity, hash uint64) {
+func (m mirror) set(e entity, hash uint64, largeValue string) {
+	p := placement{e.subject, e.kind, hash, largeValue}
 	if i := m.find(e); i >= 0 {
-		m[e.key][i].hash = hash
+		m[e.key][i] = p
 	} else if m != nil {
-		m[e.key] = append(m[e.key], placement{e.subject, e.kind, hash})
+		m[e.key] = append(m[e.key], p)
 	}
 }
 
@@ -87,11 +91,16 @@ func (f *follower) readMirror(ctx context.Context, topic string) (mirror, state.
 		if err := json.Unmarshal(text, &stored, lenient); err != nil {
 			return nil, losses, fmt.Errorf("read the state: %w", err)
 		}
-		m.set(entity{stored.Subject, stored.Data.Type, stored.Data.Key}, maphash.Bytes(hashSeed, stored.Data.Value))
+		value, large := stored.Data.Value, ""
+		if len(value) >= largeValueBytes {
+			at := bytes.Index(text, value)
+			large = e[at : at+len(value)] // It shares the state's memory.
+		}
+		m.set(entity{stored.Subject, stored.Data.Type, stored.Data.Key}, maphash.Bytes(hashSeed, value), large)
 	}
 	for _, loss := range losses.List {
 		if loss.Entity && loss.Key != "" {
-			m.set(entity{loss.Subject, loss.Type, loss.Key}, lostHash)
+			m.set(entity{loss.Subject, loss.Type, loss.Key}, lostHash, "")
 		}
 	}
 	return m, losses, nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -132,9 +133,6 @@ func (m *monitor) measure(ctx context.Context, s *Status) (problems []error, _ e
 	if err := m.measureSlots(ctx, s, slots); err != nil {
 		return nil, err
 	}
-	if err := m.db.checkMigration(ctx); err != nil {
-		return nil, err
-	}
 	for _, f := range m.followers {
 		active := slices.ContainsFunc(s.Slots, func(slot SlotStatus) bool { return slot.Stream == f.Name && slot.Active })
 		if own := f.problem.Load(); !active && own != nil && *own != nil {
@@ -142,6 +140,10 @@ func (m *monitor) measure(ctx context.Context, s *Status) (problems []error, _ e
 		} else if !active {
 			problems = append(problems, fmt.Errorf("%w the stream %s", errNoHolder, f.Name))
 		}
+	}
+	if err := m.db.checkMigration(ctx); err != nil {
+		// The followers may have found the same.
+		return slices.DeleteFunc(problems, func(p error) bool { return strings.HasSuffix(p.Error(), err.Error()) }), err
 	}
 	found, err := m.measureTables(ctx, s, slots)
 	return append(problems, found...), err

@@ -180,6 +180,10 @@ func (s *session) parkUndeclared(ctx context.Context) error {
 
 // settleOldBatch deletes the queued rows that the relay of format 1 had stored in the stream when it stopped.
 func (s *session) settleOldBatch(ctx context.Context) error {
+	var upgraded bool
+	if err := s.db.QueryRow(ctx, `select to_regclass('jetbridge.batches') is not null`).Scan(&upgraded); err != nil || !upgraded {
+		return err
+	}
 	var prefix string
 	var atomic bool
 	var ids []int64
@@ -187,7 +191,7 @@ func (s *session) settleOldBatch(ctx context.Context) error {
 	err := s.db.QueryRow(ctx, `
 		select message_id || '-', is_atomic, array(select unnest(ids) order by 1), (select coalesce(max(value::bigint), 0) from jsonb_each_text(last_sequences))
 		from jetbridge.batches where stream = $1`, s.Name).Scan(&prefix, &atomic, &ids, &after)
-	if errors.Is(err, pgx.ErrNoRows) || codeOf(err) == codeNoTable {
+	if errors.Is(err, pgx.ErrNoRows) {
 		return nil
 	} else if err != nil {
 		return err

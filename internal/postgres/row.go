@@ -40,6 +40,8 @@ type row struct {
 	columns []string
 	value   []byte
 	hash    uint64
+	// large is the mirror's copy of value, which all the row's subjects share.
+	large string
 	// unfit, unless nil, is why the row cannot be published.
 	unfit error
 }
@@ -163,10 +165,13 @@ func (s *session) put(t *followedTopic, r *row, subj string, exists bool, txid u
 	e := r.at(subj)
 	t.touch(e)
 	if r.unfit != nil {
-		t.mirror.set(e, lostHash)
+		t.mirror.set(e, lostHash, "")
 		return t.lostEntity(e)
 	}
-	t.mirror.set(e, r.hash)
+	if t.mirror != nil && r.large == "" && len(r.value) >= largeValueBytes {
+		r.large = string(r.value)
+	}
+	t.mirror.set(e, r.hash, r.large)
 	operation := schema.OpInsert
 	if exists {
 		operation = schema.OpUpdate

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/jetbridge/jetbridge/internal/event"
@@ -88,27 +87,4 @@ func (s *scan) next(ctx context.Context, db *pool) (chunk []tuple, _ error) {
 		s.size = min(2*s.size, event.MaxTransaction)
 	}
 	return chunk, nil
-}
-
-// complete fills in the values that an update's row lacks, from the row as it is now.
-func (t *table) complete(ctx context.Context, db *pool, tup tuple, logged *pglogrepl.TupleData, layout []int) (found bool, _ error) {
-	var key tuple
-	var missing []*column
-	for _, c := range t.key {
-		key = append(key, tup[slices.Index(t.inputs, c)])
-	}
-	for i, c := range t.inputs {
-		if tup[i] == nil && logged.Columns[layout[i]].DataType == pglogrepl.TupleDataTypeToast {
-			missing = append(missing, c)
-		}
-	}
-	sql := fmt.Sprintf("select %s from %s t%s", joinEach(missing, ", ", (*column).rawText), t.source(), t.keyCondition("="))
-	err := t.selectTuples(ctx, db, sql, key, func(values tuple) bool {
-		for i, c := range missing {
-			tup[slices.Index(t.inputs, c)] = values[i]
-		}
-		found = true
-		return false
-	})
-	return found, err
 }

@@ -29,6 +29,8 @@ const (
 	maxBatchBytes = 4 << 20
 	// batchTimeout frees a session whose connection has gone silent.
 	batchTimeout = time.Minute
+	// resumeTimeout does the same at the start, which may search much of the stream and drain a long queue.
+	resumeTimeout = 15 * time.Minute
 )
 
 var errUndecodable = errors.New("the slot cannot be decoded, so it is replaced")
@@ -108,7 +110,6 @@ func (s *session) run(ctx context.Context, slotIsNew bool) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	context.AfterFunc(ctx, s.log.close)
 	group.Go(func() error { return s.log.acknowledge(ctx) })
 	group.Go(func() error {
 		err := s.log.read(ctx)
@@ -118,7 +119,10 @@ func (s *session) run(ctx context.Context, slotIsNew bool) error {
 		return err
 	})
 	group.Go(func() error {
-		if err := s.resume(ctx, server, slotIsNew); err != nil {
+		defer s.log.close()
+		starting, cancel := context.WithTimeout(ctx, resumeTimeout)
+		defer cancel()
+		if err := s.resume(starting, server, slotIsNew); err != nil {
 			return err
 		}
 		s.logger.Info("relaying from Postgres", "slot", s.slot)
@@ -144,6 +148,10 @@ func (s *session) follow(ctx context.Context) (err error) {
 		work := s.checkpointIfDue
 		select {
 		case <-ctx.Done():
+			// Retention may remove the latest positions from the stream before the next session.
+			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+			_ = s.checkpointIfDue(last) // Without it, the next session searches the stream.
+			cancel()
 			return ctx.Err()
 		case <-ticker:
 		case work = <-s.calls:

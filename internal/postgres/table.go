@@ -96,8 +96,9 @@ type inspector struct {
 func (in *inspector) inspect(ctx context.Context, topic *Topic) (*table, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	t := &table{shape: brokenShape, inspected: time.Now()}
-	if err := in.db.QueryRow(ctx, tableSQL, topic.Table.Name).Scan(t); errors.Is(err, pgx.ErrNoRows) {
+	t := &table{}
+	err := in.db.QueryRow(ctx, tableSQL, topic.Table.Name).Scan(t)
+	if t.shape, t.inspected = brokenShape, time.Now(); errors.Is(err, pgx.ErrNoRows) {
 		t.problem = fmt.Errorf("there is no table %s; create it or change table.name, and %s", topic.Table.Name, applyMigration)
 		return t, nil
 	} else if err != nil {

@@ -25,7 +25,7 @@ func TestAsPrintedInThePostgresGuide(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(server.Close)
-	if err := errors.Join(server.Start(), server.Exec("postgres", "create role ann login createdb")); err != nil {
+	if err := errors.Join(server.Start(), server.Exec("postgres", "create role ann login superuser")); err != nil {
 		t.Fatal(err)
 	}
 	host, port, _ := net.SplitHostPort(server.Address)
@@ -34,15 +34,22 @@ func TestAsPrintedInThePostgresGuide(t *testing.T) {
 	t.Setenv("PGUSER", "ann")
 	t.Setenv("PATH", filepath.Dir(psql)+":"+os.Getenv("PATH"))
 
+	r.run(r.next("psql"), "ALTER SYSTEM")
+	server.Stop()
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
 	r.run(r.next("createdb"))
 	r.run(r.next("psql"), "CREATE TABLE")
 	r.run(r.next("psql"), "INSERT 0 1")
 	r.save("jetbridge.yaml", r.next("postgres:"))
 	r.run(r.next("jetbridge sql"), "DO")
-	r.start(r.next("jetbridge serve"), "msg=ready", "now relays the outbox")
-	r.run(r.next("jetbridge backfill"), "the topic is complete")
+	r.start(r.next("jetbridge serve"), "msg=ready", "loaded a table")
 	r.run(r.next("psql"), "UPDATE 1")
 	const updated = `{"type":"issues","key":"1","value":{"id":1,"title":"Fix the login","status":"done"},"headers":{"operation":"update","txid":"`
 	r.start(r.next("jetbridge tail"), `"status":"open"`, updated).ctrlC()
 	r.run("curl http://127.0.0.1:8080/state/issues/acme", `"complete":true`, updated)
+
+	r.save("readers.yaml", "auth: {jwt: {secret: a-secret-of-at-least-thirty-two-bytes}}\n"+r.next("topics:"))
+	r.run("jetbridge check --config readers.yaml")
 }

@@ -198,7 +198,7 @@ func TestAsPrintedInTheREADME(t *testing.T) {
 
 	// The lines about Postgres are from the guide, which has a test of its own.
 	guide := filesText(t, "docs/postgres.md")
-	for line := range strings.Lines(r.next("postgres:") + r.next("jetbridge sql") + r.next("jetbridge serve") + r.next("jetbridge backfill")) {
+	for line := range strings.Lines(r.next("postgres:") + r.next("psql") + r.next("jetbridge sql") + r.next("jetbridge serve")) {
 		if line, _, _ = strings.Cut(line, "#"); !strings.Contains(guide, strings.TrimSpace(line)+"\n") {
 			t.Errorf("docs/postgres.md lacks the line %q", line)
 		}

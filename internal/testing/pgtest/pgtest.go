@@ -208,3 +208,27 @@ func (s *Server) Log() string {
 	log, _ := os.ReadFile(filepath.Join(s.Dir, "log"))
 	return string(log[max(0, len(log)-3000):])
 }
+
+// Stop shuts the server down in its fast mode, which waits for replication connections.
+func (s *Server) Stop() { s.end(syscall.SIGINT) }
+
+// Crash ends the server and all its processes at once, without a checkpoint.
+func (s *Server) Crash() { s.end(syscall.SIGQUIT) }
+
+// Save copies the data of a server that has crashed, as a snapshot of its disk would.
+func (s *Server) Save() error {
+	if err := os.RemoveAll(filepath.Join(s.Dir, "saved")); err != nil {
+		return err
+	}
+	return s.Command("/bin/cp", "-a", "data", "saved").Run()
+}
+
+// Restore replaces the data of a server that has crashed with what was saved. With promote,
+// it then starts as a standby does that takes over: on a new timeline, and with no slots.
+func (s *Server) Restore(promote bool) error {
+	script := "rm -r data && mv saved data"
+	if promote {
+		script += ` && rm -rf data/pg_replslot/* && touch data/recovery.signal && printf "restore_command = 'false'\nhot_standby = off\n" >>data/postgresql.conf`
+	}
+	return s.Command("/bin/sh", "-c", script).Run()
+}

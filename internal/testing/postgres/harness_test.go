@@ -181,10 +181,15 @@ func (a *app) tryMigrate(flags ...string) error {
 	a.t.Helper()
 	sql := a.launch(append([]string{"sql"}, flags...)...)
 	wantExit(a.t, sql, 0)
+	return a.psql(sql.Output())
+}
+
+func (a *app) psql(script string) error {
+	a.t.Helper()
 	path, err := pgtest.Program("psql")
 	must(a.t, err)
 	psql := exec.Command(path, "-X", "-v", "ON_ERROR_STOP=1", a.url)
-	psql.Stdin = strings.NewReader(sql.Output())
+	psql.Stdin = strings.NewReader(script)
 	_, err = rig.Output(psql)
 	return err
 }
@@ -302,7 +307,7 @@ func (a *app) issues() entities {
 	a.t.Helper()
 	rows, err := a.db.Query(a.t.Context(), `
 		select tenant || ' ' || id, format('{"id":%s,"title":%s,"version":%s}', id, coalesce(to_json(title), 'null'), to_json(version))
-		from issues where tenant <> ''`)
+		from issues where tenant::text <> ''`)
 	must(a.t, err)
 	all := entities{}
 	var name, value string

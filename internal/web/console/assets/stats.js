@@ -5,23 +5,13 @@ import { Problem, call, poll } from "./api.js";
 import { drawCharts } from "./chart.js";
 import { byId, say } from "./dom.js";
 import { bytes, count, duration, number, sentence } from "./format.js";
+import { drawPostgres, postgresTrouble } from "./postgres.js";
 
 const POLL_MS = 1000;
-const OUTBOX_LATE_SECONDS = 10;
 
 /** @param {Record<string, string>} texts By the id of the element, less its prefix. */
 function fill(texts) {
   for (const [name, text] of Object.entries(texts)) byId(`stat-${name}`).textContent = text;
-}
-
-/** @param {{ ready: boolean, age_seconds: number, parked: number }} [outbox] Absent without Postgres. */
-function outboxTrouble(outbox) {
-  if (!outbox) return "";
-  return [
-    !outbox.ready && "Postgres is down, or its migration does not match the settings. The bridge's log has the cause.",
-    outbox.age_seconds > OUTBOX_LATE_SECONDS && `The oldest change in the outbox has waited for ${duration(Math.round(outbox.age_seconds))}.`,
-    outbox.parked > 0 && `The table jetbridge.parked holds ${count(outbox.parked, "row")} that could not be published.`,
-  ].filter(Boolean).join(" ");
 }
 
 /** @type {(status: any, activity: any) => void} */
@@ -48,10 +38,11 @@ function draw(status, activity) {
     subscriptions: alone ? `${count(status.subscriptions, "subscription")}, ` : "",
   });
   drawCharts(points);
+  drawPostgres(status.outbox);
   say("version", status.version);
   say("rejected-total", status.rejected ? number(status.rejected) : "");
   const lost = streams.filter(({ ready }) => !ready).map(({ name, detail }) => `The bridge cannot follow the stream ${name}. ${sentence(detail)}`);
-  const trouble = status.ready ? outboxTrouble(status.outbox) : "The bridge is not ready. /readyz gives the cause.";
+  const trouble = status.ready ? postgresTrouble(status.outbox) : "The bridge is not ready. /readyz gives the cause.";
   say("trouble", [...lost, trouble].join(" ").trim(), "warn");
 }
 
@@ -72,6 +63,7 @@ export function showStats(signal) {
       const locked = error instanceof Problem && [401, 403].includes(error.status);
       say("trouble", `The stream's figures are not available. ${sentence(error)}`, locked ? "info" : "warn");
       byId("stats").hidden = true;
+      drawPostgres(undefined);
       if (locked) done.abort();
     }
   }, POLL_MS, AbortSignal.any([signal, done.signal]));
