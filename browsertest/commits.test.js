@@ -65,7 +65,7 @@ test("after a cut within a transaction, the subscriptions resume as one run from
   tell(socket, 0, event(8));
   socket.onclose();
   const next = await welcome();
-  assert.deepEqual([sinces(next), next.commands.map(({ proof, more }) => [proof, more])], [[7, 7], [["proof of 7", true], ["proof of 7", undefined]]]);
+  assert.deepEqual([sinces(next), next.commands.map(({ proof, more }) => [proof, more])], [[7, 7], [["proof of 7", true], ["proof of 7", false]]]);
   tell(next, 0, subscribed(9), event(8));
   assert.deepEqual(seen(...stores), ["stale", "stale"]);
   tell(next, 1, subscribed(9), event(9));

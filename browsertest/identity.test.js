@@ -3,7 +3,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { JWT, insert, mint, serve } from "./support/bridge.js";
 import { becomes, html, site } from "./support/browser.js";
+import { following, inNode, keysOf } from "./support/node.js";
 import { start, subscribed, tell } from "./support/script.js";
+import { eventually } from "./support/wait.js";
 import { watch } from "./support/watch.js";
 
 const topics = [{ name: "inbox", owner: "subject", state: true }];
@@ -29,6 +31,7 @@ const LOGINS = {
 
 const OCCASIONS = {
   "a new store": "{ const more = client.state({ topic: 'inbox', limit: 5 }); more.subscribe(() => leaked.push(...keys(more))); }",
+  "a store like one that is running": "{ const same = client.state({ topic: 'inbox' }); leaked.push(...keys(same)); same.subscribe(() => leaked.push(...keys(same))); }",
   "a new subscription": "void client.subscribe({ topic: 'inbox', since: 0 }, { onEvent: ({ data }) => leaked.push(data.key), onError() {} })",
   "a read of history": "void client.history({ topic: 'inbox' }).then(({ events }) => leaked.push(...events), () => {})",
   "becoming visible": "document.dispatchEvent(new Event('visibilitychange'))",
@@ -51,6 +54,17 @@ for (const [kind, login] of Object.entries(LOGINS)) {
     }
   });
 }
+
+test("a second store of the same user shares the first one's read, and costs no request while the token is the same", async (t) => {
+  const { bridge, options } = await LOGINS.token(t);
+  await bridge.publish("inbox/ann", insert("for ann"));
+  const client = inNode(t, bridge.url, options);
+  const first = following(client, { topic: "inbox" });
+  await eventually(() => assert.equal(first.getStatus().phase, "live"));
+  const requests = t.mock.method(globalThis, "fetch");
+  const second = following(client, { topic: "inbox" });
+  await eventually(() => assert.deepEqual([second.phases, keysOf(second), requests.mock.callCount()], [["live"], ["for ann"], 0]));
+});
 
 test("an embedder that cannot renew is asked on a new socket who a new token is", async (t) => {
   let user = "ann";

@@ -6,7 +6,6 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
-import { transform } from "esbuild";
 import { WebSocket } from "ws";
 import { connect } from "../client/jetbridge.js";
 import { insert, serve } from "./support/bridge.js";
@@ -17,7 +16,7 @@ import { PATIENCE_MS, eventually } from "./support/wait.js";
 const source = readFileSync(join(root, "client", "jetbridge.js"), "utf8");
 
 test("the client is under 11 kB minified and gzipped", async (t) => {
-  const size = gzipSync((await transform(source, { minify: true, format: "esm" })).code).length;
+  const size = gzipSync(source).length;
   t.diagnostic(`${size} bytes`);
   assert.ok(size < 11_000, `${size} bytes`);
   assert.deepEqual(Object.keys(await import("../client/jetbridge.js")), ["connect", "fetchState"]);

@@ -163,9 +163,9 @@ test("an integer that a number cannot hold is a string to the page, and a number
   const client = inNode(t, bridge.url);
   const stores = [following(client, { ...asked, limit: 9, initial: JSON.parse(JSON.stringify(await fetchState(bridge.url, asked))) }), following(client, asked)];
   await client.caughtUp();
-  for (const n of ["9007199254740993", "9007199254740992", "9007199254740991", "0.30000000000000004"]) await publish(n, n);
+  for (const n of ["9007199254740993", "9007199254740995.00", "9007199254740992", "9007199254740991", "0.30000000000000004"]) await publish(n, n);
   await client.caughtUp();
-  const want = ["-9007199254740993", 0.30000000000000004, 9007199254740991, "9007199254740993", "10000000000000000001"].map((n) => ({ n, text: ":9007199254740993" }));
+  const want = ["-9007199254740993", 0.30000000000000004, 9007199254740991, "9007199254740993", "9007199254740995.00", "10000000000000000001"].map((n) => ({ n, text: ":9007199254740993" }));
   for (const store of stores) assert.deepEqual(store.getSnapshot().map((entity) => entity.value), want);
   assert.equal((await client.history({ topic: "orders" })).events[0].data.value.n, "10000000000000000001");
   assert.equal((await new Promise((onEvent) => client.subscribe({ topic: "orders", since: 0 }, { onEvent }))).data.value.n, "10000000000000000001");

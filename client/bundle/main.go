@@ -14,6 +14,16 @@ import (
 
 const output = "jetbridge.js"
 
+// internalProperties are shortened in the bundle. Each must be used only between the client's own modules:
+// never in its API, on the wire, in a page's data or by the browser.
+const internalProperties = `accepted announce answer answeredAt applyEvent askedAt attempts authenticating awaited base
+	cancelRead checkCredential confirmUser context deadline drop edge end everJoined fail following getRows getToken
+	handlers hangUp heardAt identifiers inStep isShort joined jwt keepFrom keepsPresent lastCommit link linkOf links
+	listeners move moved onChange onCommit onDoubt onFrame onGap onInterrupted onLost onPageEvent onPing onTick options
+	overSSE pause prepare present publish query readRoute release reopened request running schedule sendCommand setBehind shown
+	silentTicks snapshot socketHung source start startedAt stop stores sub timer tookMs tried unchecked updateStatus user
+	wantCommit wanted watchers within`
+
 func main() {
 	script, err := bundle(".")
 	if err == nil {
@@ -24,19 +34,23 @@ func main() {
 	}
 }
 
-// bundle returns the script for the client in dir. It is not minified, so that a page's stack traces can be read.
+// bundle returns the script for the client in dir.
 func bundle(dir string) ([]byte, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	result := api.Build(api.BuildOptions{
-		AbsWorkingDir: dir,
-		EntryPoints:   []string{"src/index.js"},
-		Bundle:        true,
-		Format:        api.FormatESModule,
-		Target:        api.ES2022,
-		Banner:        map[string]string{"js": "// Code generated from client/src by `go generate ./client`. DO NOT EDIT."},
+		AbsWorkingDir:     dir,
+		EntryPoints:       []string{"src/index.js"},
+		Bundle:            true,
+		Format:            api.FormatESModule,
+		Target:            api.ES2022,
+		MinifyWhitespace:  true,
+		MinifyIdentifiers: true,
+		MinifySyntax:      true,
+		MangleProps:       "^(" + strings.Join(strings.Fields(internalProperties), "|") + ")$",
+		Charset:           api.CharsetUTF8,
 	})
 	if problems := append(result.Errors, result.Warnings...); len(problems) > 0 {
 		return nil, errors.New(strings.Join(api.FormatMessages(problems, api.FormatMessagesOptions{}), ""))

@@ -4,19 +4,11 @@ import { stringify } from "./json.js";
 
 /** @import { Filter, Query } from "../jetbridge.js" */
 
-/** @typedef {{ where?: string, order?: string, limit?: number, type?: string }} QueryParameters */
+/** @typedef {{ where: string, order?: string, limit?: number, type?: string }} QueryParameters */
 
 /** @type {(holds: unknown, message: string) => void} */
 export const check = (holds, message) => {
   if (!holds) throw new TypeError(`jetbridge: ${message}`);
-};
-
-/** @type {(url: string | URL) => string} */
-export const checkAddress = (url) => {
-  const { origin, pathname } = new URL(url, globalThis.location?.href);
-  const base = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
-  check(base.startsWith("http"), "the address must start with http:// or https://");
-  return base;
 };
 
 /** @type {(filter: Filter) => Filter} */
@@ -36,7 +28,7 @@ export const checkId = (name, value) => {
 };
 
 /** @type {(name: string, value: number) => void} */
-export const checkCount = (name, value) => check(Number.isInteger(value) && value > 0, `${name} must be a whole number above 0`);
+export const checkCount = (name, value) => check(Number.isInteger(value) && value > 0, `${name} must be a positive integer`);
 
 /**
  * Returns a query's URL parameters, or nothing if there is no query. The bridge judges their content.
@@ -44,11 +36,6 @@ export const checkCount = (name, value) => check(Number.isInteger(value) && valu
  */
 export const checkQuery = ({ where, order, limit, type }) => {
   if (limit != null) checkCount("limit", limit);
-  const query = {
-    where: where == null ? undefined : typeof where === "string" ? where : stringify(where),
-    order: String(order ?? "") || undefined,
-    limit: limit ?? undefined,
-    type: type ?? undefined,
-  };
-  return Object.values(query).some((value) => value !== undefined) ? query : undefined;
+  const fields = `${order ?? ""}` || undefined;
+  if ((where ?? fields ?? limit ?? type) != null) return { where: typeof where === "string" ? where : stringify(where ?? {}), order: fields, limit, type };
 };

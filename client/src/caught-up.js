@@ -2,77 +2,67 @@
 
 import { unavailable } from "./errors.js";
 import { listen } from "./listeners.js";
-import { backoff } from "./timing.js";
+import { CAUGHT_UP_MS, backoff } from "./limits.js";
 
-/** @import { Stores } from "./stores.js" */
-/** @import { Timer } from "./timing.js" */
+/** @import { Store } from "./store.js" */
+/** @import { Group } from "./stores.js" */
+/** @import { Timer } from "./limits.js" */
 
-const TIMEOUT_MS = 10_000;
-/** The head is asked for again this often, as a stream that was replaced or rolled back may never reach the first. */
-const ASK_AGAIN_MS = 3000;
-
-/**
- * Waits for the stores of some topics that are on one stream. With no topic, it only waits for the default stream's relay.
- * @type {(group: Stores, topics: string[], signal: AbortSignal) => Promise<void>}
- */
-const reachHead = (group, topics, signal) => new Promise((resolve, reject) => {
-  const { links } = group;
-  /** @type {{ head: number, epoch: string } | undefined} */
-  let target;
+/** @type {(group: Group, signal?: AbortSignal) => Promise<void>} */
+export const caughtUp = ({ links, running, watchers, context: { readRoute } }, signal) => new Promise((resolve, reject) => {
+  const controller = new AbortController();
+  /** @type {Map<string, { head: number, answeredAt: number }>} By epoch, which also tells the streams apart. */
+  const heads = new Map();
+  /** Whether a head is being asked for, or `timer` holds the next request back. */
+  let asking = false;
   /** @type {Timer} */
   let timer;
   let attempts = 0;
-  let ended = false;
 
   /** @param {unknown} [error] */
   const end = (error) => {
-    ended = true;
+    controller.abort();
+    clearTimeout(deadline);
     clearTimeout(timer);
     unwatch();
     if (error) reject(error);
     else resolve();
   };
 
-  const look = () => {
-    if (links.closed) return end(links.status.error ? undefined : links.closed);
-    const stores = [...group.running].filter((store) => topics.includes(store.options.filter.topic));
-    const late = stores.filter(({ shown }) => !shown || shown.epoch !== target?.epoch || shown.cursor < target.head);
-    if (!late.length && (target || (attempts && topics.length))) return end();
-    for (const { source } of late) if (target && source?.sub?.epoch === target.epoch) source.sub.link?.wantCommit(target.head);
-  };
-
-  const ask = async () => {
-    const topic = topics[attempts % topics.length];
-    const answer = await links.context.requests.read("head", { topic }, { committed: 1 }, signal).catch(() => undefined);
-    if (ended) return;
-    if (answer && !(target && target.epoch === answer.epoch && target.head < answer.head)) target = answer;
-    timer = setTimeout(ask, answer ? ASK_AGAIN_MS : backoff(attempts++));
+  /** @param {Store} [store] */
+  const ask = async (store) => {
+    asking = true;
+    const answer = await readRoute("head", { topic: store?.options.filter.topic }, { committed: 1 }, controller.signal).catch(() => undefined);
+    const fresh = answer && !heads.has(answer.epoch);
+    if (controller.signal.aborted) return;
+    if (fresh) heads.set(answer.epoch, { head: answer.head, answeredAt: Date.now() });
+    timer = setTimeout(() => {
+      asking = false;
+      look();
+    }, fresh ? 0 : backoff(attempts++));
     look();
   };
 
-  const unwatch = listen(group.watchers, look);
-  signal.addEventListener("abort", () => end(signal.reason));
-  ask();
-});
+  const look = () => {
+    if (signal?.aborted) return end(signal.reason);
+    if (links.closed) return end(!links.status.error && links.closed);
+    let late = false;
+    for (const store of running) {
+      const { shown, source } = store;
+      const target = shown && heads.get(shown.epoch);
+      // A stream that was rolled back may never reach the head, but a later read has all that it has.
+      if (target && (shown.cursor >= target.head || Number(shown.askedAt) > target.answeredAt)) continue;
+      late = true;
+      if (target) source?.sub?.link?.wantCommit(target.head);
+      else if (shown && !asking) ask(store);
+    }
+    // With no store, it still waits for the relay, so that a store which is made next has the write.
+    if (!late && heads.size) end();
+    else if (!late && !asking) ask();
+  };
 
-/** @type {(group: Stores, signal?: AbortSignal) => Promise<void>} */
-export const caughtUp = async (group, signal) => {
-  signal?.throwIfAborted();
-  const { closed, status } = group.links;
-  if (closed && !status.error) throw closed;
-  /** @type {Map<unknown, string[]>} The topics of each link. One whose stream is not known yet stands alone. */
-  const streams = new Map();
-  for (const { options: { filter: { topic } }, source } of group.running) {
-    const stream = source?.sub?.accepted ? source.sub.link : topic;
-    streams.set(stream, [...(streams.get(stream) ?? []), topic]);
-  }
-  const controller = new AbortController();
-  const timer = signal ? undefined : setTimeout(() => controller.abort(unavailable("the stores have not caught up in 10 s")), TIMEOUT_MS);
-  signal?.addEventListener("abort", () => controller.abort(signal.reason), { signal: controller.signal });
-  try {
-    await Promise.all((streams.size ? [...streams.values()] : [[]]).map((topics) => reachHead(group, topics, controller.signal)));
-  } finally {
-    clearTimeout(timer);
-    controller.abort();
-  }
-};
+  const deadline = signal ? undefined : setTimeout(() => end(unavailable("the stores have not caught up")), CAUGHT_UP_MS);
+  const unwatch = listen(watchers, look);
+  signal?.addEventListener("abort", look, { signal: controller.signal });
+  look();
+});

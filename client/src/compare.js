@@ -6,7 +6,7 @@ import { Exact } from "./json.js";
 const BOOLEAN = 0;
 const NUMBER = 1;
 const STRING = 2;
-const COMPOSITE = 3;
+export const COMPOSITE = 3;
 const NULL = 4;
 
 /** @type {(value: unknown) => number} */

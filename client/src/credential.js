@@ -1,122 +1,90 @@
 // Keeping a connection's credential the same as the page's.
 
+import { RENEW_AHEAD_MS } from "./limits.js";
+
 /** @import { Connection } from "./connection.js" */
 /** @import { Context } from "./links.js" */
 /** @import { Token } from "./requests.js" */
-/** @import { Timer } from "./timing.js" */
-
-const RENEW_AHEAD_MS = 60_000;
+/** @import { Timer } from "./limits.js" */
 
 /** @type {(jwt: Token) => number} In milliseconds, or NaN for a token that does not say. */
 const expiryOf = (jwt) => {
   try {
-    return JSON.parse(atob(String(jwt).split(".")[1].replace(/-/g, "+").replace(/_/g, "/"))).exp * 1000;
+    return JSON.parse(atob(`${jwt}`.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))).exp * 1000;
   } catch {
     return NaN;
   }
 };
 
-export class Credential {
-  /** @type {string | undefined} Whom the connection was welcomed as. */
-  who;
-  /** Whether an `authenticate` command is unanswered. */
-  authenticating = false;
-  #context;
-  #connection;
-  #reopen;
-  #inPlace = false;
+/**
+ * @typedef {object} Credential
+ * @property {string} [who] Whom the connection was welcomed as.
+ * @property {boolean} [authenticating] Whether an `authenticate` command is unanswered.
+ * @property {(seconds: number) => void} onPing It is given the bridge's time.
+ * @property {() => Promise<unknown>} checkCredential Gives the connection the page's present credential: in place where
+ *   the bridge can do that, and else by a new connection. If that is someone else's, the bridge takes no further command.
+ */
+
+/** @type {(context: Context, connection: Connection, welcome: { renew?: boolean, who?: string }, reopen: (known?: Token) => void) => Credential} */
+export const keepCredential = ({ getToken, readRoute, user, pingSeconds }, connection, { renew: inPlace, who }, reopen) => {
+  const { signal } = connection;
   /** @type {Promise<void> | undefined} */
-  #renewal;
-  /** @type {Timer} */
-  #timer;
-  /** @type {Timer} */
-  #deadline;
+  let renewal;
+  /** @type {Timer} The wait before the next renewal, or the deadline of the one that is under way. */
+  let timer;
   /** How far the bridge's clock is ahead of ours. */
-  #skew = 0;
+  let skew = 0;
   /** How long before its expiry the token is to be renewed. */
-  #ahead = 0;
+  let ahead = 0;
 
-  /**
-   * @param {Context} context
-   * @param {Connection} connection
-   * @param {(known?: Token) => void} reopen
-   */
-  constructor(context, connection, reopen) {
-    this.#context = context;
-    this.#connection = connection;
-    this.#reopen = reopen;
-  }
-
-  /** @param {{ renew?: boolean, who?: string }} welcome */
-  start({ renew, who }) {
-    this.who = who;
-    this.#inPlace = Boolean(renew) && !this.#connection.overSSE;
-    this.#ahead = 0;
-    this.#plan();
-  }
-
-  stop() {
-    clearTimeout(this.#timer);
-    clearTimeout(this.#deadline);
-    this.authenticating = false;
-    this.#renewal = undefined;
-  }
-
-  /** @param {number} seconds The bridge's time. */
-  onPing(seconds) {
-    // A ping has whole seconds, so only a larger difference means a wrong clock.
-    const ahead = seconds * 1000 - Date.now();
-    this.#skew = Math.abs(ahead) > 5000 ? ahead : 0;
-    this.#plan();
-  }
-
-  /**
-   * Gives the connection the page's present credential: in place where the bridge can do that, and else by a new
-   * connection. Either way, the bridge will say if it is someone else's before it takes another command.
-   */
-  async check() {
-    const { signal } = this.#connection;
-    // One that is under way may have begun before the user changed.
-    await this.#renewal;
-    if (!signal.aborted) await this.#renew();
-  }
+  const plan = () => {
+    const left = expiryOf(connection.jwt) - Date.now() - skew;
+    if (renewal) return;
+    clearTimeout(timer);
+    if (!(left > 500)) return;
+    ahead ||= Math.min(left / 2, RENEW_AHEAD_MS);
+    timer = setTimeout(() => (renewal = renew(true)), Math.min(left - ahead, 2 ** 31 - 1));
+  };
 
   /** @param {boolean} [expiring] */
-  #renew(expiring) {
-    return (this.#renewal ??= this.#replace(expiring));
-  }
-
-  /** @param {boolean} [expiring] */
-  async #replace(expiring) {
-    const { signal, jwt } = this.#connection;
-    const { requests, identity, options } = this.#context;
+  const renew = async (expiring) => {
+    const { jwt, sendCommand } = connection;
     // New subscriptions wait for this, and a new connection checks the credential too.
-    this.#deadline = setTimeout(() => this.#reopen(), options.pingSeconds * 2000);
+    clearTimeout(timer);
+    timer = setTimeout(() => reopen(), pingSeconds * 2000);
     // After a failure the old token serves on.
-    const next = await requests.getToken(expiring).catch(() => jwt);
+    const token = await getToken(expiring).catch(() => jwt);
     // A page cannot read its cookies, so the bridge is asked whose they are.
-    const doubtful = !next && identity.who && !(await requests.read("head", {}, {}, signal).catch(() => undefined));
+    const differs = token ? token !== jwt : user.who && (await readRoute("head", {}, {}, signal).then(() => user.who !== who, () => true));
     if (signal.aborted) return;
-    clearTimeout(this.#deadline);
-    this.#renewal = undefined;
-    if (next ? next !== jwt : doubtful || identity.who !== this.who) {
-      if (!next || !jwt || !this.#inPlace) return this.#reopen(next);
-      this.#connection.jwt = next;
-      this.authenticating = true;
-      this.#connection.send?.({ command: "authenticate", token: next });
-    } else if (!expiring) {
-      return;
+    if (differs) {
+      if (!token || !jwt || !inPlace || !sendCommand) return reopen(token);
+      connection.jwt = token;
+      credential.authenticating = true;
+      sendCommand({ command: "authenticate", token });
     }
     // With no new token, the next try comes at half the remaining time.
-    this.#ahead = 0;
-    this.#plan();
-  }
+    if (differs || expiring) ahead = 0;
+    renewal = undefined;
+    plan();
+  };
 
-  #plan() {
-    clearTimeout(this.#timer);
-    const left = expiryOf(this.#connection.jwt) - Date.now() - this.#skew;
-    if (!(left > 500)) return;
-    this.#ahead ||= Math.min(left / 2, RENEW_AHEAD_MS);
-    this.#timer = setTimeout(() => this.#renew(true), Math.min(left - this.#ahead, 2 ** 31 - 1));
-  }
-}
+  /** @type {Credential} */
+  const credential = {
+    who,
+    onPing: (seconds) => {
+      // A ping has whole seconds, so only a larger difference means a wrong clock.
+      skew = seconds * 1000 - Date.now();
+      if (!(Math.abs(skew) > 5000)) skew = 0;
+      plan();
+    },
+    checkCredential: async () => {
+      // One that is under way may have begun before the user changed.
+      await renewal;
+      return signal.aborted || (renewal ??= renew());
+    },
+  };
+  signal.addEventListener("abort", () => clearTimeout(timer));
+  plan();
+  return credential;
+};

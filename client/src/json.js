@@ -1,5 +1,7 @@
 // JSON whose numbers may have more digits than a double.
 
+import { failure } from "./errors.js";
+
 /** A number that a double would round, as its JSON text. */
 export class Exact {
   /** @param {string} text */
@@ -12,8 +14,8 @@ export class Exact {
 const LONG_NUMBERS = /[:,[]\s*(-?(?=[\d.]{16}|[\d.]+e[+-]?\d{3})[\d.e+-]+)/gi;
 const STRINGS_AND_NUMBERS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/gi;
 
-/** @type {(token: string) => boolean} */
-const isLargeInteger = (token) => /^-?\d+$/.test(token) && !Number.isSafeInteger(+token);
+/** @type {(token: string) => boolean} A database may write one with decimal places, but only a float with an exponent. */
+const isLargeInteger = (token) => /^[-\d.]+$/.test(token) && Math.abs(+token) >= 2 ** 53;
 
 /** @type {(token: string) => boolean} Whether a double may stand for another number than this text does. */
 const isRounded = (token) => isLargeInteger(token) || String(+token) !== token;
@@ -58,18 +60,22 @@ const eventsOf = (body) => body.events ?? [body.message];
  * @type {(body: any, text: string, parse?: (text: string) => any, forQuery?: unknown) => void}
  */
 export const decodeEvents = (body, text, parse, forQuery) => {
-  const shown = parse ? parse(text) : parseQuoting(text, isLargeInteger);
-  const quoted = forQuery && parseQuoting(text, isRounded);
-  eventsOf(body).forEach((event, index) => {
-    const plain = event.data?.value;
-    const digits = quoted ? eventsOf(quoted)[index].data?.value : plain;
-    if (forQuery && (parse || !equal(plain, digits))) event.exact = [plain, digits];
-    if (parse || shown) event.data = eventsOf(shown)[index].data;
-  });
+  try {
+    const parsed = eventsOf(parse ? parse(text) : (parseQuoting(text, isLargeInteger) ?? body));
+    const quoted = eventsOf((forQuery && parseQuoting(text, isRounded)) || body);
+    eventsOf(body).forEach((event, index) => {
+      const plain = event.data?.value;
+      const digits = quoted[index].data?.value;
+      if (forQuery && (parse || !equal(plain, digits))) event.exact = [plain, digits];
+      event.data = parsed[index].data;
+    });
+  } catch (cause) {
+    throw failure("parse_failed", `cannot parse an event of ${eventsOf(body)[0]?.topic}`, cause);
+  }
 };
 
 /** @type {(value: unknown) => string} Like JSON.stringify, but a bigint becomes a number. */
 export const stringify = (value) => {
-  const mark = Math.random().toString(36).slice(2);
+  const mark = `${Math.random()}n`;
   return JSON.stringify(value, (_, item) => (typeof item === "bigint" ? mark + item : item)).replace(RegExp(`"${mark}(-?\\d+)"`, "g"), "$1");
 };

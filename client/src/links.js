@@ -1,149 +1,104 @@
 // A client's links, one for each stream in use, and the status that they add up to.
 
 import { call, failure, report } from "./errors.js";
-import { Link } from "./link.js";
+import { createLink } from "./link.js";
 import { notify } from "./listeners.js";
 
 /** @import { ClientError, ClientStatus, Options } from "../jetbridge.js" */
-/** @import { Identity } from "./identity.js" */
+/** @import { Link } from "./link.js" */
 /** @import { Listeners } from "./listeners.js" */
 /** @import { Requests } from "./requests.js" */
 /** @import { Subscription } from "./subscription.js" */
 
+/** @typedef {Requests & Options & { pingSeconds: number }} Context */
+
 /**
- * @typedef {object} Context
- * @property {string} base
- * @property {Options & Required<Pick<Options, "pingSeconds" | "transport">>} options
- * @property {Identity} identity
- * @property {Requests} requests
- * @property {ReturnType<typeof import("./transports.js").createSocketMemory>} sockets
+ * @typedef {object} Links
+ * @property {ClientStatus} status
+ * @property {ClientError} [closed] Why the client is closed, if it is.
+ * @property {Listeners} watchers Of the status.
+ * @property {() => void} [onCommit] Called after each commit of any link.
+ * @property {(topic: string) => Link | undefined} linkOf
+ * @property {(sub: Subscription) => void} add
+ * @property {(sub: Subscription) => boolean} drop
+ * @property {(sub: Subscription, error: ClientError) => void} end
+ * @property {(sub: Subscription, stream: string) => void} move Hands a subscription to a stream's link.
+ * @property {(stream: string) => boolean} release Closes a link that is not in use, unless it is the last.
+ * @property {() => void} updateStatus
+ * @property {(error?: ClientError) => void} stop
  */
 
-export class Links {
-  /** @type {ClientStatus} */
-  status = { phase: "connecting" };
-  /** @type {Listeners} */
-  watchers = new Set();
-  /** Called after each commit of any link. */
-  onCommit = () => {};
+/** @type {(context: Context) => Links} */
+export const createLinks = (context) => {
   /** @type {Set<Subscription>} */
-  #subscriptions = new Set();
-  /** @type {Map<string, Link>} By stream. */
-  #links = new Map();
-  /** @type {Map<string, string>} The stream of each topic that is known not to be on the default one. */
-  #streams = new Map();
-  #pageEvents = new AbortController();
+  const subscriptions = new Set();
+  /** @type {Map<string, Link>} */
+  const byStream = new Map();
+  /** @type {Map<string, string>} The stream of each topic, as far as it is known. */
+  const streams = new Map();
+  const controller = new AbortController();
 
-  /** @param {Context} context */
-  constructor(context) {
-    this.context = context;
-  }
+  /** @type {Links} */
+  const links = {
+    status: { phase: "connecting" },
+    watchers: new Set(),
+    linkOf: (topic) => byStream.get(streams.get(topic) ?? ""),
+    add: (sub) => {
+      const { closed } = links;
+      subscriptions.add(sub);
+      if (closed) queueMicrotask(() => links.end(sub, closed));
+      else links.move(sub, streams.get(sub.filter.topic) ?? "");
+    },
+    drop: (sub) => {
+      sub.link?.drop(sub);
+      sub.link = undefined;
+      return subscriptions.delete(sub);
+    },
+    end: (sub, error) => links.drop(sub) && call(sub.handlers.onError ?? report, error),
+    move: (sub, stream) => {
+      sub.link?.drop(sub);
+      sub.link = byStream.get(stream) ?? createLink(context, links, stream);
+      streams.set(sub.filter.topic, stream);
+      byStream.set(stream, sub.link);
+      sub.link.add(sub);
+      // Later, as watchers must not run inside the caller's `subscribe`.
+      queueMicrotask(links.updateStatus);
+    },
+    release: (stream) => {
+      if (byStream.size < 2) return false;
+      byStream.get(stream)?.hangUp();
+      byStream.delete(stream);
+      links.updateStatus();
+      return true;
+    },
+    updateStatus: () => {
+      // The client is as well as its worst link.
+      const all = [...byStream.values()].map((link) => link.status);
+      const worst = all.find(({ error }) => error) ?? all.find(({ phase }) => phase !== "open") ?? all[0];
+      if (links.closed || (worst.phase === links.status.phase && worst.error === links.status.error)) return;
+      links.status = worst;
+      notify(links.watchers);
+    },
+    stop: (error) => {
+      if (links.closed) return;
+      byStream.forEach((link) => link.hangUp());
+      controller.abort();
+      links.closed = error ?? failure("closed", "the client is closed");
+      links.status = { phase: "closed", error };
+      notify(links.watchers);
+      for (const sub of [...subscriptions]) {
+        if (error) links.end(sub, error);
+        else links.drop(sub);
+      }
+    },
+  };
 
-  start() {
-    const { document } = globalThis;
-    /** @type {(target: Partial<EventTarget> | undefined, type: string, tell: (link: Link, event: any) => unknown) => void} */
-    const on = (target, type, tell) => target?.addEventListener?.(type, (event) => this.#links.forEach((link) => tell(link, event)), { signal: this.#pageEvents.signal });
-    on(globalThis, "offline", (link) => link.onOffline());
-    on(globalThis, "online", (link) => link.onWake());
-    on(globalThis, "pagehide", (link) => link.onLeft());
-    on(globalThis, "pageshow", (link, { persisted }) => persisted && link.onWake());
-    on(document, "visibilitychange", (link) => document.hidden || link.onWake());
-    this.#links.set("", new Link(this, ""));
+  context.user.onChange = links.stop;
+  context.user.onDoubt = () => byStream.forEach((link) => link.checkCredential());
+  for (const type of ["online", "offline", "pagehide", "pageshow", "visibilitychange"]) {
+    // Capturing lets the window hear the document's event.
+    globalThis.addEventListener?.(type, (event) => byStream.forEach((link) => link.onPageEvent(event)), { signal: controller.signal, capture: true });
   }
-
-  /** Why the client is closed, if it is. */
-  get closed() {
-    return this.status.phase === "closed" ? (this.status.error ?? failure("closed", "the client is closed")) : undefined;
-  }
-
-  /** @param {string} topic */
-  of(topic) {
-    return this.#links.get(this.#streams.get(topic) ?? "");
-  }
-
-  /** @param {Subscription} sub */
-  add(sub) {
-    const { closed } = this;
-    this.#subscriptions.add(sub);
-    if (closed) queueMicrotask(() => this.end(sub, closed));
-    else this.#place(sub);
-  }
-
-  /** @param {Subscription} sub */
-  remove(sub) {
-    sub.link?.remove(sub);
-    sub.link = undefined;
-    return this.#subscriptions.delete(sub);
-  }
-
-  /** @type {(sub: Subscription, error: ClientError) => void} */
-  end(sub, error) {
-    if (this.remove(sub)) call(sub.handlers.onError ?? report, error);
-  }
-
-  /** @type {(sub: Subscription, stream: string) => void} Hands a subscription to another stream's link. */
-  move(sub, stream) {
-    sub.link?.remove(sub);
-    sub.forgetAssumedEpoch();
-    this.#streams.set(sub.filter.topic, stream);
-    this.#place(sub);
-  }
-
-  /**
-   * A rejection names a topic's stream. While the default stream refuses connections, only /head can.
-   * @param {Link} link
-   */
-  findOtherStreams(link) {
-    const unplaced = () => [...link.subscriptions].filter((sub) => !sub.everAccepted);
-    new Set(unplaced().map((sub) => sub.filter.topic)).forEach(async (topic) => {
-      const { stream } = await this.context.requests.read("head", { topic }).catch(() => ({}));
-      for (const sub of unplaced()) if (stream && sub.filter.topic === topic) this.move(sub, stream);
-    });
-  }
-
-  /** @param {string} stream Closes its link, which is not in use, unless that is the last. */
-  release(stream) {
-    if (this.#links.size < 2) return false;
-    this.#links.get(stream)?.close();
-    this.#links.delete(stream);
-    this.updateStatus();
-    return true;
-  }
-
-  checkCredential() {
-    for (const link of this.#links.values()) link.checkCredential();
-  }
-
-  /** The client is as well as its worst link. */
-  updateStatus() {
-    const all = [...this.#links.values()].map((link) => link.status);
-    const worst = all.find(({ error }) => error) ?? all.find(({ phase }) => phase !== "open") ?? all[0];
-    if (this.closed || (worst.phase === this.status.phase && worst.error === this.status.error)) return;
-    this.status = worst;
-    notify(this.watchers);
-  }
-
-  /** @param {ClientError} [error] */
-  stop(error) {
-    if (this.closed) return;
-    for (const link of this.#links.values()) link.close();
-    this.#links.clear();
-    this.#pageEvents.abort();
-    this.status = { phase: "closed", error };
-    notify(this.watchers);
-    for (const sub of [...this.#subscriptions]) {
-      if (error) this.end(sub, error);
-      else this.remove(sub);
-    }
-  }
-
-  /** @param {Subscription} sub */
-  #place(sub) {
-    const stream = this.#streams.get(sub.filter.topic) ?? "";
-    sub.link = this.#links.get(stream) ?? new Link(this, stream);
-    this.#links.set(stream, sub.link);
-    sub.link.add(sub);
-    // Later, as watchers must not run inside the caller's `subscribe`.
-    queueMicrotask(() => this.updateStatus());
-  }
-}
+  byStream.set("", createLink(context, links, ""));
+  return links;
+};

@@ -1,82 +1,74 @@
-// A store's read of /state, tried until it is answered or refused for good.
+// When a store reads /state: by the earliest time that was asked for, never twice at once, and again after a failure.
 
 import { unavailable } from "./errors.js";
-import { UNKNOWN_TOPIC_MS, backoff } from "./timing.js";
+import { FIRST_READ_MS, UNKNOWN_TOPIC_MS, backoff } from "./limits.js";
 
-/** @import { Answer, ClientError } from "../jetbridge.js" */
-/** @import { Timer } from "./timing.js" */
-
-const FIRST_TIMEOUT_MS = 60_000;
+/** @import { ClientError } from "../jetbridge.js" */
+/** @import { Timer } from "./limits.js" */
 
 /**
- * @typedef {object} Reader
- * @property {(signal: AbortSignal) => Promise<Answer>} read
- * @property {(answer: Answer) => void} onAnswer
- * @property {(error: ClientError) => void} onDelay The read will be tried again.
- * @property {(error: ClientError) => void} onRefusal
+ * @typedef {object} Loader
+ * @property {number} attempts The reads since the store last had a good one.
+ * @property {number} tookMs How long the last one took.
+ * @property {(ms: number) => void} within Does nothing while a read is under way.
+ * @property {() => void} cancelRead
  */
 
-export class Loader {
-  /** The reads since the store last had a good one. */
-  attempts = 0;
-  #reader;
+/** @type {(read: (signal: AbortSignal) => Promise<void>, onError: (error: ClientError, final: boolean) => void) => Loader} */
+export const createLoader = (read, onError) => {
   /** @type {AbortController | undefined} */
-  #reading;
+  let controller;
   /** @type {Timer} The wait before a read, or its deadline. */
-  #timer;
+  let timer;
+  /** When the next read begins, or 0 while one is under way. */
+  let due = Infinity;
   /** @type {number | undefined} When an unknown topic is given up. */
-  #deadline;
-  #timeout = FIRST_TIMEOUT_MS;
-
-  /** @param {Reader} reader */
-  constructor(reader) {
-    this.#reader = reader;
-  }
-
-  get busy() {
-    return this.#timer !== undefined;
-  }
-
-  stop() {
-    this.#cancel();
-    this.#deadline = undefined;
-  }
-
-  /** Reads at once, in place of any read that is under way. */
-  async now() {
-    this.#cancel();
-    const { signal } = (this.#reading = new AbortController());
-    this.#timer = setTimeout(() => {
-      // With a fixed deadline, a large state on a slow link would be begun again for ever.
-      this.#timeout *= 2;
-      this.#onError(unavailable("reading the state timed out"));
-    }, this.#timeout);
-    const answer = await this.#reader.read(signal).catch((error) => void (signal.aborted || this.#onError(error)));
-    if (!answer || signal.aborted) return;
-    this.stop();
-    this.#reader.onAnswer(answer);
-  }
-
-  /** Reads after a random wait, in place of any read that is under way. A wait that has begun is not begun again. */
-  later() {
-    if (this.busy && !this.#reading) return;
-    this.#cancel();
-    this.#timer = setTimeout(() => this.now(), backoff(this.attempts++));
-  }
-
-  #cancel() {
-    clearTimeout(this.#timer);
-    this.#reading?.abort();
-    this.#timer = this.#reading = undefined;
-  }
+  let deadline;
+  let timeout = FIRST_READ_MS;
 
   /** @param {ClientError} error */
-  #onError(error) {
+  const failed = (error) => {
     const problem = /** @type {{ code?: string } | undefined} */ (error.cause);
-    const mayAppear = problem?.code === "unknown_topic" && Date.now() < (this.#deadline ??= Date.now() + UNKNOWN_TOPIC_MS);
-    // A 401 counts as unavailable: it may only be a token that has just expired. If it is more, the link ends the client.
-    if (!mayAppear && error.code !== "unavailable") return this.#reader.onRefusal(error);
-    this.later();
-    this.#reader.onDelay(error);
-  }
-}
+    const mayAppear = problem?.code === "unknown_topic" && Date.now() < (deadline ??= Date.now() + UNKNOWN_TOPIC_MS);
+    // A 401 may only be a token that has just expired. If it is more, the link ends the client.
+    const final = !mayAppear && !["unavailable", "unauthorized"].includes(error.code);
+    loader.cancelRead();
+    if (final) deadline = undefined;
+    else loader.within(backoff(loader.attempts++));
+    onError(error, final);
+  };
+
+  const begin = () => {
+    const { signal } = (controller = new AbortController());
+    const began = Date.now();
+    due = 0;
+    timer = setTimeout(() => {
+      // With a fixed deadline, a large state on a slow link would be begun again for ever.
+      timeout *= 2;
+      failed(unavailable("cannot read the state in time"));
+    }, timeout);
+    read(signal).then(() => {
+      loader.tookMs = Date.now() - began;
+      deadline = undefined;
+    }, (error) => signal.aborted || failed(error));
+  };
+
+  /** @type {Loader} */
+  const loader = {
+    attempts: 0,
+    tookMs: 0,
+    within: (ms) => {
+      if (due <= Date.now() + ms && (ms || !due)) return;
+      clearTimeout(timer);
+      due = Date.now() + ms;
+      if (ms) timer = setTimeout(begin, ms);
+      else begin();
+    },
+    cancelRead: () => {
+      clearTimeout(timer);
+      controller?.abort();
+      due = Infinity;
+    },
+  };
+  return loader;
+};

@@ -1,7 +1,7 @@
 // Applying a query to single entities. The bridge has accepted the query before it gets here.
 
-import { compareText, compareValues, rankOf } from "./compare.js";
-import { Exact, parseExactly } from "./json.js";
+import { COMPOSITE, compareText, compareValues, rankOf } from "./compare.js";
+import { parseExactly } from "./json.js";
 import { compileLike } from "./like.js";
 
 /** @import { Entity } from "../jetbridge.js" */
@@ -9,14 +9,11 @@ import { compileLike } from "./like.js";
 
 /** @typedef {(value: any) => boolean} Test */
 
-/** @type {(value: unknown) => boolean} */
-const isComposite = (value) => rankOf(value) === rankOf([]);
-
 /** @type {(field: string) => (value: any) => any} A field is a member's name or a JSON Pointer. */
 const compileField = (field) => {
   const names = field[0] === "/" ? field.split("/").slice(1).map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~")) : [field];
   /** @type {(value: any, name: string) => boolean} */
-  const has = (value, name) => value && typeof value === "object" && !(value instanceof Exact) && Object.prototype.propertyIsEnumerable.call(value, name);
+  const has = (value, name) => rankOf(value) === COMPOSITE && {}.propertyIsEnumerable.call(value, name);
   return (root) => names.reduce((value, name) => (has(value, name) ? value[name] : null), root);
 };
 
@@ -52,7 +49,7 @@ const OPERATORS = {
 
 /** @type {(condition: any) => Test} */
 const compileCondition = (condition) => {
-  if (!isComposite(condition)) return equals(condition);
+  if (rankOf(condition) !== COMPOSITE) return equals(condition);
   return all(Object.entries(condition).map(([name, operand]) => {
     if (name[0] === "$") return OPERATORS[name](operand);
     const field = compileField(name);
@@ -84,7 +81,7 @@ export const compileOrder = (query) => {
  * Returns the function that readies an entity for `compileOrder`, and says whether it matches. `value` is the entity's, with exact numbers.
  * @type {(query: QueryParameters) => (entity: Entity, value: any) => boolean}
  */
-export const compileQuery = ({ where = "{}", order, type }) => {
+export const compileQuery = ({ where, order, type }) => {
   const test = compileCondition(parseExactly(where));
   const fields = order?.split(",").map((field) => compileField(field.replace(/^-/, ""))) ?? [];
   return (entity, value) => {

@@ -1,345 +1,241 @@
 // A copy of a state, or of a query over it, that is kept current while it has listeners.
 //
-// Events and answers only pile up here. `prepare` brings the table to a commit, and `publish` shows it; `Stores`
+// Events and answers only pile up here. `prepare` brings the table to a commit, and `publish` shows it. stores.js
 // calls them, so that all the stores of a stream change together.
 
-import { call } from "./errors.js";
 import { equal } from "./json.js";
-import { listen } from "./listeners.js";
-import { Loader } from "./loader.js";
-import { Table } from "./table.js";
-import { Poll } from "./timing.js";
+import { createLoader } from "./loader.js";
+import { startSource, stopSource } from "./source.js";
+import { createTable } from "./table.js";
+import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBE_AFTER_EVENT_MS, PROBE_WHEN_QUIET_MS, RECOUNT_MS, backoff } from "./limits.js";
 
 /** @import { Answer, ClientError, Entity, Filter, StateStatus } from "../jetbridge.js" */
 /** @import { QueryParameters } from "./arguments.js" */
 /** @import { Listeners } from "./listeners.js" */
 /** @import { Source } from "./source.js" */
-/** @import { Stores } from "./stores.js" */
+/** @import { Group } from "./stores.js" */
 /** @import { Commit } from "./subscription.js" */
-/** @import { StoreEvent } from "./table.js" */
+/** @import { StoreEvent, Table } from "./table.js" */
 
+/** @typedef {readonly Entity[]} Entities */
 /** @typedef {{ filter: Filter, query?: QueryParameters, count?: boolean, present?: boolean }} StoreOptions */
+/** @typedef {{ cursor: number, epoch: string, complete: boolean, total?: number, askedAt?: number }} Basis What rows are exact as of, and when they were read. */
 
-/** No frame says that a loss has ended, so an incomplete store asks: at growing intervals, and sooner after an event. */
-const FIRST_PROBE_MS = 250;
-const PROBE_AFTER_EVENT_MS = 4000;
-const PROBE_WHEN_QUIET_MS = 30_000;
-const PROBE_TIMEOUT_MS = 30_000;
-const RECOUNT_MS = 1000;
-const MAX_SPARE_ROWS = 5000;
+/**
+ * @typedef {object} Store
+ * @property {StoreOptions} options
+ * @property {Listeners} listeners
+ * @property {Entities} snapshot
+ * @property {StateStatus} status
+ * @property {number} wanted The query's limit, with what `loadMore` has added.
+ * @property {Basis} [shown] That of the snapshot, once it is loaded.
+ * @property {boolean} [inStep] Whether the snapshot agrees with those of the stream's other stores, so that they wait for this one.
+ * @property {number} awaited The cursor of its newest answer, until a commit has reached it.
+ * @property {Source} [source] Present while it runs.
+ * @property {() => void} start
+ * @property {() => void} pause Stops following, and keeps the snapshot.
+ * @property {(error: ClientError) => void} fail
+ * @property {(error?: ClientError) => void} setBehind
+ * @property {(event: StoreEvent) => void} onEvent
+ * @property {(atOnce?: boolean) => void} onGap Events were missed, so only a read that begins from now on will do.
+ * @property {(proven: number) => void} onSubscribed The bridge has checked that the stream was not rolled back to below this cursor.
+ * @property {(commit: Commit) => unknown} prepare Brings the table to a commit, and returns whether it can be shown.
+ * @property {() => void} publish
+ */
 
-export class Store {
-  /** @type {Listeners} */
-  listeners = new Set();
-  /** @type {readonly Entity[]} */
-  snapshot = [];
-  /** @type {StateStatus} */
-  status = { phase: "loading" };
-  /** @type {{ cursor: number, epoch: string } | undefined} What the snapshot is exact as of, once it is loaded. */
-  shown;
-  /** Whether the snapshot agrees with those of the stream's other stores, so that they wait for this one. */
-  inStep = false;
-  /** The cursor of its newest answer, until a commit has reached it. */
-  awaited = 0;
-  /** @type {Source | undefined} */
-  source;
-  #group;
-  /** @type {Answer | undefined} Until the store has followed on from it. */
-  #initial;
+/** @type {(group: Group, options: StoreOptions, initial?: Answer) => Store} `initial` is kept until the store has followed on from it. */
+export const createStore = (group, options, initial) => {
+  const { links, running, announce, schedule, context: { readRoute, user } } = group;
+  const { filter, query, count } = options;
   /** @type {Table | undefined} Absent while events are missing. */
-  #table;
-  /** What the table is exact as of. */
-  #position = { cursor: 0, epoch: "", complete: true };
+  let table;
+  /** @type {Basis} That of the table. */
+  let basis;
   /** @type {StoreEvent[]} The events that the table has not had. */
-  #pending = [];
-  /** @type {{ from?: number, events: StoreEvent[], answer?: Answer } | undefined} A read, with the events since it began. */
-  #read;
+  let pending = [];
+  /** @type {{ events: StoreEvent[], askedAt?: number, answer?: Answer } | undefined} A read that is not yet loaded, with the events since it began. */
+  let reading;
   /** Whether events have come, or following has resumed, since the last `publish`. */
-  #stirred = false;
-  /** How many rows are shown, and how many the page wants. */
-  #limit;
-  #wanted;
+  let stirred = false;
+  /** How many rows are shown. */
+  let limit = query?.limit ?? Infinity;
   /** How many more are read, so that most deletes need no read. */
-  #spare;
-  #total = 0;
-  #probes = 0;
-  #recountMs = RECOUNT_MS;
+  let spare = Math.min(10 + Math.ceil(limit / 4), MAX_SPARE_ROWS);
+  let probes = 0;
   /** @type {{ more?: boolean, total?: number }} */
-  #window = {};
-  #poll = new Poll(() => this.#probe());
-  #loader = new Loader({
-    read: (signal) => {
-      this.#read = { from: this.source?.sub?.cursor, events: [] };
-      return this.#fetch(this.options.query?.limit && Math.min(this.#wanted + this.#spare, 2 ** 31 - 1), signal);
-    },
-    onAnswer: (answer) => this.#onAnswer(answer),
-    onDelay: (error) => {
-      this.#read = undefined;
-      if (!this.#table || this.#table.isShort(this.#limit)) this.setBehind(error);
-    },
-    onRefusal: (error) => this.fail(error),
+  let counts = {};
+
+  /** @type {(phase: StateStatus["phase"], error?: ClientError) => void} */
+  const setStatus = (phase, error) => {
+    const status = { phase, ...(error && { error }), ...counts };
+    if (error === store.status.error && equal(status, store.status)) return;
+    store.status = status;
+    announce(store);
+  };
+
+  /** @type {(answer: Answer, from?: { events: StoreEvent[], askedAt?: number }) => Table} */
+  const load = (answer, from) => {
+    const { cursor, epoch, complete, total } = answer;
+    basis = { cursor, epoch, complete, total, askedAt: from?.askedAt };
+    pending = from?.events ?? [];
+    reading = undefined;
+    loader.attempts = 0;
+    return (table = createTable(query, answer, store.snapshot));
+  };
+
+  /** @type {(from: Table, phase: StateStatus["phase"], error?: ClientError) => void} */
+  const show = (from, phase, error) => {
+    const known = from.getRows(store.wanted + 2 * spare);
+    const rows = known.length > limit ? known.slice(0, limit) : known;
+    const { snapshot } = store;
+    if (rows !== snapshot && (rows.length !== snapshot.length || rows.some((entity, index) => entity !== snapshot[index]))) {
+      store.snapshot = rows;
+      announce(store);
+    }
+    if (query?.limit) counts.more = rows !== known || Boolean(from.edge);
+    if (count) counts.total = Math.max(known.length, (from.edge && basis.total) || 0);
+    store.shown = { ...basis };
+    store.inStep = true;
+    setStatus(phase, error);
+  };
+
+  const forget = () => {
+    loader.cancelRead();
+    table = reading = undefined;
+    pending = [];
+    store.awaited = probes = 0;
+  };
+
+  const loader = createLoader(async (signal) => {
+    const source = /** @type {Source} */ (store.source);
+    const from = source.sub?.cursor;
+    // A store with a table and no limit reads only to learn whether a loss has ended, and one row says that.
+    const probe = table && !table.edge && !query?.limit;
+    /** @type {NonNullable<typeof reading>} */
+    const own = (reading = { events: [], askedAt: Date.now() });
+    /** @param {number} [rows] */
+    const fetchRows = (rows) => readRoute("state", filter, { ...query, limit: rows }, signal);
+    const answer = (!probe || (await fetchRows(1)).complete) && (await fetchRows(query?.limit && Math.min(store.wanted + spare, 2 ** 31 - 1)));
+    if (signal.aborted) return;
+    loader.cancelRead();
+    reading = undefined;
+    probes++;
+    if (answer) {
+      if (!source.sub) startSource(links, source, filter, answer, answer.who);
+      // Another store's later answer may have started the subscription, or the stream may have gone back.
+      if (answer.epoch !== source.sub?.epoch || answer.cursor < Number(from ?? source.startedAt)) return loader.within(loader.attempts++ && backoff(loader.attempts));
+      reading = own;
+      own.answer = answer;
+      store.awaited = answer.cursor;
+      const error = source.sub?.link?.status.error;
+      // With no other store to agree with, the first answer need not wait for a commit.
+      if (![...running].some((other) => other.shown)) show(load(answer, own), error ? "stale" : "loading", error);
+    } else {
+      loader.attempts = 0;
+    }
+    schedule();
+  }, (error, final) => {
+    reading = undefined;
+    if (final) store.fail(error);
+    else if (!table || table.isShort(limit)) store.setBehind(error);
   });
 
-  /**
-   * @param {Stores} group
-   * @param {StoreOptions} options
-   * @param {Answer} [initial]
-   */
-  constructor(group, options, initial) {
-    this.#group = group;
-    this.options = options;
-    this.#limit = this.#wanted = options.query?.limit ?? Infinity;
-    this.#spare = Math.min(10 + Math.ceil(this.#limit / 4), MAX_SPARE_ROWS);
-    this.#initial = initial;
-    if (!initial) return;
-    this.#load(initial, []);
-    this.#show("stale");
-  }
-
-  /** @param {() => void} listener */
-  subscribe(listener) {
-    let listening = true;
-    if (!this.listeners.size) this.#start();
-    // It would otherwise wait for the next change.
-    if (this.shown) queueMicrotask(() => listening && call(listener, undefined));
-    const remove = listen(this.listeners, listener);
-    return () => {
-      listening = false;
-      if (remove() && !this.listeners.size) this.pause();
-    };
-  }
-
-  retry() {
-    if (this.status.phase === "failed" && this.listeners.size) this.#start();
-  }
-
-  /** @param {number} count */
-  loadMore(count) {
-    this.#wanted += count;
-    this.#group.schedule();
-  }
-
-  /** A store with no listener is not told when the client fails, so it looks. */
-  checkClient() {
-    const { phase, error } = this.#group.links.status;
-    if (this.shown && !this.source && phase === "closed" && error) this.fail(error);
-  }
-
-  /** @param {StoreEvent} event */
-  onEvent(event) {
-    if (this.#table) this.#pending.push(event);
-    this.#read?.events.push(event);
-  }
-
-  /** Events were missed, so only a read that begins from now on will do. */
-  onGap() {
-    this.#initial = undefined;
-    this.#forget();
-    this.#loader.later();
-    this.setBehind();
-  }
-
-  /** @param {number} proven The bridge has checked that the stream was not rolled back to below this cursor. */
-  onSubscribed(proven) {
-    const who = this.#initial?.who;
-    if (this.awaited > proven || (who && who !== this.#group.links.context.identity.who)) this.onGap();
-    this.#stirred = true;
-  }
-
-  /** The bridge is back, so a read that failed or hangs need not wait out its timer. */
-  onClientOpen() {
-    if (this.#loader.busy && this.status.error) this.#loader.now();
-  }
-
-  /**
-   * Brings the table to a commit, and returns whether it can be shown.
-   * @param {Commit} commit
-   */
-  prepare(commit) {
-    const { cursor } = commit;
-    if (this.source?.sub?.commit !== commit) return false;
-    const read = this.#read;
-    const loaded = read?.answer && read.answer.cursor <= cursor && this.#load(read.answer, read.events);
-    const table = this.#table;
-    if (!table || this.#position.cursor > cursor) return false;
-
-    const later = this.#pending.findIndex(({ id }) => id > cursor);
-    const events = this.#pending.splice(0, later < 0 ? Infinity : later).filter(({ id }) => id > this.#position.cursor);
-    const understood = events.every((event) => table.apply(event));
-    this.#position.cursor = cursor;
-    this.#stirred ||= events.length > 0;
-    if (!understood) this.#table = undefined;
-
-    if (understood && !table.isShort(this.#wanted)) {
-      this.#limit = this.#wanted;
-    } else {
-      // Rows leave the window faster than a read brings them.
-      if (loaded) this.#spare = Math.min(this.#spare * 2, MAX_SPARE_ROWS);
-      this.#readAgain(loaded);
-    }
-    return understood && !table.isShort(this.#limit);
-  }
-
-  publish() {
-    const { complete, cursor } = this.#position;
-    if (cursor >= this.awaited) this.awaited = 0;
-    if (!this.#loader.busy) this.#loader.attempts = 0;
-    this.#initial = undefined;
-    this.inStep = true;
-    this.#show(complete ? "live" : "incomplete");
-    if (!complete) this.#planProbe(this.#stirred ? PROBE_AFTER_EVENT_MS : PROBE_WHEN_QUIET_MS);
-    if (this.options.count && this.#stirred && this.#table?.edge) this.#poll.within(this.#recountMs);
-    this.#stirred = false;
-  }
-
-  /** @param {ClientError} [error] */
-  setBehind(error) {
-    this.#setStatus(this.shown ? "stale" : "loading", error);
-  }
-
-  /** Stops following, and keeps the snapshot. */
-  pause() {
-    if (!this.source) return;
-    this.#group.leave(this);
-    this.#loader.stop();
-    this.#poll.stop();
-    this.#forget();
-    this.source = undefined;
-    this.inStep = false;
-    this.setBehind();
-  }
-
-  /** @param {ClientError} error */
-  fail(error) {
-    this.#group.together(() => {
-      this.pause();
+  /** @type {Store} */
+  const store = {
+    options,
+    listeners: new Set(),
+    snapshot: [],
+    status: { phase: "loading" },
+    wanted: limit,
+    awaited: 0,
+    start: () => {
+      const { closed } = links;
+      if (closed) return queueMicrotask(() => store.fail(closed));
+      const shared = [...running].find((other) => equal(other.options.filter, filter))?.source;
+      const sub = shared?.sub;
+      // Only a subscription from an old answer's own cursor replays what it lacks, and has its proof checked.
+      const apart = initial && sub && (sub.cursor !== initial.cursor || sub.epoch !== initial.epoch || sub.proof !== initial.proof);
+      const source = (store.source = (!apart && shared) || { stores: new Set() });
+      source.stores.add(store);
+      running.add(store);
+      store.setBehind();
+      if (!initial) return loader.within(0);
+      store.awaited = initial.cursor;
+      show(load(initial), "stale");
+      if (!source.sub) startSource(links, source, filter, initial);
+    },
+    pause: () => {
+      const { source } = store;
+      if (!source) return;
+      running.delete(store);
+      source.stores.delete(store);
+      if (!source.stores.size) stopSource(links, source);
+      forget();
+      store.source = store.inStep = undefined;
+      store.setBehind();
+      // The others may have been waiting for it.
+      queueMicrotask(schedule);
+    },
+    fail: (error) => {
+      store.pause();
       // What the reader may no longer see must not stay on the screen.
-      this.snapshot = [];
-      this.shown = this.#initial = undefined;
-      this.#window = {};
+      store.snapshot = [];
+      store.shown = initial = undefined;
+      counts = {};
       // A page that never looks at the status would otherwise be empty without a word.
       console.error(error);
-      this.#setStatus("failed", error);
-    });
-  }
+      setStatus("failed", error);
+    },
+    setBehind: (error) => setStatus(store.shown ? "stale" : "loading", error),
+    onEvent: (event) => {
+      if (table) pending.push(event);
+      reading?.events.push(event);
+    },
+    onGap: (atOnce) => {
+      initial = undefined;
+      // A read that has not begun yet will do.
+      if (table || reading) forget();
+      loader.within(atOnce ? 0 : backoff(loader.attempts++));
+      store.setBehind();
+    },
+    onSubscribed: (proven) => {
+      if (store.awaited > proven || (initial?.who && initial.who !== user.who)) store.onGap();
+      stirred = true;
+    },
+    prepare: (commit) => {
+      const { cursor } = commit;
+      if (store.source?.sub?.lastCommit !== commit) return false;
+      const loaded = reading?.answer && reading.answer.cursor <= cursor && load(reading.answer, reading);
+      if (!table || basis.cursor > cursor) return false;
 
-  #start() {
-    const { closed } = this.#group.links;
-    const initial = this.#initial;
-    this.checkClient();
-    if (closed) {
-      queueMicrotask(() => this.fail(closed));
-    } else if (initial) {
-      this.source = this.#group.join(this, initial);
-      this.#load(initial, []);
-      this.inStep = true;
-      this.awaited = initial.cursor;
-      this.source.continues(initial, initial.cursor);
-    } else {
-      this.source = this.#group.join(this);
-      this.#loader.now();
-    }
-    this.setBehind();
-  }
+      const events = pending.filter(({ id }) => id > basis.cursor && id <= cursor);
+      pending = pending.filter(({ id }) => id > cursor);
+      basis.cursor = cursor;
+      stirred ||= events.length > 0;
+      if (!events.every(table.applyEvent)) table = undefined;
 
-  #forget() {
-    this.#table = this.#read = undefined;
-    this.#pending = [];
-    this.awaited = 0;
-  }
-
-  /** @type {(limit: number | undefined, signal: AbortSignal) => Promise<Answer>} */
-  #fetch(limit, signal) {
-    return this.#group.links.context.requests.read("state", this.options.filter, { ...this.options.query, limit }, signal);
-  }
-
-  /** @param {unknown} [wait] Whether the last read has only just proved useless. */
-  #readAgain(wait) {
-    if (this.#read || this.#loader.busy) return;
-    if (wait) this.#loader.later();
-    else this.#loader.now();
-  }
-
-  /** @param {Answer} answer */
-  #onAnswer(answer) {
-    const read = this.#read;
-    if (!read || !this.source?.continues(answer, read.from, answer.who)) {
-      // Another store's later answer started the subscription, or the stream has gone back.
-      this.#read = undefined;
-      return this.#loader.attempts++ ? this.#loader.later() : void this.#loader.now();
-    }
-    read.answer = answer;
-    this.awaited = answer.cursor;
-    // With no other store to agree with, the first answer need not wait for a commit.
-    if (!this.shown && !this.#group.showsAny()) {
-      const error = this.source.sub?.link?.status.error;
-      this.#load(answer, read.events);
-      this.inStep = true;
-      this.#show(error ? "stale" : "loading", error);
-    }
-    this.#group.schedule();
-  }
-
-  /** @type {(answer: Answer, events: StoreEvent[]) => true} */
-  #load(answer, events) {
-    const { cursor, epoch, complete, total = 0 } = answer;
-    this.#table = new Table(this.options.query, answer, this.snapshot);
-    this.#position = { cursor, epoch, complete };
-    this.#pending = events;
-    this.#total = total;
-    this.#probes = 0;
-    this.#poll.stop();
-    this.#read = undefined;
-    return true;
-  }
-
-  /** @type {(phase: StateStatus["phase"], error?: ClientError) => void} */
-  #show(phase, error) {
-    const table = /** @type {Table} */ (this.#table);
-    const known = table.rows(this.#wanted + 2 * this.#spare);
-    const rows = known.length > this.#limit ? known.slice(0, this.#limit) : known;
-    const { snapshot } = this;
-    const same = rows === snapshot || (rows.length === snapshot.length && rows.every((entity, index) => entity === snapshot[index]));
-    if (!table.edge) this.#total = known.length;
-    if (this.options.query?.limit) this.#window.more = rows !== known || Boolean(table.edge);
-    if (this.options.count) this.#window.total = Math.max(this.#total, known.length);
-    this.shown = { ...this.#position };
-    this.#group.together(() => {
-      if (!same) {
-        this.snapshot = rows;
-        this.#group.announce(this);
+      if (table && !table.isShort(store.wanted)) {
+        limit = store.wanted;
+      } else if (!reading && !loader.attempts) {
+        // If the answer is short already, rows leave the window faster than a read brings them.
+        if (loaded) spare = Math.min(spare * 2, MAX_SPARE_ROWS);
+        loader.within(loaded ? backoff(0) : 0);
       }
-      this.#setStatus(phase, error);
-    });
-  }
-
-  /** @type {(phase: StateStatus["phase"], error?: ClientError) => void} */
-  #setStatus(phase, error) {
-    const status = { phase, ...(error && { error }), ...this.#window };
-    if (error === this.status.error && equal(status, this.status)) return;
-    this.status = status;
-    this.#group.announce(this);
-  }
-
-  /** @param {number} longest */
-  #planProbe(longest) {
-    this.#poll.within(Math.min(FIRST_PROBE_MS * 2 ** this.#probes, longest));
-  }
-
-  /** Reads one row, for the answer's `complete` and `total`. */
-  async #probe() {
-    const table = this.#table;
-    if (!this.source?.sub?.commit) return;
-    const began = Date.now();
-    const answer = await this.#fetch(1, AbortSignal.timeout(PROBE_TIMEOUT_MS)).catch(() => undefined);
-    // The bridge scans the whole subject to count.
-    this.#recountMs = Math.max(RECOUNT_MS, 10 * (Date.now() - began));
-    if (!table || table !== this.#table) return;
-    this.#probes++;
-    this.#total = answer?.total ?? this.#total;
-    this.#stirred ||= !answer;
-    // The bridge may have mended its state without an event, so the rows are read too.
-    if (answer?.complete && !this.#position.complete) this.#readAgain();
-    this.#group.schedule();
-  }
-}
+      return table && !table.isShort(limit);
+    },
+    publish: () => {
+      const from = /** @type {Table} */ (table);
+      if (basis.cursor >= store.awaited) store.awaited = 0;
+      initial = undefined;
+      show(from, basis.complete ? "live" : "incomplete");
+      if (reading || loader.attempts) return;
+      // Every page on the subject has the same cause to ask, so they are spread out.
+      if (!basis.complete) loader.within((Math.min(FIRST_PROBE_MS * 2 ** probes, stirred ? PROBE_AFTER_EVENT_MS : PROBE_WHEN_QUIET_MS) * (1 + Math.random())) / 2);
+      // The bridge scans the whole subject to count.
+      if (count && stirred && from.edge) loader.within(Math.max(RECOUNT_MS, 10 * loader.tookMs));
+      stirred = false;
+    },
+  };
+  if (initial) show(load(initial), "stale");
+  return store;
+};

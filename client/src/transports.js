@@ -3,79 +3,56 @@
 /** @import { Context } from "./links.js" */
 /** @import { Token } from "./requests.js" */
 
-/**
- * @typedef {object} Receiver
- * @property {AbortSignal} signal Ends the connection.
- * @property {(text: string) => void} onFrame
- * @property {() => void} onBytes
- * @property {() => void} onClose
- */
+/** @typedef {(text?: string) => void} Receiver It is given each frame, and nothing when other bytes have come. */
 
 /**
  * Opens a socket, and returns the function that sends a command.
- * @type {(context: Context, path: string, jwt: Token, receiver: Receiver) => (command: object) => void}
+ * @type {(context: Context, path: string, jwt: Token, signal: AbortSignal, receive: Receiver, onClose: () => void) => (command: object) => void}
  */
-export const openSocket = ({ base, options }, path, jwt, { signal, onFrame, onBytes, onClose }) => {
-  const Socket = /** @type {typeof WebSocket} */ (options.WebSocket);
-  const socket = new Socket(`ws${base.slice(4)}${path}`, ["actioncable-v1-json", ...(jwt ? [`bearer.${jwt}`] : [])]);
+export const openSocket = ({ base, WebSocket: Socket }, path, jwt, signal, receive, onClose) => {
+  const socket = new /** @type {typeof WebSocket} */ (Socket)(`ws${base.slice(4)}${path}`, ["actioncable-v1-json", ...(jwt ? [`bearer.${jwt}`] : [])]);
   socket.onclose = socket.onerror = onClose;
-  socket.onmessage = ({ data }) => {
-    onBytes();
-    onFrame(data);
-  };
+  socket.onmessage = ({ data }) => receive(data);
   signal.addEventListener("abort", () => socket.close());
   return (command) => socket.send(JSON.stringify(command));
 };
 
-/** @type {Record<string, string | undefined>} The `disconnect` reason for each code of a problem document. */
-const REASONS = { unauthorized: "unauthorized", bad_origin: "unauthorized", revoked: "revoked", token_expired: "token_expired", invalid_request: "invalid_request", too_large: "invalid_request" };
+/** @type {Record<string, string | undefined>} The `disconnect` reason for each code of a problem document that has another. */
+const REASONS = { bad_origin: "unauthorized", too_large: "invalid_request" };
 
 /**
  * Reads Server-Sent Events, which carry a socket's frames. They take no commands, so the request names every subscription.
- * @type {(context: Context, path: string, jwt: Token, identifiers: string[], receiver: Receiver) => Promise<void>}
+ * @type {(context: Context, path: string, jwt: Token, signal: AbortSignal, receive: Receiver, identifiers: string[]) => Promise<void>}
  */
-export const readEventStream = async ({ requests }, path, jwt, identifiers, { signal, onFrame, onBytes, onClose }) => {
+export const readEventStream = async ({ request }, path, jwt, signal, receive, identifiers) => {
   const headers = { Accept: "text/event-stream", "Content-Type": "application/json" };
-  const response = await requests.send(path, jwt, { method: "POST", headers, body: JSON.stringify(identifiers), signal }, true);
-  if (!response.ok || !response.body) {
-    const { code, detail } = await response.json();
-    const reason = REASONS[code] ?? "unavailable";
-    return onFrame(JSON.stringify({ type: "disconnect", reason, detail, reconnect: ["unavailable", "token_expired"].includes(reason) }));
+  const response = await request(path, jwt, { method: "POST", headers, body: JSON.stringify(identifiers), signal }, true);
+  if (!response.ok) {
+    const { code = "unavailable", detail } = await response.json();
+    const reason = REASONS[code] ?? code;
+    return receive(JSON.stringify({ type: "disconnect", reason, detail, reconnect: !["unauthorized", "revoked", "invalid_request"].includes(reason) }));
   }
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = /** @type {NonNullable<Response["body"]>} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
-    onBytes();
-    const events = (unfinished + chunk.value).split("\n\n");
-    unfinished = events.pop() ?? "";
-    for (const event of events) {
-      const lines = event.split("\n").filter((line) => line.startsWith("data:"));
-      if (lines.length) onFrame(lines.map((line) => line.replace(/^data: ?/, "")).join("\n"));
-    }
+  for (let chunk; (chunk = (await reader.read()).value); ) {
+    const events = (unfinished + chunk).split("\n\n");
+    unfinished = /** @type {string} */ (events.pop());
+    receive();
+    for (const event of events) receive(event.split("\n").flatMap((line) => /^data: ?(.*)/s.exec(line)?.[1] ?? []).join("\n"));
   }
-  onClose();
 };
 
 /**
  * Remembers for the tab whether sockets to a bridge go unanswered, so that only its first page waits to find out.
- * @param {string} base
+ * @type {(base: string, hang?: boolean) => boolean | undefined} Without `hang`, it only returns what is remembered.
  */
-export const createSocketMemory = (base) => {
-  const key = `jetbridge:sse:${base}`;
-  /** @type {(use: (storage: Storage) => unknown) => unknown} A page may be forbidden its storage, and Node has none. */
-  const stored = (use) => {
-    try {
-      return use(sessionStorage);
-    } catch {
-      return undefined;
-    }
-  };
-  return {
-    hang: Boolean(stored((storage) => storage.getItem(key))),
-    /** @param {boolean} hang */
-    set(hang) {
-      this.hang = hang;
-      stored((storage) => (hang ? storage.setItem(key, "1") : storage.removeItem(key)));
-    },
-  };
+export const socketsHang = (base, hang) => {
+  const key = `jetbridge: ${base}`;
+  try {
+    if (hang) sessionStorage[key] = "sse";
+    if (hang === false) delete sessionStorage[key];
+    return key in sessionStorage;
+  } catch {
+    // A page may be forbidden its storage, and Node has none.
+  }
 };

@@ -1,15 +1,16 @@
 // Stores as the page sees them.
 
 import { checkCount } from "./arguments.js";
+import { equal } from "./json.js";
+import { listen, notify } from "./listeners.js";
 import { compileOrder } from "./query.js";
-import { Store } from "./store.js";
+import { createStore } from "./store.js";
 import { nameOf } from "./table.js";
 
 /** @import { Answer, Changes, Entity, State } from "../jetbridge.js" */
-/** @import { StoreOptions } from "./store.js" */
-/** @import { Stores } from "./stores.js" */
-
-/** @typedef {readonly Entity[]} Entities */
+/** @import { Listeners } from "./listeners.js" */
+/** @import { Entities, StoreOptions } from "./store.js" */
+/** @import { Group } from "./stores.js" */
 
 /**
  * Compares two snapshots of one order in a single pass. An entity that has not changed is the same object in both.
@@ -41,60 +42,74 @@ const onePerIdentity = (entities) => [...new Map(entities.map((entity) => [entit
 /**
  * Returns a view that uses the store which others already follow with the same options, and else one of its own.
  * A window is never shared, as `loadMore` would widen it for all.
- * @type {(group: Stores, options: StoreOptions, initial?: Answer) => State}
+ * @type {(group: Group, options: StoreOptions, initial?: Answer) => State}
  */
 export const createView = (group, options, initial) => {
-  const key = JSON.stringify(options);
-  const shared = () => (options.query?.limit ? undefined : [...group.running].find((other) => JSON.stringify(other.options) === key));
-  /** A store that is still loading would take the initial rows off the screen. */
-  const usable = () => {
-    const other = shared();
-    return other?.shown || !initial ? other : undefined;
-  };
-  let store = usable() ?? new Store(group, options, initial);
-  let listeners = 0;
+  const { links, running, context: { token, user, confirmUser } } = group;
+  const limit = options.query?.limit;
+  // A store that is still loading would take the initial rows off the screen.
+  const shared = () => [...running].find((other) => !limit && equal(other.options, options) && (other.shown || !initial));
+  /** Another's store may hold the rows of a user who has gone, so it is not shown before a check. */
+  const needsCheck = () => token || user.who;
+  let store = (!needsCheck() && shared()) || createStore(group, options, initial);
+  /** @type {Listeners} */
+  const listeners = new Set();
+  /** @type {(() => unknown) | undefined} */
+  let detach;
   /** @type {Entities | undefined} */
   let all;
   /** @type {Entities} */
-  let present = [];
+  let snapshot;
 
-  /** @type {State["subscribe"]} */
-  const subscribe = (listener) => {
-    // Components make their views before any of them listens, so the choice is made again here.
-    if (!listeners++) store = usable() ?? (store.status.phase === "failed" ? new Store(group, options) : store);
-    const remove = store.subscribe(listener);
-    let listening = true;
-    return () => {
-      if (listening) listeners--;
-      listening = false;
-      remove();
-    };
+  /** A store with no listener is not told when the client fails, so it looks. */
+  const current = () => {
+    if (store.shown && links.closed && links.status.error) store.fail(links.closed);
+    return store;
   };
 
   const getSnapshot = () => {
-    store.checkClient();
-    if (!options.present) return store.snapshot;
-    if (all !== store.snapshot) present = onePerIdentity((all = store.snapshot));
-    return present;
+    if (all !== current().snapshot) snapshot = options.present ? onePerIdentity(store.snapshot) : store.snapshot;
+    all = store.snapshot;
+    return snapshot;
+  };
+
+  /** Components make their views before any of them listens, so the choice of a store is made again here. */
+  const attach = async () => {
+    const mayShare = !shared() || shared() === store || !needsCheck() || (await confirmUser());
+    if (detach || !listeners.size) return;
+    store = (mayShare && shared()) || store;
+    if (!store.listeners.size) store.start();
+    detach = listen(store.listeners, () => notify(listeners));
+    group.announce(store.shown && store);
+  };
+
+  /** @type {State["subscribe"]} */
+  const subscribe = (listener) => {
+    const remove = listen(listeners, listener);
+    // A listener that comes after the read would otherwise wait for the next change.
+    if (detach) group.announce(store.shown && store);
+    else attach();
+    return () => {
+      if (!remove() || listeners.size) return;
+      if (detach?.() && !store.listeners.size) store.pause();
+      detach = undefined;
+    };
   };
 
   return {
     subscribe,
     getSnapshot,
-    watchChanges(listener) {
-      const compare = compileOrder(options.query);
+    getStatus: () => current().status,
+    watchChanges: (listener) => {
       /** @type {Entities} */
       let seen = [];
-      return subscribe(() => listener(difference(seen, (seen = getSnapshot()), compare)));
+      return subscribe(() => listener(difference(seen, (seen = getSnapshot()), compileOrder(options.query))));
     },
-    getStatus() {
-      store.checkClient();
-      return store.status;
-    },
-    retry: () => store.retry(),
-    loadMore(count = options.query?.limit ?? 1) {
-      checkCount("loadMore's count", count);
-      store.loadMore(count);
+    retry: () => void (store.status.phase === "failed" && store.listeners.size && store.start()),
+    loadMore: (count = limit ?? 1) => {
+      checkCount("count", count);
+      store.wanted += count;
+      group.schedule();
     },
   };
 };
