@@ -10,6 +10,8 @@ import (
 type Page struct {
 	// Total counts the rows that match, on all pages.
 	Total int
+	// Examined counts all rows of the state. It tells a client what asking again would cost.
+	Examined int
 	// Next is the after of the next page, or empty on the last.
 	Next string
 
@@ -47,7 +49,7 @@ func (q *Query) run(rows Rows, pace pacer) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	page := Page{from: rows}
+	page := Page{from: rows, Examined: rows.Len()}
 	var best []match
 	// Once there are enough rows for the page, only one that sorts before worst can be on it.
 	var worst, keys []value

@@ -129,3 +129,15 @@ func TestAQueryGivesNoAccessAndReadsSayWhoAsked(t *testing.T) {
 		}
 	}
 }
+
+func TestAQuerySaysHowManyRowsItExamined(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", statefulOrders)
+	for key, to := range []string{"orders.a", "orders.a", "orders.b"} {
+		b.Publish(to, rig.Insert(fmt.Sprint(key), "1"))
+	}
+	var answer struct{ Examined, Total int }
+	if b.Get("/state/orders/a?type=none").Decode(t, &answer); answer.Examined != 2 || answer.Total != 0 {
+		t.Errorf("got %+v", answer)
+	}
+}

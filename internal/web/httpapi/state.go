@@ -106,7 +106,7 @@ func (s State) answer(ctx context.Context, f subject.Filter, q *query.Query) (a 
 	}
 	page, release, err := s.Queries.Run(ctx, q, f, func(ctx context.Context) (query.Rows, error) { return read(ctx) })
 	a.events, a.close = page.JSON, release
-	a.pageFields = fmt.Sprintf(`,"total":%d,"more":%t`, page.Total, page.Next != "")
+	a.pageFields = fmt.Sprintf(`,"examined":%d,"total":%d,"more":%t`, page.Examined, page.Total, page.Next != "")
 	if page.Next != "" {
 		a.pageFields += fmt.Sprintf(`,"next":%q`, page.Next)
 	}
