@@ -55,15 +55,6 @@ func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
 	})
 }
 
-func (a *app) listLosses(ctx context.Context, topic string) (wholeTopic bool, _ []httpapi.Loss, _ error) {
-	all, err := a.keeperOf(topic).Losses(ctx, subject.Filter{Topic: topic})
-	losses := make([]httpapi.Loss, len(all.List))
-	for i, l := range all.List {
-		losses[i] = httpapi.Loss(l)
-	}
-	return all.Topic, losses, err
-}
-
 // keeperOf returns the keeper of a topic's stream. For an unknown topic it returns one that refuses it.
 func (a *app) keeperOf(topic string) *state.Keeper { return a.keepers[a.bridge.StreamOf(topic)] }
 

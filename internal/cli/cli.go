@@ -39,6 +39,7 @@ type commands struct {
 	Explain     explainCmd     `cmd:"" help:"Say whether an identity got an event, and if not, why."`
 	Connections connectionsCmd `cmd:"" help:"List connections, closes and refusals on every bridge."`
 	Grants      grantsCmd      `cmd:"" help:"List an identity's stored grants and revocations."`
+	Losses      lossesCmd      `cmd:"" help:"Say why a state is incomplete."`
 	Token       tokenCmd       `cmd:"" help:"Mint a JWT for trials."`
 	Health      healthCmd      `cmd:"" help:"Ask the running bridge whether it is ready."`
 	Version     versionCmd     `cmd:"" help:"Print the version."`

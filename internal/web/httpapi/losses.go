@@ -5,10 +5,17 @@ import (
 	"net/http"
 
 	"github.com/jetbridge/jetbridge/internal/access/apikey"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// maxListedLosses limits one answer. Repairing those brings up the next.
-const maxListedLosses = 1000
+// Losses is the answer of GET /admin/state/{topic}/losses.
+type Losses struct {
+	// WholeTopic is true if any subject may have missed changes.
+	WholeTopic bool `json:"whole_topic"`
+	// Total counts the other losses, of which List has the oldest.
+	Total int    `json:"total"`
+	List  []Loss `json:"losses"`
+}
 
 // Loss is a change that a state lacks.
 type Loss struct {
@@ -17,16 +24,21 @@ type Loss struct {
 	Entity  bool   `json:"entity"`
 	Type    string `json:"type,omitempty"`
 	Key     string `json:"key,omitempty"`
+	// Reason is why the message was rejected, or what its producer declared.
+	Reason string `json:"reason,omitempty"`
 }
 
 // MountLosses mounts /admin/state/{topic}/losses, which says why a state is incomplete.
-// list returns whether the whole topic is, and the other losses, oldest first.
-func (rt *Router) MountLosses(list func(ctx context.Context, topic string) (wholeTopic bool, _ []Loss, _ error)) {
+func (rt *Router) MountLosses(list func(context.Context, subject.Filter) (Losses, error)) {
 	rt.Keyed("GET /admin/state/{topic}/losses", apikey.Inspect, func(w http.ResponseWriter, r *http.Request) error {
-		wholeTopic, losses, err := list(r.Context(), r.PathValue("topic"))
+		subj, err := subjectOf(r)
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, map[string]any{"whole_topic": wholeTopic, "total": len(losses), "losses": losses[:min(len(losses), maxListedLosses)]})
+		losses, err := list(r.Context(), subject.Filter{Topic: r.PathValue("topic"), Subject: subj})
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, losses)
 	})
 }

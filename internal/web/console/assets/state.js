@@ -8,12 +8,13 @@ import { chosen } from "./address.js";
 import { browse } from "./browse.js";
 import { byId, field, onPress, say } from "./dom.js";
 import { ENTITY_ROW } from "./event.js";
+import { showLosses } from "./losses.js";
 import { advise, client } from "./reader.js";
 
 /** @type {Record<StateStatus["phase"], Tone>} */
 const TONES = { loading: "", live: "good", incomplete: "warn", stale: "warn", failed: "bad" };
 
-const INCOMPLETE = "The bridge may have missed events of this state. A reset or a finished snapshot makes a subject complete again.";
+const INCOMPLETE = "The bridge may have missed events of this state. Writing or deleting an entity ends its loss. A reset or a finished snapshot makes a subject complete again.";
 
 /** How many rows are read at first. A state with no more than these is shown, and searched, whole. */
 const FIRST_ROWS = 2000;
@@ -28,6 +29,7 @@ export function showState(filter, signal) {
   say("state-phase", "");
   say("state-notice", "");
   byId("state-more").hidden = true;
+  const setIncomplete = showLosses(filter, signal);
   /** @type {State<Data["value"]>} */
   const state = client.state({ ...filter, ...(where && { where }), ...(order && { order }), ...(type && { type }), limit: FIRST_ROWS, count: true });
   /** The bridge cannot sort by id, so the last written come first only when all rows are here. */
@@ -45,6 +47,8 @@ export function showState(filter, signal) {
       [byId("state-newer").textContent, byId("state-older").textContent] = byAge() ? ["Newer", "Older"] : ["Previous", "Next"];
       say("state-phase", paused ? "paused while a row is open" : phase, paused ? "warn" : TONES[phase]);
       say("state-notice", phase === "incomplete" ? INCOMPLETE : error && state.getSnapshot().length ? advise(error) : "", "warn");
+      // Each further loss makes the store stale for a moment.
+      if (phase !== "stale") setIncomplete(phase === "incomplete");
     },
     whyEmpty() {
       const { phase, error } = state.getStatus();
