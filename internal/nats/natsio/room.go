@@ -39,6 +39,9 @@ func (s *Stream) EnsurePartOfRoom(ctx context.Context, config jetstream.StreamCo
 func TakePart(config *jetstream.StreamConfig) {
 	if parts, _ := strconv.ParseInt(config.Metadata[partsKey], 10, 64); parts > 0 && config.MaxBytes > parts {
 		config.MaxBytes /= parts
+		if VersionOf(*config).DropsWhatNoLongerFits() {
+			config.MaxBytes = -1 // A limit that nobody asked for must not cost the whole stream.
+		}
 	}
 	delete(config.Metadata, partsKey)
 }

@@ -39,5 +39,11 @@ func (v Version) PurgesAtRestart() bool { return v.Before(11, 2) }
 // logs a repeated request to create the stream with a new time, which each node takes when it restarts.
 func (v Version) ForgetsCreated() bool { return v.Before(14, 10) }
 
+// DropsWhatNoLongerFits reports whether the server may fail to load a stream whose max_bytes is
+// over its storage limit. By default that limit follows the free disk at each start.
+func (v Version) DropsWhatNoLongerFits() bool {
+	return v.Before(12, 15) || !v.Before(14, 0) && v.Before(14, 10)
+}
+
 // DeadlocksOnBatch reports whether a batched Direct Get beside a publish can hang the server.
 func (v Version) DeadlocksOnBatch() bool { return !v.Before(12, 0) && v.Before(12, 3) }

@@ -252,3 +252,25 @@ func TestReleasesOfTheHubDecideOnArraysNotTheLeafs(t *testing.T) {
 		wantPublishedUpTo(t, b, 3)
 	})
 }
+
+func TestReleasesKeepANewStreamWhenTheDiskHasLessRoomAtARestart(t *testing.T) {
+	for _, version := range []string{"2.11.17", "2.12.1", "2.12.15", "2.14.10"} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			server := rig.NewNATS(t)
+			server.UseVersion(version)
+			server.Start()
+			b := rig.StartBridge(t, server.URL, rig.Orders)
+			id := b.Publish("orders", rig.Insert("k", "1"))
+			b.Stop()
+			server.Stop()
+			server.WriteFile("nats.conf", fmt.Sprintf("listen: %q\njetstream { store_dir: %q, max_file_store: 100MB }", server.Address, server.StoreDir))
+			server.Start()
+			if _, err := rig.Connect(t, server.URL).JS.Stream(t.Context(), "JETBRIDGE"); err != nil {
+				t.Fatalf("the server did not load the stream: %v", err)
+			}
+			b.Start()
+			replayFromStart(t, b).ExpectEvents(id)
+		})
+	}
+}
