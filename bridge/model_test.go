@@ -11,9 +11,8 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"pgregory.net/rapid"
 
-	"github.com/jetbridge/jetbridge/internal/access"
-
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 )

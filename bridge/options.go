@@ -11,9 +11,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/catalog"
 	"github.com/jetbridge/jetbridge/internal/event"
-	"github.com/jetbridge/jetbridge/internal/subject"
-
 	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // Options configure a [Bridge]. A zero limit takes its default.

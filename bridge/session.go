@@ -8,7 +8,6 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/event"
-
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 

@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"github.com/jetbridge/jetbridge/internal/access"
-
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 

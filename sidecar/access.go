@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/jetbridge/jetbridge/config"
-
 	"github.com/jetbridge/jetbridge/internal/access/auth"
 	"github.com/jetbridge/jetbridge/internal/access/grants"
 	"github.com/jetbridge/jetbridge/internal/web/httpapi"

@@ -10,15 +10,13 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/jetbridge/jetbridge/config"
-
-	"github.com/jetbridge/jetbridge/internal/postgres"
-
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/access/auth"
 	"github.com/jetbridge/jetbridge/internal/access/grants"
 	"github.com/jetbridge/jetbridge/internal/nats/natsd"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
+	"github.com/jetbridge/jetbridge/internal/postgres"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/state"
 	"github.com/jetbridge/jetbridge/internal/state/presence"

@@ -10,18 +10,16 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/heap"
-	"github.com/jetbridge/jetbridge/internal/nats/dial"
-	"github.com/jetbridge/jetbridge/internal/web/server"
-
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/jetbridge/jetbridge/config"
-
+	"github.com/jetbridge/jetbridge/internal/heap"
+	"github.com/jetbridge/jetbridge/internal/nats/dial"
 	"github.com/jetbridge/jetbridge/internal/nats/natsd"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/wait"
+	"github.com/jetbridge/jetbridge/internal/web/server"
 )
 
 // The drain's deadlines, counted from its start. Of the 10 s that Docker allows,

@@ -15,7 +15,6 @@ import (
 
 	"github.com/jetbridge/jetbridge/client"
 	"github.com/jetbridge/jetbridge/config"
-
 	"github.com/jetbridge/jetbridge/internal/access/auth"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/sidecar"

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/jetbridge/jetbridge/config"
-
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/config"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/jetstream"
 )

@@ -3,12 +3,10 @@ package sidecar
 import (
 	"fmt"
 
-	"github.com/jetbridge/jetbridge/internal/keyfile"
-
 	"github.com/jetbridge/jetbridge/config"
-
 	"github.com/jetbridge/jetbridge/internal/access/apikey"
 	"github.com/jetbridge/jetbridge/internal/access/auth"
+	"github.com/jetbridge/jetbridge/internal/keyfile"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 

@@ -16,7 +16,6 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/jetbridge/jetbridge/bridge"
-
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 

@@ -5,9 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jetbridge/jetbridge/internal/refusal"
-
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 

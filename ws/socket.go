@@ -12,10 +12,8 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-
-	"github.com/jetbridge/jetbridge/internal/seal"
-
 	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/seal"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/catalog"
-
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )

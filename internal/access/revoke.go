@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/catalog"
-
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/config"
-
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/sidecar"
 )

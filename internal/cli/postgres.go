@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/config"
-
 	"github.com/jetbridge/jetbridge/internal/postgres"
 	"github.com/jetbridge/jetbridge/sidecar"
 )

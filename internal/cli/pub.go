@@ -14,10 +14,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/config"
+	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 	"github.com/jetbridge/jetbridge/internal/charset"
 	"github.com/jetbridge/jetbridge/internal/event"
-
-	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )

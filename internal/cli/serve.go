@@ -9,7 +9,6 @@ import (
 	"os"
 
 	"github.com/jetbridge/jetbridge/config"
-
 	"github.com/jetbridge/jetbridge/sidecar"
 )
 

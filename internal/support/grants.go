@@ -10,7 +10,6 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/nats/peers"
-
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 

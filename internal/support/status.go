@@ -6,10 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jetbridge/jetbridge/bridge"
-
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/web/httpapi"
 )
 

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-
 	"github.com/jetbridge/jetbridge/internal/access/apikey"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )

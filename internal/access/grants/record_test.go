@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )

@@ -10,9 +10,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/jetbridge/jetbridge/internal/access"
-
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/web/wire"

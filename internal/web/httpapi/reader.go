@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 

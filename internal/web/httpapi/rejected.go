@@ -6,10 +6,9 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/jetbridge/jetbridge/internal/web/wire"
-
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 type rejectedMessage struct {

@@ -15,9 +15,8 @@ import (
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/testing/rig"
-
 	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
 // newHub has no stream: it is as much of a hub as the router itself needs.

@@ -11,9 +11,8 @@ import (
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
-	"github.com/jetbridge/jetbridge/internal/event"
-
 	"github.com/jetbridge/jetbridge/internal/access/apikey"
+	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/web/wire"

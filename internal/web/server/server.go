@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
-
-	"golang.org/x/time/rate"
 )
 
 // The patience of the HTTP server. A socket or a stream of events outlasts all of it.

@@ -14,9 +14,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/jetbridge/jetbridge/internal/access"
-
 	"github.com/jetbridge/jetbridge/bridge"
+	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/wait"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
