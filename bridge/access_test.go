@@ -76,7 +76,7 @@ func TestEachReachGivesTheSameLiveAndOnReplay(t *testing.T) {
 	}
 	subscribeAll := func(since *uint64) (readers []*reader) {
 		for _, c := range cases {
-			r := open(t, f.hub, c.caller)
+			r := open(t, f.bridge, c.caller)
 			err := r.try(since, sub(c.topic, c.subject))
 			if refused := errors.Is(err, refusal.New(refusal.Forbidden, "")); refused != slices.Equal(c.want, forbidden) {
 				t.Fatalf("%+v: %v", c, err)
@@ -114,7 +114,7 @@ func TestEachReachGivesTheSameLiveAndOnReplay(t *testing.T) {
 func TestRevokingDropsWhatIsQueued(t *testing.T) {
 	t.Parallel()
 	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches, Authorizer: &authorizer{}})
-	r := open(t, f.hub, access.Caller{Identity: "ann"})
+	r := open(t, f.bridge, access.Caller{Identity: "ann"})
 	one, two, all := sub("shops", "1"), sub("shops", "2"), sub("shops", "")
 	r.subscribe(nil, one, two, all)
 	for range 3 {
@@ -124,7 +124,7 @@ func TestRevokingDropsWhatIsQueued(t *testing.T) {
 	kept := f.publish("shops.2", change)
 	f.awaitPosition(kept)
 
-	f.hub.Guard().Enforce("ann", subject.Filter{Topic: "shops", Subject: "1"})
+	f.bridge.Guard().Enforce("ann", subject.Filter{Topic: "shops", Subject: "1"})
 	// The notices come first, or the next event would move a shared cursor past the dropped one.
 	if r.expect(bridge.Unsubscribed).Sub != one || r.expect(bridge.Unsubscribed).Sub != all {
 		t.Fatal("the wrong subscriptions were withdrawn")
@@ -137,7 +137,7 @@ func TestRevokingDropsWhatIsQueued(t *testing.T) {
 	r.expect(bridge.Delivered)
 	f.awaitPosition(f.publish("shops.2", change))
 	r.Ping()
-	f.hub.Guard().Enforce("ann", subject.Filter{Topic: "", Subject: ""})
+	f.bridge.Guard().Enforce("ann", subject.Filter{Topic: "", Subject: ""})
 	if why := r.expect(bridge.Ended).Why; why.Code != refusal.Revoked {
 		t.Fatalf("ended as %s", why.Code)
 	}
@@ -165,16 +165,16 @@ func inBubble(t *testing.T, a bridge.Authorizer, test func(*testing.T, *bridge.B
 
 func TestARevocationDuringTheCheckIsNotLost(t *testing.T) {
 	a := &authorizer{}
-	inBubble(t, a, func(t *testing.T, hub *bridge.Bridge) {
+	inBubble(t, a, func(t *testing.T, core *bridge.Bridge) {
 		allowed := true
 		a.allow = func(bridge.Caller, string) (bool, error) {
 			answer := allowed
 			if allowed = false; answer {
-				hub.Guard().Enforce("ann", subject.Filter{Topic: "shops", Subject: ""})
+				core.Guard().Enforce("ann", subject.Filter{Topic: "shops", Subject: ""})
 			}
 			return answer, nil
 		}
-		if err := open(t, hub, access.Caller{Identity: "ann"}).try(nil, sub("shops", "")); err == nil {
+		if err := open(t, core, access.Caller{Identity: "ann"}).try(nil, sub("shops", "")); err == nil {
 			t.Fatal("subscribed on an answer from before the revocation")
 		}
 	})
@@ -202,12 +202,12 @@ func TestHowAccessEnds(t *testing.T) {
 				}
 				return c.later(caller)
 			}}
-			inBubble(t, a, func(t *testing.T, hub *bridge.Bridge) {
+			inBubble(t, a, func(t *testing.T, core *bridge.Bridge) {
 				began, caller := time.Now(), access.Caller{Identity: "ann", Role: "staff"}
 				if c.expires > 0 {
 					caller.Expires = began.Add(c.expires)
 				}
-				r := open(t, hub, caller)
+				r := open(t, core, caller)
 				r.subscribe(nil, sub("alerts", ""))
 				r.expect(bridge.Subscribed)
 				if c.want == "" {
@@ -246,9 +246,9 @@ func TestRechecksAreSpreadAndFewAtOnce(t *testing.T) {
 		}
 		return c, nil
 	}}
-	inBubble(t, a, func(t *testing.T, hub *bridge.Bridge) {
+	inBubble(t, a, func(t *testing.T, core *bridge.Bridge) {
 		for range sockets {
-			open(t, hub, access.Caller{Identity: "ann"})
+			open(t, core, access.Caller{Identity: "ann"})
 		}
 		mu.Lock()
 		opened = true
@@ -276,12 +276,12 @@ func (*slowApp) Confirm(ctx context.Context, c bridge.Caller) (bridge.Caller, er
 
 func TestASlowAppDoesNotEndAccessThatNeedsNoQuestion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := run(t, emptyLog{}, bridge.Options{Topics: reaches, Authorizer: &slowApp{}, RecheckEvery: time.Second})
+		core := run(t, emptyLog{}, bridge.Options{Topics: reaches, Authorizer: &slowApp{}, RecheckEvery: time.Second})
 		var cookies []*reader
 		for range 100 {
-			cookies = append(cookies, open(t, hub, access.Caller{Identity: "cookie"}))
+			cookies = append(cookies, open(t, core, access.Caller{Identity: "cookie"}))
 		}
-		token := open(t, hub, access.Caller{Identity: "token", Credential: &access.Credential{IsToken: true}})
+		token := open(t, core, access.Caller{Identity: "token", Credential: &access.Credential{IsToken: true}})
 		time.Sleep(90 * time.Second)
 		for _, r := range cookies {
 			r.expect(bridge.Ended)

@@ -34,7 +34,7 @@ func TestThoseWhoCatchUpSharePages(t *testing.T) {
 	f.fill(18_000, "b")
 	var readers []*reader
 	for i := range 50 {
-		r := open(t, f.hub, access.Caller{})
+		r := open(t, f.bridge, access.Caller{})
 		r.subscribe(new(uint64(i)), sub("a", ""))
 		r.expect(bridge.Subscribed)
 		readers = append(readers, r)
@@ -48,7 +48,7 @@ func TestThoseWhoCatchUpSharePages(t *testing.T) {
 	}
 	info, err := f.stream.Info(t.Context())
 	ok(t, err)
-	if stats := f.hub.Stats(); stats.LogReads == 0 || stats.LogReads > 10 || stats.CacheBytes > 8<<20 || info.State.Consumers != 1 {
+	if stats := f.bridge.Stats(); stats.LogReads == 0 || stats.LogReads > 10 || stats.CacheBytes > 8<<20 || info.State.Consumers != 1 {
 		t.Errorf("%d reads of the log, %d bytes cached, %d consumers", stats.LogReads, stats.CacheBytes, info.State.Consumers)
 	}
 }
@@ -66,7 +66,7 @@ func TestOneRemovalIsOneNotice(t *testing.T) {
 			t.Parallel()
 			f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1})
 			f.fill(3000, "a", "b")
-			r := open(t, f.hub, access.Caller{})
+			r := open(t, f.bridge, access.Caller{})
 			r.subscribe(new(uint64(0)), sub("a", ""))
 			ok(t, f.stream.Purge(t.Context(), c.purge(f)))
 			r.expect(bridge.Subscribed)
@@ -93,7 +93,7 @@ func TestTailTellsOfGapsAndNewHistories(t *testing.T) {
 		ok(t, err)
 		return span
 	}
-	tail := f.hub.Feed("").Tail(event.Position{})
+	tail := f.bridge.Feed("").Tail(event.Position{})
 	start := next(tail)
 	if start.Through.Epoch == "" || start.Through.ID != 0 || start.Missed {
 		t.Fatalf("on an empty stream: %+v", start)
@@ -106,14 +106,14 @@ func TestTailTellsOfGapsAndNewHistories(t *testing.T) {
 	if span := next(tail); !span.Missed || span.Restarted || span.Events[0].ID != 4 {
 		t.Fatalf("after the hole: %+v", span)
 	}
-	if span := next(f.hub.Feed("").Tail(event.Position{Epoch: start.Through.Epoch, ID: 11})); !span.Restarted || span.Through.ID != 0 {
+	if span := next(f.bridge.Feed("").Tail(event.Position{Epoch: start.Through.Epoch, ID: 11})); !span.Restarted || span.Through.ID != 0 {
 		t.Fatalf("from above the head: %+v", span)
 	}
 
 	ok(t, f.js.DeleteStream(t.Context(), f.name))
-	eventually(t, "a new stream", func() bool { return f.hub.Stats().Position.Epoch != start.Through.Epoch })
-	for _, tail := range []bridge.Tail{tail, f.hub.Feed("").Tail(start.Through)} {
-		if span := next(tail); !span.Restarted || !span.Missed || span.Through != f.hub.Stats().Position {
+	eventually(t, "a new stream", func() bool { return f.bridge.Stats().Position.Epoch != start.Through.Epoch })
+	for _, tail := range []bridge.Tail{tail, f.bridge.Feed("").Tail(start.Through)} {
+		if span := next(tail); !span.Restarted || !span.Missed || span.Through != f.bridge.Stats().Position {
 			t.Fatalf("after a replacement: %+v", span)
 		}
 	}
@@ -139,7 +139,7 @@ func TestLiveEventsNeverLieBelowTheAnnouncedHead(t *testing.T) {
 func TestTheFramingCountsTowardsOneWrite(t *testing.T) {
 	t.Parallel()
 	f := start(t, natstest.Start(t).Connect(t), bridge.Options{})
-	r := open(t, f.hub, access.Caller{})
+	r := open(t, f.bridge, access.Caller{})
 	r.subscribe(nil, &bridge.Subscription{Filter: subject.Filter{Topic: "a"}, Name: strings.Repeat("n", 16<<10)})
 	r.expect(bridge.Subscribed)
 	r.expect(bridge.Confirmed)

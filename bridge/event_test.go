@@ -48,7 +48,7 @@ func TestAMessageThatBreaksARuleIsListedOnceAndDelaysNothing(t *testing.T) {
 		f.awaitPosition(f.publish("alerts", change))
 	}
 
-	r := open(t, f.hub, access.Caller{Identity: "ann"})
+	r := open(t, f.bridge, access.Caller{Identity: "ann"})
 	r.subscribe(new(uint64(0)), sub("news", ""), sub("kept", ""), sub("mail", ""))
 	for range 3 {
 		if r.expect(bridge.Subscribed).Truncated {
@@ -59,11 +59,11 @@ func TestAMessageThatBreaksARuleIsListedOnceAndDelaysNothing(t *testing.T) {
 	if notice := r.expect(bridge.Subscribed); !notice.Truncated || notice.Sub.Topic != "kept" {
 		t.Fatalf("got %+v", notice)
 	}
-	if got := r.eventsThrough(good); len(got) != 1 || got[0] != good || f.hub.Stats().LogReads == 0 {
-		t.Fatalf("replayed %v with %+v", got, f.hub.Stats())
+	if got := r.eventsThrough(good); len(got) != 1 || got[0] != good || f.bridge.Stats().LogReads == 0 {
+		t.Fatalf("replayed %v with %+v", got, f.bridge.Stats())
 	}
-	listed := f.hub.Feed("").Rejected()
-	if len(listed) != len(cases) || f.hub.Stats().Rejected != uint64(len(cases)) {
+	listed := f.bridge.Feed("").Rejected()
+	if len(listed) != len(cases) || f.bridge.Stats().Rejected != uint64(len(cases)) {
 		t.Fatalf("listed %d of %d", len(listed), len(cases))
 	}
 	for i, c := range cases {
@@ -76,7 +76,7 @@ func TestAMessageThatBreaksARuleIsListedOnceAndDelaysNothing(t *testing.T) {
 func TestAnEventIsTheSameLiveAndFromTheLog(t *testing.T) {
 	t.Parallel()
 	f := start(t, natstest.Start(t).Connect(t), bridge.Options{CacheBytes: 1})
-	live := open(t, f.hub, access.Caller{})
+	live := open(t, f.bridge, access.Caller{})
 	live.subscribe(nil, sub("a", ""))
 	live.expect(bridge.Subscribed)
 
@@ -92,7 +92,7 @@ func TestAnEventIsTheSameLiveAndFromTheLog(t *testing.T) {
 	for range 3 {
 		f.awaitPosition(f.publish("b", change))
 	}
-	replay := open(t, f.hub, access.Caller{})
+	replay := open(t, f.bridge, access.Caller{})
 	replay.subscribe(new(uint64(0)), sub("a", ""))
 	replay.expect(bridge.Subscribed)
 	var last []byte

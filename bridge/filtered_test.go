@@ -33,7 +33,7 @@ func TestANarrowResumeReadsOnlyItsOwnEvents(t *testing.T) {
 	annsToo := f.publish("mail.x", change, "Jetbridge-Audience", "ann")
 	own := f.publish("inbox.ann", change)
 	f.fill(20_000, "alerts")
-	head := f.hub.Stats().Position.ID
+	head := f.bridge.Stats().Position.ID
 
 	for name, c := range map[string]struct {
 		identity string
@@ -47,14 +47,14 @@ func TestANarrowResumeReadsOnlyItsOwnEvents(t *testing.T) {
 		"an owner named *":            {"*", []*bridge.Subscription{sub("inbox", "")}, nil},
 		"an owner with a space":       {"a b..c", []*bridge.Subscription{sub("inbox", "")}, nil},
 	} {
-		before := f.hub.Stats().LogReads
-		r := open(t, f.hub, access.Caller{Identity: c.identity})
+		before := f.bridge.Stats().LogReads
+		r := open(t, f.bridge, access.Caller{Identity: c.identity})
 		r.subscribe(new(uint64(0)), c.subs...)
 		for range c.subs {
 			r.expect(bridge.Subscribed)
 		}
 		// Reading everything would take 18 pages. One read is for losses of the whole topic.
-		if got, reads := r.eventsThrough(head), int(f.hub.Stats().LogReads-before); !slices.Equal(got, c.want) || reads > len(c.subs)+1 {
+		if got, reads := r.eventsThrough(head), int(f.bridge.Stats().LogReads-before); !slices.Equal(got, c.want) || reads > len(c.subs)+1 {
 			t.Errorf("%s: got %v in %d reads", name, got, reads)
 		}
 	}
@@ -68,18 +68,18 @@ func TestADeletedMessageCostsNoScanAndEvictsOnlyItself(t *testing.T) {
 	f.fill(10, "b")
 	ok(t, f.stream.DeleteMsg(t.Context(), 5))
 	ok(t, f.stream.DeleteMsg(t.Context(), deleted))
-	before := f.hub.Stats()
+	before := f.bridge.Stats()
 
 	for i, since := range []uint64{20, 30, deleted} {
 		ok(t, f.stream.Purge(t.Context(), natsjs.WithPurgeSequence(uint64(2+2*i)))) // Retention moves.
-		r := open(t, f.hub, access.Caller{})
+		r := open(t, f.bridge, access.Caller{})
 		r.subscribe(&since, sub("a", "x"))
 		truncated := r.expect(bridge.Subscribed).Truncated
 		if got := r.eventsThrough(before.Position.ID); truncated != (since < deleted) || truncated != slices.Equal(got, []uint64{kept}) {
 			t.Errorf("from %d: truncated %t, then %v", since, truncated, got)
 		}
 	}
-	if now := f.hub.Stats(); now.LogReads-before.LogReads > 2 || now.CacheBytes < before.CacheBytes-1000 {
+	if now := f.bridge.Stats(); now.LogReads-before.LogReads > 2 || now.CacheBytes < before.CacheBytes-1000 {
 		t.Errorf("%d reads of the log, and the cache went from %d to %d bytes", now.LogReads-before.LogReads, before.CacheBytes, now.CacheBytes)
 	}
 }
@@ -115,7 +115,7 @@ func startWrapped(t *testing.T, cacheBytes int64, log wrappedLog) *fixture {
 	nc := natstest.Start(t).Connect(t)
 	f := &fixture{t: t, name: "wrapped", js: must(natsjs.New(nc))}
 	log.Log = must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet}))
-	f.hub = run(t, log, bridge.Options{CacheBytes: cacheBytes})
+	f.bridge = run(t, log, bridge.Options{CacheBytes: cacheBytes})
 	f.stream = must(f.js.Stream(t.Context(), f.name))
 	return f
 }
@@ -126,7 +126,7 @@ func TestWithTooManyHolesToListAResumeIsStillTold(t *testing.T) {
 	f.fill(3000, "a.x", "b")
 	ok(t, f.stream.DeleteMsg(t.Context(), 2001))
 	for since, want := range map[uint64]int{0: 1499, 2000: 499, 2001: 499} {
-		r := open(t, f.hub, access.Caller{})
+		r := open(t, f.bridge, access.Caller{})
 		r.subscribe(&since, sub("a", "x"))
 		truncated := r.expect(bridge.Subscribed).Truncated
 		if got := r.eventsThrough(3000); truncated != (since < 2001) || len(got) != want || slices.Contains(got, 2001) {
@@ -135,7 +135,7 @@ func TestWithTooManyHolesToListAResumeIsStillTold(t *testing.T) {
 	}
 	for limit, want := range map[int]bool{499: false, 500: true} {
 		q := bridge.HistoryQuery{Filter: subject.Filter{Topic: "a", Subject: "x"}, MaySee: access.Viewer{}.MaySee, Limit: limit}
-		if got := must(f.hub.Feed("").History(t.Context(), q)); got.Truncated != want || len(got.Events) != limit {
+		if got := must(f.bridge.Feed("").History(t.Context(), q)); got.Truncated != want || len(got.Events) != limit {
 			t.Errorf("the newest %d: truncated %t, %d events", limit, got.Truncated, len(got.Events))
 		}
 	}
@@ -153,7 +153,7 @@ func TestAPageIsReadAgainIfItLacksAMessageThatWasNotRemoved(t *testing.T) {
 	}})
 	f.fill(3000, "a.x", "b")
 	ok(t, f.stream.DeleteMsg(t.Context(), 2001))
-	r := open(t, f.hub, access.Caller{})
+	r := open(t, f.bridge, access.Caller{})
 	r.subscribe(new(uint64(0)), sub("a", "x"))
 	r.expect(bridge.Subscribed)
 	if got := r.eventsThrough(3000); !lied.Load() || len(got) != 1499 {
@@ -166,17 +166,17 @@ func TestACrowdFarBehindDelaysNoShortResumeNorTheState(t *testing.T) {
 	f := startWrapped(t, 1<<20, wrappedLog{beforeFiltered: func(ctx context.Context) { <-ctx.Done() }})
 	f.fill(72_000, "b")
 	for i := range 20 {
-		r := open(t, f.hub, access.Caller{})
+		r := open(t, f.bridge, access.Caller{})
 		r.subscribe(new(uint64(i)), sub("a", fmt.Sprint(i)))
 		r.expect(bridge.Subscribed) // Its read of the log now hangs.
 	}
-	short := open(t, f.hub, access.Caller{})
+	short := open(t, f.bridge, access.Caller{})
 	short.subscribe(new(uint64(67_000)), sub("b", ""))
 	short.expect(bridge.Subscribed)
 	if got := short.eventsThrough(72_000); len(got) != 5000 {
 		t.Errorf("got %d events", len(got))
 	}
-	if span := must(f.hub.Feed("").Tail(event.Position{Epoch: f.hub.Stats().Position.Epoch, ID: 1}).Next(t.Context())); span.Events[0].ID != 2 {
+	if span := must(f.bridge.Feed("").Tail(event.Position{Epoch: f.bridge.Stats().Position.Epoch, ID: 1}).Next(t.Context())); span.Events[0].ID != 2 {
 		t.Errorf("the tail began at %d", span.Events[0].ID)
 	}
 }
@@ -199,10 +199,10 @@ func TestAfterAStallASlowReaderGetsNothingThatWasRemovedMeanwhile(t *testing.T) 
 	nc := natstest.Start(t).Connect(t)
 	f, down := &fixture{t: t, name: "stalled", js: must(natsjs.New(nc))}, new(atomic.Bool)
 	log := must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet}))
-	f.hub = run(t, outageLog{wrappedLog{Log: log}, down}, bridge.Options{})
+	f.bridge = run(t, outageLog{wrappedLog{Log: log}, down}, bridge.Options{})
 	f.stream = must(f.js.Stream(t.Context(), f.name))
 	f.fill(6, "a")
-	r := open(t, f.hub, access.Caller{})
+	r := open(t, f.bridge, access.Caller{})
 	r.subscribe(new(uint64(0)), sub("a", "")) // It reads nothing yet.
 
 	down.Store(true)
@@ -231,13 +231,13 @@ func TestACrowdOfShortResumesDoesNotDelayTheState(t *testing.T) {
 	f := startWrapped(t, 1, wrappedLog{beforeFiltered: hang})
 	f.fill(100, "b")
 	for i := range 20 {
-		r := open(t, f.hub, access.Caller{})
+		r := open(t, f.bridge, access.Caller{})
 		r.subscribe(new(uint64(i)), sub("a", fmt.Sprint(i)))
 		r.expect(bridge.Subscribed) // Its read of the log now hangs, or waits behind one that does.
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	span, err := f.hub.Feed("").Tail(event.Position{Epoch: f.hub.Stats().Position.Epoch, ID: 1}).Next(ctx)
+	span, err := f.bridge.Feed("").Tail(event.Position{Epoch: f.bridge.Stats().Position.Epoch, ID: 1}).Next(ctx)
 	if ok(t, err); span.Events[0].ID != 2 {
 		t.Errorf("the tail began at %d", span.Events[0].ID)
 	}

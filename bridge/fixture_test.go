@@ -16,10 +16,14 @@ import (
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	suite.Parallel(8)
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	patience = time.Minute
@@ -58,7 +62,7 @@ func eventually(t tester, what string, holds func() bool) {
 // fixture is a running bridge on a stream of its own.
 type fixture struct {
 	t      tester
-	hub    *bridge.Bridge
+	bridge *bridge.Bridge
 	js     natsjs.JetStream
 	stream natsjs.Stream
 	name   string
@@ -69,7 +73,7 @@ func start(t tester, nc *nats.Conn, opts bridge.Options, stateTopics ...string) 
 	f := &fixture{t: t, name: fmt.Sprintf("s%d", streams.Add(1))}
 	log, err := jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet})
 	ok(t, err)
-	f.hub = run(t, log, opts, stateTopics...)
+	f.bridge = run(t, log, opts, stateTopics...)
 	f.js, err = natsjs.New(nc)
 	ok(t, err)
 	f.stream, err = f.js.Stream(t.Context(), f.name)
@@ -111,7 +115,7 @@ func (f *fixture) publish(subject, body string, header ...string) uint64 {
 
 func (f *fixture) awaitPosition(id uint64) {
 	f.t.Helper()
-	eventually(f.t, "the follower", func() bool { return f.hub.Stats().Position.ID >= id })
+	eventually(f.t, "the follower", func() bool { return f.bridge.Stats().Position.ID >= id })
 }
 
 // reader takes from a session only when asked, so one that is not asked has stalled.
@@ -123,16 +127,16 @@ type reader struct {
 	items []bridge.Item
 }
 
-func open(t tester, hub *bridge.Bridge, c access.Caller) *reader {
+func open(t tester, core *bridge.Bridge, c access.Caller) *reader {
 	t.Helper()
-	return openOn(t, hub, "", c)
+	return openOn(t, core, "", c)
 }
 
-func openOn(t tester, hub *bridge.Bridge, stream string, c access.Caller) *reader {
+func openOn(t tester, core *bridge.Bridge, stream string, c access.Caller) *reader {
 	t.Helper()
 	r := &reader{t: t, woken: make(chan struct{}, 1)}
 	var err error
-	r.Session, err = hub.Open(t.Context(), stream, c, bridge.Peer{}, func() {
+	r.Session, err = core.Open(t.Context(), stream, c, bridge.Peer{}, func() {
 		select {
 		case r.woken <- struct{}{}:
 		default:

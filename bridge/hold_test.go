@@ -40,11 +40,11 @@ func (*stallingStore) Lookup(string, subject.Filter) ([]subject.Filter, []access
 func startWithStore(t *testing.T, nc *nats.Conn, store access.Store) *fixture {
 	f := &fixture{t: t, name: "held", js: must(natsjs.New(nc))}
 	log := must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet}))
-	f.hub = must(bridge.New(log, bridge.Options{Topics: []bridge.Topic{{Name: "a", Reach: bridge.Published}}, Grants: store, Logger: quiet}))
+	f.bridge = must(bridge.New(log, bridge.Options{Topics: []bridge.Topic{{Name: "a", Reach: bridge.Published}}, Grants: store, Logger: quiet}))
 	done := make(chan error)
-	go func() { done <- f.hub.Run(t.Context()) }()
+	go func() { done <- f.bridge.Run(t.Context()) }()
 	t.Cleanup(func() { ok(t, <-done) })
-	eventually(t, "the bridge to be ready", func() bool { return f.hub.Feed("").Ready() == nil })
+	eventually(t, "the bridge to be ready", func() bool { return f.bridge.Feed("").Ready() == nil })
 	return f
 }
 
@@ -53,7 +53,7 @@ func TestSignedInReadersAreHeldWhileRevocationsAreUnconfirmed(t *testing.T) {
 	store := new(stallingStore)
 	f := startWithStore(t, natstest.Start(t).Connect(t), store)
 	subscribed := func(c access.Caller, since *uint64) *reader {
-		r := open(t, f.hub, c)
+		r := open(t, f.bridge, c)
 		r.subscribe(since, sub("a", ""))
 		r.expect(bridge.Subscribed)
 		return r
@@ -78,7 +78,7 @@ func TestSignedInReadersAreHeldWhileRevocationsAreUnconfirmed(t *testing.T) {
 			}
 		}
 	}
-	if f.hub.Guard().WithPermit(t.Context(), ann, subject.Filter{Topic: "a"}, func(*access.Permit) error { return nil }) == nil {
+	if f.bridge.Guard().WithPermit(t.Context(), ann, subject.Filter{Topic: "a"}, func(*access.Permit) error { return nil }) == nil {
 		t.Error("a read was answered")
 	}
 
@@ -93,7 +93,7 @@ func TestSignedInReadersAreHeldWhileRevocationsAreUnconfirmed(t *testing.T) {
 func TestTheLastCursorDoesNotPassAnEventThatWasDropped(t *testing.T) {
 	t.Parallel()
 	f := startWithStore(t, natstest.Start(t).Connect(t), new(stallingStore))
-	idle, unread := open(t, f.hub, access.Caller{}), open(t, f.hub, access.Caller{})
+	idle, unread := open(t, f.bridge, access.Caller{}), open(t, f.bridge, access.Caller{})
 	idle.subscribe(nil, sub("a", "quiet"))
 	unread.subscribe(nil, sub("a", "busy"))
 	f.publish("a.other", change)

@@ -36,7 +36,7 @@ func TestNoPageIsReadForAReaderThatHasLeft(t *testing.T) {
 	}})
 	f.fill(10, "a.stays", "b")
 	resume := func(subject string) *reader {
-		r := open(t, f.hub, access.Caller{})
+		r := open(t, f.bridge, access.Caller{})
 		r.subscribe(new(uint64(0)), sub("a", subject))
 		r.expect(bridge.Subscribed)
 		return r
@@ -44,7 +44,7 @@ func TestNoPageIsReadForAReaderThatHasLeft(t *testing.T) {
 	for i := range 10 {
 		resume(fmt.Sprint("socket", i)).Close()
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		if _, err := f.hub.Feed("").History(ctx, historyQuery(fmt.Sprint("history", i))); err == nil {
+		if _, err := f.bridge.Feed("").History(ctx, historyQuery(fmt.Sprint("history", i))); err == nil {
 			t.Fatal("history was answered without a read")
 		}
 		cancel()
@@ -62,13 +62,13 @@ func TestAPageThatWasLoadedForAReaderDoesNotOutliveAnErasure(t *testing.T) {
 	t.Parallel()
 	f := startWrapped(t, 1, wrappedLog{})
 	f.fill(6, "a")
-	r := open(t, f.hub, access.Caller{})
+	r := open(t, f.bridge, access.Caller{})
 	r.subscribe(new(uint64(0)), sub("a", ""))
 	r.expect(bridge.Subscribed)
-	eventually(t, "the page", func() bool { return f.hub.Stats().LogReads > 0 })
+	eventually(t, "the page", func() bool { return f.bridge.Stats().LogReads > 0 })
 
 	ok(t, f.stream.Purge(t.Context(), natsjs.WithPurgeSequence(3)))
-	ok(t, f.hub.Feed("").DropRemoved(t.Context()))
+	ok(t, f.bridge.Feed("").DropRemoved(t.Context()))
 	if !r.expect(bridge.Subscribed).Truncated {
 		t.Error("the notice does not say truncated")
 	}
@@ -87,7 +87,7 @@ func TestAGapAfterAFullAnswerIsLeftToTheNextOne(t *testing.T) {
 	for since, want := range map[uint64]string{0: "2 true false", 2: "1 false true"} {
 		q := historyQuery("x")
 		q.Since = &since
-		a := must(f.hub.Feed("").History(t.Context(), q))
+		a := must(f.bridge.Feed("").History(t.Context(), q))
 		if got := fmt.Sprint(len(a.Events), a.More, a.Truncated); got != want {
 			t.Errorf("since %d: events, more and truncated are %s, want %s", since, got, want)
 		}
@@ -102,12 +102,12 @@ func TestStalledReadersTogetherKeepABoundedAmountOfPages(t *testing.T) {
 	// The cache holds one page, so each reader has a copy of the event read for it.
 	var readers []*reader
 	for range 80 {
-		before := f.hub.Stats().LogReads
-		r := open(t, f.hub, access.Caller{})
+		before := f.bridge.Stats().LogReads
+		r := open(t, f.bridge, access.Caller{})
 		r.subscribe(new(uint64(0)), sub("a", ""))
 		r.expect(bridge.Subscribed)
-		eventually(t, "the page", func() bool { return f.hub.Stats().LogReads > before })
-		must(f.hub.Feed("").History(t.Context(), historyQuery("other")))
+		eventually(t, "the page", func() bool { return f.bridge.Stats().LogReads > before })
+		must(f.bridge.Feed("").History(t.Context(), historyQuery("other")))
 		readers = append(readers, r)
 	}
 	kept := 0
@@ -118,7 +118,7 @@ func TestStalledReadersTogetherKeepABoundedAmountOfPages(t *testing.T) {
 		if got := r.eventsThrough(3); len(got) != 1 {
 			t.Fatalf("got %v", got)
 		}
-		must(f.hub.Feed("").History(t.Context(), historyQuery("other")))
+		must(f.bridge.Feed("").History(t.Context(), historyQuery("other")))
 	}
 	if kept == 0 || kept*500<<10 > 32<<20 {
 		t.Errorf("%d readers kept the event in memory", kept)

@@ -35,7 +35,7 @@ func (l *spyLog) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 	return page, err
 }
 
-// startModels runs one hub on two streams, and returns a model of each. Each stream has two topics.
+// startModels runs one bridge on two streams, and returns a model of each. Each stream has two topics.
 func startModels(t tester, nc *nats.Conn, cacheBytes int64, seen map[string]int) (models []*model) {
 	var sources []bridge.Stream
 	var topics []catalog.Topic
@@ -48,15 +48,15 @@ func startModels(t tester, nc *nats.Conn, cacheBytes int64, seen map[string]int)
 		}
 		models = append(models, &model{fixture: f, topics: names, spy: spy, log: []stored{{}}, seen: seen})
 	}
-	hub := must(bridge.New(sources[0].Log, bridge.Options{
+	core := must(bridge.New(sources[0].Log, bridge.Options{
 		Topics: topics, StreamName: sources[0].Name, MoreStreams: sources[1:], CacheBytes: 2 * cacheBytes, Logger: quiet,
 	}))
 	done, ctx := make(chan error), t.Context()
-	go func() { done <- hub.Run(ctx) }()
+	go func() { done <- core.Run(ctx) }()
 	t.Cleanup(func() { ok(t, <-done) })
 	for _, m := range models {
-		eventually(t, "the bridge to be ready", func() bool { return hub.Feed(m.name).Ready() == nil })
-		m.hub, m.stream = hub, must(m.js.Stream(ctx, m.name))
+		eventually(t, "the bridge to be ready", func() bool { return core.Feed(m.name).Ready() == nil })
+		m.bridge, m.stream = core, must(m.js.Stream(ctx, m.name))
 	}
 	return models
 }
@@ -76,7 +76,7 @@ func (m *model) askHistory(t *rapid.T) {
 // checkHistory holds an answer to what the stream retains.
 func (m *model) checkHistory(q bridge.HistoryQuery) {
 	q.MaySee = access.Viewer{}.MaySee
-	answer, err := m.hub.Feed(m.name).History(m.t.Context(), q)
+	answer, err := m.bridge.Feed(m.name).History(m.t.Context(), q)
 	ok(m.t, err)
 
 	low, high := uint64(1), m.head()

@@ -84,7 +84,7 @@ func (m *model) finish() {
 }
 
 func (m *model) settle() {
-	eventually(m.t, "the follower", func() bool { return m.hub.Feed(m.name).Stats().Position.ID >= m.head() })
+	eventually(m.t, "the follower", func() bool { return m.bridge.Feed(m.name).Stats().Position.ID >= m.head() })
 }
 
 type stored struct {
@@ -193,7 +193,7 @@ func (m *model) subscribe(t *rapid.T) {
 }
 
 func (m *model) connect(subs []*bridge.Subscription, since *uint64) *client {
-	c := &client{reader: openOn(m.t, m.hub, m.name, access.Caller{})}
+	c := &client{reader: openOn(m.t, m.bridge, m.name, access.Caller{})}
 	c.subscribe(since, subs...)
 	wantTruncated := since != nil && (*since > m.head() || m.removedAfter(*since))
 	for _, asked := range subs {

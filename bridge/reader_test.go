@@ -13,7 +13,7 @@ import (
 func TestASubscriptionInProcessSeesEveryAudienceAndANewEpoch(t *testing.T) {
 	t.Parallel()
 	f := start(t, natstest.Start(t).Connect(t), bridge.Options{Topics: reaches})
-	b := f.hub
+	b := f.bridge
 	replayed := f.publish("mail.x", change, "Jetbridge-Audience", "ann")
 	sub := must(b.Subscribe(t.Context(), "mail", "", &bridge.Position{}))
 	first := must(sub.Next(t.Context()))
@@ -41,7 +41,7 @@ func TestASubscriptionInProcessSeesEveryAudienceAndANewEpoch(t *testing.T) {
 	if _, err := sub.Next(t.Context()); err == nil || !strings.Contains(err.Error(), "closed") {
 		t.Fatalf("after Close: %v", err)
 	}
-	eventually(t, "the connection to be given back", func() bool { return f.hub.Stats().Connections == 0 })
+	eventually(t, "the connection to be given back", func() bool { return f.bridge.Stats().Connections == 0 })
 }
 
 func TestTheGoAPINamesWhatIsWrong(t *testing.T) {

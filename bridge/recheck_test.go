@@ -42,9 +42,9 @@ func (r *reader) expectWithdrawnNow(sub *bridge.Subscription) {
 
 func TestARecheckCoversWhatWasSubscribedWhileItAsked(t *testing.T) {
 	var asking, answer chan struct{}
-	inBubble(t, demoting(func() { close(asking); <-answer }), func(t *testing.T, hub *bridge.Bridge) {
+	inBubble(t, demoting(func() { close(asking); <-answer }), func(t *testing.T, core *bridge.Bridge) {
 		asking, answer = make(chan struct{}), make(chan struct{})
-		r, alerts := open(t, hub, staff), sub("alerts", "")
+		r, alerts := open(t, core, staff), sub("alerts", "")
 		<-asking
 		r.subscribe(nil, alerts)
 		close(answer)
@@ -64,9 +64,9 @@ func TestALostRoleEndsASubscriptionThoughAGrantCannotBeChecked(t *testing.T) {
 		}
 		return true, nil
 	}
-	inBubble(t, a, func(t *testing.T, hub *bridge.Bridge) {
+	inBubble(t, a, func(t *testing.T, core *bridge.Bridge) {
 		asked = make(chan struct{})
-		r, alerts := open(t, hub, staff), sub("alerts", "")
+		r, alerts := open(t, core, staff), sub("alerts", "")
 		r.subscribe(nil, sub("shops", ""), alerts)
 		<-asked
 		r.expectWithdrawnNow(alerts)
@@ -94,8 +94,8 @@ func TestASubscribeThatWaitedIsJudgedByTheLatestAnswer(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			a := demoting(func() {})
 			a.allow = func(c bridge.Caller, _ string) (bool, error) { return c.Role != "", nil }
-			hub := run(t, slowLog{}, bridge.Options{Topics: reaches, Authorizer: a})
-			err := open(t, hub, staff).try(new(uint64(0)), sub(topic, ""))
+			core := run(t, slowLog{}, bridge.Options{Topics: reaches, Authorizer: a})
+			err := open(t, core, staff).try(new(uint64(0)), sub(topic, ""))
 			if !errors.Is(err, &refusal.Error{Code: refusal.Forbidden}) {
 				t.Errorf("%s is replayed after the recheck that took it away: %v", topic, err)
 			}

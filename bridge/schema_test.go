@@ -31,20 +31,20 @@ func TestAPanicInTheSchemaLibraryRejectsOnlyItsMessage(t *testing.T) {
 
 	log, err := jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, FirstID: 1, Logger: quiet})
 	ok(t, err)
-	for name, hub := range map[string]*bridge.Bridge{"running": f.hub, "started later": run(t, log, opts)} {
-		r := open(t, hub, access.Caller{Identity: "ann"})
+	for name, core := range map[string]*bridge.Bridge{"running": f.bridge, "started later": run(t, log, opts)} {
+		r := open(t, core, access.Caller{Identity: "ann"})
 		r.subscribe(new(uint64(0)), sub("a", ""))
 		r.expect(bridge.Subscribed)
 		first, notice := r.expect(bridge.Delivered), r.expect(bridge.Subscribed)
 		if rest := r.eventsThrough(after); first.Event.ID != before || !notice.Truncated || !slices.Equal(rest, []uint64{after}) {
 			t.Errorf("%s: replayed %d, %+v and %v", name, first.Event.ID, notice, rest)
 		}
-		eventually(t, "the rejection to be listed", func() bool { return len(hub.Feed("").Rejected()) == 1 })
-		if got := hub.Feed("").Rejected()[0]; got.ID != bad || !strings.Contains(got.Reason, "panicked") {
+		eventually(t, "the rejection to be listed", func() bool { return len(core.Feed("").Rejected()) == 1 })
+		if got := core.Feed("").Rejected()[0]; got.ID != bad || !strings.Contains(got.Reason, "panicked") {
 			t.Errorf("%s: listed %+v", name, got)
 		}
 		// POST /publish makes this call.
-		if err := hub.Catalog().Check("a", "", nil, []byte(`"bad"`)); err == nil || !strings.Contains(err.Error(), "panicked") {
+		if err := core.Catalog().Check("a", "", nil, []byte(`"bad"`)); err == nil || !strings.Contains(err.Error(), "panicked") {
 			t.Errorf("%s: Check gave %v", name, err)
 		}
 	}
@@ -62,7 +62,7 @@ func TestLenientAndIgnoreFormatsApplyToTheirTopic(t *testing.T) {
 		"unformatted": `{"type":"t","key":"k","value":"PT1.5S","headers":{"operation":"update"}}`,
 	} {
 		for _, topic := range []string{"lenient", "unformatted"} {
-			if err := f.hub.Catalog().Check(topic, "", nil, []byte(body)); (err == nil) != (topic == acceptedBy) {
+			if err := f.bridge.Catalog().Check(topic, "", nil, []byte(body)); (err == nil) != (topic == acceptedBy) {
 				t.Errorf("%s to %s: %v", body, topic, err)
 			}
 		}

@@ -42,16 +42,16 @@ func (p *smallPresence) Leave(subject.Filter, string) { p.present-- }
 func TestASessionThatEndsWhileItSubscribesKeepsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		presence := &smallPresence{}
-		hub, err := New(emptyLog{}, Options{
+		core, err := New(emptyLog{}, Options{
 			Topics: []Topic{{Name: "rooms", Reach: Published, Presence: true}}, Presence: presence,
 			MaxSubscriptions: 100, MaxClientBytes: 1, Logger: slog.New(slog.DiscardHandler),
 		})
 		if err != nil {
 			t.Fatal(err)
 		}
-		go func() { _ = hub.Run(t.Context()) }()
+		go func() { _ = core.Run(t.Context()) }()
 		synctest.Wait()
-		s, err := hub.Open(t.Context(), "", access.Caller{Identity: "ann"}, Peer{}, func() {})
+		s, err := core.Open(t.Context(), "", access.Caller{Identity: "ann"}, Peer{}, func() {})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -65,7 +65,7 @@ func TestASessionThatEndsWhileItSubscribesKeepsNothing(t *testing.T) {
 			t.Fatalf("got the error %v, %d refusals and the end %v", err, presence.refused, s.ended)
 		}
 		s.Close()
-		if left := hub.Stats().Subscriptions; left != 0 || presence.present != 0 {
+		if left := core.Stats().Subscriptions; left != 0 || presence.present != 0 {
 			t.Errorf("%d subscriptions are left, and %d are present", left, presence.present)
 		}
 	})

@@ -16,7 +16,7 @@ func TestATopicCanHaveItsOwnNATSSubject(t *testing.T) {
 	f := start(t, nc, bridge.Options{Topics: []bridge.Topic{{Name: "orders", NATSSubject: "ORDERS", Reach: bridge.Published}}})
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	sub, err := f.hub.Subscribe(ctx, "orders", "eu.42", nil)
+	sub, err := f.bridge.Subscribe(ctx, "orders", "eu.42", nil)
 	ok(t, err)
 	defer sub.Close()
 	_, err = f.js.Publish(ctx, "ORDERS.eu.42", []byte(change))

@@ -26,7 +26,7 @@ func TestACursorClaimsOnlyWhatWasWritten(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		readers++
 		identity := fmt.Sprint("reader", readers)
-		r := open(t, f.hub, access.Caller{Identity: identity})
+		r := open(t, f.bridge, access.Caller{Identity: identity})
 		written, subscribed := map[string][]uint64{}, map[string]bool{}
 		var inWrite []bridge.Item
 		closed := false
@@ -61,7 +61,7 @@ func TestACursorClaimsOnlyWhatWasWritten(t *testing.T) {
 				r.Wrote()
 			}
 
-			connections := slices.Collect(f.hub.Connections(identity, time.Time{}))
+			connections := slices.Collect(f.bridge.Connections(identity, time.Time{}))
 			if len(connections) != 1 || len(connections[0].Subscriptions) != len(subscribed) {
 				t.Fatalf("got %+v", connections)
 			}
@@ -86,19 +86,19 @@ func TestAQueuedEventOfAReplacedStreamMovesNoCursor(t *testing.T) {
 	nc, settings := natstest.Start(t).Connect(t), natsjs.StreamConfig{Name: "own", Subjects: []string{"own.>"}, AllowDirect: true}
 	f := &fixture{t: t, name: settings.Name, js: must(natsjs.New(nc))}
 	must(f.js.CreateStream(t.Context(), settings))
-	f.hub = run(t, must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Adopt: true, Logger: quiet})), bridge.Options{})
-	r := open(t, f.hub, access.Caller{Identity: "ann"})
+	f.bridge = run(t, must(jetstream.New(nc, jetstream.Options{Name: f.name, SubjectPrefix: f.name, Adopt: true, Logger: quiet})), bridge.Options{})
+	r := open(t, f.bridge, access.Caller{Identity: "ann"})
 	r.subscribe(nil, sub("a", ""))
 	f.publish("a", change)
 	f.awaitPosition(f.publish("a", change))
 	ok(t, f.js.DeleteStream(t.Context(), f.name))
 	must(f.js.CreateStream(t.Context(), settings))
-	eventually(t, "a new stream", func() bool { return f.hub.Stats().Position.ID == 0 })
+	eventually(t, "a new stream", func() bool { return f.bridge.Stats().Position.ID == 0 })
 	r.Next(nil)
 	r.Wrote()
 	f.awaitPosition(f.publish("a", change))
 	r.Next(nil)
-	if got := slices.Collect(f.hub.Connections("ann", time.Time{}))[0].Subscriptions[0]; got.Cursor != 0 || got.InWrite != 1 {
+	if got := slices.Collect(f.bridge.Connections("ann", time.Time{}))[0].Subscriptions[0]; got.Cursor != 0 || got.InWrite != 1 {
 		t.Errorf("got %+v", got)
 	}
 }

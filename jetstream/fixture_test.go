@@ -19,10 +19,14 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	suite.Parallel(12)
+	goleak.VerifyTestMain(m)
+}
 
 func ok(t *testing.T, err error) {
 	t.Helper()

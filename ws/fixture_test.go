@@ -17,11 +17,15 @@ import (
 	"github.com/jetbridge/jetbridge/internal/seal"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 	"github.com/jetbridge/jetbridge/jetstream"
 	"github.com/jetbridge/jetbridge/ws"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	suite.Parallel(24)
+	goleak.VerifyTestMain(m)
+}
 
 var change = rig.Insert("k", "1")
 
@@ -52,7 +56,7 @@ type fixture struct {
 	nats     *natstest.Server
 	producer *rig.Producer
 	js       natsjs.JetStream
-	hub      *bridge.Bridge
+	core     *bridge.Bridge
 	handler  *ws.Handler
 }
 
@@ -78,14 +82,14 @@ func start(t *testing.T, o options) *fixture {
 	o.stream.FirstID = cmp.Or(o.stream.FirstID, 1)
 	log, err := jetstream.New(nc, o.stream)
 	ok(t, err)
-	f.hub, err = bridge.New(log, o.bridge)
+	f.core, err = bridge.New(log, o.bridge)
 	ok(t, err)
-	f.handler, err = ws.New(f.hub, o.ws)
+	f.handler, err = ws.New(f.core, o.ws)
 	ok(t, err)
 
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() { done <- f.hub.Run(ctx) }()
+	go func() { done <- f.core.Run(ctx) }()
 	server := httptest.NewUnstartedServer(f.handler)
 	certified := httptest.NewTLSServer(nil)
 	certified.Close()
@@ -104,7 +108,7 @@ func start(t *testing.T, o options) *fixture {
 		server.Close()
 		stop()
 		ok(t, <-done)
-		if stats := f.hub.Stats(); stats.Connections+stats.Subscriptions+stats.CatchingUp != 0 {
+		if stats := f.core.Stats(); stats.Connections+stats.Subscriptions+stats.CatchingUp != 0 {
 			t.Errorf("left behind: %+v", stats)
 		}
 	})
@@ -113,7 +117,7 @@ func start(t *testing.T, o options) *fixture {
 	f.producer = rig.Connect(t, f.nats.URL())
 	f.js, err = natsjs.New(nc)
 	ok(t, err)
-	rig.Eventually(t, "the bridge", func() bool { return f.hub.Ready() == nil })
+	rig.Eventually(t, "the bridge", func() bool { return f.core.Ready() == nil })
 	return f
 }
 
@@ -123,7 +127,7 @@ func (f *fixture) publish(subject, body string, n int) (last uint64) {
 	for range n {
 		last = f.producer.Publish(subject, body)
 	}
-	rig.Eventually(f.t, "the follower", func() bool { return f.hub.Stats().Position.ID >= last })
+	rig.Eventually(f.t, "the follower", func() bool { return f.core.Stats().Position.ID >= last })
 	return last
 }
 
@@ -134,7 +138,7 @@ func (f *fixture) stream() natsjs.Stream {
 	return stream
 }
 
-func (f *fixture) epoch() string { return f.hub.Stats().Position.Epoch }
+func (f *fixture) epoch() string { return f.core.Stats().Position.Epoch }
 
 // expectSubscribed reads a `subscribed`.
 func (f *fixture) expectSubscribed(s *rig.Socket, head uint64, truncated bool) {

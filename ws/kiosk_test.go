@@ -148,11 +148,11 @@ func TestRepeatsShareTheFirstConfirmationAndCommandsKeepTheirOrder(t *testing.T)
 	s.ExpectEvents(f.publish("shops", change, 1))
 	roundTrip(s)
 
-	ok(t, f.hub.Revoke(t.Context(), "ann", "shops", ""))
+	ok(t, f.core.Revoke(t.Context(), "ann", "shops", ""))
 	s.Expect("unsubscribed")
 	s.Send(rig.Command("subscribe", id))
 	s.Expect("subscribed", "confirm_subscription")
-	ok(t, f.hub.Revoke(t.Context(), "ann", "", ""))
+	ok(t, f.core.Revoke(t.Context(), "ann", "", ""))
 	f.expectDisconnect(s, "revoked", false, 4401)
 }
 

@@ -44,7 +44,7 @@ func TestClientsShareALimitOnMemory(t *testing.T) {
 	first.ExpectEvents(id, id, id, id, id, id, id, id)
 
 	first.Close()
-	rig.Eventually(t, "the memory to be given back", func() bool { return f.hub.Stats().ClientBytes == 0 })
+	rig.Eventually(t, "the memory to be given back", func() bool { return f.core.Stats().ClientBytes == 0 })
 }
 
 func TestTheCopiesOfALargeEventKeepTheirOrder(t *testing.T) {

@@ -57,7 +57,7 @@ func TestOnlyAClientThatAnswersNoPingIsClosed(t *testing.T) {
 				t.Errorf("a client that answers got %q", frame.Raw)
 			}
 		}
-		if stats := f.hub.Stats(); stats.PongTimeouts != 2 || len(stats.Refusals) != 0 {
+		if stats := f.core.Stats(); stats.PongTimeouts != 2 || len(stats.Refusals) != 0 {
 			t.Errorf("counted %d timeouts and the refusals %v", stats.PongTimeouts, stats.Refusals)
 		}
 	})
@@ -80,9 +80,9 @@ func TestAClientIsAliveWhileItTakesItsBacklog(t *testing.T) {
 			ok(t, err)
 			time.Sleep(pongTimeout / 20)
 		}
-		if n := f.hub.Stats().PongTimeouts; n != 0 {
+		if n := f.core.Stats().PongTimeouts; n != 0 {
 			t.Fatal("a slow reader was closed")
 		}
-		rig.Eventually(t, "the close of a client that has stopped", func() bool { return f.hub.Stats().PongTimeouts == 1 })
+		rig.Eventually(t, "the close of a client that has stopped", func() bool { return f.core.Stats().PongTimeouts == 1 })
 	})
 }

@@ -124,7 +124,7 @@ func TestWithdrawalClosesAPlainSocket(t *testing.T) {
 	f := start(t, options{bridge: bridge.Options{Authorizer: openGate()}})
 	s := f.Dial("topic=shops:1,shops,orders", "Who", "ann")
 	s.Expect("subscribed", "subscribed", "subscribed")
-	ok(t, f.hub.Revoke(t.Context(), "ann", "shops", "1"))
+	ok(t, f.core.Revoke(t.Context(), "ann", "shops", "1"))
 	if got := s.Expect("unsubscribed", "unsubscribed").Raw; got != `{"type":"unsubscribed","topic":"shops","reason":"reach_revoked"}` {
 		t.Error(got)
 	}
@@ -144,7 +144,7 @@ func TestControlFrames(t *testing.T) {
 	if s.ExpectClose(1000); pong != "there?" {
 		t.Errorf("the pong was %q", pong)
 	}
-	rig.Eventually(t, "the session to end", func() bool { return f.hub.Stats().Connections == 0 })
+	rig.Eventually(t, "the session to end", func() bool { return f.core.Stats().Connections == 0 })
 }
 
 func TestOnlyASocketThatTakesNothingIsClosed(t *testing.T) {
@@ -156,12 +156,12 @@ func TestOnlyASocketThatTakesNothingIsClosed(t *testing.T) {
 			stalled, slow := f.Dial("topic=orders&since=0"), f.Dial("topic=orders&since=0")
 			slow.Expect("subscribed")
 			for id := uint64(1); id <= events; id++ {
-				if f.hub.Stats().Connections == 2 {
+				if f.core.Stats().Connections == 2 {
 					time.Sleep(150 * time.Millisecond) // this reader is meant to be slow
 				}
 				slow.ExpectEvents(id)
 			}
-			rig.Eventually(t, "the stalled socket to be closed", func() bool { return f.hub.Stats().Connections == 1 })
+			rig.Eventually(t, "the stalled socket to be closed", func() bool { return f.core.Stats().Connections == 1 })
 			if n, _ := io.Copy(io.Discard, stalled.Conn.NetConn()); n >= events*200<<10 {
 				t.Error("the socket never stalled")
 			}

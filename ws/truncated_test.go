@@ -204,7 +204,7 @@ func TestARestartIsNotARollback(t *testing.T) {
 	f.nats.Stop()
 	backup := t.TempDir()
 	ok(t, os.CopyFS(backup, os.DirFS(f.nats.Dir())))
-	rig.Eventually(t, "the outage", func() bool { return f.hub.Ready() != nil })
+	rig.Eventually(t, "the outage", func() bool { return f.core.Ready() != nil })
 	f.Dial("topic=orders").ExpectClose(1013)
 	restart := func() {
 		f.nats.Restart()

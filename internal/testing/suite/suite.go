@@ -3,8 +3,11 @@
 package suite
 
 import (
+	"flag"
 	"os"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -33,5 +36,13 @@ func (s Suite) Require(t testing.TB) {
 	t.Helper()
 	if !s.On() {
 		t.Skipf("set JETBRIDGE_TESTS=%s to run it", s)
+	}
+}
+
+// Parallel has up to n of a package's tests run at once, unless the command line says otherwise.
+// Go's default is one for each core, which is too few for tests that mostly wait. Call it in TestMain.
+func Parallel(n int) {
+	if err := flag.Set("test.parallel", strconv.Itoa(max(n, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
 	}
 }

@@ -63,7 +63,7 @@ type Router struct {
 	compressors *semaphore.Weighted
 }
 
-// New returns a router with no routes, which counts its refusals in hub.
+// New returns a router with no routes, which counts its refusals in b.
 func New(b *bridge.Bridge, opts Options) *Router {
 	opts.BasePath = strings.TrimRight(opts.BasePath, "/")
 	opts.WriteTimeout = cmp.Or(opts.WriteTimeout, 30*time.Second)

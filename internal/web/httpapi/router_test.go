@@ -19,8 +19,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
-// newHub has no stream: it is as much of a hub as the router itself needs.
-
 func routerCall(rt *Router, method, target string, header ...string) *httptest.ResponseRecorder {
 	r := httptest.NewRequest(method, target, nil)
 	for i := 0; i < len(header); i += 2 {
@@ -36,8 +34,8 @@ func TestEachRefusalHasItsStatusAndIsCounted(t *testing.T) {
 		refusal.Invalid: 422, refusal.Unauthorized: 401, refusal.Revoked: 401, refusal.Expired: 401, refusal.BadOrigin: 403, refusal.Forbidden: 403,
 		refusal.UnknownTopic: 404, refusal.TooLarge: 413, refusal.Restarting: 503, refusal.Full: 503, refusal.Unavailable: 503,
 	} {
-		hub := rig.IdleBridge(t, bridge.Options{})
-		rt := New(hub, Options{})
+		b := rig.IdleBridge(t, bridge.Options{})
+		rt := New(b, Options{})
 		rt.Open("GET /x", func(http.ResponseWriter, *http.Request) error { return refusal.New(code, "the \"reason\"\n") })
 		w := routerCall(rt, "GET", "/x")
 
@@ -52,7 +50,7 @@ func TestEachRefusalHasItsStatusAndIsCounted(t *testing.T) {
 		if (w.Header().Get("Retry-After") != "") != (status == 503) || (w.Header().Get("WWW-Authenticate") != "") != (status == 401) {
 			t.Errorf("%s: headers %v", code, w.Header())
 		}
-		if counted := hub.Stats().Refusals; len(counted) != 1 || counted[code] != 1 {
+		if counted := b.Stats().Refusals; len(counted) != 1 || counted[code] != 1 {
 			t.Errorf("%s: counted %v", code, counted)
 		}
 	}

@@ -46,7 +46,7 @@ type Handler struct {
 	warnings rate.Sometimes
 }
 
-// New returns a handler for the events of hub.
+// New returns a handler for the events of b.
 func New(b *bridge.Bridge, opts Options) *Handler {
 	return &Handler{bridge: b, opts: opts, responses: wire.NewConnections[*response](), warnings: rate.Sometimes{Interval: time.Minute}}
 }
