@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// sharedPause follows a request that several callers shared. Without it, a
+// sharedPause is the wait after a request that several callers shared. Without it, a
 // reconnect storm keeps a core busy with these requests.
 const sharedPause = 5 * time.Millisecond
 
@@ -84,6 +84,7 @@ func (b *sharedBounds) after(ctx context.Context, moment time.Time) (datedBounds
 	}
 }
 
+// join returns a request that began after a moment, or else the next one.
 func (b *sharedBounds) join(moment time.Time) *boundsRequest {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -111,6 +111,7 @@ func (c *cache) append(entries []*entry, through uint64) {
 	}
 }
 
+// search returns the index of the first page that ends above an id.
 func search(pages []*page, id uint64) int {
 	return sort.Search(len(pages), func(i int) bool { return pages[i].through > id })
 }
@@ -190,14 +191,14 @@ func (c *cache) olderPages(yield func(*page) bool) {
 	}
 }
 
-// blank replaces the cached messages that lie in holes by gaps, and leaves the rest.
-func (c *cache) blank(holes *holeList) {
+// clearRemoved replaces the cached messages that lie in holes by gaps, and leaves the rest.
+func (c *cache) clearRemoved(holes *holeList) {
 	for _, p := range c.ring {
-		freed := holes.blank(p.entries)
+		freed := holes.clearRemoved(p.entries)
 		p.bytes, c.ringBytes = p.bytes-freed, c.ringBytes-freed
 	}
 	for p := range c.olderPages {
-		freed := holes.blank(p.entries)
+		freed := holes.clearRemoved(p.entries)
 		p.bytes, c.olderBytes = p.bytes-freed, c.olderBytes-freed
 	}
 }

@@ -49,7 +49,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 	if lacksPage == nil {
 		s.loan.giveBack()
 	} else if !s.loan.pending() {
-		f.load(&lacksPage.cursor, &s.loan, s.signal)
+		f.requestPage(&lacksPage.cursor, &s.loan, s.signal)
 	}
 	return more
 }

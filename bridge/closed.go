@@ -29,10 +29,12 @@ type closedList struct {
 	signedIn, anonymous closedQueue
 	byOwner             map[owner][]*list.Element // of signedIn, oldest first
 	// forgotten holds, in Unix nanoseconds, the latest end of anything that was dropped. It is indexed by a
-	// hash of the identity, so it is bounded and names nobody. Identities that share a slot only seem to lack more.
+	// hash of the identity, so it is bounded and names nobody. If two identities share a slot, a verdict
+	// may be "unknown" without need, but it is never wrong.
 	forgotten [forgottenSlots]atomic.Int64
 }
 
+// owner is what closedPerIdentity applies to: an identity's refusals and observers count apart from its connections.
 type owner struct {
 	identity          string
 	refused, observer bool

@@ -10,7 +10,7 @@ import (
 )
 
 func closedAt(identity string, at time.Time, refused bool) *Connection {
-	return &Connection{Identity: identity, Closed: at, Refused: refused, Why: errLost, Subscriptions: []Reading{{Filter: subject.Filter{Topic: "orders", Subject: "42"}}}}
+	return &Connection{Identity: identity, Closed: at, Refused: refused, Why: errLost, Subscriptions: []SubscriptionRecord{{Filter: subject.Filter{Topic: "orders", Subject: "42"}}}}
 }
 
 func TestAClientInALoopDisplacesNoOther(t *testing.T) {

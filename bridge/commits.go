@@ -75,7 +75,8 @@ func (c *commits) reached(end uint64, b *batch) {
 	}
 }
 
-// commit puts a Commit item at the last place for one in the batch, whose items begin at first.
+// commit puts a Commit item at the last place for one in the batch. first is the index of the
+// first item that this call of Next added.
 func (s *Session) commit(b *batch, first int) {
 	c := s.commits
 	if c == nil {

@@ -58,11 +58,11 @@ func (s *Session) snapshot() *Connection {
 		return s.describeClosed()
 	}
 	c := s.describe()
-	c.Subscriptions = s.readings()
+	c.Subscriptions = s.records()
 	return c
 }
 
-// Generation numbers a stream's generations, each of which begins when the stream is first followed, replaced or rolled back.
+// Generation returns the number of a stream's generation. A new one begins when the stream is first followed, replaced or rolled back.
 // Ids of different generations cannot be compared.
 func (b *Bridge) Generation(stream string) int {
 	f := b.Feed(stream)
@@ -71,7 +71,8 @@ func (b *Bridge) Generation(stream string) int {
 	return f.generation.number
 }
 
-// Forgotten returns a time after which no connection or subscription of an identity has ended that [Bridge.Connections] lacks.
+// Forgotten returns the time up to which an identity's past may be incomplete. [Bridge.Connections] has
+// every connection and subscription that ended later.
 func (b *Bridge) Forgotten(identity string) time.Time {
 	return time.Unix(0, b.closed.forgottenOf(identity).Load())
 }

@@ -16,9 +16,9 @@ type cursor struct {
 	// filters, unless empty, cover every message that the reader needs. Beyond the ring,
 	// the cursor may then read only those.
 	filters []subject.Filter
-	// holesReported is the id up to which the reader needs to hear of no hole.
+	// holesReported is the id up to which holes need no notice, as an earlier one covered them.
 	holesReported uint64
-	// alone is true if other readers are unlikely to want the same pages.
+	// alone is true if other readers are unlikely to want the same pages. It then reads by subject even a short way.
 	alone bool
 	// isTail is true for a cursor of the state, which never queues behind subscribers.
 	isTail bool
@@ -44,7 +44,7 @@ func (c *cursor) narrow(filters ...subject.Filter) {
 // read moves a current cursor through about one page, and no further than through, which
 // is above the cursor and at most the position. It offers each entry to take, and stops
 // before the first that is declined. It reports false, and does nothing, if
-// [Feed.load] has to be called first. The read lock is enough.
+// [Feed.requestPage] has to be called first. The read lock is enough.
 func (c *cursor) read(through uint64, loan *loan, take func(*entry) bool) (loaded bool) {
 	g := c.generation
 	if g.unchecked() {

@@ -111,7 +111,7 @@ func (m *cursorModel) newCursor(t *rapid.T) cursor {
 // load does the work of a loader for the page that a cursor lacks.
 func (m *cursorModel) load(t *rapid.T, c *cursor, loan *loan) {
 	m.log.pageIDs = rapid.Uint64Range(1, 4).Draw(t, "page size")
-	m.feed.load(c, loan, func() {})
+	m.feed.requestPage(c, loan, func() {})
 	if err := m.feed.loadPage(t.Context(), m.feed.lanes[nearLane].pop()); err != nil {
 		t.Fatal(err)
 	}

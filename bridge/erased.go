@@ -34,7 +34,7 @@ type erasures struct {
 	// rereadThrough is the stream's last id at a full check that found too many holes to list.
 	// Messages up to it that are still on their way from the follower are read again.
 	rereadThrough uint64
-	// recalls counts the times that all pages became unusable, lent ones too.
+	// recalls counts the calls of recallPages. A page from before the last one is unusable, even in a loan.
 	recalls int
 }
 
@@ -124,12 +124,12 @@ func (f *Feed) checkErasures(ctx context.Context, full bool) error {
 	return nil
 }
 
-// recogniseErased follows a read of the log. Once the holes are few enough to list, a replica
-// that still has their messages may answer, so the feed needs the list again.
-func (f *Feed) recogniseErased(ctx context.Context, g *generation, p Page) error {
+// relistHoles is called with each page that was read. If the holes were too many to list and no longer
+// are, it gets the list again: a replica that is behind may still give their messages.
+func (f *Feed) relistHoles(ctx context.Context, g *generation, p Page) error {
 	f.mu.Lock()
 	needed := g.managed && g.holes.tooMany && p.Holes <= MaxListedHoles
-	if needed { // If they are too many again by now, they have grown, which recalls this page.
+	if needed { // Should they be too many again by now, that then counts as growth, which recalls this page.
 		g.holes.clearedAt.Holes = min(g.holes.clearedAt.Holes, p.Holes)
 	}
 	f.mu.Unlock()
@@ -184,7 +184,7 @@ func (f *Feed) reread(g *generation, after, through uint64) Page {
 	defer cancel()
 	whole := Page{Through: after}
 	for whole.Through < through {
-		if next, err := f.log.Read(ctx, whole.Through, through); err == nil && f.recogniseErased(ctx, g, next) == nil {
+		if next, err := f.log.Read(ctx, whole.Through, through); err == nil && f.relistHoles(ctx, g, next) == nil {
 			next.Messages = append(whole.Messages, next.Messages...)
 			whole = next
 		} else if wait.Sleep(ctx, retryDelay) != nil {

@@ -73,34 +73,6 @@ type Feed struct {
 	maxLag atomic.Int64
 }
 
-// generation is what is known of the stream since it was last replaced or rolled back.
-// Cursors and pages point to theirs, and are out of date once the feed has another.
-type generation struct {
-	number   int // counts the feed's generations
-	began    time.Time
-	epoch    string
-	origin   uint64 // the stream's first id
-	from     uint64 // the position at which following began
-	position uint64 // every id up to here has been appended
-	first    uint64 // the oldest id retained, when last heard of
-	last     uint64 // the highest id heard of, which may be past the position
-	// started is false while the position is where following began, short of the head. That may be inside a transaction.
-	started bool
-	managed bool // the bridge owns the stream
-
-	// newest names the newest message heard of. It is the proof for any cursor up to the position.
-	newest     event.Proof
-	proofs     proofTable
-	unfinished unfinished
-
-	cache *cache
-	holes holeList
-	// erased is used only for a managed stream, and after [Feed.DropRemoved].
-	erased erasures
-	// eventsByTopic counts the events that have been appended.
-	eventsByTopic map[string]uint64
-}
-
 func newFeed(b *Bridge, stream Stream) *Feed {
 	logger, cacheBytes := b.opts.Logger, b.opts.CacheBytes/int64(1+len(b.opts.MoreStreams))
 	if len(b.opts.MoreStreams) > 0 {
@@ -189,11 +161,6 @@ func (f *Feed) following() bool { return f.detached == nil }
 // position is how far the stream has been followed. The caller holds the lock.
 func (f *Feed) position() event.Position { return f.generation.at(f.generation.position) }
 
-// at returns a place in the generation that is not beyond its position. The caller holds the lock.
-func (g *generation) at(id uint64) event.Position {
-	return event.Position{Epoch: g.epoch, ID: id, Proof: g.newest}
-}
-
 // knownHead is the highest id heard of. The caller holds the lock.
 func (f *Feed) knownHead() uint64 { return f.generation.last }
 
@@ -234,5 +201,14 @@ func (f *Feed) signalChange() {
 	if f.changed != nil {
 		close(f.changed)
 		f.changed = nil
+	}
+}
+
+// endAll ends every session.
+func (f *Feed) endAll(why *refusal.Error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s := range f.sessions {
+		s.end(why)
 	}
 }

@@ -62,7 +62,7 @@ func (f *Feed) Append(p Page) {
 	for _, topic := range rejected {
 		f.rejectedByTopic[topic]++
 	}
-	g.holes.blank(entries) // They may have been removed while they were decoded.
+	g.holes.clearRemoved(entries) // They may have been removed while they were decoded.
 	for _, e := range entries {
 		if e.kind == eventEntry {
 			g.eventsByTopic[e.Topic]++

@@ -136,7 +136,7 @@ func (f *Feed) walkBack(ctx context.Context, c cursor, q HistoryQuery, b Bounds,
 	var highestGap uint64
 	for end, size := top, uint64(firstWindow); end >= b.First && !a.More; {
 		start := end - min(size, end-(b.First-1))
-		var window []*event.Event // its last events, as far as the answer has room for them
+		var window []*event.Event // the newest events of (start, end] that the answer has room for
 		c.id = start
 		err := f.walk(ctx, &c, end, func(e *entry) bool {
 			if q.misses(e) {

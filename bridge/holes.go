@@ -69,8 +69,8 @@ func (l *holeList) set(ids []uint64) {
 	}
 }
 
-// blank replaces the entries of removed messages by gaps, which frees their text.
-func (l *holeList) blank(entries []*entry) (freed int64) {
+// clearRemoved replaces the entries of removed messages by gaps, which frees their text.
+func (l *holeList) clearRemoved(entries []*entry) (freed int64) {
 	if len(entries) == 0 {
 		return 0
 	}
@@ -130,7 +130,7 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b Bounds) error {
 		return nil
 	}
 	g.holes.set(ids)
-	g.cache.blank(&g.holes)
+	g.cache.clearRemoved(&g.holes)
 	return nil
 }
 

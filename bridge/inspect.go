@@ -68,6 +68,3 @@ func (f *Feed) contradictsCache(m event.Message) (differs bool) {
 	}
 	return differs
 }
-
-// RejectedOf counts the rejected messages of a topic that the follower has read. The caller holds the lock.
-func (f *Feed) RejectedOf(topic string) uint64 { return f.rejectedByTopic[topic] }

@@ -15,8 +15,8 @@ type Log interface {
 	Follow(ctx context.Context, spec Spec, f Follower) error
 	// Bounds asks the log's leader, and fails unless the stream is the one being followed.
 	Bounds(ctx context.Context) (Bounds, error)
-	// Read returns a page that starts right after after and ends at or before
-	// through, which must be an id that has been written. It is never empty of ids.
+	// Read returns a page of the ids in (after, through], or of their start. through must have
+	// been written. The page covers at least one id, although it may have no message.
 	Read(ctx context.Context, after, through uint64) (Page, error)
 	// ReadMatching is like Read, but the page has only the messages that a filter selects,
 	// and ends at about maxBytes. It does not show which messages were removed.
@@ -39,7 +39,7 @@ type Spec struct {
 
 // Follower receives the log.
 type Follower interface {
-	// Attach says that the log was reached, and that pages will follow from.
+	// Attach says that the log was reached, and that pages will follow from a.From.
 	// After an error it is tried again.
 	Attach(ctx context.Context, a Attachment) error
 	// Append hands over the page that follows the last one. A page of no ids says that

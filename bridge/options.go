@@ -33,13 +33,13 @@ type Options struct {
 	MaxEventBytes int
 	// MaxEventDepth bounds the nesting of a message's JSON. The default is 128.
 	MaxEventDepth int
-	// MaxSubscriptions bounds the subscriptions of one socket. The default is 1,000.
+	// MaxSubscriptions bounds the subscriptions of one connection. The default is 1,000.
 	MaxSubscriptions int
-	// MaxConnections bounds the sockets. The default is 100,000.
+	// MaxConnections bounds the connections. The default is 100,000.
 	MaxConnections int
-	// MaxConnectionsPerIdentity bounds the sockets of one identity. The default is 1,000.
+	// MaxConnectionsPerIdentity bounds the connections of one identity. The default is 1,000.
 	MaxConnectionsPerIdentity int
-	// MaxClientBytes bounds what all sockets hold in subscriptions, waiting commands
+	// MaxClientBytes bounds what all connections hold in subscriptions, waiting commands
 	// and credentials, beyond 16 KiB each. The default is 64 MiB.
 	MaxClientBytes int64
 

@@ -20,14 +20,14 @@ func (s *Session) makesPresent(sub *Subscription) bool {
 	return sub.permit.Topic.Presence && !s.peer.Observer && s.signedIn() && !sub.WholeTopic() && sub.permit.Filter.OneSubject()
 }
 
-func (s *Session) join(sub *Subscription) *refusal.Error {
+func (s *Session) joinPresence(sub *Subscription) *refusal.Error {
 	if !s.makesPresent(sub) {
 		return nil
 	}
 	return s.feed.bridge.opts.Presence.Join(sub.permit.Filter, s.lease.Caller())
 }
 
-func (s *Session) leave(sub *Subscription) {
+func (s *Session) leavePresence(sub *Subscription) {
 	if s.makesPresent(sub) {
 		s.feed.bridge.opts.Presence.Leave(sub.permit.Filter, s.viewer.Identity)
 	}

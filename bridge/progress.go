@@ -17,8 +17,8 @@ type progress struct {
 	// batch is the number of the latest batch that had one of its events. last is the last
 	// event of that batch, and previous the last of the batches before it.
 	batch, last, previous uint64
-	// probed is its last event before the session's latest ping, and confirmed the last before an earlier one that was answered.
-	probed, confirmed uint64
+	// pinged is its last event before the session's latest ping, and confirmed the last before an earlier one that was answered.
+	pinged, confirmed uint64
 	// began is when the subscription began, in Unix nanoseconds.
 	began int64
 	// resumed is true if beganAfter is a cursor that the client gave.
@@ -44,8 +44,8 @@ func (sub *Subscription) begin(after uint64) {
 	}
 }
 
-// took notes that the session's current batch has an event of the subscription.
-func (s *Session) took(sub *Subscription, id uint64) {
+// noteInBatch notes that the session's current batch has an event of the subscription.
+func (s *Session) noteInBatch(sub *Subscription, id uint64) {
 	p := &sub.progress
 	if p.batch != s.batches {
 		p.batch, p.previous = s.batches, p.last

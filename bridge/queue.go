@@ -6,9 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/jetbridge/jetbridge/internal/event"
-	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
 const (
@@ -24,37 +21,6 @@ const (
 	maxComparisons = 4096
 )
 
-// ItemKind says what an [Item] is.
-type ItemKind uint8
-
-// The kinds of item, with the fields that they set.
-const (
-	Delivered     ItemKind = iota // Sub, Event
-	Subscribed                    // Sub, ID (the head), Truncated, Resume
-	Confirmed                     // Sub: the request for a named subscription has succeeded
-	Refused                       // Sub, Why: the request has failed
-	Unsubscribed                  // Sub: access was withdrawn
-	Authenticated                 // the credential was replaced
-	Ping                          // ID (a safe cursor), Proof
-	CaughtUp                      // Sub: commits hold for it from now on
-	Commit                        // ID (its cursor), Proof
-	Replaced                      // Resume (in the new epoch); it follows the Subscribed items that say truncated
-	Ended                         // Why, ID (a safe cursor), Proof
-)
-
-// Item is one thing to tell the reader.
-type Item struct {
-	Kind      ItemKind
-	Truncated bool
-	Sub       *Subscription
-	Event     *event.Event
-	ID        uint64
-	Why       *refusal.Error
-	Proof     event.Proof
-	// Resume, unless nil, is a safe cursor for all subscriptions of the request, once the reader has this item.
-	Resume *event.Position
-}
-
 // queued is an event for a subscription, or any other item.
 type queued struct {
 	sub    *Subscription
@@ -65,7 +31,8 @@ type queued struct {
 // queues are pooled so that an idle session has none.
 var queues = sync.Pool{New: func() any { return new([]queued) }}
 
-// batch is what one call of Next has gathered.
+// batch is what one call of Next has gathered, for one write. It is unrelated to NATS's atomic batches, which
+// this package calls transactions.
 type batch struct {
 	items       []Item
 	bytes       int
@@ -85,12 +52,13 @@ func (s *Session) deliver(sub *Subscription, e *entry, b *batch) {
 	}
 	b.uncounted++
 	b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: &e.Event})
-	s.took(sub, e.ID)
+	s.noteInBatch(sub, e.ID)
 	if s.commits != nil && sub.group == s.main {
 		s.commits.sent(e.ID)
 	}
 }
 
+// count adds the uncounted events to their topic's figures.
 func (b *batch) count() {
 	if b.uncounted > 0 {
 		atomic.AddUint64(&b.stats.EventsOut, b.uncounted)
@@ -103,6 +71,7 @@ func (b *batch) add(notice Item) {
 	b.bytes += noticeBytes
 }
 
+// push queues an item that is not an event, unless the session has ended.
 func (s *Session) push(notice Item) {
 	if s.ended != nil {
 		return
@@ -125,6 +94,7 @@ func (s *Session) enqueue(q queued, size int) {
 	s.queuedBytes += size
 }
 
+// signal wakes the transport, unless it is already due to call Next.
 func (s *Session) signal() {
 	if !s.signalled {
 		s.signalled = true

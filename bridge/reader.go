@@ -44,79 +44,79 @@ type Reader struct {
 }
 
 // Subscribe reads a subject of a topic, or all of it if subject is empty. It starts
-// after since, or from now if that is nil. No access rule applies: the subscription
+// after since, or from now if that is nil. No access rule applies: the reader
 // gets every event, whatever the topic's reach and the event's audience.
 //
 // It fails while the bridge is not [Bridge.Ready]. ctx bounds only the call, so close
-// the subscription after use.
+// the reader after use.
 func (b *Bridge) Subscribe(ctx context.Context, topic, subj string, since *Position) (*Reader, error) {
 	filter := subject.Filter{Topic: topic, Subject: subj}
 	t, err := b.Catalog().Find(filter)
 	if err != nil {
 		return nil, err
 	}
-	s := &Reader{woken: make(chan struct{}, 1)}
+	r := &Reader{woken: make(chan struct{}, 1)}
 	operator := access.Caller{Credential: &access.Credential{Operator: true}}
-	if s.session, err = b.Open(ctx, t.Stream, operator, Peer{Transport: "go"}, s.wake); err != nil {
+	if r.session, err = b.Open(ctx, t.Stream, operator, Peer{Transport: "go"}, r.wake); err != nil {
 		return nil, err
 	}
-	s.epoch = s.session.Epoch()
-	r := Request{Subs: []*Subscription{{Filter: filter}}, Resume: Resume{Asked: time.Now()}, AllOrNone: true}
+	r.epoch = r.session.Epoch()
+	request := Request{Subs: []*Subscription{{Filter: filter}}, Resume: Resume{Asked: time.Now()}, AllOrNone: true}
 	if since != nil {
-		r.Since, r.Epoch, r.Proof = &since.ID, since.Epoch, since.Proof
+		request.Since, request.Epoch, request.Proof = &since.ID, since.Epoch, since.Proof
 	}
-	if err := s.session.Subscribe(ctx, r); err != nil {
-		s.Close()
+	if err := r.session.Subscribe(ctx, request); err != nil {
+		r.Close()
 		return nil, err
 	}
-	return s, nil
+	return r, nil
 }
 
-func (s *Reader) wake() { wait.Signal(s.woken) }
+func (r *Reader) wake() { wait.Signal(r.woken) }
 
 // Next waits for the next event, through any outage of NATS. Call it from one
 // goroutine at a time. It can be called again after [ErrTruncated], and after the
 // error of ctx. Any other error is final: the bridge has stopped, or Close was called.
-func (s *Reader) Next(ctx context.Context) (Event, error) {
-	for s.err == nil {
-		if len(s.items) == 0 {
-			if err := wait.For(ctx, s.woken); err != nil {
+func (r *Reader) Next(ctx context.Context) (Event, error) {
+	for r.err == nil {
+		if len(r.items) == 0 {
+			if err := wait.For(ctx, r.woken); err != nil {
 				return Event{}, err
 			}
 			var more bool
-			if s.items, more = s.session.Next(nil); more {
-				s.wake()
+			if r.items, more = r.session.Next(nil); more {
+				r.wake()
 			}
-			s.session.Wrote()
+			r.session.Wrote()
 			continue
 		}
-		item := s.items[0]
-		s.items = s.items[1:]
+		item := r.items[0]
+		r.items = r.items[1:]
 		switch {
 		case item.Kind == Delivered:
-			return s.eventOf(item.Event)
+			return r.eventOf(item.Event)
 		case item.Truncated:
 			return Event{}, ErrTruncated
 		case item.Kind == Replaced:
-			s.epoch = item.Resume.Epoch
+			r.epoch = item.Resume.Epoch
 		case item.Kind == Ended:
-			s.err = item.Why
+			r.err = item.Why
 		}
 	}
-	return Event{}, s.err
+	return Event{}, r.err
 }
 
-func (s *Reader) eventOf(e *event.Event) (Event, error) {
+func (r *Reader) eventOf(e *event.Event) (Event, error) {
 	var fields struct {
 		OccurredAt string          `json:"occurred_at"`
 		Data       json.RawMessage `json:"data"`
 	}
-	s.err = json.Unmarshal(e.JSON, &fields)
-	return Event{Position{Epoch: s.epoch, ID: e.ID, Proof: event.ProofOf(e.ID, e.Stored)}, e.Topic, e.Subject, fields.OccurredAt, fields.Data}, s.err
+	r.err = json.Unmarshal(e.JSON, &fields)
+	return Event{Position{Epoch: r.epoch, ID: e.ID, Proof: event.ProofOf(e.ID, e.Stored)}, e.Topic, e.Subject, fields.OccurredAt, fields.Data}, r.err
 }
 
 // Close ends the subscription. It may be called from any goroutine, and more than once.
-func (s *Reader) Close() {
-	s.session.End(errReaderClosed)
-	s.session.Close()
+func (r *Reader) Close() {
+	r.session.End(errReaderClosed)
+	r.session.Close()
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/time/rate"
@@ -16,6 +17,16 @@ const (
 	maxRejected     = 1000
 	maxRejectedBody = 16 << 10
 )
+
+// RejectedMessage is a message that broke a rule.
+type RejectedMessage struct {
+	ID          uint64
+	NATSSubject string
+	Stored      time.Time
+	Reason      string
+	Body        []byte // in a list, at most the first 16 KiB
+	BodyBytes   int    // the size of the whole body
+}
 
 // rejectedList remembers and logs the latest messages that broke a rule. Only the
 // follower adds to it, so each is listed once however often it is replayed.

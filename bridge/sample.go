@@ -6,7 +6,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-// Sample is one stream at one moment.
+// Sample is one stream at one moment, for the console's charts.
 type Sample struct {
 	Stream string
 	// Following is false while the stream is unreachable. Head is then out of date.

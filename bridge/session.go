@@ -22,8 +22,8 @@ type Session struct {
 	peer   Peer
 	opened int64 // in Unix nanoseconds
 	// written is the number of the last batch that is known to have been written.
-	written atomic.Uint64
-	probe   probe
+	written  atomic.Uint64
+	lastPing numberedPing
 	// credentialBytes is the part of reserved that is for the credential.
 	credentialBytes int
 
@@ -47,12 +47,12 @@ type Session struct {
 	ended       *refusal.Error
 	endedAt     event.Position // the safe cursor when the session ended
 
-	batches   uint64          // counts the calls of Next
-	past      []*Subscription // that have ended
-	refused   []Reading       // of a request that was refused as a whole
-	cause     *refusal.Error  // why the connection ends, as it is remembered
-	admitted  bool            // Open has succeeded
-	forgotten bool            // the identity was erased, so the close is not remembered
+	batches   uint64               // counts the calls of Next
+	past      []*Subscription      // that have ended
+	refused   []SubscriptionRecord // of a request that was refused as a whole
+	whyClosed *refusal.Error       // for the connection's record; the reader is told ended, which may differ
+	admitted  bool                 // Open has succeeded
+	forgotten bool                 // the identity was erased, so the close is not remembered
 }
 
 // Open starts a session on a stream; the empty name is that of the default one. wake
@@ -148,7 +148,7 @@ func (s *Session) end(why *refusal.Error) {
 		return
 	}
 	s.ended, s.endedAt = why, s.feed.generation.at(s.safeCursor())
-	s.cause = cmp.Or(s.cause, why)
+	s.whyClosed = cmp.Or(s.whyClosed, why)
 	for _, sub := range s.subscriptions() {
 		s.drop(sub, nil)
 	}
@@ -201,7 +201,7 @@ func (s *Session) drop(sub *Subscription, why *refusal.Error) {
 	s.count--
 	s.release(sub.memory())
 	s.feed.subscribers.remove(sub)
-	s.leave(sub)
+	s.leavePresence(sub)
 	s.lease.Release(sub.permit)
 	g := sub.group
 	if g.subs = without(g.subs, sub); len(g.subs) == 0 {

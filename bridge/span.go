@@ -2,20 +2,9 @@ package bridge
 
 import (
 	"context"
-	"time"
 
 	"github.com/jetbridge/jetbridge/internal/event"
 )
-
-// RejectedMessage is a message that broke a rule.
-type RejectedMessage struct {
-	ID          uint64
-	NATSSubject string
-	Stored      time.Time
-	Reason      string
-	Body        []byte // in a list, at most the first 16 KiB
-	BodyBytes   int    // the size of the whole body
-}
 
 // Tail is a cursor over all events. It holds nothing that needs closing, never
 // delays delivery, and is for one goroutine.

@@ -64,7 +64,7 @@ func (b *Bridge) Stats() Stats {
 			total.Subscriptions += topic.Subscriptions
 			total.EventsIn += topic.EventsIn
 			total.EventsOut += topic.EventsOut
-			total.Rejected += f.RejectedOf(name)
+			total.Rejected += f.rejectedByTopic[name]
 		}
 		for _, cause := range Causes {
 			total.Truncated[string(cause)] += f.truncated[cause]
@@ -88,7 +88,7 @@ func (b *Bridge) TopicStats() map[string]TopicStats {
 		f.mu.Lock()
 		for topic, counted := range f.topics {
 			stats := *counted
-			stats.Rejected = f.RejectedOf(topic)
+			stats.Rejected = f.rejectedByTopic[topic]
 			all[topic] = stats
 		}
 		f.mu.Unlock()

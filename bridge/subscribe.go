@@ -18,10 +18,10 @@ type Subscription struct {
 
 	permit *access.Permit
 	group  *group
-	places [2]int // in the lists of the feed's subscribers, by slot
+	places [2]int // its index in each list of the feed's subscribers; see [Subscription.keys]
 	// after is an id up to which the subscription has had its events. Its group may be further back.
 	after uint64
-	// reported is the id up to which it needs to hear of no hole and no loss.
+	// reported is the id up to which holes and losses need no notice, as an earlier one covered them.
 	reported uint64
 	// lastLoss is when it was last told of a loss.
 	lastLoss time.Time
@@ -56,6 +56,7 @@ type Request struct {
 // Subscribe authorizes the subscriptions, finds where they start, and queues their
 // Subscribed items. An error concerns them all.
 func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
+	// Memory is reserved for all the subscriptions, and given back for those that do not begin.
 	unused := 0
 	for _, sub := range r.Subs {
 		unused += sub.memory()
@@ -80,7 +81,7 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 	}()
 	f := s.feed
 	f.mu.Lock()
-	arrived, room := f.now(), s.feed.bridge.opts.MaxSubscriptions-s.count
+	arrived, room := f.now(), f.bridge.opts.MaxSubscriptions-s.count
 	f.mu.Unlock()
 
 	allowed, err := s.authorize(ctx, r, room)
@@ -134,7 +135,7 @@ func (s *Session) admit(sub *Subscription) *refusal.Error {
 	if sub.permit.Withdrawn() {
 		return sub.permit.Refusal()
 	}
-	return s.join(sub)
+	return s.joinPresence(sub)
 }
 
 // add starts a group. The caller holds the lock.
@@ -157,7 +158,7 @@ func (s *Session) add(subs []*Subscription, start startingPoint, r Request) erro
 	}
 	if err != nil || s.ended != nil || len(g.subs) == 0 {
 		for _, admitted := range g.subs {
-			s.leave(admitted)
+			s.leavePresence(admitted)
 		}
 		return err
 	}

@@ -64,9 +64,9 @@ func (t *tail) Next(ctx context.Context) (Span, error) {
 func (t *tail) readSpan(ctx context.Context, through uint64) (span Span, complete bool, err error) {
 	c := t.cursor
 	var last *entry
-	var finishing, declined bool
+	var finishing, declined bool // finishing is true after the first page
 	take := func(e *entry) bool {
-		// A span has no gap inside.
+		// The span ends before a gap. After the first page, it also ends with the transaction of last.
 		if declined = last != nil && (e.isGap() || finishing && (!last.Continues || e.Start(e.ID) >= last.ID)); declined {
 			return false
 		}

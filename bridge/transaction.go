@@ -16,7 +16,7 @@ type unfinished struct {
 
 // complete takes the next page of the log, and returns the part that may be appended after position.
 func (u *unfinished) complete(position uint64, p Page) Page {
-	nothingFollows := p.Through == u.held.Through
+	nothingFollows := p.Through == u.held.Through // See [Follower.Append].
 	if held := u.held; held.Through > 0 {
 		p.Messages = append(held.Messages, p.Messages...)
 		p.First, p.Last = max(p.First, held.First), max(p.Last, held.Last)

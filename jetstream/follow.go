@@ -95,7 +95,7 @@ func (l *Stream) Follow(ctx context.Context, spec bridge.Spec, to bridge.Followe
 			l.opts.Logger.Warn("waiting for the stream", "cause", err)
 			warnedAt = now
 		}
-		if !isPartitioned(err) || l.anyPeerFollowed() {
+		if !isPartitioned(err) || l.anySiblingFollowed() {
 			switchedAt = now
 		} else if now.Sub(switchedAt) > switchServerAfter && len(l.nc.Servers()) > 1 {
 			l.opts.Logger.Warn("this NATS server cannot reach the stream; trying another", "cause", err)

@@ -43,5 +43,5 @@ func (l *Stream) readIndexed(ctx context.Context, q index.Query, maxBytes int) (
 	return page, bytesLeft, nil
 }
 
-// IndexStats implements the metrics.
+// IndexStats describes the subject index, for the metrics.
 func (l *Stream) IndexStats() index.Stats { return l.index.Stats() }

@@ -69,8 +69,8 @@ type Stream struct {
 	opts   Options
 	stream *natsio.Stream
 	// index has nothing to offer unless opts.Index is set.
-	index *index.Index
-	peers []Peer
+	index    *index.Index
+	siblings []Sibling
 	// lastConfig is what the follower last saw of a managed stream.
 	lastConfig *jetstream.StreamConfig
 	// subjects is final once Follow has been called.

@@ -29,13 +29,13 @@ func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit fu
 	}
 	// Each event stream gets one part, which leaves over half of the room to everything else.
 	parts := int64(3)
-	for _, peer := range l.peers {
-		if peer.InUse {
+	for _, sibling := range l.siblings {
+		if sibling.InUse {
 			parts += 2
 		}
-		if peer.ReservesFirst {
+		if sibling.ReservesFirst {
 			// While a stream measures the room, it holds nearly all of it.
-			_, _ = natsio.NewStream(l.js, peer.Name, requestTimeout).AwaitSize(ctx) // Its own follower reports an error.
+			_, _ = natsio.NewStream(l.js, sibling.Name, requestTimeout).AwaitSize(ctx) // Its own follower reports an error.
 		}
 	}
 	cfg.MaxBytes = l.opts.DefaultMaxBytes

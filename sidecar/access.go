@@ -11,7 +11,7 @@ import (
 )
 
 // newGate sets up authentication and the store of grants.
-func (a *app) newGate() error {
+func (a *assembly) newGate() error {
 	cfg := a.cfg.Auth
 	opts := auth.Options{
 		Anonymous:      cfg.Anonymous,
@@ -38,7 +38,7 @@ func (a *app) newGate() error {
 	return err
 }
 
-func (a *app) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
+func (a *assembly) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
 	observe := a.metrics.Histogram("jetbridge_callback_seconds", "Time that the app took to answer auth.callback, failures included.")
 	if cfg.URL == "" {
 		return nil
@@ -47,7 +47,7 @@ func (a *app) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
 }
 
 // mountAccess wires the routes that grant and revoke, and has revocations enforced.
-func (a *app) mountAccess() {
+func (a *assembly) mountAccess() {
 	var store httpapi.GrantStore
 	if a.grants != nil {
 		store = a.grants
@@ -64,7 +64,7 @@ func (a *app) mountAccess() {
 	a.router.MountGrants(store)
 }
 
-func (a *app) reportUnstored(m metrics.Scrape) {
+func (a *assembly) reportUnstored(m metrics.Scrape) {
 	for cause, n := range a.grants.Unstored() {
 		m.With("cause", cause).Gauge("jetbridge_revocations_unstored", "Revocations that this bridge applies but JetStream has not stored, by the cause.", float64(n))
 	}

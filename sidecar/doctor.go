@@ -28,7 +28,7 @@ func CheckServers(ctx context.Context, cfg *config.Config, report doctor.Report)
 	return nil
 }
 
-func (a *app) streamsToCheck() (streams []doctor.Stream) {
+func (a *assembly) streamsToCheck() (streams []doctor.Stream) {
 	for _, s := range a.streams {
 		streams = append(streams, doctor.Stream{Stream: s.Stream, Topics: s.topics, Subjects: s.subjects, Log: s.log})
 	}

@@ -12,10 +12,14 @@ import (
 )
 
 // mountErase wires /admin/erase. It needs the keepers.
-func (a *app) mountErase() {
+func (a *assembly) mountErase() {
 	opts := erase.Options{Notifications: grants.NotificationSubject(a.cfg.Stream.Name), Logger: a.logger}
 	for _, s := range a.streams {
 		opts.Streams = append(opts.Streams, erase.Stream{Name: s.Name, Managed: s.Manage, Subjects: s.subjects, Feed: a.bridge.Feed(s.Name), State: a.keepers[s.Name]})
+	}
+	opts.Others = append(opts.Others, a.eraseParked)
+	if a.grants != nil { // The grants go last, so that their holders see the entities go.
+		opts.Others = append(opts.Others, a.grants.EraseSubjectGrants)
 	}
 	eraser := erase.New(a.js, opts)
 	a.tasks = append(a.tasks, eraser.Run)
@@ -31,15 +35,7 @@ func (a *app) mountErase() {
 	}
 	a.router.MountErase(httpapi.Erasing{
 		Subject: func(ctx context.Context, stream string, f subject.Filter) error {
-			err := eraser.Erase(ctx, stream, f)
-			if err == nil {
-				err = a.eraseParked(ctx, f)
-			}
-			// The grants go last, so that their holders see the entities go.
-			if err == nil && a.grants != nil {
-				err = a.grants.EraseSubjectGrants(ctx, f)
-			}
-			return count(subjects, err)
+			return count(subjects, eraser.Erase(ctx, stream, f))
 		},
 		Holds: eraser.Holds,
 		Identity: func(ctx context.Context, identity string) error {

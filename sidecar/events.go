@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/ws"
 )
 
-func (a *app) mountEvents() error {
+func (a *assembly) mountEvents() error {
 	limits := a.cfg.Limits
 	sockets, err := ws.New(a.bridge, ws.Options{
 		Authenticate:   a.gate.Authenticate,

@@ -17,7 +17,7 @@ const (
 )
 
 // listLosses says why the state that a filter selects is incomplete.
-func (a *app) listLosses(ctx context.Context, f subject.Filter) (httpapi.Losses, error) {
+func (a *assembly) listLosses(ctx context.Context, f subject.Filter) (httpapi.Losses, error) {
 	topic, err := a.bridge.Catalog().Find(f)
 	if err != nil {
 		return httpapi.Losses{}, err

@@ -6,7 +6,7 @@ import (
 )
 
 // reportBridge reports the figures of the whole bridge, of each stream and of each topic.
-func (a *app) reportBridge(m metrics.Scrape) {
+func (a *assembly) reportBridge(m metrics.Scrape) {
 	s := a.bridge.Stats()
 	m.With("version", a.opts.Version).Gauge("jetbridge_build_info", "Always 1; the label holds the version.", 1)
 	m.Bool("jetbridge_ready", "1 while the bridge follows the stream and is not draining.", a.ready() == nil)

@@ -36,7 +36,7 @@ func relayedTopic(t config.Topic, natsSubject string) postgres.Topic {
 }
 
 // mountRelay wires the relay from Postgres, if there is one.
-func (a *app) mountRelay() error {
+func (a *assembly) mountRelay() error {
 	if a.cfg.Postgres.URL == "" {
 		if slices.ContainsFunc(a.cfg.Topics, func(t config.Topic) bool { return t.Table != nil }) {
 			a.logger.Warn("a topic has a table, but postgres.url is not set, so this bridge does not relay its changes")
@@ -76,7 +76,7 @@ func natsOrigin(cfg *config.Config) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q", cmp.Or(cfg.NATS.URL, dir), cfg.NATS.Domain)))
 }
 
-func (a *app) describeTables(schemas postgres.RowSchemas) {
+func (a *assembly) describeTables(schemas postgres.RowSchemas) {
 	document, err := a.bridge.Catalog().Describe(schemas)
 	if err != nil {
 		a.logger.Warn("cannot describe the tables' rows in /schema", "error", err)
@@ -85,21 +85,21 @@ func (a *app) describeTables(schemas postgres.RowSchemas) {
 	a.describedTables.Store(&document)
 }
 
-func (a *app) schemaDocument() []byte {
+func (a *assembly) schemaDocument() []byte {
 	if document := a.describedTables.Load(); document != nil {
 		return *document
 	}
 	return a.bridge.Catalog().Document()
 }
 
-func (a *app) awaitCommitted(ctx context.Context, topic string) error {
+func (a *assembly) awaitCommitted(ctx context.Context, topic string) error {
 	if a.relay == nil {
 		return nil
 	}
 	return a.relay.AwaitCommitted(ctx, a.bridge.StreamOf(topic), topic)
 }
 
-func (a *app) eraseParked(ctx context.Context, f subject.Filter) error {
+func (a *assembly) eraseParked(ctx context.Context, f subject.Filter) error {
 	if a.relay == nil {
 		return nil
 	}
@@ -110,14 +110,14 @@ func (a *app) eraseParked(ctx context.Context, f subject.Filter) error {
 	return nil
 }
 
-func (a *app) postgresStatus() any {
+func (a *assembly) postgresStatus() any {
 	if a.relay == nil {
 		return nil
 	}
 	return a.relay.Status()
 }
 
-func (a *app) reportRelay(m metrics.Scrape) {
+func (a *assembly) reportRelay(m metrics.Scrape) {
 	s := a.relay.Status()
 	m.Bool("jetbridge_postgres_ready", "1 while Postgres answers, a bridge relays each stream, and each table fits its topic.", s.Ready)
 	m.Gauge("jetbridge_outbox_age_seconds", "About how far the relay is behind Postgres's log.", s.AgeSeconds)

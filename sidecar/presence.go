@@ -9,7 +9,7 @@ import (
 )
 
 // newPresence returns the table in which sessions count who is present.
-func (a *app) newPresence() *presence.Table {
+func (a *assembly) newPresence() *presence.Table {
 	table := presence.NewTable(presence.Limits{MaxBytes: a.cfg.Limits.MaxPresenceBytes, MaxPerIdentity: a.cfg.Limits.MaxSubscriptions})
 	a.metrics.OnScrape(func(m metrics.Scrape) {
 		s := table.Stats()
@@ -21,7 +21,7 @@ func (a *app) newPresence() *presence.Table {
 }
 
 // mountPresence gives a writer to each stream that has a presence topic. It needs the keepers.
-func (a *app) mountPresence() {
+func (a *assembly) mountPresence() {
 	for _, s := range a.streams {
 		var topics []string
 		for _, t := range s.topics {

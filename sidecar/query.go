@@ -6,7 +6,7 @@ import (
 )
 
 // newQueryRunner returns the one runner that the queries of all streams share, with its metrics.
-func (a *app) newQueryRunner() *query.Runner {
+func (a *assembly) newQueryRunner() *query.Runner {
 	runner := query.NewRunner(a.metrics.Histogram("jetbridge_query_seconds", "Time that queries of the state took, waiting included."))
 	a.metrics.OnScrape(func(m metrics.Scrape) {
 		s := runner.Stats()

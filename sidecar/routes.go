@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/httpapi"
 )
 
-func (a *app) mountRoutes() error {
+func (a *assembly) mountRoutes() error {
 	a.router = httpapi.New(a.bridge, httpapi.Options{
 		BasePath:     a.cfg.BasePath,
 		Authenticate: a.gate.Authenticate,
@@ -37,7 +37,7 @@ func (a *app) mountRoutes() error {
 	return nil
 }
 
-func (a *app) mountConsole() {
+func (a *assembly) mountConsole() {
 	var activity console.Activity
 	a.tasks = append(a.tasks, func(ctx context.Context) error {
 		activity.Run(ctx, a.bridge.Sample)
@@ -47,7 +47,7 @@ func (a *app) mountConsole() {
 	a.router.MountActivity(func() any { return activity.Points() })
 }
 
-func (a *app) mountSupport() {
+func (a *assembly) mountSupport() {
 	opts := support.Options{Stream: a.cfg.Stream.Name, History: &a.accessHistory}
 	if a.grants != nil {
 		opts.Records = a.grants.List

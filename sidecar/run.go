@@ -108,8 +108,8 @@ func listen(cfg *config.Config, opts Options) (net.Listener, error) {
 }
 
 // start connects to NATS, which it first starts if that is embedded, and wires the
-// parts. The app's run releases what start has opened.
-func start(cfg *config.Config, opts Options) (_ *app, err error) {
+// parts. [assembly.run] releases what start has opened.
+func start(cfg *config.Config, opts Options) (_ *assembly, err error) {
 	closed := make(chan struct{})
 	natsOpts := []nats.Option{nats.ClosedHandler(func(*nats.Conn) { close(closed) })}
 	var embedded *natsd.Server
@@ -152,7 +152,7 @@ func start(cfg *config.Config, opts Options) (_ *app, err error) {
 
 // run gives the tasks a context that outlives ctx, as sockets and requests need them
 // until they have drained. endRequests waits for the HTTP requests under way.
-func (a *app) run(ctx context.Context, endRequests func(context.Context) error) error {
+func (a *assembly) run(ctx context.Context, endRequests func(context.Context) error) error {
 	if a.embedded != nil {
 		defer a.embedded.Close()
 	}
@@ -175,7 +175,7 @@ func (a *app) run(ctx context.Context, endRequests func(context.Context) error) 
 
 // drain keeps the listener open while the sockets leave, so that a load balancer
 // reads "unready" and a late client hears "restarting" instead of a refused connection.
-func (a *app) drain(endRequests func(context.Context) error) {
+func (a *assembly) drain(endRequests func(context.Context) error) {
 	a.unready.Store(refusal.New(refusal.Restarting, "the bridge is draining before it stops"))
 	requests, cancel := context.WithTimeout(context.Background(), requestsDone)
 	defer cancel()
@@ -194,7 +194,7 @@ func (a *app) drain(endRequests func(context.Context) error) {
 }
 
 // announce reports the first moment at which the bridge is ready.
-func (a *app) announce(ctx context.Context, addresses Addresses) error {
+func (a *assembly) announce(ctx context.Context, addresses Addresses) error {
 	for a.ready() != nil {
 		if wait.Sleep(ctx, 10*time.Millisecond) != nil {
 			return nil
@@ -209,7 +209,7 @@ func (a *app) announce(ctx context.Context, addresses Addresses) error {
 
 // watchConnection stops the process if the NATS client gives up for good, as it
 // does on an error from the server that it does not know. A restart mends that.
-func (a *app) watchConnection(ctx context.Context, closed <-chan struct{}) error {
+func (a *assembly) watchConnection(ctx context.Context, closed <-chan struct{}) error {
 	select {
 	case <-ctx.Done():
 		return nil
@@ -220,7 +220,7 @@ func (a *app) watchConnection(ctx context.Context, closed <-chan struct{}) error
 
 // watchStore turns the bridge unready once the embedded server cannot write. The
 // process stays, because a restart on a disk that is still full would only loop.
-func (a *app) watchStore(ctx context.Context, embedded *natsd.Server) error {
+func (a *assembly) watchStore(ctx context.Context, embedded *natsd.Server) error {
 	if err := embedded.Watch(ctx); err != nil {
 		a.logger.Error("the bridge is unready until it is restarted", "error", err)
 		a.unready.Store(refusal.New(refusal.Unavailable, "the embedded NATS cannot write to its data directory; free disk space, then restart"))

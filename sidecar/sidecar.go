@@ -19,7 +19,7 @@ import (
 
 // Sidecar is a bridge with all its routes and stores. It is safe for concurrent use.
 type Sidecar struct {
-	app *app
+	parts *assembly
 	// requests is read-locked by each request, so that a drain can wait for them.
 	requests sync.RWMutex
 }
@@ -44,14 +44,14 @@ func New(cfg *config.Config, logger *slog.Logger) (*Sidecar, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Sidecar{app: a}, nil
+	return &Sidecar{parts: a}, nil
 }
 
 // Run works until ctx ends. It then tells the sockets to reconnect, waits a few seconds
 // for them and for requests under way, and returns nil. It waits for a NATS that is out
 // of reach; an error means that a person must change something.
 func (s *Sidecar) Run(ctx context.Context) error {
-	return s.app.run(ctx, func(ctx context.Context) error {
+	return s.parts.run(ctx, func(ctx context.Context) error {
 		done := make(chan struct{})
 		go func() {
 			s.requests.Lock()
@@ -63,7 +63,7 @@ func (s *Sidecar) Run(ctx context.Context) error {
 }
 
 // Ready returns nil when GET /readyz would answer 200, and otherwise the cause.
-func (s *Sidecar) Ready() error { return s.app.ready() }
+func (s *Sidecar) Ready() error { return s.parts.ready() }
 
 // ServeHTTP serves the routes. Give it whole paths, base_path included.
 func (s *Sidecar) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -71,8 +71,8 @@ func (s *Sidecar) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.requests.TryRLock() {
 		defer s.requests.RUnlock()
 	}
-	s.app.router.ServeHTTP(w, r)
+	s.parts.router.ServeHTTP(w, r)
 }
 
 // Bridge returns the sidecar's bridge, for Head, Revoke and Subscribe. The sidecar runs it.
-func (s *Sidecar) Bridge() *bridge.Bridge { return s.app.bridge }
+func (s *Sidecar) Bridge() *bridge.Bridge { return s.parts.bridge }

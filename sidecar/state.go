@@ -3,7 +3,6 @@ package sidecar
 import (
 	"context"
 
-	"github.com/jetbridge/jetbridge/internal/publish"
 	"github.com/jetbridge/jetbridge/internal/state"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/web/httpapi"
@@ -11,7 +10,7 @@ import (
 )
 
 // mountState wires the state of each stream, its routes, and what else writes to it: presence and the relay.
-func (a *app) mountState() error {
+func (a *assembly) mountState() error {
 	budget := state.NewBudget(a.cfg.Limits.MaxStateBytes)
 	a.keepers = map[string]*state.Keeper{}
 	for _, s := range a.streams {
@@ -33,7 +32,7 @@ func (a *app) mountState() error {
 	return a.mountRelay()
 }
 
-func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
+func (a *assembly) newKeeper(s stream, budget *state.Budget) *state.Keeper {
 	topics := map[string]state.TopicOptions{}
 	for _, t := range s.topics {
 		if t.State || t.Presence {
@@ -56,27 +55,7 @@ func (a *app) newKeeper(s stream, budget *state.Budget) *state.Keeper {
 }
 
 // keeperOf returns the keeper of a topic's stream. For an unknown topic it returns one that refuses it.
-func (a *app) keeperOf(topic string) *state.Keeper { return a.keepers[a.bridge.StreamOf(topic)] }
-
-// mountPublish wires publishing over HTTP.
-func (a *app) mountPublish() {
-	var streams []publish.Options
-	for _, s := range a.streams {
-		streams = append(streams, publish.Options{
-			Stream: s.Name, Subjects: s.subjects, Check: a.bridge.Catalog().Check,
-			MaxBatch: a.cfg.Limits.MaxPublishBatch, MaxMessageBytes: a.cfg.Limits.MaxEventBytes,
-		})
-	}
-	publishers := publish.NewForStreams(a.js, streams)
-	a.router.MountPublish(httpapi.Publishing{
-		MaxBytes: a.cfg.Limits.MaxPublishBytes,
-		Publish: func(ctx context.Context, p httpapi.Publication) (httpapi.Receipt, error) {
-			receipt, err := publishers[a.bridge.StreamOf(p.Topic)].Publish(ctx, publish.Request(p))
-			return httpapi.Receipt(receipt), err
-		},
-		ErrNotJSON: publish.ErrNotJSON,
-	})
-}
+func (a *assembly) keeperOf(topic string) *state.Keeper { return a.keepers[a.bridge.StreamOf(topic)] }
 
 func reportState(m metrics.Scrape, keeper *state.Keeper) {
 	for topic, s := range keeper.Stats() {

@@ -37,25 +37,25 @@ func declaredStreams(cfg *config.Config) (streams []stream) {
 	return streams
 }
 
-// newSources sets a.streams to the streams that hold a topic, and returns their logs.
-func (a *app) newSources() ([]bridge.Stream, error) {
+// newLogs sets a.streams to the streams that hold a topic, and returns their logs.
+func (a *assembly) newLogs() ([]bridge.Stream, error) {
 	declared := declaredStreams(a.cfg)
 	a.streams = slices.DeleteFunc(slices.Clone(declared), func(s stream) bool { return len(s.topics) == 0 })
-	var sources []bridge.Stream
+	var logs []bridge.Stream
 	for i, s := range a.streams {
 		log, err := jetstream.New(a.nc, a.streamOptions(s))
 		if err != nil {
 			return nil, err
 		}
-		log.SetPeers(a.peersOf(s, declared))
+		log.SetSiblings(a.siblingsOf(s, declared))
 		a.streams[i].log = log
-		sources = append(sources, bridge.Stream{Name: s.Name, Log: log})
+		logs = append(logs, bridge.Stream{Name: s.Name, Log: log})
 	}
-	return sources, nil
+	return logs, nil
 }
 
 // streamOptions passes on a limit that was not chosen only as the default for a new stream.
-func (a *app) streamOptions(s stream) jetstream.Options {
+func (a *assembly) streamOptions(s stream) jetstream.Options {
 	opts := jetstream.Options{
 		Name:             s.Name,
 		Domain:           a.cfg.NATS.Domain,
@@ -85,9 +85,9 @@ func (a *app) streamOptions(s stream) jetstream.Options {
 	return opts
 }
 
-// peersOf describes the other streams to the log of s. Those that hold no topic count
+// siblingsOf describes the other streams to the log of s. Those that hold no topic count
 // too, as their last topic may just have been moved away.
-func (a *app) peersOf(s stream, declared []stream) (peers []jetstream.Peer) {
+func (a *assembly) siblingsOf(s stream, declared []stream) (siblings []jetstream.Sibling) {
 	earlier := true
 	for _, other := range declared {
 		if other.Name == s.Name {
@@ -95,11 +95,11 @@ func (a *app) peersOf(s stream, declared []stream) (peers []jetstream.Peer) {
 			continue
 		}
 		inUse := len(other.topics) > 0
-		peers = append(peers, jetstream.Peer{
+		siblings = append(siblings, jetstream.Sibling{
 			Name: other.Name, Managed: other.Manage, Subjects: other.subjects, InUse: inUse,
 			ReservesFirst: inUse && other.Manage && (earlier || a.cfg.ChosenLimits(other.Name).MaxBytes),
 			Followed:      func() bool { return inUse && a.bridge.Feed(other.Name).Ready() == nil },
 		})
 	}
-	return peers
+	return siblings
 }

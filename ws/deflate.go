@@ -69,8 +69,10 @@ func (s *socket) appendCompressed(b []byte, m wire.Message, e *event.Event) []by
 		size = len(blocks)
 		b = append(appendHeader(b, compressedBit|websocket.TextMessage, size), blocks...)
 	} else {
-		// Kiosk's envelope differs for each subscription, so it goes into stored blocks.
-		// The last byte is what is left of a flush without its tail.
+		// Kiosk's envelope differs for each subscription, so it goes around the shared blocks
+		// in blocks that are not compressed. A message must end with a flush, which is an empty
+		// block of that kind: a zero byte and then flushTail. The client adds flushTail itself,
+		// so only the zero byte is sent.
 		size = storedHeader + before + len(blocks) + len(flushTail) + storedHeader + after + 1
 		b = appendHeader(b, compressedBit|websocket.TextMessage, size)
 		b = append(append(m.AppendBefore(appendStoredHeader(b, before)), blocks...), flushTail...)

@@ -27,7 +27,7 @@ func (s *socket) ping(every time.Duration) {
 		return
 	}
 	s.pings.Reset(every)
-	if s.unanswered.Load() > 0 && s.hasExcuse() {
+	if s.unanswered.Load() > 0 && s.mayBeUnheard() {
 		s.unanswered.Store(0)
 	}
 	s.mu.Unlock()
@@ -43,7 +43,7 @@ func (s *socket) ping(every time.Duration) {
 // appendPing appends a ping frame with a number, which the pong repeats.
 func (s *socket) appendPing(b []byte) []byte {
 	var digits [20]byte
-	return appendFrame(b, websocket.PingMessage, strconv.AppendUint(digits[:0], s.session.Probe(), 10))
+	return appendFrame(b, websocket.PingMessage, strconv.AppendUint(digits[:0], s.session.NumberPing(), 10))
 }
 
 // heardPong notes a pong. One that a client sends unasked has no number, and confirms nothing.
@@ -58,10 +58,10 @@ func (s *socket) heardPong(payload string) error {
 // heard notes a frame from the client. Any frame shows that it is alive.
 func (s *socket) heard() { s.unanswered.Store(0) }
 
-// hasExcuse reports whether a client that is alive could not have been heard: the ping
+// mayBeUnheard reports whether a client that is alive could not have been heard: the ping
 // is behind a backlog that the client is taking, or the socket is not being read. The
 // caller holds s.mu.
-func (s *socket) hasExcuse() bool {
+func (s *socket) mayBeUnheard() bool {
 	acked, waiting := kernelBacklog(s.bare())
 	taking := s.hadBacklog && acked != s.acked
 	s.acked, s.hadBacklog = acked, waiting

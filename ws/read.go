@@ -114,6 +114,7 @@ func (s *socket) readEnded(err error) {
 	s.halfDone()
 }
 
+// discard reads and drops frames until the connection ends.
 func (s *socket) discard() {
 	for {
 		if _, _, err := s.conn.NextReader(); err != nil {

@@ -21,7 +21,8 @@ import (
 // reset the connection, and lose it the frames that say why.
 const linger = 2 * time.Second
 
-// errClientClosed ends a session whose client has sent a close frame.
+// errClientClosed ends a session whose client has sent a close frame. The connection's record gets
+// [bridge.ErrClientClosed] instead, whose code is never sent.
 var errClientClosed = refusal.New(refusal.Unavailable, "the client closed the socket")
 
 // socket is one connection. While idle it has one goroutine, which reads.
@@ -39,8 +40,8 @@ type socket struct {
 
 	// For whichever writer has the socket's turn:
 	direct directConn
-	lastID uint64
-	saved  int // bytes that compression has saved in this turn
+	lastID uint64 // of the last event in the plain framing, which sends each only once
+	saved  int    // bytes that compression has saved in this turn
 	// wakes counts the calls of wake since the session was last found empty. Whoever
 	// raises it from 0 gives the socket a turn, so there is only ever one.
 	wakes atomic.Int32
@@ -50,7 +51,7 @@ type socket struct {
 	pong atomic.Pointer[string]
 
 	mu       sync.Mutex
-	session  *bridge.Session // set once, before anything but end can run
+	session  *bridge.Session // set once; of the methods, only end can run before that
 	endEarly *refusal.Error  // what end was given before there was a session
 	pings    *time.Timer
 	blocked  chan struct{} // not nil during a write that has to wait; closed after it
@@ -98,14 +99,14 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	if early != nil {
 		s.end(early)
 	}
-	// Before the reader starts, so that it recognises a command that repeats one of these.
+	// This comes before the reader starts, so that it recognises a command that repeats a subscription of the URL.
 	request, err := s.requestOf(&q, asked)
 	// A fresh goroutine has a small stack, and lets the HTTP server free its buffers.
 	s.startReading()
 	s.handler.writers.add(s, false)
 
 	if err == nil {
-		err = opened.Reserve(len(s.conn.Subprotocol())) // which may be a token
+		err = opened.Reserve(len(s.conn.Subprotocol())) // The subprotocol may be a long token.
 	}
 	if err == nil {
 		err = opened.Subscribe(s.ctx, request)
@@ -180,11 +181,11 @@ func (s *socket) end(why *refusal.Error) {
 // cut closes the connection with no last frame, which ends both halves.
 func (s *socket) cut() {
 	s.cancel()
-	_ = s.net.SetWriteDeadline(time.Now()) // or closing TLS may wait to say so
+	_ = s.net.SetWriteDeadline(time.Now()) // Otherwise TLS may block while it writes its closing alert.
 	_ = s.net.Close()
 }
 
-// writeEnded follows the last write, or one that failed.
+// writeEnded is called after the last write, or one that failed.
 func (s *socket) writeEnded(err error) {
 	if err != nil {
 		s.session.NoteEnd(bridge.Broken(err))
@@ -200,6 +201,7 @@ func (s *socket) writeEnded(err error) {
 	s.halfDone()
 }
 
+// halfDone is called once when reading has ended, and once when writing has. The second call releases the socket.
 func (s *socket) halfDone() {
 	s.mu.Lock()
 	s.halves++

@@ -35,7 +35,7 @@ func (s *socket) startWriting() {
 	s.direct.init(s.bare())
 }
 
-// endWriting follows the last write, and lets TLS say that it closes.
+// endWriting is called after the last write. It lets TLS write its closing alert.
 func (s *socket) endWriting() {
 	if s.sealer != nil {
 		s.sealer.Restore()

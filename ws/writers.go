@@ -141,11 +141,13 @@ func (s *socket) takeTurn(mem *scratch) {
 	go s.finishTurn(t, bytes.Clone(records), wire.Detach(mem.buf, taken, items), blocked)
 }
 
+// turn is one write of a socket, from the call of Next until all of it is sent.
 type turn struct {
 	wakes      int32 // the socket's count of wakes when the turn began
-	more, last bool
+	more, last bool  // the session has more waiting; this write closes the socket
 }
 
+// finishTurn writes what the kernel did not take at once: first the encrypted records, and then the rest. It blocks.
 func (s *socket) finishTurn(t turn, records []byte, rest [][]byte, blocked chan struct{}) {
 	var err error
 	if len(records) > 0 {
@@ -161,6 +163,7 @@ func (s *socket) finishTurn(t turn, records []byte, rest [][]byte, blocked chan 
 	s.endTurn(t, err)
 }
 
+// endTurn queues the socket again if more is waiting.
 func (s *socket) endTurn(t turn, err error) {
 	if t.last || err != nil {
 		go s.writeEnded(err) // wakes stays above 0, so there is no other turn

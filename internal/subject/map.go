@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// SubjectMap translates between the topics of one stream and its NATS subjects.
+// Map translates between the topics of one stream and its NATS subjects.
 // A topic's root is the NATS subject of an event that has no subject of its own.
 type Map struct {
 	prefix string // with its dot
@@ -14,7 +14,7 @@ type Map struct {
 	topics map[string]string // by root
 }
 
-// NewSubjectMap returns the map of a stream. A topic's root is the one in roots, or else
+// NewMap returns the map of a stream. A topic's root is the one in roots, or else
 // its name after the prefix. No root may equal another or be a prefix of it.
 func NewMap(prefix string, roots Roots) *Map {
 	m := &Map{roots: roots, topics: map[string]string{}}

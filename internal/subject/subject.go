@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 )
 
-// MaxSubjectBytes bounds the subject of an event, a subscription or a grant.
+// MaxBytes bounds the subject of an event, a subscription or a grant.
 const MaxBytes = 1024
 
 var topicName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
@@ -23,7 +23,7 @@ func CheckTopic(name string) error {
 	return nil
 }
 
-// CheckSubject reports why s cannot be a subject. One that passes is a literal
+// Check reports why s cannot be a subject. One that passes is a literal
 // NATS subject, never a wildcard.
 func Check(s string) error {
 	switch {

@@ -150,7 +150,7 @@ func (s *Service) parseSelection(query url.Values) (sel selection, err error) {
 }
 
 // selects reports whether a subscription reads any event of the selection's topic and subject.
-func (sel selection) selects(r bridge.Reading) bool {
+func (sel selection) selects(r bridge.SubscriptionRecord) bool {
 	_, overlaps := r.Overlap(subject.Filter{Topic: sel.Topic, Subject: sel.Subject, Pattern: subject.HasWildcard(sel.Subject)})
 	return sel.Topic == "" || overlaps
 }

@@ -86,7 +86,7 @@ func (e *evidence) addConnection(c *bridge.Connection) {
 
 func (e *evidence) addRefusal(c *bridge.Connection) {
 	k, what := connectionRefused, "A connection"
-	if i := slices.IndexFunc(c.Subscriptions, func(r bridge.Reading) bool { return e.covers(r.Filter) }); i >= 0 {
+	if i := slices.IndexFunc(c.Subscriptions, func(r bridge.SubscriptionRecord) bool { return e.covers(r.Filter) }); i >= 0 {
 		k, what = subscribeRefused, fmt.Sprintf("The subscription to %q", c.Subscriptions[i].Target())
 	} else if len(c.Subscriptions) > 0 {
 		return
@@ -100,7 +100,7 @@ func (e *evidence) addRefusal(c *bridge.Connection) {
 }
 
 // addPast adds how a subscription that covers the message began and ended, if that was before it.
-func (e *evidence) addPast(r bridge.Reading) {
+func (e *evidence) addPast(r bridge.SubscriptionRecord) {
 	e.addEarlier(subscribed, r.Began, "")
 	if r.Why == nil {
 		return
@@ -117,7 +117,7 @@ func (e *evidence) addPast(r bridge.Reading) {
 }
 
 // addDelivery adds what a subscription that covers the message did with it. lasted says that it was there when the message was stored.
-func (e *evidence) addDelivery(c *bridge.Connection, r bridge.Reading, lasted bool) {
+func (e *evidence) addDelivery(c *bridge.Connection, r bridge.SubscriptionRecord, lasted bool) {
 	sub := fmt.Sprintf("subscription to %q on bridge %s", r.Target(), e.bridge)
 	wrote := fmt.Sprintf("The event was written to the connection from %s, for the %s", c.RemoteAddress, sub)
 	add := func(k kind, format string, args ...any) { e.Facts.add(k, r.Began, fmt.Sprintf(format, args...)) }

@@ -9,7 +9,7 @@ import (
 // Sleep waits for d. If ctx ends first, it returns that error.
 func Sleep(ctx context.Context, d time.Duration) error { return For(ctx, time.After(d)) }
 
-// Wait receives from ch. If ctx ends first, it returns that error.
+// For receives from ch. If ctx ends first, it returns that error.
 func For[T any](ctx context.Context, ch <-chan T) error {
 	select {
 	case <-ch:

@@ -10,8 +10,8 @@ import (
 const (
 	// maxRecordsRead bounds one search, to about four million ids.
 	maxRecordsRead = 128
-	// maxMarksChecked is how many records' last messages may turn out to be removed before a search gives up.
-	maxMarksChecked = 3
+	// maxEndsChecked is how many records' last messages may turn out to be removed before a search gives up.
+	maxEndsChecked = 3
 	// A subject with busyIDs or more in each segment is quicker to read in NATS's batches than id by id.
 	busyIDs = 128
 )
@@ -47,7 +47,7 @@ func (x *Index) Find(ctx context.Context, q Query) (ids []uint64, through uint64
 
 // readRecords reads records for as long as each begins with the very message that the one before ended with.
 // It returns the subject's ids above q.After, and each record's last message.
-func (x *Index) readRecords(ctx context.Context, q Query) (ids []uint64, ends []mark) {
+func (x *Index) readRecords(ctx context.Context, q Query) (ids []uint64, ends []stamp) {
 	e := x.extent.Load()
 	if e == nil || e.epoch != q.Epoch || q.After >= q.Through {
 		return nil, nil
@@ -89,8 +89,8 @@ func (x *Index) readRecords(ctx context.Context, q Query) (ids []uint64, ends []
 
 // confirmedEnd returns the id of the last of ends that the event stream still has, or 0. The
 // records up to that one then describe this stream, and not one that was since rolled back.
-func (x *Index) confirmedEnd(ctx context.Context, ends []mark, slow bool) uint64 {
-	for _, end := range slices.Backward(ends[max(len(ends)-maxMarksChecked, 0):]) {
+func (x *Index) confirmedEnd(ctx context.Context, ends []stamp, slow bool) uint64 {
+	for _, end := range slices.Backward(ends[max(len(ends)-maxEndsChecked, 0):]) {
 		if end.ID == 0 {
 			continue // The record is empty.
 		}

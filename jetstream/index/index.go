@@ -69,6 +69,12 @@ func New(js jetstream.JetStream, opts Options) *Index {
 	}
 }
 
+// Stats are an index's figures.
+type Stats struct {
+	Through uint64 // the last id that it covers, or 0
+	Reads   uint64 // pages that were read with its help
+}
+
 // Stats describes the index as this bridge last saw it.
 func (x *Index) Stats() Stats {
 	stats := Stats{Reads: x.reads.Load()}

@@ -35,8 +35,8 @@ type record struct {
 	Epoch   string `json:"epoch"`
 	// Number is the segment's number times shards, plus the shard.
 	Number  uint64 `json:"n"`
-	After   mark   `json:"after"`
-	Through mark   `json:"through"`
+	After   stamp  `json:"after"`
+	Through stamp  `json:"through"`
 	// body has, for each hash: the hash, its number of ids, and each id's distance from the one before.
 	body []byte
 }

@@ -12,8 +12,8 @@ import (
 // keptSegments is how many whole segments wait in memory for the writer, at 128 KiB each.
 const keptSegments = 8
 
-// mark names a message. A stream that was rolled back reuses ids, but not with the same times.
-type mark struct {
+// stamp names a message. A stream that was rolled back reuses ids, but not with the same times.
+type stamp struct {
 	ID uint64 `json:"id"`
 	// Stored is in Unix nanoseconds, and 0 if the message was not seen.
 	Stored int64 `json:"stored"`
@@ -21,7 +21,7 @@ type mark struct {
 
 // segment holds the subjects of the messages above after, up to through. No id between them is absent.
 type segment struct {
-	after, through mark
+	after, through stamp
 	hashes         []uint32
 }
 
@@ -29,9 +29,9 @@ type segment struct {
 // backup could bring back what was removed.
 func (s *segment) add(m *event.Message) {
 	if m.ID != s.through.ID+1 {
-		s.after, s.hashes = mark{ID: m.ID - 1}, s.hashes[:0]
+		s.after, s.hashes = stamp{ID: m.ID - 1}, s.hashes[:0]
 	}
-	s.through, s.hashes = mark{m.ID, m.Stored.UnixNano()}, append(s.hashes, hashOf(m.NATSSubject))
+	s.through, s.hashes = stamp{m.ID, m.Stored.UnixNano()}, append(s.hashes, hashOf(m.NATSSubject))
 }
 
 // successor returns the empty segment that follows s.

@@ -15,7 +15,7 @@ import (
 // A revocation is unstored if the stream lost it, or refused it for lack of room. Every
 // bridge that knows of one applies it, tries to store it after each poll, and announces it
 // to the other bridges for as long as that fails. An announcement is a notification
-// whose body is the record. Older bridges ignore the body.
+// whose body is the record.
 
 const (
 	// maxUnstored limits the refused revocations that a bridge holds.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
@@ -85,6 +86,27 @@ func (c *Companion) Keep(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+// RunWithCompanions calls run once the first companion is known not to serve another app, and keeps
+// them all beside it. They are claimed only when ready returns nil, so a bridge that is refused claims nothing.
+func RunWithCompanions(ctx context.Context, run func(context.Context) error, ready func() error, companions ...*Companion) error {
+	if err := companions[0].Check(ctx); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return run(ctx) })
+	for _, c := range companions {
+		group.Go(func() error {
+			for ready() != nil {
+				if wait.Sleep(ctx, 50*time.Millisecond) != nil {
+					return nil
+				}
+			}
+			return c.Keep(ctx)
+		})
+	}
+	return group.Wait()
 }
 
 func (c *Companion) adjust(ctx context.Context) error {

@@ -64,7 +64,9 @@ type Options struct {
 	Streams []Stream
 	// Notifications is the NATS subject on which the bridges notify each other.
 	Notifications string
-	Logger        *slog.Logger
+	// Others erase what is kept of a subject outside the streams and the state. They run last, in order.
+	Others []func(context.Context, subject.Filter) error
+	Logger *slog.Logger
 }
 
 // Eraser is safe for concurrent use.
@@ -91,16 +93,24 @@ func New(js jetstream.JetStream, opts Options) *Eraser {
 }
 
 // Erase removes the events of a subject or a pattern that were acknowledged before the
-// call. After an error it can be called again. Every error is a *refusal.Error.
+// call. After an error it can be called again. Every error is a *refusal.Error, or comes from Others.
 func (e *Eraser) Erase(ctx context.Context, streamName string, f subject.Filter) error {
 	s := e.streams[streamName]
 	if !s.Managed {
 		quoted := "'" + strings.ReplaceAll(s.Subjects.ToNATS(f.Topic, f.Subject), "'", `'\''`) + "'"
 		return refusal.New(refusal.Invalid, "the stream %s is adopted, and the bridge never changes it; remove the events with: nats stream purge %s --subject %s", s.Name, s.Name, quoted)
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return e.explain(s, f, e.erase(ctx, s, f))
+	if err := e.erase(bounded, s, f); err != nil {
+		return e.explain(s, f, err)
+	}
+	for _, erase := range e.opts.Others {
+		if err := erase(ctx, f); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Holds reports whether the stream or the state has something that a filter selects. Every error is a *refusal.Error.

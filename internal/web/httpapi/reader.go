@@ -30,8 +30,8 @@ func (rt *Router) Reader(pattern string, h ReaderFunc) {
 	})
 }
 
-// whoField returns the JSON member by which a client that renews its credential can tell that
-// its user has changed. As in welcome, it is left out for other clients and for anonymous ones.
+// whoField returns the JSON member "who", by which a client that renews its credential can tell that its
+// user has changed. As in the welcome message, it is left out for other clients and for anonymous ones.
 func whoField(r *http.Request, caller access.Caller) string {
 	if r.URL.Query().Get("renew") != "1" || caller.Identity == "" {
 		return ""

@@ -23,7 +23,8 @@ func (rt *Router) MountEvents(socket http.Handler, serverSent HandlerFunc) {
 	})
 }
 
-// wantsServerSent leaves a GET that asks for neither transport to the socket, which says what the address is for.
+// wantsServerSent reports whether a request is for Server-Sent Events. A GET that asks for neither
+// transport goes to the socket's handler, whose refusal says what the address is for.
 func wantsServerSent(r *http.Request) bool {
 	if r.Method == http.MethodGet {
 		return strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), "text/event-stream") &&

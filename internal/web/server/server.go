@@ -15,7 +15,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// The patience of the HTTP server. A socket or a stream of events outlasts all of it.
+// The HTTP server's timeouts. A socket or a stream of events outlasts them all.
 const (
 	headerTimeout  = 10 * time.Second
 	requestTimeout = 30 * time.Second // headers and body

@@ -108,7 +108,7 @@ func (h *Handler) admit(res *response, r *http.Request, peer bridge.Peer) (*requ
 	}
 	h.watch(res.server)
 	if r.Header.Get("Sec-Fetch-Mode") == "no-cors" {
-		// Such a GET has the visitor's cookies and no Origin, so any site could make them present.
+		// Such a GET has the visitor's cookies and no Origin, so any site could make the visitor count as present.
 		return nil, refusal.New(refusal.BadOrigin, "a no-cors request cannot read events")
 	}
 	caller, err := h.opts.Authenticate(r)

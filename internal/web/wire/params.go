@@ -11,7 +11,7 @@ import (
 
 // ParseParams reads the query of a URL. Unlike [url.ParseQuery] it accepts a semicolon,
 // which a browser leaves as it is in a subject. It returns the valid parameters even
-// with an error, which is a *Refusal.
+// with an error, which is a *[refusal.Error].
 func ParseParams(raw string) (url.Values, error) {
 	values, err := url.ParseQuery(strings.ReplaceAll(raw, ";", "%3B"))
 	if err != nil {

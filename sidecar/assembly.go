@@ -48,8 +48,8 @@ type Addresses struct {
 	NATS string
 }
 
-// app is a wired bridge that has not done any I/O yet.
-type app struct {
+// assembly is all the parts of a bridge, wired together. Nothing in it does I/O until its tasks run.
+type assembly struct {
 	cfg      *config.Config
 	opts     Options
 	logger   *slog.Logger
@@ -89,8 +89,8 @@ type app struct {
 
 // assemble wires the parts. Check runs it too, so it may read files, but starts
 // nothing and asks nothing of the network: that is for tasks.
-func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
-	a := &app{cfg: cfg, opts: opts, logger: opts.Logger, nc: nc, metrics: metrics.New()}
+func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*assembly, error) {
+	a := &assembly{cfg: cfg, opts: opts, logger: opts.Logger, nc: nc, metrics: metrics.New()}
 	var err error
 	if a.js, err = natsio.JetStream(nc, cfg.NATS.Domain); err != nil {
 		return nil, fmt.Errorf("nats.domain: %w", err)
@@ -115,12 +115,12 @@ func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*app, error) {
 	return a, nil
 }
 
-func (a *app) newBridge() (*bridge.Bridge, error) {
-	sources, err := a.newSources()
+func (a *assembly) newBridge() (*bridge.Bridge, error) {
+	logs, err := a.newLogs()
 	if err != nil {
 		return nil, err
 	}
-	if len(sources) == 0 {
+	if len(logs) == 0 {
 		return nil, errors.New("a bridge needs at least one topic")
 	}
 	if err := a.newGate(); err != nil {
@@ -143,8 +143,8 @@ func (a *app) newBridge() (*bridge.Bridge, error) {
 		MaxConnectionsPerIdentity: limits.MaxConnectionsPerIdentity,
 		MaxClientBytes:            limits.MaxClientBytes,
 		Compression:               a.cfg.Compression,
-		StreamName:                sources[0].Name,
-		MoreStreams:               sources[1:],
+		StreamName:                logs[0].Name,
+		MoreStreams:               logs[1:],
 		Logger:                    a.logger,
 		Lag:                       lag,
 		Presence:                  a.presence,
@@ -152,10 +152,10 @@ func (a *app) newBridge() (*bridge.Bridge, error) {
 	if a.grants != nil {
 		opts.Grants = a.grants
 	}
-	return bridge.New(sources[0].Log, opts)
+	return bridge.New(logs[0].Log, opts)
 }
 
-func (a *app) ready() error {
+func (a *assembly) ready() error {
 	if cause := a.unready.Load(); cause != nil {
 		return cause
 	}

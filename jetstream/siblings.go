@@ -13,8 +13,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Peer is another stream that the process declares, on the same NATS connection.
-type Peer struct {
+// Sibling is another stream that the process declares, on the same NATS connection.
+type Sibling struct {
 	Name     string
 	Managed  bool
 	Subjects *subject.Map
@@ -26,33 +26,33 @@ type Peer struct {
 	Followed func() bool
 }
 
-// SetPeers describes the other streams. Call it before Follow.
-func (l *Stream) SetPeers(peers []Peer) { l.peers = peers }
+// SetSiblings describes the other streams. Call it before Follow.
+func (l *Stream) SetSiblings(siblings []Sibling) { l.siblings = siblings }
 
 // refuseMovedTopics fails if another stream of the process was set up for one of this
 // stream's topics. The topic's events, state and cursors would all stay behind there.
 func (l *Stream) refuseMovedTopics(ctx context.Context, spec bridge.Spec) error {
-	if !slices.ContainsFunc(l.peers, func(p Peer) bool { return p.Managed }) {
+	if !slices.ContainsFunc(l.siblings, func(p Sibling) bool { return p.Managed }) {
 		return nil
 	}
 	topics, err := l.possiblyNewTopics(ctx, spec)
 	if err != nil || len(topics) == 0 {
 		return err
 	}
-	for _, peer := range l.peers {
-		if !peer.Managed {
+	for _, sibling := range l.siblings {
+		if !sibling.Managed {
 			continue
 		}
-		info, err := natsio.NewStream(l.js, peer.Name, requestTimeout).Info(ctx)
+		info, err := natsio.NewStream(l.js, sibling.Name, requestTimeout).Info(ctx)
 		switch {
 		case errors.Is(err, jetstream.ErrStreamNotFound):
 		case err != nil && l.opts.Adopt:
-			// This check runs at every start of an adopted stream, which must not depend on its peers.
-			l.opts.Logger.Warn("cannot check whether a topic was moved here from another stream", "from", peer.Name, "error", err)
+			// This check runs at every start of an adopted stream, which must not depend on its siblings.
+			l.opts.Logger.Warn("cannot check whether a topic was moved here from another stream", "from", sibling.Name, "error", err)
 		case err != nil:
-			return fmt.Errorf("check whether topic %s was moved from stream %s: %w", topics[0], peer.Name, err)
+			return fmt.Errorf("check whether topic %s was moved from stream %s: %w", topics[0], sibling.Name, err)
 		case info.Config.Metadata[ownerKey] == ownerValue:
-			if err := l.checkNotHeld(peer, info.Config.Subjects, topics); err != nil {
+			if err := l.checkNotHeld(sibling, info.Config.Subjects, topics); err != nil {
 				return err
 			}
 		}
@@ -73,14 +73,14 @@ func (l *Stream) possiblyNewTopics(ctx context.Context, spec bridge.Spec) ([]str
 	return l.uncaptured(info.Config, spec.Topics), nil
 }
 
-// checkNotHeld fails if a peer's subjects include the root that one of the topics has
+// checkNotHeld fails if a sibling's subjects include the root that one of the topics has
 // here, or the root that it would have had there.
-func (l *Stream) checkNotHeld(peer Peer, subjects, topics []string) error {
+func (l *Stream) checkNotHeld(sibling Sibling, subjects, topics []string) error {
 	for _, topic := range topics {
-		here, there := l.natsSubject(topic, ""), peer.Subjects.ToNATS(topic, "")
+		here, there := l.natsSubject(topic, ""), sibling.Subjects.ToNATS(topic, "")
 		for _, root := range []string{here, there} {
-			// Another topic of the peer may have declared that root as its own.
-			if !slices.Contains(subjects, root) || root != here && peer.Subjects.FromNATS(root) != topic {
+			// Another topic of the sibling may have declared that root as its own.
+			if !slices.Contains(subjects, root) || root != here && sibling.Subjects.FromNATS(root) != topic {
 				continue
 			}
 			return setupErrorf("topic %[1]s is stored in stream %[2]s, and its events, state and cursors cannot move to %[3]s. "+
@@ -89,14 +89,14 @@ func (l *Stream) checkNotHeld(peer Peer, subjects, topics []string) error {
 				"2. remove %[4]s and %[4]s.> from the subjects of %[2]s with `nats stream edit %[2]s -i`; "+
 				"3. if it keeps state, run `nats stream purge %[2]s_STATE --subject _JETBRIDGE.%[2]s.state.%[1]s`; "+
 				"4. start the bridges, and publish the topic's state again",
-				topic, peer.Name, l.opts.Name, root)
+				topic, sibling.Name, l.opts.Name, root)
 		}
 	}
 	return nil
 }
 
-// anyPeerFollowed reports whether the connection reaches another stream. Its server is then
+// anySiblingFollowed reports whether the connection reaches another stream. Its server is then
 // not the cause of this stream's trouble, and a reconnect would only interrupt the others.
-func (l *Stream) anyPeerFollowed() bool {
-	return slices.ContainsFunc(l.peers, func(p Peer) bool { return p.Followed() })
+func (l *Stream) anySiblingFollowed() bool {
+	return slices.ContainsFunc(l.siblings, func(p Sibling) bool { return p.Followed() })
 }

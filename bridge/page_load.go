@@ -115,7 +115,7 @@ func (f *Feed) loadPages(ctx context.Context, l *lane) {
 func (f *Feed) loadPage(ctx context.Context, p *page) error {
 	read, entries, err := f.readPage(ctx, p)
 	if err == nil {
-		err = f.recogniseErased(ctx, p.generation, read)
+		err = f.relistHoles(ctx, p.generation, read)
 	}
 	if err != nil {
 		return err
@@ -125,7 +125,7 @@ func (f *Feed) loadPage(ctx context.Context, p *page) error {
 	if g := f.generation; f.detached == nil && p.generation == g {
 		f.logReads++
 		g.learn(read, entries)
-		g.holes.blank(entries) // The replica that answered may not have removed them yet.
+		g.holes.clearRemoved(entries) // The replica that answered may not have removed them yet.
 		g.cache.fill(p, entries, read.Through)
 		p.waiters.notify()
 	}

@@ -7,11 +7,11 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// When a cursor lacks a page, this file chooses which to ask for. load.go then reads it.
+// When a cursor lacks a page, this file chooses which to ask for. page_load.go then reads it.
 
-// load asks for what [cursor.read] lacked. It calls done, under the lock, when that is worth
-// trying again. The loan must not be pending. The read lock is enough.
-func (f *Feed) load(c *cursor, loan *loan, done func()) {
+// requestPage asks for what [cursor.read] lacked. It calls done, under the lock, when the read is
+// worth trying again. The loan must not be pending. The read lock is enough.
+func (f *Feed) requestPage(c *cursor, loan *loan, done func()) {
 	g := c.generation
 	g.cache.olderMu.Lock()
 	defer g.cache.olderMu.Unlock()
@@ -88,7 +88,7 @@ func (f *Feed) readWaiting(ctx context.Context, c *cursor, through uint64, take 
 			return nil
 		}
 		done := make(chan struct{})
-		f.load(c, &loan, func() { close(done) })
+		f.requestPage(c, &loan, func() { close(done) })
 		f.mu.Unlock()
 		if err := wait.For(ctx, done); err != nil {
 			f.mu.Lock()

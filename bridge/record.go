@@ -13,8 +13,10 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
+// This file keeps the records of connections, from which /admin/connections and /admin/explain answer.
+
 const (
-	// maxEnded is how many of its ended subscriptions an open connection remembers.
+	// maxEnded is how many ended or refused subscriptions a connection's record keeps.
 	maxEnded = 16
 	// maxText limits what is kept of a client's text.
 	maxText = 512
@@ -30,7 +32,7 @@ type Peer struct {
 	Observer bool
 }
 
-// Answers reports whether the peer answers pings, so that [Reading.Confirmed] can move.
+// Answers reports whether the peer answers pings, so that [SubscriptionRecord.Confirmed] can move.
 func (p Peer) Answers() bool { return p.Transport == "websocket" }
 
 // Connection describes an open connection, a closed one or a refusal. It does not change.
@@ -40,7 +42,7 @@ type Connection struct {
 	Operator         bool
 	// Opened differs between any two connections of a bridge.
 	Opened        time.Time
-	Subscriptions []Reading
+	Subscriptions []SubscriptionRecord
 	// Closed is zero and Why is nil while the connection is open.
 	Closed time.Time
 	Why    *refusal.Error
@@ -48,8 +50,8 @@ type Connection struct {
 	Refused bool
 }
 
-// Reading describes a subscription.
-type Reading struct {
+// SubscriptionRecord describes a subscription, open or ended, and how far it was written.
+type SubscriptionRecord struct {
 	subject.Filter
 	// Generation is that of [Bridge.Generation] to which the ids belong.
 	Generation int
@@ -88,7 +90,7 @@ func Broken(err error) *refusal.Error {
 func (s *Session) NoteEnd(why *refusal.Error) {
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
-	s.cause = cmp.Or(s.cause, why)
+	s.whyClosed = cmp.Or(s.whyClosed, why)
 }
 
 // keepEnded remembers a subscription that is being dropped. why is nil if the whole session ends.
@@ -113,12 +115,12 @@ func (s *Session) describe() *Connection {
 	return &Connection{Peer: s.peer, Identity: s.viewer.Identity, Operator: s.viewer.SeesAll, Stream: s.feed.name, Opened: time.Unix(0, s.opened)}
 }
 
-// readings lists the subscriptions that last, and then those that have ended. The caller holds the lock.
-func (s *Session) readings() []Reading {
-	readings := make([]Reading, 0, s.count+len(s.past))
+// records lists the subscriptions that last, and then those that have ended. The caller holds the lock.
+func (s *Session) records() []SubscriptionRecord {
+	records := make([]SubscriptionRecord, 0, s.count+len(s.past))
 	for _, sub := range append(s.subscriptions(), s.past...) {
 		p := &sub.progress
-		r := Reading{
+		r := SubscriptionRecord{
 			Filter: sub.permit.Filter, Generation: p.generation, BeganAfter: p.beganAfter, Truncated: p.truncated,
 			Began: time.Unix(0, p.began), Resumed: p.resumed, Confirmed: s.confirmed(p),
 		}
@@ -126,15 +128,15 @@ func (s *Session) readings() []Reading {
 		if sub.ending != nil {
 			r.Ended, r.Why = sub.ending.at, sub.ending.why
 		}
-		readings = append(readings, r)
+		records = append(records, r)
 	}
-	return readings
+	return records
 }
 
 // describeClosed describes a session that has closed. The caller holds the lock.
 func (s *Session) describeClosed() *Connection {
 	c := s.describe()
-	c.Closed, c.Why, c.Subscriptions = time.Now(), s.cause, append(s.readings(), s.refused...)
+	c.Closed, c.Why, c.Subscriptions = time.Now(), s.whyClosed, append(s.records(), s.refused...)
 	c.Refused = s.refused != nil
 	return c
 }
@@ -155,7 +157,7 @@ func (s *Session) noteRefused(sub *Subscription, why *refusal.Error) {
 	s.feed.countRefusal(sub.Topic)
 	c := s.describe()
 	c.Opened = time.Unix(0, b.uniqueNow())
-	c.Closed, c.Why, c.Refused, c.Subscriptions = c.Opened, why, true, []Reading{asked(sub)}
+	c.Closed, c.Why, c.Refused, c.Subscriptions = c.Opened, why, true, []SubscriptionRecord{refusedRecord(sub)}
 	b.remember(c, !s.forgotten)
 }
 
@@ -165,13 +167,13 @@ func (s *Session) noteRefusedTogether(subs []*Subscription) {
 	defer s.feed.mu.Unlock()
 	for _, sub := range subs[:min(len(subs), maxEnded)] {
 		s.feed.countRefusal(sub.Topic)
-		s.refused = append(s.refused, asked(sub))
+		s.refused = append(s.refused, refusedRecord(sub))
 	}
 }
 
-// asked describes a subscription that never began. Its filter has not been validated.
-func asked(sub *Subscription) Reading {
-	return Reading{Filter: subject.Filter{Topic: clip(sub.Topic), Subject: clip(sub.Subject), Pattern: subject.HasWildcard(sub.Subject)}}
+// refusedRecord describes a subscription that never began. Its filter has not been validated.
+func refusedRecord(sub *Subscription) SubscriptionRecord {
+	return SubscriptionRecord{Filter: subject.Filter{Topic: clip(sub.Topic), Subject: clip(sub.Subject), Pattern: subject.HasWildcard(sub.Subject)}}
 }
 
 // clip returns a short copy, so that no request is kept alive.

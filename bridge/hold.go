@@ -1,0 +1,53 @@
+package bridge
+
+import (
+	"context"
+	"time"
+
+	"github.com/jetbridge/jetbridge/internal/wait"
+)
+
+// A signed-in reader must get no event that was stored after its access was revoked. So while the
+// bridge cannot confirm that it knows every revocation, such sessions are held: their groups
+// fall behind, and replay only up to the feed's deliverable id.
+
+// holdRetry is the wait before asking again whether revocations are current.
+const holdRetry = 50 * time.Millisecond
+
+// advanceDeliverable lets signed-in readers have all that has been appended, if revocations are current.
+func (f *Feed) advanceDeliverable() {
+	if position := f.position().ID; f.deliverable.Load() != position && f.bridge.guard.Current() {
+		f.deliverable.Store(position)
+	}
+}
+
+// hold has the session woken once deliverable has moved.
+func (f *Feed) hold(s *Session) {
+	f.nextMu.Lock()
+	f.held[s] = struct{}{}
+	f.nextMu.Unlock()
+	wait.Signal(f.anyHeld)
+}
+
+// releaseHeld confirms revocations for the sessions that are held, until ctx ends.
+func (f *Feed) releaseHeld(ctx context.Context) {
+	for wait.For(ctx, f.anyHeld) == nil {
+		f.mu.Lock()
+		received := f.now()
+		f.mu.Unlock()
+		for f.bridge.guard.AwaitCurrent(ctx) != nil {
+			if wait.Sleep(ctx, holdRetry) != nil {
+				return
+			}
+		}
+		f.mu.Lock()
+		if f.current(received) {
+			f.deliverable.Store(max(f.deliverable.Load(), received.id))
+		}
+		for s := range f.held {
+			s.signal()
+		}
+		clear(f.held)
+		f.mu.Unlock()
+	}
+}

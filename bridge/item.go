@@ -1,0 +1,37 @@
+package bridge
+
+import (
+	"github.com/jetbridge/jetbridge/internal/event"
+	"github.com/jetbridge/jetbridge/internal/refusal"
+)
+
+// ItemKind says what an [Item] is.
+type ItemKind uint8
+
+// The kinds of item, with the fields that they set.
+const (
+	Delivered     ItemKind = iota // Sub, Event
+	Subscribed                    // Sub, ID (the head), Truncated, Resume
+	Confirmed                     // Sub: the request for a named subscription has succeeded
+	Refused                       // Sub, Why: the request has failed
+	Unsubscribed                  // Sub: access was withdrawn
+	Authenticated                 // the credential was replaced
+	Ping                          // ID (a safe cursor), Proof
+	CaughtUp                      // Sub: commits hold for it from now on
+	Commit                        // ID (its cursor), Proof
+	Replaced                      // Resume (in the new epoch); it follows the Subscribed items that say truncated
+	Ended                         // Why, ID (a safe cursor), Proof
+)
+
+// Item is one thing to tell the reader.
+type Item struct {
+	Kind      ItemKind
+	Truncated bool
+	Sub       *Subscription
+	Event     *event.Event
+	ID        uint64
+	Why       *refusal.Error
+	Proof     event.Proof
+	// Resume, unless nil, is a safe cursor for all subscriptions of the request, once the reader has this item.
+	Resume *event.Position
+}
