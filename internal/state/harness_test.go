@@ -26,15 +26,17 @@ import (
 	"github.com/jetbridge/jetbridge/internal/refusal"
 	"github.com/jetbridge/jetbridge/internal/subject"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 func TestMain(m *testing.M) {
-	// These are defaults, which the command line overrides. Most tests here wait for one bridge to take over from another.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "test.parallel": "32"} {
+	// These are defaults, which the command line overrides.
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
 	}
+	suite.Parallel(32) // Most tests here wait for one bridge to take over from another.
 	goleak.VerifyTestMain(m)
 }
 

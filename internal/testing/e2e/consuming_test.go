@@ -51,7 +51,7 @@ topics: [{name: orders, reach: consented}, {name: other, reach: published}]
 			source := c.WriteFile(name, manualBlock(t, page, holding))
 			if c.Args[0] == "go" { // Killing go run would leave its program running.
 				c.Args = []string{filepath.Join(c.Dir, "consume"), c.Args[3]}
-				build := exec.Command("go", "build", "-o", c.Args[0], source)
+				build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", c.Args[0], source)
 				build.Dir = rig.Root(t)
 				if _, err := rig.Output(build); err != nil {
 					t.Fatalf("the program does not compile: %v", err)

@@ -11,11 +11,16 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
 func TestMain(m *testing.M) {
 	if os.Getenv(probeEnv) != "" {
 		log.Fatal(runProbe(os.Args[1], os.Args[2]))
+	}
+	if !suite.Faults.On() && !suite.Long.On() && !suite.Releases.On() { // Each test of those keeps a cluster busy.
+		suite.Parallel(8)
 	}
 	goleak.VerifyTestMain(m)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/memlog"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
+	"github.com/jetbridge/jetbridge/internal/testing/suite"
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
@@ -91,63 +92,76 @@ func observe(t *testing.T, log bridge.Log, f *follower, last, after uint64) stri
 	return text
 }
 
+func TestMain(m *testing.M) {
+	suite.Parallel(12)
+	m.Run()
+}
+
 func TestTheLogInMemoryBehavesAsJetStreamDoes(t *testing.T) {
 	server := natstest.Start(t)
-	nc, producer := server.Connect(t), rig.Connect(t, server.URL())
 	for seed := range uint64(12) {
-		random, name, origin := rand.New(rand.NewPCG(seed, 0)), fmt.Sprint("s", seed), 1+99*(seed%2)
-		memory := memlog.NewStream(origin)
-		logs := []bridge.Log{
-			must(jetstream.New(nc, jetstream.Options{Name: name, SubjectPrefix: name, FirstID: origin, Logger: slog.New(slog.DiscardHandler)})),
-			&memlog.Log{Stream: memory, MaxListed: bridge.MaxListedHoles, Network: func(ctx context.Context, _ string) memlog.Choice {
-				return memlog.Choice{PageIDs: 3, Err: ctx.Err()}
-			}},
-		}
-		followers := []*follower{{stored: map[uint64]event.Proof{}}, {stored: map[uint64]event.Proof{}}}
-		ctx, stop := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		for i, log := range logs {
-			running.Go(func() {
-				_ = log.Follow(ctx, bridge.Spec{Topics: []string{"t", "u"}, MaxEventBytes: 1024}, followers[i])
-			})
-		}
-		drawID := func() uint64 { return origin - 1 + random.Uint64N(memory.History().Last()+2-origin) }
-		drawSubject := func() string { return []string{"t", "t.x", "t.x", "t.y", "u.x"}[random.IntN(5)] }
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			t.Parallel()
+			compareLogs(t, server, seed)
+		})
+	}
+}
 
-		for step := range 25 {
-			last, after := memory.History().Last(), drawID()
-			if real, fake := observe(t, logs[0], followers[0], last, after), observe(t, logs[1], followers[1], last, after); real != fake {
-				t.Fatalf("seed %d, step %d, reading after %d\nJetStream:\n%s\nmemory:\n%s", seed, step, after, real, fake)
-			}
-			stream := must(producer.JS.Stream(ctx, name))
-			var err error
-			switch id, subj := drawID(), drawSubject(); random.IntN(6) {
-			case 0:
-				if len(memory.Remove(func(m event.Message) bool { return m.ID == id })) > 0 {
-					err = stream.DeleteMsg(ctx, id)
-				}
-			case 1:
-				if len(memory.Remove(func(m event.Message) bool { return m.ID <= id })) > 0 {
-					err = stream.Purge(ctx, natsjs.WithPurgeSequence(id+1))
-				}
-			case 2:
-				memory.Remove(func(m event.Message) bool { return m.Subject == subj })
-				err = stream.Purge(ctx, natsjs.WithPurgeSubject(name+"."+subj))
-			default:
-				var messages []event.Message
-				var batch []string
-				for range 1 + random.IntN(4) {
-					m := event.Message{Subject: drawSubject(), Body: fmt.Append(nil, random.IntN(100))}
-					messages, batch = append(messages, m), append(batch, name+"."+m.Subject, string(m.Body))
-				}
-				memory.Publish(messages...)
-				producer.PublishBatch(batch...)
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
+// compareLogs makes the same random changes to a stream and to a log in memory, and compares them after each.
+func compareLogs(t *testing.T, server *natstest.Server, seed uint64) {
+	nc, producer := server.Connect(t), rig.Connect(t, server.URL())
+	random, name, origin := rand.New(rand.NewPCG(seed, 0)), fmt.Sprint("s", seed), 1+99*(seed%2)
+	memory := memlog.NewStream(origin)
+	logs := []bridge.Log{
+		must(jetstream.New(nc, jetstream.Options{Name: name, SubjectPrefix: name, FirstID: origin, Logger: slog.New(slog.DiscardHandler)})),
+		&memlog.Log{Stream: memory, MaxListed: bridge.MaxListedHoles, Network: func(ctx context.Context, _ string) memlog.Choice {
+			return memlog.Choice{PageIDs: 3, Err: ctx.Err()}
+		}},
+	}
+	followers := []*follower{{stored: map[uint64]event.Proof{}}, {stored: map[uint64]event.Proof{}}}
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	for i, log := range logs {
+		running.Go(func() {
+			_ = log.Follow(ctx, bridge.Spec{Topics: []string{"t", "u"}, MaxEventBytes: 1024}, followers[i])
+		})
+	}
+	drawID := func() uint64 { return origin - 1 + random.Uint64N(memory.History().Last()+2-origin) }
+	drawSubject := func() string { return []string{"t", "t.x", "t.x", "t.y", "u.x"}[random.IntN(5)] }
+
+	for step := range 25 {
+		last, after := memory.History().Last(), drawID()
+		if real, fake := observe(t, logs[0], followers[0], last, after), observe(t, logs[1], followers[1], last, after); real != fake {
+			t.Fatalf("step %d, reading after %d\nJetStream:\n%s\nmemory:\n%s", step, after, real, fake)
 		}
-		stop()
-		running.Wait()
+		stream := must(producer.JS.Stream(ctx, name))
+		var err error
+		switch id, subj := drawID(), drawSubject(); random.IntN(6) {
+		case 0:
+			if len(memory.Remove(func(m event.Message) bool { return m.ID == id })) > 0 {
+				err = stream.DeleteMsg(ctx, id)
+			}
+		case 1:
+			if len(memory.Remove(func(m event.Message) bool { return m.ID <= id })) > 0 {
+				err = stream.Purge(ctx, natsjs.WithPurgeSequence(id+1))
+			}
+		case 2:
+			memory.Remove(func(m event.Message) bool { return m.Subject == subj })
+			err = stream.Purge(ctx, natsjs.WithPurgeSubject(name+"."+subj))
+		default:
+			var messages []event.Message
+			var batch []string
+			for range 1 + random.IntN(4) {
+				m := event.Message{Subject: drawSubject(), Body: fmt.Append(nil, random.IntN(100))}
+				messages, batch = append(messages, m), append(batch, name+"."+m.Subject, string(m.Body))
+			}
+			memory.Publish(messages...)
+			producer.PublishBatch(batch...)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
 	}
 }
