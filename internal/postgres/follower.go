@@ -19,6 +19,8 @@ import (
 const (
 	// retryEvery plus senderTimeout is about the longest that another bridge takes to replace a stalled one.
 	retryEvery = 500 * time.Millisecond
+	// maxRetryPause limits the pause after sessions that keep failing, each of which leaves a note in the stream.
+	maxRetryPause = 4 * time.Second
 	// stateTimeout limits a question to the state that the relay can do without.
 	stateTimeout = 3 * time.Second
 )
@@ -36,6 +38,8 @@ type follower struct {
 	// problem is the latest reason why this bridge could not relay.
 	problem atomic.Pointer[error]
 	active  atomic.Bool
+	// shortSessions counts those in a row that have failed soon.
+	shortSessions int
 	// created holds the slots that this process has tried to create.
 	created map[string]bool
 	// toldUnfollowed is true once the state has been told that no slot keeps the changes.
@@ -62,7 +66,7 @@ func (f *follower) run(ctx context.Context) {
 			continue
 		}
 		f.report(ctx, f.attempt(ctx))
-		_ = wait.Sleep(ctx, retryEvery)
+		_ = wait.Sleep(ctx, min(retryEvery<<max(f.shortSessions-2, 0), maxRetryPause))
 	}
 }
 
@@ -81,6 +85,7 @@ func (f *follower) slotName(ctx context.Context) (string, error) {
 func (f *follower) attempt(ctx context.Context) error {
 	name, slot, err := f.prepare(ctx)
 	if err != nil || slot.active {
+		f.shortSessions = 0
 		return err
 	}
 	log, err := f.db.connectToLog(ctx, name)
@@ -98,9 +103,13 @@ func (f *follower) attempt(ctx context.Context) error {
 		}
 		f.logger.Info("created a replication slot", "slot", name)
 	}
+	began := time.Now()
 	err = newSession(f, log).run(ctx, !slot.usable)
 	if codeOf(err) == codeInUse {
 		return nil
+	}
+	if f.shortSessions = min(f.shortSessions+1, 8); time.Since(began) > maxRetryPause {
+		f.shortSessions = 0
 	}
 	// The log is decoded with the catalog of its time. A slot never gets past a stretch without the publication.
 	if errors.Is(err, errUndecodable) {

@@ -47,7 +47,7 @@ type load struct {
 	publishing bool
 
 	table *table
-	// txid is that of the first marker.
+	// txid is that of the first marker, and of all that the load publishes.
 	txid uint64
 	// stored is what the state had at the start, less the entities that the table has been found to have.
 	stored   mirror
@@ -177,7 +177,7 @@ func (l *load) loadChunk(ctx context.Context, rows *scan) error {
 		}
 	}
 	if len(differences) > 0 {
-		err = l.atMarker(ctx, func(ctx context.Context, txid uint64) error { return l.publishRows(ctx, differences, txid) })
+		err = l.atMarker(ctx, func(ctx context.Context, _ uint64) error { return l.publishRows(ctx, differences) })
 	}
 	l.progress.Rows += int64(len(chunk))
 	l.report(ctx, "")
@@ -205,16 +205,16 @@ func (l *load) compare(r *row) difference {
 	return d
 }
 
-func (l *load) publishRows(ctx context.Context, differences []difference, txid uint64) error {
+func (l *load) publishRows(ctx context.Context, differences []difference) error {
 	var messages []message
 	var parking parking
 	for _, d := range differences {
 		if d.unfit != nil && !l.changed[d.key] {
-			parking.parkRow(l.topic, d.row, txid)
+			parking.parkRow(l.topic, d.row, l.txid)
 		}
 		for _, subj := range d.row.subjects {
 			if exists, differs := d.subjects[subj]; differs && !l.touched[d.at(subj)] && !l.outdated[d.key] {
-				messages = append(messages, l.put(l.topic, d.row, subj, exists, txid))
+				messages = append(messages, l.put(l.topic, d.row, subj, exists, l.txid))
 			}
 		}
 	}
@@ -228,11 +228,11 @@ func (l *load) publishRows(ctx context.Context, differences []difference, txid u
 // deleteRest deletes the entities that the table does not have.
 func (l *load) deleteRest(ctx context.Context) error {
 	for chunk := range slices.Chunk(slices.Collect(l.stored.entities), event.MaxTransaction) {
-		err := l.atMarker(ctx, func(ctx context.Context, txid uint64) error {
+		err := l.atMarker(ctx, func(ctx context.Context, _ uint64) error {
 			var messages []message
 			for _, e := range chunk {
 				if !l.touched[e] {
-					messages = append(messages, l.topic.delete(e, txid))
+					messages = append(messages, l.topic.delete(e, l.txid))
 				}
 			}
 			l.progress.Published += int64(len(messages))

@@ -10,6 +10,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// maxQueryBytes limits the tuples of one query, which the driver and the server each copy several times.
+const maxQueryBytes = 1 << 20
+
 // tuple has the text of each of a table's inputs, in the database's encoding. Null is nil.
 type tuple [][]byte
 
@@ -49,6 +52,13 @@ func (r renderer) render(ctx context.Context, db *pool, tuples []tuple) ([]rende
 	if len(tuples) == 0 {
 		return nil, nil
 	}
+	size := 0
+	for _, t := range tuples {
+		size += t.size()
+	}
+	if len(tuples) > 1 && size > maxQueryBytes {
+		return r.renderHalves(ctx, db, tuples)
+	}
 	rows, err := r.query(ctx, db, 0, tuples)
 	switch {
 	case err == nil || isTransient(err):
@@ -56,12 +66,7 @@ func (r renderer) render(ctx context.Context, db *pool, tuples []tuple) ([]rende
 	case strings.HasPrefix(codeOf(err), "42"): // The fault is in the query, not in a row.
 		return nil, fmt.Errorf("%w: %w", errUnrenderable, err)
 	case len(tuples) > 1:
-		first, err := r.render(ctx, db, tuples[:len(tuples)/2])
-		if err != nil {
-			return nil, err
-		}
-		second, err := r.render(ctx, db, tuples[len(tuples)/2:])
-		return append(first, second...), err
+		return r.renderHalves(ctx, db, tuples)
 	}
 	for level := 1; level < len(r.queries); level++ {
 		if rows, lesser := r.query(ctx, db, level, tuples); lesser == nil {
@@ -72,6 +77,15 @@ func (r renderer) render(ctx context.Context, db *pool, tuples []tuple) ([]rende
 		}
 	}
 	return nil, fmt.Errorf("%w: %w", errUnrenderable, err)
+}
+
+func (r renderer) renderHalves(ctx context.Context, db *pool, tuples []tuple) ([]rendered, error) {
+	first, err := r.render(ctx, db, tuples[:len(tuples)/2])
+	if err != nil {
+		return nil, err
+	}
+	second, err := r.render(ctx, db, tuples[len(tuples)/2:])
+	return append(first, second...), err
 }
 
 func (r renderer) query(ctx context.Context, db *pool, level int, tuples []tuple) ([]rendered, error) {

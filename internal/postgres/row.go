@@ -42,6 +42,8 @@ type row struct {
 	hash    uint64
 	// large is the mirror's copy of value, which all the row's subjects share.
 	large string
+	// asInsert and asUpdate are made when they are first needed.
+	asInsert, asUpdate []byte
 	// unfit, unless nil, is why the row cannot be published.
 	unfit error
 }
@@ -156,7 +158,7 @@ func (s *session) check(t *Topic, subj string, m message) error {
 // judge sets a row's unfit if the topic would refuse it.
 func (s *session) judge(t *Topic, r *row, txid uint64) {
 	if r.unfit == nil && len(r.subjects) > 0 {
-		r.unfit = s.check(t, r.subjects[0], message{body: changeBody(r.at(""), r.value, schema.OpInsert, txid)})
+		r.unfit = s.check(t, r.subjects[0], message{body: r.body(false, txid)})
 	}
 }
 
@@ -172,11 +174,19 @@ func (s *session) put(t *followedTopic, r *row, subj string, exists bool, txid u
 		r.large = string(r.value)
 	}
 	t.mirror.set(e, r.hash, r.large)
-	operation := schema.OpInsert
-	if exists {
-		operation = schema.OpUpdate
+	return t.message(subj, nil, r.body(exists, txid))
+}
+
+// body returns the row as an insert or an update, which all its subjects share.
+func (r *row) body(isUpdate bool, txid uint64) []byte {
+	body, operation := &r.asInsert, schema.OpInsert
+	if isUpdate {
+		body, operation = &r.asUpdate, schema.OpUpdate
 	}
-	return t.message(subj, nil, changeBody(e, r.value, operation, txid))
+	if *body == nil {
+		*body = changeBody(r.at(""), r.value, operation, txid)
+	}
+	return *body
 }
 
 func (t *followedTopic) delete(e entity, txid uint64) message {

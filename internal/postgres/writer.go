@@ -26,6 +26,10 @@ const (
 	headerBytes = 290
 	// maxHeaderBytes is NATS's own limit.
 	maxHeaderBytes = 1<<16 - 1
+	// maxSingles is the most messages that are quicker one by one. A server stages an atomic batch in files of its own.
+	maxSingles = 8
+	// maxWriteBytes limits an atomic batch, which a large row with many readers could make huge.
+	maxWriteBytes = 2 * maxStepBytes
 	// maxPageBytes limits one read of the stream.
 	maxPageBytes = 8 << 20
 )
@@ -110,22 +114,38 @@ func (w *writer) checkSize(m message, maxEventBytes int) error {
 
 // write stores groups of messages. It joins small groups, and cuts only one that no atomic batch can hold.
 func (w *writer) write(ctx context.Context, groups ...[]message) error {
+	groups = slices.DeleteFunc(slices.Clone(groups), func(group []message) bool { return len(group) == 0 })
+	limit := w.maxBatch
+	if len(groups) <= maxSingles && !slices.ContainsFunc(groups, func(group []message) bool { return len(group) > 1 }) {
+		limit = 1
+	}
 	var batch []message
+	size := 0
 	for _, group := range groups {
-		if len(batch)+len(group) > w.maxBatch {
+		if size += bodyBytes(group); len(batch)+len(group) > limit || size > maxWriteBytes {
 			if err := w.store(ctx, batch); err != nil {
 				return err
 			}
-			batch = nil
+			batch, size = nil, bodyBytes(group)
 		}
 		batch = append(batch, group...)
 	}
 	return w.store(ctx, batch)
 }
 
+func bodyBytes(messages []message) (n int) {
+	for _, m := range messages {
+		n += len(m.body)
+	}
+	return n
+}
+
 func (w *writer) store(ctx context.Context, messages []message) error {
 	for len(messages) > 0 {
 		n := min(len(messages), w.maxBatch)
+		for n > 1 && bodyBytes(messages[:n]) > maxWriteBytes {
+			n /= 2
+		}
 		switch err := w.storeAtomically(ctx, messages[:n]); {
 		case err == nil:
 			messages = messages[n:]
