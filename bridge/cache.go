@@ -27,6 +27,7 @@ type page struct {
 	filter         subject.Filter
 	after, through uint64
 	entries        []*entry
+	tags           []tag // one for each entry
 	bytes          int64
 	loaded         bool
 
@@ -98,7 +99,7 @@ func (c *cache) append(entries []*entry, through uint64) {
 			c.ring = append(c.ring, open)
 		}
 		size := e.size()
-		open.entries = append(open.entries, e)
+		open.entries, open.tags = append(open.entries, e), append(open.tags, tagOf(e.Subject))
 		open.through = e.ID
 		open.bytes += size
 		c.ringBytes += size
@@ -152,8 +153,9 @@ func (c *cache) reserve(filter subject.Filter, id uint64) *page {
 // fill completes a reserved page, which may end earlier than was asked.
 func (c *cache) fill(p *page, entries []*entry, through uint64) {
 	p.entries, p.through, p.loaded, p.bytes = entries, through, true, int64(pageOverhead+len(p.filter.Subject))
-	for _, e := range entries {
-		p.bytes += e.size()
+	p.tags = make([]tag, len(entries))
+	for i, e := range entries {
+		p.bytes, p.tags[i] = p.bytes+e.size(), tagOf(e.Subject)
 	}
 	if !p.listed {
 		return
@@ -216,7 +218,7 @@ func (c *cache) dropThrough(id uint64) {
 		for _, e := range p.entries[:dropped] {
 			p.bytes, c.ringBytes = p.bytes-e.size(), c.ringBytes-e.size()
 		}
-		p.entries, p.after = slices.Delete(p.entries, 0, dropped), min(id, p.through)
+		p.entries, p.tags, p.after = slices.Delete(p.entries, 0, dropped), p.tags[dropped:], min(id, p.through)
 		if p.after == p.through && len(c.ring) > 1 {
 			c.ring = slices.Delete(c.ring, 0, 1)
 		}

@@ -16,6 +16,8 @@ type cursor struct {
 	// filters, unless empty, cover every message that the reader needs. Beyond the ring,
 	// the cursor may then read only those.
 	filters []subject.Filter
+	// tags cover every message that the reader needs too. It skips the others in a shared page.
+	tags tagSet
 	// holesReported is the id up to which holes need no notice, as an earlier one covered them.
 	holesReported uint64
 	// alone is true if other readers are unlikely to want the same pages. It then reads by subject even a short way.
@@ -34,6 +36,7 @@ func (f *Feed) current(c cursor) bool { return c.generation == f.generation }
 func (c *cursor) narrow(filters ...subject.Filter) {
 	c.filters = filters
 	for _, f := range filters {
+		c.tags.add(f)
 		// A loss of a whole topic is declared with no subject.
 		if declared := subject.NoSubject(f.Topic); !f.WholeTopic() && !slices.Contains(c.filters[len(filters):], declared) {
 			c.filters = append(c.filters, declared)
@@ -60,7 +63,7 @@ func (c *cursor) read(through uint64, loan *loan, take func(*entry) bool) (loade
 		// A shared page may serve what retention has removed, but not what was erased.
 		c.offer(c.trimmedGap(), take)
 	case shared != nil:
-		c.pass(shared.from(c.id), min(shared.through, through), take)
+		c.pass(shared.tagged(c.id, &c.tags), min(shared.through, through), take)
 	case !c.mayFilter():
 		return false
 	case trimmed:

@@ -62,6 +62,7 @@ func (s *Session) restart(cause Cause) {
 		g.cursor, g.live, g.narrowed, g.lastSent = f.now(), g == s.main, false, 0
 		for _, sub := range g.subs {
 			sub.begin(g.cursor.id)
+			g.cursor.tags.add(sub.permit.Filter)
 		}
 		g.announce(g.subs, f.knownHead(), g.cursor.id, cause, s.push)
 	}

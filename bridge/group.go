@@ -96,6 +96,7 @@ func (g *group) joinMain(send func(Item)) {
 	}
 	for _, sub := range g.subs {
 		sub.group = main
+		main.cursor.tags.add(sub.permit.Filter)
 	}
 	main.subs, main.narrowed = append(main.subs, g.subs...), false
 	main.cursor.holesReported = min(main.cursor.holesReported, max(g.cursor.holesReported, g.cursor.id))

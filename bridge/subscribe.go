@@ -172,6 +172,7 @@ func (s *Session) add(subs []*Subscription, start startingPoint, r Request) erro
 		sub.group, sub.stats = g, f.topics[sub.Topic]
 		sub.stats.Subscriptions++
 		f.subscribers.add(sub)
+		g.cursor.tags.add(sub.permit.Filter)
 	}
 	if start.Replay && start.id < head {
 		g.fallBehind(start.id)
