@@ -1,7 +1,7 @@
 // How stores wait for each other, and caughtUp, on a fake clock.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { insert } from "./support/bridge.js";
+import { change, insert } from "./support/bridge.js";
 import { following, keysOf } from "./support/node.js";
 import { EMPTY, answer, sinces, start, subscribed, tell } from "./support/script.js";
 
@@ -98,3 +98,39 @@ test("caughtUp asks for a commit at the head, and gives up after 10 s unless it 
   await clock.tickAsync(0);
   assert.deepEqual([outcomes.at(-1), clock.countTimers()], ["late closed", 0]);
 });
+
+/** Starts a live store of the first row of so many. Further reads hang if `replies.hang` is set. */
+async function oneWindow(t, rows) {
+  const replies = { cursor: 7 };
+  t.mock.method(globalThis, "fetch", async () => (replies.hang ? new Promise(() => {}) : answer(200, { ...EMPTY, cursor: replies.cursor, events: [event(1), event(2)], more: true, total: rows, examined: rows })));
+  const script = start(t, { pingSeconds: 60 });
+  const socket = await script.welcome();
+  const store = following(script.client, { topic: "a", limit: 1, count: true });
+  await script.turn();
+  tell(socket, 0, subscribed(7));
+  await script.commit(socket, 7, 0);
+  return { ...script, socket, store, replies };
+}
+
+test("a lone store whose window has run short turns stale if its read is slow", async (t) => {
+  const { clock, commit, socket, store, replies } = await oneWindow(t, 100);
+  replies.hang = true;
+  tell(socket, 0, { id: 8, subject: null, data: change("delete", "1") });
+  await commit(socket, 8);
+  await clock.tickAsync(5600);
+  assert.deepEqual(seen(store), ["stale 1"]);
+});
+
+for (const [rows, most] of [[100, 30], [100_000, 3]]) {
+  test(`30 s of steady changes recount ${rows} rows at most ${most} times`, async (t) => {
+    const { clock, commit, socket, replies } = await oneWindow(t, rows);
+    for (let id = 8; id < 308; id++) {
+      replies.cursor = id;
+      tell(socket, 0, event(id, "beyond the window"));
+      await commit(socket, id);
+      await clock.tickAsync(84);
+    }
+    const recounts = fetch.mock.callCount() - 1;
+    assert.ok(recounts >= most / 2 && recounts <= most, `${recounts} recounts`);
+  });
+}

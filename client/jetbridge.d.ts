@@ -98,7 +98,7 @@ export type Condition =
 export interface StateFilter extends Filter, Query {
   /** What `fetchState` gave for the same filter and query. The store starts with it, and needs no read. */
   initial?: Answer | null;
-  /** Keep the status's `total`. While rows lie beyond the limit, changes then cost a read, at most about once a second. */
+  /** Keep the status's `total`. While rows lie beyond the limit, changes then cost a read, at most once a second, and once in 10 s for 100,000 rows. */
   count?: boolean;
 }
 
@@ -113,6 +113,8 @@ export interface Answer<Data = any> {
   /** With a query: how many rows match, and whether some lie beyond the limit. */
   total?: number;
   more?: boolean;
+  /** With a query: how many rows the bridge looked at. */
+  examined?: number;
 }
 
 export interface Start {

@@ -64,7 +64,7 @@ class Bridge {
   }
 
   /** Stops the bridge as a deploy would, and starts it with these settings changed. */
-  async redeploy(settings) {
+  async redeploy(settings = {}) {
     await this.kill("SIGTERM");
     const file = join(this.#dir, "jetbridge.json");
     writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, "utf8")), ...settings, ...startAtOne(settings) }));

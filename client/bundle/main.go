@@ -21,7 +21,7 @@ const internalProperties = `accepted announce answer answeredAt applyEvent asked
 	handlers hangUp heardAt identifiers inStep isShort joined jwt keepFrom keepsPresent lastCommit link linkOf links
 	listeners move moved onChange onCommit onDoubt onFrame onGap onInterrupted onLost onPageEvent onPing onTick options
 	overSSE pause prepare present publish query readRoute release reopened request running schedule sendCommand setBehind shown
-	silentTicks snapshot socketHung source start startedAt stop stores sub timer tookMs tried unchecked updateStatus user
+	silentTicks snapshot socketHung source start startedAt stop stores sub timer tried unchecked updateStatus user
 	wantCommit wanted watchers within`
 
 func main() {

@@ -29,6 +29,8 @@ export const FIRST_PROBE_MS = 250;
 export const PROBE_AFTER_EVENT_MS = 4000;
 export const PROBE_WHEN_QUIET_MS = 30_000;
 export const RECOUNT_MS = 1000;
+/** How many rows a store may have the bridge scan for probes and recounts: 100,000 rows take a pause of 10 s. */
+export const ROWS_PER_MS = 10;
 /** The most rows that a store reads beyond its limit. */
 export const MAX_SPARE_ROWS = 5000;
 

@@ -9,7 +9,6 @@ import { FIRST_READ_MS, UNKNOWN_TOPIC_MS, backoff } from "./limits.js";
 /**
  * @typedef {object} Loader
  * @property {number} attempts The reads since the store last had a good one.
- * @property {number} tookMs How long the last one took.
  * @property {(ms: number) => void} within Does nothing while a read is under way.
  * @property {() => void} cancelRead
  */
@@ -40,23 +39,18 @@ export const createLoader = (read, onError) => {
 
   const begin = () => {
     const { signal } = (controller = new AbortController());
-    const began = Date.now();
     due = 0;
     timer = setTimeout(() => {
       // With a fixed deadline, a large state on a slow link would be begun again for ever.
       timeout *= 2;
       failed(unavailable("cannot read the state in time"));
     }, timeout);
-    read(signal).then(() => {
-      loader.tookMs = Date.now() - began;
-      deadline = undefined;
-    }, (error) => signal.aborted || failed(error));
+    read(signal).then(() => (deadline = undefined), (error) => signal.aborted || failed(error));
   };
 
   /** @type {Loader} */
   const loader = {
     attempts: 0,
-    tookMs: 0,
     within: (ms) => {
       if (due <= Date.now() + ms && (ms || !due)) return;
       clearTimeout(timer);

@@ -7,7 +7,7 @@ import { equal } from "./json.js";
 import { createLoader } from "./loader.js";
 import { startSource, stopSource } from "./source.js";
 import { createTable } from "./table.js";
-import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBE_AFTER_EVENT_MS, PROBE_WHEN_QUIET_MS, RECOUNT_MS, backoff } from "./limits.js";
+import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBE_AFTER_EVENT_MS, PROBE_WHEN_QUIET_MS, RECOUNT_MS, ROWS_PER_MS, backoff } from "./limits.js";
 
 /** @import { Answer, ClientError, Entity, Filter, StateStatus } from "../jetbridge.js" */
 /** @import { QueryParameters } from "./arguments.js" */
@@ -62,6 +62,8 @@ export const createStore = (group, options, initial) => {
   /** How many more are read, so that most deletes need no read. */
   let spare = Math.min(10 + Math.ceil(limit / 4), MAX_SPARE_ROWS);
   let probes = 0;
+  /** The least time between reads that only ask, as the bridge scans the whole subject for each. */
+  let pauseMs = 0;
   /** @type {{ more?: boolean, total?: number }} */
   let counts = {};
 
@@ -75,7 +77,8 @@ export const createStore = (group, options, initial) => {
 
   /** @type {(answer: Answer, from?: { events: StoreEvent[], askedAt?: number }) => Table} */
   const load = (answer, from) => {
-    const { cursor, epoch, complete, total } = answer;
+    const { cursor, epoch, complete, total, events, examined = events.length } = answer;
+    pauseMs = examined / ROWS_PER_MS;
     basis = { cursor, epoch, complete, total, askedAt: from?.askedAt };
     pending = from?.events ?? [];
     reading = undefined;
@@ -230,9 +233,8 @@ export const createStore = (group, options, initial) => {
       show(from, basis.complete ? "live" : "incomplete");
       if (reading || loader.attempts) return;
       // Every page on the subject has the same cause to ask, so they are spread out.
-      if (!basis.complete) loader.within((Math.min(FIRST_PROBE_MS * 2 ** probes, stirred ? PROBE_AFTER_EVENT_MS : PROBE_WHEN_QUIET_MS) * (1 + Math.random())) / 2);
-      // The bridge scans the whole subject to count.
-      if (count && stirred && from.edge) loader.within(Math.max(RECOUNT_MS, 10 * loader.tookMs));
+      if (!basis.complete) loader.within(Math.max(pauseMs, (Math.min(FIRST_PROBE_MS * 2 ** probes, stirred ? PROBE_AFTER_EVENT_MS : PROBE_WHEN_QUIET_MS) * (1 + Math.random())) / 2));
+      if (count && stirred && from.edge) loader.within(Math.max(pauseMs, RECOUNT_MS));
       stirred = false;
     },
   };

@@ -46,7 +46,8 @@ export const createGroup = (context, links) => {
   const advance = (link, stores) => {
     const { lastCommit } = link;
     const ready = stores.filter((store) => lastCommit && store.prepare(lastCommit));
-    const late = stores.filter((store) => ready.length && store.inStep && !ready.includes(store));
+    // A store is late if it holds others up, or would go on saying that it is up to date.
+    const late = stores.filter((store) => store.inStep && !ready.includes(store) && (ready.length || (lastCommit && store.status.phase !== "stale")));
     const until = heldUntil.get(link) ?? Date.now() + HOLD_MS;
     if (late.length && Date.now() < until) {
       heldUntil.set(link, until);
