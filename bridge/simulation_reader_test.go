@@ -333,7 +333,7 @@ func (r *simReader) handleSubscribed(s *simSub, notice bridge.Item) {
 		w.saw("notice of a restart")
 		r.safe = nil
 	case s.history == nil:
-	case anyRecord(s.history, s.cursor, s.history.Last(), func(m *memlog.Record) bool { return m.Removed }):
+	case w.mayDoubt() || anyRecord(s.history, s.cursor, s.history.Last(), func(m *memlog.Record) bool { return m.Removed }):
 		w.saw("notice of a removal")
 		s.told = max(s.told, notice.ID)
 	case anyRecord(s.history, max(s.cursor, s.told), notice.ID, func(m *memlog.Record) bool { return r.isLoss(s, m) }):
@@ -379,7 +379,7 @@ func (r *simReader) judgeStart(s *simSub, notice bridge.Item) {
 	case !notice.Truncated:
 		w.saw("whole resume")
 		s.cursor = since
-	case s.overtaken || was.At(proof.ID) != now.At(proof.ID) || anyRecord(now, min(since, proof.ID-1), now.Last(), func(m *memlog.Record) bool { return m.Removed }):
+	case s.overtaken || w.mayDoubt() || was.At(proof.ID) != now.At(proof.ID) || anyRecord(now, min(since, proof.ID-1), now.Last(), func(m *memlog.Record) bool { return m.Removed }):
 		s.cursor = since
 	default:
 		w.violation("%s was told truncated from %d for no reason", r.name, since)
@@ -568,7 +568,7 @@ func (w *world) judgeSpan(span bridge.Span) {
 	all, last := &simSub{filter: subject.Filter{Topic: "a"}}, (*memlog.Record)(nil)
 	anyRecord(h, from, through, func(m *memlog.Record) bool {
 		reader := &simReader{}
-		if wanted := reader.isEvent(all, m) || reader.isLoss(all, m); wanted && !got[m.ID] && (!span.Missed || !m.Removed) {
+		if wanted := reader.isEvent(all, m) || reader.isLoss(all, m); wanted && !got[m.ID] && (!span.Missed || !m.Removed && !w.mayDoubt()) {
 			w.violation("the tail missed %d", m.ID)
 		} else if wanted {
 			last = m

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,15 +64,17 @@ type world struct {
 	failing bool
 	theme   theme
 
-	stream    *memlog.Stream
-	histories []*memlog.History
-	log       *memlog.Log
-	bridge    *bridge.Bridge
-	store     *simStore
-	ctx       context.Context // ends with the bridge
-	stop      func()
-	readers   []*simReader
-	tail      simTail
+	stream           *memlog.Stream
+	histories        []*memlog.History
+	log              *memlog.Log
+	bridge           *bridge.Bridge
+	store            *simStore
+	ctx              context.Context // ends with the bridge
+	stop             func()
+	readers          []*simReader
+	tail             simTail
+	gaveUp           atomic.Bool // a request has run out of time
+	seenTooManyHoles bool
 	// erased has the messages that the bridge has said it dropped.
 	erased map[*memlog.Record]bool
 
@@ -174,18 +177,26 @@ func (w *world) call(run func(ctx context.Context) (then func())) {
 	}()
 }
 
-func (w *world) network(ctx context.Context, name string) memlog.Choice {
+func (w *world) network(ctx context.Context, name string) (choice memlog.Choice) {
 	p := &packet{name, make(chan memlog.Choice, 1)}
 	w.mu.Lock()
 	w.inFlight = append(w.inFlight, p)
 	w.mu.Unlock()
 	select {
-	case choice := <-p.deliver:
-		return choice
+	case choice = <-p.deliver:
 	case <-ctx.Done():
-		return memlog.Choice{Err: ctx.Err()}
+		choice.Err = ctx.Err()
 	}
+	// A reread may run out of time in the pause that follows a failure, too.
+	if deadline, ok := ctx.Deadline(); ok && choice.Err != nil && time.Until(deadline) <= 200*time.Millisecond {
+		w.gaveUp.Store(true)
+	}
+	return choice
 }
+
+// mayDoubt reports whether the bridge may have counted messages as removed. It does so when an
+// erasure has left too many holes to list, and the log then does not answer in time.
+func (w *world) mayDoubt() bool { return w.gaveUp.Load() && w.seenTooManyHoles }
 
 func (w *world) deliver() { w.deliverOne("") }
 
@@ -382,6 +393,7 @@ func (w *world) remove(how string, match func(event.Message) bool) []*memlog.Rec
 		ids = append(ids, r.ID)
 	}
 	w.note("%s %v", how, ids)
+	w.seenTooManyHoles = w.seenTooManyHoles || w.log.Managed && w.stream.History().Holes() > w.log.MaxListed
 	return removed
 }
 

@@ -36,6 +36,12 @@ func (h *History) At(id uint64) *Record {
 	return h.records[id-h.Origin]
 }
 
+// Holes counts the removed messages that follow a retained one.
+func (h *History) Holes() uint64 {
+	b, _ := h.bounds()
+	return b.Holes
+}
+
 func (h *History) bounds() (b bridge.Bounds, holes []uint64) {
 	b = bridge.Bounds{Epoch: h.Epoch, Origin: h.Origin, First: h.Origin, Last: h.Last()}
 	for _, r := range h.records {
