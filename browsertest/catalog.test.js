@@ -1,16 +1,17 @@
 // TypeScript types, made from a bridge's catalog by the real generator.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { ORDERS, serve } from "./support/bridge.js";
+import { sample } from "./support/manual.js";
 import { root, tests } from "./support/paths.js";
 import { scratch } from "./support/process.js";
 
-const section = readFileSync(join(root, "docs", "schemas.md"), "utf8").split("## TypeScript types")[1];
-const [command, sample] = [...section.matchAll(/^```\w+\n(.*?)^```/gms)].map((match) => match[1]);
+const command = sample("docs/page.md", "json2ts");
+const program = sample("docs/page.md", "StateProtocolMessage");
 
 const types = {
   order: {
@@ -81,7 +82,7 @@ for (const lenient of [false, true]) {
     await run(command.replace("http://127.0.0.1:8080", bridge.url).replace("npx json2ts", "json2ts"));
     writeFileSync(join(cwd, "package.json"), JSON.stringify({ type: "module" }));
     writeFileSync(join(cwd, "program.ts"), PROGRAM + (lenient ? UPSERT : `// @ts-expect-error The topic is strict.\n${UPSERT}`));
-    writeFileSync(join(cwd, "sample.ts"), sample.replace('"jetbridge"', JSON.stringify(join(root, "client", "jetbridge.js"))));
+    writeFileSync(join(cwd, "sample.ts"), program.replace('"jetbridge"', JSON.stringify(join(root, "client", "jetbridge.js"))));
     await run("tsc --strict --noEmit --module nodenext --target es2022 program.ts sample.ts");
   });
 }

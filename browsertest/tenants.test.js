@@ -1,12 +1,13 @@
-// docs/tenants.md from top to bottom, as it is printed but for the ports.
+// The walk through a tenant's live view in docs/login.md, as it is printed but for the ports.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { delimiter, join } from "node:path";
 import { test } from "node:test";
 import { open, shows } from "./support/browser.js";
-import { binary, root } from "./support/paths.js";
+import { at, section } from "./support/manual.js";
+import { binary } from "./support/paths.js";
 import { launch, scratch } from "./support/process.js";
 
 async function freePort() {
@@ -19,12 +20,12 @@ async function freePort() {
 
 test("the guide to many tenants ends in an admin's live view", async (t) => {
   const dir = scratch();
-  const guide = readFileSync(join(root, "docs", "tenants.md"), "utf8").replaceAll("127.0.0.1:8080", `127.0.0.1:${await freePort()}`);
-  const blocks = [...guide.matchAll(/^```(\w+)\n(.*?)^```/gms)];
+  const url = `http://127.0.0.1:${await freePort()}`;
+  const blocks = section("docs/login.md", "A tenant's live view");
   const next = (language) => {
-    const [, found, text] = blocks.shift();
-    assert.equal(found, language);
-    return text;
+    const block = blocks.shift();
+    assert.equal(block.language, language);
+    return at(url, block.text);
   };
   symlinkSync(binary, join(dir, "jetbridge"));
   writeFileSync(join(dir, "shell"), "");

@@ -31,7 +31,7 @@ async function roundTrip(t, cwd) {
 test("the binary from the release's archive makes a round trip", async (t) => {
   await sh("sha256sum --check checksums.txt", { cwd: DIST });
   const cwd = emptyDirectory();
-  await sh(`tar -xzf ${DIST}/*.tar.gz && test -f docs/operations.md`, { cwd });
+  await sh(`tar -xzf ${DIST}/*.tar.gz && test -f docs/operate.md`, { cwd });
   await roundTrip(t, cwd);
 });
 

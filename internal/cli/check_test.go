@@ -51,7 +51,7 @@ func (r result) wantLine(t *testing.T, outcome string, parts ...string) {
 
 // manualPermissions returns the permissions that the manual gives a bridge.
 func manualPermissions(t *testing.T) (publish, subscribe []string) {
-	page, err := os.ReadFile("../../docs/operations.md")
+	page, err := os.ReadFile("../../docs/nats.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-// Package query filters, sorts and pages the entities of a state. docs/queries.md has the rules.
+// Package query filters, sorts and pages the entities of a state. docs/state.md has the rules.
 // The browser client applies the same rules to live events, and both pass testdata/cases.json.
 package query
 

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
@@ -36,8 +37,10 @@ type consumer struct {
 // eachConsumer runs a test on each program as printed, with the printed command's URL.
 func eachConsumer(t *testing.T, test func(t *testing.T, c *consumer)) {
 	t.Parallel()
-	const page = "docs/consuming.md"
-	for name, holding := range map[string]string{"consume.py": "def follow", "consume.go": "func save"} {
+	for name, printed := range map[string]struct{ source, command string }{
+		"consume.py": {manual.Block(t, "docs/services.md", "def follow"), manual.Block(t, "docs/services.md", "python3 consume.py")},
+		"consume.go": {manual.Block(t, "docs/services.md", "func save"), manual.Block(t, "docs/services.md", "go run consume.go")},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := &consumer{t: t, bridge: rig.StartBridge(t, "", `
@@ -45,10 +48,10 @@ auth: {jwt: {secret: the-secret-of-the-consuming-guides-test}}
 api_keys: [{name: service, key: `+consumerKey+`, may: [read]}]
 topics: [{name: orders, reach: consented}, {name: other, reach: published}]
 `)}
-			command := strings.NewReplacer("'", "", "http://127.0.0.1:8080", c.proxy()).Replace(manualBlock(t, page, name+" '"))
+			command := strings.NewReplacer("'", "", "http://127.0.0.1:8080", c.proxy()).Replace(printed.command)
 			c.Process = rig.NewProcess(t, strings.Fields(command)...)
 			c.Env = []string{"JETBRIDGE_TOKEN=" + consumerKey}
-			source := c.WriteFile(name, manualBlock(t, page, holding))
+			source := c.WriteFile(name, printed.source)
 			if c.Args[0] == "go" { // Killing go run would leave its program running.
 				c.Args = []string{filepath.Join(c.Dir, "consume"), c.Args[3]}
 				build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", c.Args[0], source)

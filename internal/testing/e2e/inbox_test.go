@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
@@ -39,7 +40,7 @@ var ignoreNATSErrors = nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, er
 
 func TestAProducerWithTheManualsPermissionsReadsNothing(t *testing.T) {
 	t.Parallel()
-	_, bridgeURL, shopURL := startWithUsers(t, operationsBlock(t, "$JS.API.STREAM.INFO"), operationsBlock(t, "_INBOX_shop"))
+	_, bridgeURL, shopURL := startWithUsers(t, manual.Block(t, "docs/nats.md", "$JS.API.STREAM.INFO"), manual.Block(t, "docs/nats.md", "_INBOX_shop"))
 	b := rig.StartBridge(t, bridgeURL, everyFeature)
 	wantNothingOverheard(t, b, rig.Connect(t, shopURL, nats.CustomInboxPrefix("_INBOX_shop"), ignoreNATSErrors))
 	if pub := launchCommand(t, "pub", "--nats", shopURL, "--inbox-prefix", "_INBOX_shop", "orders.1", accessEvent); pub.Wait() != 0 {
@@ -50,8 +51,8 @@ func TestAProducerWithTheManualsPermissionsReadsNothing(t *testing.T) {
 func TestAnInboxPrefixHidesTheBridgeFromStockProducers(t *testing.T) {
 	t.Parallel()
 	server, bridgeURL, shopURL := startWithUsers(t,
-		strings.Replace(operationsBlock(t, "$JS.API.STREAM.INFO"), `"_INBOX.>"`, `"_INBOX_jetbridge.>"`, 1),
-		strings.Replace(operationsBlock(t, "_INBOX_shop"), "_INBOX_shop", "_INBOX", 1))
+		strings.Replace(manual.Block(t, "docs/nats.md", "$JS.API.STREAM.INFO"), `"_INBOX.>"`, `"_INBOX_jetbridge.>"`, 1),
+		strings.Replace(manual.Block(t, "docs/nats.md", "_INBOX_shop"), "_INBOX_shop", "_INBOX", 1))
 	b := rig.StartBridge(t, bridgeURL, everyFeature+"nats: {inbox_prefix: _INBOX_jetbridge}")
 	wantNothingOverheard(t, b, rig.Connect(t, shopURL, ignoreNATSErrors))
 	for line := range strings.Lines(server.Log()) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
@@ -66,7 +67,7 @@ func wantIndexUsed(t *testing.T, b *rig.Bridge, quiet []uint64) {
 func TestTheIndexOnServersWithLimits(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ conf, settings string }{
-		"the manual's permissions": {conf: "authorization { users: [{\nuser: u, password: p\n" + operationsBlock(t, "permissions {") + "}] }"},
+		"the manual's permissions": {conf: "authorization { users: [{\nuser: u, password: p\n" + manual.Block(t, "docs/nats.md", "permissions {") + "}] }"},
 		"max_bytes_required": {
 			"accounts { A { jetstream { max_mem: 0, max_file: 32M, max_bytes_required: true }, users: [{user: u, password: p}] } }",
 			"stream: {max_bytes: 16MB}",
@@ -92,7 +93,7 @@ func TestReleasesKeepAnIndex(t *testing.T) {
 
 func TestAResumeNeedsNoPermissionForTheIndex(t *testing.T) {
 	t.Parallel()
-	permissions := regexp.MustCompile(`"[^"\s]*(_INDEX|\.index\.\*)",`).ReplaceAllString(operationsBlock(t, "permissions {"), "")
+	permissions := regexp.MustCompile(`"[^"\s]*(_INDEX|\.index\.\*)",`).ReplaceAllString(manual.Block(t, "docs/nats.md", "permissions {"), "")
 	_, bridgeURL, _ := startWithUsers(t, permissions, "")
 	b, quiet := withQuietSubject(t, bridgeURL, "")
 	resumeQuiet(t, b, quiet)

@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
@@ -47,50 +48,33 @@ func captures(t *testing.T, text, pattern string, atLeast int) (found []string) 
 	return found
 }
 
-// operationsBlock is the code block of the operations page that holds a text.
-func operationsBlock(t *testing.T, holding string) string {
-	t.Helper()
-	return manualBlock(t, "docs/operations.md", holding)
-}
-
-func manualBlock(t *testing.T, page, holding string) string {
-	t.Helper()
-	for _, block := range captures(t, filesText(t, page), "(?s)```[a-z]+\n(.*?)```", 1) {
-		if strings.Contains(block, holding) {
-			return block
-		}
-	}
-	t.Fatalf("%s has no code block with %q", page, holding)
-	return ""
-}
-
 func TestTheManualHasEveryRoute(t *testing.T) {
-	manual := filesText(t, "docs/*.md")
+	text := filesText(t, "docs/*.md")
 	source := filesText(t, "internal/web/httpapi/*.go") + filesText(t, "sidecar/*.go")
 	for _, route := range captures(t, source, `"(?:GET|POST|PUT|PATCH|DELETE) (/[^" ]*)"`, 12) {
 		// The manual may write a subject as optional: /state/{topic}[/{subject}].
 		route, _, _ = strings.Cut(route, "/{subject")
-		if !regexp.MustCompile("[` ]" + regexp.QuoteMeta(strings.TrimSuffix(route, "/")) + "[`?[/ ]").MatchString(manual) {
+		if !regexp.MustCompile("[` ]" + regexp.QuoteMeta(strings.TrimSuffix(route, "/")) + "[`?[/ ]").MatchString(text) {
 			t.Errorf("docs/ lacks the route %s", route)
 		}
 	}
 	for _, route := range captures(t, source, `const route = "(/[^"]*)"`, 1) {
-		if !strings.Contains(manual, "GET "+route) {
+		if !strings.Contains(text, "GET "+route) {
 			t.Errorf("docs/ lacks the socket %s", route)
 		}
 	}
 }
 
 func TestTheManualHasEveryCloseCode(t *testing.T) {
-	manual := filesText(t, "docs/protocol.md")
+	text := filesText(t, "docs/protocol.md")
 	codes := len(captures(t, filesText(t, "internal/refusal/*.go"), `(\w+) +Code = "`, 1))
 	for _, code := range captures(t, filesText(t, "internal/web/wire/*.go"), `refusal\.\w+: +\{"\w+", \w+, (\d+),`, codes) {
-		if !regexp.MustCompile(`\| *` + "`?" + code + `\b`).MatchString(manual) {
+		if !regexp.MustCompile(`\| *` + "`?" + code + `\b`).MatchString(text) {
 			t.Errorf("docs/protocol.md has no row for the close code %s", code)
 		}
 	}
 	for _, reason := range captures(t, filesText(t, "internal/web/wire/*.go"), `refusal\.\w+: +\{"(\w+)", `, codes) {
-		if !strings.Contains(manual, "`"+reason+"`") {
+		if !strings.Contains(text, "`"+reason+"`") {
 			t.Errorf("docs/protocol.md lacks the disconnect reason %s", reason)
 		}
 	}
@@ -104,22 +88,22 @@ postgres: {url: "postgres://`+rig.FreeAddress(t)+`/"}
 topics: [{name: orders, reach: published, state: true}]
 `)
 	b.Get("/head", "Cookie", "a=b") // a histogram with labels shows only after its first use
-	exposed, page := b.Keyed("GET", "/metrics", "").Body, filesText(t, "docs/operations.md")
+	exposed, page := b.Keyed("GET", "/metrics", "").Body, filesText(t, "docs/operate.md")
 
 	names := captures(t, exposed, `# TYPE (jetbridge_\w+)`, 15)
 	for _, name := range names {
 		if !regexp.MustCompile(`(?m)^\|[^|]*\b` + name + `\b`).MatchString(page) {
-			t.Errorf("docs/operations.md has no row for %s", name)
+			t.Errorf("docs/operate.md has no row for %s", name)
 		}
 	}
 	for _, name := range captures(t, page, `\b(jetbridge_\w+)`, len(names)) {
 		if !slices.Contains(names, strings.TrimSuffix(name, "_bucket")) {
-			t.Errorf("docs/operations.md names %s, which /metrics lacks", name)
+			t.Errorf("docs/operate.md names %s, which /metrics lacks", name)
 		}
 	}
 	for _, value := range captures(t, exposed, `jetbridge_\w+\{(?:cause|reason)="(\w+)"`, 15) {
 		if !strings.Contains(page, "`"+value+"`") {
-			t.Errorf("docs/operations.md lacks the label value %s", value)
+			t.Errorf("docs/operate.md lacks the label value %s", value)
 		}
 	}
 	for _, code := range captures(t, filesText(t, "internal/refusal/*.go"), ` Code = "(\w+)"`, 10) {
@@ -149,7 +133,7 @@ func TestTheKubernetesSettingsPassCheck(t *testing.T) {
 
 func TestTheManualsNATSPermissionsAreEnough(t *testing.T) {
 	t.Parallel()
-	server := rig.StartNATS(t, "authorization { users: [{\nuser: bridge, password: "+natsSecret+"\n"+operationsBlock(t, "permissions {")+"}] }")
+	server := rig.StartNATS(t, "authorization { users: [{\nuser: bridge, password: "+natsSecret+"\n"+manual.Block(t, "docs/nats.md", "permissions {")+"}] }")
 	url := "nats://bridge:" + natsSecret + "@" + server.Address
 	b := rig.StartBridge(t, url, everyFeature)
 	useEveryFeature(t, b)
@@ -185,7 +169,7 @@ func TestTheManualsWayToRestoreABackup(t *testing.T) {
 	lost := b.Publish("orders.42", rig.Insert("lost", "1"))
 	b.Stop()
 
-	events := captures(t, filesText(t, "docs/operations.md"), "`(jetstream/[^`]+)`", 1)[0]
+	events := captures(t, filesText(t, "docs/operate.md"), "`(jetstream/[^`]+)`", 1)[0]
 	if err := errors.Join(os.RemoveAll(filepath.Join(backup, events)), os.RemoveAll(data), os.Rename(backup, data)); err != nil {
 		t.Fatal(err)
 	}
@@ -206,17 +190,12 @@ func TestTheManualsWayToRestoreABackup(t *testing.T) {
 	}
 }
 
-func TestTheManualsNginxSnippet(t *testing.T) {
-	t.Parallel()
+// behindNginx returns the bridge as it is seen through an nginx with this location block.
+func behindNginx(t *testing.T, b *rig.Bridge, location string) *rig.Bridge {
 	nginx, err := exec.LookPath("nginx")
 	if err != nil {
 		t.Skip("nginx is not installed")
 	}
-	b := rig.StartBridge(t, "", `
-base_path: /realtime
-auth: {anonymous: true, allowed_origins: ["https://other.example"]}
-topics: [{name: orders, reach: published}]
-`)
 	front := *b
 	front.Address = rig.FreeAddress(t)
 	front.URL = "http://" + front.Address + "/realtime"
@@ -227,9 +206,46 @@ http {
   access_log off;
   client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp; uwsgi_temp_path temp; scgi_temp_path temp;
   server { listen %s; %s }
-}`, front.Address, strings.ReplaceAll(operationsBlock(t, "proxy_pass"), "127.0.0.1:8080", b.Address)))
+}`, front.Address, strings.ReplaceAll(location, "127.0.0.1:8080", b.Address)))
 	proxy.Launch()
 	front.WaitReady()
+	return &front
+}
+
+func TestTheRecipeForTwoProxies(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", rig.Orders+"base_path: /realtime")
+	location := manual.Block(t, "docs/operate.md", "proxy_pass")
+	mended := strings.Replace(location, "{\n", "{\n"+manual.Block(t, "docs/recipes.md", "proxy_pass_header"), 1)
+	without, with := behindNginx(t, behindNginx(t, b, location), location), behindNginx(t, behindNginx(t, b, mended), location)
+
+	held := make(chan error, 1)
+	go func() {
+		events, err := without.TryListen("topic=orders", "")
+		if err == nil {
+			_, err = events.Read(rig.Patience)
+		}
+		held <- err
+	}()
+	b.WaitMetric("jetbridge_subscriptions", 1)
+	events := with.Listen("topic=orders", "")
+	events.Expect("subscribed")
+	events.ExpectEvents(b.Publish("orders.42", rig.Insert("k", "1")))
+	select {
+	case err := <-held:
+		t.Errorf("without the recipe, two proxies hold nothing back (%v)", err)
+	default:
+	}
+}
+
+func TestTheManualsNginxSnippet(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", `
+base_path: /realtime
+auth: {anonymous: true, allowed_origins: ["https://other.example"]}
+topics: [{name: orders, reach: published}]
+`)
+	front := behindNginx(t, b, manual.Block(t, "docs/operate.md", "proxy_pass"))
 
 	// The page's origin is the proxy's, which the bridge must know as its own.
 	s := front.Dial("topic=orders:a/b", "Origin", "http://"+front.Address)

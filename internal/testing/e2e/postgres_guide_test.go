@@ -7,8 +7,10 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/pgtest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
@@ -46,10 +48,16 @@ func TestAsPrintedInThePostgresGuide(t *testing.T) {
 	r.run(r.next("jetbridge sql"), "DO")
 	r.start(r.next("jetbridge serve"), "msg=ready", "loaded a table")
 	r.run(r.next("psql"), "UPDATE 1")
-	const updated = `{"type":"issues","key":"1","value":{"id":1,"title":"Fix the login","status":"done"},"headers":{"operation":"update","txid":"`
+	updated, _, _ := strings.Cut(manual.Block(t, "docs/postgres.md", "txid"), "731")
 	r.start(r.next("jetbridge tail"), `"status":"open"`, updated).ctrlC()
 	r.run("curl http://127.0.0.1:8080/state/issues/acme", `"complete":true`, updated)
 
 	r.save("readers.yaml", "auth: {jwt: {secret: a-secret-of-at-least-thirty-two-bytes}}\n"+r.next("topics:"))
 	r.run("jetbridge check --config readers.yaml")
+
+	// The settings lack the topics of these messages, so both are parked.
+	r.save("publish.sql", manual.Block(t, "docs/postgres.md", "select jetbridge.publish"))
+	r.save("parked.sql", manual.Block(t, "docs/postgres.md", "from jetbridge.parked"))
+	r.run("psql -v ON_ERROR_STOP=1 app -f publish.sql")
+	r.run("until psql app -f parked.sql | grep -q '2 rows'; do sleep 0.1; done; psql app -f parked.sql", "room.7", "inbox")
 }

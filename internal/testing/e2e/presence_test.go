@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
@@ -99,7 +100,7 @@ func TestPresenceFollowsSubscriptionsButNotReconnects(t *testing.T) {
 
 func TestPresenceWorksWithTheManualsNATSPermissions(t *testing.T) {
 	t.Parallel()
-	server := rig.StartNATS(t, "authorization { users: [{\nuser: bridge, password: "+natsSecret+"\n"+operationsBlock(t, "permissions {")+"}] }")
+	server := rig.StartNATS(t, "authorization { users: [{\nuser: bridge, password: "+natsSecret+"\n"+manual.Block(t, "docs/nats.md", "permissions {")+"}] }")
 	b := rig.StartBridge(t, "nats://bridge:"+natsSecret+"@"+server.Address, "auth: {"+accessJWT+"}\ntopics: [{name: orders, reach: published, presence: true}]")
 	subscribedTo(b, "orders:1", grantedTo("ann")...).Expect("event")
 	if b.Stop(); strings.Contains(server.Log(), "Violation") {

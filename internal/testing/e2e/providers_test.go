@@ -90,7 +90,7 @@ func TestTheManualsSettingsAcceptEachProvidersToken(t *testing.T) {
 	t.Parallel()
 	natsURL := rig.StartNATS(t).URL
 
-	sections := regexp.MustCompile("(?s)## (\\w+)\n\n```yaml\n(.*?)```").FindAllStringSubmatch(filesText(t, "docs/providers.md"), -1)
+	sections := regexp.MustCompile("(?s)### (\\w+)\n\n```yaml\n(.*?)```").FindAllStringSubmatch(filesText(t, "docs/login.md"), -1)
 	if len(sections) != len(providerTokens) {
 		t.Fatalf("the manual has %d providers, and this test %d", len(sections), len(providerTokens))
 	}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -13,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/internal/testing/suite"
@@ -25,6 +26,8 @@ import (
 type reader struct {
 	t        *testing.T
 	dir, bin string
+	// local, if set, points a line at a test's own bridge.
+	local func(line string) string
 	// steps are the lines of the sh blocks, and the yaml and go blocks whole.
 	steps []string
 }
@@ -53,6 +56,17 @@ func newReader(t *testing.T, page string) *reader {
 			t.Errorf("%s goes on, untested, with %q", page, r.steps)
 		}
 	})
+	return r
+}
+
+// shellFor returns a shell in which the manual's commands reach b, so that it needs no fixed port.
+func shellFor(t *testing.T, b *rig.Bridge) *reader {
+	r := &reader{t: t, dir: b.Dir, bin: t.TempDir()}
+	r.install()
+	r.local = func(line string) string {
+		return fmt.Sprintf("set -e; export JETBRIDGE_URL=%s JETBRIDGE_NATS_URL=%s API_KEY=%s\n", b.URL, b.NATSURL, b.Key) +
+			strings.ReplaceAll(line, "http://127.0.0.1:8080", b.URL)
+	}
 	return r
 }
 
@@ -92,6 +106,7 @@ type terminal struct {
 	t      *testing.T
 	cmd    *exec.Cmd
 	exited chan struct{}
+	screen string // the file with its output
 }
 
 // start types a line, and waits until the screen shows all that is wanted.
@@ -102,6 +117,9 @@ func (r *reader) start(line string, want ...string) *terminal {
 		r.t.Fatal(err)
 	}
 	defer screen.Close()
+	if r.local != nil {
+		line = r.local(line)
+	}
 	cmd := exec.Command("bash", "-c", line)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "JETBRIDGE_") })
 	cmd.Env = append(cmd.Env, "PATH="+r.bin+":"+os.Getenv("PATH"))
@@ -109,24 +127,20 @@ func (r *reader) start(line string, want ...string) *terminal {
 	if err := rig.Spawn(cmd); err != nil {
 		r.t.Fatal(err)
 	}
-	term := &terminal{r.t, cmd, make(chan struct{})}
+	term := &terminal{r.t, cmd, make(chan struct{}), screen.Name()}
 	go func() {
 		_ = cmd.Wait() // ProcessState has the exit code.
 		close(term.exited)
 	}()
-	shown := func() string {
-		text, _ := os.ReadFile(screen.Name())
-		return string(text)
-	}
 	r.t.Cleanup(func() {
 		term.signal(syscall.SIGINT)
 		term.wait()
 		if r.t.Failed() {
-			r.t.Logf("$ %s\n%s", strings.TrimSpace(line), shown())
+			r.t.Logf("$ %s\n%s", strings.TrimSpace(line), term.shown())
 		}
 	})
 	rig.Eventually(r.t, "the output of "+line, func() bool {
-		running, text := term.running(), shown()
+		running, text := term.running(), term.shown()
 		missing := slices.IndexFunc(want, func(part string) bool { return !strings.Contains(text, part) })
 		if missing >= 0 && !running {
 			r.t.Fatalf("%q ended without printing %q", line, want[missing])
@@ -136,12 +150,19 @@ func (r *reader) start(line string, want ...string) *terminal {
 	return term
 }
 
-// run is start for a line that ends by itself, and must succeed.
-func (r *reader) run(line string, want ...string) {
+// run is start for a line that ends by itself, and must succeed. It returns the output.
+func (r *reader) run(line string, want ...string) string {
 	r.t.Helper()
-	if code := r.start(line, want...).wait(); code != 0 {
+	term := r.start(line, want...)
+	if code := term.wait(); code != 0 {
 		r.t.Fatalf("%q exited with %d", line, code)
 	}
+	return term.shown()
+}
+
+func (term *terminal) shown() string {
+	text, _ := os.ReadFile(term.screen)
+	return string(text)
 }
 
 func (term *terminal) running() bool {
@@ -191,25 +212,26 @@ func TestAsPrintedInTheREADME(t *testing.T) {
 	}
 	r.start(r.next("go run . dev"), "jetbridge is ready", "http://127.0.0.1:8080/console", " pub orders.42 ")
 	r.next("go test ./...\n") // would run this test again
-	r.run(r.next("go run . pub"), "1\n")
-	r.run(r.next("curl"), `"ids":[2]`)
-	r.start(r.next("go run . tail"), `{"id":1,`, `"total":42`, `{"id":2,`, `"total":7`)
+	r.run(r.next("curl"), `"ids":[1]`)
 	r.run("curl -f http://127.0.0.1:8080/console http://127.0.0.1:8080/client.js", "<title>", "fetchState")
 
 	// The lines about Postgres are from the guide, which has a test of its own.
 	guide := filesText(t, "docs/postgres.md")
-	for line := range strings.Lines(r.next("postgres:") + r.next("psql") + r.next("jetbridge sql") + r.next("jetbridge serve")) {
+	for line := range strings.Lines(r.next("postgres:") + r.next("jetbridge sql") + r.next("jetbridge serve")) {
 		if line, _, _ = strings.Cut(line, "#"); !strings.Contains(guide, strings.TrimSpace(line)+"\n") {
 			t.Errorf("docs/postgres.md lacks the line %q", line)
 		}
 	}
 }
 
-func TestAsPrintedInTheQuickStart(t *testing.T) {
-	r := newReader(t, "docs/quickstart.md")
+func TestAsPrintedInTheStartPage(t *testing.T) {
+	r := newReader(t, "docs/start.md")
 	r.next("go install " + captures(t, filesText(t, "go.mod"), `(?m)^module (\S+)`, 1)[0] + "@latest\n")
 	r.install()
-	r.start(r.next("jetbridge dev"), "jetbridge is ready", "jetbridge pub", "jetbridge tail").ctrlC()
+	dev := r.start(r.next("jetbridge dev"), "jetbridge is ready", "http://127.0.0.1:8080/console")
+	r.run(r.next("jetbridge pub"), "1\n")
+	r.start(r.next("jetbridge tail"), `{"id":1,`, `"total":42`).ctrlC()
+	dev.ctrlC()
 
 	r.save("jetbridge.yaml", r.next("auth:"))
 	r.run(r.next("jetbridge check"), "ok: orders (published)")
@@ -218,24 +240,8 @@ func TestAsPrintedInTheQuickStart(t *testing.T) {
 	r.run(r.next("curl http://127.0.0.1:8080/publish"), `"ids":[`)
 	r.run(r.next("curl http://127.0.0.1:8080/state"), `"complete":true`, `"total":42`)
 	serve.ctrlC()
-
-	js, err := jetstream.New(natsOnItsDefaultPort(t).Connect(t), jetstream.WithDefaultTimeout(rig.Patience))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "SHOP", Subjects: []string{"shop.orders.>"}, AllowDirect: true}); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := js.Publish(t.Context(), "shop.orders.7", []byte(`{"status":"old"}`)); err != nil {
-		t.Fatal(err)
-	}
-	r.save("jetbridge.yaml", r.next("nats:"))
-	r.start(r.next("jetbridge serve"), "msg=ready")
-	r.run(r.next("jetbridge pub"), "2\n")
-	r.start(r.next("jetbridge tail"), `{"status":"old"}`, `{"status":"paid"}`).ctrlC()
 }
 
-func TestAsPrintedInTheEmbeddingPage(t *testing.T) {
-	r := newReader(t, "docs/embedding.md")
-	r.runEmbedder(r.next("package main"))
+func TestTheManualsEmbedderAsPrinted(t *testing.T) {
+	newReader(t, "no page").runEmbedder(manual.Block(t, "docs/services.md", "ws.New("))
 }

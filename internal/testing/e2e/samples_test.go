@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
@@ -30,7 +31,7 @@ func releasedSample(t *testing.T, name string) string {
 func TestTheGoProducersAndTheReleasedConsumerAsPrinted(t *testing.T) {
 	for name, producer := range map[string]string{
 		"released": releasedSample(t, "produce"),
-		"today":    manualBlock(t, "docs/*.md", "js.Publish(context"),
+		"today":    manual.Block(t, "docs/publish.md", "js.Publish(context"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newReader(t, "no page")

@@ -9,14 +9,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
-
-// streamsBlock is the code block of the page on streams that holds a text.
-func streamsBlock(t *testing.T, holding string) string {
-	t.Helper()
-	return manualBlock(t, "docs/streams.md", holding)
-}
 
 func TestTheManualServesTwoExistingStreams(t *testing.T) {
 	t.Parallel()
@@ -28,10 +23,10 @@ func TestTheManualServesTwoExistingStreams(t *testing.T) {
 	}
 	p.Publish("ORDERS.eu.42", `{"status":"new"}`)
 	p.Publish("orders.eu.42", `{"is":"not the topic's, as that has a nats_subject"}`)
-	b := rig.StartBridge(t, server.URL, streamsBlock(t, "name: BILLING"))
+	b := rig.StartBridge(t, server.URL, manual.Block(t, "docs/nats.md", "name: BILLING"))
 
 	var command *rig.Process
-	for line := range strings.Lines(streamsBlock(t, "--nats-subject")) {
+	for line := range strings.Lines(manual.Block(t, "docs/nats.md", "--nats-subject")) {
 		if command != nil && command.Wait() != 0 {
 			t.Fatal("the manual's pub has failed")
 		}
@@ -79,11 +74,11 @@ func TestTheManualsSourcedStream(t *testing.T) {
 	p.Publish("app.acme.users.created", `{}`)
 	p.Publish("app.acme.orders.created", `{"n":1}`)
 	// This is the request that nats stream add --config makes.
-	reply := orPanic(p.Conn.Request("$JS.API.STREAM.CREATE.BRIDGED", []byte(streamsBlock(t, "subject_transforms")), rig.Patience))
+	reply := orPanic(p.Conn.Request("$JS.API.STREAM.CREATE.BRIDGED", []byte(manual.Block(t, "docs/nats.md", "subject_transforms")), rig.Patience))
 	if strings.Contains(string(reply.Data), `"error"`) {
 		t.Fatalf("NATS refuses the manual's stream: %s", reply.Data)
 	}
-	b := rig.StartBridge(t, server.URL, streamsBlock(t, "name: BRIDGED"))
+	b := rig.StartBridge(t, server.URL, manual.Block(t, "docs/nats.md", "name: BRIDGED"))
 	s := b.Dial("topic=orders:acme&since=0")
 	s.Expect("subscribed")
 	p.Publish("app.other.orders.paid", `{"n":2}`)
@@ -95,7 +90,9 @@ func TestTheManualsSourcedStream(t *testing.T) {
 
 func TestTheManualsPermissionsAreEnoughForAFurtherStream(t *testing.T) {
 	t.Parallel()
-	permissions := strings.Replace(operationsBlock(t, "permissions {"), "publish: [", "publish: [\n"+streamsBlock(t, "STREAM.INFO.AUDIT"), 1)
+	permissions := manual.Block(t, "docs/nats.md", "permissions {")
+	perStream := captures(t, permissions, `(?s)(publish: \[.*)# If a topic has presence`, 1)[0]
+	permissions = strings.Replace(permissions, "publish: [", strings.NewReplacer("_JETBRIDGE.JETBRIDGE", "_JETBRIDGE.AUDIT", ".JETBRIDGE", ".AUDIT", "orders", "audit").Replace(perStream), 1)
 	server := rig.StartNATS(t, "authorization { users: [{\nuser: bridge, password: "+natsSecret+"\n"+permissions+"}] }")
 	b := rig.StartBridge(t, "nats://bridge:"+natsSecret+"@"+server.Address, `
 auth: {anonymous: true}

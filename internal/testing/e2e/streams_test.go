@@ -316,7 +316,7 @@ func TestAMovedTopicIsRefusedUntilItIsMovedByHand(t *testing.T) {
 	cfg := orPanic(p.JS.Stream(t.Context(), "JETBRIDGE")).CachedInfo().Config
 	cfg.Subjects = slices.DeleteFunc(cfg.Subjects, func(s string) bool { return strings.HasPrefix(s, "typing") })
 	orPanic(p.JS.UpdateStream(t.Context(), cfg))
-	journal := captures(t, filesText(t, "docs/streams.md"), "purge JETBRIDGE_STATE --subject ([^`]+)`", 1)[0]
+	journal := captures(t, filesText(t, "docs/nats.md"), "purge JETBRIDGE_STATE --subject ([^`]+)`", 1)[0]
 	store := orPanic(p.JS.Stream(t.Context(), "JETBRIDGE_STATE"))
 	if err := store.Purge(t.Context(), jetstream.WithPurgeSubject(journal)); err != nil || orPanic(store.Info(t.Context())).State.Msgs > 0 {
 		t.Fatalf("the manual's purge leaves the state: %v", err)

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/jetbridge/jetbridge/internal/support"
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
@@ -27,18 +28,14 @@ func TestTheGuideToAMissingUpdate(t *testing.T) {
 	b.Publish("orders.42", "{")
 	b.WaitMetric("jetbridge_rejected_total", 1)
 
-	r := &reader{t: t, dir: t.TempDir(), bin: t.TempDir(), steps: captures(t, filesText(t, "docs/troubleshoot.md"), "(?s)```sh\n(.*?)```", 6)}
-	r.install()
-	settings := fmt.Sprintf("export JETBRIDGE_URL=%s JETBRIDGE_API_KEY=%s; ", b.URL, key)
-	r.run(settings+r.next("jetbridge history"), `{"id":881,`)
-	r.run(settings+r.next("curl"), `"id":882`)
-	r.run(settings+r.next("jetbridge explain"), "revoked: ", `Access to "orders:42" was revoked`, "grant it again", "troubleshoot.md#revoked")
-	r.run(settings+r.next("jetbridge connections ann"), "No open connections.", "SUBSCRIPTION  AFTER", "orders:42", "forbidden: ")
-	r.run(settings+r.next("jetbridge connections"), "refused; unauthorized: ")
-	r.run(settings+r.next("jetbridge grants"), "revocation  orders:42")
-	if len(r.steps) > 0 {
-		t.Errorf("the guide goes on, untested, with %q", r.steps)
-	}
+	r := shellFor(t, b)
+	settings := "export JETBRIDGE_API_KEY=" + key + "; "
+	r.run(settings+manual.Block(t, "docs/troubleshoot.md", "jetbridge history"), `{"id":881,`)
+	r.run(settings+manual.Block(t, "docs/troubleshoot.md", "curl"), `"id":882`)
+	r.run(settings+manual.Block(t, "docs/troubleshoot.md", "jetbridge explain"), "revoked: ", `Access to "orders:42" was revoked`, "grant it again", "troubleshoot.md#revoked")
+	r.run(settings+manual.Block(t, "docs/troubleshoot.md", "jetbridge connections ann"), "No open connections.", "SUBSCRIPTION  AFTER", "orders:42", "forbidden: ")
+	r.run(settings+manual.Block(t, "docs/troubleshoot.md", "jetbridge connections --limit"), "refused; unauthorized: ")
+	r.run(settings+manual.Block(t, "docs/troubleshoot.md", "jetbridge grants"), "revocation  orders:42")
 }
 
 func TestUsersTextStaysTextAtTheTerminal(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/jetbridge/jetbridge/internal/support"
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
@@ -211,7 +212,7 @@ func TestABridgeThatDoesNotAnswerIsMissing(t *testing.T) {
 
 func TestTheManualsPermissionsLetBridgesAskAndProducersNot(t *testing.T) {
 	t.Parallel()
-	server, bridgeURL, shopURL := startWithUsers(t, operationsBlock(t, "$JS.API.STREAM.INFO"), operationsBlock(t, "_INBOX_shop"))
+	server, bridgeURL, shopURL := startWithUsers(t, manual.Block(t, "docs/nats.md", "$JS.API.STREAM.INFO"), manual.Block(t, "docs/nats.md", "_INBOX_shop"))
 	serving, asked := rig.StartBridge(t, bridgeURL, accessSettings(accessJWT)), rig.StartBridge(t, bridgeURL, accessSettings(accessJWT))
 	producer, heard := rig.Connect(t, shopURL, nats.CustomInboxPrefix("_INBOX_shop"), ignoreNATSErrors), make(chan *nats.Msg, 1)
 	for _, subject := range []string{">", "_JETBRIDGE.JETBRIDGE.support.*", "_INBOX.>", "_INBOX_shop.>"} {
@@ -232,7 +233,7 @@ func TestTheManualsPermissionsLetBridgesAskAndProducersNot(t *testing.T) {
 
 func TestWithoutThePermissionsABridgeAnswersForItself(t *testing.T) {
 	t.Parallel()
-	permissions := strings.ReplaceAll(operationsBlock(t, "$JS.API.STREAM.INFO"), `"_JETBRIDGE.JETBRIDGE.support.*",`, "")
+	permissions := strings.ReplaceAll(manual.Block(t, "docs/nats.md", "$JS.API.STREAM.INFO"), `"_JETBRIDGE.JETBRIDGE.support.*",`, "")
 	_, bridgeURL, _ := startWithUsers(t, permissions, "")
 	b := rig.StartBridge(t, bridgeURL, accessSettings(accessJWT))
 	b.WaitLog("cannot ask other bridges")

@@ -4,13 +4,12 @@ package postgres
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/jetbridge/jetbridge/internal/catalog/schema"
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 	"github.com/jetbridge/jetbridge/internal/testing/pgtest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
@@ -198,10 +197,8 @@ func TestTheManualsGrantsAreEnough(t *testing.T) {
 	t.Parallel()
 	a := newApp(t, sharedServer(t), issuesTable+someIssues, settingsOf(strings.Replace(issuesTopic, "columns:", `where: "id > 0", columns:`, 1)))
 	a.migrate()
-	guide, err := os.ReadFile(filepath.Join(rig.Root(t), "docs/postgres.md"))
-	must(t, err)
 	must(t, a.server.Exec(a.name, `create role manual_writer`, strings.NewReplacer(" bridge", " manual_bridge", " writer", " manual_writer").Replace(
-		regexp.MustCompile("(?s)```sql\n(create role .*?)```").FindStringSubmatch(string(guide))[1])))
+		manual.Block(t, "docs/postgres.md", "create role"))))
 	asBridge := *a
 	asBridge.url = strings.Replace(a.url, a.name+"@", "manual_bridge@", 1)
 	b := asBridge.serve("")
