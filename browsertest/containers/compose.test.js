@@ -2,10 +2,12 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 import { open, shows } from "../support/browser.js";
+import { sample } from "../support/manual.js";
 import { eventually } from "../support/wait.js";
 import { order, sh } from "./shell.js";
 
-const up = (flags = "") => sh(`docker-compose ${flags} up --detach --no-build --pull never`);
+const command = sample("docs/operate.md", "docker compose").trim();
+const up = (flags = "") => sh(`${command.replace("docker compose", `docker-compose ${flags}`)} --detach --no-build --pull never`);
 const inspect = (service, field) => sh(`podman inspect --format '{{${field}}}' jetbridge-${service}-1`);
 const KEYS = "tbody td:first-child";
 const DEMO = ["demo-1", "demo-2", "demo-3"];

@@ -10,10 +10,18 @@ import (
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 )
 
 func sameRecord(a, b access.Record) bool {
 	return a.Key == b.Key && a.Revokes == b.Revokes && a.At.Equal(b.At) && a.Restored == b.Restored
+}
+
+func TestTheManualsRecordIsRead(t *testing.T) {
+	r, err := decode([]byte(manual.Block(t, "docs/internals/formats.md", "revoke")))
+	if err != nil || !r.Revokes || r.Identity != "alice" || r.At.Nanosecond() != 5e8 {
+		t.Errorf("got %+v (%v)", r, err)
+	}
 }
 
 // Whatever is read as a record can be written back, and means one thing only.

@@ -82,7 +82,7 @@ func TestTheManualsRequestsToPublish(t *testing.T) {
 	if readState(t, b, "orders").Complete {
 		t.Error("the state is complete after a declared loss")
 	}
-	wantShape(t, manual.Block(t, "docs/state.md", "whole_topic"), r.run(quietly(manual.Block(t, "docs/state.md", "/losses")), `"1004"`))
+	r.run(quietly(manual.Block(t, "docs/state.md", "jetbridge losses")), "1004", "the order is too large")
 	for message := range strings.Lines(manual.Block(t, "docs/publish.md", "reset")) {
 		publishOverHTTP(t, b, "orders/42", message)
 	}

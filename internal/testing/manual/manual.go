@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -20,9 +19,16 @@ type Sample struct {
 
 var sectionOrBlock = regexp.MustCompile("(?ms)^## ([^\n]+)|^ *```(\\w*)\n(.*?)^ *```$")
 
+// repository is the nearest folder with a go.mod, from the test's own upwards.
 func repository() fs.FS {
-	_, file, _, _ := runtime.Caller(0)
-	return os.DirFS(filepath.Join(filepath.Dir(file), "..", "..", ".."))
+	dir, _ := os.Getwd()
+	for dir != filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+		dir = filepath.Dir(dir)
+	}
+	return os.DirFS(dir)
 }
 
 func read(t testing.TB, name string) string {
