@@ -4,32 +4,27 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/jetbridge/jetbridge/internal/testing/manual"
 )
 
-var (
-	yamlBlock = regexp.MustCompile("(?ms)^```ya?ml\n(.*?)^```")
-	// A block without topics, such as a Kubernetes manifest, is not a whole settings file.
-	hasTopics, hasAuth = regexp.MustCompile(`(?m)^topics:`), regexp.MustCompile(`(?m)^auth:`)
-)
-
-// Every settings file in the repository, and every whole one in the manual, passes check.
+// Every settings file in the repository, and every block of settings in the manual, passes check.
 func TestSamplesPassCheck(t *testing.T) {
-	files, blocks := 0, 0
-	check := func(name, path, prose string) {
+	files := 0
+	check := func(name, path string) {
 		t.Run(name, func(t *testing.T) {
 			text, err := os.ReadFile(path)
 			if err != nil {
 				t.Fatal(err)
 			}
-			// A sample may say, in a comment or the prose around it, that it leaves these to the environment.
+			// A sample may say, in a comment that it leaves these to the environment.
 			for variable, value := range map[string]string{
 				"JETBRIDGE_AUTH_CALLBACK_URL": "http://127.0.0.1:3000/auth",
 				"JETBRIDGE_AUTH_JWT_SECRET":   strings.Repeat("s", 32),
 			} {
-				if strings.Contains(string(text)+prose, variable) {
+				if strings.Contains(string(text), variable) {
 					t.Setenv(variable, value)
 				}
 			}
@@ -47,25 +42,23 @@ func TestSamplesPassCheck(t *testing.T) {
 			return fs.SkipDir
 		case strings.HasPrefix(name, "jetbridge") && filepath.Ext(name) == ".yaml":
 			files++
-			check(path, path, "")
-		case filepath.Ext(name) == ".md":
-			page, err := os.ReadFile(path)
-			for _, block := range yamlBlock.FindAllSubmatch(page, -1) {
-				if !hasTopics.Match(block[1]) {
-					continue
-				}
-				prose := ""
-				if !hasAuth.Match(block[1]) {
-					prose = string(page)
-				}
-				blocks++
-				check(path, settingsFile(t, string(block[1])), prose)
-			}
-			return err
+			check(path, path)
 		}
 		return nil
 	})
-	if err != nil || files == 0 || blocks == 0 {
-		t.Errorf("checked %d files and %d blocks: %v", files, blocks, err)
+	if err != nil || files == 0 {
+		t.Errorf("checked %d files: %v", files, err)
+	}
+	for _, sample := range manual.All(t) {
+		if sample.Language != "yaml" {
+			continue
+		}
+		// A block may leave the login or the topics to another page.
+		for key, value := range map[string]string{"auth:": "{jwt: {secret: " + strings.Repeat("s", 32) + "}}", "topics:": "[{name: orders}]"} {
+			if !strings.Contains("\n"+sample.Text, "\n"+key) {
+				sample.Text += key + " " + value + "\n"
+			}
+		}
+		check(sample.Page, settingsFile(t, sample.Text))
 	}
 }

@@ -18,14 +18,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
-const manualSettings = `
-auth: {anonymous: true, ` + accessJWT + `}
-topics:
-  - {name: orders, reach: published, state: true}
-  - {name: issues, reach: published, state: true}
-  - {name: inbox, reach: published, state: true}
-`
-
 // shapeOf is JSON with each value replaced by its type, apart from a "type", and with a producer's data left out.
 func shapeOf(t *testing.T, text string) any {
 	t.Helper()
@@ -96,7 +88,14 @@ func TestTheManualsRequestsToPublish(t *testing.T) {
 
 func TestTheManualsRequestsToReadAndErase(t *testing.T) {
 	t.Parallel()
-	b := rig.StartBridge(t, "", manualSettings+"stream: {first_id: 881}")
+	b := rig.StartBridge(t, "", `
+auth: {anonymous: true, `+accessJWT+`}
+stream: {first_id: 881}
+topics:
+  - {name: orders, reach: published, state: true}
+  - {name: issues, reach: published, state: true}
+  - {name: inbox, reach: published, state: true}
+`)
 	r := shellFor(t, b)
 	wantShape(t, manual.Block(t, "docs/protocol.md", "events\":["), r.run(quietly(manual.Block(t, "docs/protocol.md", "/history/"))))
 	b.Publish("orders.42", rig.Insert("1", "42"))
@@ -119,7 +118,8 @@ func TestTheManualsRequestsToReadAndErase(t *testing.T) {
 
 func TestTheManualsFramesAreTheBridges(t *testing.T) {
 	t.Parallel()
-	b := rig.StartBridge(t, "", manualSettings+"stream: {first_id: 881}")
+	b := rig.StartBridge(t, "", accessSettings(accessJWT)+"stream: {first_id: 881}")
+	administer(t, b, "grant", "ann", "orders", "")
 	b.Publish("orders.42", rig.Insert("1", "42"))
 	identifier := func(subject string) string {
 		return strconv.Quote(`{"channel":"KioskEvents","topic":"orders","subject":"` + subject + `","since":880}`)
@@ -171,27 +171,6 @@ func TestTheManualsOutputOfCheck(t *testing.T) {
 	for line := range strings.Lines(addressOrVersion.ReplaceAllString(manual.Block(t, "docs/commands.md", "FAIL"), "")) {
 		if !strings.Contains(addressOrVersion.ReplaceAllString(check.shown(), ""), line) {
 			t.Errorf("check does not print %s", line)
-		}
-	}
-}
-
-func TestEveryBlockOfSettingsPassesCheck(t *testing.T) {
-	t.Parallel()
-	for _, sample := range manual.All(t) {
-		if sample.Language != "yaml" {
-			continue
-		}
-		// A block may leave the login, the topics or the database to another part of its page.
-		settings := sample.Text
-		for key, value := range map[string]string{"auth:": "{" + accessJWT + "}", "topics:": "[{name: orders}]", "postgres:": "{url: 'postgres:///app'}"} {
-			if !strings.Contains("\n"+sample.Text, "\n"+key) {
-				settings += key + " " + value + "\n"
-			}
-		}
-		check := rig.NewProcess(t, rig.Binary(t), "check")
-		check.WriteFile("jetbridge.yaml", settings)
-		if check.Launch(); check.Wait() != 0 {
-			t.Errorf("%s has settings of which check says %s\n%s", sample.Page, check.Log(), sample.Text)
 		}
 	}
 }

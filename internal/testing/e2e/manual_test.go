@@ -96,6 +96,8 @@ topics: [{name: orders, reach: published, state: true}]
 			t.Errorf("docs/operate.md has no row for %s", name)
 		}
 	}
+	// These appear only once Postgres has answered about a table.
+	names = append(names, captures(t, filesText(t, "sidecar/postgres.go"), `"(jetbridge_postgres_load\w+)"`, 2)...)
 	for _, name := range captures(t, page, `\b(jetbridge_\w+)`, len(names)) {
 		if !slices.Contains(names, strings.TrimSuffix(name, "_bucket")) {
 			t.Errorf("docs/operate.md names %s, which /metrics lacks", name)
@@ -217,7 +219,8 @@ func TestTheRecipeForTwoProxies(t *testing.T) {
 	b := rig.StartBridge(t, "", rig.Orders+"base_path: /realtime")
 	location := manual.Block(t, "docs/operate.md", "proxy_pass")
 	mended := strings.Replace(location, "{\n", "{\n"+manual.Block(t, "docs/recipes.md", "proxy_pass_header"), 1)
-	without, with := behindNginx(t, behindNginx(t, b, location), location), behindNginx(t, behindNginx(t, b, mended), location)
+	const outer = "location / { proxy_pass http://127.0.0.1:8080; proxy_http_version 1.0; }"
+	without, with := behindNginx(t, behindNginx(t, b, location), outer), behindNginx(t, behindNginx(t, b, mended), outer)
 
 	held := make(chan error, 1)
 	go func() {

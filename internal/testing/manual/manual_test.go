@@ -50,7 +50,7 @@ func TestEverySampleHasATest(t *testing.T) {
 	}
 	samples := All(t)
 	for _, s := range samples {
-		// All settings go through check in e2e, and the next test has the commands that would start a test or a benchmark.
+		// TestSamplesPassCheck has all settings, and the next test has the commands that would start a test or a benchmark.
 		if !claimed[s] && s.Language != "yaml" && !onlyGoCommands.MatchString(joinLines(s.Text)) {
 			t.Errorf("no test reads this block of %s:\n%s", s.Page, s.Text)
 		}
