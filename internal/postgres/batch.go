@@ -31,6 +31,7 @@ type batch struct {
 	// subjects holds those that the batch has written to, which the state does not know yet.
 	subjects map[*followedTopic][]string
 	parking  parking
+	waited   time.Duration
 }
 
 type layoutKey struct {

@@ -40,7 +40,7 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 	t := e.topic
 	switch {
 	case e.inOutbox():
-		return b.messagesOfOutbox(t, string(e.field("kind")), b.rows[nil][e.after]), true
+		return b.messagesOfOutbox(t, e.change, b.rows[nil][e.after]), true
 	case e.truncated != nil:
 		return b.truncate(ctx, t, e.truncated), false
 	case e.loss != "":
@@ -54,7 +54,7 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 		if i < 0 {
 			return nil
 		}
-		return t.rowOf(t.table.Load(), b.rows[t][i])
+		return b.rowOf(t.Topic, t.table.Load(), b.rows[t][i])
 	}
 	before, after := rowAt(e.before), rowAt(e.after)
 	if e.isInsert || e.oldIsWhole {
@@ -71,8 +71,8 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 		before = after
 	}
 	if len(e.unlogged) > 0 {
-		if after = b.restoreUnlogged(ctx, e, before.key, after); after == nil {
-			return b.loseOnce(t, "the log lacks a large value that decides who gets a row"), false
+		if after = b.restoreUnlogged(ctx, e, before.key, after, txid); after == nil {
+			return b.loseOnce(t, "the log lacks a large value of a row"), false
 		}
 	}
 	if !t.KeepsState {

@@ -172,7 +172,7 @@ func (l *load) loadChunk(ctx context.Context, rows *scan) error {
 	}
 	var differences []difference
 	for _, in := range chunk {
-		if d := l.compare(l.topic.rowOf(l.table, in)); len(d.subjects) > 0 || d.unfit != nil {
+		if d := l.compare(l.rowOf(l.topic.Topic, l.table, in)); len(d.subjects) > 0 || d.unfit != nil {
 			differences = append(differences, d)
 		}
 	}

@@ -51,10 +51,14 @@ declare
   leaf record;
   missing text;
   is_new boolean;
+  deadline timestamptz;
 begin
 perform set_config('client_min_messages', 'error', true);
--- The app's writes queue behind a statement that waits for a table's lock, so it does not wait long.
-perform set_config('lock_timeout', '2s', true) where lock_wait = '0';
+perform pg_advisory_xact_lock(hashtext('jetbridge migration'));
+-- The app's writes queue behind a statement that waits for a table's lock. So all waits end by a deadline, which
+-- comes before Postgres would look for a deadlock and perhaps abort the app's transaction.
+deadline := clock_timestamp() + interval '600 ms';
+perform set_config('lock_timeout', greatest(1, extract(epoch from deadline - clock_timestamp()) * 1000)::int::text, true);
 
 ` + schemaSQL + "\n" + publicationSQL + `
 perform set_config('lock_timeout', lock_wait, true);

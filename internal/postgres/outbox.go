@@ -56,8 +56,14 @@ func (t *Topic) subjectsOfStored(kind string, values []string) ([]string, error)
 	return []string{subj}, nil
 }
 
-// messagesOfOutbox returns the message of a call of jetbridge.publish, or else its loss.
-func (b *batch) messagesOfOutbox(t *followedTopic, kind string, in rendered) []message {
+// messagesOfOutbox returns the message of a call of jetbridge.publish, or its loss, or both if it is out of order.
+func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (messages []message) {
+	kind := string(c.field("kind"))
+	// A message that was queued just as a bridge began to follow its topic may have been overtaken.
+	id, _ := strconv.ParseInt(string(c.field("id")), 10, 64) // It is the text of a bigint.
+	isLate := id < 0 && -id < t.lastMessageID
+	t.lastMessageID = max(t.lastMessageID, id)
+
 	header := nats.Header{}
 	if in.audience != nil {
 		audience := slices.DeleteFunc(slices.Clone(in.audience), func(identity string) bool { return identity == "" })
@@ -76,27 +82,32 @@ func (b *batch) messagesOfOutbox(t *followedTopic, kind string, in rendered) []m
 	subj := subjects[0]
 	m := t.message(subj, header, compact(in.value))
 	if err = in.err; err == nil {
-		if err = b.check(t.Topic, subj, m); err == nil {
-			b.subjects[t] = append(b.subjects[t], subj)
-			return []message{m}
-		}
+		err = b.check(t.Topic, subj, m)
 	}
-	b.parking.parkMessage(t, kind, in, err)
+	reason := parkedReason
+	if err != nil {
+		b.parking.parkMessage(t, kind, in, err)
+	} else if b.subjects[t], messages = append(b.subjects[t], subj), []message{m}; !isLate {
+		return messages
+	} else {
+		reason = "a queued message came after later ones"
+	}
 
 	// The first mark that the topic accepts says the most.
 	var marks []message
 	var named struct{ Type, Key string }
-	if t.KeepsState && json.Unmarshal(m.body, &named) == nil {
-		marks = append(marks, t.lostEntity(entity{subj, named.Type, named.Key}))
+	// On a table's topic, a loss that names no entity is repaired by a load.
+	if t.KeepsState && t.Table == nil && json.Unmarshal(m.body, &named) == nil {
+		marks = append(marks, t.lostEntity(entity{subj, named.Type, named.Key}, reason))
 	}
-	toAudience := t.lost(subj, parkedReason)
+	toAudience := t.lost(subj, reason)
 	maps.Copy(toAudience.header, header)
-	for _, mark := range append(marks, toAudience, t.lost(subj, parkedReason)) {
+	for _, mark := range append(marks, toAudience, t.lost(subj, reason)) {
 		if b.check(t.Topic, subj, mark) == nil {
-			return []message{mark}
+			return append(messages, mark)
 		}
 	}
-	return nil
+	return messages
 }
 
 // keepDraining drains the outbox whenever the log shows that something was queued.

@@ -32,18 +32,26 @@ loop
   end if;
   published := published || item.oid;
 
-  -- With the identity full, the log has each row as it was before the change. From Postgres 18 on,
-  -- that identity makes the updates of a table fail once it has a virtual column. So there it is
-  -- only for topics without state, which have no other way to know a deleted row's subject.
+  -- With the identity full, the log has each row as it was before the change. But updates then fail if a publication
+  -- leaves out a column, as every one does with a virtual column. Postgres 18 lets the app add such a column at any
+  -- time, so there the identity is only for topics without state, which cannot know a deleted row's subject otherwise.
   for leaf in
-    select c.oid::regclass as name, c.relreplident::text as identity, case
-      when exists (select from pg_attribute where attrelid = c.oid and attgenerated = 'v' and not attisdropped) then 'd'
-      when current_setting('server_version_num')::int < 180000 or not item.keeps_state or c.relreplident = 'f' then 'f'
-      else 'd' end as wanted
+    select c.oid::regclass as name, c.relreplident::text as identity,
+      exists (select from pg_attribute where attrelid = c.oid and attgenerated = 'v' and not attisdropped) or exists (
+        select from pg_publication p
+          left join pg_publication_rel m on m.prpubid = p.oid and (m.prrelid = c.oid or m.prrelid in (select pg_partition_ancestors(c.oid)))
+        where p.pubname <> 'jetbridge' and (p.pubupdate or p.pubdelete) and (to_jsonb(m)->>'prattrs' is not null
+          or to_jsonb(p)->>'pubgencols' = 'n' and exists (select from pg_attribute where attrelid = c.oid and attgenerated = 's' and not attisdropped))
+      ) as full_would_fail
     from pg_class c where c.relkind = 'r' and (c.oid = item.oid or c.oid in (select relid from pg_partition_tree(item.oid)))
   loop
-    if leaf.identity <> leaf.wanted then
-      execute format('alter table %s replica identity %s', leaf.name, case leaf.wanted when 'f' then 'full' else 'default' end);
+    perform set_config('lock_timeout', greatest(1, extract(epoch from deadline - clock_timestamp()) * 1000)::int::text, true);
+    if leaf.full_would_fail then
+      if leaf.identity in ('f', 'n') then
+        execute format('alter table %s replica identity default', leaf.name);
+      end if;
+    elsif leaf.identity <> 'f' and not (leaf.identity = 'd' and item.keeps_state and current_setting('server_version_num')::int >= 180000) then
+      execute format('alter table %s replica identity full', leaf.name);
     end if;
   end loop;
 end loop;
@@ -54,11 +62,13 @@ for item in
   select prrelid::regclass as name from pg_publication_rel m join pg_publication p on p.oid = m.prpubid
   where pubname = 'jetbridge' and (prrelid <> all (published) or coalesce(to_jsonb(m)->>'prqual', to_jsonb(m)->>'prattrs') is not null)
 loop
+  perform set_config('lock_timeout', greatest(1, extract(epoch from deadline - clock_timestamp()) * 1000)::int::text, true);
   execute format('alter publication jetbridge drop table only %s', item.name);
 end loop;
 for item in
   select distinct t::regclass as name from unnest(published) t
   where not exists (select from pg_publication_rel m join pg_publication p on p.oid = m.prpubid where pubname = 'jetbridge' and prrelid = t)
 loop
+  perform set_config('lock_timeout', greatest(1, extract(epoch from deadline - clock_timestamp()) * 1000)::int::text, true);
   execute format('alter publication jetbridge add table only %s', item.name);
 end loop;

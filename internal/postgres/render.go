@@ -170,6 +170,7 @@ func (t *table) newRenderer(settings *Table) renderer {
 		query(key, subject, "case when "+matches+" then "+value+" end", matches),
 		query(key, subject, "null", matches),
 		query(key, subject, "null", "true"),
+		query(escaped(key), subject, "null", "true"),
 		query(escaped(key), escapedArray(subject), "null", "true"),
 	}}
 }

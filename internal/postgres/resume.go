@@ -89,6 +89,12 @@ func (s *session) resume(ctx context.Context, server string, slotIsNew bool) err
 			}
 		}
 	}
+	for _, t := range s.topics {
+		// A large state takes seconds to read, which should not wait for the first update.
+		if t.isLoaded() && slices.ContainsFunc(t.table.Load().Leaves, func(l leaf) bool { return !l.LogsOldRows }) {
+			s.hasMirror(ctx, t)
+		}
+	}
 	if err := s.settleOldBatch(ctx); err != nil {
 		return err
 	}

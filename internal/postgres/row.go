@@ -2,10 +2,12 @@ package postgres
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +23,8 @@ import (
 const (
 	// emptyKey stands for a primary key that is empty, which no message can name.
 	emptyKey = "(empty)"
+	// A key above shortKeyBytes is checked. maxNameBytes is a little below what the state keeps of a lost entity's type and key.
+	shortKeyBytes, maxNameBytes = 64, 4000
 	// parkedReason is all that the stream is told of a parked row, whose real reason may quote it.
 	parkedReason = "a row was parked; see jetbridge.parked"
 )
@@ -50,10 +54,12 @@ type row struct {
 
 func (r *row) at(subject string) entity { return entity{subject, r.kind, r.key} }
 
-func (t *Topic) rowOf(table *table, in rendered) *row {
+func (s *session) rowOf(t *Topic, table *table, in rendered) *row {
 	r := &row{kind: table.Name, key: in.key, columns: in.subject, value: compact(in.value)}
 	if r.key == "" {
 		r.key, in.err = emptyKey, errors.New("the primary key is empty")
+	} else if len(r.key) > shortKeyBytes && !s.canName(t, r.at("")) {
+		r.key, in.err = fmt.Sprintf("(long %.16x)", sha256.Sum256([]byte(r.key))), errors.New("the primary key is too long for a message")
 	}
 	if !in.matches {
 		return r
@@ -65,6 +71,13 @@ func (t *Topic) rowOf(table *table, in rendered) *row {
 		r.hash = 0
 	}
 	return r
+}
+
+// canName reports whether an entity's delete and its loss would fit in a message, and the state could tell which it has lost.
+func (s *session) canName(t *Topic, e entity) bool {
+	limit := s.relay.opts.MaxEventBytes
+	return len(e.kind)+len(e.key) <= maxNameBytes && s.writer.checkSize(t.lostEntity(e, parkedReason), limit) == nil &&
+		s.writer.checkSize(message{body: changeBody(e, nil, schema.OpDelete, math.MaxUint64)}, limit) == nil
 }
 
 // compact removes the space that Postgres writes after each colon and comma.
@@ -130,8 +143,8 @@ func (t *Topic) lost(subj, reason string) message {
 	return t.message(subj, nats.Header{event.LostHeader: {printable(reason)}}, nil)
 }
 
-func (t *Topic) lostEntity(e entity) message {
-	mark := t.lost(e.subject, parkedReason)
+func (t *Topic) lostEntity(e entity, reason string) message {
+	mark := t.lost(e.subject, reason)
 	mark.header.Set(event.EntityHeader, event.EntityValue(e.kind, e.key))
 	return mark
 }
@@ -168,7 +181,7 @@ func (s *session) put(t *followedTopic, r *row, subj string, exists bool, txid u
 	t.touch(e)
 	if r.unfit != nil {
 		t.mirror.set(e, lostHash, "")
-		return t.lostEntity(e)
+		return t.lostEntity(e, parkedReason)
 	}
 	if t.mirror != nil && r.large == "" && len(r.value) >= largeValueBytes {
 		r.large = string(r.value)

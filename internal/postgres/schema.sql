@@ -1,7 +1,6 @@
 if current_setting('server_version_num')::int < 140000 then
   raise 'jetbridge needs Postgres 14 or later';
 end if;
-perform pg_advisory_xact_lock(hashtext('jetbridge migration'));
 if to_regnamespace('jetbridge') is null then
   create schema jetbridge;
 end if;
@@ -16,10 +15,12 @@ if (select relkind from pg_class where oid = to_regclass('jetbridge.relay')) = '
   for item in
     select oid::regprocedure as name from pg_proc where pronamespace = 'jetbridge'::regnamespace and proname <> 'publish'
   loop
+    perform set_config('lock_timeout', greatest(1, extract(epoch from deadline - clock_timestamp()) * 1000)::int::text, true);
     execute format('drop function %s cascade', item.name);
   end loop;
   drop table jetbridge.relay, jetbridge.subjects, jetbridge.topics;
   delete from jetbridge.outbox where kind not in ('message', 'write', 'delete', 'backfill');
+  perform set_config('lock_timeout', greatest(1, extract(epoch from deadline - clock_timestamp()) * 1000)::int::text, true);
   alter table jetbridge.outbox add queued boolean not null default true;
   alter table jetbridge.parked drop constraint parked_pkey, alter id drop not null, add key text, add txid xid8;
 end if;
@@ -100,6 +101,10 @@ if to_regclass('jetbridge.slots') is null then
     progress jsonb not null default '{}',
     primary key (slot, topic)
   );
+end if;
+-- A table needs a replica identity if the database has a publication of all tables.
+if (select relreplident from pg_class where oid = 'jetbridge.parked'::regclass) <> 'f' then
+  alter table jetbridge.parked replica identity full;
 end if;
 delete from jetbridge.followed where topic <> all ((select topics from jetbridge.relay)::text[]);
 

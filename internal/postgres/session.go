@@ -84,9 +84,11 @@ type followedTopic struct {
 	wake       chan struct{}
 	// load is the load that is running, or nil.
 	load *load
-	// mirror is nil until the log has a change without the old row. mirrorFailed is when the state last gave none.
+	// mirror is nil while the log has the old rows. mirrorFailed is when the state last gave none.
 	mirror       mirror
 	mirrorFailed time.Time
+	// lastMessageID is the highest id among the messages of jetbridge.publish that were never queued.
+	lastMessageID int64
 	// hasParked is false while jetbridge.parked is known to have no row of the table.
 	// hadParked is its value at the start, which other goroutines may read.
 	hasParked, hadParked bool
@@ -110,6 +112,14 @@ func (s *session) run(ctx context.Context, slotIsNew bool) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
+	ended := make(chan struct{})
+	group.Go(func() error {
+		// Closing makes read fail, so it waits until the real cause is known and the last checkpoint is written.
+		<-ctx.Done()
+		<-ended
+		s.log.close()
+		return nil
+	})
 	group.Go(func() error { return s.log.acknowledge(ctx) })
 	group.Go(func() error {
 		err := s.log.read(ctx)
@@ -119,7 +129,7 @@ func (s *session) run(ctx context.Context, slotIsNew bool) error {
 		return err
 	})
 	group.Go(func() error {
-		defer s.log.close()
+		defer close(ended)
 		starting, cancel := context.WithTimeout(ctx, resumeTimeout)
 		defer cancel()
 		if err := s.resume(starting, server, slotIsNew); err != nil {

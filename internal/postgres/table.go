@@ -20,6 +20,8 @@ import (
 // retryValidationAfter is how long a table's refusal is remembered while the table is unchanged. The fix may be a grant.
 const retryValidationAfter = 15 * time.Second
 
+var errOwnFunction = errors.New("table.where may use only the functions of Postgres and its extensions")
+
 //go:embed table.sql
 var tableSQL string
 
@@ -48,9 +50,9 @@ type table struct {
 type leaf struct {
 	OID  uint32
 	Name string
-	// Link changes when the partition is detached and attached again.
-	Link   string
-	Logged bool
+	// Link changes when the partition is attached again or rewritten, as it is after a time of being unlogged.
+	Link                string
+	Logged, LogsOldRows bool
 	// Rows is an estimate.
 	Rows int64
 }
@@ -112,7 +114,7 @@ func (in *inspector) inspect(ctx context.Context, topic *Topic) (*table, error) 
 	known, _ := in.validated.Load(topic.Name)
 	if last, ok := known.(*table); ok && last.shape.Digest == t.shape.Digest && (last.problem == nil || time.Since(last.inspected) < retryValidationAfter) {
 		t.problem = last.problem
-	} else if err := t.validate(ctx, in.db, topic.Table); isTransient(err) {
+	} else if err := t.validate(ctx, in.db, topic.Table); isTransient(err) && !errors.Is(err, errOwnFunction) {
 		return nil, err
 	} else {
 		t.problem = err
@@ -221,7 +223,15 @@ func (t *table) validate(ctx context.Context, db *pool, settings *Table) error {
 	if _, err = tx.Exec(ctx, fmt.Sprintf("create index on pg_temp.%s ((1)) where (%s\n)", quote(t.Name), settings.Where)); err != nil {
 		return fmt.Errorf("table.where must depend on the row alone, with no subquery and nothing like now(): %w", err)
 	}
-	return nil
+	var own *string
+	err = tx.QueryRow(ctx, `
+		select min(pg_describe_object(refclassid, refobjid, 0)) from pg_depend d join pg_class i on d.classid = i.tableoid and d.objid = i.oid
+		where i.relnamespace = pg_my_temp_schema() and refclassid in ('pg_proc'::regclass, 'pg_operator'::regclass)
+			and not exists (select from pg_depend e where e.classid = d.refclassid and e.objid = d.refobjid and e.deptype = 'e')`).Scan(&own)
+	if err == nil && own != nil {
+		return fmt.Errorf("%w: the %s could be redefined unnoticed; write out its expression", errOwnFunction, *own)
+	}
+	return err
 }
 
 // unreadable returns why the role cannot load the table, if it cannot.

@@ -22,7 +22,8 @@ select json_build_object(
       and coalesce(to_jsonb(m)->>'prqual', to_jsonb(m)->>'prattrs') is null and to_jsonb(p)->>'pubgencols' is distinct from 'n'), ''),
   'Leaves', (
     select json_agg(json_build_object(
-      'OID', c.oid::bigint, 'Name', format('%s.%I', c.relnamespace::regnamespace, c.relname), 'Link', tree.link,
+      'OID', c.oid::bigint, 'Name', format('%s.%I', c.relnamespace::regnamespace, c.relname), 
+      'Link', case when c.relispartition and c.oid <> root.oid then tree.link || ' ' || c.relfilenode else '' end, 'LogsOldRows', c.relreplident = 'f',
       'Logged', c.relkind = 'r' and c.relpersistence = 'p', 'Rows', greatest(c.reltuples, 0)::bigint) order by c.oid)
     from tree join pg_class c on c.oid = tree.oid where c.relkind <> 'p'),
   'Columns', (

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -14,12 +15,15 @@ import (
 // largeValueBytes is the size from which the mirror keeps a value. Postgres moves columns out of a row at about twice that.
 const largeValueBytes = 1024
 
+// A batch waits at most maxCommitWait for commits to become visible.
+const maxCommitWait, commitPoll = 200 * time.Millisecond, 5 * time.Millisecond
+
 // errOvertaken makes a row a loss until its next change, which is already in the log.
 var errOvertaken = errors.New("the row has changed again")
 
 // restoreUnlogged completes the row of an update that left a large column alone, if the log has no
-// old row and so lacks that column. It returns nil if it cannot tell which subjects the row is for.
-func (b *batch) restoreUnlogged(ctx context.Context, e effect, oldKey string, partial *row) *row {
+// old row and so lacks that column. It returns nil if only a load can tell.
+func (b *batch) restoreUnlogged(ctx context.Context, e effect, oldKey string, partial *row, txid uint64) *row {
 	t, table := e.topic, e.topic.table.Load()
 	var names []string
 	for _, i := range e.unlogged {
@@ -40,9 +44,12 @@ func (b *batch) restoreUnlogged(ctx context.Context, e effect, oldKey string, pa
 		}
 	}
 
-	// The table has the column too, but a later value of it may be meant for other readers. So the row must still be the same otherwise.
+	// The table has the column too, but only the row that this very transaction left there is sure to have the same.
+	if !b.awaitSeen(ctx, txid) {
+		return nil
+	}
 	logged := b.tuples[t][e.after]
-	now, err := table.readRow(ctx, b.db, logged)
+	now, writer, err := table.readRow(ctx, b.db, logged)
 	if err != nil {
 		return nil
 	}
@@ -50,26 +57,39 @@ func (b *batch) restoreUnlogged(ctx context.Context, e effect, oldKey string, pa
 	for i := range now {
 		isSame = isSame && (slices.Contains(e.unlogged, i) || sameText(now[i], logged[i]))
 	}
-	if isSame {
+	if isSame && writer == fmt.Sprint(uint32(txid)) {
 		if rows, err := table.renderer.render(ctx, b.db, []tuple{now}); err == nil {
-			return t.rowOf(table, rows[0])
+			return b.rowOf(t.Topic, table, rows[0])
 		}
-	} else if onlyValues {
+	} else if !isSame && onlyValues {
 		partial.unfit, partial.hash = errOvertaken, lostHash
 		return partial
 	}
 	return nil
 }
 
-// readRow returns the inputs of the row that has the same key as a tuple, or nil.
-func (t *table) readRow(ctx context.Context, db *pool, like tuple) (found tuple, _ error) {
+// awaitSeen waits briefly until queries see a transaction from the log.
+func (b *batch) awaitSeen(ctx context.Context, txid uint64) bool {
+	for !b.now.sees(txid) {
+		if b.waited >= maxCommitWait || b.db.QueryRow(ctx, `select pg_current_snapshot()::text`).Scan(&b.now) != nil {
+			return false
+		} else if !b.now.sees(txid) {
+			time.Sleep(commitPoll)
+			b.waited += commitPoll
+		}
+	}
+	return true
+}
+
+// readRow returns the inputs of the row that has the same key as a tuple, or nil, and the id of the transaction that wrote it.
+func (t *table) readRow(ctx context.Context, db *pool, like tuple) (found tuple, writer string, _ error) {
 	var key tuple
 	for _, c := range t.key {
 		key = append(key, like[slices.Index(t.inputs, c)])
 	}
-	sql := fmt.Sprintf("select %s from %s t%s", joinEach(t.inputs, ", ", (*column).rawText), t.source(), t.keyCondition("="))
-	err := t.selectTuples(ctx, db, sql, key, func(tup tuple) bool { found = tup; return false })
-	return found, err
+	sql := fmt.Sprintf("select t.xmin::text::bytea, %s from %s t%s", joinEach(t.inputs, ", ", (*column).rawText), t.source(), t.keyCondition("="))
+	err := t.selectTuples(ctx, db, sql, key, func(tup tuple) bool { writer, found = string(tup[0]), tup[1:]; return false })
+	return found, writer, err
 }
 
 // copyMembers returns a compact JSON object, with the named members' values taken from another that has the same members.

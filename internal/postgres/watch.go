@@ -133,7 +133,7 @@ func (s *session) explainChange(ctx context.Context, was shape, now *table) stri
 	}
 	for oid, link := range was.Leaves {
 		if now.shape.Leaves[oid] != link {
-			return "a partition was detached or dropped"
+			return "a partition was detached, dropped or rewritten"
 		}
 	}
 	for _, l := range now.Leaves {

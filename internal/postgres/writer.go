@@ -22,6 +22,8 @@ const (
 	natsTimeout = 5 * time.Second
 	// fenceToken is the subject, within one topic, of the relay's notes.
 	fenceToken = "_jetbridge"
+	// notePrefix begins their Jetbridge-Source header.
+	notePrefix = "postgres slot="
 	// headerBytes is room for the headers that a write adds to a message, beside the fence's subject.
 	headerBytes = 290
 	// maxHeaderBytes is NATS's own limit.
@@ -86,7 +88,7 @@ func (w *writer) claim(ctx context.Context, info *jetstream.StreamInfo, note str
 func (w *writer) storeNote(ctx context.Context, note string, opts ...jetstream.PublishOpt) error {
 	ctx, cancel := context.WithTimeout(ctx, natsTimeout)
 	defer cancel()
-	source := "postgres slot=" + w.slot + " " + note + " term=" + rand.Text()[:8]
+	source := notePrefix + w.slot + " " + note + " term=" + rand.Text()[:8]
 	ack, err := w.js.PublishMsg(ctx, &nats.Msg{Subject: w.fence, Header: nats.Header{event.SourceHeader: {source}}}, append(opts, jetstream.WithExpectStream(w.name))...)
 	if err != nil {
 		return fmt.Errorf("publish to %s, which the stream must capture and the bridge be allowed: %w", w.fence, err)
@@ -209,22 +211,23 @@ func (w *writer) checkConnection() error {
 	return nil
 }
 
-// renewNote answers a refused write. If retention has removed the note, it stores another.
+// renewNote answers a refused write. It stores another note if retention has removed the last,
+// or if an event has been published to the same subject.
 func (w *writer) renewNote(ctx context.Context, refused error) error {
-	note, found, err := w.stream.Last(ctx, w.fence)
+	last, found, err := w.stream.Last(ctx, w.fence)
 	switch {
 	case err != nil:
 		return err
-	case found && note.Seq == w.noteID:
+	case found && last.Seq == w.noteID:
 		return refused
-	case found:
+	case found && len(last.Body) == 0 && strings.HasPrefix(last.Header.Get(event.SourceHeader), notePrefix):
 		return errFenced
 	}
 	if err := errors.Join(w.checkConnection(), w.stillHolder(ctx)); err != nil {
 		return err
 	}
 	before := w.last.id
-	if err := w.storeNote(ctx, "renewed", jetstream.WithExpectLastSequencePerSubject(0)); err != nil || w.last.id > before {
+	if err := w.storeNote(ctx, "renewed", jetstream.WithExpectLastSequencePerSubject(last.Seq)); err != nil || w.last.id > before {
 		return err
 	}
 	return errors.New("the stream has been rolled back")

@@ -164,7 +164,7 @@ func TestAPartitionedTable(t *testing.T) {
 		alter table high drop gone;
 		alter table issues attach partition high for values from (100) to (200);
 		insert into issues select n, 't' || n % 3 from generate_series(90, 110) n;`, settingsOf(issuesTopic))
-	a.wantTable(b, true)
+	a.awaitTable(b)
 	for _, sql := range []string{
 		`update issues set id = id + 50 where id < 95`,
 		`truncate low`,
@@ -176,7 +176,7 @@ func TestAPartitionedTable(t *testing.T) {
 		`update issues set version = 7, tenant = 't0' where id = 303`,
 	} {
 		a.exec(sql)
-		a.wantTable(b, true)
+		a.awaitTable(b)
 	}
 
 	// The truncate also removes a row that its transaction cannot see.
@@ -184,7 +184,7 @@ func TestAPartitionedTable(t *testing.T) {
 	a.exec(`insert into low values (3, 't0')`)
 	_, err := tx.Exec(t.Context(), `truncate low`)
 	must(t, errors.Join(err, tx.Commit(t.Context())))
-	a.wantTable(b, true)
+	a.awaitTable(b)
 }
 
 func TestPublishingFromSQL(t *testing.T) {

@@ -66,7 +66,7 @@ func TestTheStateEqualsTheTableAfterFaults(t *testing.T) {
 		create sequence ids;
 		insert into issues values (0, 'ledger');
 		insert into issues select nextval('ids'), 't' || n % 5 from generate_series(1, 300) n;`+seal,
-		settingsOf(issuesTopic)+fmt.Sprintf("stream: {replicas: %d}\n", *nodes))
+		settingsOf(issuesTopic)+fmt.Sprintf("nats: {url: %q}\nstream: {replicas: %d}\n", url, *nodes))
 	w.migrate()
 	w.bridges = []*rig.Bridge{w.serve(url), w.bridge(url)}
 	w.bridges[1].Start()

@@ -35,6 +35,7 @@ func TestWhatTheLogDoesNotShowIsRepaired(t *testing.T) {
 		`update high set title = 0; drop table high`,
 		`create table high (like issues); insert into high values (150, 't0', 1, 1); alter table issues attach partition high for values from (100) to (300)`,
 		`alter table issues detach partition high; delete from high; alter table issues attach partition high for values from (100) to (300)`,
+		`alter table high set unlogged; insert into issues values (151, 't0', 1, 1); alter table high set logged`,
 		`alter publication jetbridge drop table issues; delete from issues where id = 1; alter publication jetbridge add table issues`,
 		`alter publication jetbridge set (publish = 'insert'); delete from issues where id = 2; alter publication jetbridge set (publish = 'insert, update, delete, truncate')`,
 	} {
@@ -42,7 +43,9 @@ func TestWhatTheLogDoesNotShowIsRepaired(t *testing.T) {
 		a.exec(sql)
 		began := time.Now()
 		expectTruncated(t, s)
-		t.Logf("told after %v of: %s", time.Since(began).Round(time.Millisecond), sql)
+		if took := time.Since(began); took > 2*time.Second {
+			t.Errorf("subscribers were told %v after: %s", took, sql)
+		}
 		a.awaitTable(b)
 		s.Close()
 	}

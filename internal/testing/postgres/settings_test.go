@@ -33,6 +33,8 @@ func TestWhereDecidesWhichRowsExist(t *testing.T) {
 	expectTruncated(t, s)
 	wantParts(t, a.text(`select string_agg(key || ' ' || reason, '; ') from jetbridge.parked`), "5 ERROR: division by zero")
 
+	a.exec(`create function visible(bigint) returns bool immutable return true`)
+
 	// Other settings need no migration.
 	restart := func(where string) {
 		b.Stop()
@@ -42,6 +44,7 @@ func TestWhereDecidesWhichRowsExist(t *testing.T) {
 	for where, problem := range map[string]string{
 		"id > extract(epoch from now())": "table.where must depend on the row alone",
 		"id in (select id from issues)":  "cannot use subquery",
+		"visible(id)":                    "could be redefined unnoticed",
 		"gone is null":                   "does not exist",
 	} {
 		restart(where)
