@@ -52,7 +52,7 @@ func TestAsPrintedInThePostgresGuide(t *testing.T) {
 	r.start(r.next("jetbridge tail"), `"status":"open"`, updated).ctrlC()
 	r.run("curl http://127.0.0.1:8080/state/issues/acme", `"complete":true`, updated)
 
-	r.save("readers.yaml", "auth: {jwt: {secret: a-secret-of-at-least-thirty-two-bytes}}\n"+r.next("topics:"))
+	r.save("readers.yaml", r.next("auth:"))
 	r.run("jetbridge check --config readers.yaml")
 
 	// The settings lack the topics of these messages, so both are parked.
