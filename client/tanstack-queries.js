@@ -94,3 +94,17 @@ export const queriesFor = ({ where: expression, orderBy = [], limit, offset = 0 
   const windows = nullsFirst.reduce((all, field) => all.flatMap((part) => [part, { ...part, [String(field)]: null }]), [where]);
   return windows.map((part) => ({ where: part, order, limit: offset + limit }));
 };
+
+/** @type {(value: unknown) => string} The same text for equal queries, or equal expressions. */
+export const keyOf = (value) => JSON.stringify(value, (_, member) => (typeof member === "bigint" ? { $bigint: String(member) } : member));
+
+/** @type {(expression: any) => any[]} */
+const conjunctsOf = (expression) => (expression?.name === "and" ? expression.args.flatMap(conjunctsOf) : expression ? [expression] : []);
+
+/** @type {(subset: LoadSubsetOptions, window: LoadSubsetOptions) => boolean} Whether it asks for the window's rows that have one value in the first sort field. */
+export const isTieOf = (subset, { where, orderBy, limit }) => {
+  const conjuncts = conjunctsOf(subset.where);
+  const tie = conjuncts.pop();
+  const field = tie?.name === "eq" && fieldOf(tie.args[0]);
+  return Boolean(limit && !subset.limit && field && field === fieldOf(orderBy?.[0]?.expression)) && keyOf(conjuncts) === keyOf(conjunctsOf(where));
+};

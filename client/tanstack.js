@@ -1,6 +1,6 @@
 // A state as a TanStack DB collection. tanstack.d.ts describes it.
 
-import { queriesFor } from "./tanstack-queries.js";
+import { isTieOf, keyOf, queriesFor } from "./tanstack-queries.js";
 
 /** @import { LoadSubsetOptions, SyncConfig } from "@tanstack/db" */
 /** @import { Entity, State } from "./jetbridge.js" */
@@ -115,43 +115,89 @@ export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where
   const start = (sync) => {
     const add = createUnion(sync, getKey);
     const controller = (running = new AbortController());
-    /** @type {Map<unknown, (() => void)[]>} What stops the stores of each subset. */
+    /** @type {Map<string, { store: State, loaded: Promise<void>, delayed: Promise<void>, users: number, stop: () => void }>} By query. */
+    const followed = new Map();
+    /** @type {Map<LoadSubsetOptions, string[]>} The queries of each subset. */
     const subsets = new Map();
 
     /**
-     * Resolves when the store's first rows are visible.
-     * @type {(subset: unknown, filter: import("./jetbridge.js").StateFilter) => Promise<void>}
+     * `loaded` resolves when the store's first rows are visible, and `delayed` if they must wait for the bridge.
+     * @param {import("./jetbridge.js").StateFilter} filter
      */
-    const follow = (subset, filter) => new Promise((resolve, reject) => {
+    const follow = (filter) => {
       const store = client.state(filter);
-      let loaded = false;
-      const stop = add(store, (visible) => {
-        const first = !loaded && store.getStatus().phase !== "loading";
-        loaded ||= first;
-        visible.then(() => first && resolve(), (error) => (first ? reject(error) : sync.markError(error)));
+      /** @type {() => void} */
+      let stop = () => {};
+      /** @type {() => void} */
+      let onDelay = () => {};
+      /** @type {Promise<void>} */
+      const delayed = new Promise((resolve) => (onDelay = resolve));
+      /** @type {Promise<void>} */
+      const loaded = new Promise((resolve, reject) => {
+        let shown = false;
+        const remove = add(store, (visible) => {
+          const { phase, error: cause } = store.getStatus();
+          const first = !shown && phase !== "loading";
+          shown ||= first;
+          if (!shown && cause) onDelay();
+          visible.then(() => first && resolve(), (error) => (first ? reject(error) : sync.markError(error)));
+        });
+        stop = () => (remove(), resolve());
       });
-      subsets.set(subset, [...(subsets.get(subset) ?? []), stop, resolve]);
-    });
+      return { store, loaded, delayed, users: 0, stop };
+    };
 
-    /** @param {unknown} subset */
+    /**
+     * Whenever a row leaves a window, as a rolled-back insert does, TanStack DB asks for the window again and then for the
+     * rows that tie with its last, and shows no change until it has both. So neither may wait for a bridge that is out of reach.
+     * @param {LoadSubsetOptions} subset
+     */
+    const loadSubset = async (subset) => {
+      const windows = [...subsets].filter(([other]) => isTieOf(subset, other)).flatMap(([, keys]) => keys);
+      const isStale = windows.some((key) => followed.get(key)?.store.getStatus().phase === "stale");
+      const queries = queriesFor(subset, where);
+      subsets.set(subset, [...(subsets.get(subset) ?? []), ...queries.map(keyOf)]);
+      await Promise.all(queries.map((query) => {
+        const earlier = followed.get(keyOf(query));
+        // A store that has failed is replaced, so that asking again tries again.
+        const failed = earlier?.store.getStatus().phase === "failed";
+        if (failed) earlier.stop();
+        const shared = earlier && !failed ? earlier : follow({ topic, subject, type, ...query });
+        followed.set(keyOf(query), Object.assign(shared, { users: (earlier?.users ?? 0) + 1 }));
+        return windows.length ? Promise.race([shared.loaded, isStale || shared.delayed]) : shared.loaded;
+      }));
+    };
+
+    /**
+     * If a query loses a row before its first window has loaded, TanStack DB drops its limit and loads all that match.
+     * So when a page changes its filter, the old query's rows stay until the new one has its own.
+     * @param {LoadSubsetOptions} subset
+     */
     const unloadSubset = (subset) => {
-      subsets.get(subset)?.forEach((stop) => stop());
+      for (const key of subsets.get(subset) ?? []) {
+        const shared = followed.get(key);
+        if (!shared || --shared.users) continue;
+        const drop = () => !shared.users && followed.get(key) === shared && followed.delete(key) && shared.stop();
+        const loading = [...followed.values()].filter(({ store }) => store.getStatus().phase === "loading");
+        if (!loading.length || loading.includes(shared)) drop();
+        else Promise.allSettled(loading.map(({ loaded }) => loaded)).then(() => setTimeout(drop));
+      }
       subsets.delete(subset);
     };
 
-    if (onDemand) sync.markReady();
-    else follow(sync, { topic, subject, type, where, initial }).then(sync.markReady, sync.markError);
+    const whole = onDemand ? undefined : follow({ topic, subject, type, where, initial });
+    if (whole) whole.loaded.then(sync.markReady, sync.markError);
+    else sync.markReady();
 
     return {
       cleanup() {
         controller.abort();
-        [...subsets.keys()].forEach(unloadSubset);
+        whole?.stop();
+        for (const { stop } of followed.values()) stop();
+        followed.clear();
+        subsets.clear();
       },
-      ...(onDemand && {
-        /** @param {LoadSubsetOptions} subset */
-        loadSubset: async (subset) => void (await Promise.all(queriesFor(subset, where).map((query) => follow(subset, { topic, subject, type, ...query })))),
-        unloadSubset,
-      }),
+      ...(onDemand && { loadSubset, unloadSubset }),
     };
   };
 
