@@ -19,5 +19,5 @@ export default [
       ],
     },
   },
-  { files: ["browsertest/**"], languageOptions: { globals: globals.node } },
+  { files: ["browsertest/**", "examples/tracker/{dev,server}/*.js"], languageOptions: { globals: globals.node } },
 ];
