@@ -1,3 +1,4 @@
+# The login and the database come from JETBRIDGE_AUTH_JWT_SECRET and JETBRIDGE_POSTGRES_URL.
 topics:
   - name: issues
     state: true
