@@ -1,9 +1,11 @@
 // A state as a TanStack DB collection. tanstack.d.ts describes it.
 
+import { commitsOf } from "./tanstack-commits.js";
 import { isTieOf, keyOf, queriesFor } from "./tanstack-queries.js";
 
 /** @import { LoadSubsetOptions, SyncConfig } from "@tanstack/db" */
 /** @import { Entity, State } from "./jetbridge.js" */
+/** @import { Commits } from "./tanstack-commits.js" */
 
 /** @typedef {Parameters<SyncConfig<any, any>["sync"]>[0]} Sync */
 
@@ -22,18 +24,21 @@ const nameOf = ({ subject, type, key }) => JSON.stringify([subject, type, key]);
  * Keeps a collection equal to the union of some stores, whose rows may overlap.
  * @param {Sync} sync
  * @param {(row: any) => string | number} getKey
+ * @param {Commits} commits
  */
-const createUnion = ({ begin, write, commit }, getKey) => {
+const createUnion = ({ begin, write, commit }, getKey, commits) => {
   /** @type {Map<unknown, { copies: Set<Copy>, written?: Entity }>} By the row's key. */
   const rows = new Map();
   /** @type {Set<unknown>} */
   const changed = new Set();
   /** @type {Promise<unknown> | undefined} */
   let flushed;
+  /** @type {Promise<unknown> | undefined} */
+  let flushedAlone;
 
   /** @returns {unknown} */
   const flush = () => {
-    flushed = undefined;
+    flushed = flushedAlone = undefined;
     if (!changed.size) return;
     begin();
     for (const key of changed) {
@@ -50,16 +55,20 @@ const createUnion = ({ begin, write, commit }, getKey) => {
     return commit();
   };
 
-  /** Waits for the other stores of the same commit, so that a row which moves between two is never missing. */
-  const flushSoon = () => (flushed ??= Promise.resolve().then(flush));
+  /**
+   * Waits for the other stores of the same commit, so that a row which moves between two is never missing.
+   * @param {boolean} urgent A store's first rows and its end do not wait for a pending write.
+   */
+  const flushSoon = (urgent) => (urgent && commits.isHeld() ? (flushedAlone ??= Promise.resolve().then(flush)) : (flushed ??= commits.next().then(flush)));
 
   /**
    * Adds a store until the returned function is called. `onStatus` is given a promise for when its rows are visible.
    * @type {(store: State, onStatus: (visible: Promise<unknown>) => void) => () => void}
    */
-  return (store, onStatus) => {
+  const add = (store, onStatus) => {
     /** @type {Map<string, Copy>} By the entity's name. */
     const own = new Map();
+    let loaded = false;
     /** @param {string} name */
     const remove = (name) => {
       const copy = own.get(name);
@@ -69,8 +78,9 @@ const createUnion = ({ begin, write, commit }, getKey) => {
       changed.add(copy.key);
     };
     const stop = store.watchChanges(({ set, removed }) => {
-      /** @type {Promise<unknown>} */
-      let visible = flushSoon();
+      const { phase, error } = store.getStatus();
+      let visible = flushSoon(!loaded || phase === "failed");
+      loaded = phase !== "loading";
       try {
         for (const entity of [...removed, ...set]) remove(nameOf(entity));
         for (const entity of set) {
@@ -80,40 +90,51 @@ const createUnion = ({ begin, write, commit }, getKey) => {
           own.set(nameOf(entity), copy);
           changed.add(key);
         }
-      } catch (error) {
-        visible = Promise.reject(error);
+      } catch (cause) {
+        visible = Promise.reject(cause);
       }
-      const { phase, error } = store.getStatus();
       onStatus(phase === "failed" ? visible.then(() => Promise.reject(error)) : visible);
     });
     return () => {
       stop();
       for (const name of [...own.keys()]) remove(name);
-      flushSoon();
+      flushSoon(true);
     };
   };
+
+  return { add, flush };
 };
 
 /** @type {typeof import("./tanstack.js").jetbridgeCollectionOptions} */
 export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where, initial, getKey = /** @type {any} */ (idOf), onInsert, onUpdate, onDelete, ...config }) => {
   if (!client?.caughtUp) throw new TypeError("jetbridge: client must be the result of connect");
   const onDemand = config.syncMode === "on-demand";
+  const commits = commitsOf(client);
   let running = new AbortController();
+  /** @type {ReturnType<typeof createUnion> | undefined} */
+  let union;
 
   /**
    * The write has been committed, so it must not be rolled back on the screen, however long the bridge takes.
    * @type {(handler?: (mutation: any) => unknown) => ((mutation: any) => Promise<any>) | undefined}
    */
   const settling = (handler) => handler && (async (mutation) => {
-    const result = await handler(mutation);
-    // This fails only once the collection or the client is closed.
-    await client.caughtUp({ signal: running.signal }).catch(() => {});
-    return result;
+    commits.beginWrite();
+    try {
+      const result = await handler(mutation);
+      // This fails only once the collection or the client is closed.
+      await client.caughtUp({ signal: running.signal }).catch(() => {});
+      // The optimistic rows are about to go, though another write may still hold the other collections.
+      union?.flush();
+      return result;
+    } finally {
+      commits.endWrite();
+    }
   });
 
   /** @param {Sync} sync */
   const start = (sync) => {
-    const add = createUnion(sync, getKey);
+    const { add } = (union = createUnion(sync, getKey, commits));
     const controller = (running = new AbortController());
     /** @type {Map<string, { store: State, loaded: Promise<void>, delayed: Promise<void>, users: number, stop: () => void }>} By query. */
     const followed = new Map();

@@ -1,0 +1,52 @@
+// When the collections of one client change. They do so together, so that a page never has half of a transaction.
+
+/** @import { Client } from "./jetbridge.js" */
+
+/** TanStack DB applies no change to a collection while a write to it is pending. The others wait for so long at most. */
+const HOLD_MS = 5000;
+
+const createCommits = () => {
+  /** @type {Promise<void> | undefined} */
+  let next;
+  let open = () => {};
+  let writes = 0;
+  /** @type {ReturnType<typeof setTimeout> | undefined} Set while the collections wait for a write. */
+  let hold;
+
+  const proceed = () => {
+    next = undefined;
+    open();
+  };
+  const release = () => {
+    clearTimeout(hold);
+    hold = undefined;
+    proceed();
+  };
+
+  return {
+    isHeld: () => hold !== undefined,
+    /** Resolves when the collections may change. All that wait for it run in a row, so nothing renders between them. */
+    next: () => (next ??= new Promise((resolve) => {
+      open = resolve;
+      if (hold === undefined) queueMicrotask(proceed);
+    })),
+    beginWrite() {
+      if (!writes++) hold = setTimeout(release, HOLD_MS);
+    },
+    endWrite() {
+      if (!--writes) release();
+    },
+  };
+};
+
+/** @typedef {ReturnType<typeof createCommits>} Commits */
+
+/** @type {WeakMap<Client, Commits>} */
+const byClient = new WeakMap();
+
+/** @param {Client} client */
+export const commitsOf = (client) => {
+  const commits = byClient.get(client) ?? createCommits();
+  byClient.set(client, commits);
+  return commits;
+};
