@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // Finding is the result of one check: what is so, or else an error that has the fix.
@@ -32,7 +34,7 @@ func (p *pool) readServer(ctx context.Context) (s server, err error) {
 				or rolname = 'rds_replication' and pg_has_role(oid, 'member')),
 			(select count(*) from pg_replication_slots) < current_setting('max_replication_slots')::int`,
 	).Scan(&s.version, &s.walLevel, &s.keepSize, &s.synchronous, &s.inRecovery, &s.mayReplicate, &s.freeSlot)
-	if err != nil && strings.Contains(err.Error(), "unsupported startup parameter") {
+	if err = explainConnect(err); err != nil && strings.Contains(err.Error(), "unsupported startup parameter") {
 		err = fmt.Errorf("%w; postgres.url must lead to Postgres itself, as a pooler cannot pass on its log", err)
 	}
 	return s, err
@@ -133,12 +135,37 @@ func (r *Relay) Check(ctx context.Context) []Finding {
 		finding := Finding{Name: "topic " + topic.Name, Detail: "follows the table " + topic.Table.Name}
 		if t, err := tables.inspect(ctx, topic); err != nil {
 			finding.Err = err
-		} else {
-			finding.Err = t.trouble(topic, db.role())
+		} else if err := t.trouble(topic, db.role()); err != nil {
+			finding.Err = fmt.Errorf("%w%s", err, db.choices(ctx, t, topic.Table))
 		}
 		findings = append(findings, finding)
 	}
 	return findings
+}
+
+// choices is a sentence that lists what a misspelt table or column could be, or else is empty.
+// It is no part of the table's problem, which is stored in the stream and should name nothing that the settings leave out.
+func (p *pool) choices(ctx context.Context, t *table, settings *Table) string {
+	if t.OID == 0 {
+		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+		defer cancel()
+		rows, _ := p.Query(ctx, `
+			select nspname || '.' || relname from pg_class c join pg_namespace n on n.oid = c.relnamespace
+			where relkind in ('r', 'p') and relpersistence = 'p' and lower(relname) = lower($1) order by 1 limit 3`,
+			settings.Name[strings.LastIndex(settings.Name, ".")+1:])
+		if alike, err := pgx.CollectRows(rows, pgx.RowTo[string]); err == nil && len(alike) > 0 {
+			return ". Did you mean " + strings.Join(alike, " or ") + "?"
+		}
+		return ". The database is " + p.name()
+	}
+	if !slices.ContainsFunc(settings.named(), func(name string) bool { return t.column(name) == nil }) {
+		return ""
+	}
+	var names []string
+	for _, c := range t.Columns {
+		names = append(names, c.Name)
+	}
+	return ". Its columns are " + strings.Join(names, ", ")
 }
 
 // trouble returns what keeps a topic from equalling its table.

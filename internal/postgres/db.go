@@ -145,6 +145,9 @@ var errNoMigration = errors.New("the migration is missing or out of date")
 
 // explain adds the fix to an error from a query of the schema jetbridge.
 func (d Database) explain(err error) error {
+	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return explainConnect(err)
+	}
 	switch codeOf(err) {
 	case codeNoTable, codeNoSchema, codeNoFunction:
 		return fmt.Errorf("%w; %s", errNoMigration, applyMigration)

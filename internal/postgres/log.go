@@ -81,7 +81,7 @@ func (d Database) connectToLog(ctx context.Context, slot string) (*logReader, er
 	cfg.RuntimeParams["lock_timeout"], cfg.RuntimeParams["statement_timeout"] = "0", "0"
 	conn, err := pgconn.ConnectConfig(ctx, cfg)
 	if err != nil {
-		return nil, fmt.Errorf("open a replication connection: %w", err)
+		return nil, fmt.Errorf("open a replication connection: %w", explainConnect(err))
 	}
 	return &logReader{
 		conn: conn, slot: slot, steps: make(chan *step, event.MaxTransaction), room: semaphore.NewWeighted(maxUnreadBytes),
