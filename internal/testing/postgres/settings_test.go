@@ -200,8 +200,9 @@ func TestTheManualsGrantsAreEnough(t *testing.T) {
 	t.Parallel()
 	a := newApp(t, sharedServer(t), issuesTable+someIssues, settingsOf(strings.Replace(issuesTopic, "columns:", `where: "id > 0", columns:`, 1)))
 	a.migrate()
-	must(t, a.server.Exec(a.name, `create role manual_writer`, strings.NewReplacer(" bridge", " manual_bridge", " writer", " manual_writer").Replace(
-		manual.Block(t, "docs/postgres.md", "create role"))))
+	roles := strings.NewReplacer(" bridge", " manual_bridge", " writer", " manual_writer")
+	must(t, a.server.Exec(a.name, roles.Replace(manual.Block(t, "docs/postgres.md", "create role"))))
+	must(t, a.server.Exec(a.name, `create role manual_writer`, roles.Replace(manual.Block(t, "docs/postgres.md", "grant execute"))))
 	asBridge := *a
 	asBridge.url = strings.Replace(a.url, a.name+"@", "manual_bridge@", 1)
 	b := asBridge.serve("")
