@@ -17,7 +17,8 @@ type unfinished struct {
 // complete takes the next page of the log, and returns the part that may be appended after position.
 func (u *unfinished) complete(position uint64, p Page) Page {
 	nothingFollows := p.Through == u.held.Through // See [Follower.Append].
-	if held := u.held; held.Through > 0 {
+	held := u.held
+	if held.Through > 0 {
 		p.Messages = append(held.Messages, p.Messages...)
 		p.First, p.Last = max(p.First, held.First), max(p.Last, held.Last)
 		p.Newest = cmp.Or(p.Newest, held.Newest)
@@ -34,7 +35,10 @@ func (u *unfinished) complete(position uint64, p Page) Page {
 	start = max(start, position)
 	whole := slices.IndexFunc(p.Messages, func(m event.Message) bool { return m.ID > start })
 	u.held = p
-	u.held.Messages = slices.Clone(p.Messages[whole:]) // The log may reuse its slice.
+	// The log may reuse its slice. A transaction that only grows is in ours already, and would be copied at every page.
+	if whole > 0 || held.Through == 0 {
+		u.held.Messages = slices.Clone(p.Messages[whole:])
+	}
 	p.Messages, p.Through = p.Messages[:whole], start
 	return p
 }
