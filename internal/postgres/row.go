@@ -1,9 +1,7 @@
 package postgres
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -80,12 +78,24 @@ func (s *session) canName(t *Topic, e entity) bool {
 		s.writer.checkSize(message{body: changeBody(e, nil, schema.OpDelete, math.MaxUint64)}, limit) == nil
 }
 
-// compact removes the space that Postgres writes after each colon and comma.
+// compact removes the space that Postgres writes after each colon and comma of a jsonb. The topic's check validates the result.
 func compact(text []byte) []byte {
-	if out := bytes.NewBuffer(make([]byte, 0, len(text))); json.Compact(out, text) == nil {
-		return out.Bytes()
+	out := make([]byte, 0, len(text))
+	inString, escaped := false, false
+	for _, c := range text {
+		switch {
+		case escaped:
+			escaped = false
+		case c == '\\':
+			escaped = true
+		case c == '"':
+			inString = !inString
+		case c == ' ' && !inString:
+			continue
+		}
+		out = append(out, c)
 	}
-	return text // The topic's check names the fault.
+	return out
 }
 
 // subjectsOf returns a row's subject, or one for each of its readers.
