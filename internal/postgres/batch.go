@@ -43,8 +43,8 @@ type layoutKey struct {
 type effect struct {
 	topic *followedTopic
 	*change
-	// step is the index of the step, and number that of the change in its transaction.
-	step, number int
+	// step is the index of the step.
+	step int
 	// before and after are indexes into the topic's tuples, or -1. Without oldIsWhole, before has only a key.
 	before, after int
 	// unlogged has the places of the inputs that after lacks.
@@ -53,14 +53,18 @@ type effect struct {
 	loss string
 }
 
+func (s *session) newBatch() *batch {
+	return &batch{
+		session: s, tuples: map[*followedTopic][]tuple{}, rows: map[*followedTopic][]rendered{}, layouts: map[layoutKey][]int{},
+		lost: map[*followedTopic]bool{}, subjects: map[*followedTopic][]string{},
+	}
+}
+
 func (s *session) publish(ctx context.Context, steps []*step) error {
 	if err := s.lookUpRelations(ctx, steps); err != nil {
 		return err
 	}
-	b := &batch{
-		session: s, tuples: map[*followedTopic][]tuple{}, rows: map[*followedTopic][]rendered{}, layouts: map[layoutKey][]int{},
-		lost: map[*followedTopic]bool{}, subjects: map[*followedTopic][]string{},
-	}
+	b := s.newBatch()
 	effects := b.collect(ctx, steps)
 	for t, tuples := range b.tuples {
 		r := outboxRenderer
@@ -112,7 +116,7 @@ func (b *batch) collect(ctx context.Context, steps []*step) (effects []effect) {
 	done := b.record.position
 	for i, st := range steps {
 		for n := range st.changes {
-			e := effect{change: &st.changes[n], step: i, number: st.first + n, before: -1, after: -1}
+			e := effect{change: &st.changes[n], step: i, before: -1, after: -1}
 			if st.commit == done.commit && e.number < done.changes {
 				continue
 			}
@@ -175,7 +179,7 @@ func (b *batch) collectRows(ctx context.Context, e *effect) {
 			return
 		}
 		e.unlogged = unlogged
-	} else if before != nil && after != nil && slices.EqualFunc(before, after, sameText) {
+	} else if b.leavesAlone(e.change, t) {
 		return
 	}
 	if before != nil {

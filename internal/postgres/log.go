@@ -36,8 +36,9 @@ type step struct {
 	commit  commit
 	xid     uint32
 	changes []change
-	// first is the number of the transaction's changes that came in earlier steps.
-	first int
+	// end counts the transaction's changes up to the end of this step. cut is true if more of them follow.
+	end int
+	cut bool
 	// through, unless zero, is the position up to which the log holds nothing more.
 	through lsn
 	// marker is the text of a message that a bridge has put in the log for this slot.
@@ -55,6 +56,9 @@ type change struct {
 	old, new   *pglogrepl.TupleData
 	oldIsWhole bool
 	truncated  []uint32
+	// number is its place in its transaction, from 0.
+	number int
+	bytes  int64
 }
 
 // logReader is a replication connection. Once it is started, read and acknowledge each run on a goroutine of their own.
@@ -121,7 +125,7 @@ func (l *logReader) acknowledge(ctx context.Context) error {
 	}
 }
 
-// read decodes the log into steps. Whoever takes one calls done with it.
+// read decodes the log into steps. Whoever takes one calls done with its bytes.
 func (l *logReader) read(ctx context.Context) error {
 	for {
 		msg, err := l.conn.Frontend().Receive()
@@ -139,7 +143,7 @@ func (l *logReader) read(ctx context.Context) error {
 	}
 }
 
-func (l *logReader) done(s *step) { l.room.Release(min(s.bytes, maxUnreadBytes)) }
+func (l *logReader) done(bytes int64) { l.room.Release(min(bytes, maxUnreadBytes)) }
 
 func (l *logReader) send(ctx context.Context, s *step) error {
 	if err := l.room.Acquire(ctx, min(s.bytes, maxUnreadBytes)); err != nil {
@@ -218,12 +222,14 @@ func (l *logReader) decode(ctx context.Context, msg pglogrepl.Message, size int)
 		}
 	}
 	if full := l.open; len(full.changes) == event.MaxTransaction || full.bytes >= maxStepBytes {
-		l.open = &step{commit: full.commit, xid: full.xid, first: full.first + len(full.changes)}
+		l.open = &step{commit: full.commit, xid: full.xid, end: full.end}
+		full.cut = true
 		if err := l.send(ctx, full); err != nil {
 			return err
 		}
 	}
-	l.open.changes, l.open.bytes = append(l.open.changes, c), l.open.bytes+int64(size+changeOverhead)
+	c.number, c.bytes = l.open.end, int64(size+changeOverhead)
+	l.open.changes, l.open.end, l.open.bytes = append(l.open.changes, c), c.number+1, l.open.bytes+c.bytes
 	return nil
 }
 

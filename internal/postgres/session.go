@@ -55,6 +55,8 @@ type session struct {
 	record record
 	saved  lsn
 	dirty  bool
+	// held is the start of a transaction whose end has not come yet, or nil.
+	held *step
 	// resuming is true until the log has come to the transaction of record.position.
 	resuming bool
 	now      snapshot
@@ -200,9 +202,15 @@ func (s *session) gather(first *step) []*step {
 }
 
 func (s *session) handle(ctx context.Context, steps []*step) error {
+	for _, st := range steps {
+		defer s.log.done(st.bytes)
+	}
+	steps, err := s.rejoin(ctx, steps)
+	if err != nil || len(steps) == 0 {
+		return err
+	}
 	var fresh []*step
 	for _, st := range steps {
-		defer s.log.done(st)
 		if isFresh, err := s.skipPublished(ctx, st); err != nil {
 			return err
 		} else if isFresh {
@@ -222,8 +230,8 @@ func (s *session) handle(ctx context.Context, steps []*step) error {
 		s.record.lsn = max(s.record.lsn, st.through)
 	}
 	for _, st := range fresh {
-		if end := st.first + len(st.changes); st.commit != s.record.position.commit || end > s.record.position.changes {
-			s.record.position = position{commit: st.commit, changes: end}
+		if st.commit != s.record.position.commit || st.end > s.record.position.changes {
+			s.record.position = position{commit: st.commit, changes: st.end}
 		}
 	}
 	last := steps[len(steps)-1]
