@@ -46,7 +46,7 @@ type follower struct {
 	toldUnfollowed bool
 	waiters        chan waiter
 	// lastSlot is for the monitor, which goes on while NATS is away.
-	lastSlot string
+	lastSlot atomic.Pointer[string]
 }
 
 func newFollower(r *Relay, s Stream) *follower {
@@ -78,7 +78,12 @@ func (f *follower) report(ctx context.Context, err error) {
 // slotName is that of the stream as it is now.
 func (f *follower) slotName(ctx context.Context) (string, error) {
 	head, err := f.Feed.Head(ctx)
-	return f.relay.opts.Database.slotName(f.Name, head.Epoch), err
+	if err != nil {
+		return "", err
+	}
+	name := f.relay.opts.Database.slotName(f.Name, head.Epoch)
+	f.lastSlot.Store(&name)
+	return name, nil
 }
 
 // attempt relays until something fails. It returns nil at once if another bridge has the slot.

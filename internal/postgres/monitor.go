@@ -124,11 +124,12 @@ func (m *monitor) measure(ctx context.Context, s *Status) (problems []error, _ e
 	slots := map[string]string{} // by stream
 	for _, f := range m.followers {
 		if f.Feed.Ready() == nil {
-			if name, err := f.slotName(ctx); err == nil {
-				f.lastSlot = name
-			}
+			_, _ = f.slotName(ctx) // If it fails, the last name stands.
 		}
-		slots[f.Name] = f.lastSlot
+		slots[f.Name] = ""
+		if name := f.lastSlot.Load(); name != nil {
+			slots[f.Name] = *name
+		}
 	}
 	if err := m.measureSlots(ctx, s, slots); err != nil {
 		return nil, err
