@@ -300,7 +300,6 @@ func TestARowThatCannotBePublishedIsALossOnItsSubjectAlone(t *testing.T) {
 
 func TestAnAdoptedStreamWithNoAtomicBatches(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, sharedServer(t), issuesTable, settingsOf(issuesTopic)+"stream: {name: SHOP, manage: false}\n")
 	a.migrate()
 	nats := rig.StartNATS(t)

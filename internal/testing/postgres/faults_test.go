@@ -55,7 +55,7 @@ type world struct {
 
 func TestTheStateEqualsTheTableAfterFaults(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	requireSuite(t)
 	w := &world{rand: rand.New(rand.NewPCG(*seed, 0)), nats: startCluster(t, *nodes)}
 	var urls []string
 	for _, n := range w.nats {

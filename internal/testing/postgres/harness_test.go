@@ -54,14 +54,20 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// slow skips a test that waits for takeovers or restarts.
-func slow(t *testing.T) {
+// smokeTests run whenever Postgres is installed.
+var smokeTests = []string{"TestCommittedChangesReachASocketInOrder", "TestPublishingFromSQL", "TestALoadFollowsTheOrderOfAKeyFromAnExtension"}
+
+// requireSuite skips any other test, unless the suite was asked for.
+func requireSuite(t *testing.T) {
 	t.Helper()
-	suite.Postgres.Require(t)
+	if !slices.Contains(smokeTests, t.Name()) {
+		suite.Postgres.Require(t)
+	}
 }
 
 func sharedServer(t *testing.T) *pgtest.Server {
 	t.Helper()
+	requireSuite(t)
 	shared.once.Do(func() {
 		// The port outlives this test's claim on it, but other tests pass over one that is in use.
 		if shared.server, shared.err = pgtest.New(rig.FreeAddress(t), rig.Spawn, serverSettings...); shared.err == nil {
@@ -75,6 +81,7 @@ func sharedServer(t *testing.T) *pgtest.Server {
 // ownServer returns a running server that the test may kill.
 func ownServer(t *testing.T, settings ...string) *pgtest.Server {
 	t.Helper()
+	requireSuite(t)
 	server, err := pgtest.New(rig.FreeAddress(t), rig.Spawn, slices.Concat(serverSettings, settings)...)
 	must(t, err)
 	t.Cleanup(server.Close)

@@ -71,7 +71,6 @@ func TestALoadFollowsTheOrderOfAKeyFromAnExtension(t *testing.T) {
 
 func TestAFirstLoadNamesTheTransactionThatItWaitsFor(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, ownServer(t), issuesTable+someIssues, settingsOf(issuesTopic))
 	a.migrate()
 	open := a.begin(`insert into issues values (500, 'late')`)
@@ -104,7 +103,6 @@ func TestAFirstLoadNamesTheTransactionThatItWaitsFor(t *testing.T) {
 // A commit that waits for a standby is in the log, and so is published, before any query sees it.
 func TestALoadDoesNotUndoACommitThatIsNotYetVisible(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, ownServer(t, "synchronous_standby_names=absent", "synchronous_commit=local"), issuesTable+someIssues, settingsOf(issuesTopic))
 	a.migrate()
 	b := a.serve("")

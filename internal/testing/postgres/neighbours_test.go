@@ -32,7 +32,6 @@ func TestOtherPublicationsOfTheSameTables(t *testing.T) {
 
 func TestTheMigrationIsNeverWhyTheAppDeadlocks(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, sharedServer(t), `create table t (id int primary key); create table u (id int primary key)`, settingsOf(
 		`{name: t, reach: published, table: {name: t, columns: [id]}}`, `{name: u, reach: published, table: {name: u, columns: [id]}}`))
 	sql := a.launch("sql")
@@ -56,7 +55,6 @@ func TestTheMigrationIsNeverWhyTheAppDeadlocks(t *testing.T) {
 
 func TestAQueuedMessageIsInOrderOrItsSubscribersAreTold(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, sharedServer(t), "select", settingsOf("{name: chat, reach: published, payload_schema: {}}"))
 	a.migrate()
 	// This snapshot is from before any bridge, so its transaction queues its message.
@@ -105,7 +103,6 @@ func TestTheCauseOfAFailedSessionIsLogged(t *testing.T) {
 // Without the old row, the log lacks a large column that an update left alone, and the table may have an earlier or a later one.
 func TestALargeColumnIsNeverTakenFromAnotherCommit(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, ownServer(t, "synchronous_standby_names=absent", "synchronous_commit=local"), issuesTable+`
 		insert into issues values (1, 'a', `+largeText+`, 0, `+largeText+`), (2, 'a', `+largeText+`, -1, null)`,
 		settingsOf(strings.Replace(issuesTopic, "columns:", `where: "version >= 0 and (id = 2 or secret not like '%!')", columns:`, 1)))

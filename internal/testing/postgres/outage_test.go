@@ -20,7 +20,6 @@ import (
 
 func TestABridgeStartsBeforePostgresAndOutlivesIt(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, ownServer(t), issuesTable, settingsOf(issuesTopic, "{name: chat, reach: published}"))
 	a.server.Kill()
 	b := a.bridge("")
@@ -62,7 +61,6 @@ func TestABridgeStartsBeforePostgresAndOutlivesIt(t *testing.T) {
 
 func TestTheLogWaitsForNATSAndTheMetricsShowIt(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, sharedServer(t), issuesTable, settingsOf(issuesTopic))
 	a.migrate()
 	nats := rig.StartNATS(t)
@@ -88,7 +86,7 @@ func TestTheLogWaitsForNATSAndTheMetricsShowIt(t *testing.T) {
 
 func TestAnotherBridgeTakesOverAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	requireSuite(t)
 	nats := rig.StartNATS(t)
 	a := newApp(t, sharedServer(t), issuesTable+`insert into issues values (1, 'a')`, settingsOf(issuesTopic, "{name: chat, reach: published}"))
 	a.migrate()
@@ -134,7 +132,6 @@ func TestAnotherBridgeTakesOverAndRepeatsNothing(t *testing.T) {
 
 func TestRequestsThatArriveTogetherShareOneQuestion(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, ownServer(t), issuesTable, settingsOf(issuesTopic))
 	a.migrate()
 	b := a.serve("")
@@ -177,7 +174,7 @@ func TestRetentionMayRemoveTheRelaysOwnMessages(t *testing.T) {
 
 func TestServersThatLimitOrLackAtomicBatches(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	requireSuite(t)
 	for _, version := range []string{"", "2.11.0", "2.12.0"} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
@@ -201,7 +198,6 @@ func TestServersThatLimitOrLackAtomicBatches(t *testing.T) {
 
 func TestAPoolerIsNamedAsTheCause(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	pgbouncer, err := exec.LookPath("pgbouncer")
 	if err != nil {
 		pgbouncer, err = exec.LookPath("/usr/sbin/pgbouncer")
@@ -242,7 +238,7 @@ server_round_robin = 1
 
 func TestOneStreamsOutageDoesNotHoldUpAnother(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	requireSuite(t)
 	nats := rig.StartNATS(t)
 	js := rig.Connect(t, nats.URL).JS
 	shop := jetstream.StreamConfig{Name: "SHOP", Subjects: []string{"SHOP.orders", "SHOP.orders.>"}, AllowDirect: true, AllowAtomicPublish: true}
@@ -274,7 +270,6 @@ func TestOneStreamsOutageDoesNotHoldUpAnother(t *testing.T) {
 
 func TestATopicWhoseStateIsUnreadableDoesNotHoldUpAnother(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a, b := start(t, issuesTable, settingsOf(issuesTopic, "{name: chat, reach: published}"))
 	a.wantTable(b, true)
 	b.Publish("_JETBRIDGE.JETBRIDGE.state.issues", `{"v":99}`)

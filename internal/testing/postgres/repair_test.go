@@ -20,7 +20,6 @@ const someIssues = `insert into issues select n, 't' || n % 3, 'title ' || n fro
 // Each of these changes the rows, or what they look like, with no trace of that in the log.
 func TestWhatTheLogDoesNotShowIsRepaired(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a, b := start(t, `
 		create type tenant as enum ('t0', 't1', 't2');
 		create table issues (id bigint primary key, tenant tenant, title text, version int not null default 0) partition by range (id);
@@ -75,7 +74,6 @@ func TestATableThatIsSwappedNeedsTheMigrationAndSaysSo(t *testing.T) {
 
 func TestADatabaseThatIsCreatedAgainFromItsSchema(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a, b := start(t, issuesTable+someIssues, settingsOf(issuesTopic, "{name: chat, reach: published, payload_schema: {}}"))
 	pgDump, err := pgtest.Program("pg_dump")
 	must(t, err)
@@ -99,7 +97,6 @@ func TestADatabaseThatIsCreatedAgainFromItsSchema(t *testing.T) {
 
 func TestLostNATSDataIsRepairedAndLeavesNoSlot(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, sharedServer(t), issuesTable+someIssues, settingsOf(issuesTopic)+"nats: {embedded: {data_dir: data}}\n")
 	a.migrate()
 	b := a.serve("")
@@ -151,7 +148,6 @@ func TestBridgesWithTheirOwnNATSEachHaveEveryRow(t *testing.T) {
 
 func TestADatabaseThatLosesCommits(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, ownServer(t, "synchronous_commit=off", "wal_writer_delay=10s"), issuesTable+someIssues, settingsOf(issuesTopic))
 	a.migrate()
 	b := a.serve("")
@@ -186,7 +182,6 @@ func TestADatabaseThatLosesCommits(t *testing.T) {
 
 func TestASlotThatIsLostIsALossLikeAnyOther(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	const unrelated = "{name: notes, reach: published, state: true}"
 	a := newApp(t, ownServer(t, "max_slot_wal_keep_size=1MB"), issuesTable+someIssues, settingsOf(issuesTopic, unrelated, "{name: chat, reach: published, payload_schema: {}}"))
 	a.migrate()

@@ -155,7 +155,7 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 // The test runs each statement that the bridge prints, from a server with default settings.
 func TestEachErrorHasTheStatementThatFixesIt(t *testing.T) {
 	t.Parallel()
-	slow(t)
+	requireSuite(t)
 	server, err := pgtest.New(rig.FreeAddress(t), rig.Spawn, "fsync=off")
 	must(t, err)
 	t.Cleanup(server.Close)

@@ -11,7 +11,6 @@ import (
 
 func TestATransactionAndATableLargerThanTheBridgesMemory(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	const rows, rowBytes = 2000, 200_000
 	a := newApp(t, sharedServer(t), issuesTable,
 		settingsOf(`{name: issues, reach: published, table: {name: issues, subject: [tenant], columns: [id], where: "title is not null"}}`))
@@ -37,7 +36,6 @@ func TestATransactionAndATableLargerThanTheBridgesMemory(t *testing.T) {
 
 func TestLiveChangesPassALoad(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, sharedServer(t), issuesTable+`insert into issues select n, 't' || n % 50 from generate_series(1, 30000) n`, settingsOf(issuesTopic))
 	a.migrate()
 	b := a.serve("")

@@ -35,7 +35,6 @@ func TestJSONThatPostgresCannotConvertIsCommittedAndParked(t *testing.T) {
 
 func TestWritesGoOnWhileTheSettingsNameWhatIsGone(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a, b := start(t, issuesTable+`insert into issues select n, 'a', 'old' from generate_series(1, 9) n`, settingsOf(issuesTopic))
 	for _, c := range []struct{ change, problem, undo string }{
 		{`alter table issues rename title to w; update issues set w = 'new'`, "has no column title", `alter table issues rename w to title`},
@@ -83,7 +82,6 @@ func TestSerializableWritersNeverAbort(t *testing.T) {
 
 func TestAPreparedTransactionIsPublishedWhenItCommits(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	// A prepared transaction holds up the creation of every slot on its server.
 	a := newApp(t, ownServer(t), issuesTable, settingsOf(issuesTopic))
 	a.migrate()
@@ -242,7 +240,6 @@ func TestAnOlderSnapshotsWritesOfOneKey(t *testing.T) {
 
 func TestTheMigrationDoesNotQueueTheAppsWritesForLong(t *testing.T) {
 	t.Parallel()
-	slow(t)
 	a := newApp(t, sharedServer(t), issuesTable, settingsOf(`{name: issues, reach: published, table: {name: issues, subject: [tenant], columns: [id]}}`))
 	reader := a.begin(`select from issues`)
 	began := time.Now()
