@@ -131,6 +131,28 @@ test("an empty store that is incomplete notices that its topic was marked comple
   assert.deepEqual([fetch.mock.callCount(), socket.commands.length], [asked + 2, 1]);
 });
 
+test("the reads during a long load do not lengthen the wait for its end", async (t) => {
+  const reply = reads(t, answer(200, { ...EMPTY, complete: false }));
+  const script = start(t);
+  const state = script.client.state(FILTER);
+  state.subscribe(() => {});
+  await pass(script, 1);
+  const [socket] = script.sockets;
+  tell(socket, 0, subscribed(7));
+  for (let id = 8; id < 38; id++) {
+    reply.next = answer(200, { ...EMPTY, cursor: id, complete: false, events: [event(id, "insert", "a")] });
+    tell(socket, 0, event(id, "insert", "a"));
+    await script.commit(socket, id, 0);
+    await pass(script, 1);
+  }
+  // One more read comes after the last row, and before the topic is marked complete.
+  await pass(script, 3);
+  assert.deepEqual(seen(state), ["incomplete", "a"]);
+  reply.next = answer(200, { ...EMPTY, cursor: 37 });
+  await pass(script, 8);
+  assert.deepEqual(seen(state), ["live"]);
+});
+
 test("a store with no listener is cleared too when someone else logs in", async (t) => {
   reads(t, answer(200, { ...EMPTY, who: "ann", events: [event(1, "insert", "a")] }));
   const { client, welcome, turn } = start(t);

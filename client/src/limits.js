@@ -26,7 +26,8 @@ export const MAX_USELESS_REPLAY = 1000;
 
 /** No frame says that a loss has ended, so an incomplete store asks: at growing intervals, and sooner after an event. */
 export const FIRST_PROBE_MS = 250;
-export const PROBE_AFTER_EVENT_MS = 4000;
+/** An event takes the interval back to the one after this many probes, which is 4 s. It grows again from there. */
+export const PROBES_AFTER_EVENT = 4;
 export const PROBE_WHEN_QUIET_MS = 30_000;
 export const RECOUNT_MS = 1000;
 /** How many rows a store may have the bridge scan for probes and recounts: 100,000 rows take a pause of 10 s. */

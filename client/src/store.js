@@ -7,7 +7,7 @@ import { equal } from "./json.js";
 import { createLoader } from "./loader.js";
 import { startSource, stopSource } from "./source.js";
 import { createTable } from "./table.js";
-import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBE_AFTER_EVENT_MS, PROBE_WHEN_QUIET_MS, RECOUNT_MS, ROWS_PER_MS, backoff } from "./limits.js";
+import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS, RECOUNT_MS, ROWS_PER_MS, backoff } from "./limits.js";
 
 /** @import { Answer, ClientError, Entity, Filter, StateStatus } from "../jetbridge.js" */
 /** @import { QueryParameters } from "./arguments.js" */
@@ -232,8 +232,9 @@ export const createStore = (group, options, initial) => {
       initial = undefined;
       show(from, basis.complete ? "live" : "incomplete");
       if (reading || loader.attempts) return;
+      if (stirred) probes = Math.min(probes, PROBES_AFTER_EVENT);
       // Every page on the subject has the same cause to ask, so they are spread out.
-      if (!basis.complete) loader.within(Math.max(pauseMs, (Math.min(FIRST_PROBE_MS * 2 ** probes, stirred ? PROBE_AFTER_EVENT_MS : PROBE_WHEN_QUIET_MS) * (1 + Math.random())) / 2));
+      if (!basis.complete) loader.within(Math.max(pauseMs, (Math.min(FIRST_PROBE_MS * 2 ** probes, PROBE_WHEN_QUIET_MS) * (1 + Math.random())) / 2));
       if (count && stirred && from.edge) loader.within(Math.max(pauseMs, RECOUNT_MS));
       stirred = false;
     },
