@@ -21,7 +21,7 @@ const (
 	maxFloor = 128 << 20
 	// maxGCPercent bounds the heap when tuning comes late, as it does under load. Until then the runtime applies
 	// the old percentage to a live heap that may have grown. A memory limit would have it collect without pause.
-	maxGCPercent = 300
+	maxGCPercent = 200
 
 	// The process is quiet if it allocates less than quietBytes in quietTime.
 	quietTime, quietBytes = time.Second, 1 << 20

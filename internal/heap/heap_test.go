@@ -83,7 +83,7 @@ func TestTheHeapIsBoundedWhileTuningIsLate(t *testing.T) {
 	runtime.GC()
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/goal:bytes"}}
 	metrics.Read(samples)
-	if live, goal := samples[0].Value.Uint64(), samples[1].Value.Uint64(); goal < 2*live || goal > live*9/2 {
+	if live, goal := samples[0].Value.Uint64(), samples[1].Value.Uint64(); goal < 2*live || goal > live*7/2 {
 		t.Errorf("with %d MiB live, the next collection is at %d", live>>20, goal>>20)
 	}
 	runtime.KeepAlive(held)

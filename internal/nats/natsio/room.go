@@ -2,7 +2,6 @@ package natsio
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"strconv"
 	"strings"
@@ -54,9 +53,7 @@ func (s *Stream) AwaitSize(ctx context.Context) (int64, error) {
 		if err == nil && info.Config.Metadata[partsKey] == "" {
 			return info.Config.MaxBytes, nil
 		}
-		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return 0, err
-		}
+		// Any error may pass: a stream that has just been created on a cluster has no leader yet.
 		if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return 0, err
 		}

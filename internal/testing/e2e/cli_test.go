@@ -190,7 +190,11 @@ func TestTheImageIsGivenEverySourceFile(t *testing.T) {
 	for file := range strings.Lines(string(files)) {
 		file = strings.TrimPrefix(strings.TrimSpace(file), list.Dir+"/")
 		top, _, _ := strings.Cut(file, "/")
-		if admitted := strings.Contains(string(ignore), "!"+file+"\n") || strings.Contains(string(ignore), "!"+top+"\n"); !admitted || strings.Contains(file, "testdata") {
+		admitted := slices.ContainsFunc([]string{file, top, top + "/*" + filepath.Ext(file)}, func(pattern string) bool {
+			matches, _ := filepath.Match(pattern, file)
+			return (matches || pattern == top) && strings.Contains(string(ignore), "!"+pattern+"\n")
+		})
+		if !admitted || strings.Contains(file, "testdata") {
 			t.Errorf(".dockerignore leaves out %s", file)
 		}
 	}
@@ -215,10 +219,12 @@ func TestComposeSettingsRun(t *testing.T) {
 	read("docker-compose.yml", "deploy/compose/nats.conf:", "deploy/compose/jetbridge.yaml:", "nats-data:/data")
 	n, monitor := rig.NewNATS(t), rig.FreeAddress(t)
 	n.WriteFile("nats.conf", strings.NewReplacer(
-		"port: 4222", fmt.Sprintf("listen: %q\nhttp: %q", n.Address, monitor),
+		"port: 4222", fmt.Sprintf("listen: %q", n.Address),
+		"127.0.0.1:8222", monitor,
 		"store_dir: /data", fmt.Sprintf("store_dir: %q", n.StoreDir),
-	).Replace(read("deploy/compose/nats.conf", "port: 4222", "store_dir: /data")))
+	).Replace(read("deploy/compose/nats.conf", "port: 4222", "127.0.0.1:8222", "store_dir: /data")))
 	b := rig.NewBridge(t, n.URL, read("deploy/compose/jetbridge.yaml", "nats://nats:4222"))
+	b.Env = slices.DeleteFunc(b.Env, func(variable string) bool { return strings.HasPrefix(variable, "JETBRIDGE_STREAM_FIRST_ID=") })
 	health := rig.NewProcess(t, rig.Binary(t), "health")
 	health.Dir, health.Env = b.Dir, b.Env
 

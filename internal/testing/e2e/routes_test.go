@@ -65,6 +65,7 @@ topics:
 	var status httpapi.Status
 	b.Keyed("GET", "/admin/status", "").Decode(t, &status)
 	figures := httpapi.StreamFigures{Bytes: status.Bytes, Epoch: head.Epoch, Head: 3, FirstID: 2, Messages: 2, MaxAgeSeconds: 48 * 3600, MaxMsgs: 2}
+	figures.MaxBytes = min(max(status.MaxBytes, 1), 10<<30) // The default depends on the free disk.
 	want := httpapi.Status{
 		Version: status.Version, StreamFigures: figures, Connections: 2, Subscriptions: 1, Ready: true,
 		Topics: []httpapi.TopicStatus{
