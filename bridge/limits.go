@@ -40,17 +40,35 @@ func (s *Session) reserve(n int) *refusal.Error {
 	if s.closed {
 		return nil
 	}
-	b := s.feed.bridge
-	if shared := int64(max(s.reserved+n, ownBytes) - max(s.reserved, ownBytes)); shared != 0 {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if b.clientBytes+shared > b.opts.MaxClientBytes {
-			return refusal.New(refusal.Full, "limits.max_client_bytes (%d) is reached", b.opts.MaxClientBytes)
-		}
-		b.clientBytes += shared
+	if why := s.feed.bridge.share(max(s.reserved+n, ownBytes) - max(s.reserved, ownBytes)); why != nil {
+		return why
 	}
 	s.reserved += n
 	return nil
+}
+
+// share changes the bytes that count towards the limit of all clients together. n may be negative.
+func (b *Bridge) share(n int) *refusal.Error {
+	if n == 0 {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.clientBytes+int64(n) > b.opts.MaxClientBytes {
+		return refusal.New(refusal.Full, "limits.max_client_bytes (%d) is reached", b.opts.MaxClientBytes)
+	}
+	b.clientBytes += int64(n)
+	return nil
+}
+
+// WhileHolding counts n bytes for a client that has no session yet, for as long as wait runs. It may refuse instead.
+func (b *Bridge) WhileHolding(n int, wait func() (Caller, error)) (Caller, error) {
+	n = max(n-ownBytes, 0)
+	if why := b.share(n); why != nil {
+		return Caller{}, why
+	}
+	defer b.share(-n) //nolint:errcheck // A decrease is never refused.
+	return wait()
 }
 
 func (s *Session) release(n int) { _ = s.reserve(-n) } // A decrease is never refused.

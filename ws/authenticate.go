@@ -8,6 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/refusal"
+	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
 // chooseProtocol returns the subprotocol that the handshake selects, or "" for none.
@@ -37,7 +38,7 @@ func (s *socket) identify(r *http.Request) (_ bridge.Caller, err error) {
 	if !s.handler.opts.CheckOrigin(r) {
 		return bridge.Caller{}, refusal.New(refusal.BadOrigin, "this origin is not allowed")
 	}
-	return s.handler.opts.Authenticate(r.WithContext(requestContext{s.ctx, r.Context()}))
+	return wire.Authenticate(s.handler.bridge, r.WithContext(requestContext{s.ctx, r.Context()}), s.handler.opts.Authenticate)
 }
 
 // handshakeRefusal returns what a client that was not admitted is told. Kiosk's listener sends

@@ -111,7 +111,7 @@ func (h *Handler) admit(res *response, r *http.Request, peer bridge.Peer) (*requ
 		// Such a GET has the visitor's cookies and no Origin, so any site could make the visitor count as present.
 		return nil, refusal.New(refusal.BadOrigin, "a no-cors request cannot read events")
 	}
-	caller, err := h.opts.Authenticate(r)
+	caller, err := wire.Authenticate(h.bridge, r, h.opts.Authenticate)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,10 @@
 package wire
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/jetbridge/jetbridge/bridge"
+)
 
 // headerLineBytes is about what net/http holds for a line of a header, beside its text.
 const headerLineBytes = 96
@@ -16,4 +20,11 @@ func HeaderSize(r *http.Request) (text, memory int) {
 		}
 	}
 	return text, text + lines*headerLineBytes
+}
+
+// Authenticate asks who is calling. The answer may wait for the app, so the request's header
+// counts towards the memory of all clients meanwhile.
+func Authenticate(b *bridge.Bridge, r *http.Request, ask func(*http.Request) (bridge.Caller, error)) (bridge.Caller, error) {
+	_, memory := HeaderSize(r)
+	return b.WhileHolding(memory, func() (bridge.Caller, error) { return ask(r) })
 }
