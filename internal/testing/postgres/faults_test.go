@@ -296,6 +296,7 @@ func (w *world) plantLostChange() {
 	for _, b := range w.bridges {
 		b.Stop()
 	}
+	w.exec(`update jetbridge.loads set answered = asked`) // A backfill that is still due would repair the loss.
 	w.exec(`update issues set version = version + 1 where id = (select max(id) from issues);` + seal)
 	rig.Eventually(w.t, "the slot to be moved", func() bool {
 		return w.server.Exec(w.name, `update jetbridge.slots set lsn = (pg_replication_slot_advance(name, pg_current_wal_flush_lsn())).end_lsn
