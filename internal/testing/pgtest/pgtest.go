@@ -65,10 +65,7 @@ func New(address string, spawn func(*exec.Cmd) error, settings ...string) (s *Se
 		return nil, err
 	}
 	s = &Server{Address: address, Spawn: spawn, settings: settings}
-	if s.Dir, err = os.MkdirTemp("", "jetbridge-postgres-"); err != nil {
-		return nil, err
-	}
-	if err = s.dropRoot(); err == nil {
+	if err = s.makeDir(); err == nil {
 		cmd := s.Command(initdb, "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
 		if err = s.launch(cmd); err == nil {
 			if <-s.exited; !cmd.ProcessState.Success() {
@@ -81,6 +78,26 @@ func New(address string, spawn func(*exec.Cmd) error, settings ...string) (s *Se
 		return nil, err
 	}
 	return s, nil
+}
+
+// Copy is New at a fraction of the cost, with the data of a server that has never started.
+func (s *Server) Copy(address string, settings ...string) (c *Server, err error) {
+	c = &Server{Address: address, Spawn: s.Spawn, settings: settings}
+	if err = c.makeDir(); err == nil {
+		err = c.Command("/bin/cp", "-a", filepath.Join(s.Dir, "data"), "data").Run()
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (s *Server) makeDir() (err error) {
+	if s.Dir, err = os.MkdirTemp("", "jetbridge-postgres-"); err != nil {
+		return err
+	}
+	return s.dropRoot()
 }
 
 // dropRoot makes the server run as nobody, if the caller is root, because Postgres refuses to.

@@ -26,7 +26,14 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/suite"
 )
 
-var serverSettings = append([]string{"fsync=off", "max_connections=200", "max_prepared_transactions=4"}, pgtest.Logical...)
+var serverSettings = append([]string{"fsync=off", "max_connections=300", "max_prepared_transactions=4"}, pgtest.Logical...)
+
+// blank is copied for each server, as initdb is slow. It never starts.
+var blank struct {
+	once   sync.Once
+	server *pgtest.Server
+	err    error
+}
 
 // shared is the server of the tests that do it no harm.
 var shared struct {
@@ -36,10 +43,12 @@ var shared struct {
 }
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // A default. Most of the time goes to waiting.
+	_ = flag.Set("test.parallel", "12") // A default. Most of the time goes to waiting.
 	code := m.Run()
-	if shared.server != nil {
-		shared.server.Close()
+	for _, server := range []*pgtest.Server{shared.server, blank.server} {
+		if server != nil {
+			server.Close()
+		}
 	}
 	os.Exit(code)
 }
@@ -65,12 +74,20 @@ func requireSuite(t *testing.T) {
 	}
 }
 
+func newServer(t *testing.T, settings ...string) (*pgtest.Server, error) {
+	blank.once.Do(func() { blank.server, blank.err = pgtest.New("", rig.Spawn) })
+	if blank.err != nil {
+		return nil, blank.err
+	}
+	return blank.server.Copy(rig.FreeAddress(t), settings...)
+}
+
 func sharedServer(t *testing.T) *pgtest.Server {
 	t.Helper()
 	requireSuite(t)
 	shared.once.Do(func() {
 		// The port outlives this test's claim on it, but other tests pass over one that is in use.
-		if shared.server, shared.err = pgtest.New(rig.FreeAddress(t), rig.Spawn, serverSettings...); shared.err == nil {
+		if shared.server, shared.err = newServer(t, serverSettings...); shared.err == nil {
 			shared.err = shared.server.Start()
 		}
 	})
@@ -82,7 +99,7 @@ func sharedServer(t *testing.T) *pgtest.Server {
 func ownServer(t *testing.T, settings ...string) *pgtest.Server {
 	t.Helper()
 	requireSuite(t)
-	server, err := pgtest.New(rig.FreeAddress(t), rig.Spawn, slices.Concat(serverSettings, settings)...)
+	server, err := newServer(t, slices.Concat(serverSettings, settings)...)
 	must(t, err)
 	t.Cleanup(server.Close)
 	must(t, server.Start())

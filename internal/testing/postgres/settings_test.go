@@ -10,7 +10,6 @@ import (
 
 	"github.com/jetbridge/jetbridge/internal/catalog/schema"
 	"github.com/jetbridge/jetbridge/internal/testing/manual"
-	"github.com/jetbridge/jetbridge/internal/testing/pgtest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
 
@@ -156,7 +155,7 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 func TestEachErrorHasTheStatementThatFixesIt(t *testing.T) {
 	t.Parallel()
 	requireSuite(t)
-	server, err := pgtest.New(rig.FreeAddress(t), rig.Spawn, "fsync=off")
+	server, err := newServer(t, "fsync=off")
 	must(t, err)
 	t.Cleanup(server.Close)
 	must(t, server.Start())
