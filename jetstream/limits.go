@@ -33,9 +33,15 @@ func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit fu
 		if sibling.InUse {
 			parts += 2
 		}
-		if sibling.ReservesFirst {
-			// While a stream measures the room, it holds nearly all of it.
-			_, _ = natsio.NewStream(l.js, sibling.Name, requestTimeout).AwaitSize(ctx) // Its own follower reports an error.
+		if !sibling.ReservesFirst {
+			continue
+		}
+		// While a stream measures the room, it holds nearly all of it, and a cluster goes on
+		// believing that for a while. So streams that are created together share one measurement.
+		size, age, _ := natsio.NewStream(l.js, sibling.Name, requestTimeout).AwaitSize(ctx) // Its own follower reports an error.
+		if sibling.DefaultSize && size > 0 && age < time.Minute {
+			cfg.MaxBytes = size
+			return l.stream.EnsureWithinRoom(ctx, cfg, edit)
 		}
 	}
 	cfg.MaxBytes = l.opts.DefaultMaxBytes

@@ -22,6 +22,8 @@ type Sibling struct {
 	InUse bool
 	// ReservesFirst says that a new stream should leave this one time to reserve its storage.
 	ReservesFirst bool
+	// DefaultSize says that no setting gives this one its max_bytes.
+	DefaultSize bool
 	// Followed reports whether the process is following the stream now.
 	Followed func() bool
 }

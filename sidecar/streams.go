@@ -98,6 +98,7 @@ func (a *assembly) siblingsOf(s stream, declared []stream) (siblings []jetstream
 		siblings = append(siblings, jetstream.Sibling{
 			Name: other.Name, Managed: other.Manage, Subjects: other.subjects, InUse: inUse,
 			ReservesFirst: inUse && other.Manage && (earlier || a.cfg.ChosenLimits(other.Name).MaxBytes),
+			DefaultSize:   !a.cfg.ChosenLimits(other.Name).MaxBytes,
 			Followed:      func() bool { return inUse && a.bridge.Feed(other.Name).Ready() == nil },
 		})
 	}

@@ -64,7 +64,7 @@ func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig,
 	if info, err = s.Ensure(ctx, config, edit); !NeedsMaxBytes(err) {
 		return info, err
 	}
-	eventBytes, err := share.Events.AwaitSize(ctx) // The events reserve their room first.
+	eventBytes, _, err := share.Events.AwaitSize(ctx) // The events reserve their room first.
 	if err != nil {
 		return nil, err
 	}

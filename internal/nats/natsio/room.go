@@ -2,6 +2,7 @@ package natsio
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"strconv"
 	"strings"
@@ -31,6 +32,17 @@ func (s *Stream) EnsurePartOfRoom(ctx context.Context, config jetstream.StreamCo
 		if !HasNoRoom(err) && !noPeer || config.MaxBytes < minStreamBytes {
 			return info, err
 		}
+		s.awaitRefusalCleared(ctx)
+	}
+}
+
+// awaitRefusalCleared follows a creation that found no room. A cluster may have assigned the
+// stream by out-of-date figures, and repeats its refusal of any size until it has taken that back.
+func (s *Stream) awaitRefusalCleared(ctx context.Context) {
+	for giveUp := time.Now().Add(eventStreamWait); time.Now().Before(giveUp); {
+		if _, err := s.Info(ctx); err == nil || errors.Is(err, jetstream.ErrStreamNotFound) || wait.Sleep(ctx, 20*time.Millisecond) != nil {
+			return
+		}
 	}
 }
 
@@ -45,18 +57,18 @@ func TakePart(config *jetstream.StreamConfig) {
 	delete(config.Metadata, partsKey)
 }
 
-// AwaitSize returns the stream's max_bytes once the stream has reserved it. It gives up with
-// 0 after a while, because a stream that no topic uses is never created.
-func (s *Stream) AwaitSize(ctx context.Context) (int64, error) {
+// AwaitSize returns the stream's max_bytes and its age, once it has reserved that room. It gives
+// up with 0 after a while, because a stream that no topic uses is never created.
+func (s *Stream) AwaitSize(ctx context.Context) (maxBytes int64, age time.Duration, _ error) {
 	for giveUp := time.Now().Add(eventStreamWait); time.Now().Before(giveUp); {
 		info, err := s.Info(ctx)
 		if err == nil && info.Config.Metadata[partsKey] == "" {
-			return info.Config.MaxBytes, nil
+			return info.Config.MaxBytes, info.TimeStamp.Sub(info.Created), nil
 		}
 		// Any error may pass: a stream that has just been created on a cluster has no leader yet.
 		if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 	}
-	return 0, nil
+	return 0, 0, nil
 }

@@ -221,8 +221,9 @@ func TestPublishAndStateOnACluster(t *testing.T) {
 	if err != nil || store.CachedInfo().Config.Replicas != 3 {
 		t.Fatalf("the store does not have three replicas (%v)", err)
 	}
-	if replicas := configOf(t, a.Producer(), "CHAT").Replicas; replicas != 3 {
-		t.Fatalf("a further stream has %d replicas", replicas)
+	first, further := configOf(t, a.Producer(), "JETBRIDGE"), configOf(t, a.Producer(), "CHAT")
+	if further.Replicas != 3 || further.MaxBytes < first.MaxBytes/4 {
+		t.Fatalf("a further stream has %d replicas and %d bytes, beside the first one's %d", further.Replicas, further.MaxBytes, first.MaxBytes)
 	}
 	purgeEventsForState(t, a)
 	a.Kill()
