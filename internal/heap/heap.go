@@ -57,7 +57,7 @@ func releaseWhenQuiet(ctx context.Context) {
 }
 
 // tune sets the heap size of the next collection, and runs again after it until ctx ends. Above the floor
-// that is twice the live heap. The runtime would add the stacks, and so a tenth to each idle socket's memory.
+// that is 1.5 times the live heap. The runtime would add the stacks, and so a tenth to each idle socket's memory.
 func tune(ctx context.Context, floor func() int64) {
 	if ctx.Err() != nil {
 		return
@@ -66,6 +66,6 @@ func tune(ctx context.Context, floor func() int64) {
 	metrics.Read(samples)
 	live := max(int64(samples[0].Value.Uint64()), 4<<20) // the runtime also scales its 4 MiB minimum by the percentage
 	roots := int64(samples[1].Value.Uint64() + samples[2].Value.Uint64())
-	debug.SetGCPercent(int(min(100*max(floor()-live, live)/(live+roots), maxGCPercent)))
+	debug.SetGCPercent(int(min(100*max(floor()-live, live/2)/(live+roots), maxGCPercent)))
 	runtime.AddCleanup(new(*byte), func(ctx context.Context) { tune(ctx, floor) }, ctx)
 }

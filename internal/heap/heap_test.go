@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-func TestTheHeapFloorGivesWayToTwiceTheLiveHeap(t *testing.T) {
+func TestTheHeapFloorGivesWayToAMultipleOfTheLiveHeap(t *testing.T) {
 	const floor = minFloor
 	small := make([]byte, floor/3)
 	defer runtime.KeepAlive(small)
@@ -31,7 +31,7 @@ func TestTheHeapFloorGivesWayToTwiceTheLiveHeap(t *testing.T) {
 	}
 	await("/gc/heap/goal:bytes", floor*3/4, floor*9/8)
 	held := make([]byte, 4*floor)
-	await("/gc/heap/goal:bytes", 8*floor, 10*floor)
+	await("/gc/heap/goal:bytes", 6*floor, 7*floor)
 	runtime.KeepAlive(held)
 	await("/gc/heap/goal:bytes", floor*3/4, floor*9/8)
 }
