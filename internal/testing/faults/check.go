@@ -16,7 +16,8 @@ const (
 	Ordered       Rule = "in order and once"
 	Genuine       Rule = "only what was published and asked for"
 	NoGap         Rule = "no gap without truncated"
-	NoFalseAlarm  Rule = "no truncated without a removal"
+	LossTold      Rule = "no loss without truncated"
+	NoFalseAlarm  Rule = "no truncated without a removal or a loss"
 	HonestPing    Rule = "no ping cursor ahead of delivery"
 	HonestHead    Rule = "no head ahead of the stream"
 	CaughtUp      Rule = "caught up once the faults stop"
@@ -47,6 +48,8 @@ type Tally struct {
 	Resumes, Intact int
 	// Skipped events were removed and never delivered: each needed a notice.
 	Skipped int
+	// Losses were passed by a subscription or a page that they concern: each needed a notice.
+	Losses int
 	// Truncated counts the notices that began a subscription, and Overtaken the later ones.
 	Truncated, Overtaken int
 	// Pings had a cursor. The Behind ones came while a stored event was still to be delivered.
@@ -136,7 +139,7 @@ type walk struct {
 	at        uint64
 	announced []bool // by filter
 	// excused is, by filter, the highest head of a truncated notice. It covers the
-	// removed ids up to there; those that remain are still owed.
+	// losses and removed ids up to there; those that remain are still owed.
 	excused []uint64
 }
 
@@ -154,7 +157,7 @@ func (c *checker) subscription(s *Subscription) *Violation {
 	}
 	if s.Final {
 		if id := w.advance(c.head(), never-1); id != 0 {
-			return broke(CaughtUp, "event %d never came; the head is %d", id, c.head())
+			return w.passed(id, broke(CaughtUp, "event %d never came; the head is %d", id, c.head()))
 		}
 	}
 	return c.noneErased(s.Steps, s.Asked)
@@ -180,8 +183,8 @@ func (w *walk) notice(s Step) *Violation {
 		}
 	}
 	switch {
-	case s.Truncated && !justified:
-		return broke(NoFalseAlarm, "truncated with head %d, but nothing after %d was removed", s.ID, w.at)
+	case s.Truncated && !justified && !w.tellsOfLoss(s):
+		return broke(NoFalseAlarm, "truncated with head %d, but nothing after %d was removed or newly lost", s.ID, w.at)
 	case s.Truncated && w.announced[s.Filter]:
 		w.tally.Overtaken++
 	case s.Truncated:
@@ -194,6 +197,12 @@ func (w *walk) notice(s Step) *Violation {
 		w.excused[s.Filter] = max(w.excused[s.Filter], s.ID)
 	}
 	return nil
+}
+
+// tellsOfLoss reports whether a later notice covers a loss of its own filter that no earlier one did.
+func (w *walk) tellsOfLoss(s Step) bool {
+	after := max(w.at, w.excused[s.Filter])
+	return w.announced[s.Filter] && after < s.ID && slices.ContainsFunc(w.Log[after+1:s.ID+1], w.Filters[s.Filter].mayMiss)
 }
 
 func (w *walk) event(s Step) *Violation {
@@ -210,7 +219,7 @@ func (w *walk) event(s Step) *Violation {
 	}
 	from := w.at
 	if id := w.advance(s.ID-1, s.Received); id != 0 {
-		return broke(NoGap, "event %d followed %d without %d%s", s.ID, from, id, w.fate(id))
+		return w.passed(id, broke(NoGap, "event %d followed %d without %d%s", s.ID, from, id, w.fate(id)))
 	}
 	w.at = s.ID
 	w.tally.Events++
@@ -228,7 +237,7 @@ func (w *walk) ping(s Step) *Violation {
 		return broke(HonestPing, "cursor %d is above the head, %d", s.ID, w.head())
 	}
 	if id := w.advance(s.ID, s.Received); id != 0 {
-		return broke(HonestPing, "cursor %d came before event %d%s", s.ID, id, w.fate(id))
+		return w.passed(id, broke(HonestPing, "cursor %d came before event %d%s", s.ID, id, w.fate(id)))
 	}
 	w.tally.Pings++
 	if s.Last {
@@ -243,17 +252,33 @@ func (w *walk) ping(s Step) *Violation {
 	return nil
 }
 
-// advance passes the ids up to through without delivery, and returns the first that is owed, or 0.
+// advance passes the ids up to through without delivery, and returns the first that is owed an event or a notice, or 0.
 func (w *walk) advance(through uint64, now time.Duration) uint64 {
 	for ; w.at < through; w.at++ {
 		if w.owes(w.at+1, now) {
 			return w.at + 1
+		}
+		for i, f := range w.Filters {
+			if f.misses(w.Log[w.at+1]) {
+				if w.at+1 > w.excused[i] {
+					return w.at + 1
+				}
+				w.tally.Losses++
+			}
 		}
 		if w.wants(w.Log[w.at+1]) {
 			w.tally.Skipped++
 		}
 	}
 	return 0
+}
+
+// passed returns the violation for an id that advance stopped at: ifEvent, unless it is a loss.
+func (w *walk) passed(id uint64, ifEvent *Violation) *Violation {
+	if w.Log[id].Lost {
+		return broke(LossTold, "message %d was lost; notices cover %v", id, w.excused)
+	}
+	return ifEvent
 }
 
 func (w *walk) wants(m *Message) bool {

@@ -151,6 +151,7 @@ func wantExercised(t *testing.T, tally Tally) {
 		"a gap needed a notice":                      tally.Skipped > 0 && tally.Truncated > 0,
 		"a ping came to a reader that was behind":    tally.Behind > 0,
 		"a page of history was truncated":            tally.TruncatedPages > 0,
+		"a loss needed a notice":                     tally.Losses > 0,
 		"state was compared":                         tally.Compared > 0,
 	} {
 		if !enough {
@@ -168,6 +169,9 @@ func wantPlantsCaught(t *testing.T, h History) {
 			step := s.Steps[i]
 			if step.Kind != Event || s.Steps[i-1].Kind != Event || s.Steps[i+1].Kind != Event || slices.Min(removed[s.Steps[i-1].ID:]) <= s.Steps[i+1].Received {
 				continue
+			}
+			if slices.Contains(h.Log[s.Steps[i-1].ID:step.ID+1], nil) {
+				continue // A message that nobody recorded may have been a loss.
 			}
 			for rule, planted := range map[Rule][]Step{
 				NoGap:        nil,

@@ -28,7 +28,9 @@ type Message struct {
 	Topic, Subject string
 	// Op is a State Protocol operation or control, or empty if the bridge must reject the message.
 	Op, Key string
-	Digest  uint32 // of the body
+	// Lost is true for a rejected message that could have been an event, so its readers must be told.
+	Lost   bool
+	Digest uint32 // of the body
 	// Sent is the first attempt to publish. Acked is zero if no attempt was answered.
 	Sent, Acked time.Duration
 }
@@ -54,6 +56,12 @@ func (f Filter) Matches(m *Message) bool {
 
 // selects reports whether the message is known, valid and matched by the filter.
 func (f Filter) selects(m *Message) bool { return m != nil && m.Op != "" && f.Matches(m) }
+
+// misses reports whether the message is known, lost and matched by the filter.
+func (f Filter) misses(m *Message) bool { return m != nil && m.Lost && f.Matches(m) }
+
+// mayMiss is misses that also holds for a message that nobody recorded.
+func (f Filter) mayMiss(m *Message) bool { return m == nil || f.misses(m) }
 
 // Subscription is what one cursor received on one socket: all the filters of a URL,
 // or the one of a subscribe command. A resume is another Subscription.

@@ -84,18 +84,24 @@ func (c *checker) pageEvents(p Page) *Violation {
 
 func (c *checker) pageGaps(p Page) *Violation {
 	after, through := p.covered()
-	events, anyRemoved := p.Events, false
+	events, justified := p.Events, false
 	for id := after + 1; id <= through; id++ {
 		removed := c.removed[id] <= p.Received
-		anyRemoved = anyRemoved || removed
+		justified = justified || removed || p.Filter.mayMiss(c.Log[id])
+		if p.Filter.misses(c.Log[id]) {
+			if !p.Truncated {
+				return broke(LossTold, "the page from %d to %d is not truncated, but %d was lost", after+1, through, id)
+			}
+			c.tally.Losses++
+		}
 		if len(events) > 0 && events[0].ID == id {
 			events = events[1:]
 		} else if p.Filter.selects(c.Log[id]) && (!removed || !p.Truncated) {
 			return broke(NoGap, "the page from %d to %d lacks %d (removed: %v, truncated: %v)", after+1, through, id, removed, p.Truncated)
 		}
 	}
-	if p.Truncated && !anyRemoved {
-		return broke(NoFalseAlarm, "truncated, but nothing from %d to %d was removed", after+1, through)
+	if p.Truncated && !justified {
+		return broke(NoFalseAlarm, "truncated, but nothing from %d to %d was removed or lost", after+1, through)
 	}
 	if p.Truncated {
 		c.tally.TruncatedPages++

@@ -90,7 +90,8 @@ func wantPagePlantsCaught(t *testing.T, h History) {
 	for _, forwards := range []bool{true, false} {
 		i := slices.IndexFunc(h.Pages, func(p Page) bool {
 			after, through := p.covered()
-			return (p.Since != nil) == forwards && p.More && len(p.Events) > 2 && slices.Min(removed[after+1:through+1]) > p.Received
+			return (p.Since != nil) == forwards && p.More && !p.Truncated && len(p.Events) > 2 &&
+				!slices.Contains(h.Log[after+1:through+1], nil) && slices.Min(removed[after+1:through+1]) > p.Received
 		})
 		if i < 0 {
 			t.Errorf("found no page to spoil (forwards: %v)", forwards)

@@ -89,7 +89,9 @@ func (l *ledger) prepare(to Filter, op, key string, pad int) draft {
 	defer l.mu.Unlock()
 	name := fmt.Sprint("m", len(l.sent))
 	body := compose(op, key, name+strings.Repeat(".", pad))
-	l.sent[name] = Message{Topic: to.Topic, Subject: to.Subject, Op: op, Key: key, Digest: crc32.ChecksumIEEE(body), Sent: now()}
+	// Any JSON could have been an event of chat. On orders, which has state, it would have to name an entity.
+	lost := op == "" && to.Topic == "chat"
+	l.sent[name] = Message{Topic: to.Topic, Subject: to.Subject, Op: op, Key: key, Lost: lost, Digest: crc32.ChecksumIEEE(body), Sent: now()}
 	return draft{name, body}
 }
 

@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"context"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -46,7 +45,7 @@ func (w *world) populateLightly() (steadyReaders []*reader) {
 }
 
 // judgeUnharmed judges a stream from which nothing was removed. So the checker allows
-// no truncated and no incomplete state, whatever happened to the other stream.
+// truncated only for a loss, and no incomplete state, whatever happened to the other stream.
 func (w *world) judgeUnharmed() {
 	h, tally := w.judge()
 	if w.t.Failed() {
@@ -56,6 +55,7 @@ func (w *world) judgeUnharmed() {
 		w.t.Errorf("the run is too blunt on the second stream: %+v", tally)
 	}
 	wantPlantsCaught(w.t, h)
+	wantUntoldLossCaught(w.t, h)
 }
 
 // A stream with one replica stops with its node. A bridge that took that for a fault of
@@ -65,16 +65,7 @@ func TestOneStreamLosesItsNode(t *testing.T) {
 	needFaults(t)
 	t.Parallel()
 	c := startCluster(t, linked)
-	var solo jetstream.Stream
-	rig.Eventually(t, "the cluster to create a stream", func() bool {
-		// A cluster that has no leader yet does not answer.
-		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
-		defer cancel()
-		solo, _ = c.clients[0].JS.CreateStream(ctx, jetstream.StreamConfig{
-			Name: "SOLO", Subjects: []string{"solo"}, Storage: jetstream.MemoryStorage, AllowDirect: true,
-		})
-		return solo != nil
-	})
+	solo := c.create(jetstream.StreamConfig{Name: "SOLO", Subjects: []string{"solo"}, Storage: jetstream.MemoryStorage, AllowDirect: true})
 	node := slices.Index([]string{nodeName(0), nodeName(1), nodeName(2)}, solo.CachedInfo().Cluster.Leader)
 	other := (node + 1) % 3
 	b := c.newBridge("1MiB", "  - {name: solo, stream: SOLO, reach: published}\nstreams: [{name: SOLO, manage: false}]\n")
