@@ -16,15 +16,15 @@ const (
 	Ordered       Rule = "in order and once"
 	Genuine       Rule = "only what was published and asked for"
 	NoGap         Rule = "no gap without truncated"
-	LossTold      Rule = "no loss without truncated"
+	LossTold      Rule = "no loss without truncated or incomplete"
 	NoFalseAlarm  Rule = "no truncated without a removal or a loss"
 	HonestPing    Rule = "no ping cursor ahead of delivery"
 	HonestHead    Rule = "no head ahead of the stream"
 	CaughtUp      Rule = "caught up once the faults stop"
 	StateExact    Rule = "complete state equals the model"
 	StateFresh    Rule = "state covers what was acknowledged"
-	StateComplete Rule = "no incomplete state without a removal"
-	StateKept     Rule = "incomplete state lacks only what was removed"
+	StateComplete Rule = "no incomplete state without a removal or a loss"
+	StateKept     Rule = "incomplete state lacks only what was removed or lost"
 	PageFresh     Rule = "history covers what was acknowledged"
 	HonestMore    Rule = "more only after a full page with events beyond it"
 	Revoked       Rule = "no event after a revocation's second"
@@ -62,6 +62,8 @@ type Tally struct {
 	Revocations int
 	// States were read. The Compared ones said complete, and had to equal the model.
 	States, Compared int
+	// LossyStates had an entity whose latest message was lost, so they had to say incomplete.
+	LossyStates int
 	// Unknown ids are those whose message nobody recorded.
 	Unknown int
 }

@@ -152,6 +152,7 @@ func wantExercised(t *testing.T, tally Tally) {
 		"a ping came to a reader that was behind":    tally.Behind > 0,
 		"a page of history was truncated":            tally.TruncatedPages > 0,
 		"a loss needed a notice":                     tally.Losses > 0,
+		"a loss made a state incomplete":             tally.LossyStates > 0,
 		"state was compared":                         tally.Compared > 0,
 	} {
 		if !enough {

@@ -5,10 +5,10 @@ import (
 	"testing"
 )
 
-// sampleWithLoss is the sample in which message 4, of subject a, could have been an event.
+// sampleWithLoss is the sample in which message 4, of subject a, could have been an event of entity y.
 func sampleWithLoss() History {
 	h := sample()
-	h.Log[4].Lost = true
+	h.Log[4].Lost, h.Log[4].Key = true, "y"
 	return h
 }
 
@@ -66,6 +66,27 @@ func TestCheckerJudgesPagesWithALoss(t *testing.T) {
 				Filter: Filter{"orders", c.subject}, Since: &c.since, Limit: 2, Asked: seen, Received: seen,
 				Head: 10, More: true, Truncated: c.truncated, Events: c.events,
 			}}
+			wantRule(t, h, c.want)
+		})
+	}
+}
+
+func TestCheckerJudgesStateAfterALoss(t *testing.T) {
+	a, b := Filter{"orders", "a"}, Filter{"orders", "b"}
+	for name, c := range map[string]struct {
+		state State
+		want  Rule
+	}{
+		"incomplete":                          {State{Filter: a, Cursor: 4, Events: events(1, 3)}, ""},
+		"complete once it is written again":   {State{Filter: a, Cursor: 6, Complete: true, Events: events(1, 6)}, ""},
+		"complete":                            {State{Filter: a, Cursor: 4, Complete: true, Events: events(1, 3)}, LossTold},
+		"without another entity":              {State{Filter: a, Cursor: 4, Events: events(3)}, StateKept},
+		"incomplete once it is written again": {State{Filter: a, Cursor: 6, Events: events(1, 6)}, StateComplete},
+		"another subject is incomplete":       {State{Filter: b, Cursor: 4, Events: events(2)}, StateComplete},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := sampleWithLoss()
+			h.States = []State{c.state}
 			wantRule(t, h, c.want)
 		})
 	}

@@ -90,7 +90,7 @@ func (l *ledger) prepare(to Filter, op, key string, pad int) draft {
 	name := fmt.Sprint("m", len(l.sent))
 	body := compose(op, key, name+strings.Repeat(".", pad))
 	// Any JSON could have been an event of chat. On orders, which has state, it would have to name an entity.
-	lost := op == "" && to.Topic == "chat"
+	lost := op == "" && (to.Topic == "chat" || key != "")
 	l.sent[name] = Message{Topic: to.Topic, Subject: to.Subject, Op: op, Key: key, Lost: lost, Digest: crc32.ChecksumIEEE(body), Sent: now()}
 	return draft{name, body}
 }
@@ -142,7 +142,10 @@ const untilAcked = 1 << 30
 func compose(op, key, value string) []byte {
 	switch op {
 	case "":
-		return fmt.Appendf(nil, `{"no State Protocol message":%q}`, value)
+		if key == "" {
+			return fmt.Appendf(nil, `{"no State Protocol message":%q}`, value)
+		}
+		op = "misspelled"
 	case "reset", "snapshot-start", "snapshot-end":
 		return fmt.Appendf(nil, `{"headers":{"control":%q}}`, op)
 	}
@@ -154,14 +157,17 @@ func compose(op, key, value string) []byte {
 func (l *ledger) produce(ctx context.Context, rng *rand.Rand, every time.Duration, maxPad int) {
 	node := rng.IntN(3)
 	for pause(ctx, every) {
-		op := "update"
+		op, key := "update", fmt.Sprint("k", rng.IntN(12))
 		if rare := []string{"", "reset", "snapshot-start", "snapshot-end"}; rng.IntN(16) == 0 {
 			op = pick(rng, rare)
 		} else if rng.IntN(3) == 0 {
 			op = pick(rng, []string{"insert", "delete"})
 		}
+		if op == "" && rng.IntN(2) == 0 {
+			key = ""
+		}
 		attempts := pick(rng, []int{1, untilAcked, untilAcked})
-		l.publish(ctx, &node, pick(rng, subjects), op, fmt.Sprint("k", rng.IntN(12)), rng.IntN(maxPad), attempts)
+		l.publish(ctx, &node, pick(rng, subjects), op, key, rng.IntN(maxPad), attempts)
 	}
 }
 

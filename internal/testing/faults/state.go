@@ -15,7 +15,9 @@ func (c *checker) state(s State) *Violation {
 	if id := c.ackedAfter(s.Cursor, s.Asked); id != 0 {
 		return broke(StateFresh, "cursor %d, asked at %v, lacks %d, acknowledged at %v", s.Cursor, asked, id, c.Log[id].Acked.Round(time.Millisecond))
 	}
-	if !s.Complete && !c.removedAfter(0, s.Received) {
+	model := fold(c.Log[:s.Cursor+1], s.Filter)
+	lost := func(id uint64) bool { return c.Log[id].Lost }
+	if !s.Complete && !c.removedAfter(0, s.Received) && !slices.ContainsFunc(model, lost) {
 		return broke(StateComplete, "incomplete at cursor %d, asked at %v", s.Cursor, asked)
 	}
 	var got []uint64
@@ -34,7 +36,13 @@ func (c *checker) state(s State) *Violation {
 		unknown--
 	}
 	doubtful := func(id uint64) bool { return id <= unknown }
-	got, want := slices.DeleteFunc(got, doubtful), slices.DeleteFunc(fold(c.Log[:s.Cursor+1], s.Filter), doubtful)
+	got, want := slices.DeleteFunc(got, doubtful), slices.DeleteFunc(model, doubtful)
+	if i := slices.IndexFunc(want, lost); i >= 0 {
+		if s.Complete {
+			return broke(LossTold, "complete at cursor %d, asked at %v, but its entity was not written after %d was lost", s.Cursor, asked, want[i])
+		}
+		c.tally.LossyStates++
+	}
 	if s.Complete {
 		c.tally.Compared++
 		if !slices.Equal(got, want) {
@@ -43,7 +51,7 @@ func (c *checker) state(s State) *Violation {
 		return nil
 	}
 	for _, id := range want {
-		if c.removed[id] > s.Received && !slices.Contains(got, id) {
+		if !lost(id) && c.removed[id] > s.Received && !slices.Contains(got, id) {
 			return broke(StateKept, "at cursor %d, asked at %v: %v lacks %d", s.Cursor, asked, got, id)
 		}
 	}
@@ -51,6 +59,7 @@ func (c *checker) state(s State) *Violation {
 }
 
 // fold is the model of state: the id of the latest event of each live entity, in order.
+// A lost message counts as an update of the entity that it names.
 func fold(log []*Message, f Filter) []uint64 {
 	type entity struct{ subject, key string }
 	live := map[entity]uint64{}
@@ -65,6 +74,10 @@ func fold(log []*Message, f Filter) []uint64 {
 		switch id := uint64(i); m.Op {
 		case "insert", "update":
 			live[entity{m.Subject, m.Key}] = id
+		case "":
+			if m.Lost {
+				live[entity{m.Subject, m.Key}] = id
+			}
 		case "delete":
 			delete(live, entity{m.Subject, m.Key})
 		case "reset":

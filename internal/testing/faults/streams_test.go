@@ -45,7 +45,7 @@ func (w *world) populateLightly() (steadyReaders []*reader) {
 }
 
 // judgeUnharmed judges a stream from which nothing was removed. So the checker allows
-// truncated only for a loss, and no incomplete state, whatever happened to the other stream.
+// truncated and incomplete state only for a loss, whatever happened to the other stream.
 func (w *world) judgeUnharmed() {
 	h, tally := w.judge()
 	if w.t.Failed() {
