@@ -139,9 +139,9 @@ func (w *world) askForCommit() {
 func (w *world) revoke() {
 	identity, f := pick(w, "ann", "bob"), w.drawFilter()
 	w.note("revoke %s on %s", identity, f.Target())
-	w.store.revoking = true
+	w.store.revoking.Store(true)
 	w.bridge.Guard().Enforce(identity, f)
-	w.store.revoking = false
+	w.store.revoking.Store(false)
 	for _, r := range w.readers {
 		for _, s := range r.subs {
 			if _, overlaps := f.Overlap(s.filter); overlaps && r.identity == identity && s.active {

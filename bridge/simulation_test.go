@@ -280,11 +280,11 @@ func (w *world) startBridge() {
 // simStore has a revocation only while it is being enforced, so the reader is let back in at once.
 type simStore struct {
 	stallingStore
-	revoking bool
+	revoking atomic.Bool
 }
 
 func (s *simStore) Lookup(_ string, f bridge.Filter) (granted []bridge.Filter, revoked []access.Revocation) {
-	if s.revoking {
+	if s.revoking.Load() {
 		revoked = append(revoked, access.Revocation{Filter: f, At: time.Now(), Learned: time.Now()})
 	}
 	return nil, revoked
