@@ -51,7 +51,9 @@ func (s *Session) deliver(sub *Subscription, e *entry, b *batch) {
 		b.stats = sub.stats
 	}
 	b.uncounted++
-	b.items = append(b.items, Item{Kind: Delivered, Sub: sub, Event: &e.Event})
+	b.items = append(b.items, Item{}) // Filled in place, which spares a copy of each.
+	item := &b.items[len(b.items)-1]
+	item.Kind, item.Sub, item.Event = Delivered, sub, &e.Event
 	s.noteInBatch(sub, e.ID)
 	if s.commits != nil && sub.group == s.main {
 		s.commits.sent(e.ID)

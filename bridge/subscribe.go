@@ -33,7 +33,9 @@ type Subscription struct {
 
 // matches reports whether an event or a loss is one of the subscription's.
 func (sub *Subscription) matches(e *entry) bool {
-	return e.concerns(sub.permit.Filter) && sub.group.session.viewer.MaySee(&e.Event)
+	f := &sub.permit.Filter // A replay asks this of every event, so the common case comes first.
+	exact := !f.Pattern && e.Subject == f.Subject && e.Topic == f.Topic
+	return (exact || e.concerns(*f)) && (e.Audience == nil || sub.group.session.viewer.MaySee(&e.Event))
 }
 
 // misses reports whether the subscription has yet to be told of a loss.

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"hash/maphash"
+	"slices"
 
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
@@ -38,14 +39,20 @@ func (s *tagSet) add(f subject.Filter) {
 	s[t/64] |= 1 << (t % 64)
 }
 
+func (s *tagSet) has(t tag) bool { return s[t/64]&(1<<(t%64)) != 0 }
+
 // tagged returns the entries after an id whose tags are in a set.
 func (p *page) tagged(id uint64, set *tagSet) (entries []*entry) {
 	rest := p.from(id)
 	if *set == allTags || *set == (tagSet{}) {
 		return rest
 	}
-	for i, t := range p.tags[len(p.tags)-len(rest):] {
-		if set[t/64]&(1<<(t%64)) != 0 {
+	tags := p.tags[len(p.tags)-len(rest):]
+	if !slices.ContainsFunc(tags, func(t tag) bool { return !set.has(t) }) {
+		return rest // A busy subject has the whole page, which then needs no copy.
+	}
+	for i, t := range tags {
+		if set.has(t) {
 			entries = append(entries, rest[i])
 		}
 	}

@@ -40,14 +40,14 @@ func floorFor(cacheBytes int64) int64 { return max(minFloor, 2*min(cacheBytes, m
 
 // releaseWhenQuiet collects garbage and returns its memory when work has stopped, which Go
 // would leave for minutes. It waits for as much garbage as there is live heap, so it at most
-// doubles the number of collections.
+// doubles the number of collections. A heap above the floor is left alone, as collecting it is slow.
 func releaseWhenQuiet(ctx context.Context) {
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var before, atRelease uint64
 	for wait.Sleep(ctx, quietTime) == nil {
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
-		if allocated-before < quietBytes && allocated-atRelease > max(minGarbage, live) {
+		if allocated-before < quietBytes && allocated-atRelease > max(minGarbage, live) && live < maxFloor {
 			runtime.GC() // A sync.Pool lets go of its buffers only at the second collection.
 			debug.FreeOSMemory()
 			atRelease = allocated
