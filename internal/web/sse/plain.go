@@ -38,6 +38,9 @@ type plainFraming struct {
 	// Until then the session's cursor says nothing about them.
 	started   bool
 	lastEvent uint64
+	// proofText is the text of proof, which many ids in a row share.
+	proof     event.Proof
+	proofText string
 }
 
 // encode appends the events for items, up to the first that ends the response, which it returns.
@@ -47,13 +50,14 @@ func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client)
 	withdrawn := slices.ContainsFunc(items, func(item bridge.Item) bool { return item.Kind == bridge.Unsubscribed })
 	dropped := withdrawn || len(items) > 0 && items[len(items)-1].Kind == bridge.Ended
 
+	proof := newestProof(items)
 	var resumed *event.Position
 	for i := range items {
 		switch item := &items[i]; item.Kind {
 		case bridge.Delivered:
 			// The subscriptions share a cursor, so the copies of an event for two of them are adjacent.
 			if !withdrawn && item.Event.ID != p.lastEvent {
-				p.lastEvent, p.id.ID, p.id.Proof = item.Event.ID, item.Event.ID, event.ProofOf(item.Event.ID, item.Event.Stored)
+				p.lastEvent, p.id.ID, p.id.Proof = item.Event.ID, item.Event.ID, proof
 				b = appendData(p.appendID(b), wire.Message{Body: item.Event.JSON})
 			}
 		case bridge.Subscribed:
@@ -83,6 +87,17 @@ func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client)
 	return b, nil
 }
 
+// newestProof names the last event of a batch, which proves the cursors before it too.
+// Writing each event's own proof would take longer than all the rest of its delivery.
+func newestProof(items []bridge.Item) event.Proof {
+	for i := len(items) - 1; i >= 0; i-- {
+		if e := items[i].Event; e != nil {
+			return event.ProofOf(e.ID, e.Stored)
+		}
+	}
+	return event.Proof{}
+}
+
 func (p *plainFraming) moveTo(b []byte, id event.Position) []byte {
 	p.id, p.started = &id, true
 	return p.appendID(b)
@@ -94,7 +109,10 @@ func (p *plainFraming) appendID(b []byte) []byte {
 	}
 	b = append(append(append(b, "id: "...), p.id.Epoch...), ':')
 	if b = strconv.AppendUint(b, p.id.ID, 10); !p.id.Proof.IsZero() {
-		b = p.id.Proof.Append(append(b, ':'))
+		if p.proof != p.id.Proof {
+			p.proof, p.proofText = p.id.Proof, p.id.Proof.String()
+		}
+		b = append(append(b, ':'), p.proofText...)
 	}
 	return append(b, '\n')
 }

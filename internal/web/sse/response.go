@@ -90,6 +90,10 @@ func (res *response) stream(ctx context.Context, req *request) {
 func (res *response) send() bool {
 	mem := scratches.Get().(*scratch)
 	items, more := res.session.Next(mem.items[:0])
+	if more && cap(mem.buf) < maxKeptBuffer {
+		// A full batch follows. Growing to its size step by step would overshoot, and lose the buffer.
+		mem.buf = make([]byte, 0, maxKeptBuffer)
+	}
 	var last *bridge.Item
 	if res.kiosk {
 		mem.buf, last = res.encodeKiosk(mem.buf[:0], items)
