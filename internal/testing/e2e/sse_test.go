@@ -125,7 +125,10 @@ func TestSSEByPostHasACursorForEachSubscription(t *testing.T) {
 		"": 422, "null": 422, `[{"topic":"news"}]`: 422, "[] x": 422,
 		`[` + strings.Repeat(`"",`, 102) + `""]`: 413, `["` + strings.Repeat("x", 17<<10) + `"]`: 413, `["` + strings.Repeat("x", 230<<10) + `"]`: 413,
 	} {
-		b.Do("POST", "/events", body, bob...).WantProblem(t, status)
+		// With keep-alive, the server reads the rest of a body that it refuses. With
+		// "Connection: close" it closes at once, which may reset a client that is still sending.
+		head := fmt.Sprintf("POST /events HTTP/1.1\r\nHost: a\r\n%s: %s\r\nContent-Length: %d\r\n\r\n", bob[0], bob[1], len(body))
+		answerOn(sendRaw(t, b, head+body), rig.Patience).WantProblem(t, status)
 	}
 }
 
