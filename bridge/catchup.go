@@ -33,7 +33,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 			switch {
 			case b.full() || len(b.items) > items:
 				more = true
-			case stop == reachedGoal:
+			case stop == notStopped: // It has all that it may have until revocations are confirmed.
 				f.hold(s)
 			case stop == missingPage && (lacksPage == nil || g.lastMoved < lacksPage.lastMoved):
 				lacksPage = g
@@ -65,11 +65,11 @@ func (s *Session) caughtUp(g *group, b *batch) {
 	s.commits.sent(g.lastSent)
 }
 
-// replayStop is why a replay stopped.
+// replayStop is why a replay stopped short of the id that it was given.
 type replayStop uint8
 
 const (
-	reachedGoal replayStop = iota
+	notStopped replayStop = iota
 	batchFull
 	missingPage
 	spacingNotices // the session is woken when the group may go on
@@ -83,10 +83,10 @@ func (g *group) replay(through uint64, b *batch) (stop replayStop) {
 	}
 	take := func(e *entry) bool {
 		stop = g.take(e, b)
-		return stop == reachedGoal
+		return stop == notStopped
 	}
 	from := g.cursor.id
-	for g.cursor.id < through && stop == reachedGoal {
+	for g.cursor.id < through && stop == notStopped {
 		if b.full() {
 			stop = batchFull
 		} else if !g.cursor.read(through, &s.loan, take) {
@@ -101,7 +101,7 @@ func (g *group) replay(through uint64, b *batch) (stop replayStop) {
 	return stop
 }
 
-// take adds to the batch what one entry means for the group. It returns reachedGoal if it did.
+// take adds to the batch what one entry means for the group. Otherwise it returns why the replay must stop there.
 func (g *group) take(e *entry, b *batch) replayStop {
 	s := g.session
 	if g == s.main && !e.isGap() && s.queue == nil {
@@ -122,7 +122,7 @@ func (g *group) take(e *entry, b *batch) replayStop {
 			return spacingNotices
 		}
 	}
-	return reachedGoal
+	return notStopped
 }
 
 // deliver adds an event to the batch for each subscription that matches it.

@@ -39,8 +39,6 @@ type headers struct {
 	unknown    string
 	occurredAt string
 	audience   []string
-	// badAudience is true if the audience cannot be read.
-	badAudience bool
 }
 
 // readHeaders fails for a known header whose value is malformed. The values are filled in even then.
@@ -62,7 +60,6 @@ func readHeaders(all map[string][]string) (h headers, err error) {
 		h.values[i] = values
 	}
 	if h.audience, err = parseAudience(h.values[audienceHeader]); err != nil {
-		h.badAudience = true
 		return h, err
 	}
 	for _, single := range [...]header{occurredAtHeader, entityHeader} {

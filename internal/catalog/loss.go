@@ -38,17 +38,36 @@ func (t *Topic) Loss(subj string, m event.Message) (_ event.Event, ok bool) {
 		lost.Change = intendedChange(m.Body)
 		return lost, lost.Change != nil
 	}
-	h, _ := readHeaders(m.Header) // Of its faults, only one in the audience hides who is to be told.
-	if lost.Audience = h.audience; h.badAudience || h.audience == nil && t.NeedsAudience() {
+	// An audience that is malformed, or may be under a mistyped name, could have held
+	// anyone. It is nil then, so all readers of the subject are told.
+	h, _ := readHeaders(m.Header)
+	if lost.Audience = h.audience; t.NeedsAudience() && !h.has(audienceHeader) && h.unknown == "" {
 		return lost, false
 	}
 	_, err := anyJSON.Check(m.Body, widestDepth)
 	return lost, err == nil
 }
 
-// intendedChange returns what a rejected message was meant to do to the state, or nil if it names
-// nothing. A message with a broken envelope counts as an update of the entity that it names.
-func intendedChange(body []byte) *event.Change {
+// intendedChange returns what a rejected message was meant to do to the state, or nil if it names nothing.
+// An array is a transaction only over HTTP. Over NATS, one with several changes spoils its whole
+// subject, as a lost reset does.
+func intendedChange(body []byte) (intended *event.Change) {
+	var parts []json.RawMessage
+	if json.Unmarshal(charset.ToUTF8(body), &parts) != nil {
+		return namedChange(body)
+	}
+	for _, part := range parts {
+		change := namedChange(part)
+		if change != nil && intended != nil {
+			return &event.Change{Op: schema.OpReset}
+		}
+		intended = cmp.Or(change, intended)
+	}
+	return intended
+}
+
+// namedChange reads one change. One with a broken envelope counts as an update of the entity that it names.
+func namedChange(body []byte) *event.Change {
 	if msg, err := anyChange.Check(body, widestDepth); err == nil {
 		return &event.Change{Op: msg.Op, Type: msg.Type, Key: msg.Key}
 	}

@@ -23,6 +23,9 @@ func TestARejectedChangeIsALossOfTheEntityThatItNames(t *testing.T) {
 		"a malformed time":       {valid, event.OccurredAtHeader, "2026-01-01 10:00:00", "&{update o k}"},
 		"an empty audience":      {valid, event.AudienceHeader, "", "&{update o k}"},
 		"a reset that is padded": {body: `{"headers":{"control":"reset","note":1}}`, want: "&{reset  }"},
+		"an array of one change": {body: "[" + valid + "]", want: "&{update o k}"},
+		"an array of two":        {body: "[" + valid + ",1," + valid + "]", want: "&{reset  }"},
+		"an array of none":       {body: "[1,{}]", want: "<nil>"},
 		"no entity":              {body: `{"hello":1}`, want: "<nil>"},
 		"not JSON":               {body: valid[1:], want: "<nil>"},
 		"complete, but false":    {"", event.CompleteHeader, "false", "<nil>"},
@@ -33,6 +36,25 @@ func TestARejectedChangeIsALossOfTheEntityThatItNames(t *testing.T) {
 		lost, ok := topic.Loss(subj, stored)
 		if rejected == nil || topic.Mark(subj, stored) != nil || fmt.Sprint(lost.Change) != m.want || ok != (lost.Change != nil) {
 			t.Errorf("%s: rejected as %v, and lost %v, %t", name, rejected, lost.Change, ok)
+		}
+	}
+}
+
+func TestAnAudienceThatCannotBeReadHidesNoLoss(t *testing.T) {
+	c, err := New([]Topic{{Name: "mail", Reach: Principal}}, Limits{MaxEventBytes: 1 << 10, MaxEventDepth: 8})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range []struct{ header, value, want string }{
+		{event.AudienceHeader, "ann", "[ann] true"},
+		{event.AudienceHeader, "ann,,bob", "[] true"},
+		{"Jetbridge-Audiences", "ann", "[] true"},
+		{"Trace", "1", "[] false"}, // It was meant for nobody.
+	} {
+		stored := event.Message{ID: 1, Subject: "mail.1", Body: []byte("{}"), Header: map[string][]string{m.header: {m.value}}}
+		topic, subj := c.Route("", stored)
+		if lost, ok := topic.Loss(subj, stored); fmt.Sprint(lost.Audience, ok) != m.want {
+			t.Errorf("%s: %s gives %v, %t; want %s", m.header, m.value, lost.Audience, ok, m.want)
 		}
 	}
 }

@@ -186,3 +186,28 @@ func TestKiosksListenerLosesNothingWhereverItsReplayIsCut(t *testing.T) {
 		}
 	}
 }
+
+func TestAMistypedAudienceIsToldOnAPrincipalTopic(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", accessSettings(accessJWT))
+	s := subscribedTo(b, "mail", grantedTo("ann")...)
+	b.Publish("mail", accessEvent, "Jetbridge-Audiences", "ann")
+	s.ExpectTruncated()
+	s.ExpectEvents(b.Publish("mail", accessEvent, "Jetbridge-Audience", "ann"))
+}
+
+func TestAnArrayOfChangesOverNATSLeavesItsSubjectIncomplete(t *testing.T) {
+	t.Parallel()
+	b := rig.StartBridge(t, "", statefulOrders)
+	s := b.Dial("topic=orders:1")
+	s.Expect("subscribed")
+	b.Publish("orders.1", "["+rig.Insert("a", "1")+","+rig.Insert("b", "1")+"]")
+	s.ExpectTruncated()
+	if readState(t, b, "orders/1").Complete || !readState(t, b, "orders/2").Complete {
+		t.Error("the state of that subject, and of no other, must be incomplete")
+	}
+	b.Publish("orders.1", `{"headers":{"control":"reset"}}`)
+	if !readState(t, b, "orders/1").Complete {
+		t.Error("a reset did not end the loss")
+	}
+}
