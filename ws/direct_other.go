@@ -15,4 +15,3 @@ func (*directConn) usable() bool     { return false }
 func (*directConn) write([]byte) int { return 0 }
 
 func writeMore(net.Conn, []byte) int { return 0 }
-func (*directConn) awaitData()       {}

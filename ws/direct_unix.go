@@ -49,10 +49,3 @@ func writeMore(conn net.Conn, b []byte) int {
 	d.init(conn)
 	return d.write(b)
 }
-
-// awaitData waits until a read would not block. It returns at once if the connection is not a bare socket.
-func (d *directConn) awaitData() {
-	if d.raw != nil {
-		_ = d.raw.Read(mayRead) // The read that follows meets any error.
-	}
-}

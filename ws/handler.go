@@ -60,6 +60,7 @@ type Handler struct {
 	opts     Options
 	upgrader websocket.Upgrader
 	writers  writers
+	poller   poller
 	sockets  *wire.Connections[*socket]
 }
 

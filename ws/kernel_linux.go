@@ -22,10 +22,3 @@ func send(fd uintptr, b []byte, more bool) (taken int) {
 	}
 	return int(n)
 }
-
-// mayRead reports whether a read would return at once, with data or an error.
-func mayRead(fd uintptr) bool {
-	var b byte
-	_, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&b)), 1, unix.MSG_PEEK|unix.MSG_DONTWAIT, 0, 0)
-	return errno != unix.EAGAIN
-}

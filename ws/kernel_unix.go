@@ -9,6 +9,3 @@ func send(fd uintptr, b []byte, _ bool) (taken int) {
 	n, _ := syscall.Write(int(fd), b)
 	return max(n, 0)
 }
-
-// mayRead leaves the waiting to the read itself.
-func mayRead(uintptr) bool { return true }

@@ -18,21 +18,18 @@ func (s *socket) startReading() {
 		s.wake()
 		return nil
 	})
-	go s.awaitFrame()
+	s.awaitFrame()
 }
 
-// awaitFrame is where an idle socket waits. It starts a fresh goroutine, whose stack stays at
-// 2 KiB. Waiting inside the library takes 4 KiB, which is a fifth more for the whole socket.
+// awaitFrame has the next frame read on another goroutine. Where that has to wait
+// for the frame, it is a fresh one, whose stack no earlier frame has grown.
 func (s *socket) awaitFrame() {
-	if s.sealer == nil { // TLS may hold bytes that the kernel no longer has.
-		s.direct.awaitData()
+	if !s.handler.poller.watch(s) {
+		go s.read()
 	}
-	s.read()
 }
 
 // read takes frames until none is waiting.
-//
-//go:noinline
 func (s *socket) read() {
 	for betweenFrames := true; ; {
 		if !betweenFrames || !s.takePong() {
@@ -45,7 +42,7 @@ func (s *socket) read() {
 			betweenFrames = s.ctx.Err() == nil && s.receive(frame)
 		}
 		if betweenFrames && s.library().frames.Buffered() == 0 {
-			go s.awaitFrame()
+			s.awaitFrame()
 			return
 		}
 	}

@@ -25,7 +25,7 @@ const linger = 2 * time.Second
 // [bridge.ErrClientClosed] instead, whose code is never sent.
 var errClientClosed = refusal.New(refusal.Unavailable, "the client closed the socket")
 
-// socket is one connection. While idle it has one goroutine, which reads.
+// socket is one connection. While idle it has no buffer for writing, and at most one goroutine, which reads.
 type socket struct {
 	handler  *Handler
 	conn     *websocket.Conn
@@ -37,6 +37,7 @@ type socket struct {
 	ctx      context.Context // ends when the socket is closing
 	cancel   context.CancelFunc
 	commands *commands // for Kiosk framing
+	poll     pollState
 
 	// For whichever writer has the socket's turn:
 	direct directConn
@@ -101,9 +102,10 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	}
 	// This comes before the reader starts, so that it recognises a command that repeats a subscription of the URL.
 	request, err := s.requestOf(&q, asked)
-	// A fresh goroutine has a small stack, and lets the HTTP server free its buffers.
 	s.startReading()
-	s.handler.writers.add(s, false)
+	if s.wakes.Add(-1) > 0 {
+		s.handler.writers.add(s, false)
+	}
 
 	if err == nil {
 		err = opened.Reserve(len(s.conn.Subprotocol())) // The subprotocol may be a long token.
@@ -181,6 +183,7 @@ func (s *socket) end(why *refusal.Error) {
 // cut closes the connection with no last frame, which ends both halves.
 func (s *socket) cut() {
 	s.cancel()
+	s.handler.poller.release(s)
 	_ = s.net.SetWriteDeadline(time.Now()) // Otherwise TLS may block while it writes its closing alert.
 	_ = s.net.Close()
 }
@@ -197,6 +200,7 @@ func (s *socket) writeEnded(err error) {
 	} else {
 		s.endWriting()
 		_ = s.net.SetReadDeadline(time.Now().Add(linger))
+		s.handler.poller.release(s)
 	}
 	s.halfDone()
 }

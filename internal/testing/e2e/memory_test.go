@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -269,4 +270,31 @@ func TestLargeCookiesWorkOverTLS(t *testing.T) {
 		}
 	}
 	b.WaitMetric("jetbridge_connections", 71)
+}
+
+func TestAnIdleSocketHasNoGoroutine(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("elsewhere each socket waits in a read")
+	}
+	t.Parallel()
+	b := rig.StartBridge(t, "", rig.Orders)
+	before := b.Metric("go_goroutines")
+	sockets := make([]*rig.Socket, 200)
+	for i := range sockets {
+		sockets[i] = b.DialKiosk("")
+		sockets[i].Expect("welcome")
+	}
+	for _, topic := range []string{`"topic":"orders"`, `"topic":"orders","subject":"7"`} {
+		rig.Eventually(t, "the goroutines to end", func() bool { return b.Metric("go_goroutines") < before+100 })
+		for _, s := range sockets {
+			s.Subscribe(topic)
+		}
+		for _, s := range sockets {
+			s.Expect("subscribed", "confirm_subscription")
+		}
+	}
+	for _, s := range sockets {
+		s.Close()
+	}
+	b.WaitMetric("jetbridge_connections", 0)
 }

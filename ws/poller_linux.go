@@ -1,0 +1,107 @@
+package ws
+
+import (
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// poller waits for the next frame of every idle socket, on one goroutine. A goroutine for
+// each would take a third of the socket's memory. It runs only while it has sockets.
+type poller struct {
+	mu      sync.Mutex
+	epoll   *os.File
+	fd      int // of epoll
+	sockets map[int32]*socket
+}
+
+// pollState is what the poller knows of a socket. The poller's lock guards it.
+type pollState struct {
+	fd      int32
+	added   bool
+	waiting bool // no goroutine is reading
+}
+
+// watch has the socket read once its client has sent something, or once it is released.
+// If it reports false, the caller must read.
+func (p *poller) watch(s *socket) bool {
+	if s.sealer != nil || !s.direct.usable() { // TLS may hold bytes that the kernel no longer has.
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.ctx.Err() != nil || p.epoll == nil && p.start() != nil {
+		return false
+	}
+	op := unix.EPOLL_CTL_MOD
+	if !s.poll.added {
+		// The descriptor stays open until the socket is released.
+		_ = s.direct.raw.Control(func(fd uintptr) { s.poll.fd = int32(fd) })
+		op, s.poll.added, p.sockets[s.poll.fd] = unix.EPOLL_CTL_ADD, true, s
+	}
+	s.poll.waiting = unix.EpollCtl(p.fd, op, int(s.poll.fd), &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: s.poll.fd}) == nil
+	return s.poll.waiting
+}
+
+// release gives a closing socket its reader back, as only a read meets a deadline or a closed
+// connection. Call it after the socket's context has ended, and before its connection is closed.
+func (p *poller) release(s *socket) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !s.poll.added {
+		return
+	}
+	s.poll.added = false
+	s.resumeReading()
+	if delete(p.sockets, s.poll.fd); len(p.sockets) == 0 {
+		go p.epoll.Close() // It waits for run, which may be waiting for the lock.
+		p.epoll, p.sockets = nil, nil
+	}
+}
+
+func (s *socket) resumeReading() {
+	if s.poll.waiting {
+		s.poll.waiting = false
+		go s.read()
+	}
+}
+
+func (p *poller) start() error {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	_ = unix.SetNonblock(fd, true) // The runtime then waits for it as for a connection. This fails only for a bad descriptor.
+	epoll := os.NewFile(uintptr(fd), "epoll")
+	if err := epoll.SetReadDeadline(time.Time{}); err != nil { // The runtime could not add it to its own.
+		epoll.Close()
+		return err
+	}
+	p.epoll, p.fd, p.sockets = epoll, fd, map[int32]*socket{}
+	go p.run(epoll)
+	return nil
+}
+
+// run starts a reader for each socket that is ready, until epoll is closed.
+func (p *poller) run(epoll *os.File) {
+	raw, _ := epoll.SyscallConn() // It fails only for a nil file.
+	events := make([]unix.EpollEvent, 128)
+	_ = raw.Read(func(fd uintptr) (done bool) {
+		for {
+			n, _ := unix.EpollWait(int(fd), events, 0) // With no timeout, no signal interrupts it.
+			if n <= 0 {
+				return false
+			}
+			p.mu.Lock()
+			for _, e := range events[:n] {
+				// The event may be of an earlier socket with that descriptor. The reader then waits by itself.
+				if s := p.sockets[e.Fd]; s != nil {
+					s.resumeReading()
+				}
+			}
+			p.mu.Unlock()
+		}
+	})
+}
