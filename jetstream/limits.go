@@ -11,7 +11,11 @@ import (
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
-const duplicateWindow = 2 * time.Minute
+const (
+	duplicateWindow = 2 * time.Minute
+	// siblingWait outlasts a few requests that a starting cluster leaves unanswered.
+	siblingWait = 15 * time.Second
+)
 
 // create makes the stream, unless another bridge is first, and hands it to edit.
 func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
@@ -36,9 +40,9 @@ func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit fu
 		if !sibling.ReservesFirst {
 			continue
 		}
-		// While a stream measures the room, it holds nearly all of it, and a cluster goes on
-		// believing that for a while. So streams that are created together share one measurement.
-		size, age, _ := natsio.NewStream(l.js, sibling.Name, requestTimeout).AwaitSize(ctx) // Its own follower reports an error.
+		// While a stream measures the room, it holds nearly all of it. So streams that are
+		// created together share one measurement.
+		size, age, _ := natsio.NewStream(l.js, sibling.Name, requestTimeout).AwaitSize(ctx, siblingWait) // Its own follower reports an error.
 		if sibling.DefaultSize && size > 0 && age < time.Minute {
 			cfg.MaxBytes = size
 			return l.stream.EnsureWithinRoom(ctx, cfg, edit)

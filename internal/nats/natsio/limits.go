@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
 const (
@@ -29,6 +31,11 @@ func NeedsMaxBytes(err error) bool { return ErrorCode(err) == codeNeedsMaxBytes 
 // HasNoRoom reports whether the account or the server refused a stream for its max_bytes.
 func HasNoRoom(err error) bool {
 	return ErrorCode(err) == codeNoStorage || ErrorCode(err) == codeStreamTooLarge
+}
+
+// noPeerHasRoom reports whether a cluster refused a stream for its max_bytes. It gives the same code for peers that are offline.
+func noPeerHasRoom(err error) bool {
+	return ErrorCode(err) == codeNoPeerWithRoom && strings.Contains(err.Error(), "insufficient storage")
 }
 
 // IsOutOfStorage reports whether a message was refused because the server's
@@ -64,7 +71,7 @@ func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig,
 	if info, err = s.Ensure(ctx, config, edit); !NeedsMaxBytes(err) {
 		return info, err
 	}
-	eventBytes, _, err := share.Events.AwaitSize(ctx) // The events reserve their room first.
+	eventBytes, _, err := share.Events.AwaitSize(ctx, eventStreamWait) // The events reserve their room first.
 	if err != nil {
 		return nil, err
 	}
@@ -75,13 +82,22 @@ func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig,
 
 // EnsureWithinRoom is [Stream.Ensure], but gives a new stream less than its max_bytes if there is no room for that.
 func (s *Stream) EnsureWithinRoom(ctx context.Context, config jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
-	for ; ; config.MaxBytes /= 3 {
+	// A cluster goes by what its nodes last reported, and they report at most once a second.
+	// So it may still count room that another stream has just given back.
+	reported := time.Now().Add(eventStreamWait)
+	for {
 		info, err := s.Ensure(ctx, config, edit)
-		if !HasNoRoom(err) && ErrorCode(err) != codeNoPeerWithRoom {
+		switch {
+		case !HasNoRoom(err) && !noPeerHasRoom(err):
 			return info, err
-		}
-		if config.MaxBytes/3 < minStreamBytes {
+		case noPeerHasRoom(err) && time.Now().Before(reported):
+			if err := wait.Sleep(ctx, 250*time.Millisecond); err != nil {
+				return nil, err
+			}
+		case config.MaxBytes/3 < minStreamBytes:
 			return nil, fmt.Errorf("%w; lower stream.max_bytes, or raise the account's storage", err)
+		default:
+			config.MaxBytes /= 3
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -27,9 +26,7 @@ func (s *Stream) EnsurePartOfRoom(ctx context.Context, config jetstream.StreamCo
 	config.Metadata[partsKey] = strconv.FormatInt(parts, 10)
 	for config.MaxBytes *= parts; ; config.MaxBytes = config.MaxBytes / 4 * 3 {
 		info, err := s.Ensure(ctx, config, edit)
-		// A cluster gives the same code for peers that are offline.
-		noPeer := ErrorCode(err) == codeNoPeerWithRoom && strings.Contains(err.Error(), "insufficient storage")
-		if !HasNoRoom(err) && !noPeer || config.MaxBytes < minStreamBytes {
+		if !HasNoRoom(err) && !noPeerHasRoom(err) || config.MaxBytes < minStreamBytes {
 			return info, err
 		}
 		s.awaitRefusalCleared(ctx)
@@ -58,9 +55,9 @@ func TakePart(config *jetstream.StreamConfig) {
 }
 
 // AwaitSize returns the stream's max_bytes and its age, once it has reserved that room. It gives
-// up with 0 after a while, because a stream that no topic uses is never created.
-func (s *Stream) AwaitSize(ctx context.Context) (maxBytes int64, age time.Duration, _ error) {
-	for giveUp := time.Now().Add(eventStreamWait); time.Now().Before(giveUp); {
+// up with 0 after the timeout, as the stream may never be created.
+func (s *Stream) AwaitSize(ctx context.Context, timeout time.Duration) (maxBytes int64, age time.Duration, _ error) {
+	for giveUp := time.Now().Add(timeout); time.Now().Before(giveUp); {
 		info, err := s.Info(ctx)
 		if err == nil && info.Config.Metadata[partsKey] == "" {
 			return info.Config.MaxBytes, info.TimeStamp.Sub(info.Created), nil

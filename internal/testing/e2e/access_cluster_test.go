@@ -13,13 +13,10 @@ import (
 func TestRevocationsHoldOnAClusterThatLosesItsLeader(t *testing.T) {
 	suite.Long.Require(t)
 	t.Parallel()
-	routes := []string{rig.FreeAddress(t), rig.FreeAddress(t), rig.FreeAddress(t)}
 	nodes := map[string]*rig.NATS{}
 	var urls []string
-	for i, route := range routes {
-		name := fmt.Sprint("n", i)
-		nodes[name] = rig.StartNATS(t, fmt.Sprintf("server_name: %s\ncluster {name: c, listen: %q, routes: [\"nats://%s\"]}", name, route, strings.Join(routes, `", "nats://`)))
-		urls = append(urls, nodes[name].URL)
+	for i, node := range rig.StartCluster(t) {
+		nodes[fmt.Sprint("n", i)], urls = node, append(urls, node.URL)
 	}
 	// The streams begin with one replica, and must follow the setting up to three.
 	first := rig.StartBridge(t, urls[0], accessSettings(accessJWT))

@@ -205,12 +205,7 @@ func TestPublishRetriesAreStoredOnce(t *testing.T) {
 // A cluster checks duplicates and sequences on another path than a single server does.
 func TestPublishAndStateOnACluster(t *testing.T) {
 	t.Parallel()
-	routes := []string{rig.FreeAddress(t), rig.FreeAddress(t), rig.FreeAddress(t)}
-	var nodes []*rig.NATS
-	for i, route := range routes {
-		nodes = append(nodes, rig.StartNATS(t, fmt.Sprintf("server_name: n%d\ncluster { name: c, listen: %q, routes: [\"nats://%s\"] }",
-			i, route, strings.Join(routes, `", "nats://`))))
-	}
+	nodes := rig.StartCluster(t)
 	settings := strings.Replace(statefulOrders, "name: chat,", "name: chat, stream: CHAT,", 1) + "stream: {replicas: 3}\nstreams: [{name: CHAT}]"
 	a, b := rig.StartBridge(t, nodes[0].URL, settings), rig.StartBridge(t, nodes[1].URL, settings)
 	publishRetries(t, a, b)

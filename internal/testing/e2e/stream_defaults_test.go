@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 )
@@ -88,12 +88,7 @@ func TestEventsLeaveRoomForRevocationsAndState(t *testing.T) {
 
 func TestRevocationsAndStateHaveTheReplicasOfTheEvents(t *testing.T) {
 	t.Parallel()
-	routes := []string{rig.FreeAddress(t), rig.FreeAddress(t), rig.FreeAddress(t)}
-	var url string
-	for i, route := range routes {
-		url = rig.StartNATS(t, fmt.Sprintf("server_name: n%d\ncluster { name: c, listen: %q, routes: [\"nats://%s\"] }",
-			i, route, strings.Join(routes, `", "nats://`))).URL
-	}
+	url := rig.StartCluster(t)[2].URL
 	p := rig.Connect(t, url)
 	shop := jetstream.StreamConfig{Name: "SHOP", Subjects: []string{"orders.>"}, Replicas: 2, AllowDirect: true}
 	rig.Eventually(t, "the cluster to take a stream", func() bool {
@@ -113,5 +108,29 @@ func TestRevocationsAndStateHaveTheReplicasOfTheEvents(t *testing.T) {
 	orPanic(p.JS.UpdateStream(t.Context(), shop))
 	for _, name := range companions {
 		rig.Eventually(t, name+" to have three replicas", func() bool { return configOf(t, p, name).Replicas == 3 })
+	}
+}
+
+// A cluster hears only once a second what its nodes have reserved.
+func TestAStreamGetsRoomThatWasJustGivenBack(t *testing.T) {
+	t.Parallel()
+	js := rig.Connect(t, rig.StartCluster(t)[0].URL).JS
+	rig.Eventually(t, "the cluster to take a stream", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "ANY", Replicas: 3})
+		return err == nil
+	})
+
+	config := jetstream.StreamConfig{Name: "FIRST", Replicas: 3, MaxBytes: 1 << 45, Metadata: map[string]string{}}
+	first := orPanic(natsio.NewStream(js, config.Name, 10*time.Second).EnsurePartOfRoom(t.Context(), config, 3, func(all *jetstream.StreamConfig) error {
+		time.Sleep(time.Second) // The cluster hears that nearly all the room is taken.
+		natsio.TakePart(all)
+		return nil
+	}))
+	config.Name, config.MaxBytes = "SECOND", first.Config.MaxBytes
+	second := orPanic(natsio.NewStream(js, config.Name, 10*time.Second).EnsureWithinRoom(t.Context(), config, func(*jetstream.StreamConfig) error { return nil }))
+	if second.Config.MaxBytes != first.Config.MaxBytes {
+		t.Errorf("the second stream got %d bytes, and the first %d", second.Config.MaxBytes, first.Config.MaxBytes)
 	}
 }

@@ -48,6 +48,17 @@ func StartNATS(t testing.TB, conf ...string) *NATS {
 	return n
 }
 
+// StartCluster returns three servers that form a cluster, which may have no leader yet.
+func StartCluster(t testing.TB) (nodes []*NATS) {
+	t.Helper()
+	routes := []string{FreeAddress(t), FreeAddress(t), FreeAddress(t)}
+	for i, route := range routes {
+		member := fmt.Sprintf(`server_name: n%d, cluster {name: c, listen: %q, routes: ["nats://%s"]}`, i, route, strings.Join(routes, `", "nats://`))
+		nodes = append(nodes, StartNATS(t, member))
+	}
+	return nodes
+}
+
 // Start launches the server, on the same port and store each time, and waits until it accepts connections.
 func (n *NATS) Start() {
 	n.t.Helper()
