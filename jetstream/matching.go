@@ -35,7 +35,7 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 	before := boundsOf(info)
 	subjects, from := l.subjectsOf(f), min(max(after+1, before.First)-1, through)
 	page := bridge.Page{Through: from}
-	if len(subjects) == 1 && !f.Pattern {
+	if len(subjects) == 1 && !subject.HasWildcard(subjects[0]) {
 		q := index.Query{Epoch: before.Epoch, Subject: subjects[0], After: from, Through: through, Slow: through-from > slowReadIDs}
 		if page, maxBytes, err = l.readIndexed(ctx, q, maxBytes); err != nil {
 			return bridge.Page{}, err
