@@ -1,6 +1,8 @@
 package ws
 
 import (
+	"github.com/gorilla/websocket"
+
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
@@ -12,10 +14,10 @@ func (s *socket) encodeKiosk(b []byte, items []bridge.Item) (_ []byte, last *bri
 		item := &items[i]
 		switch item.Kind {
 		case bridge.Delivered:
-			if m := wire.About(item.Sub, item.Event.JSON); s.deflates {
-				b = s.appendCompressed(b, m, item.Event)
+			if sub, json := item.Sub, item.Event.JSON; s.deflates {
+				b = s.appendCompressed(b, wire.About(sub, json), item.Event)
 			} else {
-				b = appendMessage(b, m)
+				b = wire.AppendAbout(appendHeader(b, websocket.TextMessage, wire.AboutLen(sub, json)), sub, json)
 			}
 			continue
 		case bridge.Commit:
