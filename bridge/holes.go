@@ -88,6 +88,9 @@ func (l *holeList) clearRemoved(entries []*entry) (freed int64) {
 
 // awaitHoles is learnHoles for a reader. It tries again through a short outage.
 func (f *Feed) awaitHoles(ctx context.Context, g *generation, b Bounds) error {
+	if !f.needsList(g, b, time.Now()) { // Every resume comes here, and few need the timer.
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
 	for f.learnHoles(ctx, g, b) != nil {

@@ -85,7 +85,6 @@ func New(b *bridge.Bridge, opts Options) (*Handler, error) {
 		bridge: b, opts: opts,
 		sockets: wire.NewConnections[*socket](),
 		upgrader: websocket.Upgrader{
-			HandshakeTimeout: 10 * time.Second,
 			// The library's writer is not used, so an idle socket has no buffer for it.
 			WriteBufferPool: &sync.Pool{},
 			// A browser cannot read an HTTP refusal, so a bad origin gets a close code.

@@ -30,19 +30,22 @@ func (c *libraryConn) Write(b []byte) (int, error) {
 	if taken == len(b) {
 		return taken, nil
 	}
+	_ = c.Conn.SetWriteDeadline(time.Now().Add(handshakeTimeout))
+	defer c.Conn.SetWriteDeadline(time.Time{}) //nolint:errcheck // the next write reports a closed connection
 	n, err := c.Conn.Write(b[taken:])
 	return taken + n, err
 }
 
-func (c *libraryConn) SetWriteDeadline(t time.Time) error {
-	if c.upgraded {
-		return nil
-	}
-	return c.Conn.SetWriteDeadline(t)
-}
+func (*libraryConn) SetWriteDeadline(time.Time) error { return nil }
 
-// readBuffer is the smallest buffer that the library accepts from a hijacker. Clients say little.
-const readBuffer = 257
+const (
+	// handshakeTimeout bounds the write of the handshake's answer.
+	handshakeTimeout = 10 * time.Second
+	// readBuffer is the smallest buffer that the library accepts from a hijacker. Clients say little.
+	readBuffer = 257
+	// answerBuffer holds an ordinary answer. The server's own buffer is new and 4 KiB large, so to touch it often costs a page fault.
+	answerBuffer = 192
+)
 
 // hijacker hands the library a libraryConn, also through middleware that wraps the writer.
 type hijacker struct{ http.ResponseWriter }
@@ -56,5 +59,5 @@ func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if buffers.Reader.Buffered() == 0 { // Otherwise the library refuses the handshake.
 		library.frames = bufio.NewReaderSize(conn, readBuffer)
 	}
-	return library, bufio.NewReadWriter(library.frames, buffers.Writer), nil
+	return library, bufio.NewReadWriter(library.frames, bufio.NewWriterSize(conn, answerBuffer)), nil
 }

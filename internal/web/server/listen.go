@@ -22,7 +22,7 @@ const certificateLife = 10 * time.Second
 
 // Listen listens at address, with TLS unless secure is nil. An error names setting as the way to choose another address.
 func Listen(address, setting string, secure *tls.Config, logger *slog.Logger) (net.Listener, error) {
-	tcp := net.ListenConfig{Control: boundUnsent}
+	tcp := listenConfig()
 	tcp.SetMultipathTCP(false) // whose sockets do not pass every option on
 	ln, err := tcp.Listen(context.Background(), "tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
