@@ -14,7 +14,7 @@ func (f *Feed) fanOut(entries []*entry) {
 			f.subscribers.fanOut(e)
 		case e.isGap():
 			for s := range f.sessions {
-				if g := s.main; g != nil && g.accepts(e) {
+				if g := s.main; g != nil && g.live && g.accepts(e) {
 					g.reportGap(e, s.push)
 				}
 			}

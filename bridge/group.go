@@ -45,12 +45,9 @@ func (g *group) narrow() {
 	g.narrowed = true
 }
 
-// accepts reports whether the group takes an entry that is being appended. It falls
+// accepts reports whether a live group takes an entry that is being appended. It falls
 // behind instead if the session's queue is full, or its events are held.
 func (g *group) accepts(e *entry) bool {
-	if !g.live {
-		return false
-	}
 	// An event that one of the group's subscriptions has taken must reach the others.
 	if s := g.session; (s.queuedBytes >= batchBytes || s.signedIn() && e.ID > s.feed.deliverable.Load()) && g.cursor.id != e.ID {
 		g.fallBehind(e.before())

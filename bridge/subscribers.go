@@ -112,8 +112,9 @@ func (x *subscribers) fanOutTo(e *entry, filter subject.Filter) {
 func (x *subscribers) offer(e *entry, key subscriberKey) {
 	for _, sub := range x.lists[key] {
 		switch g := sub.group; {
+		case !g.live:
 		case e.kind != eventEntry:
-			if g.live && e.ID > sub.reported {
+			if e.ID > sub.reported {
 				g.fallBehind(e.before())
 			}
 		case g.accepts(e):
