@@ -30,6 +30,9 @@ const (
 	unloadedTable
 )
 
+// maxRelayLag is how long after the last one-row transaction the relay may still be at work.
+const maxRelayLag = 500 * time.Millisecond
+
 var (
 	commitCost    = figure{"us_per_commit", "µs per one-row transaction", false}
 	contendedCost = figure{"us_per_contended_commit", "the same, from 8 connections", false}
@@ -97,6 +100,11 @@ func (t *postgres) migrate(ctx context.Context, s *server) error {
 		_, err := t.conn.Exec(ctx, `select pg_create_logical_replication_slot('unread', 'pgoutput')`)
 		return err
 	}
+	return t.awaitRelay(ctx)
+}
+
+// awaitRelay waits until the stream has all that is committed.
+func (t *postgres) awaitRelay(ctx context.Context) error {
 	return awaitHTTP(ctx, "http://"+t.addr+"/head?topic=bench&committed=1")
 }
 
@@ -188,6 +196,14 @@ func writes(r *run) error {
 		}
 		writers.Wait()
 		r.res[load.figure.key] = time.Since(began).Seconds() * 1e6 / float64(load.conns*load.statements*load.rowsInEach)
+		// A relay that had stopped, or left its work for later, would cost the writes nothing.
+		if ended := time.Now(); t.table == relayedTable && load.rowsInEach == 1 {
+			if err := t.awaitRelay(r.ctx); err != nil {
+				return err
+			} else if behind := time.Since(ended); behind > maxRelayLag {
+				return fmt.Errorf("the relay ended %v after the writes", behind)
+			}
+		}
 	}
 	return context.Cause(r.ctx)
 }

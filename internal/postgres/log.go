@@ -70,6 +70,8 @@ type logReader struct {
 
 	confirmed atomic.Uint64
 	report    chan struct{}
+	// restUntil, unless nil, is when read goes on.
+	restUntil atomic.Pointer[time.Time]
 
 	relations map[uint32]*pglogrepl.RelationMessage
 	// open is the step that is being filled, and nil between transactions.
@@ -128,6 +130,9 @@ func (l *logReader) acknowledge(ctx context.Context) error {
 // read decodes the log into steps. Whoever takes one calls done with its bytes.
 func (l *logReader) read(ctx context.Context) error {
 	for {
+		if until := l.restUntil.Swap(nil); until != nil {
+			time.Sleep(time.Until(*until))
+		}
 		msg, err := l.conn.Frontend().Receive()
 		switch msg := msg.(type) {
 		case *pgproto3.CopyData:
@@ -142,6 +147,9 @@ func (l *logReader) read(ctx context.Context) error {
 		}
 	}
 }
+
+// rest leaves the log in the socket for a while, so that one read takes many transactions.
+func (l *logReader) rest(d time.Duration) { l.restUntil.Store(new(time.Now().Add(d))) }
 
 func (l *logReader) done(bytes int64) { l.room.Release(min(bytes, maxUnreadBytes)) }
 

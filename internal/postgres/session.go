@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
@@ -25,8 +24,6 @@ const (
 	idleBytes = 64 << 10
 	// idleMessages is how many messages of other producers the next holder may have to search.
 	idleMessages = 10_000
-	// maxBatchBytes is the size from which no more transactions are joined.
-	maxBatchBytes = 4 << 20
 	// batchTimeout frees a session whose connection has gone silent.
 	batchTimeout = time.Minute
 	// resumeTimeout does the same at the start, which may search much of the stream and drain a long queue.
@@ -55,6 +52,8 @@ type session struct {
 	record record
 	saved  lsn
 	dirty  bool
+	// due is when the next batch begins, unless it is full sooner.
+	due time.Time
 	// held is the start of a transaction whose end has not come yet, or nil.
 	held *step
 	// resuming is true until the log has come to the transaction of record.position.
@@ -185,20 +184,6 @@ func (s *session) call(ctx context.Context, f func(context.Context) error) error
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// gather adds the steps that are waiting, up to a batch. A load's marker ends it.
-func (s *session) gather(first *step) []*step {
-	steps, changes, size := []*step{first}, len(first.changes), first.bytes
-	for last := first; changes < event.MaxTransaction && len(steps) < event.MaxTransaction && size < maxBatchBytes && (last.marker == "" || last.marker == barrier); {
-		select {
-		case last = <-s.log.steps:
-			steps, changes, size = append(steps, last), changes+len(last.changes), size+last.bytes
-		default:
-			return steps
-		}
-	}
-	return steps
 }
 
 func (s *session) handle(ctx context.Context, steps []*step) error {
