@@ -149,9 +149,15 @@ func TestAChangeThatAFunctionOfTheSameStatementMakesComesLast(t *testing.T) {
 
 func TestSubjectsThatACollationFindsEqualStayApart(t *testing.T) {
 	t.Parallel()
-	a, b := start(t, issuesTable+`
-		create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-		alter table issues alter tenant type text collate caseless;`, settingsOf(issuesTopic))
+	a := newApp(t, sharedServer(t), issuesTable, settingsOf(issuesTopic))
+	if a.text(`select count(*) from pg_collation where collprovider = 'i'`) == "0" {
+		t.Skip("this Postgres was built without ICU, so it has no such collation")
+	}
+	a.exec(`create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+		alter table issues alter tenant type text collate caseless`)
+	a.migrate()
+	b := a.serve("")
+	a.drain(b)
 	a.exec(`insert into issues values (1, 'acme'); update issues set tenant = 'ACME'`)
 	a.wantTable(b, true)
 }

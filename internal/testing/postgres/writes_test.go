@@ -55,6 +55,28 @@ func TestWritesGoOnWhileTheSettingsNameWhatIsGone(t *testing.T) {
 	b.WaitMetric("jetbridge_postgres_ready", 1)
 }
 
+func TestWritesGoOnWhileTheTableHasNoPrimaryKey(t *testing.T) {
+	t.Parallel()
+	a, b := start(t, issuesTable+`insert into issues select n, 'a', 'old' from generate_series(1, 9) n`, settingsOf(issuesTopic))
+	const write = `update issues set title = 'new'; delete from issues where id = 1`
+	a.exec(`alter table issues drop constraint issues_pkey`)
+	if a.version() >= 18 {
+		// Each replica identity has a change of the table after which Postgres refuses updates. The manual has the step for this one.
+		for sql, refusal := range map[string]string{
+			write: "does not have a replica identity",
+			`alter table issues replica identity full, add twice int generated always as (version * 2);` + write: "cannot update table",
+		} {
+			_, err := a.db.Exec(t.Context(), sql)
+			wantParts(t, fmt.Sprint(err), refusal)
+		}
+		a.exec(`alter table issues replica identity full`)
+	}
+	a.exec(write)
+	awaitProblem(t, b, "has no primary key")
+	a.exec(`alter table issues add primary key (id)`)
+	a.awaitTable(b)
+}
+
 func TestSerializableWritersNeverAbort(t *testing.T) {
 	t.Parallel()
 	a, b := start(t, issuesTable+`insert into issues select n, 'a' from generate_series(1, 50) n`, settingsOf(issuesTopic, "{name: chat, reach: published, payload_schema: {}}"))
