@@ -8,9 +8,12 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// sharedPause is the wait after a request that several callers shared. Without it, a
-// reconnect storm keeps a core busy with these requests.
-const sharedPause = 5 * time.Millisecond
+// After a request that several callers shared, the next waits for a time that grows with their
+// number. Without that pause, a reconnect storm keeps a core busy with these requests.
+const (
+	minSharedPause, maxSharedPause = 5 * time.Millisecond, 25 * time.Millisecond
+	pausePerCaller                 = 250 * time.Microsecond
+)
 
 // sharedBounds asks the log for its bounds, one request at a time. All callers who
 // arrive during a request share the next one.
@@ -55,7 +58,7 @@ func (b *sharedBounds) run(ctx context.Context) {
 		r.Bounds, r.err = b.log.Bounds(ctx)
 		close(r.done)
 		if r.callers > 1 {
-			_ = wait.Sleep(ctx, sharedPause)
+			_ = wait.Sleep(ctx, min(minSharedPause+time.Duration(r.callers)*pausePerCaller, maxSharedPause))
 		}
 	}
 }
