@@ -14,12 +14,15 @@ import (
 // A bridge that has just started has a small heap, so Go would collect garbage often, and scan
 // every socket each time. That is also when all its clients reconnect. So garbage may
 // grow to a floor, and is given back to the system once the bridge is quiet. Without this package,
-// the benchmark's reconnect storm takes 1.26 times the CPU, and an idle socket 1.15 times the memory.
+// the benchmark's reconnect storm takes 1.08 times the CPU, and an idle socket 1.45 times the memory.
 const (
 	minFloor = 48 << 20
 	// maxFloor is what the heap grows to anyway once the default cache is full.
 	maxFloor = 128 << 20
-	// maxGCPercent bounds the heap when tuning comes late, as it does under load. Until then the runtime applies
+	// tuneEvery is shorter than the time between two collections under load. A cleanup that runs after each would
+	// often be a whole collection late, as the runtime queues it only when its object is swept.
+	tuneEvery = 50 * time.Millisecond
+	// maxGCPercent bounds the heap when tuning comes late. Until then the runtime applies
 	// the old percentage to a live heap that may have grown. A memory limit would have it collect without pause.
 	maxGCPercent = 200
 
@@ -31,7 +34,7 @@ const (
 
 // Manage times garbage collection until ctx ends, for a cache that is limited to so many bytes.
 func Manage(ctx context.Context, cacheBytes int64) {
-	tune(ctx, func() int64 { return floorFor(cacheBytes) })
+	go keepTuned(ctx, floorFor(cacheBytes))
 	releaseWhenQuiet(ctx)
 }
 
@@ -56,16 +59,25 @@ func releaseWhenQuiet(ctx context.Context) {
 	}
 }
 
-// tune sets the heap size of the next collection, and runs again after it until ctx ends. Above the floor
-// that is 1.5 times the live heap. The runtime would add the stacks, and so a tenth to each idle socket's memory.
-func tune(ctx context.Context, floor func() int64) {
-	if ctx.Err() != nil {
-		return
-	}
+// keepTuned sets the heap size of the next collection, until ctx ends.
+func keepTuned(ctx context.Context, floor int64) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
-	metrics.Read(samples)
-	live := max(int64(samples[0].Value.Uint64()), 4<<20) // the runtime also scales its 4 MiB minimum by the percentage
-	roots := int64(samples[1].Value.Uint64() + samples[2].Value.Uint64())
-	debug.SetGCPercent(int(min(100*max(floor()-live, live/2)/(live+roots), maxGCPercent)))
-	runtime.AddCleanup(new(*byte), func(ctx context.Context) { tune(ctx, floor) }, ctx)
+	for current := -1; ; {
+		metrics.Read(samples)
+		live, roots := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64()+samples[2].Value.Uint64())
+		if percent := gcPercent(floor, live, roots); percent != current {
+			debug.SetGCPercent(percent) // It stops the world.
+			current = percent
+		}
+		if wait.Sleep(ctx, tuneEvery) != nil {
+			return
+		}
+	}
+}
+
+// gcPercent returns the setting at which the next collection comes at the floor, or above that at 1.5 times
+// the live heap. The runtime applies it to the roots too, which are the stacks and the global variables.
+func gcPercent(floor, live, roots int64) int {
+	live = max(live, 4<<20) // The runtime also scales its 4 MiB minimum by the percentage.
+	return int(min(100*max(floor-live, live/2)/(live+roots), maxGCPercent))
 }

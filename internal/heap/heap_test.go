@@ -1,10 +1,11 @@
 package heap
 
 import (
+	"context"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"sync/atomic"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,7 +17,9 @@ func TestTheHeapFloorGivesWayToAMultipleOfTheLiveHeap(t *testing.T) {
 	defer runtime.KeepAlive(small)
 	before := debug.SetGCPercent(100)
 	t.Cleanup(func() { debug.SetGCPercent(before) })
-	tune(t.Context(), func() int64 { return floor })
+	var tuning sync.WaitGroup
+	tuning.Go(func() { keepTuned(t.Context(), floor) })
+	t.Cleanup(tuning.Wait)
 	await := func(metric string, low, high uint64) {
 		t.Helper()
 		sample := []metrics.Sample{{Name: metric}}
@@ -67,18 +70,14 @@ func TestGarbageGoesBackToTheSystemOnceTheProcessIsQuiet(t *testing.T) {
 	})
 }
 
-// The runtime may finish several collections before it runs the cleanup that tunes the next.
+// The runtime may finish several collections before the next is tuned.
 func TestTheHeapIsBoundedWhileTuningIsLate(t *testing.T) {
 	before := debug.SetGCPercent(100)
 	t.Cleanup(func() { debug.SetGCPercent(before) })
 	runtime.GC()
-	var calls atomic.Int32
-	tune(t.Context(), func() int64 {
-		if calls.Add(1) > 1 {
-			<-t.Context().Done()
-		}
-		return maxFloor
-	})
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	keepTuned(ended, maxFloor) // This tunes once.
 	held := make([]byte, 100<<20)
 	runtime.GC()
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/goal:bytes"}}
