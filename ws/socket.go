@@ -81,7 +81,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	q, opened, err := s.admit(r, peer)
 	if err != nil {
 		s.handler.bridge.NoteRefusal(peer, err)
-		s.refuse(s.handshakeRefusal(r, err))
+		go s.refuse(s.handshakeRefusal(r, err)) // It waits for the client, and this goroutine holds the request's header.
 		return
 	}
 	s.client = q.Client
