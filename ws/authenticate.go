@@ -13,7 +13,7 @@ import (
 
 // chooseProtocol returns the subprotocol that the handshake selects, or "" for none.
 func chooseProtocol(r *http.Request) string {
-	offered := strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ",")
+	offered := strings.Join(r.Header["Sec-Websocket-Protocol"], ",")
 	for _, known := range []string{kioskProtocol, plainProtocol} {
 		for name := range strings.SplitSeq(offered, ",") {
 			if strings.TrimSpace(name) == known {

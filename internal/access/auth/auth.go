@@ -111,8 +111,10 @@ func (g *Gate) Authenticate(r *http.Request) (access.Caller, error) {
 }
 
 func (g *Gate) authenticate(r *http.Request, token token) (access.Caller, error) {
-	if key, known := g.keys.Find(token.text); known && token.scheme == bearer {
-		return byKey(key)
+	if token.scheme == bearer {
+		if key, known := g.keys.Find(token.text); known {
+			return byKey(key)
+		}
 	}
 	if token.scheme != "" && g.tokens != nil {
 		return g.byToken(r, token)

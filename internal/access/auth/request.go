@@ -27,7 +27,7 @@ func findToken(r *http.Request) (token, error) {
 			found = append(found, token{scheme, strings.TrimSpace(text)})
 		}
 	}
-	for protocol := range strings.SplitSeq(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ","), ",") {
+	for protocol := range strings.SplitSeq(strings.Join(r.Header["Sec-Websocket-Protocol"], ","), ",") {
 		if text, ok := access.TokenInProtocol(strings.TrimSpace(protocol)); ok {
 			found = append(found, token{bearer, text})
 		}
