@@ -11,15 +11,17 @@ import (
 // poller waits for the next frame of every idle socket, on one goroutine. A goroutine for
 // each would take a third of the socket's memory. It runs only while it has sockets.
 type poller struct {
-	mu      sync.Mutex
-	epoll   *os.File
-	fd      int // of epoll
+	mu    sync.Mutex
+	epoll *os.File
+	fd    int // of epoll
+	// An event names its socket by a number of the poller's, as a descriptor's may pass to another socket at any time.
 	sockets map[int32]*socket
+	lastID  int32
 }
 
 // pollState is what the poller knows of a socket. The poller's lock guards it.
 type pollState struct {
-	fd      int32
+	id      int32
 	added   bool
 	waiting bool // no goroutine is reading
 }
@@ -37,16 +39,19 @@ func (p *poller) watch(s *socket) bool {
 	}
 	op := unix.EPOLL_CTL_MOD
 	if !s.poll.added {
-		// The descriptor stays open until the socket is released.
-		_ = s.direct.raw.Control(func(fd uintptr) { s.poll.fd = int32(fd) })
-		op, s.poll.added, p.sockets[s.poll.fd] = unix.EPOLL_CTL_ADD, true, s
+		for p.lastID++; p.sockets[p.lastID] != nil; { // The numbers wrap around.
+			p.lastID++
+		}
+		op, s.poll, p.sockets[p.lastID] = unix.EPOLL_CTL_ADD, pollState{id: p.lastID, added: true}, s
 	}
-	s.poll.waiting = unix.EpollCtl(p.fd, op, int(s.poll.fd), &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: s.poll.fd}) == nil
+	_ = s.direct.raw.Control(func(fd uintptr) { // It fails only for a closed connection, which the read then meets.
+		s.poll.waiting = unix.EpollCtl(p.fd, op, int(fd), &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: s.poll.id}) == nil
+	})
 	return s.poll.waiting
 }
 
 // release gives a closing socket its reader back, as only a read meets a deadline or a closed
-// connection. Call it after the socket's context has ended, and before its connection is closed.
+// connection. Call it after the socket's context has ended.
 func (p *poller) release(s *socket) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -55,12 +60,13 @@ func (p *poller) release(s *socket) {
 	}
 	s.poll.added = false
 	s.resumeReading()
-	if delete(p.sockets, s.poll.fd); len(p.sockets) == 0 {
+	if delete(p.sockets, s.poll.id); len(p.sockets) == 0 {
 		go p.epoll.Close() // It waits for run, which may be waiting for the lock.
 		p.epoll, p.sockets = nil, nil
 	}
 }
 
+// resumeReading starts the socket's reader, unless it has one. The caller holds the poller's lock.
 func (s *socket) resumeReading() {
 	if s.poll.waiting {
 		s.poll.waiting = false
@@ -96,7 +102,6 @@ func (p *poller) run(epoll *os.File) {
 			}
 			p.mu.Lock()
 			for _, e := range events[:n] {
-				// The event may be of an earlier socket with that descriptor. The reader then waits by itself.
 				if s := p.sockets[e.Fd]; s != nil {
 					s.resumeReading()
 				}
