@@ -14,7 +14,7 @@ import (
 // A bridge that has just started has a small heap, so Go would collect garbage often, and scan
 // every socket each time. That is also when all its clients reconnect. So garbage may
 // grow to a floor, and is given back to the system once the bridge is quiet. Without this package,
-// the benchmark's reconnect storm takes 1.08 times the CPU, and an idle socket 1.45 times the memory.
+// the benchmark's reconnect storm takes 1.08 times the CPU, and an idle socket 1.4 times the memory.
 const (
 	minFloor = 48 << 20
 	// maxFloor is what the heap grows to anyway once the default cache is full.
