@@ -6,7 +6,6 @@ import (
 	"log"
 	"log/slog"
 	"net/http"
-	"runtime"
 	"strings"
 	"time"
 
@@ -33,7 +32,7 @@ const maxKeptURLBytes = 16 << 10
 // New returns a server for h. It closes an HTTP/2 connection that takes no bytes for writeTimeout.
 func New(h http.Handler, writeTimeout time.Duration, logger *slog.Logger) *http.Server {
 	return &http.Server{
-		Handler:           growStack(limitHeader(h)),
+		Handler:           limitHeader(h),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
@@ -62,21 +61,6 @@ func limitHeader(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
-}
-
-// growStack has a request's stack grow to 8 KiB at once, while there are few frames to move. A
-// handshake would outgrow 4 KiB a dozen calls deep, which costs a reconnect storm 2% more CPU.
-func growStack(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		useLargeFrame()
-		next.ServeHTTP(w, r)
-	})
-}
-
-//go:noinline
-func useLargeFrame() {
-	var frame [3 << 10]byte
-	runtime.KeepAlive(&frame)
 }
 
 // serverLog takes net/http's complaints, which any caller can cause, at a bounded rate.
