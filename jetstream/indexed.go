@@ -43,5 +43,11 @@ func (l *Stream) readIndexed(ctx context.Context, q index.Query, maxBytes int) (
 	return page, bytesLeft, nil
 }
 
+// IndexStats are the subject index's figures.
+type IndexStats struct {
+	Through uint64 // the last id that it covers, or 0
+	Reads   uint64 // pages of a subject's events that were read with its help
+}
+
 // IndexStats describes the subject index, for the metrics.
-func (l *Stream) IndexStats() index.Stats { return l.index.Stats() }
+func (l *Stream) IndexStats() IndexStats { return IndexStats{l.index.Through(), l.indexReads.Load()} }

@@ -20,7 +20,6 @@ import (
 	"github.com/jetbridge/jetbridge/internal/testing/natstest"
 	"github.com/jetbridge/jetbridge/internal/testing/rig"
 	"github.com/jetbridge/jetbridge/jetstream"
-	"github.com/jetbridge/jetbridge/jetstream/index"
 )
 
 const segmentIDs, shards = 16, 16
@@ -96,7 +95,7 @@ func (x *indexed) backUp() (restore func()) {
 	}
 }
 
-func (x *indexed) stats() index.Stats { return x.log.(*jetstream.Stream).IndexStats() }
+func (x *indexed) stats() jetstream.IndexStats { return x.log.(*jetstream.Stream).IndexStats() }
 
 func (x *indexed) awaitIndex() {
 	x.t.Helper()

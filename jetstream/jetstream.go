@@ -69,8 +69,9 @@ type Stream struct {
 	opts   Options
 	stream *natsio.Stream
 	// index has nothing to offer unless opts.Index is set.
-	index    *index.Index
-	siblings []Sibling
+	index      *index.Index
+	indexReads atomic.Uint64
+	siblings   []Sibling
 	// lastConfig is what the follower last saw of a managed stream.
 	lastConfig *jetstream.StreamConfig
 	// subjects is final once Follow has been called.

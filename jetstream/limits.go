@@ -32,7 +32,7 @@ func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit fu
 		return l.stream.Ensure(ctx, cfg, edit)
 	}
 	// Each event stream gets one part, which leaves over half of the room to everything else.
-	parts := int64(3)
+	parts, giveUp := int64(3), time.Now().Add(siblingWait)
 	for _, sibling := range l.siblings {
 		if sibling.InUse {
 			parts += 2
@@ -42,7 +42,7 @@ func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit fu
 		}
 		// While a stream measures the room, it holds nearly all of it. So streams that are
 		// created together share one measurement.
-		size, age, _ := natsio.NewStream(l.js, sibling.Name, requestTimeout).AwaitSize(ctx, siblingWait) // Its own follower reports an error.
+		size, age, _ := natsio.NewStream(l.js, sibling.Name, requestTimeout).AwaitSize(ctx, time.Until(giveUp)) // Its own follower reports an error.
 		if sibling.DefaultSize && size > 0 && age < time.Minute {
 			cfg.MaxBytes = size
 			return l.stream.EnsureWithinRoom(ctx, cfg, edit)

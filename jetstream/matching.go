@@ -40,9 +40,12 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 		if page, maxBytes, err = l.readIndexed(ctx, q, maxBytes); err != nil {
 			return bridge.Page{}, err
 		}
+		if page.Through > from && f.OneSubject() {
+			l.indexReads.Add(1)
+		}
 	}
 	// NATS searches where the index does not help, and the newest ids, which it does not have yet.
-	unhelped, atIndexEnd := page.Through == from, page.Through >= l.index.Stats().Through
+	unhelped, atIndexEnd := page.Through == from, page.Through >= l.index.Through()
 	if page.Through < through && (unhelped || atIndexEnd && maxBytes > 0) {
 		q := natsio.Query{From: page.Through + 1, MaxBytes: maxBytes, Slow: through-page.Through > slowReadIDs}
 		rest, err := l.search(ctx, subjects, q, through, before.Term != "")

@@ -22,7 +22,7 @@ type poller struct {
 // pollState is what the poller knows of a socket. The poller's lock guards it.
 type pollState struct {
 	id      int32
-	added   bool
+	added   bool // the socket is in the poller's map
 	waiting bool // no goroutine is reading
 }
 

@@ -81,7 +81,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	q, opened, err := s.admit(r, peer)
 	if err != nil {
 		s.handler.bridge.NoteRefusal(peer, err)
-		go s.refuse(s.handshakeRefusal(r, err)) // It waits for the client, and this goroutine holds the request's header.
+		go s.refuse(s.handshakeRefusal(r, err)) // It waits for the client, and returning meanwhile frees the request's header.
 		return
 	}
 	s.client = q.Client
@@ -103,7 +103,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	// This comes before the reader starts, so that it recognises a command that repeats a subscription of the URL.
 	request, err := s.requestOf(&q, asked)
 	s.startReading()
-	if s.wakes.Add(-1) > 0 {
+	if s.wakes.Add(-1) > 0 { // The socket began with one wake, which kept the writers away until now.
 		s.handler.writers.add(s, false)
 	}
 

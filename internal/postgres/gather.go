@@ -13,8 +13,8 @@ const (
 	// So each of its transactions puts the next batch off by pausePerTransaction. While transactions come less often than
 	// that, none waits. When they come more often, the batches grow until they are maxPause apart.
 	pausePerTransaction, maxPause = time.Millisecond, 50 * time.Millisecond
-	// catchUpTime is how long before a batch is due the log is read again.
-	catchUpTime = 2 * time.Millisecond
+	// readAhead is how long before a batch is due the log is read again.
+	readAhead = 2 * time.Millisecond
 )
 
 // gather adds the steps that are waiting or come before the batch is due, up to a full batch. A load's marker ends it.
@@ -40,7 +40,7 @@ func (s *session) gather(first *step) (steps []*step) {
 // nextStep returns nil if no step is waiting. If patient, it looks again when the batch is due.
 func (s *session) nextStep(patient bool) *step {
 	if pause := time.Until(s.due); patient && pause > 0 && len(s.log.steps) == 0 {
-		s.log.rest(pause - catchUpTime)
+		s.log.rest(pause - readAhead)
 		time.Sleep(pause)
 	}
 	select {

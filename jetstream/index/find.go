@@ -37,7 +37,6 @@ func (x *Index) Find(ctx context.Context, q Query) (ids []uint64, through uint64
 	if through <= q.After {
 		return nil, q.After
 	}
-	x.reads.Add(1)
 	if len(ids) > q.Limit {
 		through = min(through, ids[q.Limit]-1)
 	}

@@ -52,7 +52,6 @@ type Index struct {
 	// wake tells the writer that a segment has ended, or that the index could not be read.
 	wake     chan struct{}
 	warnings rate.Sometimes
-	reads    atomic.Uint64
 }
 
 // New does no I/O.
@@ -69,19 +68,12 @@ func New(js jetstream.JetStream, opts Options) *Index {
 	}
 }
 
-// Stats are an index's figures.
-type Stats struct {
-	Through uint64 // the last id that it covers, or 0
-	Reads   uint64 // pages that were read with its help
-}
-
-// Stats describes the index as this bridge last saw it.
-func (x *Index) Stats() Stats {
-	stats := Stats{Reads: x.reads.Load()}
+// Through returns the last id that the index covers, as this bridge last saw it, or 0.
+func (x *Index) Through() uint64 {
 	if e := x.extent.Load(); e != nil && e.held > 0 {
-		stats.Through = e.next / shards * x.opts.SegmentIDs
+		return e.next / shards * x.opts.SegmentIDs
 	}
-	return stats
+	return 0
 }
 
 // IsDenied reports whether an error from the NATS connection is a missing permission for the index of a stream.

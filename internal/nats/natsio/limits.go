@@ -84,14 +84,15 @@ func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig,
 func (s *Stream) EnsureWithinRoom(ctx context.Context, config jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
 	// A cluster goes by what its nodes last reported, and they report at most once a second.
 	// So it may still count room that another stream has just given back.
-	reported := time.Now().Add(eventStreamWait)
-	for {
+	const retryDelay, maxRetries = 250 * time.Millisecond, 20
+	for retries := 0; ; {
 		info, err := s.Ensure(ctx, config, edit)
 		switch {
 		case !HasNoRoom(err) && !noPeerHasRoom(err):
 			return info, err
-		case noPeerHasRoom(err) && time.Now().Before(reported):
-			if err := wait.Sleep(ctx, 250*time.Millisecond); err != nil {
+		case noPeerHasRoom(err) && retries < maxRetries:
+			retries++
+			if err := wait.Sleep(ctx, retryDelay); err != nil {
 				return nil, err
 			}
 		case config.MaxBytes/3 < minStreamBytes:

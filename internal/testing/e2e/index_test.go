@@ -64,6 +64,25 @@ func wantIndexUsed(t *testing.T, b *rig.Bridge, quiet []uint64) {
 	}
 }
 
+func TestTheIndexFindsALossOfTheWholeTopic(t *testing.T) {
+	t.Parallel()
+	b, quiet := withQuietSubject(t, "", "")
+	b.Publish("orders", "", "Jetbridge-Lost", "the outbox was lost")
+	last := b.Publish("orders.quiet", accessEvent)
+	b.Producer().PublishMany("orders.busy", accessEvent, 90)
+	b.WaitMetric(indexPosition, 320)
+	b.Restart()
+	b.WaitMetric(indexPosition, 320)
+	var page struct {
+		Events    []rig.Frame
+		Truncated bool
+	}
+	b.Get(fmt.Sprint("/history/orders/quiet?since=", quiet[2])).Decode(t, &page)
+	if !page.Truncated || len(page.Events) != 1 || page.Events[0].ID != last || b.Metric(indexReads) == 0 {
+		t.Errorf("got %+v, after %v reads with the index", page, b.Metric(indexReads))
+	}
+}
+
 func TestTheIndexOnServersWithLimits(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ conf, settings string }{
