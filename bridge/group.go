@@ -49,7 +49,7 @@ func (g *group) narrow() {
 // behind instead if the session's queue is full, or its events are held.
 func (g *group) accepts(e *entry) bool {
 	// An event that one of the group's subscriptions has taken must reach the others.
-	if s := g.session; (s.queuedBytes >= batchBytes || s.signedIn() && e.ID > s.feed.deliverable.Load()) && g.cursor.id != e.ID {
+	if s := g.session; (s.queuedBytes >= queueBytes || s.signedIn() && e.ID > s.feed.deliverable.Load()) && g.cursor.id != e.ID {
 		g.fallBehind(e.before())
 		return false
 	}

@@ -9,12 +9,14 @@ import (
 )
 
 const (
-	// batchBytes is about how much a session queues before its groups fall behind,
-	// and how much one step of catching up gathers. It is what a stalled reader holds.
-	batchBytes = 32 << 10
+	// queueBytes is about how much a session queues before its groups fall behind.
+	queueBytes = 32 << 10
+	// batchBytes is about how much one write gathers, from the queue and by catching up. It is what a
+	// stalled reader holds. With its framing it fits the 64 KiB that the kernel sends as one piece.
+	batchBytes = 54 << 10
 	// maxWriteBytes ends a batch even between the copies of one event. A thousand named
 	// subscriptions that match a large event would otherwise make a write of 500 MiB.
-	maxWriteBytes = 2 * batchBytes
+	maxWriteBytes = 64 << 10
 	// noticeBytes is what anything but an event counts for.
 	noticeBytes = 128
 	// maxComparisons bounds the work that one step of catching up does under the lock.
@@ -173,6 +175,7 @@ func (s *Session) drain(b *batch) (oldest *entry) {
 			s.commits.reached(q.entry.Start(q.entry.ID), b)
 		}
 		s.deliver(q.sub, q.entry, b)
+		b.bytes += size
 		oldest = cmp.Or(oldest, q.entry)
 	}
 	clear(*s.queue)
