@@ -35,6 +35,16 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 	before := boundsOf(info)
 	subjects, from := l.subjectsOf(f), min(max(after+1, before.First)-1, through)
 	page := bridge.Page{Through: from}
+	// Every reader of a subject also reads its topic's declared losses, and most topics have none.
+	if f == subject.NoSubject(f.Topic) {
+		some, err := l.stream.HasMessages(ctx, subjects[0])
+		if err != nil {
+			return bridge.Page{}, err
+		}
+		if !some {
+			subjects = nil
+		}
+	}
 	if len(subjects) == 1 && !subject.HasWildcard(subjects[0]) {
 		q := index.Query{Epoch: before.Epoch, Subject: subjects[0], After: from, Through: through, Slow: through-from > slowReadIDs}
 		if page, maxBytes, err = l.readIndexed(ctx, q, maxBytes); err != nil {

@@ -84,13 +84,23 @@ func (s *Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
 // InfoWithHoles is [Stream.Info] with State.Deleted, which lists every sequence that was
 // removed from between retained messages. That can be megabytes.
 func (s *Stream) InfoWithHoles(ctx context.Context) (*jetstream.StreamInfo, error) {
+	return s.infoWith(ctx, jetstream.WithDeletedDetails(true))
+}
+
+// HasMessages asks a trusted leader whether it retains any message of one subject. That loads none from disk.
+func (s *Stream) HasMessages(ctx context.Context, subject string) (bool, error) {
+	info, err := s.infoWith(ctx, jetstream.WithSubjectFilter(subject))
+	return err == nil && len(info.State.Subjects) > 0, err
+}
+
+func (s *Stream) infoWith(ctx context.Context, details jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
 	stream, _, err := s.lookUp(ctx)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	info, err := stream.Info(ctx, jetstream.WithDeletedDetails(true))
+	info, err := stream.Info(ctx, details)
 	if err == nil && !hasMajority(info) {
 		err = ErrNoLeader
 	}
