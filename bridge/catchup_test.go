@@ -136,6 +136,28 @@ func TestLiveEventsNeverLieBelowTheAnnouncedHead(t *testing.T) {
 	}
 }
 
+func TestLargeLiveEventsDoNotStarveAReplay(t *testing.T) {
+	t.Parallel()
+	f := start(t, natstest.Start(t).Connect(t), bridge.Options{})
+	f.fill(10, "b")
+	r := open(t, f.bridge, access.Caller{})
+	r.subscribe(nil, &bridge.Subscription{Filter: subject.Filter{Topic: "a"}, Name: strings.Repeat("n", 60<<10)})
+	r.expect(bridge.Subscribed)
+	r.expect(bridge.Confirmed)
+	r.subscribe(new(uint64(0)), sub("b", ""))
+	f.fill(1, "a")
+	delivered := map[string]int{}
+	items, _ := r.Next(nil)
+	for _, item := range items {
+		if item.Kind == bridge.Delivered {
+			delivered[item.Sub.Topic]++
+		}
+	}
+	if delivered["a"] != 1 || delivered["b"] != 10 {
+		t.Errorf("one write had these events: %v", delivered)
+	}
+}
+
 func TestTheFramingCountsTowardsOneWrite(t *testing.T) {
 	t.Parallel()
 	f := start(t, natstest.Start(t).Connect(t), bridge.Options{})

@@ -12,7 +12,7 @@ const (
 	// queueBytes is about how much a session queues before its groups fall behind.
 	queueBytes = 32 << 10
 	// batchBytes is about how much one write gathers, from the queue and by catching up. It is what a
-	// stalled reader holds. With its framing it fits the 64 KiB that the kernel sends as one piece.
+	// stalled reader holds. With its framing it usually fits the 64 KiB that the kernel sends as one piece.
 	batchBytes = 54 << 10
 	// maxWriteBytes ends a batch even between the copies of one event. A thousand named
 	// subscriptions that match a large event would otherwise make a write of 500 MiB.
@@ -114,6 +114,7 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 	// Anything else that touches the session takes the write lock.
 	s.feed.mu.RLock()
 	s.batches++
+	b.bytes = min(s.queuedBytes, queueBytes) // Large live events still leave room to catch up.
 	oldest := s.drain(&b)
 	switch {
 	case s.queue != nil:
@@ -175,7 +176,6 @@ func (s *Session) drain(b *batch) (oldest *entry) {
 			s.commits.reached(q.entry.Start(q.entry.ID), b)
 		}
 		s.deliver(q.sub, q.entry, b)
-		b.bytes += size
 		oldest = cmp.Or(oldest, q.entry)
 	}
 	clear(*s.queue)

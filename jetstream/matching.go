@@ -37,11 +37,12 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 	page := bridge.Page{Through: from}
 	// Every reader of a subject also reads its topic's declared losses, and most topics have none.
 	if f == subject.NoSubject(f.Topic) {
-		some, err := l.stream.HasMessages(ctx, subjects[0])
+		counted, err := l.stream.InfoWithCount(ctx, subjects[0])
 		if err != nil {
 			return bridge.Page{}, err
 		}
-		if !some {
+		// In a new cluster, a replica that is behind may answer too.
+		if b := boundsOf(counted); len(counted.State.Subjects) == 0 && b.Last >= through && b.Epoch == before.Epoch && b.Term == before.Term {
 			subjects = nil
 		}
 	}

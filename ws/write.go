@@ -14,8 +14,8 @@ const (
 	// progressChecks is how often, within the write timeout, a blocked write looks for progress.
 	progressChecks = 4
 	tlsRecord      = 16 << 10
-	// maxSealed is how much of a turn is encrypted at once. It covers a full queue and a step of
-	// catching up, and bounds the encrypted copy of a large event that a stalled reader holds.
+	// maxSealed is how much of a turn is encrypted at once. It covers a full batch, and
+	// bounds the encrypted copy of a large event that a stalled reader holds.
 	maxSealed = 5 * tlsRecord
 )
 

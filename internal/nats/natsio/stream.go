@@ -87,10 +87,10 @@ func (s *Stream) InfoWithHoles(ctx context.Context) (*jetstream.StreamInfo, erro
 	return s.infoWith(ctx, jetstream.WithDeletedDetails(true))
 }
 
-// HasMessages asks a trusted leader whether it retains any message of one subject. That loads none from disk.
-func (s *Stream) HasMessages(ctx context.Context, subject string) (bool, error) {
-	info, err := s.infoWith(ctx, jetstream.WithSubjectFilter(subject))
-	return err == nil && len(info.State.Subjects) > 0, err
+// InfoWithCount is [Stream.Info] with State.Subjects, which counts the retained messages
+// of one subject, and is empty if there are none. NATS loads no message for it.
+func (s *Stream) InfoWithCount(ctx context.Context, subject string) (*jetstream.StreamInfo, error) {
+	return s.infoWith(ctx, jetstream.WithSubjectFilter(subject))
 }
 
 func (s *Stream) infoWith(ctx context.Context, details jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
