@@ -77,30 +77,30 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 			e.merge(a.Body.Finding)
 		}
 		if verdict == "" || e.Facts.has(confirmed) || e.Facts.has(written) || e.Facts.has(waiting) {
-			verdict, detail = e.judge(stored.Stored, gapOf(all, e.Forgotten))
+			verdict, detail = e.judge(stored.Stored, blindSpotOf(all, e.Forgotten))
 		}
 	}
 	return Explanation{verdict, detail, advice[verdict], manual + "#" + verdict, merge(all, wire.DefaultLimit)}, nil
 }
 
-// gapOf returns the gap that reaches furthest.
-func gapOf(all peers.Answers[answer], forgotten time.Time) gap {
-	gaps := []gap{
+// blindSpotOf returns the blind spot that reaches furthest.
+func blindSpotOf(all peers.Answers[answer], forgotten time.Time) blindSpot {
+	spots := []blindSpot{
 		{all.CompleteFrom, "The bridges remember only what happened after " + when(all.CompleteFrom, nil) + "."},
 		{forgotten, "The bridges have forgotten connections from up to " + when(forgotten, nil) + "."},
 	}
 	for _, m := range all.Missing {
-		g := gap{m.LastSeen, "A bridge that is missing may have sent the event."}
+		spot := blindSpot{m.LastSeen, "A bridge that is missing may have sent the event."}
 		switch {
 		case m.LastSeen.IsZero():
-			g.until = time.Now().Add(listMissingFor)
+			spot.until = time.Now().Add(listMissingFor)
 		case m.Reason != peers.Stopped:
 			// It may be running still, with its connections.
-			g.until = m.LastSeen.Add(listMissingFor)
+			spot.until = m.LastSeen.Add(listMissingFor)
 		}
-		gaps = append(gaps, g)
+		spots = append(spots, spot)
 	}
-	return slices.MaxFunc(gaps, func(a, b gap) int { return a.until.Compare(b.until) })
+	return slices.MaxFunc(spots, func(a, b blindSpot) int { return a.until.Compare(b.until) })
 }
 
 // storedRecords returns those of an identity's records that this bridge's history lacks.

@@ -10,7 +10,7 @@ type kind string
 
 // What became of the event on a subscription that covers it.
 const (
-	confirmed     kind = "confirmed"      // it was written, and the client has answered since or cannot
+	confirmed     kind = "confirmed"      // it was written, and the client has answered a ping since, or uses SSE, which has no answer
 	written       kind = "written"        // it was written, or was in a last write, and no answer followed
 	resumedPast   kind = "resumed_past"   // a client came with a cursor at or above it
 	waiting       kind = "waiting"        // an open subscription has yet to reach it

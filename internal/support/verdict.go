@@ -47,27 +47,27 @@ var advice = map[string]string{
 	unknown:       "Ask again if a bridge did not answer, and set log.level to debug to keep these facts beyond a restart.",
 }
 
-// gap is what is not known of an identity's past.
-type gap struct {
+// blindSpot is what is not known of an identity's past.
+type blindSpot struct {
 	// until is the time after which everything is known.
 	until time.Time
 	why   string
 }
 
 // judge returns the verdict on an event that was stored at a time, and that the identity may see.
-func (f finding) judge(stored time.Time, g gap) (verdict, detail string) {
+func (f finding) judge(stored time.Time, blind blindSpot) (verdict, detail string) {
 	if verdict, detail = f.delivery(); verdict == "" {
-		verdict, detail = f.obstacle(g)
+		verdict, detail = f.obstacle(blind)
 	}
 	switch {
-	case verdict == sent || stored.After(g.until):
+	case verdict == sent || stored.After(blind.until):
 		return verdict, detail
 	case verdict == unconfirmed || verdict == pending || verdict == revoked && f.Facts.revocationStands():
-		return verdict, sentences(detail, g.why)
+		return verdict, sentences(detail, blind.why)
 	case verdict == offline:
-		return unknown, sentences(g.why, "No connection from the time of the event is remembered.", f.context())
+		return unknown, sentences(blind.why, "No connection from the time of the event is remembered.", f.context())
 	}
-	return unknown, sentences(g.why, "This much is known.", detail)
+	return unknown, sentences(blind.why, "This much is known.", detail)
 }
 
 // delivery returns the verdict that follows from a subscription that covers the event, if there was one.
@@ -92,10 +92,12 @@ func (f finding) delivery() (verdict, detail string) {
 }
 
 // obstacle says why no subscription covered the event when it was stored.
-func (f finding) obstacle(g gap) (verdict, detail string) {
+func (f finding) obstacle(blind blindSpot) (verdict, detail string) {
 	known := f.Facts
-	// What happened in the gap may have undone anything from before its end.
-	stands := func(k kind, undoneBy ...kind) bool { return known.stands(k, undoneBy...) && known[k].At.After(g.until) }
+	// What happened in the blind spot may have undone anything from before its end.
+	stands := func(k kind, undoneBy ...kind) bool {
+		return known.stands(k, undoneBy...) && known[k].At.After(blind.until)
+	}
 	switch {
 	case known.revocationStands():
 		return revoked, known[subjectRevoked].Text
