@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"log/slog"
 	"slices"
@@ -134,15 +135,16 @@ func (m *cursorModel) removeWhileListing(t *rapid.T) {
 	}
 	m.log.whileListing = func() {
 		m.log.removed[drawID(t, "deleted")] = true
-		if !m.feed.generation.holes.tooMany {
-			m.log.moreHoles = MaxListedHoles + 1
-		}
+		m.log.moreHoles = MaxListedHoles + 1 // With fewer, the page would wait for the list.
 		if probe := m.cursor; !probe.read(modelHead, &m.loan, func(*entry) bool { return false }) {
 			m.load(t, &m.cursor, &m.loan)
 		}
 		m.log.moreHoles = 0
 	}
-	m.learnHoles(t)
+	b, _ := m.log.state()
+	if err := m.feed.learnHoles(t.Context(), m.feed.generation, b); err != nil && !errors.Is(err, errListTooOld) {
+		t.Fatal(err)
+	}
 	m.log.whileListing = nil
 }
 

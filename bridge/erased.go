@@ -128,7 +128,7 @@ func (f *Feed) checkErasures(ctx context.Context, full bool) error {
 // are, it gets the list again: a replica that is behind may still give their messages.
 func (f *Feed) relistHoles(ctx context.Context, g *generation, p Page) error {
 	f.mu.Lock()
-	needed := g.managed && g.holes.tooMany && p.Holes <= MaxListedHoles
+	needed := g.holes.tooMany && p.Holes <= MaxListedHoles
 	if needed { // Should they be too many again by now, that then counts as growth, which recalls this page.
 		g.holes.clearedAt.Holes = min(g.holes.clearedAt.Holes, p.Holes)
 	}

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sort"
 	"time"
@@ -15,6 +16,9 @@ import (
 //
 // The log lists only so many holes. Beyond that the list is empty, cursors read every id
 // instead of reading by subject, and the cache is cleared whenever the holes may have changed.
+
+// errListTooOld has the caller try again. With so few holes, a page may be from a replica that still has their messages.
+var errListTooOld = errors.New("the list of holes came too late to be used")
 
 // hole is the ids in (after, through].
 type hole struct{ after, through uint64 }
@@ -124,16 +128,21 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b Bounds) error {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	g.first, g.holes.asked = max(g.first, now.First), asked
+	g.first = max(g.first, now.First)
 	if g.managed { // The list lacks erased messages that retention has passed, which a page may still have.
 		g.erased.below = max(g.erased.below, now.First)
 	}
-	if uint64(len(ids)) != now.Holes || g.holes.lastTooMany.After(asked) {
+	switch {
+	case uint64(len(ids)) != now.Holes:
 		g.noteTooManyHoles(now)
-		return nil
+	case g.holes.lastTooMany.After(asked):
+		g.noteTooManyHoles(now)
+		return errListTooOld
+	default:
+		g.holes.set(ids)
+		g.cache.clearRemoved(&g.holes)
 	}
-	g.holes.set(ids)
-	g.cache.clearRemoved(&g.holes)
+	g.holes.asked = asked
 	return nil
 }
 
