@@ -46,9 +46,12 @@ func (s *Session) catchUp(b *batch) (more bool) {
 	}
 	// A page is loaded only for a group that had nothing to write. So a reader that stalls
 	// in a write keeps pages alive only if that write was for something else.
-	if lacksPage == nil {
+	switch {
+	case len(s.behind) == 0:
 		s.loan.giveBack()
-	} else if !s.loan.pending() {
+	case lacksPage == nil:
+		s.loan.lighten()
+	case !s.loan.pending():
 		f.requestPage(&lacksPage.cursor, &s.loan, s.signal)
 	}
 	return more

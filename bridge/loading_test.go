@@ -6,13 +6,16 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/subject"
+	"github.com/jetbridge/jetbridge/internal/testing/memlog"
 )
 
 func historyQuery(subj string) bridge.HistoryQuery {
@@ -123,4 +126,29 @@ func TestStalledReadersTogetherKeepABoundedAmountOfPages(t *testing.T) {
 	if kept == 0 || kept*500<<10 > 32<<20 {
 		t.Errorf("%d readers kept the event in memory", kept)
 	}
+}
+
+func TestAReplayReadsItsTopicsDeclaredLossesOnlyOnce(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const events = 100
+		stream := memlog.NewStream(1)
+		for range events {
+			stream.Publish(event.Message{Subject: "a.x", Body: []byte(change)})
+		}
+		var reads atomic.Int32
+		core := run(t, &memlog.Log{Stream: stream, Network: func(ctx context.Context, request string) memlog.Choice {
+			if request == "read a:" {
+				reads.Add(1)
+				return memlog.Choice{PageIDs: events}
+			}
+			return memlog.Choice{PageIDs: 10, Err: ctx.Err()}
+		}}, bridge.Options{CacheBytes: 1})
+		r := open(t, core, access.Caller{})
+		r.subscribe(new(uint64(0)), sub("a", "x"))
+		r.expect(bridge.Subscribed)
+		if got := r.eventsThrough(events); len(got) != events || reads.Load() != 1 {
+			t.Errorf("%d events took %d reads of the losses", len(got), reads.Load())
+		}
+	})
 }

@@ -1,6 +1,11 @@
 package bridge
 
-import "sync"
+import (
+	"maps"
+	"sync"
+
+	"github.com/jetbridge/jetbridge/internal/subject"
+)
 
 const (
 	// maxLoanBytes bounds the pages that a reader keeps while it waits for another. A
@@ -31,6 +36,17 @@ func (l *loan) giveBack() {
 	if !l.pending() {
 		l.replace(nil)
 	}
+}
+
+// lighten is giveBack for a reader that is still behind. It keeps the pages which show that a topic has no
+// declared loss. They take no room and reach to the ring, so reading them again would only double the reads.
+func (l *loan) lighten() {
+	if l.pending() || len(l.pages) == 0 {
+		return
+	}
+	kept := maps.Clone(l.pages)
+	maps.DeleteFunc(kept, func(f subject.Filter, p *page) bool { return f != subject.NoSubject(f.Topic) || len(p.entries) > 0 })
+	l.replace(kept)
 }
 
 // close gives the pages back and stops waiting. A page that nobody else waits for is not
