@@ -17,7 +17,7 @@ const (
 
 // loan is the pages that a reader last asked for. They serve that reader even if the
 // cache has evicted them meanwhile, so that each reader moves on however small the
-// cache is. A reader has one loan for all its cursors, and must close it.
+// cache is, up to maxLentBytes. A reader has one loan for all its cursors, and must close it.
 type loan struct {
 	lender *lender
 	pages  pagesByFilter // all are loaded
@@ -38,9 +38,9 @@ func (l *loan) giveBack() {
 	}
 }
 
-// lighten is giveBack for a reader that is still behind. It keeps the pages which show that a topic has no
+// giveBackAllButEmpty is for a reader that is still behind. It keeps the pages which show that a topic has no
 // declared loss. They take no room and reach to the ring, so reading them again would only double the reads.
-func (l *loan) lighten() {
+func (l *loan) giveBackAllButEmpty() {
 	if l.pending() || len(l.pages) == 0 {
 		return
 	}

@@ -10,7 +10,7 @@ import (
 
 // messagesOfChange returns the messages for the effects of one change, each with the position that it brings the relay to.
 func (b *batch) messagesOfChange(ctx context.Context, st *step, effects []effect) (messages []message) {
-	txid, number := b.now.widen(st.xid), effects[0].number
+	txid, number := b.snapshot.widen(st.xid), effects[0].number
 	at := position{commit: st.commit, changes: number}
 	skip := 0
 	if done := b.record.position; done.commit == st.commit && done.changes == number {

@@ -111,7 +111,7 @@ func (l *load) run(ctx context.Context) error {
 // everything before the marker is published. An error from the function ends the session.
 func (l *load) atMarker(ctx context.Context, f func(ctx context.Context, txid uint64) error) error {
 	marker, done := rand.Text(), make(chan error, 1)
-	l.watermarks.Store(marker, func(following context.Context, txid uint64) (err error) {
+	l.onMarker.Store(marker, func(following context.Context, txid uint64) (err error) {
 		if ctx.Err() == nil {
 			l.publishing = true
 			err = f(following, txid)
@@ -129,7 +129,7 @@ func (l *load) atMarker(ctx context.Context, f func(ctx context.Context, txid ui
 			err = context.Cause(ctx)
 		}
 	}
-	if _, waiting := l.watermarks.LoadAndDelete(marker); !waiting {
+	if _, waiting := l.onMarker.LoadAndDelete(marker); !waiting {
 		<-done // The function is running, and shares the load's fields.
 	}
 	return err

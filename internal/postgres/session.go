@@ -40,13 +40,13 @@ type session struct {
 	log    *logReader
 	writer *writer
 	topics map[string]*followedTopic
-	// byLeaf has the topics of each relation. lookedUp holds those that the catalog was read again for.
+	// byLeaf has the topics of each relation. lookedUp has the unknown relations for which Postgres's catalog was read again.
 	lookedUp map[uint32]bool
 	byLeaf   map[uint32][]*followedTopic
 	// calls run between two batches.
 	calls chan func(context.Context) error
-	// watermarks has the function to call when each marker comes through the log.
-	watermarks sync.Map
+	// onMarker has the function to call when each marker comes through the log.
+	onMarker sync.Map
 
 	// The log is published through record.lsn and record.position. saved is the lsn of the last checkpoint.
 	record record
@@ -58,7 +58,8 @@ type session struct {
 	held *step
 	// resuming is true until the log has come to the transaction of record.position.
 	resuming bool
-	now      snapshot
+	// snapshot is the latest that was read. It says which transactions queries can see.
+	snapshot snapshot
 	// unseen lists the published transactions that queries may not see yet. A commit is in the
 	// log a moment before it is visible, and much longer if it waits for a standby.
 	unseen []unseenTransaction
@@ -85,7 +86,7 @@ type followedTopic struct {
 	wake       chan struct{}
 	// load is the load that is running, or nil.
 	load *load
-	// mirror is nil while the log has the old rows. mirrorFailed is when the state last gave none.
+	// mirror is nil while the log has each changed row's previous values. mirrorFailed is when the state last gave none.
 	mirror       mirror
 	mirrorFailed time.Time
 	// lastMessageID is the highest id among the messages of jetbridge.publish that were never queued.
@@ -207,7 +208,7 @@ func (s *session) handle(ctx context.Context, steps []*step) error {
 	}
 	for _, st := range steps {
 		if len(st.changes) > 0 {
-			s.unseen = append(s.unseen, unseenTransaction{s.now.widen(st.xid), s.record.lsn})
+			s.unseen = append(s.unseen, unseenTransaction{s.snapshot.widen(st.xid), s.record.lsn})
 		}
 		if st.queued {
 			wait.Signal(s.undrained)
@@ -220,8 +221,8 @@ func (s *session) handle(ctx context.Context, steps []*step) error {
 		}
 	}
 	last := steps[len(steps)-1]
-	if reached, ok := s.watermarks.LoadAndDelete(last.marker); ok {
-		if err := reached.(func(context.Context, uint64) error)(ctx, s.now.widen(last.xid)); err != nil {
+	if reached, ok := s.onMarker.LoadAndDelete(last.marker); ok {
+		if err := reached.(func(context.Context, uint64) error)(ctx, s.snapshot.widen(last.xid)); err != nil {
 			return err
 		}
 	}
@@ -266,12 +267,12 @@ func (s *session) checkpoint(ctx context.Context) (err error) {
 			r.incomplete = append(r.incomplete, name)
 		}
 	}
-	if s.now, err = s.db.writeRecord(ctx, s.holder, s.Name, s.relay.opts.Origin, *r); err != nil {
+	if s.snapshot, err = s.db.writeRecord(ctx, s.holder, s.Name, s.relay.opts.Origin, *r); err != nil {
 		return err
 	}
 	s.saved, s.dirty = r.lsn, false
 	// The next holder must learn of the unseen transactions too, so the slot stays before them.
-	if s.unseen = slices.DeleteFunc(s.unseen, func(t unseenTransaction) bool { return s.now.sees(t.txid) }); len(s.unseen) > 0 {
+	if s.unseen = slices.DeleteFunc(s.unseen, func(t unseenTransaction) bool { return s.snapshot.sees(t.txid) }); len(s.unseen) > 0 {
 		s.log.confirm(s.unseen[0].after)
 	} else {
 		s.log.confirm(r.lsn)

@@ -70,10 +70,10 @@ func (b *batch) restoreUnlogged(ctx context.Context, e effect, oldKey string, pa
 
 // awaitSeen waits briefly until queries see a transaction from the log.
 func (b *batch) awaitSeen(ctx context.Context, txid uint64) bool {
-	for !b.now.sees(txid) {
-		if b.waited >= maxCommitWait || b.db.QueryRow(ctx, `select pg_current_snapshot()::text`).Scan(&b.now) != nil {
+	for !b.snapshot.sees(txid) {
+		if b.waited >= maxCommitWait || b.db.QueryRow(ctx, `select pg_current_snapshot()::text`).Scan(&b.snapshot) != nil {
 			return false
-		} else if !b.now.sees(txid) {
+		} else if !b.snapshot.sees(txid) {
 			time.Sleep(commitPoll)
 			b.waited += commitPoll
 		}

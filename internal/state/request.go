@@ -29,8 +29,8 @@ const (
 	readRequest requestKind = iota
 	// inspectRequest has look called on the topic's goroutine.
 	inspectRequest
-	// markRequest has mark appended to the journal.
-	markRequest
+	// appendRequest has entry appended to the journal.
+	appendRequest
 )
 
 // request is served once the topic has every event that was acknowledged before it. For a read,
@@ -39,7 +39,7 @@ type request struct {
 	kind   requestKind
 	filter subject.Filter
 	look   func(*topic)
-	mark   entry
+	entry  entry
 
 	// target is the oldest cursor at which it may be served. head is the newest id known to exist.
 	target  event.Position

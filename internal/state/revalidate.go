@@ -137,8 +137,8 @@ func (f *fold) openLoss(verdict *entry) (*subjectState, *loss) {
 	return nil, nil
 }
 
-// writeVerdicts does not wait for the writer, which may have other rules.
-func (t *topic) writeVerdicts(ctx context.Context) error {
+// writeRevalidated does not wait for the writer, which may have other rules.
+func (t *topic) writeRevalidated(ctx context.Context) error {
 	// The journal may have moved on since the messages were read.
 	verdicts := slices.DeleteFunc(slices.Clone(t.revalidation.unwritten), func(v entry) bool {
 		_, l := t.fold.openLoss(&v)

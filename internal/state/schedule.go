@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// This file decides when a topic visits the store, and what it writes there. The times only
-// avoid wasted work. The store's sequence check keeps the journal correct whoever writes.
+// This file decides when a topic visits its journal in NATS, and what it writes there. The times only
+// avoid wasted work. NATS's sequence check keeps the journal correct whoever writes.
 
 const (
 	// recordBytes is the size at which a record is written without waiting.
@@ -49,7 +49,7 @@ func (t *topic) wakeAt() time.Time {
 	return t.visitAt()
 }
 
-// visitAt is when the topic next has business with the store.
+// visitAt is when the topic must next read or write its journal.
 func (t *topic) visitAt() time.Time {
 	if t.condition == unloaded || slices.ContainsFunc(t.requests, func(r *request) bool { return !r.synced }) {
 		return t.schedule.retryAt
@@ -81,9 +81,9 @@ func (t *topic) nextWrite() (write func(*topic, context.Context) error, at time.
 	case t.condition != sound:
 		return (*topic).repair, t.schedule.otherWroteAt.Add(gapAfter)
 	case len(t.revalidation.unwritten) > 0:
-		return (*topic).writeVerdicts, atOnce
-	case slices.ContainsFunc(t.requests, t.canMark):
-		return (*topic).writeMark, atOnce
+		return (*topic).writeRevalidated, atOnce
+	case slices.ContainsFunc(t.requests, t.canAppend):
+		return (*topic).writeRequested, atOnce
 	case t.stopping && !restoring:
 		// A compaction is left to the next writer.
 	case t.compaction != nil:

@@ -113,17 +113,17 @@ func (k *Keeper) Read(ctx context.Context, f subject.Filter) (*View, error) {
 
 // MarkComplete does what a Jetbridge-Complete mark does, after every event acknowledged before the call.
 func (k *Keeper) MarkComplete(ctx context.Context, topic string) error {
-	return k.mark(ctx, topic, entry{Op: opComplete})
+	return k.appendEntry(ctx, topic, entry{Op: opComplete})
 }
 
 // MarkRepaired is MarkComplete, but ends the losses of entities too. It is for a caller that
 // knows every entity that the topic should have.
 func (k *Keeper) MarkRepaired(ctx context.Context, topic string) error {
-	return k.mark(ctx, topic, entry{Op: opComplete, Whole: true})
+	return k.appendEntry(ctx, topic, entry{Op: opComplete, Whole: true})
 }
 
-func (k *Keeper) mark(ctx context.Context, topic string, mark entry) error {
-	_, err := k.ask(ctx, topic, request{kind: markRequest, mark: mark})
+func (k *Keeper) appendEntry(ctx context.Context, topic string, e entry) error {
+	_, err := k.ask(ctx, topic, request{kind: appendRequest, entry: e})
 	return err
 }
 

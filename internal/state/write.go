@@ -90,20 +90,20 @@ func (t *topic) checkEpoch(ctx context.Context, s *stretch) error {
 	return err
 }
 
-// canMark reports whether a request is for a mark, and the journal has all events before it.
-func (t *topic) canMark(r *request) bool { return r.kind == markRequest && t.journalCovers(r) }
+// canAppend reports whether a request is to append an entry, and the journal has all events before it.
+func (t *topic) canAppend(r *request) bool { return r.kind == appendRequest && t.journalCovers(r) }
 
-// writeMark serves the oldest request for a mark that is due.
-func (t *topic) writeMark(ctx context.Context) error {
-	i := slices.IndexFunc(t.requests, t.canMark)
+// writeRequested serves the oldest request to append an entry that is due.
+func (t *topic) writeRequested(ctx context.Context) error {
+	i := slices.IndexFunc(t.requests, t.canAppend)
 	if i < 0 {
 		return nil // The stream has gone back since nextWrite looked.
 	}
 	r := t.requests[i]
-	if err := t.appendRecord(ctx, []entry{r.mark}, t.header()); err != nil {
+	if err := t.appendRecord(ctx, []entry{r.entry}, t.header()); err != nil {
 		return err
 	}
-	if r.mark.Op == opComplete {
+	if r.entry.Op == opComplete {
 		t.logger.Info("the state was marked complete", "cursor", t.journal.last.Cursor)
 	}
 	t.requests = slices.Delete(t.requests, i, i+1)
