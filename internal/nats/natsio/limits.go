@@ -75,6 +75,9 @@ func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig,
 	if err != nil {
 		return nil, err
 	}
+	if eventBytes == 0 { // Room that is reserved now may be what the events will lack.
+		return nil, fmt.Errorf("stream %s is sized by stream %s, which is not there yet", s.name, share.Events.name)
+	}
 	config.MaxBytes = max(eventBytes/share.Divisor, share.MinBytes)
 	config.Discard = jetstream.DiscardNew
 	return s.EnsureWithinRoom(ctx, config, edit)
