@@ -134,3 +134,15 @@ func TestAStreamGetsRoomThatWasJustGivenBack(t *testing.T) {
 		t.Errorf("the second stream got %d bytes, and the first %d", second.Config.MaxBytes, first.Config.MaxBytes)
 	}
 }
+
+func TestNoRoomIsReservedBeforeTheEventsHaveTheirs(t *testing.T) {
+	t.Parallel()
+	server := rig.StartNATS(t, "accounts { A { jetstream { max_file: 32M, max_bytes_required: true }, users: [{user: u, password: p}] } }")
+	js := rig.Connect(t, "nats://u:p@"+server.Address).JS
+	share := natsio.Share{Events: natsio.NewStream(js, "EVENTS", 10*time.Second), Divisor: 2, MinBytes: 20 << 20}
+	_, err := natsio.NewStream(js, "STATE", 10*time.Second).EnsureShare(t.Context(), jetstream.StreamConfig{Name: "STATE"}, share, func(*jetstream.StreamConfig) error { return nil })
+	if err == nil || !strings.Contains(err.Error(), "EVENTS, which is not there yet") {
+		t.Errorf("got %v", err)
+	}
+	orPanic(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "EVENTS", MaxBytes: 16 << 20}))
+}
