@@ -49,8 +49,10 @@ type pagesByFilter map[subject.Filter]*page
 func (p *page) covers(id uint64) bool { return p.after <= id && id < p.through }
 
 // from returns the entries after an id.
-func (p *page) from(id uint64) []*entry {
-	return p.entries[sort.Search(len(p.entries), func(i int) bool { return p.entries[i].ID > id }):]
+func (p *page) from(id uint64) []*entry { return entriesAfter(p.entries, id) }
+
+func entriesAfter(entries []*entry, id uint64) []*entry {
+	return entries[sort.Search(len(entries), func(i int) bool { return entries[i].ID > id }):]
 }
 
 // cache is the part of a generation that is in memory: a ring of the newest events, and

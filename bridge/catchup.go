@@ -84,9 +84,9 @@ func (g *group) replay(through uint64, b *batch) (stop replayStop) {
 	if !g.narrowed && g.cursor.id < g.cursor.generation.cache.ringStart() {
 		g.narrow()
 	}
-	take := func(e *entry) bool {
-		stop = g.take(e, b)
-		return stop == notStopped
+	take := func(run []*entry) (taken int) {
+		taken, stop = g.take(run, b)
+		return taken
 	}
 	from := g.cursor.id
 	for g.cursor.id < through && stop == notStopped {
@@ -104,45 +104,46 @@ func (g *group) replay(through uint64, b *batch) (stop replayStop) {
 	return stop
 }
 
-// take adds to the batch what one entry means for the group. Otherwise it returns why the replay must stop there.
-func (g *group) take(e *entry, b *batch) replayStop {
+// take adds to the batch what a run of entries means for the group. If it cannot take them all, it says why.
+func (g *group) take(run []*entry, b *batch) (taken int, stop replayStop) {
 	s := g.session
-	if g == s.main && !e.isGap() && s.queue == nil {
-		s.commits.reached(e.Start(e.ID), b)
+	var commits *commits // They follow the main group only.
+	if g == s.main {
+		commits = s.commits
 	}
-	if b.full() {
-		return batchFull
-	}
-	b.comparisons += len(g.subs)
-	switch {
-	case e.kind == eventEntry:
-		g.deliver(e, b)
-	case e.isGap():
-		g.reportGap(e, b.add)
-	case e.isLoss():
-		if wait := g.reportLoss(e, b.add); wait > 0 {
-			s.wakeAfter(wait)
-			return spacingNotices
+	for i, e := range run {
+		if commits != nil && !e.isGap() && s.queue == nil {
+			commits.reached(e.Start(e.ID), b)
+		}
+		if b.full() {
+			return i, batchFull
+		}
+		b.comparisons += len(g.subs)
+		switch {
+		case e.kind == eventEntry:
+			for _, sub := range g.subs {
+				if e.ID <= sub.after || !sub.matches(e) {
+					continue
+				}
+				g.lastSent = e.ID
+				if b.bytes >= maxWriteBytes && sub.Name != "" { // The event's other copies go into later writes.
+					s.enqueue(queued{sub: sub, entry: e}, sub.size(e))
+					continue
+				}
+				b.deliver(sub, e)
+				b.bytes += sub.size(e)
+				commits.sent(e.ID)
+			}
+		case e.isGap():
+			g.reportGap(e, b.add)
+		case e.isLoss():
+			if wait := g.reportLoss(e, b.add); wait > 0 {
+				s.wakeAfter(wait)
+				return i, spacingNotices
+			}
 		}
 	}
-	return notStopped
-}
-
-// deliver adds an event to the batch for each subscription that matches it.
-func (g *group) deliver(e *entry, b *batch) {
-	s := g.session
-	for _, sub := range g.subs {
-		if e.ID <= sub.after || !sub.matches(e) {
-			continue
-		}
-		g.lastSent = e.ID
-		if b.bytes >= maxWriteBytes && sub.Name != "" { // The event's other copies go into later writes.
-			s.enqueue(queued{sub: sub, entry: e}, sub.size(e))
-			continue
-		}
-		s.deliver(sub, e, b)
-		b.bytes += sub.size(e)
-	}
+	return len(run), notStopped
 }
 
 // wakeAfter has Next called after a while, unless an earlier request for that is pending.

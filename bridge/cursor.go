@@ -44,11 +44,24 @@ func (c *cursor) narrow(filters ...subject.Filter) {
 	}
 }
 
+// taker is offered the entries that follow a cursor: one gap, or a run without any. It returns how many it takes.
+type taker func(run []*entry) (taken int)
+
+// oneByOne makes a taker of a function that takes or declines one entry.
+func oneByOne(take func(*entry) bool) taker {
+	return func(run []*entry) (taken int) {
+		for taken < len(run) && take(run[taken]) {
+			taken++
+		}
+		return taken
+	}
+}
+
 // read moves a current cursor through about one page, and no further than through, which
-// is above the cursor and at most the position. It offers each entry to take, and stops
+// is above the cursor and at most the position. It offers the entries to take, and stops
 // before the first that is declined. It reports false, and does nothing, if
 // [Feed.requestPage] has to be called first. The read lock is enough.
-func (c *cursor) read(through uint64, loan *loan, take func(*entry) bool) (loaded bool) {
+func (c *cursor) read(through uint64, loan *loan, take taker) (loaded bool) {
 	g := c.generation
 	if g.unchecked() {
 		return false
@@ -61,14 +74,14 @@ func (c *cursor) read(through uint64, loan *loan, take func(*entry) bool) (loade
 	switch {
 	case trimmed && c.id+1 < g.erased.below:
 		// A shared page may serve what retention has removed, but not what was erased.
-		c.offer(c.trimmedGap(), take)
+		c.offer(take, c.trimmedGap())
 	case shared != nil:
 		c.pass(shared.tagged(c.id, &c.tags), min(shared.through, through), take)
 	case !c.mayFilter():
 		return false
 	case trimmed:
 		// A filtered page has no entry for what was removed before it was read.
-		c.offer(c.trimmedGap(), take)
+		c.offer(take, c.trimmedGap())
 	default:
 		return c.readFiltered(through, loan, take)
 	}
@@ -76,7 +89,7 @@ func (c *cursor) read(through uint64, loan *loan, take func(*entry) bool) (loade
 }
 
 // readFiltered is read from the pages of the cursor's filters.
-func (c *cursor) readFiltered(through uint64, loan *loan, take func(*entry) bool) (loaded bool) {
+func (c *cursor) readFiltered(through uint64, loan *loan, take taker) (loaded bool) {
 	if c.generation.holes.tooMany {
 		through = min(through, c.holesReported)
 	}
@@ -132,22 +145,38 @@ func merge(pages []*page, after, through uint64) ([]*entry, uint64) {
 }
 
 // pass moves the cursor over entries that are complete up to through, and over the listed holes among them.
-func (c *cursor) pass(entries []*entry, through uint64, take func(*entry) bool) {
+func (c *cursor) pass(entries []*entry, through uint64, take taker) {
 	holes := c.generation.holes.after(c.id)
 	for c.id < through {
-		for len(entries) > 0 && entries[0].ID <= c.id {
-			entries = entries[1:]
-		}
+		entries = entriesAfter(entries, c.id)
 		for len(holes) > 0 && holes[0].through <= c.id {
 			holes = holes[1:]
 		}
-		next := c.nearest(entries, holes)
-		if next == nil || next.before() >= through {
+		passed := true
+		switch next := c.nearest(entries, holes); {
+		case next == nil || next.before() >= through:
 			c.id = through
-		} else if !c.offer(next, take) {
+		case next.isGap():
+			passed = c.offer(take, next)
+		case len(holes) > 0:
+			passed = c.offer(take, runThrough(entries, min(through, holes[0].after))...)
+		default:
+			passed = c.offer(take, runThrough(entries, through)...)
+		}
+		if !passed {
 			return
 		}
 	}
+}
+
+// runThrough returns the first entries, up to an id or the first gap.
+func runThrough(entries []*entry, id uint64) []*entry {
+	for i, e := range entries {
+		if e.ID > id || e.isGap() {
+			return entries[:i]
+		}
+	}
+	return entries
 }
 
 // nearest returns the first entry or the first hole, whichever comes first, or nil.
@@ -165,15 +194,16 @@ func (c *cursor) nearest(entries []*entry, holes []hole) *entry {
 	return nil
 }
 
-// offer moves the cursor past an entry. If take declines it, the cursor stops right before it.
-func (c *cursor) offer(e *entry, take func(*entry) bool) (passed bool) {
-	reported := e.kind == holeEntry && e.ID <= c.holesReported
-	if passed = reported || take(e); passed {
-		c.id = e.ID
-	} else {
-		c.id = max(c.id, e.before())
+// offer moves the cursor past a run of entries. If take declines one, the cursor stops right before it.
+func (c *cursor) offer(take taker, run ...*entry) (passed bool) {
+	if reported := run[0].kind == holeEntry && run[0].ID <= c.holesReported; !reported {
+		if taken := take(run); taken < len(run) {
+			c.id = max(c.id, run[taken].before())
+			return false
+		}
 	}
-	return passed
+	c.id = run[len(run)-1].ID
+	return true
 }
 
 // trimmedThrough is the id up to which neither the stream nor the ring has any message.

@@ -136,7 +136,7 @@ func (m *cursorModel) removeWhileListing(t *rapid.T) {
 	m.log.whileListing = func() {
 		m.log.removed[drawID(t, "deleted")] = true
 		m.log.moreHoles = MaxListedHoles + 1 // With fewer, the page would wait for the list.
-		if probe := m.cursor; !probe.read(modelHead, &m.loan, func(*entry) bool { return false }) {
+		if probe := m.cursor; !probe.read(modelHead, &m.loan, func([]*entry) int { return 0 }) {
 			m.load(t, &m.cursor, &m.loan)
 		}
 		m.log.moreHoles = 0
@@ -165,7 +165,7 @@ func (m *cursorModel) read(t *rapid.T) {
 		}
 		return true
 	}
-	for !c.read(modelHead, &m.loan, take) {
+	for !c.read(modelHead, &m.loan, oneByOne(take)) {
 		m.load(t, c, &m.loan)
 	}
 	if c.id <= from {
@@ -202,7 +202,7 @@ func TestACursorPassesNothingInSilence(t *testing.T) {
 				}
 			default: // Another reader leaves a page in the cache.
 				other, lent := m.newCursor(t), &loan{}
-				if !other.read(modelHead, lent, func(*entry) bool { return true }) {
+				if !other.read(modelHead, lent, func(run []*entry) int { return len(run) }) {
 					m.load(t, &other, lent)
 				}
 			}

@@ -61,10 +61,10 @@ func (f *Feed) contradictsCache(m event.Message) (differs bool) {
 	defer f.mu.Unlock()
 	if c := f.now(); m.ID <= c.id {
 		c.id = m.ID - 1
-		c.read(m.ID, &loan{}, func(e *entry) bool {
+		c.read(m.ID, &loan{}, oneByOne(func(e *entry) bool {
 			differs = differs || e.kind == eventEntry && e.ID == m.ID && !e.Stored.Equal(m.Stored)
 			return true
-		})
+		}))
 	}
 	return differs
 }

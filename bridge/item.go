@@ -35,3 +35,13 @@ type Item struct {
 	// Resume, unless nil, is a safe cursor for all subscriptions of the request, once the reader has this item.
 	Resume *event.Position
 }
+
+// LeadingEvents returns how many of the first items are events of one subscription.
+func LeadingEvents(items []Item) int {
+	for i := range items {
+		if items[i].Kind != Delivered || items[i].Sub != items[0].Sub {
+			return i
+		}
+	}
+	return len(items)
+}

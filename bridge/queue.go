@@ -39,34 +39,26 @@ type batch struct {
 	items       []Item
 	bytes       int
 	comparisons int
-	// uncounted is the number of delivered events that have yet to be added to stats, which is their topic's.
-	uncounted uint64
-	stats     *TopicStats
 }
 
 func (b *batch) full() bool { return b.bytes >= batchBytes || b.comparisons >= maxComparisons }
 
 // deliver adds an event to the batch.
-func (s *Session) deliver(sub *Subscription, e *entry, b *batch) {
-	if sub.stats != b.stats {
-		b.count()
-		b.stats = sub.stats
-	}
-	b.uncounted++
+func (b *batch) deliver(sub *Subscription, e *entry) {
 	b.items = append(b.items, Item{}) // Filled in place, which spares a copy of each.
 	item := &b.items[len(b.items)-1]
 	item.Kind, item.Sub, item.Event = Delivered, sub, &e.Event
-	s.noteInBatch(sub, e.ID)
-	if s.commits != nil && sub.group == s.main {
-		s.commits.sent(e.ID)
-	}
 }
 
-// count adds the uncounted events to their topic's figures.
-func (b *batch) count() {
-	if b.uncounted > 0 {
-		atomic.AddUint64(&b.stats.EventsOut, b.uncounted)
-		b.uncounted = 0
+// noteDelivered adds the events of a finished batch to their subscriptions' progress and their topics' figures.
+func (s *Session) noteDelivered(items []Item) {
+	for len(items) > 0 {
+		n := max(LeadingEvents(items), 1)
+		if last := &items[n-1]; last.Kind == Delivered {
+			s.noteInBatch(last.Sub, last.Event.ID)
+			atomic.AddUint64(&last.Sub.stats.EventsOut, uint64(n))
+		}
+		items = items[n:]
 	}
 }
 
@@ -130,7 +122,7 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 	}
 	s.commit(&b, len(items))
 	s.signalled = more
-	b.count()
+	s.noteDelivered(b.items[len(items):])
 	s.feed.mu.RUnlock()
 
 	if oldest != nil {
@@ -174,8 +166,9 @@ func (s *Session) drain(b *batch) (oldest *entry) {
 		}
 		if q.sub.group == s.main {
 			s.commits.reached(q.entry.Start(q.entry.ID), b)
+			s.commits.sent(q.entry.ID)
 		}
-		s.deliver(q.sub, q.entry, b)
+		b.deliver(q.sub, q.entry)
 		oldest = cmp.Or(oldest, q.entry)
 	}
 	clear(*s.queue)

@@ -5,22 +5,20 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// encodePlain is like encodeKiosk, for the plain framing.
-func (s *socket) encodePlain(b []byte, items []bridge.Item) (_ []byte, last *bridge.Item) {
-	for i := range items {
+// encodePlain is like encodeKiosk, for the plain framing and the items from an index on.
+func (s *socket) encodePlain(b []byte, items []bridge.Item, from int) (_ []byte, last *bridge.Item) {
+	for i := from; i < len(items); i++ {
 		switch item := &items[i]; item.Kind {
 		case bridge.Delivered:
-			// The socket has one cursor, so the copies of an event for two subscriptions are adjacent.
-			if item.Event.ID != s.lastID {
-				s.lastID = item.Event.ID
-				if s.deflates {
-					b = s.appendCompressed(b, wire.Message{Body: item.Event.JSON}, item.Event)
-				} else {
-					b = appendText(b, item.Event.JSON)
-				}
+			switch {
+			case i > 0 && items[i-1].Event == item.Event:
+				// The socket has one cursor, so the copies of an event for two subscriptions are adjacent.
+			case s.deflates:
+				b = s.appendCompressed(b, wire.Message{Body: item.Event.JSON}, item.Event)
+			default:
+				b = appendText(b, item.Event.JSON)
 			}
 		case bridge.Subscribed:
-			s.lastID = 0 // A new generation of the stream may use the id again.
 			b = appendText(b, wire.Subscribed(item))
 		case bridge.Unsubscribed:
 			b = appendText(b, wire.Unsubscribed(item.Sub))

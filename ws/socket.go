@@ -41,8 +41,7 @@ type socket struct {
 
 	// For whichever writer has the socket's turn:
 	direct directConn
-	lastID uint64 // of the last event in the plain framing, which sends each only once
-	saved  int    // bytes that compression has saved in this turn
+	saved  int // bytes that compression has saved in this turn
 	// wakes counts the calls of wake since the session was last found empty. Whoever
 	// raises it from 0 gives the socket a turn, so there is only ever one.
 	wakes atomic.Int32

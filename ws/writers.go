@@ -5,44 +5,25 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/gorilla/websocket"
-
 	"github.com/jetbridge/jetbridge/bridge"
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// maxKeptBuffer is the largest buffer that is kept while there is nothing to write.
-const maxKeptBuffer = 256 << 10
+const (
+	// maxKeptBuffer is the largest buffer that is kept while there is nothing to write.
+	maxKeptBuffer = 256 << 10
+	// largeWrite is the size after which a writer lets other goroutines run. A turn never blocks, so the rest
+	// of a burst would wait for the writers' time slices to end, and then need more writes.
+	largeWrite = 4 << 10
+)
 
 // writers serve the sockets that have something to say, one write at a time, on as
 // many goroutines as there are processors. They never wait for a socket: a write
 // that would block moves to a goroutine of its own.
-//
-// Sockets with a backlog queue apart, so that thousands who are catching up take
-// at most every other turn from those who are live.
 type writers struct {
-	mu            sync.Mutex
-	live, backlog fifo
-	backlogNext   bool
-	running       int
-}
-
-type fifo struct {
-	sockets []*socket
-	head    int
-}
-
-func (f *fifo) empty() bool { return f.head == len(f.sockets) }
-
-func (f *fifo) pop() *socket {
-	s := f.sockets[f.head]
-	f.sockets[f.head] = nil
-	if f.head++; f.head*2 >= len(f.sockets) {
-		n := copy(f.sockets, f.sockets[f.head:])
-		clear(f.sockets[n:])
-		f.sockets, f.head = f.sockets[:n], 0
-	}
-	return s
+	mu      sync.Mutex
+	waiting turnQueue
+	running int
 }
 
 // scratch is a writer's memory. Sockets have none of their own.
@@ -50,6 +31,7 @@ type scratch struct {
 	items   []bridge.Item
 	buf     []byte
 	records []byte // buf, encrypted
+	framed  framed
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
@@ -57,11 +39,7 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 func (w *writers) add(s *socket, backlog bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if backlog {
-		w.backlog.sockets = append(w.backlog.sockets, s)
-	} else {
-		w.live.sockets = append(w.live.sockets, s)
-	}
+	w.waiting.push(s, backlog)
 	if w.running < processors() {
 		w.running++
 		go w.run()
@@ -74,7 +52,11 @@ func (w *writers) run() {
 	mem := scratches.Get().(*scratch)
 	for s := w.next(); s != nil; s = w.next() {
 		s.takeTurn(mem)
+		if len(mem.buf) >= largeWrite {
+			runtime.Gosched()
+		}
 	}
+	mem.framed.forget()
 	if cap(mem.buf) > maxKeptBuffer {
 		mem.buf = nil
 	}
@@ -85,15 +67,11 @@ func (w *writers) run() {
 func (w *writers) next() *socket {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.backlogNext = !w.backlogNext
-	switch {
-	case !w.backlog.empty() && (w.backlogNext || w.live.empty()):
-		return w.backlog.pop()
-	case !w.live.empty():
-		return w.live.pop()
+	s := w.waiting.pop()
+	if s == nil {
+		w.running--
 	}
-	w.running--
-	return nil
+	return s
 }
 
 // wake gives the socket a turn to write. The session calls it under a lock.
@@ -107,16 +85,7 @@ func (s *socket) wake() {
 func (s *socket) takeTurn(mem *scratch) {
 	wakes := s.wakes.Load()
 	items, more := s.session.Next(mem.items[:0])
-	mem.buf = mem.buf[:0]
-	if s.pong.Load() != nil {
-		mem.buf = appendFrame(mem.buf, websocket.PongMessage, []byte(*s.pong.Swap(nil)))
-	}
-	var last *bridge.Item
-	if s.kiosk {
-		mem.buf, last = s.encodeKiosk(mem.buf, items)
-	} else {
-		mem.buf, last = s.encodePlain(mem.buf, items)
-	}
+	last := s.encode(mem, items)
 	if last != nil {
 		s.session.NoteEnd(last.Why)
 		mem.buf = s.appendLastFrames(mem.buf, last)

@@ -1,0 +1,68 @@
+package ws
+
+// maxLiveTurns is how many turns in a row live sockets take while one with a backlog waits.
+const maxLiveTurns = 16
+
+// turnQueue holds the sockets that wait for a turn to write. They mostly take it in order of arrival,
+// so that each gathers as much as the others meanwhile. But those with a backlog take at most every
+// other turn, or thousands who are catching up would hold up the live ones. And they take at least
+// one in maxLiveTurns+1, or one who follows a busy topic among a crowd would never catch up.
+type turnQueue struct {
+	live, backlog fifo
+	arrivals      uint64
+	liveTurns     int // since the last turn of a socket with a backlog
+}
+
+func (q *turnQueue) push(s *socket, backlog bool) {
+	to := &q.live
+	if backlog {
+		to = &q.backlog
+	}
+	q.arrivals++
+	to.places = append(to.places, place{s, q.arrivals})
+}
+
+// pop returns the socket whose turn it is, or nil.
+func (q *turnQueue) pop() *socket {
+	switch {
+	case q.backlogIsNext():
+		q.liveTurns = 0
+		return q.backlog.pop()
+	case !q.live.empty():
+		q.liveTurns = min(q.liveTurns+1, maxLiveTurns)
+		return q.live.pop()
+	}
+	return nil
+}
+
+func (q *turnQueue) backlogIsNext() bool {
+	if q.backlog.empty() || q.live.empty() {
+		return !q.backlog.empty()
+	}
+	return q.liveTurns == maxLiveTurns || q.liveTurns > 0 && q.backlog.first().arrival < q.live.first().arrival
+}
+
+type place struct {
+	socket  *socket
+	arrival uint64
+}
+
+type fifo struct {
+	places []place
+	head   int
+}
+
+func (f *fifo) empty() bool { return f.head == len(f.places) }
+
+func (f *fifo) first() place { return f.places[f.head] }
+
+func (f *fifo) pop() *socket {
+	s := f.first().socket
+	f.places[f.head] = place{}
+	if f.head++; f.head*2 >= len(f.places) {
+		n := copy(f.places, f.places[f.head:])
+		clear(f.places[n:])
+		f.places, f.head = f.places[:n], 0
+	}
+	return s
+}
