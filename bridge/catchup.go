@@ -107,13 +107,13 @@ func (g *group) replay(through uint64, b *batch) (stop replayStop) {
 // take adds to the batch what a run of entries means for the group. If it cannot take them all, it says why.
 func (g *group) take(run []*entry, b *batch) (taken int, stop replayStop) {
 	s := g.session
-	var commits *commits // They follow the main group only.
+	var mainCommits *commits // nil for any other group, as commits cover only the main one
 	if g == s.main {
-		commits = s.commits
+		mainCommits = s.commits
 	}
 	for i, e := range run {
-		if commits != nil && !e.isGap() && s.queue == nil {
-			commits.reached(e.Start(e.ID), b)
+		if mainCommits != nil && !e.isGap() && s.queue == nil {
+			mainCommits.reached(e.Start(e.ID), b)
 		}
 		if b.full() {
 			return i, batchFull
@@ -126,13 +126,13 @@ func (g *group) take(run []*entry, b *batch) (taken int, stop replayStop) {
 					continue
 				}
 				g.lastSent = e.ID
-				if b.bytes >= maxWriteBytes && sub.Name != "" { // The event's other copies go into later writes.
+				if b.bytes >= maxWriteBytes && sub.Name != "" { // The event's other copies go into later writes. Unnamed ones are sent as one.
 					s.enqueue(queued{sub: sub, entry: e}, sub.size(e))
 					continue
 				}
 				b.deliver(sub, e)
 				b.bytes += sub.size(e)
-				commits.sent(e.ID)
+				mainCommits.sent(e.ID)
 			}
 		case e.isGap():
 			g.reportGap(e, b.add)

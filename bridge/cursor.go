@@ -44,7 +44,8 @@ func (c *cursor) narrow(filters ...subject.Filter) {
 	}
 }
 
-// taker is offered the entries that follow a cursor: one gap, or a run without any. It returns how many it takes.
+// taker is offered the entries that follow a cursor: one gap, or one or more entries with no gap.
+// It returns how many it takes.
 type taker func(run []*entry) (taken int)
 
 // oneByOne makes a taker of a function that takes or declines one entry.
@@ -58,8 +59,8 @@ func oneByOne(take func(*entry) bool) taker {
 }
 
 // read moves a current cursor through about one page, and no further than through, which
-// is above the cursor and at most the position. It offers the entries to take, and stops
-// before the first that is declined. It reports false, and does nothing, if
+// is above the cursor and at most the position. It passes runs of entries to take, and stops
+// before the first entry that is declined. It reports false, and does nothing, if
 // [Feed.requestPage] has to be called first. The read lock is enough.
 func (c *cursor) read(through uint64, loan *loan, take taker) (loaded bool) {
 	g := c.generation
@@ -169,7 +170,7 @@ func (c *cursor) pass(entries []*entry, through uint64, take taker) {
 	}
 }
 
-// runThrough returns the first entries, up to an id or the first gap.
+// runThrough returns the entries up to and including an id, but stops before the first gap.
 func runThrough(entries []*entry, id uint64) []*entry {
 	for i, e := range entries {
 		if e.ID > id || e.isGap() {

@@ -75,7 +75,7 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (History, error) {
 			return answer, err
 		}
 		if q.Since != nil || q.Before != nil {
-			return History{}, ErrUnavailable // The stream restarted meanwhile, so the id may mean something else now.
+			return History{}, ErrUnavailable // The stream was replaced or rolled back meanwhile, so the id may mean something else now.
 		}
 	}
 }

@@ -14,10 +14,10 @@ const (
 	Subscribed                    // Sub, ID (the head), Truncated, Resume
 	Confirmed                     // Sub: the request for a named subscription has succeeded
 	Refused                       // Sub, Why: the request has failed
-	Unsubscribed                  // Sub: access was withdrawn
+	Unsubscribed                  // Sub, Why: access was withdrawn
 	Authenticated                 // the credential was replaced
 	Ping                          // ID (a safe cursor), Proof
-	CaughtUp                      // Sub: commits hold for it from now on
+	CaughtUp                      // Sub: it has joined the main group, so later commits cover it
 	Commit                        // ID (its cursor), Proof
 	Replaced                      // Resume (in the new epoch); it follows the Subscribed items that say truncated
 	Ended                         // Why, ID (a safe cursor), Proof

@@ -108,6 +108,7 @@ var (
 // Defaults has the value that each limit takes if it is zero.
 var Defaults = Options{
 	RecheckEvery:              access.MaxRecheckEvery,
+	MaxRechecks:               access.DefaultMaxRechecks,
 	CacheBytes:                64 << 20,
 	MaxEventBytes:             512 << 10,
 	MaxEventDepth:             128,

@@ -90,7 +90,7 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 	if err != nil || len(allowed) == 0 {
 		return err
 	}
-	// The log is consulted without the lock, so the stream may restart meanwhile.
+	// The log is consulted without the lock, so the stream may be replaced or rolled back meanwhile.
 	for {
 		start, err := f.seek(ctx, r.Resume)
 		if err != nil {

@@ -25,7 +25,7 @@ type Config struct {
 	// PublicURL is the address that clients use, with no slash at its end.
 	PublicURL string `setting:"public_url"`
 	TLS       TLS    `setting:"tls"`
-	// APIKey opens /publish, /admin and /metrics. Empty keeps them shut.
+	// APIKey has every right on /publish, /admin and /metrics. With neither it nor APIKeys they are shut, except in dev.
 	APIKey string `setting:"api_key"`
 	// APIKeys are further keys, each with its own rights.
 	APIKeys []APIKey `setting:"api_keys"`
@@ -35,7 +35,7 @@ type Config struct {
 	Log         Log    `setting:"log"`
 	NATS        NATS   `setting:"nats"`
 	Stream      Stream `setting:"stream"`
-	// Streams are further streams. Stream is the default one.
+	// Streams are further streams. The default one is the first that holds a topic, beginning with Stream.
 	Streams []Stream `setting:"streams"`
 	Auth    Auth     `setting:"auth"`
 	Topics  []Topic  `setting:"topics"`

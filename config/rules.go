@@ -17,7 +17,7 @@ import (
 
 var (
 	basePath = regexp.MustCompile(`^(/[\w.~-]+)*$`)
-	// The bridge names key-value buckets after its stream, so their rule for names applies.
+	// A stream's name goes into the names and subjects of its companion streams, so it must be one NATS token.
 	streamName = regexp.MustCompile(`^[\w-]{1,200}$`)
 	// A URL with no credentials, followed by credentials with no scheme.
 	commaInPassword = regexp.MustCompile(`://[^@/]*,[^@/]*@`)

@@ -127,7 +127,7 @@ func (a *assembly) newBridge() (*bridge.Bridge, error) {
 		return nil, err
 	}
 	lag := a.metrics.Histogram("jetbridge_delivery_lag_seconds",
-		"Time from the stream storing a live event to its write to a socket, for the oldest event of each write.",
+		"Time from the stream storing a live event to the start of its write to a connection, for the oldest event of each write.",
 		.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10)
 	limits := a.cfg.Limits
 	opts := bridge.Options{

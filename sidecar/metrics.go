@@ -9,11 +9,11 @@ import (
 func (a *assembly) reportBridge(m metrics.Scrape) {
 	s := a.bridge.Stats()
 	m.With("version", a.opts.Version).Gauge("jetbridge_build_info", "Always 1; the label holds the version.", 1)
-	m.Bool("jetbridge_ready", "1 while the bridge follows the stream and is not draining.", a.ready() == nil)
+	m.Bool("jetbridge_ready", "1 while /readyz answers 200.", a.ready() == nil)
 	m.Gauge("jetbridge_position", "The id up to which the bridge has followed the stream.", float64(s.Position.ID))
 	m.Gauge("jetbridge_connections", "Open connections, WebSocket and SSE.", float64(s.Connections))
 	m.Gauge("jetbridge_subscriptions", "Subscriptions on the open connections.", float64(s.Subscriptions))
-	m.Gauge("jetbridge_catching_up", "Readers that are behind the live position.", float64(s.CatchingUp))
+	m.Gauge("jetbridge_catching_up", "Groups of subscriptions that are replaying or slow. A connection may have several.", float64(s.CatchingUp))
 	m.Gauge("jetbridge_cache_bytes", "Memory held by recent events.", float64(s.CacheBytes))
 	m.Gauge("jetbridge_client_bytes", "Memory that counts towards limits.max_client_bytes.", float64(s.ClientBytes))
 	m.Counter("jetbridge_pong_timeouts_total", "Sockets closed because they answered no ping within limits.pong_timeout.", s.PongTimeouts)

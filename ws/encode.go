@@ -16,13 +16,13 @@ type framed struct {
 	saved  int // by compressing them
 }
 
-// format is all that an event's frame depends on, but for the event.
+// format is all that an event's frame depends on, apart from the event.
 type format struct {
 	kiosk, deflates bool
 	name            string // of the subscription
 }
 
-// forget keeps no event alive.
+// forget ends the reuse of the frames, and lets go of their events.
 func (f *framed) forget() {
 	clear(f.events)
 	*f = framed{events: f.events[:0]}
@@ -42,7 +42,10 @@ func (f *framed) holds(format format, events []bridge.Item) bool {
 
 // encode fills mem.buf with the frames for items, up to the first that ends the socket, which it returns.
 func (s *socket) encode(mem *scratch, items []bridge.Item) (last *bridge.Item) {
-	shared := bridge.LeadingEvents(items)
+	shared := 0
+	if s.pong.Load() == nil { // A pong goes first.
+		shared = bridge.LeadingEvents(items)
+	}
 	s.encodeShared(mem, items[:shared])
 	if s.pong.Load() != nil {
 		mem.buf = appendFrame(mem.buf, websocket.PongMessage, []byte(*s.pong.Swap(nil)))

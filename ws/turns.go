@@ -1,12 +1,12 @@
 package ws
 
-// maxLiveTurns is how many turns in a row live sockets take while one with a backlog waits.
+// maxLiveTurns is the most turns in a row that live sockets take while one with a backlog waits.
 const maxLiveTurns = 16
 
-// turnQueue holds the sockets that wait for a turn to write. They mostly take it in order of arrival,
-// so that each gathers as much as the others meanwhile. But those with a backlog take at most every
-// other turn, or thousands who are catching up would hold up the live ones. And they take at least
-// one in maxLiveTurns+1, or one who follows a busy topic among a crowd would never catch up.
+// turnQueue holds the sockets that wait for a turn to write. They take it in order of arrival, which lets
+// each gather a large batch meanwhile. There are two exceptions for sockets with a backlog, while live ones wait:
+//   - They take at most every other turn, so that thousands who are catching up do not hold up the live ones.
+//   - They get a turn after maxLiveTurns, so that the reader of a busy topic can keep up on a crowded bridge.
 type turnQueue struct {
 	live, backlog fifo
 	arrivals      uint64

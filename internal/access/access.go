@@ -110,7 +110,7 @@ type Options struct {
 	App          App
 	Store        Store
 	RecheckEvery time.Duration
-	// MaxRechecks bounds the requests to the app that rechecks have under way. The default is 16.
+	// MaxRechecks bounds the requests to the app that rechecks have under way.
 	MaxRechecks int
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -127,9 +127,12 @@ type Guard struct {
 	leases map[string]map[*Lease]struct{} // by identity; anonymous ones are not listed
 }
 
+// DefaultMaxRechecks is used if [Options.MaxRechecks] is zero.
+const DefaultMaxRechecks = 16
+
 // NewGuard returns a guard. It does no I/O.
 func NewGuard(opts Options) *Guard {
 	opts.RecheckEvery = cmp.Or(opts.RecheckEvery, MaxRecheckEvery)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	return &Guard{opts: opts, recheckSlots: semaphore.NewWeighted(int64(cmp.Or(opts.MaxRechecks, 16))), leases: map[string]map[*Lease]struct{}{}}
+	return &Guard{opts: opts, recheckSlots: semaphore.NewWeighted(int64(cmp.Or(opts.MaxRechecks, DefaultMaxRechecks))), leases: map[string]map[*Lease]struct{}{}}
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// Code classifies a refusal. Package wire has the close code and the HTTP status of each.
+// Code classifies a refusal. Package wire has the close code and the HTTP status of each that a client can be told.
 type Code string
 
 // The codes. They are also the values of the refusal metric's label.

@@ -13,8 +13,8 @@ const compactionSlack = 32 * minLoadCost
 var errEventsLost = errors.New("the journal no longer holds every live entity; loading it again")
 
 // compaction appends the live entities to the journal again, a record at a time between
-// new changes. Everything before its first record can then be purged: deletes, old values
-// and checkpoints. Only its last record moves the base, so an earlier crash is harmless.
+// new changes. Everything before its first record can then be purged: deletes, old values and
+// records that only move the cursor. Only its last record moves the base, so an earlier crash is harmless.
 type compaction struct {
 	base       uint64
 	costBefore int64

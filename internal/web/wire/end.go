@@ -43,7 +43,7 @@ type Outcome struct {
 	Status    int // of an HTTP response
 }
 
-// Outcomes has every code.
+// Outcomes has every code that a client can be told.
 var Outcomes = map[refusal.Code]Outcome{
 	refusal.Invalid:      {"invalid_request", false, 4400, http.StatusUnprocessableEntity},
 	refusal.TooLarge:     {"invalid_request", false, 4400, http.StatusRequestEntityTooLarge},

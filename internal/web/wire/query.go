@@ -37,10 +37,11 @@ type Query struct {
 }
 
 // Client is what the URL says about the client, and all that a connection keeps of it.
+// A frame gets a field beyond those of Kiosk only for a client that has asked for a feature that needs it.
 type Client struct {
 	keepsEpoch bool // it must learn of a new epoch
 	renews     bool // it can renew its credential
-	commits    bool // it asked for commits
+	commits    bool // it asked for commits, and so also gets a rejection's code
 }
 
 // Commits reports whether the client asked for commits. Only the Kiosk framing has them.
