@@ -12,8 +12,7 @@ import (
 const (
 	// maxKeptBuffer is the largest buffer that is kept while there is nothing to write.
 	maxKeptBuffer = 256 << 10
-	// largeWrite is the size after which a writer lets other goroutines run. A turn never blocks, so the rest
-	// of a burst would wait for the writers' time slices to end, and then need more writes.
+	// largeWrite is the size of a write that shows a burst, after which a writer may yield.
 	largeWrite = 4 << 10
 )
 
@@ -50,10 +49,11 @@ var processors = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
 
 func (w *writers) run() {
 	mem := scratches.Get().(*scratch)
+	var pace yielder
 	for s := w.next(); s != nil; s = w.next() {
 		s.takeTurn(mem)
 		if len(mem.buf) >= largeWrite {
-			runtime.Gosched()
+			pace.yield()
 		}
 	}
 	mem.framed.forget()
