@@ -12,7 +12,7 @@ import (
 const (
 	ringPageEntries = 256
 	ringPageBytes   = 128 << 10
-	// olderPageIDs is how many ids one read of the log asks for.
+	// olderPageIDs is the most ids that an older shared page covers.
 	olderPageIDs = 1024
 	// pageOverhead is charged for each older page, so that empty ones are bounded too.
 	pageOverhead = 256

@@ -39,7 +39,7 @@ func (l *loan) giveBack() {
 }
 
 // giveBackAllButEmpty is for a reader that is still behind. It keeps the pages which show that a topic has no
-// declared loss. They take no room and reach to the ring, so reading them again would only double the reads.
+// declared loss. They have no entries and reach to the ring, so reading them again would only double the reads.
 func (l *loan) giveBackAllButEmpty() {
 	if l.pending() || len(l.pages) == 0 {
 		return

@@ -209,7 +209,8 @@ type Limits struct {
 }
 
 // Default returns the value of every setting that is not given. It has no topic and
-// no auth method, so it cannot be served as it is.
+// no auth method, so it cannot be served as it is. A setting that it leaves empty may get a default
+// where it is used, as the names of a JWT's claims do.
 func Default() *Config {
 	return &Config{
 		Listen: "127.0.0.1:8080",

@@ -51,7 +51,7 @@ type socket struct {
 	pong atomic.Pointer[string]
 
 	mu       sync.Mutex
-	session  *bridge.Session // set once; of the methods, only end can run before that
+	session  *bridge.Session // set once, by open; until then, other goroutines may call only end
 	endEarly *refusal.Error  // what end was given before there was a session
 	pings    *time.Timer
 	blocked  chan struct{} // not nil during a write that has to wait; closed after it

@@ -19,7 +19,7 @@ const (
 	maxSealed = 5 * tlsRecord
 )
 
-// bare returns the connection that takes the socket's bytes: under TLS, where the socket encrypts for itself.
+// bare returns the connection that takes the socket's bytes. If the socket encrypts for itself, that is the one beneath TLS.
 func (s *socket) bare() net.Conn {
 	if s.sealer != nil {
 		return s.sealer.Conn

@@ -31,7 +31,8 @@ type batch struct {
 	// subjects holds those that the batch has written to, which the state does not know yet.
 	subjects map[*followedTopic][]string
 	parking  parking
-	waited   time.Duration
+	// waited is how long the batch has waited for queries to see its transactions, up to maxCommitWait.
+	waited time.Duration
 }
 
 type layoutKey struct {

@@ -19,7 +19,8 @@ func (b *batch) messagesOfChange(ctx context.Context, st *step, effects []effect
 	for _, e := range effects {
 		made, repeatable := b.messagesOfEffect(ctx, e, txid)
 		for _, m := range made {
-			// Messages that are made from the state are not counted. What was stored of them is not made again.
+			// Only repeatable messages count towards the position, so that a resume can skip them.
+			// The others are made from the state, which already shows any that were stored.
 			if repeatable {
 				if at.messages++; at.messages <= skip {
 					continue

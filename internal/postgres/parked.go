@@ -18,9 +18,11 @@ type parking struct {
 	// rows has the last word on each key: the row to park, or nil to remove its entry.
 	rows     map[*followedTopic]map[string]*parked
 	messages []parked
-	emptied  []string
+	// emptied names the topics whose parked rows are all removed. Their parked messages stay.
+	emptied []string
 }
 
+// parked is a row of jetbridge.parked. Its kind is kindMessage, kindWrite or kindDelete.
 type parked struct {
 	topic, kind, key  string
 	id                int64

@@ -37,7 +37,7 @@ var errAlone = errors.New("not stored with a group")
 
 // group holds the messages that wait to be stored together.
 type group struct {
-	requests atomic.Int32  // for single messages, whether they wait here or not
+	requests atomic.Int32  // how many requests with a single message are in progress, whether they wait here or not
 	turn     chan struct{} // held by the request that is storing from the group
 	// proven holds the topics to which a message has been stored. NATS drops a message that the
 	// bridge has no permission for without an answer, so a group that ended with one would time out.

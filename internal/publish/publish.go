@@ -30,7 +30,8 @@ import (
 const (
 	// publishTimeout bounds a request, with its waiting and its retries.
 	publishTimeout = 10 * time.Second
-	// maxBatches limits the batches that this process has in flight. A stream takes 50 at once.
+	// maxBatches limits the batches that this process has in flight, but each stream may always have one.
+	// A stream takes 50 at once.
 	maxBatches = 8
 	// maxHeaderCopies limits the request's headers times its messages, as each message gets them all.
 	maxHeaderCopies = 32_000

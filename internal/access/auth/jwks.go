@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// keysMaxAge is how long new tokens are verified with the same keys, if no recheck has fetched them since.
+	// keysMaxAge is how long after the last fetch, even a failed one, a new token prompts another.
 	keysMaxAge  = 5 * time.Minute
 	keysTimeout = 3 * time.Second
 	// Anyone can send a token that names an unknown key, so fetches are rate-limited.
