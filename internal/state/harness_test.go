@@ -248,6 +248,16 @@ type replica struct {
 	stalled atomic.Bool
 }
 
+// currentStats returns the figures of orders once they cover all that was published. They follow the journal a little later.
+func (r *replica) currentStats() (s Stats) {
+	r.w.t.Helper()
+	eventually(r.w.t, "there is no lag", func() bool {
+		s = r.Stats()["orders"]
+		return s.Lag == 0
+	})
+	return s
+}
+
 func (w *world) start(tune ...func(*Options)) *replica {
 	r := w.newReplica(tune...)
 	r.run()

@@ -40,7 +40,7 @@ func TestDeletesLeaveNothingBehind(t *testing.T) {
 	}
 	w.stored()
 	eventually(t, "the store has shrunk", func() bool { return w.stream().CachedInfo().State.Bytes < compactionSlack+1<<20 })
-	if got := a.Stats()["orders"].Bytes; got > 1000 {
+	if got := a.currentStats().Bytes; got > 1000 {
 		t.Errorf("two small entities take %d bytes", got)
 	}
 	w.expire()

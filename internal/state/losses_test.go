@@ -114,16 +114,13 @@ func TestManyLossesStayExact(t *testing.T) {
 	w := newWorld(t)
 	narrow := w.start(rejecting("x"))
 	w.publish(puts("a", many, 1)...)
-	w.stored()
-	before := narrow.Stats()["orders"]
+	before := narrow.currentStats()
 	w.publish(puts("a", many, 1)...)
 	narrow.expect("a", false)
 	narrow.expect("b", true)
-	w.stored()
-	eventually(t, "each entity counts once", func() bool {
-		s := narrow.Stats()["orders"]
-		return s.Lag == 0 && s.LostEntities == many && s.Bytes > many*lossOverhead && s.Bytes < before.Bytes*3/2
-	})
+	if s := narrow.currentStats(); s.LostEntities != many || s.Bytes <= many*lossOverhead || s.Bytes >= before.Bytes*3/2 {
+		t.Fatalf("each entity should count once, but the figures went from %+v to %+v", before, s)
+	}
 	narrow.stop()
 	wide := w.start()
 	if got := wide.read("orders", ""); !got.complete || !slices.Equal(got.events, model(w.history(), "orders", "", 2*many)) {
