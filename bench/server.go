@@ -139,17 +139,28 @@ func readUsage(pid int) (usage, error) {
 	return usage{float64(cpu.Nano()) / 1e9, system / ticksPerSecond, pages * float64(os.Getpagesize()) / 1024}, err
 }
 
+// Ports are taken in turn from below the range that the kernel chooses from. It could
+// otherwise give one out again before the server that it was meant for has started.
+const firstPort, portCount = 20000, 10000
+
+var portsTried atomic.Int64
+
 // freePorts returns different loopback ports that were free a moment ago.
 func freePorts() (ports [6]int, err error) {
-	for i := range ports {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return ports, err
+	found := 0
+	for range portCount {
+		port := firstPort + int(portsTried.Add(1)%portCount)
+		var l net.Listener
+		if l, err = net.Listen("tcp", loopback(port)); err != nil {
+			continue
 		}
-		defer l.Close()
-		ports[i] = l.Addr().(*net.TCPAddr).Port
+		l.Close()
+		ports[found] = port
+		if found++; found == len(ports) {
+			return ports, nil
+		}
 	}
-	return ports, nil
+	return ports, fmt.Errorf("too few free ports from %d on: %w", firstPort, err)
 }
 
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
