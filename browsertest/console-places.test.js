@@ -17,6 +17,7 @@ test("a reload shows the page that Older reached, though newer rows have come", 
   await press(page, "Older");
   await shows(page, "#tail-rows .id", range(150, 51));
   await page.locator('#tail-rows [data-key="140"] summary').click();
+  await page.waitForURL(/open=/); // The browser fires toggle some time after the click.
   await bridge.publish("orders/a", ...inserts(251, 260));
   await page.reload();
   await says(page, "#tail-rows details[open] pre", /"key": "140"/);
