@@ -153,6 +153,7 @@ func TestAnIndexedReadAsksNATSToSearchOnlyTheNewestIDs(t *testing.T) {
 }
 
 func TestIndexedReadsMatchTheModel(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
@@ -203,6 +204,7 @@ func TestIndexedReadsMatchTheModel(t *testing.T) {
 }
 
 func TestAnIndexIsBuiltAgainAfterARollbackThatNoBridgeSaw(t *testing.T) {
+	t.Parallel()
 	for name, regrowth := range map[string]int{"shorter": 30, "longer": 90} {
 		t.Run(name, func(t *testing.T) {
 			x := startIndexed(t, jetstream.Options{})
@@ -298,6 +300,7 @@ func TestAnIndexedPageIsBounded(t *testing.T) {
 
 // The follower cannot notice the rollback if the last message that it had is gone.
 func TestARollbackUnderAFollowerIsNotIndexedWithTheOldSubjects(t *testing.T) {
+	t.Parallel()
 	for name, noticed := range map[string]bool{"noticed": true, "unnoticed": false} {
 		t.Run(name, func(t *testing.T) {
 			x := startIndexed(t, jetstream.Options{})
@@ -456,6 +459,7 @@ func TestADeletedOrDamagedIndexIsBuiltAgain(t *testing.T) {
 }
 
 func TestAnotherWritersStreamIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	for cause, stored := range map[string][2]string{
 		"belongs to something else": {"theirs", "text"},
 		"a newer release":           {"_JETBRIDGE.JETBRIDGE.index.epoch", `{"v":2,"n":"new"}`},

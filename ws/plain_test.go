@@ -36,6 +36,7 @@ func TestURLSubscriptionsAreMergedAndEachEventComesOnce(t *testing.T) {
 }
 
 func TestFramesOfEverySize(t *testing.T) {
+	t.Parallel()
 	for _, link := range links {
 		t.Run(string(link), func(t *testing.T) {
 			f := start(t, options{link: link})
@@ -148,6 +149,7 @@ func TestControlFrames(t *testing.T) {
 }
 
 func TestOnlyASocketThatTakesNothingIsClosed(t *testing.T) {
+	t.Parallel()
 	for _, link := range links {
 		t.Run(string(link), func(t *testing.T) {
 			f := start(t, options{link: link, ws: ws.Options{WriteTimeout: 3 * time.Second}})

@@ -7,6 +7,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	suite.Parallel(8)
+	suite.Parallel(12)
 	m.Run()
 }
