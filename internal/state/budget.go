@@ -1,9 +1,6 @@
 package state
 
-import (
-	"cmp"
-	"sync/atomic"
-)
+import "sync/atomic"
 
 // minDerivedLimit is the smallest value of the limits that are derived from a budget's size.
 const minDerivedLimit = 64 << 20
@@ -15,8 +12,7 @@ type Budget struct {
 	bytes, overheadBytes, resultBytes atomic.Int64
 }
 
-// NewBudget returns a budget of maxBytes, or of 512 MiB if that is zero.
+// NewBudget returns a budget of maxBytes.
 func NewBudget(maxBytes int64) *Budget {
-	maxBytes = cmp.Or(maxBytes, 512<<20)
 	return &Budget{maxBytes: maxBytes, maxOverheadBytes: max(maxBytes, minDerivedLimit), maxResultBytes: max(maxBytes/2, minDerivedLimit)}
 }

@@ -265,7 +265,10 @@ func (w *world) start(tune ...func(*Options)) *replica {
 }
 
 func (w *world) newReplica(tune ...func(*Options)) *replica {
-	opts := Options{Stream: "S", Topics: map[string]TopicOptions{"orders": {}}, Logger: slog.New(slog.NewTextHandler(w.t.Output(), nil))}
+	opts := Options{
+		Stream: "S", Topics: map[string]TopicOptions{"orders": {}}, Budget: NewBudget(512 << 20),
+		Logger: slog.New(slog.NewTextHandler(w.t.Output(), nil)),
+	}
 	for _, f := range tune {
 		f(&opts)
 	}

@@ -41,7 +41,7 @@ type Options struct {
 	Managed bool
 	// Topics are those that keep state, by name.
 	Topics map[string]TopicOptions
-	// Budget limits the memory that the state takes. The default is one of 512 MiB.
+	// Budget limits the memory that the state takes. It is required.
 	Budget *Budget
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -73,7 +73,7 @@ func New(js jetstream.JetStream, source Source, opts Options) *Keeper {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	opts.Subjects = cmp.Or(opts.Subjects, subject.NewMap("", nil))
 	k := &Keeper{
-		Budget: cmp.Or(opts.Budget, NewBudget(0)),
+		Budget: opts.Budget,
 		source: source,
 		store:  newStore(js, opts.Stream, opts.Replicas),
 		opts:   opts,
