@@ -10,11 +10,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// maxCursorKeys bounds the sort keys that a cursor holds, so that it fits in a URL behind any proxy.
+// maxCursorKeys bounds the bytes of the sort keys in a cursor, so that its URL is short enough for proxies.
 const maxCursorKeys = 1500
 
-// cursor is a place in an order. Its text is base64 of a checksum of the order, and then either the
-// last row's sort keys as a JSON array or, if those are too long, # and a hash of them.
+// cursor says where a page ended in a query's order. It is not a cursor of a feed.
+//
+// Its text is base64. The bytes are a checksum of the order parameter, followed by the last
+// row's sort keys as a JSON array. If that array is too long, # and its hash replace it.
 type cursor struct {
 	keys []value
 	hash string
@@ -29,7 +31,7 @@ func (q *Query) cursorPrefix() string {
 	return string(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE([]byte(q.orderText))))
 }
 
-// placeOf returns what a cursor holds for an event.
+// placeOf returns an event's sort keys as a cursor holds them: a JSON array, or # and its hash.
 func (q *Query) placeOf(event string, fields []string) string {
 	e := q.fields.readEvent(event, fields)
 	keys := make([]string, 0, len(q.order)+3)

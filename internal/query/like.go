@@ -17,7 +17,8 @@ func (s *states) has(n int) bool { return s[n/64]&(1<<(n%64)) != 0 }
 // every way of matching at once, and so reads each character of the text once.
 type pattern struct {
 	length int
-	// ascii and other have the states that a character leads to. wild has those that any character leads to.
+	// other has the states that each literal character of the pattern leads to. wild has those that any character
+	// leads to, because of a _. ascii holds the result of reachedBy for each ASCII character.
 	ascii [utf8.RuneSelf]states
 	other map[rune]*states
 	wild  states

@@ -17,7 +17,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
-// A query is a reader's input. These bound what it can cost for each row.
+// A query is untrusted input. These limits bound what it can cost for each row. A row is one entity's latest event.
 const (
 	maxWhereBytes  = 32 << 10
 	maxDepth       = 16
@@ -35,16 +35,17 @@ var Params = []string{"where", "order", "limit", "type", "after"}
 
 // Query is a parsed query. It is immutable.
 type Query struct {
-	// fields is the entity's value, in slot 0, with the fields that where and order name.
+	// fields is the tree of the fields that where and order name. Its root, in slot 0, is the entity's value.
+	// A slot is an index into the slice that holds the JSON of one row's fields.
 	fields fieldTree
 	slots  int
 	where  condition
-	// conditions counts those in where. Each may read the whole row.
+	// conditions counts the conditions in where. Each may read the whole row.
 	conditions int
 	// typ is empty for all types.
 	typ   string
 	order []sortField
-	// orderText is the parameter order, to which a cursor belongs.
+	// orderText is the URL's order parameter. A cursor is valid only with the order that it was made for.
 	orderText string
 	limit     int
 	after     *cursor

@@ -11,10 +11,10 @@ type Rows interface {
 	// Stored ranges over each entity's event, in any order. An event that begins with a brace
 	// is its JSON. Any other is packed, and has at most maxPackedBytes as JSON.
 	Stored(yield func(id uint64, event string) bool)
-	// AppendJSON appends the JSON of what Stored gave. It works after Close too.
+	// AppendJSON appends the JSON of an event that Stored gave. It works after Close too.
 	AppendJSON(b []byte, id uint64, event string) []byte
-	// Split is a quicker way to the parts of what Stored gave, if it reports true. The subject is JSON, and
-	// the type and the key are text. rest starts with the value's JSON, and does not end with it.
+	// Split finds the parts of an event that Stored gave, without unpacking it. If ok is false, use AppendJSON.
+	// The subject is JSON, and the type and the key are text. rest is the value's JSON, followed by at least one more byte.
 	Split(event string) (subject, entityType, key, rest string, ok bool)
 	Close()
 }
@@ -37,7 +37,7 @@ type rowReader struct {
 	buffer []byte
 }
 
-// read fills r.fields. They and the entity may be parts of a buffer that the next
+// read fills r.fields. The fields and the results may point into a buffer that the next
 // row overwrites, so the caller must clone what it keeps of a packed row.
 func (r *rowReader) read(row stored) (subject, entityType, key value) {
 	if subject, entityType, key, rest, ok := r.rows.Split(row.event); ok {

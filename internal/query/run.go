@@ -12,7 +12,7 @@ type Page struct {
 	Total int
 	// Examined counts all rows of the state. It tells a client what asking again would cost.
 	Examined int
-	// Next is the after of the next page, or empty on the last.
+	// Next is the after parameter that asks for the next page. It is empty on the last page.
 	Next string
 
 	rows []stored
@@ -35,8 +35,8 @@ type match struct {
 	keys []value
 }
 
-// A pacer is told of work before it is done, in bytes to read. It may wait for a turn, and
-// returns false once the query should stop. The page is then not valid.
+// A pacer is called before each piece of work, with the number of bytes to be read. It may wait for
+// a turn (see [Runner]). It returns false once the query should stop, and the page is then not valid.
 type pacer func(work int) bool
 
 // run answers the query from a state.
@@ -104,7 +104,7 @@ func keep(keys []value, row stored) []value {
 
 // memory estimates the bytes that run needs for a state of n entities.
 func (q *Query) memory(n int) int64 {
-	const matchBytes, keyBytes = 120, 24 // A match's share of the growing slice and of the page, and one value.
+	const matchBytes, keyBytes = 120, 24 // What a match takes in the growing slice and in the page, and what one sort key takes.
 	return min(int64(n), 2*int64(q.limit)) * int64(matchBytes+keyBytes*(len(q.order)+3)+maxPackedBytes)
 }
 

@@ -20,12 +20,12 @@ const (
 	timeout = 20 * time.Second
 	// maxInProgress bounds the queries that run or wait, and maxPerFilter those on one subject or pattern.
 	maxInProgress, maxPerFilter = 512, 128
-	// maxRunningPerFilter keeps one busy subject from taking most turns. The others wait without a copy of its state.
+	// maxRunningPerFilter keeps one busy subject from taking most turns. Further queries on it wait before they read its state.
 	maxRunningPerFilter = 8
 	// turnWork is the work of one turn, in bytes read. It takes about a quarter of a millisecond.
 	turnWork = 512 << 10
-	// coreShare is the part of the cores that turns may use. On fewer than four, they may use
-	// one whole core for about burst, so that a single large query is not slowed down.
+	// coreShare is the fraction of the cores that turns may use. With fewer than four cores, turns may still
+	// use one whole core for about the duration burst, so that a single large query is not slowed down.
 	coreShare, burst = 0.25, time.Second
 	// maxMemory bounds the pages being sorted or sent. One that needs less than smallMemory is not counted.
 	maxMemory, smallMemory = 256 << 20, 512 << 10
@@ -38,9 +38,9 @@ var (
 	errSlow = refusal.New(refusal.Unavailable, "the query was not done within %s; try again, or with a limit or fewer conditions", timeout)
 )
 
-// Runner bounds the work and the memory of all queries together. A query that needs less
-// than one turn runs at once. Larger ones take turns, on few enough cores that the others
-// are free for live events.
+// Runner bounds the work and the memory of all queries together. A turn is the right to do
+// turnWork of work. A query does its first turnWork without one, and waits for a turn for each
+// further piece. Turns use only some of the cores, so the rest are free for live events.
 type Runner struct {
 	turns, memory *semaphore.Weighted
 	// turnTime gives out the microseconds that turns may take.
@@ -59,7 +59,7 @@ type queue struct {
 	running *semaphore.Weighted
 }
 
-// NewRunner returns a runner that tells finished how long each query took.
+// NewRunner returns a runner that calls finished with the duration of each query.
 func NewRunner(finished func(time.Duration)) *Runner {
 	cores := coreShare * float64(runtime.GOMAXPROCS(0))
 	return &Runner{
@@ -71,7 +71,7 @@ func NewRunner(finished func(time.Duration)) *Runner {
 	}
 }
 
-// Run answers a query from the rows of a filter, which it reads once the query may start.
+// Run answers a query from the rows of a filter. It calls read for them only when the query may start.
 // Unless there is an error, the caller calls release when it has sent the page.
 func (r *Runner) Run(ctx context.Context, q *Query, f subject.Filter, read func(context.Context) (Rows, error)) (page Page, release func(), err error) {
 	line, err := r.enter(f)

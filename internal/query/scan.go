@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// This file finds fields in JSON that is known to be valid. A query reads every row, so it
-// neither validates nor allocates: a JSON library's tokenizer takes several times as long.
+// This file finds fields in JSON that is known to be valid. A query reads every row, so this code
+// does not validate, and rarely allocates. A JSON library's tokenizer takes several times as long.
 
 // fieldTree holds the fields that a query reads, so that one pass over a row finds them all.
 type fieldTree struct {

@@ -16,7 +16,7 @@ type condition func(fields []string) bool
 // noField is the slot of a condition that is not within a field.
 const noField = -1
 
-// whereParser compiles the parameter where.
+// whereParser compiles the URL's where parameter.
 type whereParser struct {
 	*jsontext.Decoder
 	query    *Query
@@ -41,7 +41,7 @@ func (q *Query) parseWhere(source string) (condition, error) {
 
 func place(pointer jsontext.Pointer) string { return "where" + string(pointer) }
 
-// refuse names the place of what was read last.
+// refuse returns an error that points at the token that was read last.
 func (p *whereParser) refuse(format string, args ...any) *refusal.Error {
 	return invalid(place(p.StackPointer()), format, args...)
 }
@@ -63,7 +63,7 @@ func (p *whereParser) open(kind jsontext.Kind, expected string) error {
 	return nil
 }
 
-// more reports whether the open object or array has another member. If not, it leaves it.
+// more reports whether the open object or array has another member. If not, it reads the closing bracket.
 func (p *whereParser) more() bool {
 	if kind := p.PeekKind(); kind != '}' && kind != ']' {
 		return true
@@ -151,7 +151,8 @@ func (p *whereParser) objects(slot int) (list []condition, err error) {
 	return list, err
 }
 
-// comparisons has each operator's verdict on a field that is below, equal to and above the operand.
+// comparisons has each operator's result for a field that is below, equal to and above the operand.
+// $ne has the results of $eq, which operator then negates.
 var comparisons = map[string][3]bool{
 	"$eq": {false, true, false}, "$ne": {false, true, false},
 	"$lt": {true, false, false}, "$lte": {true, true, false},

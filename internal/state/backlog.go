@@ -16,12 +16,12 @@ const (
 	maxStretches    = 1024
 )
 
-// stretch holds one topic's changes from a range of the log that has no gap inside.
+// stretch holds one topic's changes from a range of the event stream that has no gap inside.
 type stretch struct {
 	from, through event.Position
 	// missed is true if a gap comes before the entries, and restarted if the stream restarted there.
 	missed, restarted bool
-	// firstID is the first id that belongs to another message than before, if restarted.
+	// firstID matters only if restarted is set. From this id on, the stream may have reused ids for other messages.
 	firstID uint64
 	entries []entry
 	// bySubject has the ids of each subject's entries, once the stretch is in the backlog.
@@ -29,7 +29,7 @@ type stretch struct {
 	// lastTopicWide is the id of the latest entry that concerns every subject, or 0.
 	lastTopicWide uint64
 	// recordEnds divide the entries into records. Each is the end of a span, so it has a proof and
-	// is not inside a transaction. undivided is the size of the entries after the last.
+	// is not inside a transaction. undivided is the size of the entries after the last of these ends.
 	recordEnds []event.Position
 	undivided  int
 	// arrived is when this process read the stretch's beginning.
@@ -97,7 +97,7 @@ func (s *stretch) idsOf(only subject.Filter) (ids []uint64) {
 	return ids
 }
 
-// backlog is what this process has read of the log beyond the journal's cursor.
+// backlog is what this process has read of the event stream beyond the journal's cursor.
 // Every stretch but the first begins with a gap.
 type backlog struct {
 	stretches []*stretch
@@ -137,14 +137,14 @@ func (b *backlog) add(next stretch) {
 }
 
 // align drops the entries that the journal now holds. It reports false if the backlog does
-// not continue from cursor, and the log must be read again from there.
+// not continue from cursor, and the event stream must be read again from there.
 func (b *backlog) align(cursor event.Position) bool {
 	for s := b.first(); s != nil && !s.from.SamePlace(cursor); s = b.first() {
 		switch {
 		case s.from.Epoch != cursor.Epoch || s.from.ID > cursor.ID:
 			return false
 		case s.restarted:
-			s.from = cursor // The writer went further before the restart, which changes nothing.
+			s.from = cursor // The writer read more of the old generation. The restart still comes next.
 		case s.missed:
 			return false // The writer may have read what this process missed.
 		case cursor.ID < s.through.ID:

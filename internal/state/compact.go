@@ -6,8 +6,8 @@ import (
 	"iter"
 )
 
-// compactionSlack keeps a small state from being compacted all the time. It allows 32
-// small records, each of which costs a bridge that starts a round trip to NATS.
+// compactionSlack keeps a small state from being compacted all the time. It allows only 32
+// small records, because a bridge that loads the journal makes a round trip to NATS for each.
 const compactionSlack = 32 * minLoadCost
 
 var errEventsLost = errors.New("the journal no longer holds every live entity; loading it again")
@@ -16,6 +16,7 @@ var errEventsLost = errors.New("the journal no longer holds every live entity; l
 // new changes. Everything before its first record can then be purged: deletes, old values and
 // records that only move the cursor. Only its last record moves the base, so an earlier crash is harmless.
 type compaction struct {
+	// base is the sequence of the compaction's first record, and costBefore the journal's LoadCost before that record.
 	base       uint64
 	costBefore int64
 	// Entities with an id above newest were written after base, and need no copy.
@@ -24,7 +25,8 @@ type compaction struct {
 	stop   func()
 }
 
-// journalTooLarge keeps the journal within about twice the state's size, so compaction costs a constant per change.
+// journalTooLarge reports whether this bridge is the writer, and the journal is over about twice
+// the state's size. Compacting only then keeps the amortized cost of a change constant.
 func (t *topic) journalTooLarge() bool {
 	return t.journal.isWriter() && t.journal.last.LoadCost > 2*t.fold.bytes()+compactionSlack
 }
@@ -61,7 +63,8 @@ func (t *topic) stopCompaction() {
 	}
 }
 
-// take returns about one record of entries. If they are the last, it changes next, that record's header, to end the compaction.
+// take returns about recordBytes of entries for the record whose header is next. If they
+// are the last entries, it changes that header to end the compaction.
 func (c *compaction) take(next *header) (entries []entry, err error) {
 	for size := 0; size < recordBytes; {
 		e, err, ok := c.next()
@@ -82,7 +85,8 @@ func (c *compaction) take(next *header) (entries []entry, err error) {
 func (t *topic) liveEntries(ctx context.Context, from, through uint64) iter.Seq2[entry, error] {
 	f, c := t.fold, t.compaction
 	return func(yield func(entry, error) bool) {
-		// Statuses go first, so that a loader knows of an open snapshot before it loads what its end drops.
+		// Statuses go first. A bridge that loads the journal must know of an open snapshot
+		// before it loads the entities that the snapshot's end will drop.
 		for _, s := range f.subjects {
 			status := entry{Op: opSubjectStatus, Subject: s.name, ID: s.snapshotStart, Whole: s.renewed, LostAt: s.lostAt}
 			if (s.snapshotStart != 0 || s.renewed || s.lostAt != 0) && !yield(status, nil) {

@@ -31,7 +31,7 @@ func (e entity) evicted() entity {
 // eight, which would triple the memory of a subject that has one.
 const fewEntities = 8
 
-// entities are those of one subject. The zero value is empty. As with a Go map, they may
+// entities holds the entities of one subject. The zero value is empty. As with a Go map, they may
 // be set and deleted while they are ranged over.
 type entities struct {
 	few  []keyedEntity

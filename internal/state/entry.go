@@ -43,9 +43,12 @@ var opOf = map[string]op{
 // maxNameBytes is the longest name of an entity that a loss keeps, for listing.
 const maxNameBytes = 4 << 10
 
-// entry is one operation on a fold.
+// entry is one operation on a fold, and a record is a list of them. It is not an entry of a feed.
+// The list of ops says which fields each op uses.
 type entry struct {
-	Op      op
+	Op op
+	// Whole is one stored bit with two meanings. In an opComplete, it says that the losses
+	// of entities end too. In an opSubjectStatus, it holds subjectState.renewed.
 	Whole   bool
 	Key     key
 	Subject string
@@ -62,7 +65,8 @@ func (e *entry) size() int { return len(e.Subject) + len(e.Text) + len(e.Rules) 
 // topicWide reports whether an entry from the stream concerns every subject.
 func (e *entry) topicWide() bool { return e.Op == opGap || e.Op == opComplete }
 
-// entriesOf returns, in id order, what a span means for a topic that these rules validate.
+// entriesOf turns a topic's events, rejected messages and marks in a span into entries, in id order.
+// rules is the topic's [TopicOptions.Rules].
 func entriesOf(span bridge.Span, topic, rules string) (entries []entry) {
 	for _, ev := range span.Events {
 		if ev.Topic == topic {
@@ -103,7 +107,7 @@ func entryOf(ev *event.Event) entry {
 	return e
 }
 
-// lossOf returns the loss of the entity that c names, or else of the whole subject.
+// lossOf returns the loss of the entity that c names. If c names none, it returns the loss of the whole subject.
 func lossOf(id uint64, subject string, c *event.Change, rules string) entry {
 	e := entry{Op: opLoss, Subject: subject, ID: id}
 	if c == nil || c.Type == "" && c.Key == "" {

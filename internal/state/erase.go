@@ -15,7 +15,7 @@ import (
 const pollTwice = 2 * flushAfter
 
 // Selected lists the subjects that the state holds, of those that a filter selects. That
-// includes a subject with only a loss. Its cursor is as for Read.
+// includes a subject with only a loss. It reflects every event acknowledged before the call.
 func (k *Keeper) Selected(ctx context.Context, f subject.Filter) ([]string, error) {
 	if k.topics[f.Topic] == nil {
 		return nil, nil
@@ -73,7 +73,8 @@ func (k *Keeper) EraseHistory(ctx context.Context, f subject.Filter) error {
 // It may be any bridge's compaction, and one serves all erasures that wait.
 type erasure struct {
 	filter subject.Filter
-	// The compaction must begin after this sequence. It is 0 while the fold has subjects to forget.
+	// after is the sequence after which the compaction must begin. It is 0 until the fold has
+	// dropped the filter's empty subjects; see forgetEmpty.
 	after uint64
 	// base is where that compaction began. It is set before done gets nil.
 	base uint64
@@ -104,7 +105,7 @@ func (t *topic) finishErasures() {
 }
 
 // erasureDue reports whether this bridge should start a compaction for its erasures. It never interrupts
-// another bridge's. After one of its own it leaves the others time to start theirs.
+// another bridge's compaction. After one of its own, it leaves the other bridges time to start theirs.
 func (t *topic) erasureDue() bool {
 	last := t.journal.last
 	if last.Compacting && t.otherIsWriting() || time.Since(t.schedule.compactedAt) < pollTwice {

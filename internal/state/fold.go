@@ -17,9 +17,9 @@ type fold struct {
 	names *subject.Tree
 	// incomplete is true from a gap until the topic is marked complete.
 	incomplete bool
-	// gaps counts those that this fold has applied.
+	// gaps counts the opGap entries that this fold has applied.
 	gaps int
-	// newest is at least the id of every entity.
+	// newest is an upper bound on the entities' ids.
 	newest      uint64
 	entityCount int
 
@@ -27,7 +27,7 @@ type fold struct {
 	rules string
 	// lossy holds the subjects that have a loss.
 	lossy map[*subjectState]struct{}
-	// lostEntities counts the losses of entities, and unchecked those that wait for revalidation.
+	// lostEntities counts the losses of entities. unchecked counts those of them that wait for revalidation.
 	lostEntities, unchecked int
 
 	// evicted is true while the events are dropped from memory, to stay within the limit.
@@ -42,13 +42,16 @@ type fold struct {
 type subjectState struct {
 	name     string
 	entities entities
-	// snapshotStart is the id of the open snapshot's start, or 0.
+	// snapshotStart is the id of a snapshot-start message whose snapshot-end has not come yet, or 0.
+	// Such a snapshot is open. Its end drops the entities that are older than its start.
 	snapshotStart uint64
-	// renewed is true if a reset or a full snapshot came after the topic's last gap.
+	// renewed is true if the topic is incomplete, but a reset or a full snapshot of this subject
+	// came after the last gap. The gap then no longer affects this subject.
 	renewed bool
 	// lostAt is the id of the latest loss that names no entity, or 0. lost has those that name one.
-	lostAt    uint64
-	lost      map[key]*loss
+	lostAt uint64
+	lost   map[key]*loss
+	// unchecked counts the losses in lost that wait for revalidation.
 	unchecked int
 }
 
@@ -71,7 +74,7 @@ func (f *fold) apply(e *entry) {
 	case opIncomplete:
 		f.incomplete = true
 	case opRestart:
-		// These ids now belong to other events. Keeping them would put entities beyond the cursor.
+		// The ids from e.ID on now belong to other events. Entities with those ids could lie beyond the cursor.
 		f.finishScan()
 		f.eachSubject(func(s *subjectState) { f.drop(s, func(id uint64) bool { return id >= e.ID }) })
 		f.newest = min(f.newest, e.ID-1)
@@ -140,7 +143,7 @@ func (f *fold) remove(s *subjectState, k key, e entity) {
 	s.entities.delete(k)
 }
 
-// retire is called before an entity is replaced or removed.
+// retire hands an entity to the running scan, and takes it out of the totals. Call it before the entity is replaced or removed.
 func (f *fold) retire(s *subjectState, k key, e entity) {
 	if f.scan != nil {
 		f.scan.save(s, k, e)

@@ -10,7 +10,7 @@ import (
 const (
 	// maxLastPart keeps a journal's newest message small, as every request fetches it.
 	maxLastPart = 4 << 10
-	// minLoadCost is the least that a record counts, because loading it takes a round trip.
+	// minLoadCost is the least that a record adds to header.LoadCost, because loading even a small one takes a round trip.
 	minLoadCost = 16 << 10
 )
 
@@ -22,7 +22,7 @@ type journal struct {
 	self string
 	// last is the newest message that this process has read or written.
 	last message
-	// parts holds the messages up to last of a record that is not finished.
+	// parts holds the parts so far of an unfinished record. The newest of them came in last.
 	parts assembler
 }
 
@@ -60,7 +60,8 @@ func (j *journal) appendRecord(ctx context.Context, entries []entry, next header
 	return m, err
 }
 
-// begin starts the journal anew after a sequence of the store. restoring says that a compaction must fill it.
+// begin appends a message that starts the journal anew, if the journal now ends at the sequence after.
+// restoring says that a compaction must fill the new journal.
 func (j *journal) begin(ctx context.Context, after uint64, restoring bool) error {
 	was := j.last
 	first := header{Writer: j.self, Restoring: restoring, Epoch: was.Epoch, Cursor: was.Cursor, Proof: was.Proof}

@@ -12,16 +12,16 @@ import (
 )
 
 // An older NATS server can give the event stream a new epoch though nothing was replaced.
-// The state would then drop its entities. So unless the epoch is pinned, the state stream's
-// metadata then holds the event stream's [natsio.Lifetime].
+// The state would then drop its entities. So where [natsio.EpochCanChange], the store's metadata
+// holds the event stream's [natsio.Lifetime], which tells a new epoch from a replacement.
 
 const (
 	lifetimeKey = "jetbridge.events-lifetime"
 	// recordLifetimeEvery is for a bridge behind a leaf node, which does not notice the
-	// server's restart. Any other records the lifetime when it reconnects.
+	// server's restart. Any other bridge records the lifetime when it reconnects.
 	recordLifetimeEvery = 5 * time.Minute
-	// quietAfter is how long the event stream must be idle before its newest message is
-	// recorded as seen. That message's timestamp outlives the message.
+	// quietAfter is how long the event stream must be idle before the lifetime is extended past
+	// its newest message. The stream keeps that message's timestamp even after removing the message.
 	quietAfter = time.Second
 )
 
@@ -31,7 +31,7 @@ type lifetimeRecorder struct {
 	// needed is false if the stream was found not to need a lifetime.
 	needed                bool
 	checkedAt, recordedAt time.Time
-	// reconnects and seen are the connection's count and the server's time at recordedAt.
+	// reconnects is the connection's count of reconnects at recordedAt, and seen is the server's time then.
 	reconnects uint64
 	seen       time.Time
 }
@@ -69,7 +69,7 @@ func (s *store) recordLifetime(ctx context.Context, stopping bool) {
 	}
 }
 
-// isSameStream reports whether the event stream has the epoch now, and had the epoch before.
+// isSameStream reports whether before and now are an earlier and the current epoch of one event stream.
 func (s *store) isSameStream(ctx context.Context, before, now string) (bool, error) {
 	state, err := s.stream.Info(ctx)
 	if err != nil || state.Config.Metadata[lifetimeKey] == "" {

@@ -60,7 +60,7 @@ func (f *fold) anyEntity(match func(entity) bool) bool {
 }
 
 // evictedEntries yields a put for each entity of an evicted fold, as read from between two sequences
-// of the journal. It passes over those that are written later.
+// of the journal. It skips the entities that were written after the compaction began.
 func (t *topic) evictedEntries(ctx context.Context, from, through uint64, yield func(entry, error) bool) {
 	f, c, copied := t.fold, t.compaction, map[uint64]bool{}
 	for stored, err := range t.journal.entries(ctx, from, through) {

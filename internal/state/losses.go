@@ -11,7 +11,7 @@ import (
 )
 
 // A loss is a change that the fold knows it lacks: a rejected message that names an entity or is a
-// control message, or one that a producer declared lost. It makes its subject incomplete.
+// control message, or a change that a producer declared lost. It makes its subject incomplete.
 //
 //   - The loss of an entity ends when that entity is written or deleted.
 //   - The loss of a whole subject ends when the topic is marked complete.
@@ -23,14 +23,15 @@ import (
 // lossOverhead is the memory that a loss takes, with its map slot but without its name.
 const lossOverhead = 128
 
-// loss is that of one entity.
+// loss is the loss of one entity.
 type loss struct {
 	id uint64
-	// name is from appendName. It is empty if that is too long.
+	// name is the entity's name, as appendName makes it. It is empty if the name is over maxNameBytes.
 	name string
-	// rules are those that rejected the message. They are empty if no rules could apply it.
+	// rules identify the schemas and limits that rejected the message. They are empty if
+	// the change must never be applied, or if there is no message to validate again.
 	rules string
-	// unchecked is true until this bridge has tried its own rules; see revalidate.go. It is not stored.
+	// unchecked is true until this bridge has validated the message by its own rules; see revalidate.go. It is not stored.
 	unchecked bool
 }
 
@@ -64,7 +65,7 @@ func (f *fold) addLoss(s *subjectState, e *entry) {
 	}
 }
 
-// endLoss ends an entity's loss, unless that is later than id.
+// endLoss ends an entity's loss, unless the loss is newer than id.
 func (f *fold) endLoss(s *subjectState, k key, id uint64) {
 	l := s.lost[k]
 	if l == nil || l.id > id {
@@ -93,12 +94,12 @@ func (f *fold) markComplete(s *subjectState, e *entry) {
 		switch {
 		case e.Whole:
 			f.endLoss(s, k, l.id)
-		case e.Rules != "": // In format 1, the mark ended what other rules had rejected.
+		case e.Rules != "": // In format 1, an opComplete ended the losses whose rules differed from its own.
 			if l.rules != e.Rules {
 				f.endLoss(s, k, l.id)
 			}
 		case missedChanges:
-			// One of those may have deleted the entity, so the rejected message must never be applied.
+			// A missed change may have deleted the entity, so the rejected message must never be applied.
 			l.rules = ""
 			f.setChecked(s, l)
 		}
@@ -137,7 +138,8 @@ func (f *fold) hasUnchecked(only subject.Filter) bool {
 type Losses struct {
 	// Topic is true if any subject may have missed changes, until the topic is marked complete.
 	Topic bool
-	// Gaps changes with each further loss on the whole topic. It holds only within one process.
+	// Gaps counts the losses of the whole topic that this process has replayed, so a change shows a new one.
+	// The count starts again when the process loads the journal, and bridges need not agree on it.
 	Gaps int
 	// List has the losses of subjects and of entities, in id order.
 	List []Loss
@@ -154,7 +156,7 @@ type Loss struct {
 	Key    string
 }
 
-// Losses lists what a filter's state lacks, as of at least every id acknowledged before the call.
+// Losses lists what a filter's state lacks. It reflects every event acknowledged before the call.
 func (k *Keeper) Losses(ctx context.Context, only subject.Filter) (Losses, error) {
 	all, err := inspect(ctx, k, only.Topic, func(t *topic) Losses {
 		all := Losses{Topic: t.fold.incomplete, Gaps: t.fold.gaps}

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Half of a small event is the same envelope as that of every other. So the fold and the journal
+// Half of a small event is an envelope that all events have in common. So the fold and the journal
 // keep an event packed: without the `{"id":N` that it begins with, and with each of these
 // phrases replaced by the byte phraseMark and the phrase's number. The list is part of the
 // stored format.

@@ -8,7 +8,8 @@ import (
 )
 
 // query fills a result set with the entities that a filter selects, as they will
-// be once the pending changes are applied. It does not change the fold.
+// be once the pending changes, those in the backlog, are applied. It does not change the fold.
+// It has nothing to do with the package query.
 type query struct {
 	result   *resultSet
 	only     subject.Filter
@@ -29,8 +30,8 @@ type overlay struct {
 // keeps reports whether one of the fold's entities or losses outlasts the changes. o may be nil.
 func (o *overlay) keeps(k key, id uint64) bool { return o == nil || id >= o.minID && !o.keys[k] }
 
-// newQuery puts the pending entities into result, with room for size in all. The caller
-// then adds the fold's, with run or startScan.
+// newQuery gives result room for size items, and adds the entities that the pending changes
+// write. The caller then adds the fold's entities, with run or startScan.
 func (f *fold) newQuery(only subject.Filter, pending changes, result *resultSet, size int) *query {
 	q := &query{result: result, only: only, subjects: f.selected(only), overlays: map[*subjectState]*overlay{}}
 	overlays := f.overlays(pending)

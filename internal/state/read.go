@@ -7,7 +7,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// resultCache holds the large result sets started since the journal last changed, by filter.
+// resultCache holds the large result sets started since the fold last changed, by filter.
 type resultCache map[subject.Filter]cachedResult
 
 type cachedResult struct {

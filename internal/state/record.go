@@ -40,9 +40,9 @@ type header struct {
 	Base uint64 `json:"base,omitempty"`
 	// Restoring says that the records from Base on do not hold every entity yet.
 	Restoring bool `json:"restoring,omitempty"`
-	// Compacting says that the writer is in a compaction, which another's write would end.
+	// Compacting says that the writer is in a compaction. A write by another bridge would abort it.
 	Compacting bool `json:"compacting,omitempty"`
-	// LoadCost is what it costs to load from Base, in bytes before compression.
+	// LoadCost is the size of the records from Base on, in bytes before compression. Each counts as at least minLoadCost.
 	LoadCost int64       `json:"weight,omitempty"`
 	Epoch    string      `json:"epoch,omitempty"`
 	Cursor   uint64      `json:"cursor,omitempty"`
@@ -65,7 +65,7 @@ func (m message) encode() ([]byte, error) {
 	return append(append(line, '\n'), m.part...), err
 }
 
-// decodeMessage returns an unreadable message with an empty header, which breaks the chain of tags.
+// decodeMessage fails only for a newer format. It gives an unreadable message an empty header, which breaks the chain of tags.
 func decodeMessage(seq uint64, data []byte) (message, error) {
 	m := message{seq: seq}
 	line, part, _ := bytes.Cut(data, []byte{'\n'})
@@ -81,7 +81,7 @@ func decodeMessage(seq uint64, data []byte) (message, error) {
 		m.Base = seq
 	}
 	if m.Version == 1 {
-		m.LoadCost *= 3 // It loads that much more slowly, so the next writer compacts a large journal into format 2.
+		m.LoadCost *= 3 // Format 1 loads three times as slowly. The higher cost makes the next writer compact a large journal into format 2.
 	}
 	return m, nil
 }
@@ -91,9 +91,9 @@ func decodeMessage(seq uint64, data []byte) (message, error) {
 type assembler struct {
 	parts   int
 	payload []byte
-	// entries is used again for each record.
+	// entries is a buffer that every record reuses.
 	entries []entry
-	// plain is used again for each compressed record.
+	// plain is a reused buffer for the decompressed payload.
 	plain []byte
 }
 
@@ -133,7 +133,8 @@ func (a *assembler) release() { a.entries, a.plain = nil, nil }
 // compressedMark begins a compressed payload. No entry begins with it.
 const compressedMark = 0
 
-// compress cuts a large payload to about a third. That saves more in NATS's JSON and base64 than it costs.
+// compress cuts a large payload to about a third. NATS returns a stored message as base64 in JSON,
+// so the smaller message saves more time than compression takes.
 func compress(payload []byte) []byte {
 	if len(payload) <= minLoadCost {
 		return payload

@@ -56,7 +56,7 @@ func (t *topic) follow(ctx context.Context, last message) error {
 		if t.condition == partial && !m.Restoring {
 			t.condition = sound
 		}
-		if t.condition != damaged { // No writer mends damage that it has not seen.
+		if t.condition != damaged { // The other writer has not seen the damage, so its writes must not postpone the repair.
 			t.schedule.otherWroteAt = time.Now()
 		}
 		if slices.ContainsFunc(entries, func(e entry) bool { return e.Op == opRestart }) {
@@ -118,12 +118,12 @@ func (t *topic) unload() error {
 	return t.account()
 }
 
-// commit applies a message that the journal holds.
+// commit applies the entries of a stored message to the fold, and makes it the journal's last message.
 func (t *topic) commit(m message, entries []entry) error {
 	for i := range entries {
 		t.fold.apply(&entries[i])
 		if entries[i].Op == opRestart {
-			// The ids that these hold may now belong to other messages.
+			// The ids that the revalidation and the compaction hold may now belong to other messages.
 			t.stopRevalidation()
 			if t.compaction != nil {
 				t.compaction.newest = min(t.compaction.newest, t.fold.newest)

@@ -15,11 +15,11 @@ import (
 const (
 	// catchUpTimeout is how long a request waits for the fold to reach the head.
 	catchUpTimeout = 10 * time.Second
-	// askAgainAfter is how often a waiting request checks that its head still exists.
+	// askAgainAfter is how often a waiting request reads the stream's head again, in case the stream has restarted.
 	askAgainAfter = 500 * time.Millisecond
 )
 
-// errNotYet tells the caller to check that the head it waits for still exists, and to ask again.
+// errNotYet tells ask to read the stream's head again, and to resubmit the request.
 var errNotYet = errors.New("not yet")
 
 type requestKind uint8
@@ -41,7 +41,7 @@ type request struct {
 	look   func(*topic)
 	entry  entry
 
-	// target is the oldest cursor at which it may be served. head is the newest id known to exist.
+	// target is the oldest cursor at which the request may be served. head is the newest id known to exist.
 	target  event.Position
 	head    uint64
 	arrived time.Time
@@ -129,7 +129,7 @@ func (t *topic) respond() {
 	})
 }
 
-// finish hands the caller the request's view, or else err.
+// finish hands the caller err, or the request's view if err is nil.
 func (r *request) finish(err error) {
 	if err != nil && r.view != nil {
 		r.view.Close()
@@ -150,7 +150,7 @@ func (t *topic) covers(r *request, at event.Position) bool {
 		return false
 	}
 	// The tail may not have reported a rollback yet. The position is then beyond every id
-	// that the bridge knows, or its message has another time than the stream's.
+	// that the bridge knows, or its proof has the same id as the target's proof but another time.
 	exists := at.ID <= r.head || at.ID <= t.keeper.source.Stats().Position.ID
 	return exists && (at.Proof.ID != r.target.Proof.ID || at.Proof == r.target.Proof)
 }

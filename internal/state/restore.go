@@ -11,7 +11,7 @@ const checkEvery = 2 * time.Second
 // upkeep is what checkJournal remembers from one check to the next.
 type upkeep struct {
 	checkAt time.Time
-	// base is the journal's base at the last check. The messages below purged have been purged.
+	// base is the journal's base at the last check. purged is the sequence below which this process has purged the journal.
 	base, purged uint64
 }
 
@@ -51,7 +51,7 @@ func (t *topic) checkJournal(ctx context.Context) error {
 	return nil
 }
 
-// restore starts a new journal after a sequence of the store. A compaction then fills it from the fold.
+// restore starts a new journal, if the old one ends at the sequence after. A compaction then fills it from the fold.
 func (t *topic) restore(ctx context.Context, after uint64) error {
 	t.stopCompaction()
 	if err := t.journal.begin(ctx, after, len(t.fold.subjects) > 0 || t.fold.incomplete); err != nil {

@@ -9,18 +9,20 @@ import (
 )
 
 // A bridge whose rules differ from those that rejected a message reads that message from
-// the stream again, and writes its verdict to the journal under the message's id:
+// the stream again. It writes the outcome to the journal as an entry with the message's id.
+// This file calls that entry a verdict, which has nothing to do with /admin/explain.
 //
 //   - If the message is valid now, the verdict is the change itself. That is exact, because any
 //     later change to the entity would have ended the loss.
-//   - If it is still invalid, it is the loss with this bridge's rules, so that a restart need not read it.
-//   - If the stream no longer has it, it is the loss with no rules.
+//   - If the message is still invalid, the verdict is the loss with this bridge's rules. The bridge
+//     then need not read the message again at its next start.
+//   - If the stream no longer has the message, the verdict is the loss with no rules.
 
-// revalidation takes unchecked losses from the stream to the journal, a record at a time.
+// revalidation tracks the reading of unchecked losses and the writing of their verdicts, a record at a time.
 type revalidation struct {
 	// queue has the losses that are yet to be read, in id order.
 	queue []entry
-	// cancel is set while a goroutine reads the first of them. It sends its verdicts to done.
+	// cancel is set while a goroutine reads the losses at the front of queue. That goroutine sends its verdicts to done.
 	cancel context.CancelFunc
 	done   chan []entry
 	// unwritten are the verdicts that the journal still lacks.
@@ -66,7 +68,7 @@ func (f *fold) uncheckedLosses() (losses []entry) {
 	return losses
 }
 
-// readAgain returns about one record of verdicts, one for each of the first losses. Its only error is that of ctx.
+// readAgain returns a verdict for each loss in turn, until they fill about one record. Its only error is that of ctx.
 func (t *topic) readAgain(ctx context.Context, epoch string, losses []entry) (verdicts []entry, err error) {
 	var read stretch
 	for size := 0; len(losses) > 0 && size < recordBytes; losses = losses[1:] {
@@ -137,7 +139,7 @@ func (f *fold) openLoss(verdict *entry) (*subjectState, *loss) {
 	return nil, nil
 }
 
-// writeRevalidated does not wait for the writer, which may have other rules.
+// writeRevalidated appends the unwritten verdicts. It does not leave that to the writer, which may have other rules.
 func (t *topic) writeRevalidated(ctx context.Context) error {
 	// The journal may have moved on since the messages were read.
 	verdicts := slices.DeleteFunc(slices.Clone(t.revalidation.unwritten), func(v entry) bool {
@@ -145,7 +147,8 @@ func (t *topic) writeRevalidated(ctx context.Context) error {
 		return l == nil
 	})
 	if len(verdicts) > 0 {
-		// A loader that starts at the compaction may not know yet of a snapshot whose end drops these old ids.
+		// Verdicts have old ids, which the end of an open snapshot must drop. A bridge that loads from
+		// the compaction's first record may not know of that snapshot yet, so the compaction is abandoned.
 		t.stopCompaction()
 		if err := t.appendRecord(ctx, verdicts, t.header()); err != nil {
 			return err

@@ -14,7 +14,7 @@ const scanStep = 4096
 // A fold has at most one scan at a time.
 type scan struct {
 	*query
-	// newest is the fold's at the start.
+	// newest is fold.newest as it was when the scan started. It becomes 0 when the scan needs no more entities from the fold.
 	newest uint64
 	// removed holds, by id, the events that the fold handed over. The scan may have copied them already.
 	removed map[uint64]string
@@ -47,7 +47,7 @@ func (sc *scan) run(mayPause func()) {
 			mayPause()
 		}
 	}
-	// Each entity is now copied, or removed, or both.
+	// Each entity is now in the result, in sc.removed, or in both. Add those that are only in sc.removed.
 	sc.newest = 0
 	for i := 0; i < len(result.items) && len(sc.removed) > 0; i++ {
 		delete(sc.removed, result.items[i].id)

@@ -100,7 +100,7 @@ func (t *topic) backlogDueAt() time.Time {
 	if s == nil {
 		return never
 	}
-	// The writer has had its chance since this time.
+	// The waits below count from the stretch's arrival, or from another bridge's last write if that is later.
 	since := later(s.arrived, t.schedule.otherWroteAt)
 	switch {
 	case s.missed && t.stopping:

@@ -1,7 +1,8 @@
 // Package state folds the changes of a topic into its current entities, and keeps
 // them in JetStream so that they outlive the stream's retention.
 //
-// Each topic has a journal, which is a chain of records in the store. Every bridge
+// Each topic has a journal, which is a chain of records in the store (the stream NAME_STATE). An id
+// numbers a message of the event stream, and a sequence numbers one of the store. Every bridge
 // replays the journal into a fold, the entities in memory, so all bridges agree. One
 // bridge, the writer, appends; a sequence check rejects a write that would fork the chain.
 // Every bridge also tails the stream into a backlog of the changes that are not in
@@ -35,7 +36,7 @@ type Options struct {
 	// Stream is the name of the event stream, from which the store's name is derived.
 	Stream   string
 	Replicas int
-	// Subjects are those of the event stream.
+	// Subjects maps topics and their subjects to the event stream's NATS subjects.
 	Subjects *subject.Map
 	// Managed is true if the bridges decide which subjects the event stream captures.
 	Managed bool
@@ -97,7 +98,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 	return nil
 }
 
-// Keeps refuses a topic that keeps no state.
+// Keeps returns nil if the topic keeps state, and otherwise a refusal.
 func (k *Keeper) Keeps(topic string) error {
 	if k.topics[topic] == nil {
 		return refusal.New(refusal.UnknownTopic, "there is no topic %.60q with state: true; the path is /state/TOPIC/SUBJECT", topic)
@@ -105,8 +106,8 @@ func (k *Keeper) Keeps(topic string) error {
 	return nil
 }
 
-// Read returns the state that a filter selects, as of a cursor that is at least every
-// id acknowledged before the call. The caller checks access, and closes the view.
+// Read returns the state that a filter selects. It reflects every event that NATS
+// acknowledged before the call. The caller checks access, and closes the view.
 func (k *Keeper) Read(ctx context.Context, f subject.Filter) (*View, error) {
 	return k.ask(ctx, f.Topic, request{kind: readRequest, filter: f})
 }

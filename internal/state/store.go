@@ -17,9 +17,9 @@ import (
 const (
 	callTimeout  = 5 * time.Second
 	maxPartBytes = 512 << 10
-	// reopenEvery is how often a stream with one replica is checked, as it may be given more.
+	// reopenEvery is how often open checks a stream with one replica, as an operator may add replicas.
 	reopenEvery = time.Second
-	// minStreamBytes is the least that the stream asks for, in an account that requires max_bytes.
+	// minStreamBytes is the smallest max_bytes that the store asks for, in an account that requires max_bytes.
 	minStreamBytes = 24 << 20
 )
 
@@ -28,9 +28,10 @@ var errFenced = errors.New("another bridge wrote first")
 // store is the stream that holds the journals, one subject for each topic. It reads
 // only from the stream's leader, because a follower may lack the newest messages.
 type store struct {
-	js             jetstream.JetStream
-	config         jetstream.StreamConfig
-	prefix         string
+	js     jetstream.JetStream
+	config jetstream.StreamConfig
+	prefix string
+	// stream is the store itself, and events is the event stream.
 	stream, events *natsio.Stream
 	// reopenAt is when the stream must next be checked, in Unix nanoseconds.
 	reopenAt atomic.Int64
@@ -69,7 +70,7 @@ func (s *store) open(ctx context.Context) error {
 	return nil
 }
 
-// adjust refuses a stream that cannot hold the journals.
+// adjust refuses a stream that cannot hold the journals, and turns off Direct Get on one that can.
 func (s *store) adjust(found *jetstream.StreamConfig) error {
 	switch {
 	case !slices.Equal(found.Subjects, s.config.Subjects):
@@ -108,7 +109,7 @@ func (s *store) decode(m natsio.Message, found bool, err error) (message, error)
 	return decodeMessage(m.Seq, m.Body)
 }
 
-// messages ranges over a journal from one sequence through another, which must be there.
+// messages ranges over a journal from one sequence through another. It yields errBroken if there is no message at through.
 func (s *store) messages(ctx context.Context, topic string, from, through uint64) iter.Seq2[message, error] {
 	return func(yield func(message, error) bool) {
 		for {

@@ -21,7 +21,7 @@ func (*View) AppendJSON(b []byte, id uint64, event string) []byte {
 //
 // The subject is JSON, and the type and the key are text. The value's JSON is at the start of rest.
 func (*View) Split(event string) (subject, entityType, key, rest string, ok bool) {
-	// The first six phrases come in their order, each before one of these.
+	// parts[n] is the text after phrases[n]: the topic, the subject, the time, the type, the key and the value.
 	var parts [6]string
 	for n := range parts {
 		if len(event) < 2 || event[0] != phraseMark || int(event[1]) != n {
@@ -31,8 +31,8 @@ func (*View) Split(event string) (subject, entityType, key, rest string, ok bool
 		end := max(strings.IndexByte(rest, phraseMark), 0)
 		parts[n], event = rest[:end], rest[end:]
 	}
-	// A value may hold the same phrases. These are the envelope's if nothing stands between
-	// them, and if only the braces of the headers, the data and the event remain to be closed.
+	// A value may hold the same phrases. Those found belong to the envelope if the time, the type and the key
+	// are each just one string, and if only the braces of the headers, the data and the event remain to be closed.
 	_, plainTime := cutQuote(parts[2])
 	entityType, plainType := cutQuote(parts[3])
 	key, plainKey := cutQuote(parts[4])
@@ -40,7 +40,7 @@ func (*View) Split(event string) (subject, entityType, key, rest string, ok bool
 	return parts[1], entityType, key, rest, plainTime && plainType && plainKey && lastIsHeaders
 }
 
-// cutQuote returns the text before a closing quote, if that is all there is and it has no escapes.
+// cutQuote returns the text before a closing quote. ok is true if the quote ends s, and the text has no escapes.
 func cutQuote(s string) (text string, ok bool) {
 	for i := range len(s) {
 		if s[i] == '"' || s[i] == '\\' {

@@ -15,7 +15,7 @@ func (t *topic) alignBacklog(ctx context.Context) {
 	}
 }
 
-// restartTail discards the backlog and reads the log again from the journal's cursor.
+// restartTail discards the backlog and reads the event stream again from the journal's cursor.
 func (t *topic) restartTail(ctx context.Context) {
 	t.stopTail()
 	ctx, t.stopTail = context.WithCancel(ctx)
@@ -24,7 +24,7 @@ func (t *topic) restartTail(ctx context.Context) {
 	t.readers.Go(func() { t.readStretches(ctx, from, out) })
 }
 
-// readStretches sends the topic's stretches of the log until ctx ends.
+// readStretches sends the topic's stretches of the event stream until ctx ends.
 func (t *topic) readStretches(ctx context.Context, from event.Position, out chan<- stretch) {
 	// A state that starts incomplete begins with a gap.
 	gapFirst := from.Epoch == "" && t.opts.StartsIncomplete

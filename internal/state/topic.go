@@ -46,7 +46,7 @@ type topic struct {
 	condition condition
 	// brokenBase is the base from which loading last failed.
 	brokenBase uint64
-	// counted and countedOverhead are the fold's share of the budget's totals.
+	// counted and countedOverhead are what this topic has added to the budget's bytes and overheadBytes.
 	counted, countedOverhead int64
 	resultCache              resultCache
 
@@ -140,7 +140,7 @@ func (t *topic) awaitInput(ctx context.Context, wake <-chan time.Time) {
 	}
 }
 
-// drainInput takes what else has arrived, so that queued requests share one visit to the store.
+// drainInput takes the waiting stretches and requests without blocking, so that the requests share one visit to the store.
 func (t *topic) drainInput(ctx context.Context) {
 	for n := len(t.stretches); n > 0 && !t.backlog.full(); n-- {
 		t.backlog.add(<-t.stretches)
@@ -169,7 +169,7 @@ func (t *topic) visitStore(ctx context.Context) error {
 	if err := t.checkJournal(ctx); err != nil {
 		return err
 	}
-	// Requests are served between two writes, unless the backlog is growing.
+	// Stop after one write, so that requests are served, unless the backlog still holds a full record.
 	for more := true; more; more = t.backlog.bytes >= recordBytes {
 		if wrote, err := t.writeNext(ctx); err != nil {
 			return err

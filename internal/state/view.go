@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// largeResult is the length from which a result set is shared and counts towards maxResultBytes.
+	// largeResult is the number of items from which readers share a result set, and it counts towards maxResultBytes.
 	largeResult = 1024
 	itemBytes   = 24
 )
@@ -33,7 +33,7 @@ func (v *View) Events(yield func(string) bool) { yieldEvents(v.result.inOrder(),
 // Unordered is [View.Events] without the sorting.
 func (v *View) Unordered(yield func(string) bool) { yieldEvents(v.result.current(), yield) }
 
-// JSON is [View.Events] without an allocation for each event, which is valid only until the next.
+// JSON is [View.Events] without an allocation for each event. Each slice is valid only until the next is yielded.
 func (v *View) JSON(yield func([]byte) bool) {
 	var event []byte
 	for _, it := range v.result.inOrder() {

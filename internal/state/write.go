@@ -14,7 +14,7 @@ func (t *topic) writeNext(ctx context.Context) (wrote bool, err error) {
 		return false, nil
 	}
 	if err = write(t, ctx); err != nil {
-		t.stopCompaction() // It has passed entities that were not stored.
+		t.stopCompaction() // Its iterator may have moved past entities that were not stored.
 	}
 	return true, err
 }
@@ -50,7 +50,7 @@ func (t *topic) writeChanges(ctx context.Context) error {
 		}
 	}
 	s := t.backlog.first()
-	// A compaction's record takes changes along before they are due, but not a gap.
+	// A compaction's record also carries changes that are not due yet. A gap always waits until it is due.
 	advances := s != nil && (!s.missed || !time.Now().Before(t.backlogDueAt()))
 	if advances {
 		if err := t.checkEpoch(ctx, s); err != nil {
@@ -97,7 +97,7 @@ func (t *topic) canAppend(r *request) bool { return r.kind == appendRequest && t
 func (t *topic) writeRequested(ctx context.Context) error {
 	i := slices.IndexFunc(t.requests, t.canAppend)
 	if i < 0 {
-		return nil // The stream has gone back since nextWrite looked.
+		return nil // The stream was rolled back or replaced since nextWrite looked.
 	}
 	r := t.requests[i]
 	if err := t.appendRecord(ctx, []entry{r.entry}, t.header()); err != nil {

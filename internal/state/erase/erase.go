@@ -33,7 +33,8 @@ var resetBody = []byte(`{"headers":{"control":"reset"}}`)
 
 // Stream is an event stream, with the parts of the bridge that hold copies of its events.
 type Stream struct {
-	Name     string
+	Name string
+	// Managed is false for an adopted stream, which the bridge never changes.
 	Managed  bool
 	Subjects *subject.Map
 	Feed     Feed
@@ -124,7 +125,7 @@ func (e *Eraser) Holds(ctx context.Context, streamName string, f subject.Filter)
 	return held, e.explain(s, f, err)
 }
 
-// explain turns an error into a refusal for the caller, and logs what that leaves out.
+// explain turns an error into a refusal for the caller. It logs the details that the refusal leaves out.
 func (e *Eraser) explain(s *stream, f subject.Filter, err error) error {
 	if err == nil {
 		return nil
@@ -157,7 +158,7 @@ func (e *Eraser) erase(ctx context.Context, s *stream, f subject.Filter) error {
 	if err := s.State.AwaitJournals(ctx); err != nil {
 		return err
 	}
-	// The resets go too, because their NATS subject may be a user's address.
+	// The resets are purged too, because their NATS subject may itself be personal data, such as a user's address.
 	through := max(head.ID, lastReset)
 	if err := natsio.NewStream(e.js, s.Name, requestTimeout).Purge(ctx, s.Subjects.ToNATS(f.Topic, f.Subject), through+1); err != nil {
 		return err

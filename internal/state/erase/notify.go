@@ -65,7 +65,8 @@ func (e *Eraser) receive(n notice) {
 	}
 }
 
-// keepDropping drops after each notice, and after each reconnect, which may have lost one.
+// keepDropping has the feed drop purged messages after each notice. It does so after each
+// reconnect too, as a notice may have been lost.
 func (e *Eraser) keepDropping(ctx context.Context, s *stream) {
 	reconnects := peers.Reconnects(ctx, e.js.Conn())
 	for {

@@ -48,8 +48,8 @@ func (w *Writer) encode(c change) []byte {
 	return fmt.Appendf(b, `,"headers":{"operation":"%s"}}`, c.op)
 }
 
-// message returns nil for a change that the topic would reject. Info that it would
-// reject is left out, so that the identity is present all the same.
+// message returns the NATS message for a change, or nil if the topic would reject it. If only
+// the client's info is at fault, the message leaves that out, so that the identity is still present.
 func (w *Writer) message(c change) *nats.Msg {
 	msg := &nats.Msg{Subject: w.opts.Subjects.ToNATS(c.topic, c.subject), Data: w.encode(c), Header: nats.Header{}}
 	msg.Header.Set(jetstream.ExpectedStreamHeader, w.opts.Stream)

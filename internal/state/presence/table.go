@@ -17,7 +17,7 @@ const (
 	// grace is how long an entry outlasts its last subscription. A client has 5 s to come
 	// back, and another bridge then needs a moment to write its own entry.
 	grace = 6500 * time.Millisecond
-	// entryOverhead is about what an entry adds to the state beside its texts.
+	// entryOverhead is about how many bytes an entry adds to the state, apart from its strings.
 	entryOverhead = 384
 )
 
@@ -28,12 +28,12 @@ type Limits struct {
 	MaxPerIdentity int
 }
 
-// Table holds who is present on this bridge. It is safe for concurrent use, and never blocks.
+// Table holds who is present on this bridge. It is safe for concurrent use, and never waits for I/O.
 type Table struct {
 	limits Limits
 
 	mu sync.Mutex
-	// byTopic is complete once every writer has been made. Each list is that of a stream.
+	// byTopic gives the list of each topic's stream. It is complete once every writer has been made.
 	byTopic    map[string]*list
 	byIdentity map[string]int
 	stats      Stats
@@ -50,6 +50,7 @@ type Stats struct {
 // place is an identity on a subject.
 type place struct{ topic, subject, identity string }
 
+// entry says that an identity is present at a place on this bridge. The writer stores it as one entity.
 type entry struct {
 	info          access.Info
 	subscriptions int
@@ -87,7 +88,7 @@ func (p place) size(info access.Info) int64 {
 	return int64(entryOverhead + len(p.topic) + len(p.subject) + len(p.identity) + len(info.JSON))
 }
 
-// Join implements [session.Presence].
+// Join implements bridge.Presence.
 func (t *Table) Join(f subject.Filter, c access.Caller) *refusal.Error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -118,7 +119,7 @@ func (t *Table) Join(f subject.Filter, c access.Caller) *refusal.Error {
 	return nil
 }
 
-// Leave implements [session.Presence].
+// Leave implements bridge.Presence.
 func (t *Table) Leave(f subject.Filter, identity string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -185,8 +186,8 @@ func (t *Table) noteStored(l *list, c change, id uint64) {
 	}
 }
 
-// compare takes the ids of this bridge's entities in a topic's state. It has each entry
-// written again that differs from them, and returns the entities that have no entry.
+// compare takes the ids of this bridge's entities in a topic's state. If an entry's entity is missing or
+// may be out of date, it queues the entry to be written again. It returns the entities that have no entry.
 func (t *Table) compare(l *list, topic string, stored map[place]uint64) (extra []place) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -54,7 +54,7 @@ type Options struct {
 	Catalog *catalog.Catalog
 	// Ready returns nil while the bridge follows the stream.
 	Ready func() error
-	// Read returns a topic's state, as of at least every change acknowledged so far.
+	// Read returns a topic's state, which reflects every change acknowledged before the call.
 	Read         func(ctx context.Context, topic string) (View, error)
 	MarkComplete func(ctx context.Context, topic string) error
 	Logger       *slog.Logger
@@ -69,7 +69,7 @@ type Writer struct {
 	// name is new at each start, so the entries of an earlier run count as those of a bridge that is gone.
 	name    string
 	bridges group
-	// incompleteSince holds, for each topic whose state is incomplete, the beat at which that was first seen.
+	// incompleteSince holds, for each topic whose state is incomplete, the count of heartbeats when that was first seen.
 	incompleteSince        map[string]int
 	warnings, infoWarnings rate.Sometimes
 }
@@ -84,8 +84,8 @@ func (t *Table) NewWriter(js jetstream.JetStream, opts Options) *Writer {
 	}
 }
 
-// Run writes until ctx ends. It leaves this bridge's entries for the others to delete,
-// once its clients have had time to reach them.
+// Run writes until ctx ends. It leaves this bridge's entities in the state. The other bridges
+// delete them, once this bridge's clients have had time to reconnect.
 func (w *Writer) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return w.bridges.Run(ctx) })
@@ -172,7 +172,7 @@ func (w *Writer) repair(ctx context.Context, topic string) error {
 	for text := range view.Events {
 		var e storedEvent
 		if json.Unmarshal([]byte(text), &e, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) != nil || e.Data.Type != catalog.PresenceType {
-			continue // The topic had another use before.
+			continue // The entity dates from before the topic was used for presence.
 		}
 		p := place{topic, e.Subject, e.Data.Value.Identity}
 		if owner, _, _ := strings.Cut(e.Data.Key, "."); owner == w.name {
