@@ -32,7 +32,7 @@ func chooseProtocol(r *http.Request) string {
 	return ""
 }
 
-// identify asks the program who sent the handshake.
+// identify checks the handshake's origin, and asks Options.Authenticate who sent it.
 func (s *socket) identify(r *http.Request) (_ bridge.Caller, err error) {
 	defer s.handler.bridge.Guard().Recover("Authenticate or CheckOrigin", &err)
 	if !s.handler.opts.CheckOrigin(r) {
@@ -42,7 +42,8 @@ func (s *socket) identify(r *http.Request) (_ bridge.Caller, err error) {
 }
 
 // handshakeRefusal returns what a client that was not admitted is told. Kiosk's listener sends
-// the same Authorization header whenever it is invited back, so there an expired token is final.
+// the same Authorization header whenever it is told to reconnect. So in the Kiosk framing, an expired
+// token in that header is refused as unauthorized, which tells the client not to reconnect.
 func (s *socket) handshakeRefusal(r *http.Request, err error) *refusal.Error {
 	why := refusal.From(err)
 	scheme, _, _ := strings.Cut(strings.ToLower(r.Header.Get("Authorization")), " ")
@@ -61,7 +62,7 @@ func (c *commands) authenticate(cmd pendingCommand) error {
 	if s.handler.opts.Reauthenticate == nil {
 		return refusal.New(refusal.Invalid, "this bridge cannot replace a socket's token; open a new socket")
 	}
-	// This command has no rejection, so past the rate limit it waits.
+	// The protocol has no message that rejects this command, so over the rate limit it waits instead.
 	if cmd.overRate {
 		if err := c.limiter.Wait(s.ctx); err != nil {
 			return err

@@ -4,5 +4,5 @@ package ws
 
 import "net"
 
-// kernelBacklog knows of no backlog here, so only a blocked write shows a slow reader.
+// kernelBacklog reports nothing on this system, so only a blocked write shows a slow client.
 func kernelBacklog(net.Conn) (acked uint32, waiting bool) { return 0, false }

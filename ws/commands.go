@@ -16,15 +16,16 @@ const (
 	// maxPendingBytes of commands may wait. Beyond that, the socket is not read.
 	maxPendingBytes = 1 << 20
 	commandOverhead = 64
-	// endOfRun stands in for a subscribe that is ignored as a repeat, but may still end a run.
+	// endOfRun replaces the name of a repeated subscribe that lacks "more". Such a
+	// subscribe is ignored, but it still ends its run (see [command]).
 	endOfRun = ""
 )
 
-// commands carries out a Kiosk socket's commands in order. It does not run on the
-// reader's goroutine, which must see a repeat arrive while the first subscribe is under way.
+// commands carries out a Kiosk socket's commands in order. It does not use the goroutine that reads
+// the socket, as that one must notice a repeated subscribe while the first is still under way.
 type commands struct {
 	socket *socket
-	paused atomic.Bool // the reader is waiting for room
+	paused atomic.Bool // the reading goroutine is waiting for room in pending
 
 	mu           sync.Mutex
 	room         sync.Cond
@@ -37,7 +38,7 @@ type commands struct {
 	unanswered map[string]*bridge.Subscription
 	limiter    *rate.Limiter
 
-	// For the goroutine that is working: the subscribes that wait for the end of their run, and what the session counts for them.
+	// Only the goroutine in work uses these: the subscribes that wait for the end of their run, and the bytes reserved for them in the session.
 	run      wire.Run
 	runBytes int
 }
@@ -49,7 +50,7 @@ type pendingCommand struct {
 	overRate bool
 }
 
-// memory is what the command counts for while it waits.
+// memory returns the bytes that are reserved in the session while the command waits.
 func (cmd pendingCommand) memory() int {
 	return commandOverhead + len(cmd.identifier) + len(cmd.sub.Name) + len(cmd.token)
 }
@@ -130,7 +131,7 @@ func (c *commands) work() {
 		c.runBytes += cmd.memory()
 		if c.socket.ctx.Err() == nil {
 			if err := c.perform(cmd); err != nil {
-				// Stock clients never ask again after a rejection, but do after a disconnect.
+				// Action Cable's usual clients never subscribe again after a rejection, but do after a disconnect.
 				c.socket.end(refusal.From(err))
 			}
 		}

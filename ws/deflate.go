@@ -22,7 +22,7 @@ import (
 // compressed alone, so all sockets can send the same bytes, and none keeps a window.
 
 const (
-	// compressedBit is RSV1, which marks a compressed message.
+	// compressedBit is RSV1, which is set on a compressed message.
 	compressedBit = 0x40
 	// flushTail ends a flush. A message leaves it out, and its reader adds it again.
 	flushTail = "\x00\x00\xff\xff"
@@ -30,11 +30,11 @@ const (
 	storedHeader = 5
 )
 
-// deflateOffer matches an offer that the library's fixed answer accepts. One with
-// server_max_window_bits asks for a smaller window than the shared bytes may use.
+// deflateOffer matches the offers that suit the WebSocket library's answer, which is always the same.
+// It excludes server_max_window_bits, which can ask for a smaller window than the shared bytes use.
 var deflateOffer = regexp.MustCompile(`^\s*permessage-deflate(\s*;\s*((server|client)_no_context_takeover|client_max_window_bits(=(\d+|"\d+"))?))*\s*$`)
 
-// offersDeflate reports whether the request's first offer is one of those.
+// offersDeflate reports whether the request's first offer matches deflateOffer.
 func offersDeflate(r *http.Request) bool {
 	first, _, _ := strings.Cut(r.Header.Get("Sec-WebSocket-Extensions"), ",")
 	return deflateOffer.MatchString(first)

@@ -6,7 +6,7 @@ import "net"
 
 const hasDirectWrites = false
 
-// directConn takes nothing on a system without non-blocking writes, so each write
+// directConn writes nothing on a system without non-blocking writes, so each write
 // has a goroutine of its own.
 type directConn struct{}
 

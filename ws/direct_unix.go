@@ -32,7 +32,7 @@ func (d *directConn) init(conn net.Conn) {
 
 func (d *directConn) usable() bool { return d.raw != nil }
 
-// write returns how much of b was taken. An error is left for a blocking write to meet.
+// write returns how much of b the kernel took. It ignores errors, as the blocking write of the rest reports them.
 func (d *directConn) write(b []byte) int {
 	if d.raw == nil || len(b) == 0 {
 		return 0

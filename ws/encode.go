@@ -54,7 +54,8 @@ func (s *socket) encode(mem *scratch, items []bridge.Item) (last *bridge.Item) {
 	return last
 }
 
-// encodeShared makes mem.buf the frames for some events of one subscription, unless it begins with them already.
+// encodeShared sets mem.buf to the frames for some events of one subscription. If mem.buf
+// begins with those frames from the writer's last turn, it keeps them instead of encoding again.
 func (s *socket) encodeShared(mem *scratch, events []bridge.Item) {
 	f, format := &mem.framed, format{kiosk: s.kiosk, deflates: s.deflates}
 	if len(events) > 0 {

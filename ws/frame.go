@@ -10,8 +10,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// appendHeader begins a WebSocket frame with a payload of size bytes. The library's
-// writer would cost a system call for each frame; these leave together.
+// appendHeader begins a WebSocket frame with a payload of size bytes. Frames are built here so that
+// many go in one write. The WebSocket library's writer would make a system call for each.
 func appendHeader(b []byte, opcode, size int) []byte {
 	const final = 0x80
 	switch first := final | byte(opcode); {
@@ -46,7 +46,7 @@ func (s *socket) appendLastFrames(b []byte, last *bridge.Item) []byte {
 		return appendClose(b, websocket.CloseNormalClosure, "")
 	}
 	why := last.Why
-	if why != errNoPong { // A client that has gone is not refused, and has a metric of its own.
+	if why != errNoPong { // A pong timeout does not count as a refusal, as it has a metric of its own.
 		why = s.client.TurnAway(s.handler.bridge, why)
 	}
 	if s.kiosk {

@@ -42,7 +42,7 @@ type Options struct {
 	// WriteTimeout closes a socket that takes no bytes for so long. The default is 30 s.
 	WriteTimeout time.Duration
 	// PongTimeout closes a socket whose client leaves a WebSocket ping unanswered for
-	// so long, unless it is taking a backlog. The default is 2 minutes.
+	// so long, unless the client is still reading what was sent before. The default is 2 minutes.
 	PongTimeout time.Duration
 }
 
@@ -118,10 +118,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	newSocket(h, conn, protocol == kioskProtocol, upgrader.EnableCompression).open(r, asked)
 }
 
-// Shutdown closes every socket as restarting, new ones too, and waits until
-// all are closed. It spreads many sockets over up to 3 s, so that they do not
-// come back at once. When ctx ends it cuts the rest. [http.Server.Shutdown] does
-// not know upgraded sockets, so call both.
+// Shutdown closes every socket with [bridge.ErrRestarting], new ones too, and waits until
+// all are closed. It spreads the closes over up to 3 s, so that the clients do not
+// reconnect at once. When ctx ends it closes the rest without waiting for their clients.
+// [http.Server.Shutdown] does not know upgraded sockets, so call both.
 func (h *Handler) Shutdown(ctx context.Context) error {
 	drained := h.sockets.Drain(ctx, func(s *socket) { s.end(bridge.ErrRestarting) })
 	select {

@@ -15,7 +15,7 @@ type libraryConn struct {
 	// frames is the library's buffer for reading.
 	frames   *bufio.Reader
 	upgraded bool
-	// sawProtocolError is set when the library has tried to answer. It is for the reader.
+	// sawProtocolError is set when the library has tried to write after the handshake. Only the reading goroutine uses it.
 	sawProtocolError bool
 }
 
@@ -43,7 +43,8 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// readBuffer is the smallest buffer that the library accepts from a hijacker. Clients say little.
 	readBuffer = 257
-	// answerBuffer holds an ordinary answer. The server's own buffer is new and 4 KiB large, so to touch it often costs a page fault.
+	// answerBuffer has room for a typical answer to the handshake. net/http's own 4 KiB buffer
+	// is newly allocated, so writing to it would often cost a page fault.
 	answerBuffer = 192
 )
 

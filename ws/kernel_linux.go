@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// send gives the kernel what it takes of b at once, which must not be empty. With more, the
+// send writes as much of b as the kernel takes at once. b must not be empty. With more, the
 // kernel holds the bytes for the next write, or sends them alone after about 200 ms.
 //
 // The call cannot block, so the scheduler is not told of it. Otherwise it would hand the

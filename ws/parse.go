@@ -17,15 +17,18 @@ const (
 )
 
 // command is a frame from a Kiosk client.
+//
+// A client can join consecutive subscribes into a run, by setting "more" on all but the last. The bridge
+// waits for the last, and then replays in id order those that resume from the same place. See [wire.Run].
 type command struct {
 	name       string
 	identifier string // of subscribe and unsubscribe
-	more       bool   // of subscribe: another follows, which belongs to the same run
+	more       bool   // of subscribe: the next subscribe belongs to the same run
 	token      string // of authenticate
 	cursor     uint64 // of commit
 }
 
-// parseCommand fails for a frame that ends the socket.
+// parseCommand decodes a frame. If the frame is not a valid command, it returns the reason to close the socket.
 func parseCommand(frame []byte) (cmd command, _ *refusal.Error) {
 	var members map[string]jsontext.Value
 	if json.Unmarshal(frame, &members) != nil || members == nil {

@@ -58,9 +58,9 @@ func (s *socket) heardPong(payload string) error {
 // heard notes a frame from the client. Any frame shows that it is alive.
 func (s *socket) heard() { s.unanswered.Store(0) }
 
-// mayBeUnheard reports whether a client that is alive could not have been heard: the ping
-// is behind a backlog that the client is taking, or the socket is not being read. The
-// caller holds s.mu.
+// mayBeUnheard reports whether the pong could be missing although the client is alive. Either the
+// ping waits behind earlier bytes that the client is still reading, or the bridge has paused
+// reading the socket. The caller holds s.mu.
 func (s *socket) mayBeUnheard() bool {
 	acked, waiting := kernelBacklog(s.bare())
 	taking := s.hadBacklog && acked != s.acked

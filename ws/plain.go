@@ -13,7 +13,7 @@ func (s *socket) encodePlain(b []byte, items []bridge.Item, from int) (_ []byte,
 			switch {
 			case i > 0 && items[i-1].Event == item.Event:
 				// The socket has one cursor, so the copies of an event for two subscriptions are adjacent.
-				// They are in one batch too, as a session splits only the copies for named subscriptions.
+				// They are in one batch too: only the copies for named subscriptions can span batches, and plain ones have no name.
 			case s.deflates:
 				b = s.appendCompressed(b, wire.Message{Body: item.Event.JSON}, item.Event)
 			default:

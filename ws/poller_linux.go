@@ -14,7 +14,8 @@ type poller struct {
 	mu    sync.Mutex
 	epoll *os.File
 	fd    int // of epoll
-	// An event names its socket by a number of the poller's, as a descriptor's may pass to another socket at any time.
+	// sockets is keyed by an id that the poller assigns, and that epoll reports back. A file
+	// descriptor would not do, as it may be reused for another socket at any time.
 	sockets map[int32]*socket
 	lastID  int32
 }
@@ -26,8 +27,8 @@ type pollState struct {
 	waiting bool // no goroutine is reading
 }
 
-// watch has the socket read once its client has sent something, or once it is released.
-// If it reports false, the caller must read.
+// watch arranges for s.read to start when the client sends something, or when release is called.
+// If it reports false, the caller must start s.read.
 func (p *poller) watch(s *socket) bool {
 	if s.sealer != nil || !s.direct.usable() { // TLS may hold bytes that the kernel no longer has.
 		return false
@@ -50,8 +51,8 @@ func (p *poller) watch(s *socket) bool {
 	return s.poll.waiting
 }
 
-// release gives a closing socket its reader back, as only a read meets a deadline or a closed
-// connection. Call it after the socket's context has ended.
+// release stops watching a closing socket and starts its reading goroutine, as only a read notices
+// a deadline or a closed connection. Call it after the socket's context has ended.
 func (p *poller) release(s *socket) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -66,7 +67,7 @@ func (p *poller) release(s *socket) {
 	}
 }
 
-// resumeReading starts the socket's reader, unless it has one. The caller holds the poller's lock.
+// resumeReading starts the socket's reading goroutine, unless it has one. The caller holds the poller's lock.
 func (s *socket) resumeReading() {
 	if s.poll.waiting {
 		s.poll.waiting = false
@@ -81,7 +82,7 @@ func (p *poller) start() error {
 	}
 	_ = unix.SetNonblock(fd, true) // The runtime then waits for it as for a connection. This fails only for a bad descriptor.
 	epoll := os.NewFile(uintptr(fd), "epoll")
-	if err := epoll.SetReadDeadline(time.Time{}); err != nil { // The runtime could not add it to its own.
+	if err := epoll.SetReadDeadline(time.Time{}); err != nil { // The runtime could not add the descriptor to its own poller.
 		epoll.Close()
 		return err
 	}
@@ -90,7 +91,7 @@ func (p *poller) start() error {
 	return nil
 }
 
-// run starts a reader for each socket that is ready, until epoll is closed.
+// run starts a reading goroutine for each socket that is ready, until epoll is closed.
 func (p *poller) run(epoll *os.File) {
 	raw, _ := epoll.SyscallConn() // It fails only for a nil file.
 	events := make([]unix.EpollEvent, 128)

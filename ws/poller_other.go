@@ -2,7 +2,7 @@
 
 package ws
 
-// poller takes no socket here, so each waits in a read of its own.
+// poller watches no socket on this system, so each socket has a goroutine that waits in a read.
 type poller struct{}
 
 type pollState struct{}

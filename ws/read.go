@@ -21,15 +21,16 @@ func (s *socket) startReading() {
 	s.awaitFrame()
 }
 
-// awaitFrame has the next frame read on another goroutine. Where that has to wait
-// for the frame, it is a fresh one, whose stack no earlier frame has grown.
+// awaitFrame has a new goroutine read the next frame. If the poller cannot watch the socket, that
+// goroutine starts now and waits. As it is new, it waits with a stack that no earlier frame has grown.
 func (s *socket) awaitFrame() {
 	if !s.handler.poller.watch(s) {
 		go s.read()
 	}
 }
 
-// read takes frames until none is waiting.
+// read takes frames until none is buffered. After a client's ping or a message that it
+// may not have read to the end, it stays and waits for the next frame.
 func (s *socket) read() {
 	for betweenFrames := true; ; {
 		if !betweenFrames || !s.takePong() {
@@ -72,7 +73,7 @@ func (s *socket) takePong() bool {
 
 func (s *socket) library() *libraryConn { return s.conn.NetConn().(*libraryConn) }
 
-// receive handles a message. It reports whether it read all of it.
+// receive handles a message. It reports whether the message is known to have been read to its end.
 func (s *socket) receive(frame io.Reader) (whole bool) {
 	if !s.kiosk {
 		s.end(refusal.New(refusal.Invalid, "this socket takes no data frames; subscribe in its URL, or offer %s", kioskProtocol))

@@ -23,7 +23,7 @@ func (s *socket) requestOf(q *wire.Query, asked time.Time) (bridge.Request, erro
 		return q.PlainRequest(asked)
 	}
 	r := q.KioskRequest(s.session, asked)
-	r.SafeHead = true // Kiosk's specification has its listener record head at once.
+	r.SafeHead = true // By Kiosk's specification, the listener takes the head of a subscribed notice as its cursor at once.
 	for _, sub := range r.Subs {
 		s.commands.expectAnswer(sub)
 	}

@@ -18,11 +18,11 @@ import (
 )
 
 // linger is how long a client has to answer a close frame. Closing at once could
-// reset the connection, and lose it the frames that say why.
+// reset the connection, and the client would then lose the frames that say why it was closed.
 const linger = 2 * time.Second
 
-// errClientClosed ends a session whose client has sent a close frame. The connection's record gets
-// [bridge.ErrClientClosed] instead, whose code is never sent.
+// errClientClosed ends a session once reading has ended, and makes the last frame a normal closure. If the
+// client sent a close frame, the connection's record gets [bridge.ErrClientClosed] instead, whose code is never sent.
 var errClientClosed = refusal.New(refusal.Unavailable, "the client closed the socket")
 
 // socket is one connection. While idle it has no buffer for writing, and at most one goroutine, which reads.
@@ -39,11 +39,11 @@ type socket struct {
 	commands *commands // for Kiosk framing
 	poll     pollState
 
-	// For whichever writer has the socket's turn:
+	// Only the writer that is taking the socket's turn (see [turn]) uses these two:
 	direct directConn
 	saved  int // bytes that compression has saved in this turn
 	// wakes counts the calls of wake since the session was last found empty. Whoever
-	// raises it from 0 gives the socket a turn, so there is only ever one.
+	// raises it from 0 queues the socket for a turn, so a socket never has two turns at once.
 	wakes atomic.Int32
 	// unanswered counts the pings since the client was last known to be alive.
 	unanswered atomic.Int32
@@ -51,7 +51,7 @@ type socket struct {
 	pong atomic.Pointer[string]
 
 	mu       sync.Mutex
-	session  *bridge.Session // set once, by open; until then, other goroutines may call only end
+	session  *bridge.Session // set once, by open; until then, other goroutines may call only end, cut and wake
 	endEarly *refusal.Error  // what end was given before there was a session
 	pings    *time.Timer
 	blocked  chan struct{} // not nil during a write that has to wait; closed after it
@@ -99,7 +99,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 	if early != nil {
 		s.end(early)
 	}
-	// This comes before the reader starts, so that it recognises a command that repeats a subscription of the URL.
+	// This comes before reading starts, so that a command which repeats a subscription of the URL is recognised.
 	request, err := s.requestOf(&q, asked)
 	s.startReading()
 	if s.wakes.Add(-1) > 0 { // The socket began with one wake, which kept the writers away until now.
@@ -179,7 +179,7 @@ func (s *socket) end(why *refusal.Error) {
 	s.cancel()
 }
 
-// cut closes the connection with no last frame, which ends both halves.
+// cut closes the connection with no last frame, which ends both reading and writing.
 func (s *socket) cut() {
 	s.cancel()
 	s.handler.poller.release(s)

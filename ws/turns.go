@@ -3,8 +3,11 @@ package ws
 // maxLiveTurns is the most turns in a row that live sockets take while one with a backlog waits.
 const maxLiveTurns = 16
 
-// turnQueue holds the sockets that wait for a turn to write. They take it in order of arrival, which lets
-// each gather a large batch meanwhile. There are two exceptions for sockets with a backlog, while live ones wait:
+// turnQueue holds the sockets that wait for a turn to write. A socket has a backlog if its session still
+// had more to send after its last turn. Otherwise it is live.
+//
+// Sockets take turns in order of arrival, which lets each gather a large batch meanwhile.
+// There are two exceptions for sockets with a backlog, while live ones wait:
 //   - They take at most every other turn, so that thousands who are catching up do not hold up the live ones.
 //   - They get a turn after maxLiveTurns, so that the reader of a busy topic can keep up on a crowded bridge.
 type turnQueue struct {

@@ -42,8 +42,8 @@ func (s *socket) endWriting() {
 	}
 }
 
-// writeNow sends what it can of mem.buf without waiting. It returns how much it took,
-// and the TLS records of that part which are still to be sent.
+// writeNow sends what it can of mem.buf without waiting. It returns how many bytes of mem.buf it
+// sent or encrypted, and the encrypted bytes (TLS records) that the kernel did not take.
 func (s *socket) writeNow(mem *scratch) (taken int, records []byte, err error) {
 	if s.sealer == nil || len(mem.buf) == 0 {
 		return s.direct.write(mem.buf), nil, nil
@@ -56,7 +56,8 @@ func (s *socket) writeNow(mem *scratch) (taken int, records []byte, err error) {
 }
 
 // write blocks until all of b is written, or the socket has taken no bytes for the
-// write timeout. However slow, a client that reads is never given up.
+// write timeout. Any progress restarts that timeout, except on a connection that has neither a sealer
+// nor direct writes. There, each 16 KiB must be written within it.
 func (s *socket) write(b []byte) (err error) {
 	if s.sealer == nil && s.direct.usable() {
 		return s.writeBare(b)
@@ -65,7 +66,7 @@ func (s *socket) write(b []byte) (err error) {
 	var records []byte
 	for part := range slices.Chunk(b, tlsRecord) {
 		if s.sealer == nil {
-			// TLS cannot go on after a timeout, so each record has the whole of it.
+			// TLS cannot go on after a timeout, so each record gets one attempt with the whole write timeout.
 			_ = s.net.SetWriteDeadline(time.Now().Add(s.handler.opts.WriteTimeout))
 			_, err = s.net.Write(part)
 		} else if records, err = s.sealer.Append(records[:0], part); err == nil {
@@ -83,7 +84,7 @@ func (s *socket) writeBare(b []byte) error {
 	conn, timeout := s.bare(), s.handler.opts.WriteTimeout
 	defer conn.SetWriteDeadline(time.Time{}) //nolint:errcheck // the next write reports a closed connection
 	// The kernel wakes a writer only when much of its buffer is free, so a slow
-	// reader's progress shows only by trying again.
+	// client's progress shows only by trying again.
 	for progressed := time.Now(); ; {
 		_ = conn.SetWriteDeadline(time.Now().Add(timeout / progressChecks))
 		n, err := conn.Write(b)

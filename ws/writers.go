@@ -63,7 +63,7 @@ func (w *writers) run() {
 	scratches.Put(mem)
 }
 
-// next returns the socket whose turn it is. With none, the calling writer must stop.
+// next returns the socket whose turn it is. If it returns nil, the calling writer must stop.
 func (w *writers) next() *socket {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -74,7 +74,7 @@ func (w *writers) next() *socket {
 	return s
 }
 
-// wake gives the socket a turn to write. The session calls it under a lock.
+// wake queues the socket for a turn, unless it is queued or taking one. The session calls it under a lock.
 func (s *socket) wake() {
 	if s.wakes.Add(1) == 1 {
 		s.handler.writers.add(s, false)

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// maxYieldCredit is the most writing time that counts towards later yields.
+// maxYieldCredit caps the credit: time spent writing, which a writer may later spend on yielding.
 const maxYieldCredit = 20 * time.Millisecond
 
 // yielder lets other goroutines run between a writer's turns. A turn never blocks, so NATS and the follower

@@ -65,7 +65,8 @@ func (s *Sealer) Restore() {
 	s.secure = nil
 }
 
-// Append appends to dst the records that carry plain. It is for one goroutine at a time.
+// Append appends to dst any records that TLS has written by itself since the last call, and then
+// the records that carry plain. It is for one goroutine at a time.
 func (s *Sealer) Append(dst, plain []byte) ([]byte, error) {
 	s.mu.Lock()
 	s.records, s.appending = append(dst, s.records...), true
@@ -80,7 +81,7 @@ func (s *Sealer) Append(dst, plain []byte) ([]byte, error) {
 	return dst, err
 }
 
-// Write takes records from TLS.
+// Write is called by TLS with its records. After [Divert], it keeps them for Append instead of sending them.
 func (s *Sealer) Write(b []byte) (int, error) {
 	s.mu.Lock()
 	if s.secure == nil {

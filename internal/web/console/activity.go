@@ -15,7 +15,7 @@ const (
 	maxPoints    = int(5 * time.Minute / activityStep)
 )
 
-// Point is a stream's activity during the step that ended at At.
+// Point is a stream's activity during the activityStep that ended at At.
 type Point struct {
 	At time.Time `json:"at"`
 	// Rate is in messages a second. It is nil if the stream was unreachable or replaced.

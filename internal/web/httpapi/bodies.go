@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// smallBody takes no more memory than its connection does, so it never waits.
+	// A body of up to smallBody takes no more memory than its connection does, so it never waits.
 	smallBody = 16 << 10
-	// minBodiesBytes is the least that the larger bodies may take together.
+	// minBodiesBytes is the lowest that the limit on all larger bodies together can be.
 	minBodiesBytes = 16 << 20
 	// A larger body waits for its turn for up to bodyPatience, and then has bodyTimeout to arrive.
 	bodyPatience, bodyTimeout = 20 * time.Second, 30 * time.Second
@@ -24,7 +24,7 @@ const (
 // bodies limits the request bodies of a route: each one, and those in memory together.
 type bodies struct {
 	each, total int64
-	setting     string // the name of the limit on each
+	setting     string // the name of the setting that limits each body
 	inMemory    *semaphore.Weighted
 }
 
@@ -46,7 +46,7 @@ func (b *bodies) read(w http.ResponseWriter, r *http.Request) (body []byte, done
 		if size = int64(len(start)); size > smallBody {
 			size = b.each
 		}
-		r = r.WithContext(r.Context()) // a copy, as the server needs its own body
+		r = r.WithContext(r.Context()) // This makes a copy, as net/http needs its own request to keep the original Body.
 		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(start), r.Body))
 	}
 	if size <= smallBody || size > b.each {

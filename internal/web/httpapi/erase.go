@@ -55,7 +55,8 @@ func (rt *Router) eraseSubject(ctx context.Context, e Erasing, f subject.Filter)
 		return err
 	}
 	if _, invalid := rt.bridge.Catalog().Find(f); invalid != nil {
-		// A producer can store events over NATS under a subject that no row has. Those must be erasable too.
+		// A producer can store events over NATS under a subject that the catalog refuses, such as one
+		// that no row of a Postgres table could have. Those must be erasable too.
 		if subject.Check(f.Subject) != nil {
 			return invalid
 		}

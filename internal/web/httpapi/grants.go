@@ -18,7 +18,7 @@ import (
 const maxGrantBytes = 16 << 10
 
 // GrantStore keeps grants and revocations. Each method returns nil only once its
-// change is stored, and in force on this replica.
+// change is stored, and in force on this bridge.
 type GrantStore interface {
 	Grant(ctx context.Context, identity string, f subject.Filter) error
 	Revoke(ctx context.Context, identity string, f subject.Filter) error

@@ -17,7 +17,7 @@ type Losses struct {
 	List  []Loss `json:"losses"`
 }
 
-// Loss is a change that a state lacks.
+// Loss is a change that a state lacks. Entity is true if it concerns one entity, which Type and Key name unless they are too long.
 type Loss struct {
 	ID      uint64 `json:"id"`
 	Subject string `json:"subject"`

@@ -32,7 +32,7 @@ func badRequest(format string, args ...any) error {
 	return statusError{refusal.New(refusal.Invalid, format, args...), http.StatusBadRequest}
 }
 
-// readBody reads a body of at most limit bytes. The refusal of a larger one names the limit as name.
+// readBody reads a body of at most limit bytes. name is what the refusal of a larger one calls the limit.
 func readBody(w http.ResponseWriter, r *http.Request, limit int64, name string) ([]byte, error) {
 	tooLarge := refusal.New(refusal.TooLarge, "the body is larger than %s (%d bytes)", name, limit)
 	if r.ContentLength > limit {

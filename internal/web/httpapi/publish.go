@@ -25,7 +25,7 @@ type Receipt struct {
 	Duplicate bool     `json:"duplicate"`
 }
 
-// Publishing is what stands behind /publish.
+// Publishing is what /publish needs.
 type Publishing struct {
 	// MaxBytes bounds a request's body.
 	MaxBytes int64

@@ -33,7 +33,7 @@ type Options struct {
 	// whether it may do so with its visitor's cookies. It is asked only if there is
 	// an Origin, and for preflights too, which carry no credential.
 	CORS func(*http.Request) (allowed, credentials bool)
-	// Keys open the keyed routes. With no key they are closed.
+	// Keys open the keyed routes, which are those mounted by [Router.Keyed]. With no key they are closed.
 	Keys apikey.Set
 	// Dev opens the keyed routes, with no key, to programs on this machine and to the bridge's own pages.
 	Dev bool
@@ -101,7 +101,7 @@ func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// ServeMux would redirect to the cleaned path, and a producer that follows
 	// redirects would then publish to another subject than the one it named.
 	if p := r.URL.EscapedPath(); p != path.Clean(p) && p != path.Clean(p)+"/" || p == "//" {
-		// With the parameter, the subject in the path is not used, whatever a proxy made of it.
+		// With ?subject=, the subject in the path is not used, whatever a proxy made of it.
 		if query, _ := wire.ParseParams(r.URL.RawQuery); !query.Has("subject") || strings.Contains(r.URL.Path, "..") {
 			wire.WriteProblem(w, http.StatusNotFound, refusal.Invalid, "the path has an empty or dot segment; write a slash inside a subject as %2F, or use ?subject=")
 			return

@@ -18,7 +18,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// AwaitCommitted returns once a topic's stream, or with no topic the default one, has what the app's database has committed.
+// AwaitCommitted returns once a topic's stream has what the app's database has committed. An empty topic means the default stream.
 type AwaitCommitted func(ctx context.Context, topic string) error
 
 // MountStream mounts /head and /schema. The schema may change with a table's columns.
@@ -40,7 +40,7 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller acces
 		Stream string `json:"stream,omitempty"`
 		// Proof is there only if it was asked for.
 		Proof *event.Proof `json:"proof,omitempty"`
-		// Who lets a page find out whose its cookies are.
+		// Who is an opaque name for the caller, by which a web page can tell that its user has changed.
 		Who string `json:"who,omitempty"`
 	}
 	query, err := wire.ParseParams(r.URL.RawQuery)
@@ -94,7 +94,7 @@ func (rt *Router) MountProbes(ready func() error) {
 	})
 	rt.Open("GET /readyz", func(w http.ResponseWriter, _ *http.Request) error {
 		if err := ready(); err != nil {
-			// Not returned: a failed probe is no caller turned away, so it is not counted.
+			// The error is not returned, as the router would count it as a refusal.
 			wire.WriteProblem(w, http.StatusServiceUnavailable, refusal.From(err).Code, err.Error())
 			return nil
 		}
@@ -146,7 +146,7 @@ func adapt(h http.Handler) HandlerFunc {
 	}
 }
 
-// document serves bytes that seldom change: caches keep them, but ask first.
+// document serves bytes that seldom change. Caches may keep them, but must revalidate before each use.
 func document(contentType string, content []byte) HandlerFunc {
 	etag := fmt.Sprintf(`"%.16x"`, sha256.Sum256(content))
 	return func(w http.ResponseWriter, r *http.Request) error {

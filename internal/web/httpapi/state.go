@@ -23,9 +23,9 @@ type StateView interface {
 	query.Rows
 }
 
-// State is the fold behind the routes.
+// State is what /state and /admin/state need.
 type State struct {
-	// Keeps refuses a topic that keeps no state.
+	// Keeps returns an error for a topic that keeps no state.
 	Keeps        func(topic string) error
 	Read         func(context.Context, subject.Filter) (StateView, error)
 	MarkComplete func(ctx context.Context, topic string) error

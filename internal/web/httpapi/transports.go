@@ -9,7 +9,7 @@ import (
 // deadlines and makes its own refusals.
 func (rt *Router) MountEvents(socket http.Handler, serverSent HandlerFunc) {
 	const route = "/events"
-	// With the route's methods already in place, crossOrigin adds nothing to the mux.
+	// With the route already in rt.routes, crossOrigin only fills in methods, and leaves the mux to the handler below.
 	methods := map[string]HandlerFunc{}
 	rt.routes[route] = methods
 	rt.crossOrigin("GET "+route, serverSent)

@@ -11,17 +11,17 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// maxReserve is how many file descriptors callers can never take.
+// maxReserve is how many file descriptors are kept from clients, unless a quarter of the process's limit is fewer.
 const maxReserve = 256
 
-// reserveDescriptors keeps callers from using up the process's file descriptors. The
-// embedded server stops storing for good if it once cannot open a file, and a lost
-// link to NATS or a callback needs one too.
+// reserveDescriptors keeps clients from using up the process's file descriptors. The
+// embedded NATS server stops storing for good if it once cannot open a file. Reconnecting
+// to NATS and calling the app need descriptors too.
 func reserveDescriptors(ln net.Listener, logger *slog.Logger) net.Listener {
 	return &reservingListener{Listener: ln, logger: logger, warn: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
-// reservingListener hands connections on unwrapped, as sockets write fastest to a bare one.
+// reservingListener does not wrap the connections that it accepts, as package ws writes fastest to a *net.TCPConn.
 type reservingListener struct {
 	net.Listener
 	logger *slog.Logger

@@ -23,7 +23,7 @@ const certificateLife = 10 * time.Second
 // Listen listens at address, with TLS unless secure is nil. An error names setting as the way to choose another address.
 func Listen(address, setting string, secure *tls.Config, logger *slog.Logger) (net.Listener, error) {
 	tcp := listenConfig()
-	tcp.SetMultipathTCP(false) // whose sockets do not pass every option on
+	tcp.SetMultipathTCP(false) // A multipath listener does not pass every socket option on to its connections.
 	ln, err := tcp.Listen(context.Background(), "tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("the HTTP address %s is in use; stop what holds it, or choose another with %s", address, setting)

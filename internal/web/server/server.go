@@ -15,7 +15,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// The HTTP server's timeouts. A socket or a stream of events outlasts them all.
+// The HTTP server's timeouts. A WebSocket or an SSE response outlasts them all.
 const (
 	headerTimeout  = 10 * time.Second
 	requestTimeout = 30 * time.Second // headers and body
@@ -39,7 +39,7 @@ func New(h http.Handler, writeTimeout time.Duration, logger *slog.Logger) *http.
 		WriteTimeout:      answerTimeout,
 		IdleTimeout:       idleTimeout,
 		HTTP2: &http.HTTP2Config{
-			// The defaults let one connection hold 250 requests, and a frame of 1 MiB for good.
+			// The defaults let one connection have 250 requests open, and keep a 1 MiB frame buffer for as long as it lasts.
 			MaxConcurrentStreams: 100,
 			MaxReadFrameSize:     16 << 10,
 			// A request's own deadline cannot end a write to a connection that takes no bytes.

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxUnsent caps what the kernel queues for a socket that does not read. At the default
+// maxUnsent caps what the kernel queues for a socket whose client does not read. At the default
 // of 4 MiB each, a thousand such sockets use up the machine's TCP memory and stall the
 // healthy ones. Bytes in flight do not count, so a distant reader is not slowed.
 const maxUnsent = 256 << 10

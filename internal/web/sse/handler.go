@@ -54,13 +54,13 @@ func New(b *bridge.Bridge, opts Options) *Handler {
 // Open returns the number of responses under way.
 func (h *Handler) Open() int { return len(h.responses.All()) }
 
-// Shutdown ends every response as restarting, new ones too, and waits for them until ctx ends.
+// Shutdown ends every response with [bridge.ErrRestarting], new ones too, and waits for them until ctx ends.
 func (h *Handler) Shutdown(ctx context.Context) error {
 	return wait.For(ctx, h.responses.Drain(ctx, func(res *response) { res.end(bridge.ErrRestarting) }))
 }
 
-// Serve answers until the client leaves or the session ends. It returns a final
-// refusal unwritten, for the caller to send as a problem document.
+// Serve answers until the client leaves or the session ends. If it refuses the request and a retry
+// would not help, it writes nothing and returns the refusal, for the router to send as a problem document.
 func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 	ctx, end := context.WithCancelCause(r.Context())
 	defer end(nil)
@@ -100,7 +100,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 func (h *Handler) admit(res *response, r *http.Request, peer bridge.Peer) (*request, error) {
 	req := &request{asked: time.Now()}
 	res.kiosk = r.Method == http.MethodPost
-	// Read first, so that even a refusal repeats the id.
+	// Last-Event-ID is read first, so that even a response that refuses the client sends it back (see begin).
 	last, lastErr := parseID(r.Header.Get("Last-Event-ID"))
 	res.plain.id = last
 	if !h.responses.Add(res) {
@@ -108,7 +108,7 @@ func (h *Handler) admit(res *response, r *http.Request, peer bridge.Peer) (*requ
 	}
 	h.watch(res.server)
 	if r.Header.Get("Sec-Fetch-Mode") == "no-cors" {
-		// Such a GET has the visitor's cookies and no Origin, so any site could make the visitor count as present.
+		// Such a GET has the visitor's cookies and no Origin, so any site could make the visitor appear in presence.
 		return nil, refusal.New(refusal.BadOrigin, "a no-cors request cannot read events")
 	}
 	caller, err := wire.Authenticate(h.bridge, r, h.opts.Authenticate)
@@ -126,7 +126,7 @@ func (h *Handler) admit(res *response, r *http.Request, peer bridge.Peer) (*requ
 	if res.session, err = h.bridge.Open(r.Context(), req.Stream(h.bridge), caller, peer, res.wake); err != nil {
 		return nil, err
 	}
-	// The header lives as long as the response, so from now on the session counts it.
+	// The header lives as long as the response, so from now on it counts towards the session's memory.
 	_, held := wire.HeaderSize(r)
 	if err := res.session.Reserve(held); err != nil {
 		return nil, err
@@ -145,7 +145,7 @@ func (h *Handler) admit(res *response, r *http.Request, peer bridge.Peer) (*requ
 }
 
 // watch ends a server's responses when it shuts down. A program that mounts the bridge
-// may stop its server first, and that would wait for them for ever.
+// may stop its server first, and [http.Server.Shutdown] would otherwise wait for them for ever.
 func (h *Handler) watch(server *http.Server) {
 	if _, watched := h.servers.LoadOrStore(server, nil); watched || server == nil {
 		return

@@ -22,11 +22,11 @@ const bytesPerIdentifier = 1 << 10
 type request struct {
 	wire.Query
 	identifiers []string // of a POST
-	reserved    int      // the bytes that the session counts for them
+	reserved    int      // the bytes that are reserved for them in the session
 	asked       time.Time
 }
 
-// reservingReader has a session count each byte that is read.
+// reservingReader reserves memory in a session for each byte that is read.
 type reservingReader struct {
 	body     io.Reader
 	session  *bridge.Session
@@ -42,7 +42,7 @@ func (r *reservingReader) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// readIdentifiers gives req the identifiers in the body, which s counts until they are subscribed.
+// readIdentifiers gives req the identifiers in the body. Their memory stays reserved in s until they are subscribed.
 func (h *Handler) readIdentifiers(req *request, r *http.Request, s *bridge.Session) (err error) {
 	most := h.bridge.MaxSubscriptions() + wire.SpareSubscriptions
 	limit := int64(h.opts.MaxIdentifierBytes + most*bytesPerIdentifier)
@@ -116,9 +116,9 @@ func (req *request) subscribe(ctx context.Context, s *bridge.Session) error {
 			s.Refuse(sub, why)
 			continue
 		}
-		// The client has sent its cursors before it could compare welcome's epoch.
+		// The client sent its cursors before it saw the epoch in the welcome message, so the bridge must check the URL's epoch.
 		r.Epoch = req.Epoch
-		if run.Add(r); req.Commits() { // The whole body is then one run.
+		if run.Add(r); req.Commits() { // With commits, the whole body is one [wire.Run].
 			continue
 		}
 		if err := run.Subscribe(ctx, s); err != nil {
@@ -128,7 +128,7 @@ func (req *request) subscribe(ctx context.Context, s *bridge.Session) error {
 	return run.Subscribe(ctx, s)
 }
 
-// encodeKiosk appends the events for items, up to the first that ends the response, which it returns.
+// encodeKiosk appends the SSE messages for items, up to the first that ends the response, which it returns.
 func (res *response) encodeKiosk(b []byte, items []bridge.Item) (_ []byte, last *bridge.Item) {
 	for i := range items {
 		item := &items[i]

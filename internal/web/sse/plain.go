@@ -12,7 +12,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// idText matches an id: an epoch, which may be empty, a cursor, and perhaps a proof.
+// idText matches an SSE id, which an EventSource sends back as Last-Event-ID. It has
+// an epoch, which may be empty, a cursor, and perhaps a proof.
 var idText = regexp.MustCompile(`^([!-~]{0,64}):(\d{1,16})(?::(\w+\.\w+))?$`)
 
 // parseID returns nil for the empty id.
@@ -29,12 +30,12 @@ func parseID(text string) (*event.Position, error) {
 	return nil, refusal.New(refusal.Invalid, "Last-Event-ID is not an id that the bridge sent; to resume after an event's id, put since in the URL")
 }
 
-// plainFraming writes the plain framing with ids. A response can be cut after any
-// line, so each id must be safe for all subscriptions by the end of its own event.
+// plainFraming writes the plain framing with SSE ids. A response can be cut after any line. So once
+// the client has the message that carries an id, resuming from that id must skip no event of any subscription.
 type plainFraming struct {
-	// id is the latest id that the client has, or nil.
+	// id is the latest SSE id that the client has, or nil.
 	id *event.Position
-	// started is set once the session has said where its subscriptions go on from.
+	// started is set once the id has been moved to a position at which the subscriptions resume.
 	// Until then the session's cursor says nothing about them.
 	started   bool
 	lastEvent uint64
@@ -43,10 +44,10 @@ type plainFraming struct {
 	proofText string
 }
 
-// encode appends the events for items, up to the first that ends the response, which it returns.
+// encode appends the SSE messages for items, up to the first that ends the response, which it returns.
 func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client) (_ []byte, last *bridge.Item) {
-	// A subscription that ends loses its queued events. What was queued behind them is
-	// in the same batch as the item that says so, and must not move the id past them.
+	// A subscription that ends loses its queued events. The items that were queued behind those events are in
+	// the same batch as the Unsubscribed or Ended item, and must not move the SSE id past the lost events.
 	withdrawn := slices.ContainsFunc(items, func(item bridge.Item) bool { return item.Kind == bridge.Unsubscribed })
 	dropped := withdrawn || len(items) > 0 && items[len(items)-1].Kind == bridge.Ended
 
@@ -74,7 +75,7 @@ func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client)
 				return b, item
 			}
 		case bridge.Ping, bridge.Ended:
-			// Both have a safe cursor. It is of the epoch of the last notice.
+			// Both have a cursor that is safe to resume from. It belongs to the epoch of the last subscribed notice.
 			if !withdrawn && (resumed != nil || p.started) {
 				epochOf := cmp.Or(resumed, p.id)
 				b = append(p.moveTo(b, event.Position{Epoch: epochOf.Epoch, ID: item.ID, Proof: item.Proof}), '\n')
@@ -87,7 +88,7 @@ func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client)
 	return b, nil
 }
 
-// newestProof names the last event of a batch, which proves the cursors before it too.
+// newestProof returns the proof of the last event of a batch, which serves for the cursors before it too.
 // Writing each event's own proof would take longer than all the rest of its delivery.
 func newestProof(items []bridge.Item) event.Proof {
 	for i := len(items) - 1; i >= 0; i-- {

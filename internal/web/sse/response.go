@@ -52,7 +52,7 @@ func (res *response) stream(ctx context.Context, req *request) {
 	if res.write(first) != nil {
 		return
 	}
-	// The context ends in a drain, and when the client leaves. Neither counts as a refusal.
+	// The context ends at shutdown, and when the client leaves. Neither counts as a refusal.
 	defer context.AfterFunc(ctx, func() {
 		if !errors.Is(context.Cause(ctx), bridge.ErrRestarting) {
 			res.session.NoteEnd(bridge.ErrClientClosed)
@@ -91,7 +91,7 @@ func (res *response) send() bool {
 	mem := scratches.Get().(*scratch)
 	items, more := res.session.Next(mem.items[:0])
 	if more && cap(mem.buf) < maxKeptBuffer {
-		// A full batch follows. Growing to its size step by step would overshoot, and lose the buffer.
+		// This batch is probably full. Growing the buffer step by step would overshoot maxKeptBuffer, and it could not be pooled.
 		mem.buf = make([]byte, 0, maxKeptBuffer)
 	}
 	var last *bridge.Item
@@ -146,7 +146,7 @@ func appendData(b []byte, m wire.Message) []byte {
 	return append(m.AppendTo(append(b, "data: "...)), "\n\n"...)
 }
 
-// appendEnd says why the response ends. The plain framing has no such message, so there it is a comment.
+// appendEnd says why the response ends. The plain framing has no such message, so there it is an SSE comment.
 func (res *response) appendEnd(b []byte, why *refusal.Error, cursor uint64) []byte {
 	disconnect := wire.Disconnect(res.client.TurnAway(res.handler.bridge, why), cursor)
 	if res.kiosk {

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A drain ends connections this far apart, or closer to fit in maxSpread.
+// [Connections.Drain] ends connections drainGap apart, or closer to fit in maxSpread.
 const (
 	drainGap  = 2 * time.Millisecond
 	maxSpread = 3 * time.Second
@@ -27,7 +27,7 @@ func NewConnections[T comparable]() *Connections[T] {
 	return &Connections[T]{open: map[T]struct{}{}, drained: make(chan struct{})}
 }
 
-// Add registers a connection. It reports false once a drain has begun.
+// Add registers a connection. It reports false once Drain has been called.
 func (c *Connections[T]) Add(conn T) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

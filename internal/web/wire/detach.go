@@ -6,12 +6,12 @@ import (
 	"github.com/jetbridge/jetbridge/bridge"
 )
 
-// largeEvent is the size from which a write that waits keeps no copy of an event.
+// largeEvent is the size from which Detach shares an event's bytes instead of copying them.
 const largeEvent = 32 << 10
 
-// Detach returns what follows the first sent bytes of buf, in parts that do not refer to
-// buf. It is for a write that may have to wait, and buf is the framing of items. A large
-// event's part is the event itself, or its compressed form, which all readers share; the rest is copied.
+// Detach returns buf[sent:] in parts that do not refer to buf, so that buf can be reused
+// while a write waits. buf must hold the encoded items. A large event's part is the event
+// itself, or its compressed form, which all readers share; the rest is copied.
 func Detach(buf []byte, sent int, items []bridge.Item) (parts [][]byte) {
 	// take appends the unsent bytes of the next part of buf.
 	take := func(part []byte, shared bool) {

@@ -21,11 +21,12 @@ func (c Client) Ending(item *bridge.Item) *bridge.Item {
 	return nil
 }
 
-// TurnAway counts the end of a connection as a refusal, and returns the reason that the client is told.
+// TurnAway returns the reason that the client is told for the end of its connection.
+// It counts the end as a refusal, unless the bridge is restarting.
 func (c Client) TurnAway(b *bridge.Bridge, why *refusal.Error) *refusal.Error {
 	if c.renews && why.AtRecheck && why.Code == refusal.Unauthorized {
-		// The browser may hold a newer cookie than the one that the recheck sent, so
-		// the client is told to reconnect, as for an expired token.
+		// The credential was accepted at first, and refused when it was checked again. The browser may
+		// have a newer cookie by now, so the client is told to reconnect, as for an expired token.
 		why = refusal.New(refusal.Expired, "%s", why.Reason)
 	}
 	if why.Code != refusal.Restarting {
@@ -58,7 +59,7 @@ var Outcomes = map[refusal.Code]Outcome{
 	refusal.Unavailable:  {"unavailable", true, 1013, http.StatusServiceUnavailable},
 }
 
-// Disconnect is the last message in the Kiosk framing. It has the cursor, like a ping, if the close is an orderly one.
+// Disconnect is the last message in the Kiosk framing. It has the cursor, like a ping, if the bridge is restarting or the token has expired.
 func Disconnect(why *refusal.Error, cursor uint64) []byte {
 	o := Outcomes[why.Code]
 	b := fmt.Appendf(nil, `{"type":"disconnect","reason":"%s","reconnect":%t,"detail":`, o.Reason, o.Reconnect)

@@ -14,8 +14,8 @@ import (
 
 const channel = "KioskEvents"
 
-// NameOf gives the name of the subscription with an identifier. It is the identifier
-// as a JSON string, ready to be sent.
+// NameOf returns the name of the subscription with an identifier. In the Kiosk framing, an identifier is the JSON
+// text by which a client describes a subscription and refers to it. The name is that text as a JSON string, ready to be sent.
 func NameOf(identifier string) string { return string(appendString(nil, identifier)) }
 
 // RequestFor gives sub the filter that its identifier asks for, and returns a request for it alone.
@@ -28,8 +28,9 @@ func RequestFor(sub *bridge.Subscription, identifier string, asked time.Time) (b
 	return bridge.Request{Subs: []*bridge.Subscription{sub}, Resume: from}, nil
 }
 
-// Run gathers requests that a client sent together. Those that resume from the same place
-// become one, so that their events are replayed in id order across topics.
+// Run gathers requests that a client sent together: subscribes joined by "more" on a socket, or the body of
+// an SSE POST that asks for commits. Those that resume from the same place become one request, so that
+// their events are replayed in id order across topics.
 type Run []bridge.Request
 
 // Add adds a request to the run.
@@ -56,7 +57,7 @@ func (run *Run) Subscribe(ctx context.Context, s *bridge.Session) error {
 	return nil
 }
 
-// identifier is the name that Kiosk framing gives a subscription of the URL.
+// identifier returns the Kiosk identifier for a subscription of the URL.
 func (q *Query) identifier(t target) string {
 	id := appendString([]byte(`{"channel":"`+channel+`","topic":`), t.topic)
 	if t.hasSubject {

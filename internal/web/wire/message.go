@@ -14,7 +14,8 @@ import (
 // Message is JSON in parts, so that an event is copied only into the transport's buffer.
 // One with only a Body is that text. The zero Message is none.
 type Message struct {
-	// name and field are set in a Kiosk message about a subscription. Body ends the field.
+	// name and field are set in a Kiosk message about a subscription. name is the subscription's
+	// name, and field is the JSON text between it and Body.
 	name, field string
 	Body        []byte
 }
@@ -106,7 +107,7 @@ func rejectionCode(why *refusal.Error) string {
 	return string(why.Code)
 }
 
-// AppendCommit appends the message for an item of that kind.
+// AppendCommit appends the message for a [bridge.Commit] item.
 func AppendCommit(b []byte, item *bridge.Item) []byte {
 	b = strconv.AppendUint(append(b, `{"type":"commit","cursor":`...), item.ID, 10)
 	if !item.Proof.IsZero() {
@@ -121,7 +122,7 @@ func appendString(b []byte, s string) []byte {
 	return b
 }
 
-// Subscribed is the message for an item of that kind.
+// Subscribed is the message for a [bridge.Subscribed] item.
 func Subscribed(item *bridge.Item) []byte {
 	b := appendString([]byte(`{"type":"subscribed","topic":`), item.Sub.Topic)
 	if b = append(b, `,"subject":`...); item.Sub.WholeTopic() {

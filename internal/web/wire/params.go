@@ -51,7 +51,7 @@ func CheckOnce(query url.Values, names ...string) error {
 	return nil
 }
 
-// The number of entries in one response of a route that has pages.
+// The number of results in one response of a paginated route.
 const (
 	DefaultLimit = 100
 	MaxLimit     = 1000

@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/bridge"
 )
 
-// maxForwardedFor is how much of that header is kept. Proxies append to it, so the end is kept.
+// maxForwardedFor is how many bytes of X-Forwarded-For are kept. Proxies append to it, so the end is kept.
 const maxForwardedFor = 100
 
 // PeerOf describes the client of a request. It keeps no part of the request alive.

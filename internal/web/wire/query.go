@@ -17,8 +17,8 @@ import (
 
 const (
 	defaultPing = 30 * time.Second
-	// SpareSubscriptions is how many a request may have beyond the limit, for the Kiosk
-	// framing to reject one by one. Each may cost a call to the app, so more refuse the request.
+	// SpareSubscriptions is how many subscriptions a request may have beyond limits.max_subscriptions, for the Kiosk
+	// framing to reject one by one. Each may cost a call to the app, so a request with more is refused whole.
 	SpareSubscriptions = 100
 )
 
@@ -53,7 +53,8 @@ type target struct {
 	hasSubject     bool
 }
 
-// ParseQuery fails for what concerns the whole connection in either framing.
+// ParseQuery reads a connection's URL. It fails only for a fault that refuses the whole connection in both
+// framings. An invalid since, proof or subscription is reported later, by PlainRequest or KioskRequest.
 func ParseQuery(raw string, maxSubscriptions int) (Query, *refusal.Error) {
 	q := Query{Ping: defaultPing}
 	values, err := ParseParams(raw)
