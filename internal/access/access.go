@@ -1,8 +1,9 @@
 // Package access is the whole rule of who may read what.
 //
 // Each reader holds a [Lease], and under it a [Permit] for each filter that it reads.
-// A permit is given by the topic's reach (authorize.go), for which the reader's
-// credential is weighed against the stored grants and revocations (credential.go).
+// The topic's reach, which is its setting for who may read, decides on a permit (authorize.go).
+// On a topic whose reach is "consented", the reader needs a grant or the app's consent, and
+// the reader's credential is weighed against the stored grants and revocations (credential.go).
 // The [Table] holds those records, and decides which revocations a later grant has lifted.
 // Permits are checked again at intervals (recheck.go), and are withdrawn as soon as
 // a revocation arrives (revoke.go). [Viewer.MaySee] then applies each event's audience.
@@ -32,7 +33,7 @@ var ErrExpired = refusal.New(refusal.Expired, "the token has expired")
 
 // Caller is an accepted reader. The zero Caller is anonymous.
 type Caller struct {
-	// Identity is who the caller is.
+	// Identity names the user. It is empty for an anonymous caller and for an API key.
 	Identity string
 	Role     string
 	// Expires, unless zero, is when the caller's socket is closed.
@@ -41,10 +42,11 @@ type Caller struct {
 	Credential any
 }
 
-// Viewer is a caller as far as an event's audience is concerned.
+// Viewer is the part of a caller that is compared with an event's audience, which lists
+// the identities that may see the event.
 type Viewer struct {
 	Identity string
-	// SeesAll is true for an operator, to whom audiences do not apply.
+	// SeesAll is true for an operator (see [Credential]), to whom audiences do not apply.
 	SeesAll bool
 }
 
@@ -64,9 +66,9 @@ func (v Viewer) MaySee(e *event.Event) bool {
 // of a Go program. It answers for callers who are not anonymous. The bridge calls it from
 // many goroutines, never under a lock.
 //
-// A panic, or an error that is not ErrUnauthorized or ErrExpired, means "cannot tell now".
-// It turns a new caller away with an invitation to come back, and ends access that
-// was already given once that has gone unconfirmed for 60 s.
+// A panic, or an error that is not bridge.ErrUnauthorized or [ErrExpired], means "cannot tell now".
+// A new caller is then told to try again. A caller who already has access keeps it
+// until it has gone unconfirmed for 60 s.
 type App interface {
 	// Confirm returns the caller as they are now, with the same Identity. It is
 	// asked when a socket opens and at every recheck.
@@ -76,13 +78,13 @@ type App interface {
 	Allow(ctx context.Context, c Caller, topic, subject string) (bool, error)
 }
 
-// Store holds the grants and revocations that all replicas share. Its errors are meant for the caller.
+// Store holds the grants and revocations that all bridges share. Its errors may be shown to clients.
 type Store interface {
 	// Current reports whether Lookup reflects all that was stored up to a second ago,
 	// and whether those revocations have been enforced. It does not block.
 	Current() bool
-	// AwaitCurrent returns nil once that holds as of the call. It waits for a store
-	// that is slow, but not for one that is known to be down.
+	// AwaitCurrent returns nil once the store is current as of the time of the call. It waits
+	// for a store that is slow, but not for one that is known to be down.
 	AwaitCurrent(context.Context) error
 	// Lookup returns the stored grants that cover the filter. It also returns the
 	// revocations that overlap the filter and that no later grant has lifted. The
@@ -96,8 +98,8 @@ type Store interface {
 type Revocation struct {
 	// Filter is the part of what was looked up that is revoked.
 	Filter subject.Filter
-	// At is when it was made, by the clock of the replica that made it, but not before
-	// the iat of any token of the identity that had been accepted by then.
+	// At is when it was made, by the clock of the bridge that made it. It is moved forward
+	// if a token of the identity with a later iat had been accepted by then.
 	At time.Time
 	// Learned is when this process first knew of it.
 	Learned time.Time
@@ -119,8 +121,8 @@ type Options struct {
 // Guard gives out leases, and ends them. It is safe for concurrent use.
 type Guard struct {
 	opts Options
-	// recheckSlots has one slot for each request to the app. Leases get them in the
-	// order in which they ask, so one with many permits starves no other.
+	// A recheck takes one of recheckSlots for each request to the app. Slots are given in
+	// the order in which they are asked for, so a lease with many permits starves no other.
 	recheckSlots *semaphore.Weighted
 
 	mu     sync.Mutex

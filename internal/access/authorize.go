@@ -41,8 +41,8 @@ func (g *Guard) Confirm(ctx context.Context, c Caller) (Caller, error) {
 	return c, nil
 }
 
-// decide applies the topic's reach, from memory. It returns nil if the caller may
-// have the permit, unless it reports that only askApp can tell.
+// decide applies the topic's reach, with no I/O. If undecided is true, only askApp can
+// tell. Otherwise err is nil if the caller may have the permit.
 func (g *Guard) decide(c Caller, p *Permit) (undecided bool, err error) {
 	t, cred := p.Topic, c.credential()
 	switch {

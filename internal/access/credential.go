@@ -14,15 +14,15 @@ import (
 
 // Credential is what the sidecar keeps of a login. It holds no token text, and does not change.
 type Credential struct {
-	// Roles are those beside the caller's Role.
+	// Roles are the caller's roles in addition to [Caller.Role].
 	Roles []string
 	// Grants are each "topic", "topic:subject" or "topic:pattern".
 	Grants []string
-	// Unfilled lists the claims for want of which a template made no grant.
+	// Unfilled lists the missing or unusable claims that kept a template of grant_from_claims from making a grant.
 	Unfilled []UnfilledClaim
 	// Info is what presence shows.
 	Info Info
-	// Operator may read every event of every topic.
+	// Operator is true for an API key with the right to read. It may read every event of every topic.
 	Operator bool
 	// Presented is when the token arrived, or when the app was first asked about the login.
 	Presented time.Time
@@ -49,7 +49,7 @@ type Signer interface {
 // UnfilledClaim is a claim that a topic's grant_from_claims names, and that a token could not supply.
 type UnfilledClaim struct {
 	Topic, Pointer string
-	// Present is true if the token has the claim, with no value that a subject can hold.
+	// Present is true if the token has the claim, but none of its values can be part of a subject.
 	Present bool
 }
 
@@ -74,7 +74,7 @@ type Login struct {
 	Host, Origin, RemoteAddress string
 }
 
-// noCredential stands in for anonymous callers, and for those of a Go program.
+// noCredential is used for anonymous callers, and for those that an embedding Go program authenticated.
 var noCredential Credential
 
 func (c Caller) credential() *Credential {
@@ -116,7 +116,7 @@ func (c *Credential) newer(r Revocation) bool {
 		// Both times are this process's, so no other clock can make a stale answer pass.
 		return c.Asked.After(r.Learned)
 	}
-	// A token that was here before the revocation is older, whatever its issuer's clock said.
+	// A token that reached this bridge before the revocation is older, whatever its issuer's clock said.
 	return c.IssuedAt > r.At.Unix() && (c.Presented.After(r.At) || c.Presented.After(r.Learned))
 }
 

@@ -9,7 +9,8 @@ const MaxInfoBytes = 1024
 type Info struct {
 	// JSON has no whitespace between its tokens.
 	JSON string
-	// TooLarge is set instead of JSON. The caller is not refused, as its info may be meant for someone else.
+	// TooLarge is set instead of JSON if the value is over MaxInfoBytes. The caller is not refused,
+	// as a token's info claim may be meant for a service other than the bridge.
 	TooLarge bool
 }
 

@@ -35,12 +35,13 @@ type Lease struct {
 	caller  Caller
 	permits []*Permit
 	closed  bool
-	// These count the revocations that named the identity, and the rechecks that
-	// renewed the caller. Authorize uses them to notice one that overtakes it.
+	// revocations counts the revocations that named the identity, and its grants that were
+	// erased or lost. renewals counts the times that a recheck or Replace set caller.
+	// Authorize compares both to notice a change that happened while it was deciding.
 	revocations, renewals int
 	// confirmed is when the last check that succeeded began.
 	confirmed time.Time
-	// The deadline has a timer of its own, so that it holds while a recheck waits.
+	// deadlineTimer ends the lease. It is separate, so that it fires even while a recheck waits for the app.
 	recheckTimer, deadlineTimer *time.Timer
 	// cancelRecheck is nil unless a recheck is under way.
 	cancelRecheck context.CancelFunc
@@ -49,8 +50,8 @@ type Lease struct {
 // Permit allows one read.
 type Permit struct {
 	// Filter is what may be read. On a topic owned by subject it is the caller's own
-	// subject, also if the whole topic was asked for. Unlike the filter that was asked
-	// for, it says whether it is a pattern.
+	// subject, even if the whole topic was asked for. Its Pattern field is filled in,
+	// unlike that of the filter that was asked for.
 	Filter    subject.Filter
 	Topic     *catalog.Topic
 	withdrawn atomic.Bool
@@ -65,7 +66,7 @@ func (g *Guard) Open(ctx context.Context, c Caller, holder Holder) (*Lease, erro
 	if c.Identity == "" && c.Expires.IsZero() {
 		return l, nil
 	}
-	// Only a listed lease can be found by a revocation, so the caller is confirmed afterwards.
+	// The lease is listed before the caller is confirmed, so that a revocation that arrives in between finds it.
 	g.list(l)
 	asked := time.Now()
 	var err error
@@ -105,8 +106,8 @@ func (l *Lease) Authorize(ctx context.Context, f subject.Filter) (*Permit, error
 		return nil, err
 	}
 	// The app is asked without the lock. If a revocation arrives meanwhile, the answer
-	// may be stale, so the app is asked again. The same goes for a recheck, but only
-	// once: with a slow app, every try would be overtaken by the next recheck.
+	// may be stale, so the app is asked again. A renewal of the caller repeats only the first
+	// try, because with a slow app another recheck could finish during every try.
 	for retried := false; ; retried = true {
 		l.mu.Lock()
 		caller, revocations, renewals := l.caller, l.revocations, l.renewals

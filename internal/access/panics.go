@@ -8,9 +8,9 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Recover, when deferred, logs a panic and stores it in err, which tells the client to try again.
-// It goes around each call of an embedding program's function. Those run where net/http
-// cannot clean up: after a socket has been taken over, or on a goroutine of the bridge's own.
+// Recover, when deferred, logs a panic and sets err, so that the client is told to try again.
+// Defer it around each call of an embedding program's function. Such calls run where net/http
+// cannot clean up: on a hijacked connection, or on a goroutine of the bridge's own.
 func (g *Guard) Recover(function string, err *error) {
 	if value := recover(); value != nil {
 		g.opts.Logger.Error(function+" panicked, so the client is told to try again", "panic", value, "stack", string(debug.Stack()))

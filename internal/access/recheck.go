@@ -19,16 +19,17 @@ const (
 
 var errUnconfirmed = refusal.New(refusal.Unavailable, "access could not be confirmed for 60 s")
 
-// startTimers takes the time at which the caller was confirmed. The caller holds the lease's lock.
+// startTimers schedules the first recheck and the deadline, given when the caller was confirmed. l.mu must be held.
 func (l *Lease) startTimers(confirmed time.Time) {
 	if opts := l.guard.opts; l.identity != "" && (opts.App != nil || opts.Store != nil) {
-		// Sockets that open together, as after a restart, are not rechecked together.
+		// The random part spreads out the rechecks of sockets that open together, as when a bridge starts.
 		l.recheckTimer = time.AfterFunc(opts.RecheckEvery-rand.N(opts.RecheckEvery*3/4+1), l.recheck)
 	}
 	l.setDeadline(confirmed)
 }
 
-// setDeadline ends the lease when the caller expires, or has gone unconfirmed for too long.
+// setDeadline schedules the end of the lease for when the caller expires, or has gone unconfirmed
+// for too long. l.mu must be held.
 func (l *Lease) setDeadline(confirmed time.Time) {
 	l.confirmed = confirmed
 	at, why := l.caller.Expires, ErrExpired
@@ -94,7 +95,7 @@ func isTemporary(err error) bool {
 	return code == refusal.Unavailable || code == refusal.Full
 }
 
-// renewCaller confirms the caller, and returns the time as of which that holds.
+// renewCaller confirms the caller and updates l.caller. It returns the time at which the check began.
 func (l *Lease) renewCaller(ctx context.Context, caller Caller) (time.Time, error) {
 	// The app is not asked about a token, which therefore never queues behind a slow app.
 	if l.guard.asksApp(caller) {

@@ -23,7 +23,7 @@ func (g *Guard) Grantable(f subject.Filter) (subject.Filter, error) {
 }
 
 // Revoke takes from an identity what a filter selects. The zero filter revokes the
-// identity itself. With a store, the revocation lasts and reaches every replica.
+// identity itself. With a store, the revocation lasts and reaches every bridge.
 // Without one, it only ends the reads that are under way in this process.
 func (g *Guard) Revoke(ctx context.Context, identity string, f subject.Filter) error {
 	if g.opts.Store != nil {
@@ -41,8 +41,8 @@ func (g *Guard) Enforce(identity string, f subject.Filter) {
 	}
 }
 
-// Review ends the reads of an identity that nothing allows now that a stored grant is gone.
-// If the app could still allow one, it is asked at once, in the background.
+// Review is called when a stored grant of the identity was erased or lost. It ends the reads that
+// are no longer allowed. If the app could still allow one, the app is asked at once, in the background.
 func (g *Guard) Review(identity string) {
 	for _, l := range g.leasesOf(identity) {
 		l.mu.Lock()
@@ -101,11 +101,11 @@ func (g *Guard) EndAll(why *refusal.Error) {
 }
 
 // Current reports whether every revocation that is over a second old has been
-// enforced. If so, whatever this process has received by now may go to signed-in
-// readers: it was stored within a second of any revocation that is still unknown.
+// enforced. If so, every event that this process has received may go to signed-in
+// readers: none was stored more than a second after a revocation that is still unknown.
 func (g *Guard) Current() bool { return g.opts.Store == nil || g.opts.Store.Current() }
 
-// AwaitCurrent returns nil once the same holds for what was received before the call.
+// AwaitCurrent returns nil once the events received before the call may go to signed-in readers. See [Guard.Current].
 func (g *Guard) AwaitCurrent(ctx context.Context) error {
 	if g.opts.Store == nil {
 		return nil

@@ -22,19 +22,19 @@ type Record struct {
 	Seq uint64
 	// At is when the record was made, by the clock of the bridge that made it.
 	At time.Time
-	// Restored marks a revocation that was stored some time after it was made. Grants that
-	// were made after it may therefore have a lower Seq.
+	// Restored is true for a revocation that was stored some time after it was made. Grants
+	// that were made after it may therefore have a lower Seq.
 	Restored bool
 }
 
 // Table holds the latest record of each key, and decides which revocations a later
-// grant has lifted. It does no I/O, and its user does the locking.
+// grant has lifted (undone). It does no I/O, and is not safe for concurrent use.
 type Table struct {
 	grants map[Key]grant
 	// patterns indexes those keys of grants that are patterns.
 	patterns map[scope]*subject.Tree
 	revoked  revocations
-	// stored counts the keys of grants and revoked.
+	// stored counts the entries of the fields grants and revoked.
 	stored int
 	// unstored holds the revocations that apply although the store lacks them. See unstored.go.
 	unstored revocations
@@ -102,8 +102,8 @@ func (t *Table) eachOverlapping(k Key, visit func(overlap Key, r revocation)) {
 	t.unstored.eachOverlapping(k, visit)
 }
 
-// Apply adds the record that follows, in the store, all those applied so far. It reports
-// whether the record is a revocation that has yet to be enforced.
+// Apply adds a record. Records must be applied in the order in which they were stored. It
+// reports whether the record is a revocation that has yet to be enforced.
 func (t *Table) Apply(r Record, now time.Time) (enforce bool) {
 	if seq, _ := t.Latest(r.Key); seq == 0 {
 		t.stored++
@@ -159,7 +159,7 @@ func (t *Table) GrantsOf(identity string) []Record {
 	return t.Grants(func(k Key) bool { return k.Identity == identity })
 }
 
-// EraseGrants removes the grants with the given places in the store, and returns their
+// EraseGrants removes the grants whose Seq is in seqs, and returns their
 // keys. It looks at every grant in the table.
 func (t *Table) EraseGrants(seqs map[uint64]bool) (erased []Key) {
 	for k, g := range t.grants {
@@ -185,7 +185,7 @@ func (t *Table) find(k Key, at time.Time) (revocation, bool) {
 // Len counts the stored records.
 func (t *Table) Len() int { return t.stored }
 
-// Latest returns the place and the time of the key's stored record, or zeros if it has none.
+// Latest returns the Seq and the time of the key's stored record, or zeros if it has none.
 func (t *Table) Latest(k Key) (seq uint64, at time.Time) {
 	g := t.grants[k]
 	r, _ := t.revoked.get(k)

@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// A revocation that the store has lost, or has no room for, applies all the same. Until it is
-// stored, it has the highest possible Seq, so only a grant with a later time lifts it.
+// A revocation that the store has lost or refused is "unstored", and applies all the same. Until it is
+// stored, it has the highest possible Seq, so a grant in the table lifts it only by having a later time.
+// [Table.Apply] also drops it when a new grant of the same key arrives.
 
 // Unstored ranges over the revocations that apply although the store lacks them.
 func (t *Table) Unstored(yield func(Record) bool) {
@@ -17,7 +18,7 @@ func (t *Table) Unstored(yield func(Record) bool) {
 	}
 }
 
-// CountUnstored counts the same revocations.
+// CountUnstored counts the unstored revocations.
 func (t *Table) CountUnstored() (n int) {
 	for _, filters := range t.unstored {
 		n += len(filters)
@@ -25,7 +26,7 @@ func (t *Table) CountUnstored() (n int) {
 	return n
 }
 
-// Knows reports whether the table has a revocation, stored or not, or a later record of its key.
+// Knows reports whether the table has the revocation r, stored or not, or a later record of its key.
 func (t *Table) Knows(r Record) bool {
 	waiting, _ := t.unstored.get(r.Key)
 	return !t.lacks(r.Key, r.At) || !waiting.at.Before(r.At)
@@ -46,7 +47,7 @@ func (t *Table) lacks(k Key, at time.Time) bool {
 	return latest.Before(at)
 }
 
-// keepUnstored makes a revocation apply, unless a later one of its key already does.
+// keepUnstored adds an unstored revocation, unless its key has one that is at least as new.
 func (t *Table) keepUnstored(k Key, r revocation) {
 	if waiting, _ := t.unstored.get(k); r.at.After(waiting.at) {
 		r.seq, r.restored = math.MaxUint64, true

@@ -11,7 +11,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/charset"
 )
 
-// Read reads the file that a setting names.
+// Read reads the file that a setting names, and returns its text as UTF-8.
 func Read(setting, path string) ([]byte, error) {
 	raw, err := os.ReadFile(path)
 	if err != nil {

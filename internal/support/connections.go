@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	// maxAnswerBytes limits the connections in one bridge's answer. So does half of NATS's max_payload.
+	// maxAnswerBytes limits the size of the connections in one bridge's answer. If half of NATS's
+	// max_payload is less, that is the limit.
 	maxAnswerBytes = 256 << 10
 	// maxListed is the most subscriptions that are listed for one connection.
 	maxListed = 100
@@ -197,7 +198,8 @@ func (s *Service) describe(found *bridge.Connection, sel selection) Connection {
 	return c
 }
 
-// merge joins the bridges' pages. It ends where the first of them was cut, as that bridge's next entries are not known.
+// merge joins the bridges' pages in order. It stops at the last connection of a bridge that has more
+// to list, as that bridge's next connections are not known.
 func merge(answers peers.Answers[answer], limit int) Page {
 	page := Page{Connections: []Connection{}, Closed: []Connection{}, Bridges: []peers.Bridge{}, Missing: lately(answers.Missing)}
 	var all []Connection

@@ -22,7 +22,7 @@ type evidence struct {
 	// records are the identity's grants and revocations. None from after recordsFrom is missing.
 	records     []access.Record
 	recordsFrom time.Time
-	// unanswered is true if an open connection was written the event, and could still confirm it.
+	// unanswered is true if the event was written to a connection that is still open, and has yet to confirm it.
 	unanswered bool
 }
 
@@ -30,7 +30,7 @@ func (e *evidence) covers(f subject.Filter) bool {
 	return f.Matches(e.message.Topic, e.message.Subject)
 }
 
-// before reports whether something had happened when the message was stored.
+// before reports whether a time is set, and is not after the time at which the message was stored.
 func (e *evidence) before(at time.Time) bool { return !at.IsZero() && !at.After(e.message.Stored) }
 
 // addEarlier adds a fact unless it is from after the message was stored.
@@ -99,7 +99,7 @@ func (e *evidence) addRefusal(c *bridge.Connection) {
 	e.Facts.add(k, c.Closed, fmt.Sprintf("%s was refused by bridge %s at %s.", what, e.bridge, when(c.Closed, c.Why)))
 }
 
-// addPast adds how a subscription that covers the message began and ended, if that was before it.
+// addPast adds the start and the end of a subscription that covers the message, if they came before the message was stored.
 func (e *evidence) addPast(r bridge.SubscriptionRecord) {
 	e.addEarlier(subscribed, r.Began, "")
 	if r.Why == nil {
@@ -116,7 +116,8 @@ func (e *evidence) addPast(r bridge.SubscriptionRecord) {
 	}
 }
 
-// addDelivery adds what a subscription that covers the message did with it. lasted says that it was there when the message was stored.
+// addDelivery adds what a subscription that covers the message did with it. lasted is true if
+// the subscription was open when the message was stored.
 func (e *evidence) addDelivery(c *bridge.Connection, r bridge.SubscriptionRecord, lasted bool) {
 	sub := fmt.Sprintf("subscription to %q on bridge %s", r.Target(), e.bridge)
 	wrote := fmt.Sprintf("The event was written to the connection from %s, for the %s", c.RemoteAddress, sub)

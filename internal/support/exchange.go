@@ -19,7 +19,7 @@ const (
 	listMissingFor = time.Hour
 )
 
-// question goes to every bridge.
+// question goes to every bridge. It asks for a list of connections, and perhaps also about an event.
 type question struct {
 	List  *selection `json:"list,omitzero"`
 	Event *eventID   `json:"event,omitzero"`

@@ -29,7 +29,7 @@ const toldTruncated = "Each subscription that would have got it is told truncate
 type Explanation struct {
 	Verdict string `json:"verdict"`
 	Detail  string `json:"detail"`
-	// Advice is one sentence on what to do, and Manual is the address of more.
+	// Advice is one sentence on what to do. Manual is the URL of the verdict's section in the docs.
 	Advice string `json:"advice"`
 	Manual string `json:"manual"`
 	Page
@@ -83,7 +83,7 @@ func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
 	return Explanation{verdict, detail, advice[verdict], manual + "#" + verdict, merge(all, wire.DefaultLimit)}, nil
 }
 
-// blindSpotOf returns the blind spot that reaches furthest.
+// blindSpotOf returns the blind spot that ends last.
 func blindSpotOf(all peers.Answers[answer], forgotten time.Time) blindSpot {
 	spots := []blindSpot{
 		{all.CompleteFrom, "The bridges remember only what happened after " + when(all.CompleteFrom, nil) + "."},
@@ -190,8 +190,8 @@ func (s *Service) gather(ctx context.Context, asked eventID) (e evidence, err er
 	if asked.Identity == "" {
 		return e, nil
 	}
-	// The connections are read before the event. A subscription passes over a removed event,
-	// so its cursor is proof only for one that the stream still holds afterwards.
+	// The connections are read before the event. A subscription's cursor also passes removed events,
+	// so it shows that an event was written only if the stream still holds the event afterwards.
 	connections := slices.Collect(s.bridge.Connections(asked.Identity, time.Time{}))
 	e.finding = finding{Facts: facts{}, Forgotten: s.bridge.Forgotten(asked.Identity)}
 	if e.records, e.recordsFrom = s.opts.History.of(asked.Identity); len(connections)+len(e.records) == 0 {

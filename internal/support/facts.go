@@ -11,7 +11,7 @@ type kind string
 // What became of the event on a subscription that covers it.
 const (
 	confirmed     kind = "confirmed"      // it was written, and the client has answered a ping since, or uses SSE, which has no answer
-	written       kind = "written"        // it was written, or was in a last write, and no answer followed
+	written       kind = "written"        // it was written, or was being written when the connection closed, and no answer followed
 	resumedPast   kind = "resumed_past"   // a client came with a cursor at or above it
 	waiting       kind = "waiting"        // an open subscription has yet to reach it
 	rejectedThere kind = "rejected_there" // the subscription's bridge rejects it
@@ -75,11 +75,12 @@ type finding struct {
 	Facts facts `json:"facts"`
 	// Following lists some of what the identity was subscribed to when the event was stored.
 	Following []string `json:"following,omitzero"`
-	// Forgotten is a time after which no connection or subscription of the identity has been forgotten.
+	// Forgotten is the time up to which the identity's past may be incomplete. Every connection
+	// and subscription that ended later is remembered.
 	Forgotten time.Time `json:"forgotten,omitzero"`
 }
 
-// maxFollowing is the length of [finding.Following].
+// maxFollowing limits the length of [finding.Following].
 const maxFollowing = 50
 
 func (f *finding) follow(targets ...string) {

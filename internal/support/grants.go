@@ -13,7 +13,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/wire"
 )
 
-// Records is the answer of GET /admin/grants. All bridges share the store, so none is ever missing.
+// Records is the answer of GET /admin/grants. All bridges share the store, so Missing is always empty.
 type Records struct {
 	Grants      []Record        `json:"grants"`
 	Revocations []Record        `json:"revocations"`

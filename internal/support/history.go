@@ -16,13 +16,13 @@ const maxHistory = 5000
 type History struct {
 	mu      sync.Mutex
 	records []access.Record // oldest first
-	// from is the latest time of a record that has made room.
+	// from is the latest time of any record that was dropped to make room.
 	from time.Time
 }
 
 // Add notes a record.
 func (h *History) Add(r access.Record) {
-	// A record is dated ahead if a token was, but it applies from now on.
+	// A revocation is dated in the future if an accepted token was, but it applies from now on.
 	if now := time.Now(); r.At.After(now) {
 		r.At = now
 	}

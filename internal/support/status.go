@@ -19,11 +19,11 @@ type StatusOptions struct {
 	Streams []string
 	Topics  []bridge.Topic
 	Ready   func() error
-	// Postgres returns nil without a relay.
+	// Postgres returns the status of the Postgres relay, or nil if there is none.
 	Postgres func() any
 }
 
-// Status returns the source of /admin/status.
+// Status returns the function that makes the answer of /admin/status.
 func Status(b *bridge.Bridge, js jetstream.JetStream, opts StatusOptions) func(context.Context) httpapi.Status {
 	var topics []httpapi.TopicStatus
 	for _, t := range opts.Topics {
@@ -52,8 +52,8 @@ func Status(b *bridge.Bridge, js jetstream.JetStream, opts StatusOptions) func(c
 	}
 }
 
-// streamStatus describes one stream. An operator needs that most during an outage, so
-// it then uses last, which holds what NATS last said of the stream.
+// streamStatus describes one stream. An operator needs the description most during an outage,
+// so it falls back on last, which holds what NATS last said of the stream.
 func streamStatus(ctx context.Context, js jetstream.JetStream, feed *bridge.Feed, name string, last *atomic.Pointer[jetstream.StreamInfo]) httpapi.StreamStatus {
 	status := httpapi.StreamStatus{Name: name}
 	if err := feed.Ready(); err != nil {

@@ -30,7 +30,7 @@ type Options struct {
 	History *History
 }
 
-// Service is one bridge's part. It is safe for concurrent use.
+// Service answers an operator's requests, and the questions of the other bridges. It is safe for concurrent use.
 type Service struct {
 	bridge   *bridge.Bridge
 	nc       *nats.Conn
@@ -40,9 +40,9 @@ type Service struct {
 	erased peers.Channel[string]
 }
 
-// New returns a service whose connection stays the caller's. It does no I/O.
+// New returns a service. It does no I/O, and the service never closes the NATS connection.
 func New(b *bridge.Bridge, js jetstream.JetStream, opts Options) *Service {
-	// No topic starts with an underscore.
+	// No topic starts with an underscore, so these subjects cannot clash with those of events.
 	nc, prefix := js.Conn(), "_JETBRIDGE."+opts.Stream+".support"
 	s := &Service{bridge: b, nc: nc, opts: opts, erased: peers.Channel[string]{Conn: nc, Subject: prefix + ".forget"}}
 	s.exchange = peers.NewExchange(nc, prefix, s.answer)

@@ -47,7 +47,7 @@ var advice = map[string]string{
 	unknown:       "Ask again if a bridge did not answer, and set log.level to debug to keep these facts beyond a restart.",
 }
 
-// blindSpot is what is not known of an identity's past.
+// blindSpot is the part of an identity's past that the bridges may not know, with a sentence that says why.
 type blindSpot struct {
 	// until is the time after which everything is known.
 	until time.Time
@@ -94,7 +94,7 @@ func (f finding) delivery() (verdict, detail string) {
 // obstacle says why no subscription covered the event when it was stored.
 func (f finding) obstacle(blind blindSpot) (verdict, detail string) {
 	known := f.Facts
-	// What happened in the blind spot may have undone anything from before its end.
+	// A fact counts only if it is from after the blind spot, as something unknown may have undone an earlier one.
 	stands := func(k kind, undoneBy ...kind) bool {
 		return known.stands(k, undoneBy...) && known[k].At.After(blind.until)
 	}
@@ -124,7 +124,7 @@ func (f finding) afterwards() string {
 	return cmp.Or(f.Facts[resumedPast].Text, f.Facts[subscribedLater].Text, f.Facts[refusedLater].Text)
 }
 
-// sentences joins those that are not empty.
+// sentences joins the texts that are not empty.
 func sentences(all ...string) string {
 	return strings.Join(slices.DeleteFunc(all, func(s string) bool { return s == "" }), " ")
 }

@@ -42,8 +42,8 @@ func (k Key) Require(right Right) error {
 // takes tells nothing about a secret.
 type Set map[[sha256.Size]byte]Key
 
-// NewSet returns a set with the setting api_key, which has every right but Read. An
-// empty secret gives an empty set.
+// NewSet returns a set that holds the key of the setting api_key, which has every right
+// but Read. If apiKey is empty, so is the set.
 func NewSet(apiKey string) Set {
 	s := Set{}
 	if apiKey != "" {
@@ -52,7 +52,7 @@ func NewSet(apiKey string) Set {
 	return s
 }
 
-// Add adds a key. It must not run beside Find.
+// Add adds a key. It must not run concurrently with Find.
 func (s Set) Add(secret string, k Key) { s[sha256.Sum256([]byte(secret))] = k }
 
 // Find returns the key with the secret.

@@ -2,7 +2,7 @@ package auth
 
 import "github.com/jetbridge/jetbridge/internal/access"
 
-// App returns the callback as the access rule uses it, or nil if there is none.
+// App returns the callback as an [access.App], or nil if there is none.
 func (g *Gate) App() access.App {
 	if g.callback == nil {
 		return nil

@@ -36,12 +36,12 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Store is what all replicas share. Its errors are meant for the caller.
+// Store holds the facts about access that all bridges share. Its errors may be shown to clients.
 type Store interface {
 	access.Store
 	// Accept makes sure that any later revocation of the identity ends a token with this iat.
 	Accept(ctx context.Context, identity string, issuedAt int64) error
-	// Spend reports whether this is the first use, on any replica, of a DPoP proof.
+	// Spend reports whether this is the first use, on any bridge, of a DPoP proof.
 	// It remembers a proof for at least three minutes.
 	Spend(ctx context.Context, identity, proof string) (bool, error)
 }
@@ -208,8 +208,8 @@ func (g *Gate) byToken(r *http.Request, token token) (_ access.Caller, err error
 }
 
 func (g *Gate) byCallback(ctx context.Context, l *access.Login) (access.Caller, error) {
-	// The store comes first: what it still had to load would otherwise count as
-	// newer than the app's answer, and an outage would cost the app requests.
+	// Wait for the store before asking the app. Otherwise a revocation that the store had yet to load
+	// would count as newer than the app's answer, and the app would be asked in vain during an outage.
 	if err := g.store.AwaitCurrent(ctx); err != nil {
 		return access.Caller{}, refusal.From(err)
 	}

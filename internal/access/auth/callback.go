@@ -132,7 +132,7 @@ func (c *callback) Allow(ctx context.Context, caller access.Caller, topic, subje
 	return decision.Allow, nil
 }
 
-// answer has one of the statuses that mean something: 200, 204, 401 or 403.
+// answer is the app's response. One that ask returns has the status 200, 204, 401 or 403.
 type answer struct {
 	status int
 	body   []byte
@@ -172,8 +172,8 @@ func (c *callback) post(ctx context.Context, l *access.Login, request map[string
 		return answer{}, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	// An empty key is not sent. It lets net/http ask again when the app had just
-	// closed the idle connection.
+	// A nil header is not sent, but it lets net/http repeat the request if the app had
+	// just closed the idle connection.
 	req.Header["Idempotency-Key"] = nil
 	if l != nil && l.Cookie != "" {
 		req.Header.Set("Cookie", l.Cookie)
@@ -191,7 +191,7 @@ func (c *callback) post(ctx context.Context, l *access.Login, request map[string
 
 var errCallback = refusal.New(refusal.Unavailable, "the app's auth callback gave no usable answer; try again")
 
-// failed is unavailable, but logs nothing if the caller has disconnected.
+// failed is like [callback.unavailable], but logs nothing if the caller has disconnected.
 func (c *callback) failed(ctx context.Context, cause error) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return errCallback

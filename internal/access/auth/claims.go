@@ -30,7 +30,7 @@ func CheckPointer(text string) error {
 	if text == "" || !jsontext.Pointer(text).IsValid() {
 		return errors.New("must be a JSON Pointer such as /realm_access/roles; inside a name, write / as ~1 and ~ as ~0")
 	}
-	// These are Supabase's and Auth0's name, and Clerk's.
+	// Supabase and Auth0 use the first name, and Clerk the second.
 	for name := range jsontext.Pointer(text).Tokens() {
 		if name == "user_metadata" || name == "unsafe_metadata" {
 			return fmt.Errorf("points into %s, which users can edit; use a claim that only your server sets, such as app_metadata", name)
@@ -56,7 +56,7 @@ func (c *claim) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// lenient lets decoding pass over text that is cut inside an emoji, and repeated names.
+// lenient lets decoding accept repeated names, and invalid Unicode such as text that was cut inside an emoji.
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 func parseClaimSet(text []byte) (set claimSet, ok bool) {

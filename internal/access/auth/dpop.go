@@ -13,7 +13,7 @@ import (
 )
 
 // proofWindow is how far a proof's iat may lie from now, either way. The store
-// must remember a proof for longer than both sides together.
+// must remember a proof for more than twice this time.
 const proofWindow = time.Minute
 
 // checkBinding checks that a token is presented as RFC 9449 requires. For a bound
@@ -109,7 +109,7 @@ func verifyProof(text, thumbprint string) (*proof, error) {
 	return &p, nil
 }
 
-// The error parameters of a DPoP challenge. A request with no token gets none.
+// The error parameters of a DPoP challenge. A request with no token gets no such parameter.
 const (
 	noToken      = ""
 	invalidToken = `error="invalid_token", `
@@ -129,7 +129,7 @@ func (r dpopRefusal) Challenge() string {
 	return "DPoP " + r.parameter + `algs="ES256 ES384 ES512 RS256 RS384 RS512 PS256 PS384 PS512 EdDSA"`
 }
 
-// challenge adds a DPoP challenge to a refusal, unless it is nil or has one.
+// challenge adds a DPoP challenge to a refusal, unless the refusal is nil or already has one.
 func challenge(parameter string, refusal error) error {
 	if _, has := errors.AsType[dpopRefusal](refusal); has || refusal == nil {
 		return refusal

@@ -27,7 +27,7 @@ const (
 	// Anyone can send a token that names an unknown key, so fetches are rate-limited.
 	keysEvery = 5 * time.Second
 	keysBurst = 3
-	// minRecheckAge limits the fetches of rechecks, however short their interval is.
+	// minRecheckAge is the least time since the last fetch before a recheck may fetch the keys.
 	minRecheckAge = time.Second
 )
 
@@ -74,7 +74,7 @@ func newProvider(opts JWTOptions, log *slog.Logger) (*provider, error) {
 // verify returns the payload of a token that one of the provider's keys signed, and that key.
 //
 // The token's key may be newer than the cache. So the key counts as unknown only
-// after a fetch that this call began. Without one the caller is told to try again.
+// after a fetch that this call began. Without such a fetch the client is told to try again.
 func (p *provider) verify(ctx context.Context, text string, header jws.Headers) ([]byte, access.Signer, error) {
 	id, _ := header.KeyID()
 	// The last result says whether the cache has the token's key. For a token
@@ -134,8 +134,8 @@ func (p *provider) olderThan(age time.Duration) bool {
 	return time.Since(p.lastTry) > age
 }
 
-// refresh fetches the keys if no fetch is in progress and due, which it calls under the
-// lock, returns true. With wait set, it waits for that other fetch. It reports whether this
+// refresh fetches the keys if due returns true. It calls due under the lock. If a fetch is already
+// in progress, it starts no other, and waits for that one if wait is set. It reports whether this
 // call made a fetch, and whether the latest fetch failed.
 func (p *provider) refresh(ctx context.Context, wait bool, due func() bool) (fetched, failed bool) {
 	p.mu.Lock()

@@ -33,8 +33,8 @@ var curveAlgorithms = map[int]jwa.SignatureAlgorithm{256: jwa.ES256(), 384: jwa.
 
 var errNotForSignatures = errors.New(`its "use" is not "sig"`)
 
-// publicKey accepts only a public key for signatures. Anyone who can read a
-// published secret or private key could sign with it.
+// publicKey accepts only a public key for signatures. It refuses a secret or a private
+// key, because anyone who can read the key set could sign with it.
 func publicKey(from jwk.Key) (key, error) {
 	var k key
 	if use, _ := from.KeyUsage(); use != "" && use != "sig" {

@@ -28,7 +28,8 @@ type Claims struct {
 	Extra string
 }
 
-// Mint signs a token that a Gate with the same options accepts.
+// Mint signs a token for a Gate with the same options. It does not check the token against
+// opts.Require and opts.Refuse.
 func Mint(opts JWTOptions, c Claims) (string, error) {
 	switch {
 	case opts.Secret == "":

@@ -130,7 +130,7 @@ func requestOrigin(r *http.Request, scheme string) origin {
 // address returns where the client sent the request, without the query.
 func (s site) address(r *http.Request) (origin, string) {
 	path := r.URL.Path
-	// A router may have stripped the base path from the URL, but not from here.
+	// A router may have stripped the base path from r.URL, but not from r.RequestURI.
 	if u, err := url.ParseRequestURI(r.RequestURI); err == nil {
 		path = u.Path
 	}

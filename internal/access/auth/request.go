@@ -54,7 +54,7 @@ func loginOf(r *http.Request, token token) *access.Login {
 	}
 	login.RemoteAddress, _, _ = net.SplitHostPort(r.RemoteAddr)
 	if token.scheme == bearer {
-		// A browser can only send the app's own token as a subprotocol.
+		// A browser's WebSocket cannot set headers, so the token may have come as a subprotocol.
 		login.Authorization = "Bearer " + token.text
 	}
 	return login

@@ -28,7 +28,7 @@ var (
 	publicKeyText = regexp.MustCompile(`BEGIN [A-Z0-9 ]*(PUBLIC KEY|CERTIFICATE)|kty\W+(RSA|EC|OKP)\b|` +
 		`(ssh-(rsa|dss|ed25519)|ecdsa-sha2-)\S*\s+AAAA|^\x00{3}[^\x00](ssh|ecdsa|sk)-`)
 	privateKeyText = regexp.MustCompile(`PRIVATE KEY|"d\\?"\s*:`)
-	// What surrounds and breaks up base64 that was pasted into a variable.
+	// wrapping matches the quotes, padding and line breaks of base64 that was pasted into a variable.
 	wrapping = regexp.MustCompile(`\\+[nr]|[\s"'=\\]`)
 )
 

@@ -26,10 +26,11 @@ type GrantTemplate struct {
 	pattern bool
 }
 
-// templateToken is the text between two dots. Without a claim it is only the prefix.
+// templateToken is one token of a template's subject: the text between two dots. Without a
+// claim it is only the prefix.
 type templateToken struct{ prefix, claim, suffix string }
 
-// A token has at most one claim. With two, as in {/a}-{/b}, the values x-y and z
+// A templateToken has at most one claim. With two, as in {/a}-{/b}, the values x-y and z
 // would give the same subject as x and y-z.
 var nextTemplateToken = regexp.MustCompile(`^([^.{}]*)(?:\{([^{}]+)\}([^.{}]*))?(\.|$)`)
 
@@ -78,7 +79,7 @@ func isLiteralToken(s string) bool { return !strings.Contains(s, ".") && subject
 
 var integer = regexp.MustCompile(`^-?\d+$`)
 
-// choices returns each text that the token can have, given a token's claims.
+// choices returns each text that a token of the template can have, given a JWT's claims.
 func (t GrantTemplate) choices(token templateToken, set claimSet) []string {
 	if token.claim == "" {
 		return []string{token.prefix}

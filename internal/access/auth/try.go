@@ -23,8 +23,8 @@ func (g *Gate) TryKeySet(ctx context.Context) (usable int, unusable []string, er
 	return len(keys), unusable, err
 }
 
-// TryCallback asks the app about a visitor whose cookie is no session, for an operator. It returns
-// the status with which the app says so. An error gives the fix. The gate must have a callback.
+// TryCallback tests the callback for an operator, by asking the app about a made-up cookie. It returns the
+// status with which the app says that nobody is signed in. An error gives the fix. The gate must have a callback.
 func (g *Gate) TryCallback(ctx context.Context) (status int, err error) {
 	request := map[string]any{"action": "connect", "host": "localhost", "origin": nil, "remote_address": "127.0.0.1"}
 	a, err := g.callback.post(ctx, &access.Login{Cookie: "jetbridge-check=1"}, request)

@@ -16,15 +16,16 @@ import (
 // alone: the issuer's may be ahead, and the revoking bridge's may be behind. So the stream also holds
 // watermarks, each the highest iat that any bridge has accepted, and a revocation is never dated before them.
 //
-// Most tokens share one watermark, which therefore takes at most about one write a second. A token that
-// is dated in the future must not delay everyone's sign-in after a revocation, so it raises one of
-// 256 others, chosen by its identity.
+// Most tokens share one watermark. An iat counts whole seconds, so that watermark takes at most about one
+// write a second. If a token dated in the future raised it, every revocation would be dated in the future,
+// and keep its identity from signing in until then. So such a token raises one of 256 other watermarks,
+// chosen by its identity.
 
 const sharedWatermark = "accepted"
 
 func watermarkOf(identity string) string { return sharedWatermark + "-" + digest(identity)[:2] }
 
-// watermark is what a bridge knows of a stored one. It is zero if there is none.
+// watermark is what a bridge has read of a stored watermark. It is zero if none is stored.
 type watermark struct {
 	seq      uint64
 	issuedAt int64
@@ -37,7 +38,7 @@ type watermarkBody struct {
 	IssuedAt int64  `json:"iat"`
 }
 
-// isWatermark reports whether the message is on a watermark's subject. No record is, as theirs end in hex.
+// isWatermark reports whether the message is on a watermark's subject. No record is, as its subject ends in a hex digest.
 func (m message) isWatermark() bool { return strings.HasPrefix(m.token, sharedWatermark) }
 
 // acceptedIssuedAt returns a watermark's iat, or 0 if the body is not one.
@@ -50,7 +51,8 @@ func acceptedIssuedAt(body []byte) int64 {
 }
 
 // Accept makes sure that any later revocation of the identity, by any bridge, ends a token
-// with this iat. Call it before the token is admitted. Every error is a *refusal.Error.
+// with this iat. If the iat is not in the future and the write fails, it relies on the clocks instead.
+// Call it before the token is admitted. Every error is a *refusal.Error.
 func (s *Store) Accept(ctx context.Context, identity string, issuedAt int64) error {
 	if s.lastAccepted(identity).Unix() >= issuedAt {
 		return nil

@@ -18,7 +18,8 @@ import (
 // maxLogged limits the log lines about single records in one poll.
 const maxLogged = 1000
 
-// recreateAfter lets NATS finish deleting the stream. One that is created meanwhile can be left unable to store anything.
+// recreateAfter is the wait before a deleted stream is created again. A stream that is created
+// while NATS is still deleting the old one can be left unable to store anything.
 const recreateAfter = 250 * time.Millisecond
 
 // follower keeps the table equal to the stream. It polls, because a consumer that has
@@ -109,7 +110,7 @@ func (f *follower) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	return f.ensure(ctx, f.access)
 }
 
-// readNew applies the messages after the newest one read. It reports false if the table
+// readNew applies the messages after f.newest. It reports false if the table
 // still differs from the stream, which then has lost messages or was rolled back.
 func (f *follower) readNew(ctx context.Context, info *jetstream.StreamInfo) (bool, error) {
 	messages, err := f.read(ctx, max(f.newest.Seq, 1), info.State.LastSeq)
@@ -178,8 +179,8 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	return nil
 }
 
-// checkFormats stops at a record of a later format, which may be a revocation, and logs
-// the messages that are not records at all.
+// checkFormats returns an error for a record of a newer format, which may be a revocation.
+// Otherwise it logs the messages that are not records, tombstones or watermarks.
 func (f *follower) checkFormats(messages []message) error {
 	if i := slices.IndexFunc(messages, func(m message) bool { return errors.Is(m.err, errNewerFormat) }); i >= 0 {
 		return fmt.Errorf("message %d: %w", messages[i].Seq, errNewerFormat)

@@ -37,11 +37,11 @@ const (
 	waitTimeout = 5 * time.Second
 )
 
-// Options name the store after the bridge's stream.
+// Options configure a [Store].
 type Options struct {
-	// Stream is the name of the bridge's stream of events.
+	// Stream is the name of the bridge's stream of events. The store's streams are named after it.
 	Stream string
-	// Replicas defaults to 1.
+	// Replicas is how many copies JetStream keeps of the store's streams. It defaults to 1.
 	Replicas int
 	// Read, unless nil, is given each record as it is read. It must not block or call the store.
 	Read func(access.Record)
@@ -59,7 +59,8 @@ type Listener struct {
 	Lost func(why *refusal.Error)
 }
 
-// Store is safe for concurrent use.
+// Store implements [access.Store] on the _ACCESS stream, and remembers DPoP proofs in _PROOFS.
+// It is safe for concurrent use.
 type Store struct {
 	nc     *nats.Conn
 	js     jetstream.JetStream
@@ -77,7 +78,7 @@ type Store struct {
 	writeFailures rate.Sometimes
 	// now is the wall clock, which may be wrong.
 	now func() time.Time
-	// raising joins the callers that would raise one watermark to the same iat.
+	// raising lets the calls that would raise one watermark to the same iat share a write.
 	raising singleflight.Group
 
 	// confirmed is when the last successful poll started, and disconnected when NATS was last lost.
@@ -87,7 +88,7 @@ type Store struct {
 
 	mu    sync.RWMutex
 	table *access.Table // only Run changes it
-	// watermarks are by the last token of their subject. Only Run changes them. See accepted.go.
+	// watermarks, which accepted.go defines, are keyed by the last token of their subject. Only Run changes them.
 	watermarks map[string]watermark
 	// capacity is how many messages the stream can hold. messages is how many it held at the last poll.
 	capacity, messages int
@@ -95,7 +96,7 @@ type Store struct {
 	failure            error // of the last poll
 	// received holds the unstored revocations that wait for a poll to succeed.
 	received []access.Record
-	// lastWriteError is why a revocation was last not stored.
+	// lastWriteError is the error of the last failed write of an unstored revocation.
 	lastWriteError error
 }
 
@@ -110,7 +111,7 @@ var errNotLoaded = errors.New("they have not been loaded yet")
 // NotificationSubject is the NATS subject on which the bridges of a stream notify each other.
 func NotificationSubject(stream string) string { return "_JETBRIDGE." + stream + ".access-changed" }
 
-// New returns a store whose connection stays the caller's. It does no I/O.
+// New returns a store. It does no I/O, and the store never closes the NATS connection.
 func New(js jetstream.JetStream, opts Options) *Store {
 	// No topic starts with an underscore, so these subjects are nobody else's.
 	root := "_JETBRIDGE." + opts.Stream
@@ -250,8 +251,8 @@ func (s *Store) unreadable(cause error) error {
 
 var errUnavailable = refusal.New(refusal.Unavailable, "grants and revocations are out of reach; try again")
 
-// Current implements [access.Store]. A poll from before an outage does not count, however
-// short that was, because the bridge has missed the notifications.
+// Current implements [access.Store]. A poll from before even the shortest outage does not
+// count, because the bridge may have missed notifications.
 func (s *Store) Current() bool {
 	confirmed, disconnected := s.confirmed.Load(), s.disconnected.Load()
 	return confirmed != nil && time.Since(*confirmed) <= currentFor && (disconnected == nil || confirmed.After(*disconnected))
@@ -268,7 +269,7 @@ func (s *Store) AwaitCurrent(ctx context.Context) error {
 	return s.await(ctx)
 }
 
-// await is Sync for a caller who is waiting for an answer.
+// await is Sync with a time limit, and with an error that may be shown to a client.
 func (s *Store) await(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
@@ -310,7 +311,8 @@ func (s *Store) Grant(ctx context.Context, identity string, f subject.Filter) er
 	return s.write(ctx, access.Record{Key: k, At: s.now()})
 }
 
-// Revoke is like Grant. With no topic it revokes the identity itself.
+// Revoke stores a revocation. When it returns nil the revocation is in force here. With no
+// topic it revokes the identity itself. Every error is a *refusal.Error.
 func (s *Store) Revoke(ctx context.Context, identity string, f subject.Filter) error {
 	r := access.Record{Key: access.Key{Identity: identity, Filter: f}, Revokes: true, At: s.now()}
 	if accepted := s.lastAccepted(identity); accepted.After(r.At) {
@@ -366,7 +368,7 @@ func (s *Store) publish(ctx context.Context, subject string, body []byte, opts .
 	return s.js.Publish(ctx, subject, body, opts...)
 }
 
-// refusal says what a caller may know of a failed write.
+// refusal turns the error of a failed write into one that may be shown to a client.
 func (s *Store) refusal(stream jetstream.StreamConfig, err error) *refusal.Error {
 	if e, ok := errors.AsType[*jetstream.APIError](err); ok && natsio.IsFull(e) {
 		return refusal.New(refusal.Full, "the stream %s is full (%s), and forgets nothing to make room", stream.Name, e.Description)

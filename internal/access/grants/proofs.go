@@ -10,12 +10,13 @@ import (
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
-// proofMemory outlasts the time for which a DPoP proof is in date, with a minute
-// to spare for replicas whose clocks differ.
+// proofMemory outlasts the time for which a DPoP proof is valid, with a minute
+// to spare for bridges whose clocks differ.
 const proofMemory = 3 * time.Minute
 
 // proofStream leaves the replay check to JetStream's duplicate detection, which is
-// atomic across replicas. One subject per identity keeps any one from filling it.
+// atomic across bridges. Each identity has its own subject, whose limit keeps that
+// identity from filling the stream.
 func proofStream(name, root string, replicas int) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name:                 name + "_PROOFS",
@@ -33,12 +34,12 @@ func proofStream(name, root string, replicas int) jetstream.StreamConfig {
 	}
 }
 
-// Spend reports whether this is the first use, on any replica, of a DPoP proof.
+// Spend reports whether this is the first use, on any bridge, of a DPoP proof.
 // Every error is a *refusal.Error.
 func (s *Store) Spend(ctx context.Context, identity, proof string) (bool, error) {
 	first, err := s.spend(ctx, identity, proof)
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) {
-		// Most bridges never see a proof, so the first one creates the stream.
+		// Most bridges never see a proof, so the stream is created only when one arrives.
 		if _, err = s.ensure(ctx, s.proofs); err == nil {
 			first, err = s.spend(ctx, identity, proof)
 		}
@@ -61,8 +62,8 @@ func (s *Store) spend(ctx context.Context, identity, proof string) (first bool, 
 	if info.Config.Duplicates >= proofMemory {
 		return true, nil
 	}
-	// The server limits the duplicate window, and would forget the proof while it is still in
-	// date. So the proof also takes a subject of its own, which it holds until it expires.
+	// The server limits the duplicate window, and would forget the proof while it is still
+	// valid. So the proof also takes a subject of its own, which it holds until it expires.
 	_, err = s.publish(ctx, subjectIn(s.proofs, "used-"+digest(proof)), nil, jetstream.WithExpectLastSequencePerSubject(0))
 	if natsio.IsConflict(err) {
 		return false, nil

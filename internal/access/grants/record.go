@@ -16,11 +16,12 @@ import (
 // must go on reading them. A record has the lowest version that can hold it.
 const (
 	literalVersion = 1
-	// patternVersion stops a bridge that would take a pattern for a subject.
+	// patternVersion is for a record with a pattern. An older bridge, which would take the
+	// pattern for a subject, stops at this version.
 	patternVersion = 2
 )
 
-// The kinds of record.
+// The kinds of stored message: the two kinds of record, a tombstone and a watermark.
 const (
 	opGrant    = "grant"
 	opRevoke   = "revoke"

@@ -116,6 +116,7 @@ func (s *Store) read(ctx context.Context, from, last uint64) ([]message, error) 
 // message is a stored message, decoded at once so that a load holds no headers or bodies.
 type message struct {
 	natsio.Checkpoint
+	// token is the last token of the message's NATS subject.
 	token  string
 	record access.Record
 	err    error // why the message is not a record

@@ -12,7 +12,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
-// A revocation is unstored if the stream lost it, or refused it for lack of room. Every
+// A revocation is unstored if the stream lost it, or refused it (as when it is full). Every
 // bridge that knows of one applies it, tries to store it after each poll, and announces it
 // to the other bridges for as long as that fails. An announcement is a notification
 // whose body is the record.
@@ -53,7 +53,7 @@ func (s *Store) Unstored() map[string]int {
 }
 
 // applyRefused applies a revocation that JetStream refused, here and on the other
-// bridges. It returns the refusal for the caller, who must still send it again.
+// bridges. It returns the refusal for the client, which must still repeat its request.
 func (s *Store) applyRefused(ctx context.Context, r access.Record, cause error) error {
 	why := s.refusal(s.access, cause)
 	r.Restored = true
@@ -74,7 +74,7 @@ func (s *Store) applyRefused(ctx context.Context, r access.Record, cause error) 
 }
 
 func (s *Store) announce(r access.Record) {
-	body, _ := encode(r)              // It has been JSON before.
+	body, _ := encode(r)              // It cannot fail, as the record has been encoded or decoded before.
 	_ = s.nc.Publish(s.changed, body) // If this is lost, it is repeated.
 }
 
@@ -95,9 +95,9 @@ func (s *Store) receive(r access.Record) {
 	}
 }
 
-// applyUnstored adds the revocations that were queued before the last poll began. If that
-// poll failed, they also stay queued. A grant that was stored before them may then be read
-// after them, and the table would take it for a later one.
+// applyUnstored adds the revocations that were queued before the last poll began. If that poll
+// failed, the table may yet read an older grant, take it for a later one, and drop a revocation.
+// So the revocations stay queued until a poll succeeds, and are then added again.
 func (f *follower) applyUnstored(received []access.Record, caughtUp bool) {
 	if len(received) == 0 {
 		return
@@ -123,7 +123,7 @@ func (f *follower) writeBack(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, pollEvery/2)
 	defer cancel()
 	for r := range f.table.Unstored {
-		body, _ := encode(r) // It has been JSON before.
+		body, _ := encode(r) // It cannot fail, as the record has been encoded or decoded before.
 		// The write must not replace a record that another bridge has stored since the last poll.
 		token := tokenOf(r.Key)
 		seq, _ := f.table.Latest(r.Key)
