@@ -15,7 +15,7 @@ import (
 	"github.com/jetbridge/jetbridge/jetstream"
 )
 
-// Stream is a declared stream. One that is not in use has only its settings.
+// Stream is a declared stream. If it has no topics, only its settings are filled in.
 type Stream struct {
 	config.Stream
 	Topics   []config.Topic
@@ -57,7 +57,7 @@ func NATS(ctx context.Context, cfg *config.Config, streams []Stream, companions 
 			report(Finding{Failure, name, "allow the NATS user to " + missing})
 		}
 	}
-	// NATS does not answer a request that it denies, so asking would only wait.
+	// NATS does not answer a request that it denies, so the permission is tried first, to avoid waiting for a timeout.
 	mayAsk := func(request string) bool {
 		missing, err := p.missing(ctx, need{publish: []string{api + request}, subscribe: []string{inbox(cfg)}})
 		return err == nil && missing == ""

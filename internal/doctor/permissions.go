@@ -10,7 +10,7 @@ import (
 
 const api = "$JS.API."
 
-// need holds the NATS permissions of one feature, as the manual writes them.
+// need holds the NATS permissions of one feature, as the subject patterns that the documentation lists.
 type need struct {
 	purpose            string
 	publish, subscribe []string
@@ -82,7 +82,7 @@ func streamNeeds(cfg *config.Config, s Stream) (all []need) {
 	return all
 }
 
-// sideStream returns the permissions for a stream that the bridge keeps beside an event stream.
+// sideStream returns the publish permissions for a companion of the event stream named events.
 func sideStream(events, suffix, token string) []string {
 	return []string{"_JETBRIDGE." + events + "." + token + ".*", api + "STREAM.*." + events + suffix, api + "STREAM.MSG.GET." + events + suffix}
 }

@@ -22,7 +22,7 @@ type prober struct {
 	domain string
 }
 
-// missing lists the permissions of a need that the user lacks. It is empty if there are none.
+// missing lists the permissions of a need that the NATS user lacks. It is empty if the user has them all.
 func (p prober) missing(ctx context.Context, n need) (string, error) {
 	var lacks []string
 	for _, action := range []struct {
@@ -40,7 +40,8 @@ func (p prober) missing(ctx context.Context, n need) (string, error) {
 				if denial == "" {
 					continue
 				}
-				// A server that is itself in the domain takes that out of the subject before it checks permissions.
+				// A server that is itself in the JetStream domain removes the domain from the subject before it checks permissions.
+				// So the pattern is reported in the form that the denial quotes.
 				if !strings.Contains(denial, `"`+api) {
 					pattern = p.inDomain(pattern)
 				}
@@ -62,7 +63,7 @@ func (p prober) inDomain(subject string) string {
 	return subject
 }
 
-// samples returns subjects that stand for a pattern.
+// samples returns subjects without wildcards that are tried in place of a pattern.
 func samples(pattern string) (subjects []string) {
 	if stream, ok := strings.CutPrefix(pattern, api+"STREAM.*."); ok {
 		for _, request := range []string{"INFO", "CREATE", "UPDATE", "PURGE"} {

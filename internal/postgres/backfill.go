@@ -15,7 +15,8 @@ import (
 const relayPatience = 12 * time.Second
 
 // Backfill asks each bridge that relays a topic to compare its table with the state, and waits until
-// the differences are published. With all, every row is. It calls report often, and fails if the topic lacks rows at the end.
+// the differences are published. With all, every row is published, changed or not.
+// It calls report often, and fails if any of the table's rows is parked at the end.
 func (d Database) Backfill(ctx context.Context, topic string, all bool, report func(Progress)) (Progress, error) {
 	db, err := d.open(1)
 	if err != nil {
@@ -70,14 +71,14 @@ func (p *pool) askForLoads(ctx context.Context, topic string, all bool, asked ma
 	return err
 }
 
-// readLoads returns the progress of a load that has not ended, or else of one that has failed, or else of any.
+// readLoads reports on one of the loads that were asked for. It prefers one that has not ended, and then one that has failed.
 func (p *pool) readLoads(ctx context.Context, topic string, asked map[string]int64) (progress Progress, active, done bool, err error) {
 	err = p.QueryRow(ctx, `
 		select coalesce(progress, '{}'), `+isRelayed+`, coalesce(answered >= a.number::bigint, false)
 		from jsonb_each_text($2) a (slot, number) left join jetbridge.loads l on l.slot = a.slot and l.topic = $1
 		order by 3, progress -> 'problem' is null limit 1`, topic, asked).Scan(&progress, &active, &done)
 	if !done && !progress.Running {
-		progress = Progress{} // That is an earlier load's.
+		progress = Progress{} // The stored progress is that of an earlier load.
 	}
 	return progress, active, done, err
 }

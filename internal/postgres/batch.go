@@ -19,16 +19,17 @@ var resetBody = []byte(`{"headers":{"control":"` + schema.OpReset + `"}}`)
 
 // batch turns some steps of the log into messages. It first collects the tuples of each topic, then
 // has Postgres render them all at once, and then compares each row with what it was.
+// It is not a NATS atomic batch: the writer may store its messages in several of those.
 type batch struct {
 	*session
-	// tuples and rows are by topic. Under nil are the outbox's.
+	// tuples and rows are by topic. The nil key has those of the outbox.
 	tuples map[*followedTopic][]tuple
 	rows   map[*followedTopic][]rendered
-	// layouts has the place of each input among a relation's columns, or nil if the relation does not fit the table.
+	// layouts has, for each of table.inputs, its index among a relation's columns. An entry is nil if the relation lacks an input or has another type for it.
 	layouts map[layoutKey][]int
 	// lost holds the topics for which the batch has declared a loss.
 	lost map[*followedTopic]bool
-	// subjects holds those that the batch has written to, which the state does not know yet.
+	// subjects holds the subjects that the batch has made messages for, which the state does not know yet.
 	subjects map[*followedTopic][]string
 	parking  parking
 	// waited is how long the batch has waited for queries to see its transactions, up to maxCommitWait.
@@ -44,11 +45,11 @@ type layoutKey struct {
 type effect struct {
 	topic *followedTopic
 	*change
-	// step is the index of the step.
+	// step is the index, within the batch, of the step that has the change.
 	step int
 	// before and after are indexes into the topic's tuples, or -1. Without oldIsWhole, before has only a key.
 	before, after int
-	// unlogged has the places of the inputs that after lacks.
+	// unlogged has the indexes of the inputs that after lacks: large (TOAST) values that the log left out.
 	unlogged []int
 	// loss, unless empty, is why the change cannot be published.
 	loss string
@@ -87,14 +88,14 @@ func (s *session) publish(ctx context.Context, steps []*step) error {
 		groups[first.step] = append(groups[first.step], b.messagesOfChange(ctx, steps[first.step], effects[:n])...)
 		effects = effects[n:]
 	}
-	// If the relay stops between these two, it parks the same rows again.
+	// Rows are parked before the messages are stored. If the relay stops in between, the next session parks the same rows again.
 	if err := s.storeParking(ctx, &b.parking); err != nil {
 		return err
 	}
 	return s.writeGroups(ctx, groups...)
 }
 
-// lookUpRelations reads the catalog again if the log has a relation that may be a new partition.
+// lookUpRelations reads Postgres's catalog again if the log has a relation that may be a new partition.
 func (s *session) lookUpRelations(ctx context.Context, steps []*step) error {
 	unknown := map[uint32]bool{}
 	for _, st := range steps {
@@ -212,7 +213,7 @@ func (b *batch) layout(relation *pglogrepl.RelationMessage, t *followedTopic) []
 }
 
 // pick returns the inputs among a row's columns. A large value that an update has left alone is
-// only in the old row. unlogged has the places of those that are not there either.
+// only in the old row. unlogged has the indexes of the inputs that are in neither row.
 func pick(data, old *pglogrepl.TupleData, layout []int) (_ tuple, unlogged []int) {
 	if data == nil {
 		return nil, nil
@@ -238,7 +239,8 @@ func (t *table) isIdentifiedBy(relation *pglogrepl.RelationMessage, layout []int
 	})
 }
 
-// hasMirror reads the mirror if need be. The batch has written nothing yet, so the state is as of its start.
+// hasMirror reports whether the topic has a mirror, and reads it from the state if need be.
+// Call it before a batch makes any message, so that the state shows all that came before.
 func (s *session) hasMirror(ctx context.Context, t *followedTopic) bool {
 	if t.mirror == nil && time.Since(t.mirrorFailed) > retryMirrorAfter {
 		var err error

@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// messagesOfChange returns the messages for the effects of one change, each with the position that it brings the relay to.
+// messagesOfChange returns the messages for the effects of one change. Each has the position that the relay reaches by storing it.
 func (b *batch) messagesOfChange(ctx context.Context, st *step, effects []effect) (messages []message) {
 	txid, number := b.snapshot.widen(st.xid), effects[0].number
 	at := position{commit: st.commit, changes: number}
@@ -36,7 +36,8 @@ func (b *batch) messagesOfChange(ctx context.Context, st *step, effects []effect
 	return messages
 }
 
-// messagesOfEffect also reports whether the change alone determines the messages.
+// messagesOfEffect returns the messages for one topic. They are repeatable if the change alone
+// determines them, so that the next session would make the same ones.
 func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ []message, repeatable bool) {
 	t := e.topic
 	switch {
@@ -90,7 +91,8 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 	return b.replace(t, before, was, after, txid), false
 }
 
-// replace returns the messages that turn a row, which was at some places, into another. Either row may be nil.
+// replace returns the messages that turn the row before into the row after. Either may be nil.
+// was lists the entities that the topic has for before.
 func (b *batch) replace(t *followedTopic, before *row, was []placement, after *row, txid uint64) (messages []message) {
 	stays := before != nil && after != nil && before.key == after.key
 	kept := make(map[string]uint64, len(was))
@@ -119,7 +121,7 @@ func (b *batch) replace(t *followedTopic, before *row, was []placement, after *r
 	return messages
 }
 
-// noteChange removes a row's entry from jetbridge.parked, and keeps a running load from bringing an older one back.
+// noteChange removes a row's entry from jetbridge.parked, and keeps a running load from parking an older version of the row.
 func (b *batch) noteChange(t *followedTopic, r *row) {
 	if r == nil {
 		return
@@ -130,7 +132,8 @@ func (b *batch) noteChange(t *followedTopic, r *row) {
 	}
 }
 
-// replaceUnknown is for a topic without state, when the log has only the old row's key.
+// replaceUnknown is replace for a topic without state, when the log has only the old row's key.
+// The old subjects are known only if the key alone determines them. Otherwise it declares a loss.
 func (b *batch) replaceUnknown(t *followedTopic, before, after *row, txid uint64) (messages []message) {
 	table, settings := t.table.Load(), t.Table
 	var was []placement

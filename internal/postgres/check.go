@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Finding is the result of one check: what is so, or else an error that has the fix.
+// Finding is the result of one check: a Detail of what was found, or else an Err that says how to fix it.
 type Finding struct {
 	Name   string
 	Detail string
@@ -99,7 +99,7 @@ func (p *pool) checkMigration(ctx context.Context) error {
 	return nil
 }
 
-// failures returns every finding's error at once, as some fixes need a restart.
+// failures joins the errors of all findings. Some fixes need a restart of Postgres, so the operator should see them all at once.
 func failures(findings []Finding) (all error) {
 	for _, f := range findings {
 		if f.Err != nil && all != nil {
@@ -143,8 +143,8 @@ func (r *Relay) Check(ctx context.Context) []Finding {
 	return findings
 }
 
-// choices is a sentence that lists what a misspelt table or column could be, or else is empty.
-// It is no part of the table's problem, which is stored in the stream and should name nothing that the settings leave out.
+// choices returns a sentence that lists what a misspelt table or column could be, or else nothing.
+// The sentence is kept out of table.problem, which is stored in the stream and so should name only what the settings name.
 func (p *pool) choices(ctx context.Context, t *table, settings *Table) string {
 	if t.OID == 0 {
 		ctx, cancel := context.WithTimeout(ctx, queryTimeout)

@@ -13,21 +13,22 @@ import (
 )
 
 const (
-	// barrier is the marker at which the relay writes its record at once, which any bridge can read.
+	// barrier is the text of the marker that AwaitCommitted puts in the log. When the relay reaches it, the relay
+	// at once updates the slot's row in jetbridge.slots (its record). Any bridge can poll that row to see how far the stream has come.
 	barrier = "barrier"
 	// committedTimeout is how long a request waits for the relay.
 	committedTimeout = 10 * time.Second
 	// barrierEvery limits the markers that requests can make a bridge put in the log.
 	barrierEvery = 10 * time.Millisecond
-	// roundTimeout limits one question, so that the requests that arrive meanwhile get their turn.
+	// roundTimeout limits the wait for one barrier, so that the requests that arrive meanwhile get their turn.
 	roundTimeout = 5 * time.Second
 )
 
-// waiter is answered with the topics that still wait for a load, or is closed if Postgres or the relay did not answer.
+// waiter receives the topics that still wait for a load. It is closed with no value if Postgres or the relay did not answer.
 type waiter chan []string
 
-// AwaitCommitted returns once a stream has every transaction that had committed before the call. A topic, unless
-// empty, must also have no load pending, which may be what publishes such a transaction. The error is a *refusal.Error.
+// AwaitCommitted returns once a stream has every transaction that had committed before the call. If topic is not empty,
+// it also waits for that topic's pending load, as only the load may publish such a transaction's rows. The error is a *refusal.Error.
 func (r *Relay) AwaitCommitted(ctx context.Context, stream, topic string) error {
 	f := r.followers[slices.IndexFunc(r.followers, func(f *follower) bool { return f.Name == stream })]
 	ctx, cancel := context.WithTimeout(ctx, committedTimeout)
@@ -51,7 +52,7 @@ func (r *Relay) AwaitCommitted(ctx context.Context, stream, topic string) error 
 	}
 }
 
-// answerWaiters asks Postgres once for all the requests that are waiting.
+// answerWaiters answers the calls of AwaitCommitted. All that are waiting share one barrier.
 func (f *follower) answerWaiters(ctx context.Context) {
 	for {
 		var waiting []waiter
@@ -77,10 +78,11 @@ func (f *follower) answerWaiters(ctx context.Context) {
 			}
 			close(w)
 		}
-		_ = wait.For(ctx, next) // The select above sees the end too.
+		_ = wait.For(ctx, next) // If ctx has ended, the first select returns.
 	}
 }
 
+// awaitBarrier puts a barrier in the log, and waits until the slot's record is past it. It returns the topics that wait for a load.
 func (f *follower) awaitBarrier(ctx context.Context) (incomplete []string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
@@ -88,7 +90,8 @@ func (f *follower) awaitBarrier(ctx context.Context) (incomplete []string, _ err
 	if err != nil {
 		return nil, err
 	}
-	// The holder writes its record once it has declared its losses, and sent the queued messages through the log.
+	// A new holder puts its pid in the record only after it has declared its losses and drained the outbox.
+	// So a record with the pid of the slot's connection shows that both are done.
 	const holderIsReady = ` from jetbridge.slots r join pg_replication_slots s on s.slot_name = r.name and s.active_pid = r.pid where r.name = $1`
 	var at string
 	if err := f.db.QueryRow(ctx, `select pg_logical_emit_message(true, r.name, $2::text)::text`+holderIsReady, slot, barrier).Scan(&at); err != nil {

@@ -52,7 +52,7 @@ var sessionSettings = map[string]string{
 }
 
 // The driver does not know these parameters of libpq, and would pass them to the server, which
-// refuses them. The first kind changes nothing that matters; Go turns TCP keepalives on by itself.
+// refuses them. The ignored ones change nothing that matters; Go turns TCP keepalives on by itself.
 var (
 	ignoredParameters = []string{
 		"keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "gssencmode", "gsslib", "gssdelegation",

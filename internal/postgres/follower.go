@@ -19,9 +19,9 @@ import (
 const (
 	// retryEvery plus senderTimeout is about the longest that another bridge takes to replace a stalled one.
 	retryEvery = 500 * time.Millisecond
-	// maxRetryPause limits the pause after sessions that keep failing, each of which leaves a note in the stream.
+	// maxRetryPause limits the growing pause after sessions that keep failing. The pause grows because each session stores a note in the stream (see writer).
 	maxRetryPause = 4 * time.Second
-	// stateTimeout limits a question to the state that the relay can do without.
+	// stateTimeout limits a read of the state whose answer the relay can do without.
 	stateTimeout = 3 * time.Second
 )
 
@@ -38,14 +38,14 @@ type follower struct {
 	// problem is the latest reason why this bridge could not relay.
 	problem atomic.Pointer[error]
 	active  atomic.Bool
-	// shortSessions counts those in a row that have failed soon.
+	// shortSessions counts the consecutive sessions that have failed within maxRetryPause.
 	shortSessions int
 	// created holds the slots that this process has tried to create.
 	created map[string]bool
-	// toldUnfollowed is true once the state has been told that no slot keeps the changes.
+	// toldUnfollowed is true once tellUnfollowed has declared its losses, until this bridge next relays.
 	toldUnfollowed bool
 	waiters        chan waiter
-	// lastSlot is for the monitor, which goes on while NATS is away.
+	// lastSlot is the latest result of slotName. The monitor uses it while NATS is out of reach.
 	lastSlot atomic.Pointer[string]
 }
 
@@ -75,7 +75,7 @@ func (f *follower) report(ctx context.Context, err error) {
 	f.problem.Store(&err)
 }
 
-// slotName is that of the stream as it is now.
+// slotName returns the name of the slot for the stream's current epoch.
 func (f *follower) slotName(ctx context.Context) (string, error) {
 	head, err := f.Feed.Head(ctx)
 	if err != nil {
@@ -116,7 +116,8 @@ func (f *follower) attempt(ctx context.Context) error {
 	if f.shortSessions = min(f.shortSessions+1, 8); time.Since(began) > maxRetryPause {
 		f.shortSessions = 0
 	}
-	// The log is decoded with the catalog of its time. A slot never gets past a stretch without the publication.
+	// Postgres decodes the log with its catalog as it was at the time. So a slot never gets past
+	// a stretch in which the publication did not exist, and must be replaced.
 	if errors.Is(err, errUndecodable) {
 		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 		defer cancel()
@@ -160,8 +161,9 @@ func (f *follower) prepare(ctx context.Context) (name string, slot slotState, er
 	return name, slot, err
 }
 
-// tellUnfollowed makes the tables' state incomplete without waiting for a slot, which may take long.
-// It does so once, so that a bridge with a wrong URL cannot keep another one loading.
+// tellUnfollowed declares a loss on each topic that has a table and state, as no slot keeps its changes.
+// A session would do that too, but creating its slot may take long. The losses are declared only once,
+// so that a bridge with a wrong URL cannot make the bridge that relays load the tables again and again.
 func (f *follower) tellUnfollowed(ctx context.Context) {
 	if f.toldUnfollowed {
 		return
@@ -178,7 +180,7 @@ func (f *follower) tellUnfollowed(ctx context.Context) {
 	f.toldUnfollowed = true
 }
 
-// isWhollyLost is false if the state does not answer.
+// isWhollyLost reports whether the state has a loss on the whole topic. It is false if the state does not answer.
 func (f *follower) isWhollyLost(ctx context.Context, topic string) bool {
 	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
 	defer cancel()

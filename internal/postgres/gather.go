@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// maxBatchBytes is the size from which no more transactions are joined.
+	// maxBatchBytes is the size at which a batch takes no more steps.
 	maxBatchBytes = 4 << 20
 	// A batch costs a query and several syncs, however small it is, and the app's writes may need the same disk and cores.
 	// So each of its transactions puts the next batch off by pausePerTransaction. While transactions come less often than
@@ -17,7 +17,11 @@ const (
 	readAhead = 2 * time.Millisecond
 )
 
-// gather adds the steps that are waiting or come before the batch is due, up to a full batch. A load's marker ends it.
+// gather returns the steps of one batch: first, and those that are waiting or come before the batch is due, until it is full.
+//
+// A step may carry a marker, which is a message that a bridge has put in the log (see step.marker). A load, which
+// compares a table with the state (load.go), publishes at exactly the place of its marker, so such a marker ends the batch.
+// The only other marker is barrier (committed.go), which can wait until the batch ends.
 func (s *session) gather(first *step) (steps []*step) {
 	var changes, transactions int
 	var size int64
@@ -37,7 +41,7 @@ func (s *session) gather(first *step) (steps []*step) {
 	return steps
 }
 
-// nextStep returns nil if no step is waiting. If patient, it looks again when the batch is due.
+// nextStep returns nil if no step is waiting. If patient, it first sleeps until the batch is due, unless a step is already there.
 func (s *session) nextStep(patient bool) *step {
 	if pause := time.Until(s.due); patient && pause > 0 && len(s.log.steps) == 0 {
 		s.log.rest(pause - readAhead)

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// maxMarkerBytes is more than any marker of a bridge has.
+	// maxMarkerBytes is longer than any marker that a bridge writes.
 	maxMarkerBytes = 64
 	// firstChunkRows is small, as the rows may be large.
 	firstChunkRows = 64
@@ -26,11 +26,11 @@ const (
 
 var errLoadOutdated = errors.New("the table has changed during the load")
 
-// load publishes how a table differs from its topic's state, while the log's changes go on.
+// load publishes how a table differs from its topic's state, while the relay goes on publishing the log's changes.
 //
-// It puts a marker in the log at its start, and another after it has read each chunk of the table.
-// A chunk is published when its marker comes through. An entity that the log has not touched since
-// the first marker had one value all that time, so the chunk has that value. An entity that the log
+// It puts a marker (see step.marker) in the log at its start, and another after it has read each chunk of the table
+// that differs. The differences are published when the relay reaches that marker. An entity that the log has not touched
+// since the first marker had one value all that time, so the chunk has that value. An entity that the log
 // has touched is right already, and is left alone.
 type load struct {
 	*session
@@ -39,15 +39,15 @@ type load struct {
 	all    bool
 	cancel context.CancelCauseFunc
 
-	// These belong to the goroutine that follows the log. touched has the entities that were published
-	// since the start, changed the keys of the rows that were changed, and outdated those among them whose old subjects are unknown.
+	// These belong to the goroutine that follows the log. touched has the entities that the log's changes have published since the
+	// first marker. changed has the keys of the rows that they changed, and outdated has those keys for which the log lacked the old row.
 	touched           map[entity]bool
 	changed, outdated map[string]bool
 	// publishing is true while the load itself publishes.
 	publishing bool
 
 	table *table
-	// txid is that of the first marker, and of all that the load publishes.
+	// txid is the id of the first marker's transaction. Every change that the load publishes carries it.
 	txid uint64
 	// stored is what the state had at the start, less the entities that the table has been found to have.
 	stored   mirror
@@ -80,7 +80,7 @@ func (l *load) run(ctx context.Context) error {
 	if err := l.awaitVisible(ctx, unseen); err != nil {
 		return err
 	}
-	// Privileges and the estimate of rows are no part of the shape, so the session's may be old.
+	// Privileges and the estimate of rows are no part of the table's shape, so the session's copy of them may be out of date.
 	latest, err := l.tables.inspect(ctx, l.topic.Topic)
 	if err != nil {
 		return err
@@ -152,7 +152,8 @@ func (l *load) awaitVisible(ctx context.Context, unseen []unseenTransaction) err
 	}
 }
 
-// difference is a row, and the subjects whose state lacks it. Each is true if the state has another value.
+// difference is a row that the state lacks, or has with another value.
+// subjects has the subjects to publish it to: true if the state has the entity there (an update), and false if not (an insert).
 type difference struct {
 	*row
 	subjects map[string]bool
@@ -246,10 +247,11 @@ func (l *load) deleteRest(ctx context.Context) error {
 	return nil
 }
 
-// finish marks the topic complete, unless the table has changed in a way that the log does not show.
+// finish publishes the mark that ends the topic's loss, if it had one. It does not if the table has changed in a way that the log does not show.
 func (l *load) finish(ctx context.Context, atStart state.Losses) error {
 	t := l.topic
-	// The state may have had another loss meanwhile, as when retention overtakes it. The mark would end that too.
+	// The state may have had another loss meanwhile, as when retention removes events before the state has read them.
+	// The mark would wrongly end that loss too.
 	if t.KeepsState {
 		losses, err := l.State.Losses(ctx, subject.Filter{Topic: t.Name})
 		if err != nil {

@@ -20,7 +20,7 @@ import (
 const (
 	// senderTimeout is how long Postgres leaves the slot to a bridge that has stalled.
 	senderTimeout = 5 * time.Second
-	// maxStepBytes is the size from which a transaction is cut, even below its limit of changes.
+	// maxStepBytes is the size at which a transaction is cut into another step, even if the step has fewer than event.MaxTransaction changes.
 	maxStepBytes = 32 << 20
 	// maxUnreadBytes limits the steps that are decoded and not yet published.
 	maxUnreadBytes = 2 * maxStepBytes
@@ -39,11 +39,12 @@ type step struct {
 	// end counts the transaction's changes up to the end of this step. cut is true if more of them follow.
 	end int
 	cut bool
-	// through, unless zero, is the position up to which the log holds nothing more.
+	// through, unless zero, is the LSN up to which the log has been read once this step is handled.
 	through lsn
-	// marker is the text of a message that a bridge has put in the log for this slot.
+	// marker is the text of a logical decoding message (pg_logical_emit_message) that a bridge has put in the log for this slot,
+	// to learn when the relay has published all that came before. It is barrier or a load's random text, and never goes to the stream.
 	marker string
-	// queued is true if the transaction left something in the outbox.
+	// queued is true if the transaction left a queued row in the outbox.
 	queued bool
 	bytes  int64
 }
@@ -106,13 +107,13 @@ func (l *logReader) start(ctx context.Context) error {
 	})
 }
 
-// confirm lets Postgres forget the log before a position.
+// confirm lets Postgres forget the log before an LSN.
 func (l *logReader) confirm(through lsn) {
 	l.confirmed.Store(uint64(through))
 	wait.Signal(l.report)
 }
 
-// acknowledge keeps the slot while the relay is busy, and sends what is confirmed.
+// acknowledge sends Postgres the confirmed LSN. It also does so regularly, so that Postgres does not end the connection while the relay is busy.
 func (l *logReader) acknowledge(ctx context.Context) error {
 	for ticker := time.Tick(senderTimeout / 5); ; {
 		select {

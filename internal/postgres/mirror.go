@@ -17,13 +17,14 @@ import (
 // lostHash is the hash of an entity whose latest value could not be published.
 const lostHash = 0
 
-// mirror says what a topic's state holds: for each key, where it is and a hash of its value. A nil mirror ignores changes.
+// mirror summarises a topic's state: for each row's key, the entities that the state has for it. A nil mirror ignores changes.
 type mirror map[string][]placement
 
+// placement is one entity of a row: its subject, its type (kind) and a hash of its value.
 type placement struct {
 	subject, kind string
 	hash          uint64
-	// value is kept only if it is large. The log may then lack a part of it at the next update.
+	// value is kept only if it is large, because the log may leave a large column out of the next update (see toast.go).
 	value string
 }
 
@@ -111,7 +112,7 @@ func needsLoad(losses state.Losses) bool {
 	return losses.Topic || latestUnnamed(losses) > 0
 }
 
-// latestUnnamed returns the id of the latest loss on a subject that names no entity, or 0.
+// latestUnnamed returns the id of the latest loss that concerns a whole subject rather than one entity, or 0.
 func latestUnnamed(losses state.Losses) (id uint64) {
 	for _, loss := range losses.List {
 		if !loss.Entity {

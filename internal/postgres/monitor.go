@@ -16,7 +16,7 @@ import (
 
 const monitorEvery = time.Second
 
-// Status is what a bridge last saw of Postgres. All but Active and the counters hold for every bridge of the same streams.
+// Status is what a bridge last saw of Postgres. Active, Published and ParkedHere are this bridge's own. The rest describes all bridges of the same streams.
 type Status struct {
 	// Ready is true while Postgres answers, a bridge relays each stream, and each table fits its topic.
 	Ready bool `json:"ready"`
@@ -43,7 +43,7 @@ type SlotStatus struct {
 	// Stream is empty unless the slot is that of a stream of this bridge.
 	Stream string `json:"stream,omitempty"`
 	Active bool   `json:"active"`
-	// LagSeconds is about how long ago the log ended where the slot is now.
+	// LagSeconds is about how long the oldest part of the log that the slot has not confirmed has been waiting.
 	LagSeconds float64 `json:"lag_seconds"`
 	// RetainedBytes is the log that Postgres keeps for the slot.
 	RetainedBytes int64 `json:"retained_bytes"`
@@ -71,7 +71,7 @@ type monitor struct {
 	*Relay
 	db     *pool
 	tables *inspector
-	// behind has, for each slot, the earliest end of the log that the slot has been seen to lack.
+	// behind has, for each slot, where the log ended at some moment. The sample is kept until the slot passes it, so its age is the slot's lag.
 	behind  map[string]logSample
 	schemas RowSchemas
 }

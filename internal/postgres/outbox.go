@@ -20,8 +20,9 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// The kinds of row in jetbridge.outbox and jetbridge.parked. A message has its subject as one
-// string. The others are a table's, and have the values of the subject's columns.
+// The kinds of row in jetbridge.outbox and jetbridge.parked. A message, from jetbridge.publish, has its subject as
+// one string. A write or a delete stands for a table's row, and has the values of the subject's columns.
+// The outbox also has rows of the kind 'used', which only record that jetbridge.publish was called for a topic.
 const (
 	kindMessage = "message"
 	kindWrite   = "write"
@@ -93,7 +94,7 @@ func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (mess
 		reason = "a queued message came after later ones"
 	}
 
-	// The first mark that the topic accepts says the most.
+	// The marks go from the most specific to the least. The first one that passes the topic's check is published.
 	var marks []message
 	var named struct{ Type, Key string }
 	// On a table's topic, a loss that names no entity is repaired by a load.
@@ -160,7 +161,8 @@ func drainSome(ctx context.Context, tx pgx.Tx, topics []string) (more bool, err 
 	more = taken == event.MaxTransaction
 	var b pgx.Batch
 	b.Queue(`delete from jetbridge.outbox where ctid = any ($1)`, sent)
-	// While rows are left, later messages must queue behind them. Until then, a last row remembers that the topic is used.
+	// While rows are left, later messages must queue behind them, so the topics enter jetbridge.followed only in the last round.
+	// Until then, a 'used' row with an id that sorts last remembers that the topic is used.
 	b.Queue(`insert into jetbridge.followed select t from unnest($1::text[]) t where not $2 order by t on conflict do nothing`, topics, more)
 	b.Queue(`update jetbridge.followed set used = true where topic = any ($1) and not used`, used)
 	b.Queue(`insert into jetbridge.outbox (topic, id, kind, message)
@@ -189,7 +191,8 @@ func (s *session) parkUndeclared(ctx context.Context) error {
 	return s.db.explain(err)
 }
 
-// settleOldBatch deletes the queued rows that the relay of format 1 had stored in the stream when it stopped.
+// settleOldBatch finishes an upgrade from version 1 of the schema jetbridge, whose relay may have stopped during a batch.
+// It deletes the queued rows that this batch had already stored in the stream, so that they are not published twice.
 func (s *session) settleOldBatch(ctx context.Context) error {
 	var upgraded bool
 	if err := s.db.QueryRow(ctx, `select to_regclass('jetbridge.batches') is not null`).Scan(&upgraded); err != nil || !upgraded {

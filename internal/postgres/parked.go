@@ -13,9 +13,10 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// parking collects the changes that a batch makes to jetbridge.parked.
+// parking collects the changes that a batch makes to jetbridge.parked. To park a row or a message is to list it
+// in that table, with the reason why it cannot be published.
 type parking struct {
-	// rows has the last word on each key: the row to park, or nil to remove its entry.
+	// rows has the latest change for each key: the row to park, or nil to remove its entry.
 	rows     map[*followedTopic]map[string]*parked
 	messages []parked
 	// emptied names the topics whose parked rows are all removed. Their parked messages stay.

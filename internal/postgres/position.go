@@ -14,10 +14,12 @@ type commit struct {
 	micros int64
 }
 
-// position is a place in the log, as exact as one message. The zero position is before everything.
+// position is a place in the log. It is finer than an LSN: it can lie between two messages that were made from one change.
+// It is unrelated to a position in a stream. The zero position is before everything.
 type position struct {
 	commit commit
-	// changes counts those of the transaction that are published, and messages those of the next change.
+	// changes counts the transaction's changes that are wholly published. messages counts the published
+	// messages of the next change, but only the repeatable ones (see messagesOfEffect).
 	changes, messages int
 }
 
@@ -32,15 +34,15 @@ func parsePosition(text string) (p position, ok bool) {
 	return p, err == nil
 }
 
-// sourcePrefix begins the Jetbridge-Source header that holds a position. It depends on the
-// subject, so a service that republishes an event with its headers does not pass for the relay.
+// sourcePrefix begins the Jetbridge-Source header that holds a position. It depends on the subject,
+// so an event that a service republishes elsewhere with its headers is not taken for the relay's.
 func sourcePrefix(slot, natsSubject string) string {
 	return fmt.Sprintf("postgres %08x ", crc32.ChecksumIEEE([]byte(slot+" "+natsSubject)))
 }
 
 // snapshot says which transactions a query sees.
 type snapshot struct {
-	// next is the first transaction id that had not ended.
+	// next is the snapshot's xmax: no transaction with this id or a higher one had ended.
 	next    uint64
 	running []uint64
 }
@@ -63,7 +65,7 @@ func (s *snapshot) Scan(src any) error {
 	return nil
 }
 
-// sees is for a transaction that is known to have committed.
+// sees reports whether the snapshot sees a transaction, which must be known to have committed.
 func (s snapshot) sees(txid uint64) bool { return txid < s.next && !slices.Contains(s.running, txid) }
 
 // widen returns the 64 bits of a transaction id of which the log has the lower 32. Postgres

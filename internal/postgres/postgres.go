@@ -1,9 +1,13 @@
-// Package postgres publishes the changes of a database to JetStream, from its write-ahead log.
+// Package postgres publishes the changes of a database to JetStream, from its write-ahead log ("the log").
 //
-// Each event stream has a replication slot, and the bridge that holds the slot relays. Every
-// write to the stream carries its position in the log, and the slot is confirmed only as far as
-// jetbridge.slots proves that the stream has come. Whenever the relay cannot show that it goes
-// on from there, it declares a loss, and a load then publishes how the table differs from the state.
+// Each event stream has a replication slot. The bridge that has the slot, its holder, relays the log
+// to the stream. Every write to the stream carries its position in the log, and the slot is confirmed
+// only as far as the table jetbridge.slots shows that the stream has come. Whenever the relay cannot show
+// that it continues from there, it declares a loss. A load (load.go) then repairs the state: it reads
+// the whole table, and publishes how the table differs from the state.
+//
+// Two words are easily confused. A mark is a message with no body in the stream, such as a declared loss.
+// A marker is a message that a bridge puts in the log, to learn when the relay has come that far (see step.marker).
 package postgres
 
 import (
@@ -28,7 +32,8 @@ const maxLoads = 2
 type Options struct {
 	Database Database
 	Streams  []Stream
-	// Origin says where the streams are kept. A new stream drops the idle slot of an earlier one with the same name and origin.
+	// Origin identifies the NATS deployment that has the streams. When a stream is replaced, the relay drops
+	// the idle slot of the earlier stream that had the same name and origin.
 	Origin string
 	// AllowUnboundedWAL lets the relay create a slot while max_slot_wal_keep_size is unlimited.
 	AllowUnboundedWAL bool
@@ -57,7 +62,8 @@ type Feed interface {
 	Head(context.Context) (event.Position, error)
 }
 
-// State holds the topics that have KeepsState. Each answer covers every message that was acknowledged before the call.
+// State is the bridge's state of the topics that have KeepsState.
+// Read, Losses and Selected cover every message that NATS acknowledged before the call.
 type State interface {
 	Read(context.Context, subject.Filter) (*state.View, error)
 	Losses(context.Context, subject.Filter) (state.Losses, error)
@@ -71,9 +77,9 @@ type Topic struct {
 	Name string
 	// Table is nil for a topic that only jetbridge.publish writes to.
 	Table *Table
-	// NATSSubject is where a message with no subject goes. A subject follows it after a dot.
+	// NATSSubject is the NATS subject of a message that has no subject of its own. Otherwise a dot and that subject are appended.
 	NATSSubject string
-	// OwnedBySubject says that the subject is an identity, so its column is not encoded.
+	// OwnedBySubject says that the subject is an identity, so its column's value is used without escaping.
 	OwnedBySubject bool
 	KeepsState     bool
 	// Presence says that only the bridges may write to the topic.
@@ -89,7 +95,7 @@ type Table struct {
 	Where   string
 }
 
-// Relay is safe for concurrent use.
+// Relay publishes one database's changes to the event streams. It is safe for concurrent use.
 type Relay struct {
 	js        jetstream.JetStream
 	opts      Options
@@ -115,7 +121,8 @@ func New(js jetstream.JetStream, opts Options) *Relay {
 
 // Run relays until ctx ends. It waits through every outage of Postgres or NATS.
 func (r *Relay) Run(ctx context.Context) error {
-	// Each stream relays and watches. The monitor and the waiting requests take one more each.
+	// The pool has two connections for each stream (to relay and to watch), one for each load,
+	// one for the monitor and one for AwaitCommitted.
 	db, err := r.opts.Database.open(2*len(r.followers) + maxLoads + 2)
 	if err != nil {
 		return err

@@ -9,17 +9,22 @@ import (
 
 var errSlotLost = errors.New("this bridge no longer has the slot")
 
-// record is a slot's row in jetbridge.slots. The slot is confirmed only as far as its record goes.
+// record is a slot's row in the table jetbridge.slots. It says how much of the log the stream holds.
+// The slot is never confirmed beyond the stored record's lsn.
 type record struct {
 	// server identifies the cluster, its timeline and the database.
 	server string
-	// A stream that holds the message of proof has everything up to lsn, and up to position.
+	// lsn is how far the log has been read and published, in Postgres's terms. It lies between transactions,
+	// and advances even over those that make no message.
+	// position is the relay's own, finer place: a transaction, and how much of it is published. A resume uses it
+	// to skip what the slot sends again.
+	// Both hold for any stream that has the message that proof names.
 	lsn      lsn
 	position position
 	proof    proof
-	// searchedID is an id up to which the stream has no write that is beyond position.
+	// searchedID is an id in the stream up to which no write is beyond position. A resume searches only the later messages.
 	searchedID uint64
-	// fence is the topic that has the relay's notes.
+	// fence names the topic that has the subject of the relay's notes (see writer).
 	fence string
 	// shapes has an entry for each topic of the stream. That of a topic with no table is empty.
 	shapes map[string]shape
@@ -49,7 +54,7 @@ type holder struct {
 // holdsSlot is the condition that the holder, in $1 and $2, still has its slot.
 const holdsSlot = `exists (select from pg_replication_slots where slot_name = $1::text and active_pid = $2::int)`
 
-// writeRecord returns a snapshot from during the write.
+// writeRecord stores the record if h still has the slot. It returns a snapshot that was taken during the write.
 func (p *pool) writeRecord(ctx context.Context, h holder, stream, origin string, r record) (now snapshot, err error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()

@@ -8,13 +8,13 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-// maxHeldChanges is more than a batch holds, as a change that table.where leaves out makes no event.
+// maxHeldChanges limits the changes that rejoin holds back. It is more than an atomic batch holds, as a change that table.where leaves out makes no event.
 const maxHeldChanges = 10 * event.MaxTransaction
 
-// rejoin puts together a transaction that the log's reader has cut, so that it is one atomic batch if its
+// rejoin puts together a transaction that logReader has cut into steps, so that it is one atomic batch if its
 // events fit in one. It holds back the changes that may make events until the commit, or until they are too many.
 //
-// A step that was cut is a full batch. So it is the last of its batch, and the rest of it is the first of the next.
+// A step that was cut is large enough to end gather. So it is the last of steps, and the transaction continues in the first step of the next call.
 func (s *session) rejoin(ctx context.Context, steps []*step) ([]*step, error) {
 	first, last := steps[0], steps[len(steps)-1]
 	if last.cut {

@@ -13,7 +13,7 @@ import (
 // maxQueryBytes limits the tuples of one query, which the driver and the server each copy several times.
 const maxQueryBytes = 1 << 20
 
-// tuple has the text of each of a table's inputs, in the database's encoding. Null is nil.
+// tuple has one row's text for each column of table.inputs, in the database's encoding. Null is nil.
 type tuple [][]byte
 
 func (t tuple) size() (n int) {
@@ -23,7 +23,7 @@ func (t tuple) size() (n int) {
 	return n
 }
 
-// rendered is a tuple as Postgres has read it.
+// rendered is what Postgres has made of a tuple. matches says whether the row passes table.where.
 type rendered struct {
 	key string
 	// subject holds the values of the subject's columns, or the readers. A null is empty.
@@ -40,7 +40,8 @@ type rendered struct {
 // can evaluate a filter and generated columns.
 type renderer struct {
 	inputs int
-	// queries ask for less and less. The later ones find out where a row belongs that the first one fails on.
+	// queries[0] renders a row in full. If it fails on a row, the others are tried in turn. Each asks
+	// for less, so that at least the row's key and subject are found and its loss can be declared.
 	queries []string
 }
 
@@ -138,7 +139,7 @@ func selectFromTuples(list, alias string, inputs, computed []*column) string {
 		list, strings.Join(generated, ""), place, strings.Join(typed, ", "), strings.Join(arrays, ", "), strings.Join(names, ", "), quote(alias))
 }
 
-// escaped is the SQL for text whose bytes above ASCII are written as escapes, which every encoding can send.
+// escaped is the SQL that writes a text's bytes above ASCII as escapes, so that Postgres can send it whatever the database's encoding.
 func escaped(sql string) string { return "encode(convert_to(" + sql + ", 'SQL_ASCII'), 'escape')" }
 
 func escapedArray(sql string) string {

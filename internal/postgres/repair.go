@@ -21,10 +21,10 @@ const (
 // Progress is how far a load has come. It is stored in jetbridge.loads.
 type Progress struct {
 	Running bool `json:"running"`
-	// Rows have been read. Total is an estimate, which they may pass.
+	// Rows counts the rows that have been read. Total is an estimate of the table's rows, which Rows may exceed.
 	Rows  int64 `json:"rows"`
 	Total int64 `json:"total"`
-	// Published counts the messages that it took to make the state equal.
+	// Published counts the changes that the load has published.
 	Published int64 `json:"published"`
 	// WaitingFor says what holds the load up, if anything does.
 	WaitingFor string `json:"waiting_for,omitempty"`
@@ -104,7 +104,8 @@ func (s *session) runLoad(ctx context.Context, t *followedTopic, asked request) 
 		session: s, topic: t, all: asked.all, cancel: cancel, progress: Progress{Running: true},
 		touched: map[entity]bool{}, changed: map[string]bool{}, outdated: map[string]bool{},
 	}
-	// From here on a loss ends the load. So its first marker is later in the log than the cause of any earlier loss.
+	// Once the load is registered, a new loss cancels it. Its first marker is written after that,
+	// and so is later in the log than the cause of any loss that the load will end.
 	registered := make(chan struct{})
 	if err := s.call(ctx, func(context.Context) error { t.load = l; close(registered); return nil }); err != nil {
 		return err

@@ -30,7 +30,8 @@ func (s *session) takeSlot(ctx context.Context) (server string, err error) {
 	return fmt.Sprintf("%s/%d", system.SystemID, system.Timeline), nil
 }
 
-// resume fences off the last holder, and finds where the stream ends in the log. What it cannot prove, it declares lost.
+// resume shuts the slot's previous holder out of the stream, and finds the position in the log that the stream has reached.
+// It declares a loss on each topic for which it cannot prove that nothing is missing.
 func (s *session) resume(ctx context.Context, server string, slotIsNew bool) error {
 	var database uint32
 	var confirmed lsn
@@ -73,13 +74,15 @@ func (s *session) resume(ctx context.Context, server string, slotIsNew bool) err
 		}
 		switch {
 		case t.Table == nil:
-			// With no trace of the topic in the database, an earlier note shows that the database was replaced.
+			// A topic with no table can have lost messages only if jetbridge.publish was used for it. But if the database
+			// does not know the topic and the stream has an earlier relay's note, the database may have been replaced.
+			// A topic without state then keeps its loss too.
 			if t.Presence || !use[name].used && (use[name].followed || !past.relayed || t.KeepsState || cause == "") {
 				reason = ""
 			}
 		case reason == "":
 			reason = s.explainChange(ctx, was, t.table.Load())
-		case past.empty && (!t.KeepsState || s.isWhollyLost(ctx, name)): // There is nothing to tell of.
+		case past.empty && (!t.KeepsState || s.isWhollyLost(ctx, name)): // No mark is needed, but a topic with state needs a load.
 			t.incomplete.Store(t.KeepsState)
 			reason = ""
 		}
@@ -90,7 +93,7 @@ func (s *session) resume(ctx context.Context, server string, slotIsNew bool) err
 		}
 	}
 	for _, t := range s.topics {
-		// A large state takes seconds to read, which should not wait for the first update.
+		// A large state takes seconds to read, so the mirror is read now and not at the first update.
 		if t.isLoaded() && slices.ContainsFunc(t.table.Load().Leaves, func(l leaf) bool { return !l.LogsOldRows }) {
 			s.hasMirror(ctx, t)
 		}
@@ -104,9 +107,10 @@ func (s *session) resume(ctx context.Context, server string, slotIsNew bool) err
 	return s.checkpoint(ctx)
 }
 
-// streamPast is what the stream held before the claim.
+// streamPast describes the stream before claim: whether it had no messages, and whether it had an earlier relay's note.
 type streamPast struct{ empty, relayed bool }
 
+// claim chooses the fence, and starts the session's writer by storing a note there.
 func (s *session) claim(ctx context.Context) (past streamPast, err error) {
 	info, err := s.stream.Info(ctx)
 	if err != nil {
@@ -119,7 +123,8 @@ func (s *session) claim(ctx context.Context) (past streamPast, err error) {
 	if err != nil {
 		return past, err
 	}
-	// Bridges whose topics differ must still agree on the fence. A table's topic is best, as others hardly read it from NATS.
+	// Bridges whose topics differ must still agree on the fence, so the record's topic comes first.
+	// Next best is a table's topic, as other NATS consumers, which would see the notes, rarely read one.
 	rank := func(t Topic) int {
 		return slices.Index([]bool{earlier != nil && t.Name == earlier.fence, t.Table != nil, !t.Presence, true}, true)
 	}
@@ -163,8 +168,8 @@ func (s *session) findPosition(ctx context.Context, earlier *record, slotIsNew b
 	return "", nil
 }
 
-// skipPublished reports whether a step may hold anything that the stream lacks. While the relay
-// resumes, the log must come to the very transaction at which the stream ends.
+// skipPublished reports whether a step may hold anything that the stream lacks. While the relay resumes, the slot
+// must send the very transaction at which the stream ends. If the log passes that place without it, the database has another history, and losses are declared.
 func (s *session) skipPublished(ctx context.Context, st *step) (fresh bool, err error) {
 	at := s.record.position.commit
 	switch {

@@ -21,9 +21,9 @@ import (
 const (
 	// emptyKey stands for a primary key that is empty, which no message can name.
 	emptyKey = "(empty)"
-	// A key above shortKeyBytes is checked. maxNameBytes is a little below what the state keeps of a lost entity's type and key.
+	// A key longer than shortKeyBytes is checked with canName. maxNameBytes is a little below what the state keeps of a lost entity's type and key.
 	shortKeyBytes, maxNameBytes = 64, 4000
-	// parkedReason is all that the stream is told of a parked row, whose real reason may quote it.
+	// parkedReason is the only reason that the stream is given for a parked row, as the real one may quote the row's data.
 	parkedReason = "a row was parked; see jetbridge.parked"
 )
 
@@ -36,7 +36,7 @@ type entity struct{ subject, kind, key string }
 type row struct {
 	// kind is the entity's type.
 	kind, key string
-	// subjects is sorted. It is empty if the filter leaves the row out, or if no subject can be made.
+	// subjects is sorted. It is empty if table.where leaves the row out, or if no subject can be made.
 	subjects []string
 	// columns holds the values that the subjects were made from.
 	columns []string
@@ -71,7 +71,7 @@ func (s *session) rowOf(t *Topic, table *table, in rendered) *row {
 	return r
 }
 
-// canName reports whether an entity's delete and its loss would fit in a message, and the state could tell which it has lost.
+// canName reports whether an entity's type and key are short enough for its delete and its loss to fit in a message, and for the state to keep them whole.
 func (s *session) canName(t *Topic, e entity) bool {
 	limit := s.relay.opts.MaxEventBytes
 	return len(e.kind)+len(e.key) <= maxNameBytes && s.writer.checkSize(t.lostEntity(e, parkedReason), limit) == nil &&
@@ -106,7 +106,7 @@ func (t *Topic) subjectsOf(values []string) (subjects []string, err error) {
 	}
 	if t.Table != nil && len(t.Table.Readers) > 0 {
 		for _, identity := range values {
-			if subj := token(identity); subject.Check(subj) == nil { // Nobody can subscribe to any other.
+			if subj := token(identity); subject.Check(subj) == nil { // Nobody can subscribe to an invalid subject.
 				subjects = append(subjects, subj)
 			}
 		}
@@ -148,7 +148,7 @@ func (t *Topic) message(subj string, header nats.Header, body []byte) message {
 	return message{subject: t.NATSSubject + "." + subj, header: header, body: body}
 }
 
-// lost declares a loss on a subject, or with none on the whole topic.
+// lost returns the mark for a loss on a subject, or on the whole topic if subj is empty.
 func (t *Topic) lost(subj, reason string) message {
 	return t.message(subj, nats.Header{event.LostHeader: {printable(reason)}}, nil)
 }
@@ -185,7 +185,7 @@ func (s *session) judge(t *Topic, r *row, txid uint64) {
 	}
 }
 
-// put returns the message that brings a judged row to one of its subjects: the row, or its loss.
+// put returns the message for one of a row's subjects: the row, or its loss if it is unfit. It updates the mirror too. Call judge first.
 func (s *session) put(t *followedTopic, r *row, subj string, exists bool, txid uint64) message {
 	e := r.at(subj)
 	t.touch(e)

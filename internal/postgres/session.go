@@ -17,12 +17,13 @@ import (
 )
 
 const (
-	// checkpointEvery is how often the record is written and the slot confirmed, while there are changes.
+	// checkpointEvery is how often the relay makes a checkpoint while there are changes: it writes the record
+	// and confirms the slot. That is unrelated to Postgres's own checkpoints.
 	checkpointEvery = time.Second
-	// idleBytes is how far the log may move on without us before the slot follows. A checkpoint is
-	// itself in the log, so following every byte would keep an idle database busy.
+	// idleBytes is how far the log may grow with nothing to publish before the relay makes a checkpoint. A checkpoint
+	// itself writes to the log, so making one for every byte would keep an idle database busy.
 	idleBytes = 64 << 10
-	// idleMessages is how many messages of other producers the next holder may have to search.
+	// idleMessages is how many messages other producers may store before the relay advances record.searchedID. It bounds the next holder's search.
 	idleMessages = 10_000
 	// batchTimeout frees a session whose connection has gone silent.
 	batchTimeout = time.Minute
@@ -32,23 +33,24 @@ const (
 
 var errUndecodable = errors.New("the slot cannot be decoded, so it is replaced")
 
-// session is one bridge's time with a slot. Any error ends it, and the next session finds out
-// from the stream what was stored. Its fields belong to the goroutine that runs follow.
+// session lasts from when this bridge takes a slot until it gives it up; it is unrelated to a client's session. Any error
+// ends it, and the next session finds out from the stream what was stored. Its fields belong to the goroutine that runs follow.
 type session struct {
 	*follower
 	holder
 	log    *logReader
 	writer *writer
 	topics map[string]*followedTopic
-	// byLeaf has the topics of each relation. lookedUp has the unknown relations for which Postgres's catalog was read again.
+	// byLeaf has the topics of each leaf, by its OID. lookedUp has the unknown relations for which Postgres's catalog was read again.
 	lookedUp map[uint32]bool
 	byLeaf   map[uint32][]*followedTopic
-	// calls run between two batches.
+	// calls has functions for follow to run between two batches.
 	calls chan func(context.Context) error
 	// onMarker has the function to call when each marker comes through the log.
 	onMarker sync.Map
 
 	// The log is published through record.lsn and record.position. saved is the lsn of the last checkpoint.
+	// dirty is true if a message was stored or the record otherwise needs writing since then.
 	record record
 	saved  lsn
 	dirty  bool
@@ -63,7 +65,7 @@ type session struct {
 	// unseen lists the published transactions that queries may not see yet. A commit is in the
 	// log a moment before it is visible, and much longer if it waits for a standby.
 	unseen []unseenTransaction
-	// storedID is an id that the stream had reached when it was last watched.
+	// storedID is the id of the writer's last message as of the last checkServers. A stream that ends before it was rolled back.
 	storedID atomic.Uint64
 	// undrained asks for the outbox's queued rows to be sent through the log.
 	undrained        chan struct{}
@@ -72,7 +74,7 @@ type session struct {
 
 type unseenTransaction struct {
 	txid uint64
-	// after is a position from which the slot would send the transaction again.
+	// after is an LSN from which the slot would send the transaction again.
 	after lsn
 }
 
@@ -86,7 +88,8 @@ type followedTopic struct {
 	wake       chan struct{}
 	// load is the load that is running, or nil.
 	load *load
-	// mirror is nil while the log has each changed row's previous values. mirrorFailed is when the state last gave none.
+	// mirror is nil until it is needed, which is when the topic has state and the log may lack a change's old row.
+	// mirrorFailed is when reading it last failed.
 	mirror       mirror
 	mirrorFailed time.Time
 	// lastMessageID is the highest id among the messages of jetbridge.publish that were never queued.
@@ -116,7 +119,7 @@ func (s *session) run(ctx context.Context, slotIsNew bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	ended := make(chan struct{})
 	group.Go(func() error {
-		// Closing makes read fail, so it waits until the real cause is known and the last checkpoint is written.
+		// Closing the connection makes read fail. So this waits until the group has its real error, and the last checkpoint is written.
 		<-ctx.Done()
 		<-ended
 		s.log.close()
@@ -232,7 +235,7 @@ func (s *session) handle(ctx context.Context, steps []*step) error {
 	return nil
 }
 
-// write stores messages that no change in the log stands for.
+// write stores messages that come from no change in the log, such as marks and a load's rows. They carry the current position.
 func (s *session) write(ctx context.Context, messages ...message) error {
 	for i := range messages {
 		messages[i].at = s.record.position

@@ -14,7 +14,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// ourSlots selects the slots of every bridge in this database. An unusable one is one that Postgres has given up on.
+// ourSlots selects the slots of every bridge in this database. A slot is unusable if Postgres has invalidated it.
 const ourSlots = `(
 	select s.*, s.wal_status = 'lost' or to_jsonb(s)->>'invalidation_reason' is not null as unusable
 	from pg_replication_slots s where s.database = current_database() and s.slot_name like 'jetbridge\_%')`
@@ -45,8 +45,8 @@ func (p *pool) readSlot(ctx context.Context, name string) (s slotState, err erro
 	return s, err
 }
 
-// dropLeftSlots drops the idle slots that are of no use: those that Postgres has given up on, and
-// those of a stream that the one of this name and origin has replaced.
+// dropLeftSlots drops the idle slots that are of no use: those that Postgres has invalidated, and
+// those of an earlier stream with the same name and origin. keep is the current stream's slot.
 func (p *pool) dropLeftSlots(ctx context.Context, keep, stream, origin string) (dropped []string, err error) {
 	rows, _ := p.Query(ctx, `
 		select slot_name::text from (
@@ -59,7 +59,7 @@ func (p *pool) dropLeftSlots(ctx context.Context, keep, stream, origin string) (
 	return dropped, p.explain(err)
 }
 
-// createSlot waits for the transactions that are open, and calls waiting to name them.
+// createSlot creates a slot, for which Postgres waits until the open transactions end. Meanwhile it calls waiting each second with an error that names one of them.
 func (p *pool) createSlot(ctx context.Context, l *logReader, waiting func(error)) error {
 	watching, stop := context.WithCancel(ctx)
 	stopped := make(chan struct{})
@@ -85,7 +85,7 @@ func (p *pool) createSlot(ctx context.Context, l *logReader, waiting func(error)
 
 var errNoFreeSlot = errors.New("all replication slots are in use; raise max_replication_slots, or drop an idle one from pg_replication_slots with: select pg_drop_replication_slot('NAME')")
 
-// dropSlot waits for a connection that has just been closed to release the slot.
+// dropSlot drops a slot. It retries while the slot is in use, as a connection that has just been closed takes a moment to release it.
 func (p *pool) dropSlot(ctx context.Context, name string) error {
 	for {
 		_, err := p.Exec(ctx, `select pg_drop_replication_slot(slot_name) from pg_replication_slots where slot_name = $1`, name)

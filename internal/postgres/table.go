@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// retryValidationAfter is how long a table's refusal is remembered while the table is unchanged. The fix may be a grant.
+// retryValidationAfter is how long a failed validation is remembered while the table is unchanged. It expires because a grant may fix it without changing the table.
 const retryValidationAfter = 15 * time.Second
 
 var errOwnFunction = errors.New("table.where may use only the functions of Postgres and its extensions")
@@ -25,12 +25,12 @@ var errOwnFunction = errors.New("table.where may use only the functions of Postg
 //go:embed table.sql
 var tableSQL string
 
-// table is what the catalog says of a topic's table at one moment. It does not change.
+// table is what Postgres's catalog says of a topic's table at one moment. It is immutable. table.sql fills its exported fields.
 type table struct {
 	OID       uint32
 	Name      string
 	Qualified string
-	// Publication identifies the table's membership, and is empty if the log would lack some changes.
+	// Publication identifies the table's membership of the publication jetbridge. It is empty if the log would lack some changes.
 	Publication                          string
 	Partitioned, Deferrable, RowSecurity bool
 	// Leaves hold the rows: the table itself, or its partitions.
@@ -41,12 +41,13 @@ type table struct {
 	problem error
 	shape   shape
 	key     []*column
-	// inputs are the columns whose text is needed to make an event. computed are made from them.
+	// inputs are the columns whose text is needed to make an event. computed are the needed generated columns that the log lacks, which are made from inputs.
 	inputs, computed []*column
 	renderer         renderer
 	inspected        time.Time
 }
 
+// leaf is a relation that holds rows: a table with no partitions, or one partition.
 type leaf struct {
 	OID  uint32
 	Name string
@@ -64,7 +65,7 @@ type column struct {
 	TypeOID uint32
 	// Type and Collation are SQL.
 	Type, Collation string
-	// Kind is the name of a built-in type, array, enum, composite, or else empty. Element is that of an array's elements.
+	// Kind is a built-in type's name, "array", "enum", "composite", or else empty. Element is the kind of an array's elements.
 	Kind, Element     string
 	Labels            []string
 	Dimensions        int
@@ -74,10 +75,11 @@ type column struct {
 	// KeyPlace counts from 1 in the primary key. Operators is the schema of the operators that order it there.
 	KeyPlace  int
 	Operators string
-	Version   string
+	// Version changes when the column or its type is altered.
+	Version string
 }
 
-// shape holds all that can change a table's events with no change in the log. It is stored with the slot.
+// shape is a fingerprint of what can change a table's events without a change in the log. It is stored in the slot's record.
 type shape struct {
 	// Digest covers the settings, the columns and the publication.
 	Digest string `json:"digest"`
@@ -88,7 +90,7 @@ type shape struct {
 // brokenShape is that of every table with a problem.
 var brokenShape = shape{Digest: "broken"}
 
-// inspector reads tables from the catalog, and tries the SQL of each new shape once. It is safe for concurrent use.
+// inspector reads tables from Postgres's catalog, and tries the SQL of each new shape once. It is safe for concurrent use.
 type inspector struct {
 	db        *pool
 	validated sync.Map // from a topic's name to a *table
@@ -175,7 +177,7 @@ func (t *table) resolve(settings *Table) error {
 	return nil
 }
 
-// mentions reports whether SQL may refer to a column. To say so wrongly only costs a little work.
+// mentions reports whether SQL may refer to a column. A false positive only costs a little work.
 func mentions(sql, name string) bool {
 	if strings.Contains(sql, pgx.Identifier{name}.Sanitize()) {
 		return true
@@ -219,7 +221,7 @@ func (t *table) validate(ctx context.Context, db *pool, settings *Table) error {
 	if _, err = tx.Exec(ctx, fmt.Sprintf("create temp table %s (%s)", quote(t.Name), strings.Join(columns, ", "))); err != nil {
 		return fmt.Errorf("cannot check table.where: %w; run: grant temporary on database %s to %s", err, quote(db.name()), db.role())
 	}
-	// An index's condition has the same rules.
+	// Postgres requires the condition of a partial index to depend on the row alone, so creating one tests the filter.
 	if _, err = tx.Exec(ctx, fmt.Sprintf("create index on pg_temp.%s ((1)) where (%s\n)", quote(t.Name), settings.Where)); err != nil {
 		return fmt.Errorf("table.where must depend on the row alone, with no subquery and nothing like now(): %w", err)
 	}

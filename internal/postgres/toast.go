@@ -12,17 +12,19 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// largeValueBytes is the size from which the mirror keeps a value. Postgres moves columns out of a row at about twice that.
+// largeValueBytes is the size from which the mirror keeps a value. At about twice that, Postgres may move a column
+// out of its row (TOAST). The log then leaves that column out of the new row of an update that does not change it.
 const largeValueBytes = 1024
 
 // A batch waits at most maxCommitWait for commits to become visible.
 const maxCommitWait, commitPoll = 200 * time.Millisecond, 5 * time.Millisecond
 
-// errOvertaken makes a row a loss until its next change, which is already in the log.
+// errOvertaken says that a row's large value cannot be read from the table, as the row has changed again.
+// The row is declared lost but not parked, because that later change is already in the log.
 var errOvertaken = errors.New("the row has changed again")
 
-// restoreUnlogged completes the row of an update that left a large column alone, if the log has no
-// old row and so lacks that column. It returns nil if only a load can tell.
+// restoreUnlogged completes the new row of an update that left a large column alone, when the log has no old row to take it from.
+// It tries the mirror, and then the table. It returns nil if neither can tell, so that the caller must declare a loss.
 func (b *batch) restoreUnlogged(ctx context.Context, e effect, oldKey string, partial *row, txid uint64) *row {
 	t, table := e.topic, e.topic.table.Load()
 	var names []string
@@ -44,7 +46,7 @@ func (b *batch) restoreUnlogged(ctx context.Context, e effect, oldKey string, pa
 		}
 	}
 
-	// The table has the column too, but only the row that this very transaction left there is sure to have the same.
+	// The table has the column too, but its value is sure to be the right one only if this very transaction last wrote the row.
 	if !b.awaitSeen(ctx, txid) {
 		return nil
 	}

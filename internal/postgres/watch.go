@@ -31,7 +31,7 @@ func (s *session) watch(ctx context.Context) error {
 			} else if err != nil {
 				return err
 			}
-			// This answer may be outdated by the time that it could be used, so refresh asks again.
+			// The table may change again before follow runs the call, so refresh inspects it anew.
 			if was := t.table.Load(); !was.shape.equal(now.shape) {
 				if err := s.call(ctx, s.refresh); err != nil {
 					return err
@@ -74,7 +74,7 @@ func (s shape) equal(other shape) bool {
 	return s.Digest == other.Digest && maps.Equal(s.Leaves, other.Leaves)
 }
 
-// inspectTables reads every table from the catalog, and follows it as it is now.
+// inspectTables reads every table from Postgres's catalog, and makes the session use the results.
 func (s *session) inspectTables(ctx context.Context) error {
 	tables := map[*followedTopic]*table{}
 	for _, t := range s.topics {

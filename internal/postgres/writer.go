@@ -20,15 +20,15 @@ import (
 
 const (
 	natsTimeout = 5 * time.Second
-	// fenceToken is the subject, within one topic, of the relay's notes.
+	// fenceToken is the last token of the fence, the subject that has the writers' notes (see writer).
 	fenceToken = "_jetbridge"
-	// notePrefix begins their Jetbridge-Source header.
+	// notePrefix begins a note's Jetbridge-Source header.
 	notePrefix = "postgres slot="
-	// headerBytes is room for the headers that a write adds to a message, beside the fence's subject.
+	// headerBytes is room for the headers that a write adds to a message, not counting the fence's subject, which one of them holds.
 	headerBytes = 290
 	// maxHeaderBytes is NATS's own limit.
 	maxHeaderBytes = 1<<16 - 1
-	// maxSingles is the most messages that are quicker one by one. A server stages an atomic batch in files of its own.
+	// maxSingles is the most messages that are quicker to store one by one than as an atomic batch, which the server stages in files of its own.
 	maxSingles = 8
 	// maxWriteBytes limits an atomic batch, which a large row with many readers could make huge.
 	maxWriteBytes = 2 * maxStepBytes
@@ -54,9 +54,9 @@ type proof struct {
 
 // writer stores messages in one stream, in order. It is for one goroutine, and is useless after an error.
 //
-// It begins by storing a note on a subject of its own, the fence. Each write has the condition
-// that this note is still the last there. So once the next writer has stored its note, the stream
-// takes nothing more from this one, and the next can look up how far this one came.
+// It begins by storing a note, which is a mark with only a Jetbridge-Source header, on a subject that
+// is called the fence. Each write has the condition that this note is still the last message there. So once the next
+// writer has stored its note, the stream takes nothing more from this one, and the next can look up how far this one came.
 type writer struct {
 	js     jetstream.JetStream
 	stream *natsio.Stream
@@ -114,7 +114,7 @@ func (w *writer) checkSize(m message, maxEventBytes int) error {
 	return nil
 }
 
-// write stores groups of messages. It joins small groups, and cuts only one that no atomic batch can hold.
+// write stores groups of messages, each of which should be stored atomically. It joins small groups, and cuts only one that no atomic batch can hold.
 func (w *writer) write(ctx context.Context, groups ...[]message) error {
 	groups = slices.DeleteFunc(slices.Clone(groups), func(group []message) bool { return len(group) == 0 })
 	limit := w.maxBatch
@@ -211,8 +211,8 @@ func (w *writer) checkConnection() error {
 	return nil
 }
 
-// renewNote answers a refused write. It stores another note if retention has removed the last,
-// or if an event has been published to the same subject.
+// renewNote handles a write that NATS refused because the writer's note is no longer the last message on the fence. It stores
+// a new note if retention has removed the old one, or if an event has been published there. After another writer's note, it returns errFenced.
 func (w *writer) renewNote(ctx context.Context, refused error) error {
 	last, found, err := w.stream.Last(ctx, w.fence)
 	switch {

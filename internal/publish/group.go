@@ -20,8 +20,8 @@ import (
 // refuses that batch, it has stored none of them, and each is tried on its own.
 
 const (
-	// minGroupMessages cost about as much, one by one, as a batch does. A server with one
-	// replica stages each batch in files of its own.
+	// minGroupMessages is about how many messages cost as much to store one by one as a batch does.
+	// A batch has a fixed cost because a server with one replica stages each in files of its own.
 	minGroupMessages = 8
 	maxGroupMessages = 256
 	// maxGroupedBytes is the size of the largest message that joins a group.
@@ -35,12 +35,12 @@ const (
 // errAlone tells a request that its message was not stored, and must be tried on its own.
 var errAlone = errors.New("not stored with a group")
 
-// group holds the messages that wait to be stored together.
+// group holds the single messages, of different requests, that wait to be stored as one atomic batch.
 type group struct {
 	requests atomic.Int32  // how many requests with a single message are in progress, whether they wait here or not
 	turn     chan struct{} // held by the request that is storing from the group
-	// proven holds the topics to which a message has been stored. NATS drops a message that the
-	// bridge has no permission for without an answer, so a group that ended with one would time out.
+	// proven holds the topics to which a message has been stored, which shows that the bridge may publish there. Only their messages
+	// join a group. NATS drops a forbidden message without an answer, so a batch that ended with one would time out.
 	proven sync.Map
 
 	mu      sync.Mutex
@@ -55,7 +55,7 @@ type member struct {
 	done    chan struct{}
 }
 
-// storeSingle is store for one message.
+// storeSingle makes one try to store a single message: with a group if many such requests are in progress, or else on its own.
 func (p *Publisher) storeSingle(ctx context.Context, topic string, m *nats.Msg) (Receipt, error) {
 	defer p.group.requests.Add(-1)
 	_, proven := p.group.proven.Load(topic)
@@ -82,7 +82,8 @@ func (p *Publisher) mayJoinGroup(ctx context.Context, m *nats.Msg) bool {
 		(m.Header[jetstream.MsgIDHeader] == nil || natsio.VersionOf(info.Config).HasIDsInBatches())
 }
 
-// joinGroup waits until another request has stored the message, or this one may store the group.
+// joinGroup waits until another request has stored the message, or until this request gets the turn and stores it.
+// It returns errAlone if the caller must store the message on its own.
 func (p *Publisher) joinGroup(ctx context.Context, m *nats.Msg) (Receipt, error) {
 	g, me := &p.group, &member{msg: m, done: make(chan struct{})}
 	g.mu.Lock()
@@ -108,8 +109,8 @@ func (p *Publisher) joinGroup(ctx context.Context, m *nats.Msg) (Receipt, error)
 	return me.receipt, me.err
 }
 
-// leave removes a member, unless another request has taken it. With pair, and if enough
-// others wait to make a group, it also removes one of them.
+// leave removes me from the group, and reports false if another request has already taken it. With pair,
+// and if enough others wait to make a batch, it also removes and returns the one that has waited longest.
 func (g *group) leave(me *member, pair bool) (partner *member, left bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -133,10 +134,10 @@ func (g *group) take(n int) []*member {
 	return taken
 }
 
-// storeGroup opens a batch with the first message. NATS is slow to answer that, so further
-// members are taken only afterwards, when there are more. The second is there to commit the batch if none is left.
+// storeGroup opens a batch with the first message. NATS is slow to answer that, so further members are taken only
+// afterwards, when more are waiting. A batch is committed by its last message, so second is reserved in case no others are left by then.
 func (p *Publisher) storeGroup(ctx context.Context, first, second *member) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout) // The first's own time may be nearly up.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout) // The first request's own deadline may be near.
 	defer cancel()
 	members, opened := []*member{first, second}, false
 	all, err := p.storeBatch(ctx, first.msg, func() (rest []*nats.Msg) {

@@ -19,9 +19,10 @@ import (
 
 var errOtherRequest = refusal.New(refusal.Invalid, "this Idempotency-Key was already used with another body, audience or mark; use a new key")
 
-// setMessageIDs makes a retry store nothing. The stream's own duplicate check does the
-// work: it holds across bridges, and is committed with the messages. The last message's
-// id is derived from the key. In a batch, the first one's is derived from the key and the request.
+// setMessageIDs makes a retry store nothing. The stream's own duplicate check does the work: it holds
+// across bridges, and is committed with the messages. The last message's Nats-Msg-Id is derived from the
+// subject and the key. In a batch, the first one's also has a digest of the request, so that answerRetry
+// can tell a retry from another request with the same key even after the messages have expired.
 func setMessageIDs(msgs []*nats.Msg, key string) {
 	parts := meaningOf(msgs[0].Header)
 	for _, m := range msgs {
@@ -74,7 +75,7 @@ func digest(parts ...[]byte) string {
 	return base64.RawURLEncoding.EncodeToString(h.Sum(nil)[:18])
 }
 
-// findDuplicate returns the sequence that the stream remembers for m's id, or 0.
+// findDuplicate returns the sequence that the stream remembers for m's Nats-Msg-Id, or 0.
 // JetStream tells that only in the answer to a publish. So this publishes the id with an
 // invalid rollup header, which the stream refuses right after its duplicate check.
 func (p *Publisher) findDuplicate(ctx context.Context, m *nats.Msg) (uint64, error) {

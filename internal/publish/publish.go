@@ -1,5 +1,5 @@
-// Package publish stores messages for producers that have no NATS client: checked
-// first, all or nothing, and once however often they are retried.
+// Package publish stores messages for producers that have no NATS client. It validates a request's messages
+// first, and stores all or none of them. With an Idempotency-Key, a retry within the stream's duplicate window stores nothing.
 package publish
 
 import (
@@ -30,8 +30,8 @@ import (
 const (
 	// publishTimeout bounds a request, with its waiting and its retries.
 	publishTimeout = 10 * time.Second
-	// maxBatches limits the batches that this process has in flight, but each stream may always have one.
-	// A stream takes 50 at once.
+	// maxBatches limits the atomic batches that this process has in flight, but each stream may always have one.
+	// NATS allows 50 at once for a stream, from all its clients.
 	maxBatches = 8
 	// maxHeaderCopies limits the request's headers times its messages, as each message gets them all.
 	maxHeaderCopies = 32_000
@@ -59,7 +59,8 @@ type Publisher struct {
 	js     jetstream.JetStream
 	stream *natsio.Stream
 	opts   Options
-	// A batch in flight holds a place in batches, or in sharedBatches, which may have none.
+	// batches and sharedBatches are semaphores, and a batch in flight holds a place in one of them.
+	// batches has this stream's own place. sharedBatches is common to all streams, and its capacity may be zero.
 	batches, sharedBatches chan struct{}
 	group                  group
 }
@@ -82,9 +83,9 @@ func NewForStreams(js jetstream.JetStream, streams []Options) map[string]*Publis
 // Request is what a producer sent.
 type Request struct {
 	Topic, Subject string
-	// Header gives its Jetbridge-* members to every message.
+	// Header is the request's. Its Jetbridge-* headers are copied to every message.
 	Header map[string][]string
-	// Key, unless empty, makes a retry store nothing.
+	// Key is the Idempotency-Key. Unless it is empty, a retry stores nothing.
 	Key string
 	// Body is one message or an array of them. It is empty for a mark, such as a declared loss.
 	Body []byte
@@ -111,7 +112,7 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	// A batch dropped halfway would hold one of the stream's places until it times out.
+	// The caller cannot cancel: NATS would count an abandoned batch against the stream's limit until it timed out.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout)
 	defer cancel()
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {

@@ -27,7 +27,7 @@ func busy(cause string) error {
 	return errors.Join(errBusy, refusal.New(refusal.Unavailable, "%s, so nothing was stored; try again", cause))
 }
 
-// store makes one try.
+// store makes one try to store a request's messages, as an atomic batch if there are several.
 func (p *Publisher) store(ctx context.Context, msgs []*nats.Msg) (Receipt, error) {
 	if len(msgs) == 1 {
 		ack, err := p.js.PublishMsg(ctx, msgs[0])
@@ -75,7 +75,7 @@ func (p *Publisher) storeBatch(ctx context.Context, first *nats.Msg, rest func()
 	return p.sendBatch(ctx, first, rest)
 }
 
-// sendBatch asks for the rest of the messages, at least one, once NATS has accepted the first.
+// sendBatch sends an atomic batch. Once NATS has accepted the first message, it calls rest, which must return at least one more.
 func (p *Publisher) sendBatch(ctx context.Context, first *nats.Msg, rest func() []*nats.Msg) (Receipt, error) {
 	batch, err := jetstreamext.NewBatchPublisher(p.js)
 	if err != nil {
