@@ -9,7 +9,7 @@ import (
 
 // Head returns the newest position of the stream that holds a topic: at least every
 // id that was acknowledged before the call. Call it before you query your database
-// for a page, and let the page subscribe from there.
+// to render a web page, and let that page subscribe from there.
 func (b *Bridge) Head(ctx context.Context, topic string) (Position, error) {
 	t, err := b.Catalog().Find(subject.Filter{Topic: topic})
 	if err != nil {

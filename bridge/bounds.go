@@ -8,8 +8,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// After a request that several callers shared, the next waits for a time that grows with their
-// number. Without that pause, a reconnect storm keeps a core busy with these requests.
+// After a request for the bounds that several callers shared, the next request waits for a time that grows
+// with the number of callers. Without that pause, a reconnect storm keeps a core busy with these requests.
 const (
 	minSharedPause, maxSharedPause = 5 * time.Millisecond, 25 * time.Millisecond
 	pausePerCaller                 = 250 * time.Microsecond
@@ -102,8 +102,9 @@ func (b *sharedBounds) join(moment time.Time) *boundsRequest {
 	return b.next
 }
 
-// compare is like after, and also reports whether an id was above the stream's head.
-// A deposed leader may still answer with an old head, so that takes a second request.
+// compare is like after, and also reports whether an id was above the stream's head. A deposed leader
+// may still answer with an old head, so an id above the head takes a second request, [Bounds.Settle] later.
+// If the same leader answers both, the first answer stands.
 func (b *sharedBounds) compare(ctx context.Context, moment time.Time, id uint64) (_ datedBounds, ahead bool, err error) {
 	first, err := b.after(ctx, moment)
 	if err != nil || id <= first.Last || first.Settle == 0 {

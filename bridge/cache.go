@@ -21,8 +21,8 @@ const (
 // everything is the filter of the shared pages, which hold the entries of all topics.
 var everything subject.Filter
 
-// page holds the entries in (after, through] that its filter selects. A shared page also
-// has the gaps, so an id with no entry there was a message that is not an event.
+// page holds the entries in (after, through] that its filter selects. It is decoded from the log's [Page].
+// A shared page also has the gaps, so an id with no entry there is a message that concerns no reader.
 type page struct {
 	filter         subject.Filter
 	after, through uint64
@@ -33,13 +33,13 @@ type page struct {
 
 	// For pages older than the ring:
 	generation *generation
-	recalls    int           // the generation's count of recalls when the page began to be read
+	recalls    int           // erasures.recalls when the page began to be read
 	maxBytes   int           // to read for a filtered page
 	listed     bool          // the page is in cache.older
 	use        *list.Element // its place in cache.byUse, once it is loaded
 	lane       *lane         // where it was queued for loading
 	waiters    waitList      // notified when loading has ended, well or not
-	// The lender's lock guards these: how many loans have the page, and what it counts for there.
+	// The lender's lock guards these: how many loans have the page, and the bytes that the lender counts for it.
 	borrowers int
 	lentBytes int64
 }
@@ -58,7 +58,7 @@ func entriesAfter(entries []*entry, id uint64) []*entry {
 // cache is the part of a generation that is in memory: a ring of the newest events, and
 // older pages that all who are catching up share. The feed's lock guards it.
 type cache struct {
-	ring      []*page // contiguous; the last one is open and ends at the position
+	ring      []*page // contiguous; the last one takes new entries, and ends at the position
 	ringBytes int64
 	ringLimit int64
 
@@ -137,7 +137,7 @@ func (c *cache) find(filter subject.Filter, id uint64) *page {
 	return p
 }
 
-// reserve lists an empty page that follows an id, for which find has none.
+// reserve adds to the older pages an unloaded one that follows an id. find must have returned nil for that id.
 func (c *cache) reserve(filter subject.Filter, id uint64) *page {
 	p := &page{filter: filter, after: id, through: c.ringStart(), listed: true, waiters: waitList{}}
 	if filter == everything {

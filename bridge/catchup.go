@@ -24,7 +24,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 		}
 		stop := g.replay(min(goal, through), b)
 		// No append can run under this lock, so the next event is the first one queued live.
-		// Copies of an event that did not fit the batch are in the queue, and must come first.
+		// The queue must be empty: take puts there the copies of an event that did not fit the batch, and they come first.
 		if g.cursor.id >= goal && s.queue == nil {
 			g.stopCatchingUp()
 			s.caughtUp(g, b)
@@ -33,7 +33,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 			switch {
 			case b.full() || len(b.items) > items:
 				more = true
-			case stop == notStopped: // It has all that it may have until revocations are confirmed.
+			case stop == notStopped: // The group has reached the feed's deliverable id; see hold.go.
 				f.hold(s)
 			case stop == missingPage && (lacksPage == nil || g.lastMoved < lacksPage.lastMoved):
 				lacksPage = g
@@ -44,8 +44,8 @@ func (s *Session) catchUp(b *batch) (more bool) {
 			break
 		}
 	}
-	// A page is loaded only for a group that had nothing to write. So a reader that stalls
-	// in a write keeps pages alive only if that write was for something else.
+	// A page is requested only for a group that added nothing to this batch. So a reader that stalls in a write
+	// keeps that page alive only if the write has other items, such as live events or another group's replay.
 	switch {
 	case len(s.behind) == 0:
 		s.loan.giveBack()
@@ -61,7 +61,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 func (s *Session) caughtUp(g *group, b *batch) {
 	if g == s.main {
 		g.live, g.cursor.filters, g.narrowed = true, nil, false
-		s.commits.owe() // A subscription that joined meanwhile may wait for one at the position.
+		s.commits.owe() // A subscription that joined meanwhile may be waiting for a commit at the position.
 		return
 	}
 	g.joinMain(b.add)
@@ -75,7 +75,7 @@ const (
 	notStopped replayStop = iota
 	batchFull
 	missingPage
-	spacingNotices // the session is woken when the group may go on
+	spacingNotices // a notice of a loss must wait for lossNoticeEvery; a timer then wakes the session
 )
 
 // replay adds the group's entries up to an id to the batch.
@@ -104,7 +104,7 @@ func (g *group) replay(through uint64, b *batch) (stop replayStop) {
 	return stop
 }
 
-// take adds to the batch what a run of entries means for the group. If it cannot take them all, it says why.
+// take adds to the batch the group's events and notices for a run of entries. If it cannot take them all, it says why.
 func (g *group) take(run []*entry, b *batch) (taken int, stop replayStop) {
 	s := g.session
 	var mainCommits *commits // nil for any other group, as commits cover only the main one
@@ -126,7 +126,7 @@ func (g *group) take(run []*entry, b *batch) (taken int, stop replayStop) {
 					continue
 				}
 				g.lastSent = e.ID
-				if b.bytes >= maxWriteBytes && sub.Name != "" { // The event's other copies go into later writes. Unnamed ones are sent as one.
+				if b.bytes >= maxWriteBytes && sub.Name != "" { // Left for a later write. Unnamed subscriptions share one copy, so theirs stay.
 					s.enqueue(queued{sub: sub, entry: e}, sub.size(e))
 					continue
 				}

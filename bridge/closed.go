@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// The limits on what is remembered. Anonymous clients have their own share, and so have each
-// identity's refusals and observers, so that a client that retries in a loop displaces little.
+// The limits on what is remembered of closed connections. Anonymous clients have a budget of their own, and an identity's
+// refusals and observers ([Peer.Observer]) count apart from its connections. So a client that retries in a loop displaces little.
 const (
 	keepClosedFor        = 24 * time.Hour
 	closedBytes          = 7 << 20
@@ -19,7 +19,7 @@ const (
 	closedPerIdentity    = 20
 	connectionOverhead   = 512
 	subscriptionOverhead = 176
-	// forgottenSlots is the size of the table that says up to when an identity's past is incomplete.
+	// forgottenSlots is the size of closedList.forgotten.
 	forgottenSlots = 4096
 )
 
@@ -28,9 +28,9 @@ type closedList struct {
 	mu                  sync.Mutex
 	signedIn, anonymous closedQueue
 	byOwner             map[owner][]*list.Element // of signedIn, oldest first
-	// forgotten holds, in Unix nanoseconds, the latest end of anything that was dropped. It is indexed by a
-	// hash of the identity, so it is bounded and names nobody. If two identities share a slot, a verdict
-	// may be "unknown" without need, but it is never wrong.
+	// forgotten holds, in Unix nanoseconds, the latest time at which a connection or subscription ended whose record
+	// was dropped. It is indexed by a hash of the identity, so it is bounded and names nobody. If two identities
+	// share a slot, a verdict may be "unknown" without need, but it is never wrong.
 	forgotten [forgottenSlots]atomic.Int64
 }
 
@@ -106,7 +106,7 @@ func (l *closedList) queueOf(c *Connection) *closedQueue {
 	return &l.signedIn
 }
 
-// remove takes out the oldest entry of its owner.
+// remove takes out a connection, which must be the oldest of its owner.
 func (l *closedList) remove(element *list.Element) {
 	c := element.Value.(*Connection)
 	q := l.queueOf(c)
@@ -130,7 +130,7 @@ func (l *closedList) trim(now time.Time) {
 	trim(&l.anonymous, anonymousBytes)
 }
 
-// of returns an identity's entries, or all if it is empty.
+// of returns an identity's closed connections and refusals, or everyone's if identity is empty.
 func (l *closedList) of(identity string) (found []*Connection) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -6,13 +6,13 @@ import "slices"
 // event up to its cursor and none above, and that the cursor is not inside a transaction. So
 // a reader that shows its events only at commits never shows half a transaction.
 //
-// It is nil for a reader that asked for none, and its methods then do nothing.
+// Session.commits is nil for a reader that did not ask for commits, and these methods then do nothing.
 type commits struct {
 	// floor is the lowest cursor that the next commit may have.
 	floor uint64
 	// wanted, unless nil, is an id that the reader waits to have committed.
 	wanted *uint64
-	// due is true if a commit is owed, as when an earlier batch had items after its own.
+	// due is true if the next place for a commit must get one, as when an earlier batch ended with items that no commit followed.
 	due bool
 
 	// found says that the current batch has a place for a commit: before the item at index, with this cursor.
@@ -54,7 +54,7 @@ func (f *Feed) wakeForCommits() {
 	}
 }
 
-// sent notes an event of the main group.
+// sent notes that an event of the main group is being sent, so no later commit may have a lower cursor.
 func (c *commits) sent(id uint64) {
 	if c != nil {
 		c.floor = max(c.floor, id)
@@ -68,7 +68,8 @@ func (c *commits) owe() {
 	}
 }
 
-// reached notes that the main group has had every event up to the end of a transaction, with the batch as it is now.
+// reached notes a place for a commit: with the items now in the batch, the main group has had every event
+// up to end, which is not inside a transaction.
 func (c *commits) reached(end uint64, b *batch) {
 	if c != nil && end >= c.floor {
 		c.floor, c.found, c.index, c.cursor = end, true, len(b.items), end

@@ -10,7 +10,7 @@ import (
 
 // Connections ranges over the open and the remembered connections of an identity, or of all
 // if it is empty. It starts with the newest that was opened no later than from, unless that is
-// zero. It takes a feed's lock only briefly, so an entry may be a little newer than the one before.
+// zero. It takes a feed's lock only briefly, so each connection is described at a slightly later time.
 func (b *Bridge) Connections(identity string, from time.Time) iter.Seq[*Connection] {
 	type entry struct {
 		opened int64
@@ -77,7 +77,7 @@ func (b *Bridge) Forgotten(identity string) time.Time {
 	return time.Unix(0, b.closed.forgottenOf(identity).Load())
 }
 
-// Ping pings the connections of an identity that can answer.
+// Ping pings an identity's connections, except observers and those whose transport has no pong.
 func (b *Bridge) Ping(identity string) {
 	for _, s := range b.sessionsOf(identity) {
 		if s.peer.Answers() && !s.peer.Observer {

@@ -13,23 +13,24 @@ type cursor struct {
 	generation *generation
 	// id is the last id that the cursor has passed.
 	id uint64
-	// filters, unless empty, cover every message that the reader needs. Beyond the ring,
-	// the cursor may then read only those.
+	// filters, unless empty, cover every message that the reader needs. While the cursor is
+	// behind the ring, it may then read filtered pages instead of shared ones.
 	filters []subject.Filter
-	// tags cover every message that the reader needs too. It skips the others in a shared page.
+	// tags has the tag of every message that the reader needs. In a shared page, the cursor skips entries with other tags.
 	tags tagSet
 	// holesReported is the id up to which holes need no notice, as an earlier one covered them.
 	holesReported uint64
-	// alone is true if other readers are unlikely to want the same pages. It then reads by subject even a short way.
+	// alone is true if other readers are unlikely to want the same pages. The cursor then reads
+	// filtered pages even when it is only a short way behind the ring.
 	alone bool
-	// isTail is true for a cursor of the state, which never queues behind subscribers.
+	// isTail is true for the cursor of a tail. Its pages load in a lane of their own, so it never waits behind subscribers.
 	isTail bool
 }
 
 // now returns a cursor at the position. The caller holds the lock.
 func (f *Feed) now() cursor { return cursor{generation: f.generation, id: f.generation.position} }
 
-// current reports whether the cursor is of the stream's present generation. The caller holds the lock.
+// current reports whether the cursor belongs to the stream's present generation. The caller holds the lock.
 func (f *Feed) current(c cursor) bool { return c.generation == f.generation }
 
 // narrow has the cursor read only the events that some filters select, and the losses that concern them.
@@ -89,7 +90,7 @@ func (c *cursor) read(through uint64, loan *loan, take taker) (loaded bool) {
 	return true
 }
 
-// readFiltered is read from the pages of the cursor's filters.
+// readFiltered does the work of [cursor.read] with one filtered page for each of the cursor's filters.
 func (c *cursor) readFiltered(through uint64, loan *loan, take taker) (loaded bool) {
 	if c.generation.holes.tooMany {
 		through = min(through, c.holesReported)
@@ -117,8 +118,8 @@ func (c *cursor) loadedPage(filter subject.Filter, loan *loan) *page {
 	return nil
 }
 
-// mayFilter reports whether filtered pages would tell the cursor all that it must hear.
-// They show no holes, so those must be listed, or already reported.
+// mayFilter reports whether the cursor can read filtered pages without missing a notice. Such pages show
+// no holes, so the holes must be in the generation's list, or already reported to the reader.
 func (c *cursor) mayFilter() bool {
 	return len(c.filters) > 0 && (!c.generation.holes.tooMany || c.holesReported > c.id)
 }
@@ -185,7 +186,7 @@ func (c *cursor) nearest(entries []*entry, holes []hole) *entry {
 	g := c.generation
 	switch {
 	case len(entries) > 0 && entries[0].kind == trimmedEntry && g.trimmedThrough() > entries[0].ID:
-		return c.trimmedGap() // Retention has removed more than the one page that showed it.
+		return c.trimmedGap() // Retention has removed ids beyond this page's gap, and one gap covers them all.
 	case len(holes) > 0 && (len(entries) == 0 || holes[0].after <= entries[0].before()):
 		// A hole may reach beyond the position, where the follower has yet to meet it.
 		return newGap(holeEntry, holes[0].after, min(holes[0].through, g.position))

@@ -13,7 +13,7 @@ type entryKind uint8
 
 const (
 	eventEntry    entryKind = iota // an event
-	rejectedEntry                  // a rejected message that other settings would accept; it has no JSON
+	rejectedEntry                  // a rejected message that could have been an event, and so is a loss; it has no JSON
 	markEntry                      // a mark; it has no JSON
 	trimmedEntry                   // a gap at the front of the stream, made by retention or a purge
 	holeEntry                      // a gap between messages that are still retained
@@ -32,7 +32,7 @@ func newGap(kind entryKind, after, through uint64) *entry {
 	return &entry{Event: event.Event{ID: through}, kind: kind, gapAfter: after}
 }
 
-// isGap reports whether the entry stands for removed messages. Nobody can know whose they were.
+// isGap reports whether the entry stands for removed messages. Their topics and subjects are unknown.
 func (e *entry) isGap() bool { return e.kind >= trimmedEntry }
 
 // isLoss reports whether the entry stands for events that some readers should have got.

@@ -10,8 +10,9 @@ import (
 )
 
 // An erased message must leave every bridge's memory too. The bridge that erases tells the
-// others, who call DropRemoved. One may miss that, so each also checks its own stream for new
-// holes every second, and after a stall serves nothing from memory until it has checked.
+// others, which call DropRemoved. A bridge may miss that notification, so each also checks its managed
+// streams for new holes every second. A stall is a time of over erasureCheckLasts without such a check.
+// After one, cursors read nothing from the cache until a check has succeeded.
 
 const (
 	// erasureCheckEvery is how often a managed stream is checked.
@@ -39,7 +40,7 @@ type erasures struct {
 }
 
 // recallPages ends the use of every page that was read, or began to be read, before now.
-// It is for an erasure whose messages are not listed, and so cannot be taken out one by one.
+// It is for an erasure whose messages are not in the list of holes, and so cannot be taken out one by one.
 func (g *generation) recallPages() {
 	g.cache.clear(g.position)
 	g.erased.recalls++
@@ -57,8 +58,8 @@ func (g *generation) mustForget(id uint64) bool { return id < g.erased.below || 
 // out of the list of rejected messages. A reader that had yet to get one is told truncated.
 func (f *Feed) DropRemoved(ctx context.Context) error { return f.checkErasures(ctx, true) }
 
-// watchErasures checks a managed stream until ctx ends. An adopted stream may make holes
-// all the time, and its cache is more useful with those messages in it.
+// watchErasures checks a managed stream until ctx ends. An adopted stream is not checked: it may get
+// new holes all the time, and its cache is more useful with the removed messages in it.
 func (f *Feed) watchErasures(ctx context.Context) {
 	for {
 		select {
@@ -78,8 +79,8 @@ func (f *Feed) watchErasures(ctx context.Context) {
 	}
 }
 
-// checkErasures drops the messages in new holes. A full check, which any check after a
-// stall is, also drops what was taken from the stream's front.
+// checkErasures drops from memory the messages in new holes. A full check also drops those that
+// were removed from the stream's front. Any check after a stall is a full one.
 func (f *Feed) checkErasures(ctx context.Context, full bool) error {
 	f.mu.Lock()
 	g := f.generation
@@ -90,7 +91,8 @@ func (f *Feed) checkErasures(ctx context.Context, full bool) error {
 	}
 	f.mu.Lock()
 	full = full || g.unchecked()
-	// Holes that only expire are no erasure. Clearing for them would leave the cache always empty.
+	// If the number of holes has not grown, old ones are taken to have expired, which is no erasure.
+	// Clearing the cache for that would leave it always empty.
 	onlyExpired := !full && g.holes.tooMany && b.Holes > 0 && b.Holes <= g.holes.clearedAt.Holes
 	if onlyExpired {
 		g.holes.clearedAt.Holes = b.Holes
@@ -114,7 +116,7 @@ func (f *Feed) checkErasures(ctx context.Context, full bool) error {
 			g.recallPages()
 		}
 	}
-	// The follower may have appended such a message since the last check.
+	// Since the last check, the follower may have appended a message with an id under erased.below.
 	if through := min(max(g.erased.below, 1)-1, g.position); full || g.cache.ringStart() < through {
 		g.cache.dropThrough(through)
 	}
@@ -129,7 +131,7 @@ func (f *Feed) checkErasures(ctx context.Context, full bool) error {
 func (f *Feed) relistHoles(ctx context.Context, g *generation, p Page) error {
 	f.mu.Lock()
 	needed := g.holes.tooMany && p.Holes <= MaxListedHoles
-	if needed { // Should they be too many again by now, that then counts as growth, which recalls this page.
+	if needed { // If the holes are too many again by now, noteTooManyHoles must see growth, so that it recalls this page.
 		g.holes.clearedAt.Holes = min(g.holes.clearedAt.Holes, p.Holes)
 	}
 	f.mu.Unlock()

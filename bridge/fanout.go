@@ -18,7 +18,7 @@ func (f *Feed) fanOut(entries []*entry) {
 					g.reportGap(e, s.push)
 				}
 			}
-		case !e.isLoss():
+		case !e.isLoss(): // Subscribers are not told of a mark that declares no loss.
 		case e.wholeTopic():
 			for s := range f.sessions {
 				if g := s.main; g != nil && g.live && slices.ContainsFunc(g.subs, func(sub *Subscription) bool { return sub.misses(e) }) {

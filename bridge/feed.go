@@ -66,7 +66,7 @@ type Feed struct {
 	topics    map[string]*TopicStats
 	truncated map[Cause]uint64
 	// Signed-in readers get no event above deliverable. It stays behind the position while
-	// the bridge cannot confirm that it knows every revocation.
+	// the bridge's knowledge of revocations is not current; see hold.go.
 	deliverable atomic.Uint64
 	catchingUp  atomic.Int64
 	// maxLag is in nanoseconds, since the last [Bridge.Sample].
@@ -161,7 +161,8 @@ func (f *Feed) following() bool { return f.detached == nil }
 // position is how far the stream has been followed. The caller holds the lock.
 func (f *Feed) position() event.Position { return f.generation.at(f.generation.position) }
 
-// knownHead is the highest id heard of. The caller holds the lock.
+// knownHead is the highest id that the stream is known to have reached. It may be above the position.
+// The caller holds the lock.
 func (f *Feed) knownHead() uint64 { return f.generation.last }
 
 // Rejected lists the latest rejected messages, newest first.
@@ -178,7 +179,7 @@ func (f *Feed) Stats() Stats {
 }
 
 // await waits until done reports true. It calls done under the lock, and again each
-// time that the position moves or the log is lost or found.
+// time that the position moves or the log is attached or detached.
 func (f *Feed) await(ctx context.Context, done func() bool) error {
 	for {
 		f.mu.Lock()

@@ -79,7 +79,7 @@ func (f *Feed) Append(p Page) {
 	f.signalChange()
 }
 
-// learn notes what a page shows about the log.
+// learn notes what a page shows of the log's first and last ids, and of its highest removed id.
 func (g *generation) learn(p Page, entries []*entry) {
 	g.first = max(g.first, p.First)
 	g.last = max(g.last, p.Last, p.Through)

@@ -8,12 +8,12 @@ import (
 )
 
 // generation is what is known of the stream since it was last replaced or rolled back.
-// Cursors and pages point to theirs, and are out of date once the feed has another.
+// Each cursor and older page points to its generation, and is out of date once the feed has another.
 type generation struct {
 	number   int // counts the feed's generations
 	began    time.Time
 	epoch    string
-	origin   uint64 // the stream's first id
+	origin   uint64 // the first id that the stream ever had, or will have
 	from     uint64 // the position at which following began
 	position uint64 // every id up to here has been appended
 	first    uint64 // the oldest id retained, when last heard of
@@ -21,7 +21,7 @@ type generation struct {
 	// started is false until the first page has been appended, if following began short of the head.
 	// Only until then may the position be inside a transaction.
 	started bool
-	managed bool // the bridge owns the stream
+	managed bool // see [Attachment.Managed]
 
 	// newest names the newest message heard of. It is the proof for any cursor up to the position.
 	newest     event.Proof

@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// lossNoticeEvery spaces the notices that a run of losses causes for one subscription.
+// lossNoticeEvery is the least time between two notices of losses to one subscription.
 const lossNoticeEvery = time.Second
 
 // group is subscriptions that share a cursor, so that their events are merged in id order.
@@ -26,7 +26,7 @@ type group struct {
 	// While the group is live, the cursor is at the last entry that it accepted.
 	cursor cursor
 	live   bool
-	// narrowed is true once the cursor has the filters of all subscriptions. Only a cursor beyond the ring needs them.
+	// narrowed is true once the cursor has the filters of all subscriptions. Only a cursor behind the ring needs them.
 	narrowed bool
 	// lastSent is the id of the last event that the group has replayed.
 	lastSent uint64
@@ -46,7 +46,7 @@ func (g *group) narrow() {
 }
 
 // accepts reports whether a live group takes an entry that is being appended. It falls
-// behind instead if the session's queue is full, or its events are held.
+// behind instead if the session's queue is full, or the session is held (see hold.go).
 func (g *group) accepts(e *entry) bool {
 	// An event that one of the group's subscriptions has taken must reach the others.
 	if s := g.session; (s.queuedBytes >= queueBytes || s.signedIn() && e.ID > s.feed.deliverable.Load()) && g.cursor.id != e.ID {
@@ -107,7 +107,8 @@ func (g *group) announce(subs []*Subscription, head, from uint64, cause Cause, s
 	resume := new(f.generation.at(from))
 	for i, sub := range subs {
 		notice := Item{Kind: Subscribed, Sub: sub, ID: head, Truncated: cause != ""}
-		// A cursor passes a gap only when every subscription has been told of it.
+		// Of several truncated notices only the last has Resume. So the reader's cursor passes
+		// a gap only when every subscription has been told of it.
 		if !notice.Truncated || i == len(subs)-1 {
 			notice.Resume = resume
 		}
@@ -124,7 +125,7 @@ func (g *group) announce(subs []*Subscription, head, from uint64, cause Cause, s
 }
 
 // reportGap tells the subscribers of a gap that the cursor has reached. One notice covers
-// all holes up to its head, or a purge by subject would cause thousands.
+// all holes up to the head that it names. Otherwise a purge by subject would cause thousands of notices.
 func (g *group) reportGap(gap *entry, send func(Item)) {
 	head, reported := g.session.feed.knownHead(), uint64(math.MaxUint64)
 	var told []*Subscription
@@ -138,9 +139,9 @@ func (g *group) reportGap(gap *entry, send func(Item)) {
 	g.announce(told, head, gap.ID, CauseOvertaken, send)
 }
 
-// reportLoss tells the subscribers who would have got an event where the cursor has reached
-// a loss. If one of them had such a notice just now, it tells nobody, and returns how long
-// the group must wait. The notice then covers all that was lost meanwhile.
+// reportLoss sends a truncated notice to the subscriptions that match a loss which the cursor has reached.
+// If one of them had such a notice within lossNoticeEvery, it tells nobody, and returns how long
+// the group must wait. The later notice then covers all that was lost meanwhile.
 func (g *group) reportLoss(loss *entry, send func(Item)) (wait time.Duration) {
 	var told []*Subscription
 	for _, sub := range g.subs {

@@ -75,7 +75,7 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (History, error) {
 			return answer, err
 		}
 		if q.Since != nil || q.Before != nil {
-			return History{}, ErrUnavailable // The stream was replaced or rolled back meanwhile, so the id may mean something else now.
+			return History{}, ErrUnavailable // The stream was replaced or rolled back meanwhile, so the id may now name another message.
 		}
 	}
 }
@@ -84,7 +84,7 @@ func (q *HistoryQuery) wants(e *entry) bool {
 	return e.kind == eventEntry && e.concerns(q.Filter) && q.MaySee(&e.Event)
 }
 
-// misses reports whether an event that the query wants may be missing at an entry.
+// misses reports whether an entry is a gap, or a loss that concerns the query.
 func (q *HistoryQuery) misses(e *entry) bool {
 	return e.isGap() || e.isLoss() && e.concerns(q.Filter) && q.MaySee(&e.Event)
 }

@@ -7,9 +7,10 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// A signed-in reader must get no event that was stored after its access was revoked. So while the
-// bridge cannot confirm that it knows every revocation, such sessions are held: their groups
-// fall behind, and replay only up to the feed's deliverable id.
+// A signed-in reader must get no event that was stored more than a second after its access was revoked.
+// Revocations are current if the bridge has enforced every one that is over a second old (Guard.Current in
+// package access). While they are not, signed-in sessions are held: their groups fall behind, and replay
+// only up to the feed's deliverable id.
 
 // holdRetry is the wait before asking again whether revocations are current.
 const holdRetry = 50 * time.Millisecond
@@ -29,7 +30,8 @@ func (f *Feed) hold(s *Session) {
 	wait.Signal(f.anyHeld)
 }
 
-// releaseHeld confirms revocations for the sessions that are held, until ctx ends.
+// releaseHeld runs until ctx ends. Whenever sessions are held, it waits until revocations are current,
+// moves deliverable to where the position was before that wait, and wakes the sessions.
 func (f *Feed) releaseHeld(ctx context.Context) {
 	for wait.For(ctx, f.anyHeld) == nil {
 		f.mu.Lock()

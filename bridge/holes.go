@@ -17,7 +17,8 @@ import (
 // The log lists only so many holes. Beyond that the list is empty, cursors read every id
 // instead of reading by subject, and the cache is cleared whenever the holes may have changed.
 
-// errListTooOld has the caller try again. With so few holes, a page may be from a replica that still has their messages.
+// errListTooOld says that the holes are few enough to list, but the list is older than holeList.lastTooMany. The caller
+// must try again: without a list, it could use a page from a NATS replica that still has the removed messages.
 var errListTooOld = errors.New("the list of holes came too late to be used")
 
 // hole is the ids in (after, through].
@@ -50,8 +51,8 @@ func (l *holeList) has(id uint64) bool {
 	return len(rest) > 0 && rest[0].after < id
 }
 
-// explains reports whether the list has as many removed ids as the bounds. Holes never
-// fill, so the list then has them all.
+// explains reports whether the list has at least as many removed ids as the bounds count. A removed
+// message never comes back, so the list then has them all.
 func (l *holeList) explains(b Bounds) bool {
 	var count uint64
 	for _, h := range l.after(max(b.First, 1) - 1) {
@@ -105,7 +106,7 @@ func (f *Feed) awaitHoles(ctx context.Context, g *generation, b Bounds) error {
 	return nil
 }
 
-// learnHoles brings the generation's list of holes up to some bounds, and takes the
+// learnHoles makes the generation's list of holes at least as recent as b, and takes the
 // removed messages out of the cache. It asks the log only if there are new holes.
 func (f *Feed) learnHoles(ctx context.Context, g *generation, b Bounds) error {
 	began := time.Now()
@@ -129,7 +130,7 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b Bounds) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	g.first = max(g.first, now.First)
-	if g.managed { // The list lacks erased messages that retention has passed, which a page may still have.
+	if g.managed { // The list has no id below First, but a page may still hold an erased message from there.
 		g.erased.below = max(g.erased.below, now.First)
 	}
 	switch {
@@ -146,8 +147,8 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b Bounds) error {
 	return nil
 }
 
-// needsList takes in what some bounds say, and reports whether the log must be asked for
-// its holes. A list that was asked for later than since is recent enough.
+// needsList notes b's first id and whether it has too many holes, and reports whether the log must be
+// asked for its holes. A list that was asked for later than since is recent enough.
 func (f *Feed) needsList(g *generation, b Bounds, since time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -174,8 +175,8 @@ func (g *generation) noteTooManyHoles(b Bounds) {
 	g.holes.holes, g.holes.tooMany, g.holes.clearedAt = nil, true, b
 }
 
-// listHolesOf makes sure that the list has every message that a filtered page lacks, before
-// anyone reads that page. If there are too many to list, its readers have been told.
+// listHolesOf makes sure, before anyone reads a filtered page, that the list of holes has every removed message that
+// the page lacks. If the holes are too many to list, only cursors that have already reported them read the page.
 func (f *Feed) listHolesOf(ctx context.Context, g *generation, p Page) error {
 	f.mu.Lock()
 	tooMany := g.holes.tooMany

@@ -8,7 +8,8 @@ import (
 // ItemKind says what an [Item] is.
 type ItemKind uint8
 
-// The kinds of item, with the fields that they set.
+// The kinds of item, with the fields that they set. A safe cursor is an id from which the reader
+// can resume without missing an event.
 const (
 	Delivered     ItemKind = iota // Sub, Event
 	Subscribed                    // Sub, ID (the head), Truncated, Resume
@@ -19,7 +20,7 @@ const (
 	Ping                          // ID (a safe cursor), Proof
 	CaughtUp                      // Sub: it has joined the main group, so later commits cover it
 	Commit                        // ID (its cursor), Proof
-	Replaced                      // Resume (in the new epoch); it follows the Subscribed items that say truncated
+	Replaced                      // Resume (in the new epoch); the stream was replaced; it follows the truncated Subscribed items
 	Ended                         // Why, ID (a safe cursor), Proof
 )
 

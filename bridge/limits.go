@@ -12,7 +12,7 @@ const (
 	subscriptionBytes = 256
 )
 
-// memory is what the subscription counts for while the session holds it.
+// memory is the number of bytes that a session reserves for the subscription.
 func (sub *Subscription) memory() int {
 	return subscriptionBytes + len(sub.Name) + len(sub.Topic) + len(sub.Subject)
 }

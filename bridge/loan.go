@@ -38,8 +38,9 @@ func (l *loan) giveBack() {
 	}
 }
 
-// giveBackAllButEmpty is for a reader that is still behind. It keeps the pages which show that a topic has no
-// declared loss. They have no entries and reach to the ring, so reading them again would only double the reads.
+// giveBackAllButEmpty is for a reader that is still behind. It keeps only the empty [subject.NoSubject] pages, which
+// show that no loss of a whole topic was declared. They cost little and last up to the ring. Without them, each
+// further page of events would take two reads.
 func (l *loan) giveBackAllButEmpty() {
 	if l.pending() || len(l.pages) == 0 {
 		return

@@ -8,14 +8,14 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Log is the stream behind the bridge.
+// Log is the stream behind the bridge. This package uses "log" and "stream" for the same thing, and "head" for its newest id.
 type Log interface {
 	// Follow reports the log to f, in order and from one goroutine, until ctx ends.
 	// It outlives outages: an error means that a person must change something.
 	Follow(ctx context.Context, spec Spec, f Follower) error
 	// Bounds asks the log's leader, and fails unless the stream is the one being followed.
 	Bounds(ctx context.Context) (Bounds, error)
-	// Read returns a page of the ids in (after, through], or of their start. through must have
+	// Read returns a page of the ids in (after, through], which may end before through. through must have
 	// been written. The page covers at least one id, although it may have no message.
 	Read(ctx context.Context, after, through uint64) (Page, error)
 	// ReadMatching is like Read, but the page has only the messages that a filter selects,
@@ -42,8 +42,8 @@ type Follower interface {
 	// Attach says that the log was reached, and that pages will follow from a.From.
 	// After an error it is tried again.
 	Attach(ctx context.Context, a Attachment) error
-	// Append hands over the page that follows the last one. A page of no ids says that
-	// nothing is left to come of a transaction that the last one began.
+	// Append hands over the page that follows the last one. A page with the same Through as the last
+	// says that no more messages will come of the transaction that the last page left unfinished.
 	Append(Page)
 	// Detach says that the log is out of reach, and why.
 	Detach(cause error)
@@ -56,7 +56,7 @@ type Attachment struct {
 	From uint64
 	// Break says whether the log was replaced or rolled back since it was last followed.
 	Break Break
-	// Managed is true if the stream is the bridge's own, and not an adopted one.
+	// Managed is true if the bridge creates and configures the stream. Otherwise the stream is adopted: the user manages it.
 	Managed bool
 }
 
@@ -101,7 +101,7 @@ type Page struct {
 	// These are the log's Bounds after the read. A page from the follower has them only if it has a gap.
 	First, Last, Holes uint64
 	Newest             event.Proof
-	// Absent are ids that a read by subject looked for in vain. A deposed leader may have
+	// Absent are ids that a read by subject looked for and did not find. A deposed leader may have
 	// answered, so the page is good only if each is below First or among the holes.
 	Absent []uint64
 }

@@ -19,7 +19,7 @@ const (
 
 	nearIDs = 64 << 10
 
-	// A filtered page has its share of filteredPageBytes, among those of its cursor.
+	// A cursor's filters divide filteredPageBytes equally among their pages, but each gets at least minFilteredPageBytes.
 	filteredPageBytes    = 256 << 10
 	minFilteredPageBytes = 4 << 10
 )
@@ -27,7 +27,7 @@ const (
 type lanes [laneCount]*lane
 
 // lane holds the pages that wait for a loader: at most one for each reader. The feed's
-// lock guards it, and under the read lock so does the cache's olderMu.
+// lock guards it. A holder of only the read lock must take the cache's olderMu too.
 type lane struct {
 	loaders  int
 	pages    []*page
@@ -38,7 +38,7 @@ func newLanes() (l lanes) {
 	for i := range l {
 		l[i] = &lane{loaders: 2, notEmpty: make(chan struct{}, 1)}
 	}
-	// A filtered read keeps a core of NATS busy, which may be one of this process's own.
+	// A filtered read keeps a core of NATS busy, and NATS may be embedded in this process.
 	l[filteredLane].loaders = min(max(runtime.GOMAXPROCS(0)/2, 1), 4)
 	return l
 }

@@ -57,9 +57,9 @@ func (f *Feed) choosePage(c *cursor, loan *loan) (missing subject.Filter) {
 	return everything
 }
 
-// filteringPays reports whether the cursor should read by subject. Shared pages are
-// cheaper for a short way, as one read serves everyone who is that far behind. The more
-// filtered reads there would be, the longer that way is.
+// filteringPays reports whether the cursor should read filtered pages. Shared pages are cheaper for a cursor
+// that is a short way behind the ring, as one read serves everyone who is that far behind. The distance that
+// counts as short grows with the cursor's filters, and with the pages that are waiting for a loader.
 func (f *Feed) filteringPays(c *cursor) bool {
 	g := c.generation
 	for _, filter := range c.filters {

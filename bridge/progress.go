@@ -17,7 +17,7 @@ type progress struct {
 	// batch is the number of the latest batch that had one of its events. last is the last
 	// event of that batch, and previous the last of the batches before it.
 	batch, last, previous uint64
-	// pinged is its last event before the session's latest ping, and confirmed the last before an earlier one that was answered.
+	// pinged is its last event before the session's latest ping. confirmed is its last event before an earlier ping that was answered.
 	pinged, confirmed uint64
 	// began is when the subscription began, in Unix nanoseconds.
 	began int64

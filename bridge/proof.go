@@ -36,20 +36,20 @@ func (t proofTable) find(id uint64) (_ event.Proof, found bool) {
 	return p, p.ID == id
 }
 
-// noteMessage takes in the proof of a message that the generation has, or had.
+// noteMessage records the proof of a message that the generation has, or had.
 func (g *generation) noteMessage(p event.Proof) {
 	if g.proofs.add(p); p.ID > g.newest.ID {
 		g.newest = p
 	}
 }
 
-// proofCheck is what the stream says to a proof.
+// proofCheck is the result of comparing a proof with the stream.
 type proofCheck uint8
 
 const (
 	proofHolds        proofCheck = iota
 	proofContradicted            // the stream has another message under that id
-	proofRemoved                 // the stream has none, so nobody can tell
+	proofRemoved                 // the message was removed, so a rollback cannot be ruled out
 )
 
 // checkProof compares a proof with the stream, whose bounds must reach the proof's id. The zero proof holds.

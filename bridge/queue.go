@@ -14,12 +14,13 @@ const (
 	// batchBytes is about how much one write gathers, from the queue and by catching up. It is what a
 	// stalled reader holds. With its framing it usually fits the 64 KiB that the kernel sends as one piece.
 	batchBytes = 54 << 10
-	// maxWriteBytes ends a batch even between the copies of one event. A thousand named
-	// subscriptions that match a large event would otherwise make a write of 500 MiB.
+	// maxWriteBytes ends a batch even between the copies of one event, of which each named subscription gets
+	// its own. A thousand that match a large event would otherwise make a write of 500 MiB.
 	maxWriteBytes = 64 << 10
 	// noticeBytes is what anything but an event counts for.
 	noticeBytes = 128
-	// maxComparisons bounds the work that one step of catching up does under the lock.
+	// maxComparisons bounds the work of catching up that one call of Next does under the lock.
+	// Its unit is comparing one entry with one subscription.
 	maxComparisons = 4096
 )
 
@@ -72,7 +73,7 @@ func (s *Session) push(notice Item) {
 	if s.ended != nil {
 		return
 	}
-	if notice.Kind == Refused { // Only the notice keeps this subscription.
+	if notice.Kind == Refused { // The notice keeps the refused subscription in memory, so it is counted until drain.
 		if why := s.reserve(notice.Sub.memory()); why != nil {
 			s.end(why)
 			return
@@ -106,7 +107,7 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 	// Anything else that touches the session takes the write lock.
 	s.feed.mu.RLock()
 	s.batches++
-	b.bytes = min(s.queuedBytes, queueBytes) // Large live events still leave room to catch up.
+	b.bytes = min(s.queuedBytes, queueBytes) // Capped, so that large live events leave room in the batch to catch up.
 	oldest := s.drain(&b)
 	switch {
 	case s.queue != nil:

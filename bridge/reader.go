@@ -47,7 +47,7 @@ type Reader struct {
 // after since, or from now if that is nil. No access rule applies: the reader
 // gets every event, whatever the topic's reach and the event's audience.
 //
-// It fails while the bridge is not [Bridge.Ready]. ctx bounds only the call, so close
+// It fails while the topic's stream is not being followed. ctx bounds only the call, so close
 // the reader after use.
 func (b *Bridge) Subscribe(ctx context.Context, topic, subj string, since *Position) (*Reader, error) {
 	filter := subject.Filter{Topic: topic, Subject: subj}

@@ -35,7 +35,7 @@ type Peer struct {
 // Answers reports whether the peer answers pings, so that [SubscriptionRecord.Confirmed] can move.
 func (p Peer) Answers() bool { return p.Transport == "websocket" }
 
-// Connection describes an open connection, a closed one or a refusal. It does not change.
+// Connection describes an open connection, a closed one or a refusal. It is a snapshot, and never changes.
 type Connection struct {
 	Peer
 	Identity, Stream string
@@ -53,7 +53,7 @@ type Connection struct {
 // SubscriptionRecord describes a subscription, open or ended, and how far it was written.
 type SubscriptionRecord struct {
 	subject.Filter
-	// Generation is that of [Bridge.Generation] to which the ids belong.
+	// Generation is the number of the generation that the ids belong to; see [Bridge.Generation].
 	Generation int
 	// Each event of the subscription above BeganAfter and up to Cursor has been written,
 	// unless it was removed first. Those above Cursor and up to InWrite may have been.
@@ -69,16 +69,16 @@ type SubscriptionRecord struct {
 	Why   *refusal.Error
 }
 
-// These ends are only ever recorded, as no client is left to be told.
+// These reasons for an end appear only in records and logs. No client is told them.
 var (
-	// ErrClientClosed is the end of a connection that its client closed.
+	// ErrClientClosed is the reason recorded for a connection that its client closed.
 	ErrClientClosed = refusal.New("client_closed", "the client closed the connection")
 	errLost         = refusal.New("connection_lost", "the connection broke, or the client left without closing it")
 	errWriteTimeout = refusal.New("write_timeout", "the client took no bytes for limits.write_timeout")
 	errUnsubscribed = refusal.New("unsubscribed", "the client unsubscribed")
 )
 
-// Broken returns the end of a connection on which a read or a write failed.
+// Broken returns the reason to record for a connection on which a read or a write failed.
 func Broken(err error) *refusal.Error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return errWriteTimeout
@@ -115,7 +115,7 @@ func (s *Session) describe() *Connection {
 	return &Connection{Peer: s.peer, Identity: s.viewer.Identity, Operator: s.viewer.SeesAll, Stream: s.feed.name, Opened: time.Unix(0, s.opened)}
 }
 
-// records lists the subscriptions that last, and then those that have ended. The caller holds the lock.
+// records lists the open subscriptions, and then those that have ended. The caller holds the lock.
 func (s *Session) records() []SubscriptionRecord {
 	records := make([]SubscriptionRecord, 0, s.count+len(s.past))
 	for _, sub := range append(s.subscriptions(), s.past...) {

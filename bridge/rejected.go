@@ -38,7 +38,7 @@ type rejectedList struct {
 
 	mu         sync.Mutex
 	list       []RejectedMessage
-	overflowed bool // whether entries were ever dropped to make room
+	overflowed bool // whether messages were ever dropped to make room
 	unlogged   int
 }
 

@@ -13,8 +13,8 @@ func (s *Session) Who() string { return s.Caller().Who() }
 func (s *Session) Caller() access.Caller { return s.lease.Caller() }
 
 // ReplaceCaller gives the session a new credential of the same identity. It queues
-// Unsubscribed for each subscription that this does not cover, and then Authenticated.
-// It must not run beside Subscribe. After an error, end the session.
+// Unsubscribed for each subscription that the new credential does not allow, and then Authenticated.
+// It must not run at the same time as Subscribe. After an error, end the session.
 func (s *Session) ReplaceCaller(ctx context.Context, c access.Caller) error {
 	if err := s.reserveCredential(c.Memory()); err != nil {
 		return err

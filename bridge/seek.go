@@ -33,7 +33,7 @@ type Resume struct {
 	Epoch string
 	// Proof, unless zero, came with Since.
 	Proof event.Proof
-	// Asked is when the request arrived. Any answer of the log from after it is fresh enough.
+	// Asked is when the request arrived. Bounds that the log was asked for after that time are recent enough.
 	Asked time.Time
 
 	// ignoreHoles leaves it to the caller to look for holes in the range that it reads.
@@ -52,7 +52,7 @@ type startingPoint struct {
 }
 
 // seek decides where a subscription starts, and whether it is truncated. The stream
-// decides that, not the cache, so that every replica gives the same answer. The
+// decides that, not the cache, so that every bridge gives the same answer. The
 // caller must check under the lock that the start is still current.
 func (f *Feed) seek(ctx context.Context, r Resume) (startingPoint, error) {
 	f.mu.Lock()
@@ -110,7 +110,7 @@ func (f *Feed) planReplay(ctx context.Context, start *startingPoint, since uint6
 }
 
 // awaitPosition waits until the feed has followed the stream to an id, or the generation
-// has ended. So no cursor is ever ahead of the position, and a bridge that lags only waits.
+// has ended. So no cursor is ever ahead of the position: a bridge that lags makes the reader wait.
 func (f *Feed) awaitPosition(ctx context.Context, g *generation, id uint64) error {
 	for {
 		var detached bool

@@ -33,7 +33,7 @@ type Session struct {
 	behind []*group // the groups that are not live, next to be served first
 	count  int      // of subscriptions
 	loan   loan
-	moves  int // counts the steps of catching up in which a cursor moved
+	moves  int // counts the calls of group.replay that moved a cursor
 
 	reserved int // bytes held for the client
 	closed   bool
@@ -50,7 +50,7 @@ type Session struct {
 	batches   uint64               // counts the calls of Next
 	past      []*Subscription      // that have ended
 	refused   []SubscriptionRecord // of a request that was refused as a whole
-	whyClosed *refusal.Error       // for the connection's record; the reader is told ended, which may differ
+	whyClosed *refusal.Error       // for the connection's record; it may differ from ended, which the reader gets
 	admitted  bool                 // Open has succeeded
 	forgotten bool                 // the identity was erased, so the close is not remembered
 }
@@ -136,7 +136,7 @@ func (s *Session) Ping() {
 	s.signal()
 }
 
-// End ends the session, and drops its queued events. The first reason wins, and is the last item.
+// End ends the session, and drops its queued events. The first reason wins, and the reader gets it in a final Ended item.
 func (s *Session) End(why *refusal.Error) {
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
@@ -167,7 +167,7 @@ func (s *Session) DropWithdrawn() {
 	}
 }
 
-// pushUnsubscribed queues that notice ahead of the first event that is dropped for a withdrawn
+// pushUnsubscribed queues an Unsubscribed item ahead of the first event that is dropped for a withdrawn
 // permit. A later event would move a cursor that subscriptions share past the dropped one, and
 // a reader that was cut off before the notice would never learn of it.
 func (s *Session) pushUnsubscribed(sub *Subscription) {

@@ -19,12 +19,12 @@ type Span struct {
 	// Restarted is true if the stream was replaced or rolled back since the last
 	// span, or since the position that the tail began at. Ids may then go down: the
 	// tail goes on from the oldest message that the stream retains, as nobody knows where
-	// the old and the new messages part.
+	// the old messages end and the new ones begin.
 	Restarted bool
 	// Missed is true if messages before Events were removed unread. Restarted
 	// implies it: the end of the old generation is unknown.
 	Missed bool
-	// Events may be empty: rejected and foreign messages move the cursor too.
+	// Events may be empty: rejected messages, marks and messages of no declared topic move the cursor too.
 	Events []*event.Event
 	// Rejected lists the rejected messages of state topics that other settings could make valid.
 	Rejected []RejectedAt

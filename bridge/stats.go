@@ -12,7 +12,7 @@ type Stats struct {
 	Position      event.Position // how far the bridge has followed the stream
 	Connections   int
 	Subscriptions int
-	CatchingUp    int // cursors that are behind the live position
+	CatchingUp    int // groups of subscriptions that are behind, and not live
 	CacheBytes    int64
 	ClientBytes   int64 // what counts towards the limit on the memory held for clients
 	PongTimeouts  uint64

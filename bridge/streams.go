@@ -57,7 +57,7 @@ func (b *Bridge) Unfollowed() error {
 	return errors.Join(causes...)
 }
 
-// checkTopic refuses a topic of another stream, whose ids this stream's cursors cannot count.
+// checkTopic refuses a topic of another stream, because a cursor has the ids of only one stream.
 func (f *Feed) checkTopic(topic string) error {
 	t, err := f.bridge.catalog.Find(subject.Filter{Topic: topic})
 	if err != nil || t.Stream == f.name {

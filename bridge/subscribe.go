@@ -9,7 +9,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Subscription is a filter that a reader has asked for. Each is for one request.
+// Subscription is a filter that a reader has asked for. Use each in only one [Request].
 type Subscription struct {
 	subject.Filter
 	// Name, unless empty, is how the reader refers to the subscription. It is sent
@@ -50,8 +50,8 @@ type Request struct {
 	// AllOrNone makes the refusal of one subscription the error of the whole request.
 	// Otherwise it is queued as a Refused item, and the others go on.
 	AllOrNone bool
-	// SafeHead is for a reader that takes the head of Subscribed as its cursor at once.
-	// If a replay is to come and nothing was lost, that head is then Since.
+	// SafeHead is for a reader that takes the head in a Subscribed item as its cursor at once. If a replay
+	// is to come and the item is not truncated, it then gives Since as the head, so the reader skips nothing.
 	SafeHead bool
 }
 
@@ -167,8 +167,8 @@ func (s *Session) add(subs []*Subscription, start startingPoint, r Request) erro
 	s.groups = append(s.groups, g)
 	s.count += len(g.subs)
 
-	// The position has reached the head that the log gave. A higher id may have been
-	// heard of since, but live events below that one are still to come.
+	// The position serves as the head, as seek waited until it had reached the log's. knownHead may
+	// be higher, but the events up to that id are still to be delivered live.
 	head := g.cursor.id
 	for _, sub := range g.subs {
 		sub.group, sub.stats = g, f.topics[sub.Topic]

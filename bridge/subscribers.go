@@ -112,7 +112,7 @@ func (x *subscribers) fanOutTo(e *entry, filter subject.Filter) {
 func (x *subscribers) offer(e *entry, key subscriberKey) {
 	for _, sub := range x.lists[key] {
 		switch g := sub.group; {
-		case !g.live:
+		case !g.live: // A group that is behind reads the entry with its cursor.
 		case e.kind != eventEntry:
 			if e.ID > sub.reported {
 				g.fallBehind(e.before())

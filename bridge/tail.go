@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// tail reads every entry for the state fold. It pulls from the cache, so it cannot
+// tail implements [Tail], with which package state follows a feed. It pulls from the cache, so it cannot
 // hold up delivery.
 type tail struct {
 	feed *Feed

@@ -7,8 +7,9 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-// unfinished holds back the start of a transaction until its end has arrived. So a feed's
-// position is never inside a transaction. Only the follower's goroutine uses it.
+// unfinished holds back the start of a transaction until its end has arrived. So an append does not
+// leave the feed's position inside a transaction, unless the rest will never come or the transaction
+// is longer than [event.MaxTransaction]. Only the follower's goroutine uses it.
 type unfinished struct {
 	// held follows the feed's position. Its Through is 0 while nothing is held.
 	held Page
@@ -35,7 +36,8 @@ func (u *unfinished) complete(position uint64, p Page) Page {
 	start = max(start, position)
 	whole := slices.IndexFunc(p.Messages, func(m event.Message) bool { return m.ID > start })
 	u.held = p
-	// The log may reuse its slice. A transaction that only grows is in ours already, and would be copied at every page.
+	// The log may reuse its slice, so the held messages are copied. If the page only extends the held transaction,
+	// they are in our own slice already, and copying them at every page would be wasted.
 	if whole > 0 || held.Through == 0 {
 		u.held.Messages = slices.Clone(p.Messages[whole:])
 	}

@@ -8,7 +8,7 @@ import (
 // minDeflateBytes is the size below which compressing an event saves too little.
 const minDeflateBytes = 512
 
-// deflated holds an event's compressed form, which its first reader makes for all.
+// deflated holds an event's compressed form, which the first reader that needs it makes for all.
 type deflated struct {
 	once sync.Once
 	data atomic.Pointer[[]byte]

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// The headers that the bridge knows. Any other that is meant for it rejects its message.
+// The headers that the bridge knows. A message is rejected if it has any other for which [IsForBridge] is true.
 const (
 	// AudienceHeader lists the only identities that may read the event.
 	AudienceHeader = "Jetbridge-Audience"
@@ -15,16 +15,16 @@ const (
 	LostHeader = "Jetbridge-Lost"
 	// EntityHeader limits a declared loss to one entity. [EntityValue] makes its value.
 	EntityHeader = "Jetbridge-Entity"
-	// CompleteHeader marks a topic complete. Its value is "true", and the message has no subject and no body.
+	// CompleteHeader ends a topic's losses; see [Complete]. Its value is "true", and the message has no subject and no body.
 	CompleteHeader = "Jetbridge-Complete"
 	// SourceHeader is the producer's own note of where a message came from. A message
-	// that has it and no body is a note alone, which is neither an event nor rejected.
+	// that has it and no body is a mark of the kind [Note], which is neither an event nor rejected.
 	SourceHeader = "Jetbridge-Source"
 	// DigestHeader lets /publish tell a retry from another request with the same key.
 	DigestHeader = "Jetbridge-Digest"
 )
 
-// IsForBridge reports whether a header's name begins as the bridge's do, also with X- or another separator.
+// IsForBridge reports whether a header's name begins with "Jetbridge" or "X-Jetbridge", in upper or lower case.
 func IsForBridge(name string) bool {
 	const prefix = "Jetbridge"
 	if len(name) > 2 && strings.EqualFold(name[:2], "X-") {
@@ -47,7 +47,7 @@ const (
 	Lost MarkKind = iota + 1
 	// Complete ends the topic's losses, except those that name an entity.
 	Complete
-	// Note declares nothing.
+	// Note is a producer's note to itself, in [SourceHeader]. Subscribers are not told of it.
 	Note
 )
 

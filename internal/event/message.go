@@ -16,7 +16,7 @@ type Message struct {
 	Transaction
 }
 
-// MaxTransaction is the most messages that readers see together. A larger transaction arrives in steps.
+// MaxTransaction is the most messages that readers see together. A larger transaction arrives in several parts.
 const MaxTransaction = 1000
 
 // Transaction is a message's place among the consecutive messages that readers must see

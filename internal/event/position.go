@@ -22,7 +22,7 @@ func (p Position) SamePlace(other Position) bool { return p.Epoch == other.Epoch
 
 // Proof names a message by its id and the time at which it was stored. A stream that is
 // restored from a backup, or loses writes in a power cut, keeps its epoch and uses ids
-// again, but with other times. So a stream that still has this message has all before it.
+// again, but with other times. So a stream that still has this message was not rolled back to before it.
 type Proof struct {
 	ID uint64
 	// Stored is in Unix nanoseconds.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// Code classifies a refusal. Package wire has the close code and the HTTP status of each that a client can be told.
+// Code classifies a refusal. For each code that a client can be told, package wire has a WebSocket close code and an HTTP status.
 type Code string
 
 // The codes. They are also the values of the refusal metric's label.
@@ -32,7 +32,7 @@ type Error struct {
 	Detail string
 	// Stream, unless empty, is the stream on which the caller should ask instead.
 	Stream string
-	// AtRecheck is set if the credential had been accepted, and a recheck refused it.
+	// AtRecheck is set if the credential had been accepted, and was refused when it was checked again later.
 	AtRecheck bool
 	// RateLimited is set if the same request will succeed once the caller slows down.
 	RateLimited bool
@@ -51,8 +51,8 @@ func (r *Error) Is(target error) bool {
 	return ok && other.Code == r.Code
 }
 
-// From returns what a caller may be told about err. The text of any other
-// error is internal, so the caller is only told Unavailable.
+// From returns what a caller may be told about err. The text of an error that is
+// not a refusal is internal, so the caller is then only told Unavailable.
 func From(err error) *Error {
 	if r, ok := errors.AsType[*Error](err); ok {
 		return r

@@ -17,8 +17,9 @@ type Filter struct {
 	// Subject is empty for the whole topic.
 	Subject string
 	// Pattern is true if Subject has wildcards: * for one token, or a final > for one or more.
-	// Otherwise Subject is literal, even if it is the text "*", as an identity can be.
-	// Only the catalog sets it, for a topic that allows wildcards. Stored records keep it.
+	// Otherwise Subject is literal, even if it is the text "*": a subject may be an identity, and "*" is a valid one.
+	// The catalog sets it in a client's filter, only if the topic allows wildcards. Stored grants and revocations keep it.
+	// [NoSubject] sets it too.
 	Pattern bool
 }
 

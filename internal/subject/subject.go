@@ -1,4 +1,7 @@
 // Package subject has the rules for topics, subjects and patterns, and the filter that selects events by them.
+//
+// A topic is a declared kind of event. An event may also have a subject within its topic, made of tokens that dots
+// separate. A NATS subject holds both, and [Map] translates it.
 package subject
 
 import (

@@ -16,7 +16,7 @@ type node struct {
 	token string
 	// member is the member that ends at this node, or empty.
 	member string
-	// A map takes several times the memory of a node, and most nodes have one child.
+	// first and others are the children. A map takes several times the memory of a node, and most nodes have one child.
 	first  *node
 	others map[string]*node
 }
