@@ -10,15 +10,15 @@ import (
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
-// A new process reads the end of the stream again, up to these bounds. That fills
-// its cache for those who reconnect, and its list of rejected messages.
+// A new process reads the newest messages of the stream again, up to these bounds. That fills
+// its cache for clients that reconnect, and its list of rejected messages.
 const (
 	warmMessages = 1000
 	warmBytes    = 8 << 20
 )
 
-// attach reaches the stream, tells the bridge how it continues what was followed
-// so far, and returns a consumer that starts there.
+// attach finds or creates the stream, and returns a consumer that starts where following goes on.
+// It tells the bridge that position, and whether the stream was replaced or rolled back.
 func (f *follower) attach(ctx context.Context) (*puller, error) {
 	if !f.everAttached() {
 		if err := f.refuseMovedTopics(ctx, f.spec); err != nil {
@@ -43,7 +43,7 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 		err = errChanged
 	}
 	if err == nil && a.Break != bridge.Unbroken {
-		f.followed.Store(nil) // no answer about the new generation until the bridge knows of it
+		f.followed.Store(nil) // Reads must fail until the bridge knows of the new generation.
 	}
 	if err == nil {
 		err = f.to.Attach(ctx, a)
@@ -66,7 +66,7 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 			f.checkpoint = natsio.Checkpoint{Seq: a.Last, Stored: info.State.LastTime}
 		}
 	}
-	f.index.Reset(a.From) // Even an unbroken stream may have had a rollback that left no trace to check.
+	f.index.Reset(a.From) // Even with no Break, there may have been a rollback that could not be detected.
 	if a.Epoch != f.at.Epoch {
 		f.logStream(info, f.spec)
 	}

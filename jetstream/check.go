@@ -14,8 +14,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Check describes the stream for an operator, or says why it cannot serve the topics, whose
-// NATS subjects are in subjects. It changes nothing in NATS. Do not call it on a stream that is followed.
+// Check describes the stream for an operator, or says why it cannot serve the topics. subjects maps
+// the topics to NATS subjects. Check changes nothing in NATS. Do not call it on a Stream that is being followed.
 func (l *Stream) Check(ctx context.Context, topics []string, subjects *subject.Map) (string, error) {
 	l.subjects.Store(subjects)
 	if err := l.refuseMovedTopics(ctx, bridge.Spec{Topics: topics}); err != nil {

@@ -18,8 +18,9 @@ import (
 // their subscribers have been told.
 const movedKey = "jetbridge.moved"
 
-// claim refuses a stream that serves another app. If this app is changing its subjects, the
-// stream stops taking the old ones, so that a producer who still uses them gets an error.
+// claim records this app's subjects in cfg (see [natsio.Claim]), or refuses a stream that serves another
+// app. If a topic's subjects have changed, it removes the old ones from cfg, so that a producer who
+// still uses them gets an error.
 func (l *Stream) claim(cfg *jetstream.StreamConfig, topics []string) error {
 	claim := natsio.Claim{Prefix: natsio.PrefixFilter(l.opts.SubjectPrefix), Roots: map[string]string{}, Previous: l.opts.PreviousSubjects}
 	for _, topic := range topics {
@@ -46,7 +47,7 @@ func (l *Stream) declareMoves(ctx context.Context, info *jetstream.StreamInfo) (
 	}
 	for _, topic := range topics {
 		mark := &nats.Msg{Subject: l.natsSubject(topic, ""), Header: nats.Header{event.LostHeader: {"the topic's NATS subjects were changed"}}}
-		// The id keeps bridges that start together from each storing the mark.
+		// NATS deduplicates by this id, so bridges that start together store the mark only once.
 		id := fmt.Sprintf("moved %s %d", mark.Subject, natsio.Head(info))
 		if _, err := l.js.PublishMsg(ctx, mark, jetstream.WithMsgID(id)); err != nil {
 			return nil, fmt.Errorf("publish to %s, to tell subscribers that the topic's subjects have changed: %w", mark.Subject, err)

@@ -29,9 +29,9 @@ const (
 
 var errSilent = errors.New("the consumer has gone silent")
 
-// follower turns a consumer, which may skip or stall without an error, into pages
-// that account for every id. The consumer is only the fast way: whatever it leaves
-// out is read from the stream, which either has it or proves it removed.
+// follower turns a consumer, which may skip or stall without an error, into pages that
+// account for every id. Any id that the consumer leaves out is read from the stream, which
+// either returns the message or shows that it was removed.
 type follower struct {
 	*Stream
 	spec bridge.Spec
@@ -39,13 +39,14 @@ type follower struct {
 
 	at        event.Position
 	head      uint64 // of the stream, when it was last asked
-	highestID uint64 // of any epoch
+	highestID uint64 // the highest id seen in any epoch; a stream that is created again starts above it
 	// checkpoint is the last message followed.
 	checkpoint natsio.Checkpoint
-	// inTransaction is true if that message says that more of its batch follow.
+	// inTransaction is true if that message says that more of its transaction follows.
 	inTransaction bool
 }
 
+// Follow implements [bridge.Log].
 func (l *Stream) Follow(ctx context.Context, spec bridge.Spec, to bridge.Follower) error {
 	if err := l.mapSubjects(spec); err != nil {
 		return err
@@ -80,7 +81,7 @@ func (l *Stream) Follow(ctx context.Context, spec bridge.Spec, to bridge.Followe
 			failedConsumers++
 		}
 		if attached && failedConsumers < maxFailures && l.nc.IsConnected() {
-			// A consumer is easily lost and replaced. That alone is no outage.
+			// Consumers are often lost, so one failure is not reported as an outage.
 			l.opts.Logger.Debug("replacing the consumer", "cause", err)
 			_ = wait.Sleep(ctx, retryDelay/10)
 			continue
@@ -147,7 +148,8 @@ func (f *follower) runConsumer(ctx context.Context, onAttach func()) (attached b
 	return attached, err
 }
 
-// poll reports the stream's head every second, until it is lost or has changed.
+// poll sends the stream's head to heads every second. It fails once the stream is out of reach, was
+// replaced or rolled back, or is managed and lacks a topic's subjects.
 func (f *follower) poll(ctx context.Context, heads chan<- uint64) error {
 	for failures := 0; ; {
 		select {
@@ -202,8 +204,8 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 		case head := <-heads:
 			f.head, f.highestID = head, max(f.highestID, head)
 			if f.at.ID == polledPosition && polledPosition < polledHead && len(p.replies) == 0 {
-				// Either the rest was removed before the consumer got to it, or the
-				// consumer sits on a replica that is stuck.
+				// The consumer has not moved since the last poll, though the head was beyond it. Either
+				// those messages were removed before it got to them, or its replica is stuck.
 				found, err := f.readThrough(ctx, polledHead)
 				if err != nil {
 					return err
@@ -213,7 +215,8 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 				}
 			}
 			if f.inTransaction && f.at.ID == head && head == polledHead {
-				// NATS stores a batch at once, so the rest was removed, or the headers are the producer's own.
+				// NATS stores a transaction all at once, so no more of this one will come. Either its other
+				// messages were removed, or the producer set the batch headers on an ordinary message.
 				f.inTransaction = false
 				f.to.Append(bridge.Page{Through: f.at.ID})
 			}
@@ -224,8 +227,8 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 	}
 }
 
-// appendReplies appends a reply and those that are waiting behind it. It returns the
-// buffer for the next call.
+// appendReplies passes to the bridge the message in reply, and those that are waiting behind it.
+// batch is an empty buffer, which it returns for the next call.
 func (f *follower) appendReplies(ctx context.Context, p *puller, reply *nats.Msg, batch []event.Message) (_ []event.Message, err error) {
 	flush := func() {
 		if n := len(batch); n > 0 {
@@ -238,7 +241,8 @@ func (f *follower) appendReplies(ctx context.Context, p *puller, reply *nats.Msg
 		m, err := p.handle(reply)
 		if m.ID > f.at.ID+uint64(len(batch))+1 {
 			flush()
-			// More gaps may follow, as after an erasure. A page confirms many in the time of one.
+			// The consumer skipped ids. More gaps may follow, as after an erasure, so up to a whole
+			// page is read: that confirms many gaps in the time of one.
 			if _, err := f.readThrough(ctx, max(m.ID-1, min(f.head, f.at.ID+pageMessages))); err != nil {
 				return batch, err
 			}

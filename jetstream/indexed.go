@@ -8,14 +8,14 @@ import (
 )
 
 const (
-	// smallMessageBytes turns a page's bytes into the number of ids to look up for it.
+	// smallMessageBytes is the message size that is assumed in choosing how many ids to look up for a page.
 	smallMessageBytes = 128
-	// maxRemoved is how many of a page's ids may be gone before the index is given up. Each
-	// costs a request to the leader, while NATS's search skips an erased subject at once.
+	// maxRemoved is how many of a page's ids may have been removed before the read stops using the index.
+	// Each removed id costs a request to the leader, while NATS's search skips an erased subject at once.
 	maxRemoved = 8
 )
 
-// readIndexed reads one subject by the ids that the index has for it, and chooses q.Limit.
+// readIndexed reads one subject by the ids that the index has for it. It sets q.Limit itself.
 // The page ends at q.After if the index does not help.
 func (l *Stream) readIndexed(ctx context.Context, q index.Query, maxBytes int) (_ bridge.Page, bytesLeft int, _ error) {
 	q.Limit = min(1+maxBytes/smallMessageBytes, firstBatchMessages+pageMessages)

@@ -37,10 +37,10 @@ func boundsOf(info *jetstream.StreamInfo) bridge.Bounds {
 	return b
 }
 
-// followedInfo returns the stream's state. It fails if the stream is not the one being
-// followed, or is behind the follower.
+// followedInfo returns the stream's info. It fails if the stream is not the one being
+// followed, or if its head is below the follower's position.
 func (l *Stream) followedInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
-	followed := l.followed.Load() // before asking, so that the answer must cover it
+	followed := l.followed.Load() // Loaded before the request, as the follower may move past the answer's head.
 	if followed == nil {
 		return nil, errors.New("the stream is not being followed")
 	}
@@ -56,6 +56,7 @@ func (l *Stream) followedInfo(ctx context.Context) (*jetstream.StreamInfo, error
 	return nil, errChanged
 }
 
+// Bounds implements [bridge.Log].
 func (l *Stream) Bounds(ctx context.Context) (bridge.Bounds, error) {
 	info, err := l.followedInfo(ctx)
 	if err != nil {

@@ -1,4 +1,8 @@
-// Package jetstream is the log behind a bridge: one NATS JetStream stream.
+// Package jetstream implements [bridge.Log] on one NATS JetStream stream.
+//
+// A managed stream is one that the bridge creates and updates. An adopted stream is one that
+// it uses without changing it. In this package a replica is a NATS server's copy of the stream,
+// and the follower is the code in follow.go that reads new messages for the bridge.
 package jetstream
 
 import (
@@ -30,8 +34,9 @@ type Options struct {
 	Domain string
 	// SubjectPrefix, unless empty, makes the subjects prefix.topic.subject.
 	SubjectPrefix string
-	// PreviousSubjects allows a change of SubjectPrefix, or of a topic's NATS subject. Without it,
-	// the stream is taken for another app's. The error for that gives the filters to list.
+	// PreviousSubjects lists the NATS filters that the app used before a change of SubjectPrefix or
+	// of a topic's NATS subject. If one is missing, the stream is refused as another app's, with
+	// an error that gives the filters to list.
 	PreviousSubjects []string
 	// Adopt uses an existing stream and never changes it. The fields from MaxAge to
 	// FirstIDFromClock then have no effect.
@@ -42,20 +47,20 @@ type Options struct {
 	MaxAge   time.Duration
 	MaxBytes int64
 	MaxMsgs  int64
-	// DefaultMaxAge and DefaultMaxBytes bound a new stream where the fields above are zero.
-	// The stream gets less than DefaultMaxBytes if that is over a third of the room in NATS.
+	// DefaultMaxAge and DefaultMaxBytes bound a new stream where the fields above are zero. The stream
+	// gets at most a third of the storage that is unreserved in NATS, or a smaller part if it has siblings.
 	DefaultMaxAge   time.Duration
 	DefaultMaxBytes int64
 	// Replicas, if zero, leaves an existing stream as it is. A new stream then gets DefaultReplicas, or one.
 	Replicas, DefaultReplicas int
-	// FirstID is the first id of a new stream. The default is taken from the clock. It is
-	// above any id of an earlier stream, so a cursor into that one is known as truncated.
+	// FirstID is the first id of a new stream. The default is taken from the clock, and so is above
+	// any id of an earlier stream. A reader with a cursor into that stream is then told truncated.
 	FirstID uint64
 	// FirstIDFromClock asks for the default, whatever FirstID is.
 	FirstIDFromClock bool
 
-	// Index keeps the ids of each subject's messages in a further stream, named with
-	// _INDEX after Name, once this one holds 65,536. A resume from far back then costs less.
+	// Index keeps the ids of each subject's messages in a second stream, Name_INDEX, once
+	// this stream holds 65,536 messages. A resume from far back then costs less.
 	Index bool
 
 	// Logger defaults to [slog.Default].
@@ -68,18 +73,20 @@ type Stream struct {
 	js     jetstream.JetStream
 	opts   Options
 	stream *natsio.Stream
-	// index has nothing to offer unless opts.Index is set.
+	// index is never nil, but finds no ids unless opts.Index is set.
 	index      *index.Index
 	indexReads atomic.Uint64
 	siblings   []Sibling
-	// lastConfig is what the follower last saw of a managed stream.
+	// lastConfig is a managed stream's configuration when the follower last attached. If the
+	// stream is deleted, it is created again with those limits.
 	lastConfig *jetstream.StreamConfig
 	// subjects is final once Follow has been called.
 	subjects atomic.Pointer[subject.Map]
 
-	// followed is the follower's position, which every answer must agree with.
+	// followed is the follower's position, or nil if there is none. followedInfo refuses an
+	// answer from NATS that has another epoch or a lower head.
 	followed atomic.Pointer[event.Position]
-	// pollNow tells the follower that an answer disagreed with its position.
+	// pollNow makes the follower check the stream at once, after followedInfo has refused an answer.
 	pollNow chan struct{}
 }
 

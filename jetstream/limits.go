@@ -13,14 +13,16 @@ import (
 
 const (
 	duplicateWindow = 2 * time.Minute
-	// siblingWait outlasts a few requests that a starting cluster leaves unanswered.
+	// siblingWait is how long a new stream waits for its siblings to reserve their storage. It
+	// allows for a few requests that a starting cluster leaves unanswered.
 	siblingWait = 15 * time.Second
 )
 
-// create makes the stream, unless another bridge is first, and hands it to edit.
+// create makes the stream, unless another bridge has just done so, and then applies edit to its configuration.
 func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
 	if lost := l.lastConfig; lost != nil {
-		// The stream had these limits, whoever gave them. If NATS now refuses them, the next try goes without.
+		// The stream was deleted, and gets back the limits that it had, whoever set them. If NATS now
+		// refuses them, the next try uses the options instead.
 		cfg.MaxAge, cfg.MaxBytes, cfg.MaxMsgs, cfg.Replicas = lost.MaxAge, lost.MaxBytes, lost.MaxMsgs, lost.Replicas
 		info, err := l.stream.Ensure(ctx, cfg, edit)
 		if natsio.HasNoRoom(err) || natsio.ErrorCode(err) == errCodeNotClustered {
@@ -31,7 +33,8 @@ func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit fu
 	if l.opts.MaxBytes != 0 || l.opts.DefaultMaxBytes == 0 {
 		return l.stream.Ensure(ctx, cfg, edit)
 	}
-	// Each event stream gets one part, which leaves over half of the room to everything else.
+	// With n event streams, NATS's unreserved storage is divided into 2n+1 parts. Each event stream
+	// gets one, which leaves over half for the companions and other streams.
 	parts, giveUp := int64(3), time.Now().Add(siblingWait)
 	for _, sibling := range l.siblings {
 		if sibling.InUse {
@@ -40,9 +43,9 @@ func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit fu
 		if !sibling.ReservesFirst {
 			continue
 		}
-		// While a stream measures the room, it holds nearly all of it. So streams that are
-		// created together share one measurement.
-		size, age, _ := natsio.NewStream(l.js, sibling.Name, requestTimeout).AwaitSize(ctx, time.Until(giveUp)) // Its own follower reports an error.
+		// A new stream measures the unreserved storage by briefly reserving nearly all of it (natsio/room.go).
+		// So this stream waits for the sibling, and takes the same size if the sibling has just measured.
+		size, age, _ := natsio.NewStream(l.js, sibling.Name, requestTimeout).AwaitSize(ctx, time.Until(giveUp)) // The sibling's own follower reports an error.
 		if sibling.DefaultSize && size > 0 && age < time.Minute {
 			cfg.MaxBytes = size
 			return l.stream.EnsureWithinRoom(ctx, cfg, edit)

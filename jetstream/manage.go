@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// ownerKey, in a stream's metadata, marks it as one that the bridge may change.
+	// ownerKey, in a stream's metadata, says that the bridge may change the stream.
 	ownerKey, ownerValue = "managed-by", "jetbridge"
 
 	errCodeSubjectOverlap jetstream.ErrorCode = 10065
@@ -29,9 +29,9 @@ type setupError struct{ error }
 
 func setupErrorf(format string, args ...any) error { return setupError{fmt.Errorf(format, args...)} }
 
-// ensure returns the stream's state. Unless the stream is adopted, it creates or updates
-// it first. Only the first call applies the limits, so that bridges with different
-// settings do not keep undoing each other's.
+// ensure returns the stream's info. Unless the stream is adopted, it creates or updates it
+// first. An existing stream gets the options' limits only if first is true, so that bridges with
+// different settings do not keep undoing each other's.
 func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64, first bool) (*jetstream.StreamInfo, error) {
 	if l.opts.Adopt {
 		info, err := l.stream.Info(ctx)
@@ -59,7 +59,8 @@ func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64,
 	}
 	info, err := l.stream.Update(ctx, edit)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		// Only a stream shows which server runs JetStream, so edit adds what depends on its version.
+		// Only an existing stream shows the version of the server that holds it. So the stream is
+		// created without the settings that depend on that version, and edit adds them.
 		info, err = l.create(ctx, l.newConfig(spec, highestID), edit)
 	}
 	if err != nil {
@@ -89,8 +90,8 @@ func (l *Stream) recordNewTopics(ctx context.Context, cfg *jetstream.StreamConfi
 	return nil
 }
 
-// pinEpoch keeps an older cluster from changing the stream's epoch. It comes after any
-// other update, which may have given the stream its Raft group.
+// pinEpoch stores the epoch in the stream's metadata if the cluster's version could otherwise change it.
+// Call it after any other update, as the pin names the Raft group, which an update may have created.
 func (l *Stream) pinEpoch(ctx context.Context, info *jetstream.StreamInfo) (*jetstream.StreamInfo, error) {
 	if natsio.MissingPin(info) == "" {
 		return info, nil
@@ -131,8 +132,8 @@ func (l *Stream) newConfig(spec bridge.Spec, highestID uint64) jetstream.StreamC
 		cfg.FirstSeq = uint64(time.Now().UnixMicro())
 	}
 	if highestID > 0 {
-		// One id is left out: a cursor at the old head must not continue unnoticed,
-		// as the old stream may have had more.
+		// One id is skipped, so that a reader whose cursor is at the old head meets a gap.
+		// The old stream may have had more messages than this bridge saw.
 		cfg.FirstSeq = max(cfg.FirstSeq, highestID+2)
 	}
 	if cfg.FirstSeq == 1 {
@@ -141,8 +142,8 @@ func (l *Stream) newConfig(spec bridge.Spec, highestID uint64) jetstream.StreamC
 	return cfg
 }
 
-// missingSubjects lists what a managed stream lacks. A topic that is no longer declared
-// keeps its subjects, as another bridge may still serve it.
+// missingSubjects lists the topics' NATS subjects that cfg lacks. Callers only add subjects: a topic that
+// is no longer declared keeps its own, as another bridge may still serve it.
 func (l *Stream) missingSubjects(cfg jetstream.StreamConfig, spec bridge.Spec) (missing []string) {
 	for _, topic := range spec.Topics {
 		for _, subject := range []string{l.natsSubject(topic, ""), l.natsSubject(topic, ">")} {

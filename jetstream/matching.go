@@ -13,13 +13,14 @@ import (
 	"github.com/jetbridge/jetbridge/jetstream/index"
 )
 
-// NATS stores nothing in a stream while it answers a batched Direct Get, and a filtered
-// one loads every block that holds a match. So a batch is kept to a few blocks: the
-// first has few messages, and a second follows only if they lay close together.
+// A stream accepts no writes while NATS answers a batched Direct Get, and a filtered request
+// loads every storage block that holds a match. So each request is kept to a few blocks. The
+// first asks for firstBatchMessages. A second follows only if those messages lay close together,
+// and asks for as many as are expected in the next secondBatchIDs ids.
 const (
 	firstBatchMessages = 128
 	secondBatchIDs     = 128 << 10
-	// slowReadIDs is the range above which a filtered read counts as slow.
+	// slowReadIDs is the range of ids above which a filtered read sets [natsio.Query.Slow].
 	slowReadIDs = 64 << 10
 )
 
@@ -35,13 +36,14 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 	before := boundsOf(info)
 	subjects, from := l.subjectsOf(f), min(max(after+1, before.First)-1, through)
 	page := bridge.Page{Through: from}
-	// Every reader of a subject also reads its topic's declared losses, and most topics have none.
+	// Every reader of a subject also reads its topic's root, where losses of the whole topic are
+	// declared. Most topics have no message there, and a count shows that without a search.
 	if f == subject.NoSubject(f.Topic) {
 		counted, err := l.stream.InfoWithCount(ctx, subjects[0])
 		if err != nil {
 			return bridge.Page{}, err
 		}
-		// In a new cluster, a replica that is behind may answer too.
+		// In a new cluster, a replica that is behind may give the count, so its bounds are checked.
 		if b := boundsOf(counted); len(counted.State.Subjects) == 0 && b.Last >= through && b.Epoch == before.Epoch && b.Term == before.Term {
 			subjects = nil
 		}
@@ -55,7 +57,7 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 			l.indexReads.Add(1)
 		}
 	}
-	// NATS searches where the index does not help, and the newest ids, which it does not have yet.
+	// NATS searches the ids for which the index did not help, and the newest ids, which are not indexed yet.
 	unhelped, atIndexEnd := page.Through == from, page.Through >= l.index.Through()
 	if page.Through < through && (unhelped || atIndexEnd && maxBytes > 0) {
 		q := natsio.Query{From: page.Through + 1, MaxBytes: maxBytes, Slow: through-page.Through > slowReadIDs}
@@ -66,7 +68,8 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 		page.Messages, page.Through = append(page.Messages, rest.Messages...), rest.Through
 	}
 
-	// The leader that said "no more" must have had no rival from the first request to the last.
+	// The leader's answer that no more messages match is trusted only if the leader was the same
+	// from the first request to the last, and had every id up to through.
 	now, err := l.Bounds(ctx)
 	if err == nil && (before.Last < through || now.Term != before.Term) {
 		err = natsio.ErrNoLeader
@@ -75,8 +78,8 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 	return page, err
 }
 
-// readAndFilter is the slow way to read by subject. It never relies on "no more", which a
-// deposed leader also says of messages that it never got.
+// readAndFilter is the slow way to read by subject: it reads every id. A search ends with the
+// answer that no more messages match, which a deposed leader also gives about messages that it never got.
 func (l *Stream) readAndFilter(ctx context.Context, f subject.Filter, after, through uint64) (bridge.Page, error) {
 	page, err := l.Read(ctx, after, through)
 	page.Messages = slices.DeleteFunc(page.Messages, func(m event.Message) bool {
@@ -91,14 +94,14 @@ func (l *Stream) subjectsOf(f subject.Filter) []string {
 	switch {
 	case f.WholeTopic():
 		return []string{l.natsSubject(f.Topic, ">"), l.natsSubject(f.Topic, "")}
-	// On a topic owned by subject, the subject is an identity. One that is no valid subject has no events.
+	// With "owner: subject", a filter's subject is an identity. An identity that is not a valid subject has no events.
 	case f.Pattern || subject.Check(f.Subject) == nil:
 		return []string{l.natsSubject(f.Topic, f.Subject)}
 	}
 	return nil
 }
 
-// search has NATS find the messages of some subjects, each of which it puts into q as the filter.
+// search has NATS find the messages of some subjects. It runs q once for each, with that subject as q.Filter.
 func (l *Stream) search(ctx context.Context, subjects []string, q natsio.Query, through uint64, replicated bool) (_ bridge.Page, err error) {
 	page := bridge.Page{Through: through}
 	for _, subject := range subjects {
@@ -116,8 +119,8 @@ func (l *Stream) search(ctx context.Context, subjects []string, q natsio.Query, 
 	return page, nil
 }
 
-// readSubject returns the messages of a query, whose Count it chooses, and
-// the id up to which it has them all, which is at most through.
+// readSubject returns the messages that match q, and the id up to which that list is complete,
+// which is at most through. It sets q.Count itself.
 //
 // A replica holds a prefix of the log, so nothing is missing between the messages that it
 // gives. Only the leader can say that no more follow them.

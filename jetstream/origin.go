@@ -9,7 +9,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
 )
 
-// originKey, in a stream's metadata, holds the stream's first id if first_seq is one lower.
+// originKey, in a stream's metadata, holds the stream's first id once preventPurge has lowered first_seq.
 const originKey = "jetbridge.first-id"
 
 // originOf returns the first id that the stream had or will have.

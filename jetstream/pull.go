@@ -54,7 +54,7 @@ func (l *Stream) newPuller(ctx context.Context, from uint64, limits jetstream.St
 	p := &puller{log: l, name: consumer.CachedInfo().Name, maxBytes: pullBytes}
 	// The server puts its max_request_batch into the consumer's configuration.
 	p.maxMessages = min(pullMessages, cmp.Or(consumer.CachedInfo().Config.MaxRequestBatch, pullMessages))
-	p.replies = make(chan *nats.Msg, pullMessages+64) // and statuses
+	p.replies = make(chan *nats.Msg, pullMessages+64) // The extra room is for status replies.
 	p.sub, err = l.nc.ChanSubscribe(l.nc.NewInbox(), p.replies)
 	return p, err
 }
@@ -103,8 +103,8 @@ func (p *puller) status(code, description string) error {
 	return fmt.Errorf("the consumer has ended: %s %s", code, description)
 }
 
-// close gives the consumer back at once, as a stream allows only so many. Nothing
-// waits for the answer: NATS removes it after consumerLifetime in any case.
+// close deletes the consumer at once, as a stream may limit their number. It does not
+// wait for the answer: NATS removes the consumer after consumerLifetime in any case.
 func (p *puller) close() {
 	l := p.log
 	_ = p.sub.Unsubscribe()

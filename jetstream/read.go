@@ -22,8 +22,8 @@ const (
 	pageLeaderReads = 64
 )
 
-// Read accepts messages from any replica while their ids are contiguous. It asks the
-// leader about each id that is absent, because the replica may only be behind.
+// Read implements [bridge.Log]. It accepts messages from any replica while their ids are contiguous.
+// It asks the leader about each gap, because the replica may only be behind.
 func (l *Stream) Read(ctx context.Context, after, through uint64) (bridge.Page, error) {
 	batch, err := l.stream.Batch(ctx, natsio.Query{From: after + 1, Count: int(min(through-after, pageMessages)), MaxBytes: pageBytes})
 	if err != nil {
@@ -66,13 +66,13 @@ func (l *Stream) Read(ctx context.Context, after, through uint64) (bridge.Page, 
 			page.Through, batch = next.Seq, nil
 		}
 	}
-	// The same ids in a stream that replaced this one would be other messages.
+	// Bounds fails if the stream was replaced during the read, when the same ids would be other messages.
 	bounds, err := l.Bounds(ctx)
 	page.First, page.Last, page.Holes, page.Newest = bounds.First, bounds.Last, bounds.Holes, bounds.Newest
 	return page, err
 }
 
-// gapsBefore returns the first id of each gap that a message of the batch follows, for as many as a page may have.
+// gapsBefore returns the first id of each gap that comes before a message of the batch, up to pageLeaderReads of them.
 func gapsBefore(batch []natsio.Message, after, through uint64) (ids []uint64) {
 	for _, m := range batch {
 		if m.Seq > after+1 && after < through && len(ids) < pageLeaderReads {
@@ -85,20 +85,21 @@ func gapsBefore(batch []natsio.Message, after, through uint64) (ids []uint64) {
 
 var errReplicaBehind = errors.New("the replica that answered is behind")
 
-// subjectIsUncertain reports whether a message from the leader has to be read from a
-// replica instead. The leader answers in JSON, which hides whether the subject is UTF-8.
+// subjectIsUncertain reports whether a message from the leader has to be read from a replica
+// instead. The leader answers in JSON, where bytes that are not UTF-8 become U+FFFD, so a
+// subject with that character may differ from the stored one.
 func subjectIsUncertain(m natsio.Message) bool {
 	return strings.ContainsRune(m.Subject, utf8.RuneError) && !m.BadHeader
 }
 
-// confirmedNext returns the first message at or after an id. If there is none up to
-// through, the message has only a sequence, which is above it.
+// confirmedNext returns the first message at or after an id. If it has confirmed that there
+// is none up to through, it may return an empty message whose Seq is through+1.
 func (l *Stream) confirmedNext(ctx context.Context, id, through uint64) (natsio.Message, error) {
 	m, found, err := l.stream.Next(ctx, id, "")
 	if found || err != nil {
 		return m, err
 	}
-	// "Nothing" is also what a deposed leader says of messages that it never got.
+	// A deposed leader also answers "not found" for messages that it never got.
 	before, err := l.followedInfo(ctx)
 	if err != nil {
 		return m, err
@@ -118,8 +119,8 @@ func (l *Stream) confirmedNext(ctx context.Context, id, through uint64) (natsio.
 	return m, err
 }
 
-// confirmRemoved fails unless the stream's state shows that it has none of a range of ids.
-// Unlike "not found", that answer says which leader gave it.
+// confirmRemoved fails unless the stream's info shows that every id in [from, through] was removed.
+// Unlike "not found", the info says which leader gave it.
 func (l *Stream) confirmRemoved(ctx context.Context, from, through uint64) error {
 	b, holes, err := l.ListHoles(ctx)
 	if from = max(from, b.First); err != nil || from > through {

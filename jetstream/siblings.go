@@ -13,16 +13,16 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Sibling is another stream that the process declares, on the same NATS connection.
+// Sibling is another event stream that the process declares, on the same NATS connection.
 type Sibling struct {
 	Name     string
 	Managed  bool
 	Subjects *subject.Map
 	// InUse says that the stream holds a topic.
 	InUse bool
-	// ReservesFirst says that a new stream should leave this one time to reserve its storage.
+	// ReservesFirst says that a new stream should wait for this sibling to reserve its storage.
 	ReservesFirst bool
-	// DefaultSize says that no setting gives this one its max_bytes.
+	// DefaultSize says that no setting gives this sibling its max_bytes.
 	DefaultSize bool
 	// Followed reports whether the process is following the stream now.
 	Followed func() bool
@@ -62,8 +62,9 @@ func (l *Stream) refuseMovedTopics(ctx context.Context, spec bridge.Spec) error 
 	return nil
 }
 
-// possiblyNewTopics returns the topics that may not have been served from this stream
-// before. A managed stream lacks their subjects. An adopted stream has no record of them.
+// possiblyNewTopics returns the topics that may not have been served from this stream before.
+// For a managed stream, those are the topics whose subjects it lacks. An adopted stream keeps
+// no such record, so all of its topics count.
 func (l *Stream) possiblyNewTopics(ctx context.Context, spec bridge.Spec) ([]string, error) {
 	info, err := l.stream.Info(ctx)
 	switch {
@@ -76,7 +77,7 @@ func (l *Stream) possiblyNewTopics(ctx context.Context, spec bridge.Spec) ([]str
 }
 
 // checkNotHeld fails if a sibling's subjects include the root that one of the topics has
-// here, or the root that it would have had there.
+// in this stream, or the root that the topic would have in the sibling.
 func (l *Stream) checkNotHeld(sibling Sibling, subjects, topics []string) error {
 	for _, topic := range topics {
 		here, there := l.natsSubject(topic, ""), sibling.Subjects.ToNATS(topic, "")
@@ -97,8 +98,8 @@ func (l *Stream) checkNotHeld(sibling Sibling, subjects, topics []string) error 
 	return nil
 }
 
-// anySiblingFollowed reports whether the connection reaches another stream. Its server is then
-// not the cause of this stream's trouble, and a reconnect would only interrupt the others.
+// anySiblingFollowed reports whether the connection reaches another stream. If so, the connected server
+// is not why this stream is out of reach, and a reconnect would only interrupt the other streams.
 func (l *Stream) anySiblingFollowed() bool {
 	return slices.ContainsFunc(l.siblings, func(p Sibling) bool { return p.Followed() })
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// mapSubjects sets the roots of the topics. It refuses roots that overlap.
+// mapSubjects sets the root of each topic, which is the NATS subject that the topic's subjects
+// lie below. It refuses roots that overlap.
 func (l *Stream) mapSubjects(spec bridge.Spec) error {
 	subjects, taken := subject.NewMap(l.opts.SubjectPrefix, spec.Roots), subject.Roots{}
 	for _, topic := range spec.Topics {

@@ -59,8 +59,8 @@ func (l *Stream) logVersion(info *jetstream.StreamInfo) {
 		logger.Warn("before 2.14.10, the nodes of a NATS cluster can disagree on when a stream was created; subscribers are then told truncated though nothing was lost. To prevent that, add this entry to the stream's metadata",
 			"key", natsio.PinKey, "value", pin)
 	} else if natsio.EpochCanChange(info) {
-		// With no Raft group to name in a pin, a stream created from a copy of the
-		// configuration would pass for the old one.
+		// The epoch cannot be pinned, as there is no Raft group to name in the pin. Without that
+		// name, a stream created from a copy of the configuration would pass for the old one.
 		logger.Warn("before 2.14.10, NATS can forget when a stream with one replica was created, at a restart; subscribers are then told truncated though nothing was lost")
 	}
 }

@@ -21,8 +21,8 @@ func (a *assembly) newGate() error {
 		Callback:       a.callbackOptions(cfg.Callback),
 		Logger:         a.logger,
 	}
-	// With only api_key, no key may read. A client's token then goes to the JWT check
-	// or the callback, even if it is that key.
+	// Only a key in api_keys can have the right to read. With api_key alone, a client's token
+	// goes to the JWT check or the callback, even if it equals that key.
 	if len(a.cfg.APIKeys) > 0 {
 		opts.Keys = apiKeys(a.cfg)
 	}

@@ -29,7 +29,8 @@ import (
 
 // Options are what a process needs beside its settings.
 type Options struct {
-	// Dev opens the keyed routes, with no key, to programs on this machine. It also drops the replication slots at the end.
+	// Dev lets programs on this machine use, without a key, the routes that need an API key. It also
+	// drops the Postgres replication slots when [Serve] returns.
 	Dev     bool
 	Version string
 	// ClientJS is served at /client.js.
@@ -61,7 +62,7 @@ type assembly struct {
 	// streams are those that hold a topic. The first is the default.
 	streams []stream
 	keepers map[string]*state.Keeper // by stream
-	// claimed are the streams of state and grants, which must not serve another app.
+	// claimed are the streams of state and grants, which must not serve another app. [CheckServers] checks that.
 	claimed []*natsio.Companion
 
 	gate *auth.Gate
@@ -71,13 +72,13 @@ type assembly struct {
 	bridge   *bridge.Bridge
 	router   *httpapi.Router
 	support  *support.Service
-	// accessHistory takes the records that grants reads, for support.
+	// accessHistory collects the grants and revocations that the grants store reads, for the support service.
 	accessHistory support.History
 	sockets       *ws.Handler
 	serverSent    *sse.Handler
 	// relay is nil without postgres.url.
 	relay *postgres.Relay
-	// describedTables is /schema with the tables' rows, once Postgres has described them.
+	// describedTables is the /schema document with the schemas of the tables' rows, once Postgres has described them.
 	describedTables atomic.Pointer[[]byte]
 
 	// tasks run until their context ends, which is after the sockets have drained.
@@ -87,8 +88,8 @@ type assembly struct {
 	unready atomic.Pointer[refusal.Error]
 }
 
-// assemble wires the parts. Check runs it too, so it may read files, but starts
-// nothing and asks nothing of the network: that is for tasks.
+// assemble wires the parts. [Check] runs it too, so it may read files but must start nothing and
+// use no network. Such work belongs in a.tasks.
 func assemble(cfg *config.Config, opts Options, nc *nats.Conn) (*assembly, error) {
 	a := &assembly{cfg: cfg, opts: opts, logger: opts.Logger, nc: nc, metrics: metrics.New()}
 	var err error

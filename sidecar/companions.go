@@ -39,8 +39,8 @@ func (a *assembly) withAccessStreams(run func(context.Context) error) func(conte
 	return a.withCompanions(run, access, a.companion(name+"_PROOFS", name, a.streams...))
 }
 
-// companion describes the stream name, which is kept beside the served ones. Its replicas are those that
-// the settings give the event stream namedAfter.
+// companion describes the companion called name, which serves the event streams in served. If the
+// settings choose the replicas of the event stream called namedAfter, the companion asks for as many.
 func (a *assembly) companion(name, namedAfter string, served ...stream) *natsio.Companion {
 	c := &natsio.Companion{
 		Stream: natsio.NewStream(a.js, name, companionTimeout),

@@ -11,14 +11,14 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/metrics"
 )
 
-// mountErase wires /admin/erase. It needs the keepers.
+// mountErase wires /admin/erase. Call it after mountState, which sets a.keepers.
 func (a *assembly) mountErase() {
 	opts := erase.Options{Notifications: grants.NotificationSubject(a.cfg.Stream.Name), Logger: a.logger}
 	for _, s := range a.streams {
 		opts.Streams = append(opts.Streams, erase.Stream{Name: s.Name, Managed: s.Manage, Subjects: s.subjects, Feed: a.bridge.Feed(s.Name), State: a.keepers[s.Name]})
 	}
 	opts.Others = append(opts.Others, a.eraseParked)
-	if a.grants != nil { // The grants go last, so that their holders see the entities go.
+	if a.grants != nil { // The grants are erased last, so that their holders still see the entities being removed.
 		opts.Others = append(opts.Others, a.grants.EraseSubjectGrants)
 	}
 	eraser := erase.New(a.js, opts)

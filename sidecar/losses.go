@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// maxListedLosses limits one answer. Repairing those brings up the next.
+	// maxListedLosses limits one answer. Later losses are listed once those are repaired.
 	maxListedLosses = 1000
 	// Each reason costs a read of the stream, so only the oldest losses get theirs.
 	maxReasons, reasonsTimeout = 20, 5 * time.Second
@@ -34,7 +34,8 @@ func (a *assembly) listLosses(ctx context.Context, f subject.Filter) (httpapi.Lo
 		if i >= maxReasons {
 			continue
 		}
-		// The list is of use without the reasons. After a rollback, the id may be another subject's.
+		// An error only leaves the reason out, as the list is useful without it. The subject is
+		// compared because, after a rollback, the id may belong to another subject's message.
 		if m, err := a.bridge.Feed(topic.Stream).Inspect(ctx, l.ID); err == nil && (m.NATSSubject == "" || m.Topic == f.Topic && m.Subject == l.Subject) {
 			list[i].Reason = reasonOfLoss(m)
 		}

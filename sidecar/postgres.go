@@ -70,7 +70,8 @@ func (a *assembly) mountRelay() error {
 	return nil
 }
 
-// natsOrigin says where the streams are kept. It is a digest, as a URL may hold a password.
+// natsOrigin identifies the NATS that holds the streams, by its URL or data directory and its domain.
+// It is a digest, as a URL may hold a password.
 func natsOrigin(cfg *config.Config) string {
 	dir, _ := filepath.Abs(cfg.NATS.Embedded.DataDir) // It fails only without a working directory.
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q", cmp.Or(cfg.NATS.URL, dir), cfg.NATS.Domain)))

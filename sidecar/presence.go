@@ -20,7 +20,7 @@ func (a *assembly) newPresence() *presence.Table {
 	return table
 }
 
-// mountPresence gives a writer to each stream that has a presence topic. It needs the keepers.
+// mountPresence gives a writer to each stream that has a presence topic. Call it once a.keepers is set.
 func (a *assembly) mountPresence() {
 	for _, s := range a.streams {
 		var topics []string

@@ -22,8 +22,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/server"
 )
 
-// The drain's deadlines, counted from its start. Of the 10 s that Docker allows,
-// they leave enough to flush the embedded server, or to give up on a silent NATS.
+// The drain's deadlines, counted from its start. Docker kills a container 10 s after it asks it to stop.
+// These leave enough of that time to flush the embedded server, or to give up on a silent NATS.
 const (
 	socketsGone  = 5 * time.Second
 	requestsDone = 6 * time.Second
@@ -51,7 +51,7 @@ func Check(cfg *config.Config) error {
 // Serve serves until ctx ends, drains, and returns nil. It waits for a NATS that is
 // out of reach; an error means that a person must change something.
 func Serve(ctx context.Context, cfg *config.Config, opts Options) error {
-	// First, so that bad settings leave no data directory behind.
+	// Check comes first, so that bad settings leave no data directory behind.
 	if err := Check(cfg); err != nil {
 		return err
 	}
@@ -208,7 +208,7 @@ func (a *assembly) announce(ctx context.Context, addresses Addresses) error {
 }
 
 // watchConnection stops the process if the NATS client gives up for good, as it
-// does on an error from the server that it does not know. A restart mends that.
+// does on an error from the server that it does not know. Restarting the process mends that.
 func (a *assembly) watchConnection(ctx context.Context, closed <-chan struct{}) error {
 	select {
 	case <-ctx.Done():

@@ -9,7 +9,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/metrics"
 )
 
-// mountState wires the state of each stream, its routes, and what else writes to it: presence and the relay.
+// mountState wires the state of each stream and its routes. It also wires presence and the Postgres relay, which use the state.
 func (a *assembly) mountState() error {
 	budget := state.NewBudget(a.cfg.Limits.MaxStateBytes)
 	a.keepers = map[string]*state.Keeper{}

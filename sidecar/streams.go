@@ -54,7 +54,8 @@ func (a *assembly) newLogs() ([]bridge.Stream, error) {
 	return logs, nil
 }
 
-// streamOptions passes on a limit that was not chosen only as the default for a new stream.
+// streamOptions returns the options of s. A limit that the user chose applies to an existing stream
+// too. Any other limit is only the default for a new stream.
 func (a *assembly) streamOptions(s stream) jetstream.Options {
 	opts := jetstream.Options{
 		Name:             s.Name,

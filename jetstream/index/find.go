@@ -26,8 +26,9 @@ type Query struct {
 	Slow bool
 }
 
-// Find returns every id of the subject up to through, in order. The list may also have ids that were
-// removed since, or that belong to another subject with the same hash. If the index cannot help, through is q.After.
+// Find returns, in order, every id of the subject above q.After and up to the returned through. The list may
+// also have ids that were removed since, or that belong to another subject with the same hash.
+// If the index cannot help, through is q.After.
 func (x *Index) Find(ctx context.Context, q Query) (ids []uint64, through uint64) {
 	ids, ends := x.readRecords(ctx, q)
 	if len(ids) > q.Limit && len(ids) >= busyIDs*len(ends) {
@@ -59,7 +60,7 @@ func (x *Index) readRecords(ctx context.Context, q Query) (ids []uint64, ends []
 	}
 	for m, err := range x.stream.EachFromLeader(ctx, seqs) {
 		if err != nil {
-			// Other readers need not wait for the same failure. The writer will look again.
+			// Clearing the extent spares other readers the same failure. Run then reads the extent again.
 			if ctx.Err() == nil && x.extent.CompareAndSwap(e, nil) {
 				wait.Signal(x.wake)
 			}
@@ -86,8 +87,9 @@ func (x *Index) readRecords(ctx context.Context, q Query) (ids []uint64, ends []
 	return ids, ends
 }
 
-// confirmedEnd returns the id of the last of ends that the event stream still has, or 0. The
-// records up to that one then describe this stream, and not one that was since rolled back.
+// confirmedEnd returns the id of the last of ends that the event stream still has, or 0 if it has none
+// of the last maxEndsChecked. The records up to that id then describe the stream as it is now, and
+// not messages that a rollback has undone.
 func (x *Index) confirmedEnd(ctx context.Context, ends []stamp, slow bool) uint64 {
 	for _, end := range slices.Backward(ends[max(len(ends)-maxEndsChecked, 0):]) {
 		if end.ID == 0 {

@@ -3,6 +3,9 @@
 // NATS knows only the first and the last block that hold a subject, and searches all
 // those between them. With the index, a read of a quiet subject loads only its own blocks.
 //
+// The ids are divided into segments of equal length, and the subjects into shards by their hash.
+// The index's stream has one record for each shard of each segment. The writer is [Index.Run].
+//
 // The index is never needed for a correct answer. A reader checks what it takes from it
 // against the event stream, and reads without it wherever it is missing or out of date.
 // docs/internals/formats.md describes what is stored.
@@ -33,10 +36,10 @@ const (
 type Options struct {
 	Name   string
 	Events *natsio.Stream
-	// Read is the Read of the event stream's log.
+	// Read is [bridge.Log.Read] for the event stream.
 	Read   func(ctx context.Context, after, through uint64) (bridge.Page, error)
 	Logger *slog.Logger
-	// SegmentIDs is for tests, which need short segments. The stored format has the default.
+	// SegmentIDs is the number of ids in a segment. Only tests set it, as the stored format assumes the default.
 	SegmentIDs uint64
 }
 
@@ -82,14 +85,14 @@ func IsDenied(err error, eventStream string) bool {
 		(strings.Contains(err.Error(), "."+eventStream+streamSuffix+`"`) || strings.Contains(err.Error(), subjectOf(eventStream, "")))
 }
 
-// subjectOf returns the NATS subject of an index's records. It has the epoch, because the subjects of
-// another JetStream domain arrive here too, and a stream there may have the same name.
+// subjectOf returns the NATS subject of an index's records. The subject includes the epoch, because
+// messages from another JetStream domain arrive here too, and a stream there may have the same name.
 func subjectOf(eventStream, epoch string) string {
 	return "_JETBRIDGE." + eventStream + ".index." + epoch
 }
 
 // extent says which records the index's stream holds. Records are stored in the order of
-// their numbers with none left out, so a number gives a sequence.
+// their numbers with none left out, so a record's NATS sequence follows from its number.
 type extent struct {
 	epoch string // of the event stream
 	// next and nextSeq are the number and the sequence of the next record to be written.

@@ -29,7 +29,7 @@ func hashOf(subject string) uint32 {
 
 func shardOf(hash uint32) uint64 { return uint64(hash >> (32 - shardBits)) }
 
-// record lists every message of its shard above After, up to Through.
+// record lists the ids above After, up to Through, of the messages whose subjects are in one shard.
 type record struct {
 	Version int    `json:"v"`
 	Epoch   string `json:"epoch"`

@@ -12,21 +12,21 @@ import (
 // keptSegments is how many whole segments wait in memory for the writer, at 128 KiB each.
 const keptSegments = 8
 
-// stamp names a message. A stream that was rolled back reuses ids, but not with the same times.
+// stamp identifies a message by its id and time. A stream that was rolled back reuses ids, but not with the same times.
 type stamp struct {
 	ID uint64 `json:"id"`
 	// Stored is in Unix nanoseconds, and 0 if the message was not seen.
 	Stored int64 `json:"stored"`
 }
 
-// segment holds the subjects of the messages above after, up to through. No id between them is absent.
+// segment holds the hash of each message's subject, for the ids above after, up to through. No id between them is absent.
 type segment struct {
 	after, through stamp
 	hashes         []uint32
 }
 
-// add takes the next message. After a gap the segment starts again, because a restored
-// backup could bring back what was removed.
+// add takes the next message. After a gap it drops what it has and starts again, so no record covers a
+// removed id: a restored backup could bring that message back, and the record would lack it.
 func (s *segment) add(m *event.Message) {
 	if m.ID != s.through.ID+1 {
 		s.after, s.hashes = stamp{ID: m.ID - 1}, s.hashes[:0]
@@ -37,7 +37,7 @@ func (s *segment) add(m *event.Message) {
 // successor returns the empty segment that follows s.
 func (s *segment) successor() segment { return segment{after: s.through, through: s.through} }
 
-// collector makes segments of what the follower reads anyway.
+// collector makes segments from the follower's pages, so that the writer need not read them again.
 type collector struct {
 	size uint64
 

@@ -12,7 +12,7 @@ import (
 const (
 	// maxSegments bounds the index, to the last 134 million ids.
 	maxSegments = 4096
-	// Beside an event stream with max_bytes, the index reserves a share of that within these bounds.
+	// If the event stream has max_bytes, the index reserves that divided by bytesDivisor, between minBytes and maxBytes.
 	bytesDivisor, minBytes, maxBytes = 16, 1 << 20, 1 << 30
 )
 
@@ -26,10 +26,10 @@ func (x *Index) open(ctx context.Context, epoch string, events jetstream.StreamC
 		Replicas:    events.Replicas,
 		Placement:   events.Placement,
 		MaxMsgs:     maxSegments * shards,
-		Duplicates:  100 * time.Millisecond, // the least, so that it is never above max_age
+		Duplicates:  100 * time.Millisecond, // NATS's minimum, so that it is never above max_age
 	}
-	// The events have reserved their room. Without a reservation of its own, the index could
-	// fill the account first, which then refuses the producers.
+	// The event stream has reserved its storage. Without a reservation of its own, the index could
+	// use up the account's storage first, and NATS would then refuse the producers' messages.
 	if events.MaxBytes > 0 {
 		config.MaxBytes = min(max(events.MaxBytes/bytesDivisor, minBytes), maxBytes)
 	}
@@ -45,7 +45,8 @@ func (x *Index) open(ctx context.Context, epoch string, events jetstream.StreamC
 	})
 }
 
-// append stores the next record, unless another bridge has done so.
+// append stores the next record, or fails with a conflict if another bridge has done so. A record that is
+// too large to read back is stored empty, and readers leave its segment to NATS's search.
 func (x *Index) append(ctx context.Context, e *extent, r record) error {
 	data := r.encode()
 	if int64(len(data)) > x.js.Conn().MaxPayload()/2 { // The leader sends it in base64.

@@ -12,9 +12,11 @@ import (
 )
 
 const (
-	// minSegments is how much a stream holds before it gets an index. Below that, NATS's own search is quick.
+	// minSegments is how many segments' worth of messages a stream holds before it gets an index.
+	// Below that, NATS's own search is quick.
 	minSegments = 2
-	// A new index begins at most this far before the head, as its writer has to read that much.
+	// The backlog is how far before the head a new index may begin, as the writer has to read that
+	// much. It is the smaller of these two.
 	backlogSegments, backlogBytes = 256, 4 << 30
 
 	refreshEvery = time.Minute
@@ -55,7 +57,7 @@ func (x *Index) Run(ctx context.Context, epoch string) {
 	}
 }
 
-// update learns what the index holds, and writes its next segment if the follower has passed that.
+// update reads the index's extent, and writes the next segment if the follower has passed that segment's end.
 func (x *Index) update(ctx context.Context, epoch string) (wrote bool, _ error) {
 	size := x.opts.SegmentIDs
 	events, err := x.opts.Events.Info(ctx)
@@ -86,7 +88,8 @@ func (x *Index) update(ctx context.Context, epoch string) (wrote bool, _ error) 
 	if !passed {
 		return false, nil
 	}
-	// The follower's segment will do if it begins with the last message of the one before, or with the stream.
+	// The collected segment is whole if it joins the last message of the previous segment, or begins
+	// with the stream's oldest message. Otherwise the segment is read from the stream.
 	if whole := s.after.Stored != 0 || s.after.ID < events.State.FirstSeq; s.through.ID == 0 || !whole {
 		if s, err = x.readSegment(ctx, number); err != nil {
 			return false, err
@@ -104,8 +107,8 @@ func (x *Index) update(ctx context.Context, epoch string) (wrote bool, _ error) 
 
 func (x *Index) segmentOf(id uint64) uint64 { return (max(id, 1) - 1) / x.opts.SegmentIDs }
 
-// survey returns the extent of the index, and the state of the event stream after that. It
-// empties an index that cannot be continued.
+// survey returns the extent of the index, and the event stream's info, which it asks for after
+// reading the index's last record. It empties an index that cannot be continued.
 func (x *Index) survey(ctx context.Context, epoch string, config jetstream.StreamConfig) (e extent, events *jetstream.StreamInfo, _ error) {
 	stored, err := x.open(ctx, epoch, config)
 	if err != nil {
@@ -152,7 +155,8 @@ func (x *Index) canContinue(ctx context.Context, last record, events *jetstream.
 	return !rolledBack, err
 }
 
-// firstToRead returns the oldest segment that is retained, and within so many backlogs of the head.
+// firstToRead returns the number of the oldest segment that is retained, and no further
+// from the head than backlogs times the backlog (see backlogSegments).
 func (x *Index) firstToRead(events *jetstream.StreamInfo, backlogs uint64) uint64 {
 	state := events.State
 	ids := backlogs * min(backlogSegments*x.opts.SegmentIDs, backlogBytes/max(state.Bytes/max(state.Msgs, 1), 1))

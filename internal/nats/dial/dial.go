@@ -13,15 +13,15 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Options are the settings under nats, whose names the errors use.
+// Options are the settings under nats. Errors refer to them by their names in the settings.
 type Options struct {
-	// URL lists the servers. It is empty for the embedded one, which an extra option reaches.
+	// URL lists the servers. It is empty for the embedded one, which is reached through an extra option of [Connect].
 	URL         string
 	InboxPrefix string
 
 	// At most one kind of credential is set.
 	CredsFile, NKeyFile, Token, User, Password string
-	// These secure the connection.
+	// These are the files for TLS.
 	CAFile, CertFile, KeyFile string
 
 	// Optional, if set, says what stops working when NATS denies a permission that the bridge
@@ -40,7 +40,7 @@ func Connect(o Options, extra ...nats.Option) (*nats.Conn, error) {
 		nats.ReconnectJitter(100*time.Millisecond, 250*time.Millisecond),
 		// A server that comes back may refuse everyone until it has loaded its accounts.
 		nats.IgnoreAuthErrorAbort(),
-		// A publish that was answered with 503 must not be stored minutes later.
+		// Nothing is buffered during an outage: a POST /publish that was answered with 503 must not be stored minutes later.
 		nats.ReconnectBufSize(-1),
 	}
 	if o.InboxPrefix != "" {

@@ -10,7 +10,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// devMarker is the file that marks a data directory as one that only dev has used.
+// devMarker is the file whose presence says that only "jetbridge dev" has used a data directory.
 const devMarker = "dev"
 
 // lockDir stops a second process from using the directory. nats-server has no such lock,
@@ -29,8 +29,8 @@ func lockDir(dir string) (*flock.Flock, error) {
 	return lock, nil
 }
 
-// claimDir keeps dev, which shows everything to anyone, away from what serve has stored.
-// Only dev leaves a mark, so any other directory with data counts as one of serve.
+// claimDir keeps "jetbridge dev", which shows everything to anyone, away from what "jetbridge serve" has
+// stored. dev creates devMarker and serve removes it, so dev refuses a directory that has data but lacks that file.
 func claimDir(dir string, dev bool) error {
 	marker := filepath.Join(dir, devMarker)
 	if !dev {

@@ -32,8 +32,8 @@ type Options struct {
 	Dev bool
 	// Token, unless empty, lets a client do everything.
 	Token string
-	// Subjects are all that a client with no credential can publish to. It can read nothing
-	// but its own acknowledgements.
+	// Subjects are the only ones that a client with no credential can publish to. Such a client can
+	// read nothing but its own acknowledgements.
 	Subjects []string
 	Logger   *slog.Logger
 }
@@ -116,7 +116,7 @@ func serverOptions(opts Options, addr *net.TCPAddr) *server.Options {
 		SyncInterval: opts.Fsync,
 		MaxPayload:   int32(max(opts.MaxPayload, server.MAX_PAYLOAD_SIZE)),
 		NoSigs:       true,
-		// Events have many subjects and few subscribers, so this cache misses and is then trimmed.
+		// Events have many subjects and few subscribers, so the server's cache of subject matches would mostly miss and be trimmed.
 		NoSublistCache: true,
 	}
 	if addr.IP != nil {

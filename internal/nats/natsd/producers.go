@@ -24,7 +24,7 @@ const (
 // gate authenticates clients. One with a token joins the account that holds the streams.
 //
 // One with no credential gets an empty account to itself, which imports the topics as
-// services. Permissions could not do this: they cannot tell one client's inbox from
+// services. Permissions alone could not isolate such a client: they cannot tell its inbox from
 // another's, and they do not apply to the reply subject of a message, on which the stream
 // would publish its acknowledgement.
 type gate struct {
@@ -92,7 +92,7 @@ func (g *gate) vacantAccount() (*server.Account, error) {
 		if account.idleSince.IsZero() {
 			account.idleSince = time.Now()
 		}
-		// The server looks for expired replies once in each lifetime, so one can last for two.
+		// The server looks for expired reply routes once in each ackLifetime, so a route can last for twice that.
 		if g.ns.GlobalAccount().NumPendingAllResponses() == 0 || time.Since(account.idleSince) > 2*ackLifetime {
 			account.idleSince = time.Time{}
 			return account.Account, nil
@@ -114,8 +114,8 @@ func (g *gate) newAccount(name string) (*server.Account, error) {
 	if account == nil {
 		return nil, errors.New("the server is stopping")
 	}
-	// The server imports its own APIs into every account. Unlike a permission, a mapping
-	// also turns away an acknowledgement whose reply subject is one of them.
+	// The server imports its own APIs into every account. These mappings send requests for them to a subject
+	// that nobody serves. Unlike a permission, a mapping also diverts an acknowledgement whose reply subject is such an API.
 	err := errors.Join(account.AddMapping("$JS.>", "_REFUSED.>"), account.AddMapping("$SYS.>", "_REFUSED.>"))
 	for _, subject := range g.subjects {
 		err = errors.Join(err, account.AddServiceImport(g.ns.GlobalAccount(), subject, subject))

@@ -16,13 +16,14 @@ import (
 const (
 	// directTimeout is how long a Direct Get waits for a silent replica.
 	directTimeout = time.Second
-	// hastyTimeout is how long it waits for the first reply while the leader hears nothing
+	// hastyTimeout replaces directTimeout for the first reply while the leader hears nothing
 	// from some replica. NATS goes on sending reads to such a replica for a minute or more.
 	hastyTimeout = 100 * time.Millisecond
-	// directTries is how often a Direct Get is sent while it misses the stream. NATS picks
-	// at random among the stream's replicas and the nearest mirrors.
+	// directTries is how many times a Direct Get is sent if it reaches a mirror or a stalled replica. NATS
+	// picks at random among the stream's replicas and the nearest mirrors (streams that copy this one).
 	directTries = 4
-	// windowReads and windowBytes limit the reads that are put to the leader at once.
+	// A window is a set of one-message reads that are sent together. windowReads limits their
+	// number, and windowBytes the size that their replies could have.
 	windowReads = 64
 	windowBytes = 32 << 20
 )
@@ -39,8 +40,8 @@ type Query struct {
 	Slow bool
 }
 
-// Batch reads by Direct Get, which any replica may answer. That replica may be behind
-// or silent, so a short or empty batch does not show that no more messages follow.
+// Batch reads several messages by one Direct Get, which any replica may answer. That replica may be
+// behind or silent, so a short or empty batch does not show that no more messages follow.
 //
 // It reads from the leader instead if every try reaches a mirror or a stalled replica, if a batch
 // could hang the server, or if a replica may serve removed messages unnoticed.
@@ -49,7 +50,7 @@ func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	// During a rolling upgrade, the connected server may hold a replica and differ from the leader.
+	// During a rolling upgrade, the connected server may hold a replica and run another version than the leader.
 	connected := Version(s.js.Conn().ConnectedServerVersion())
 	mayHang := VersionOf(info.Config).DeadlocksOnBatch() || connected.DeadlocksOnBatch() && !s.isRemote(info)
 	if !mayHang && !s.mayServeRemoved(info) {
@@ -87,8 +88,8 @@ func (s *Stream) NextOfEach(ctx context.Context, seqs []uint64) (map[uint64]Mess
 	return found, nil
 }
 
-// leaderBatch reads a window of sequences at a time. The window follows the number of
-// messages found, so that a stream with many gaps does not send each message many times.
+// leaderBatch reads a window of sequences at a time. Each window is twice the number of messages that
+// the last one found, so that the leader of a stream with many gaps does not send each message many times.
 func (s *Stream) leaderBatch(ctx context.Context, q Query, maxWindow int) (messages []Message, _ error) {
 	for size, window := 0, 1; ; {
 		seqs := make([]uint64, min(window, maxWindow, q.Count-len(messages)))
@@ -136,9 +137,9 @@ func (s *Stream) readWindow(ctx context.Context, seqs []uint64, filter string) (
 	return answers, cmp.Or(errs...)
 }
 
-// direct makes a Direct Get. A mirror answers under the stream's name too, but may lack
-// messages and have other subjects. With hasty, a request that gets no prompt reply is
-// sent again too. If every try missed the stream, direct returns no messages.
+// direct makes a Direct Get. It tries again if a mirror answers, as a mirror may lack messages and
+// have other subjects. With hasty, it also tries again if no reply comes within hastyTimeout.
+// If every try ends in one of those ways, missed is true and there are no messages.
 func (s *Stream) direct(ctx context.Context, nc *nats.Conn, request getRequest, hasty bool) (messages []Message, missed bool, err error) {
 	for range directTries {
 		if messages, missed, err = s.directOnce(ctx, nc, request, hasty); !missed {

@@ -20,7 +20,8 @@ const (
 func RecordCapture(config *jetstream.StreamConfig, info *jetstream.StreamInfo, root string) {
 	key, value := captureKey+root, fmt.Sprintf("%s %d", Epoch(info), Head(info))
 	size := len(key) + len(value) + metadataBytes(*config)
-	// An earlier entry stays: someone has removed the subjects since, and their messages still count.
+	// An earlier entry is kept. It means that the subjects were captured before and then removed
+	// from the configuration, so the stream may have had their messages since that entry.
 	if _, ok := config.Metadata[key]; !ok && size <= maxMetadataBytes {
 		config.Metadata[key] = value
 	}
@@ -33,8 +34,8 @@ func metadataBytes(config jetstream.StreamConfig) (size int) {
 	return size
 }
 
-// CapturedAfter returns a sequence up to which the stream with this epoch never had
-// a message on root or a subject below it. It returns 0 if there is no record of one.
+// CapturedAfter returns a sequence up to which the stream with this epoch never had a message on
+// root or a subject below it. It returns 0 if [RecordCapture] left no entry that can be trusted.
 func (s *Stream) CapturedAfter(ctx context.Context, epoch, root string) (uint64, error) {
 	info, err := s.Info(ctx)
 	if err != nil {

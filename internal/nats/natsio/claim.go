@@ -10,11 +10,11 @@ import (
 )
 
 // claimKey, in a stream's metadata, holds the filter that covers an app's subject prefix.
-// With a dot and a topic's name after it, it holds the filter for that topic.
+// The key claimKey + "." + topic holds the filter for that topic.
 const claimKey = "jetbridge.subjects"
 
-// Claim names the NATS subjects of the app that a stream serves. State and grants go by a
-// topic's name, so two apps that shared a stream would read each other's.
+// Claim names the NATS subjects of the app that a stream serves. State and grants are stored under
+// a topic's name, so two apps that shared a stream would read each other's.
 type Claim struct {
 	// Prefix is the result of [PrefixFilter], or empty to claim only the topics.
 	Prefix string
@@ -30,7 +30,7 @@ func PrefixFilter(prefix string) string { return strings.TrimPrefix(prefix+".>",
 // ClaimError says that a stream serves another app.
 type ClaimError struct {
 	stream, found, wanted string
-	// previous is what would allow the change.
+	// previous is the value of nats.previous_subjects that would allow the change.
 	previous []string
 }
 
@@ -94,8 +94,8 @@ func filterOf(prefixFilter, topic string) string {
 	return strings.TrimSuffix(prefixFilter, ">") + topic + ".>"
 }
 
-// Infer gives an event stream that has no record the one that its subjects imply, unless
-// they include some of this app's.
+// Infer fills in the claim of an event stream whose metadata has none, from the subjects that the
+// stream captures. It does nothing if some of those are this app's. [Claim.Take] then finds the conflict.
 func (c Claim) Infer(config *jetstream.StreamConfig) {
 	if config.Metadata[claimKey] != "" {
 		return

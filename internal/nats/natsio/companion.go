@@ -15,17 +15,18 @@ import (
 
 const (
 	companionPoll = 3 * time.Second
-	// maxCompanionPause keeps the log quiet about a stream that the bridge has no permission for.
+	// maxCompanionPause is the longest wait after a failure. It is long so that a missing permission does not fill the log.
 	maxCompanionPause = 10 * time.Minute
 )
 
-// Companion is a stream that a bridge keeps beside its events, such as that of the state or
-// the grants. Whatever uses the stream creates it.
+// Companion is a stream that a bridge keeps beside its events, such as that of the state or the
+// grants. This type only claims the stream and sets its replicas. The package that uses the stream creates it.
 type Companion struct {
 	Stream *Stream
-	// Events are the streams that it serves. It has at least as many replicas as any of them.
+	// Events are the event streams that the companion serves. It gets at least as many replicas as any of them.
 	Events []*Stream
-	// Replicas, unless zero, is what the settings ask for. Nothing else takes replicas away.
+	// Replicas, unless zero, is what the settings ask for. Only then can the companion's number of
+	// replicas go down. [Companion.Keep] sets it to zero once it has been applied.
 	Replicas int
 	Claim    Claim
 	Logger   *slog.Logger
@@ -37,7 +38,8 @@ type Companion struct {
 // Name returns the name of the stream.
 func (c *Companion) Name() string { return c.Stream.name }
 
-// CheckOnce returns a [*ClaimError] if the stream serves another app, or the reason why NATS cannot tell. It changes nothing.
+// CheckOnce returns a [*ClaimError] if the stream serves another app, or another error if
+// NATS gives no trusted answer. It changes nothing.
 func (c *Companion) CheckOnce(ctx context.Context) error {
 	info, err := c.Stream.Info(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -51,7 +53,7 @@ func (c *Companion) CheckOnce(ctx context.Context) error {
 	return err
 }
 
-// Check is [Companion.CheckOnce], but waits until NATS can tell, or ctx ends.
+// Check repeats [Companion.CheckOnce] until NATS answers. It returns nil if ctx ends first.
 func (c *Companion) Check(ctx context.Context) error {
 	for warned := false; ; {
 		err := c.CheckOnce(ctx)
@@ -68,7 +70,8 @@ func (c *Companion) Check(ctx context.Context) error {
 	}
 }
 
-// Keep claims the stream and keeps its replicas in step until ctx ends. Its only error is a [*ClaimError].
+// Keep claims the stream, and keeps its number of replicas in step with the event streams', until
+// ctx ends. Its only error is a [*ClaimError].
 func (c *Companion) Keep(ctx context.Context) error {
 	for pause := companionPoll; ; {
 		err := c.adjust(ctx)
@@ -88,8 +91,9 @@ func (c *Companion) Keep(ctx context.Context) error {
 	}
 }
 
-// RunWithCompanions calls run once the first companion is known not to serve another app, and keeps
-// them all beside it. They are claimed only when ready returns nil, so a bridge that is refused claims nothing.
+// RunWithCompanions calls run once the first companion is known not to serve another app. Meanwhile
+// it runs [Companion.Keep] for each companion, but only after ready returns nil, so a bridge that is
+// refused at start-up claims nothing.
 func RunWithCompanions(ctx context.Context, run func(context.Context) error, ready func() error, companions ...*Companion) error {
 	if err := companions[0].Check(ctx); err != nil {
 		return err
@@ -115,7 +119,7 @@ func (c *Companion) adjust(ctx context.Context) error {
 		if info, err := events.RecentInfo(ctx); err == nil {
 			most = max(most, info.Config.Replicas)
 		} else {
-			allAnswered = false // Its follower reports that.
+			allAnswered = false // That stream's follower reports the error.
 		}
 	}
 	if len(c.Claim.Roots) == 0 && most == 1 && c.Replicas == 0 {
@@ -125,7 +129,8 @@ func (c *Companion) adjust(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The claim and the setting apply once, so that bridges with different settings do not keep undoing each other's.
+	// The claim applies once for each epoch, and c.Replicas once in all, so that bridges with different
+	// settings do not keep undoing each other's.
 	if Epoch(info) != c.epoch {
 		if _, err := c.Stream.Update(ctx, func(config *jetstream.StreamConfig) error {
 			_, err := c.Claim.Take(config)

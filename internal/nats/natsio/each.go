@@ -9,8 +9,9 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// Each ranges over the messages with the given sequences. It takes them from any replica. One
-// that the leader lacks too is the zero Message; see [Stream.Next] for what that proves. slow is as in [Query].
+// Each ranges over the messages with the given sequences. It takes them from any replica, and asks the
+// leader for those that are missing. If the leader lacks one too, Each yields the zero Message; see
+// [Stream.Next] for what that proves. slow is as in [Query].
 //
 // It reads in windows that double, so a caller who stops early wastes about as much as it used.
 func (s *Stream) Each(ctx context.Context, seqs []uint64, slow bool) iter.Seq2[Message, error] {

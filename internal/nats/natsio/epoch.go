@@ -8,12 +8,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// PinKey, in a replicated stream's metadata, holds its epoch and the name of its Raft group.
-// NATS picks that name at random for each new stream, so a pin in a copied configuration is void.
+// PinKey, in a replicated stream's metadata, holds the pin: the stream's epoch and the name of its Raft
+// group. A pin keeps the epoch fixed on servers that can change a stream's creation time. NATS picks
+// the group's name at random for each new stream, so a pin in a copied configuration is ignored.
 const PinKey = "jetbridge.epoch"
 
-// Epoch identifies a stream by its creation time, as it is pinned or else as the server
-// gives it. A stream that is deleted and created again gets a new one.
+// Epoch identifies a stream by its creation time, which it takes from the pin (see [PinKey]) or else
+// from the server. A stream that is deleted and created again gets a new epoch.
 func Epoch(info *jetstream.StreamInfo) string {
 	return cmp.Or(pinnedEpoch(info.Config, info.Cluster), strconv.FormatInt(info.Created.UnixNano(), 36))
 }

@@ -14,8 +14,8 @@ func Head(info *jetstream.StreamInfo) uint64 {
 	return max(info.State.LastSeq, max(info.Config.FirstSeq, 1)-1)
 }
 
-// Checkpoint is the newest message that a follower has read. A stream that is rolled
-// back keeps its epoch and reuses sequences, but not with the same timestamps.
+// Checkpoint identifies a message by its sequence and time, such as the last one that a follower has
+// read. A stream that is rolled back keeps its epoch and reuses sequences, but not with the same timestamps.
 type Checkpoint struct {
 	Seq    uint64
 	Stored time.Time
@@ -26,8 +26,8 @@ func (c Checkpoint) Contradicts(m Checkpoint) bool {
 	return m.Seq == c.Seq && !m.Stored.Equal(c.Stored)
 }
 
-// RolledBack reports whether the stream has lost messages since a follower reached
-// position. info is a fresh answer from the epoch that was followed.
+// RolledBack reports whether the stream has lost messages since a follower reached position.
+// last is the last message that the follower read, and info is a fresh answer with the epoch that it followed.
 func (s *Stream) RolledBack(ctx context.Context, info *jetstream.StreamInfo, position uint64, last Checkpoint) (bool, error) {
 	if Head(info) < position {
 		if err := wait.Sleep(ctx, SettleTime(info)); err != nil {
@@ -40,8 +40,8 @@ func (s *Stream) RolledBack(ctx context.Context, info *jetstream.StreamInfo, pos
 		if Term(again) != Term(info) {
 			return false, ErrNoLeader // The first answer came from a deposed leader.
 		}
-		// If the leader has the position now, it may only have applied a write later than
-		// the replica that was followed. A checkpoint among those writes decides it below.
+		// If the head has reached position now, the leader may only have applied some writes later than
+		// the replica that was followed. If last is among those writes, its time decides that below.
 		if Head(again) < position || last.Seq <= Head(info) {
 			return true, nil
 		}

@@ -10,18 +10,18 @@ import (
 )
 
 // leaderLease is how recently a leader must have heard from a majority to be trusted.
-// Its peers answer every second, and elect another leader after 4 s at the earliest.
+// The other replicas answer it every second, and elect another leader after 4 s at the earliest.
 const leaderLease = 3 * time.Second
 
-// rivalLifetime is how long after an election the deposed leader may still answer, if it is
-// cut off. It steps down about 16 s after it last heard from a majority.
+// A rival is a deposed leader that is cut off, and so still answers as the leader. rivalLifetime is how
+// long after an election there may be one. It steps down about 16 s after it last heard from a majority.
 const rivalLifetime = 30 * time.Second
 
 // ErrNoLeader says that the server that answered may be behind the rest of its cluster.
 var ErrNoLeader = errors.New("the stream has no leader with a majority")
 
-// hasMajority is the rule for trusting an answer. A partitioned follower answers with
-// no leader, and a partitioned leader goes on naming itself for about 16 s.
+// hasMajority is the rule for trusting an answer. A partitioned replica that is not the leader
+// names no leader, and a partitioned leader goes on naming itself for about 16 s.
 func hasMajority(info *jetstream.StreamInfo) bool {
 	if info.Config.Replicas <= 1 {
 		return true
@@ -38,9 +38,10 @@ func hasMajority(info *jetstream.StreamInfo) bool {
 	return heard > info.Config.Replicas/2
 }
 
-// MayHaveRival reports whether a deposed leader may be answering beside the one that gave
-// info. A peer that has answered this leader has stepped down. So has one that has been
-// offline for long, and a request reaches none that is offline.
+// MayHaveRival reports whether a deposed leader may be answering beside the one that gave info.
+// A replica is ruled out if it has answered this leader, as it has then stepped down. It is also
+// ruled out if it is offline and the election was at least rivalLifetime ago. Servers before 2.12 do not
+// say when that was, so there every offline replica is ruled out, as no request reaches it.
 func MayHaveRival(info *jetstream.StreamInfo) bool {
 	if info.Cluster == nil {
 		return false

@@ -33,7 +33,7 @@ func (s *Stream) isRemote(info *jetstream.StreamInfo) bool {
 	return c != nil && c.Leader != nc.ConnectedServerName() && (c.Name == "" || c.Name != nc.ConnectedClusterName())
 }
 
-// nextOverLeaf is [Stream.Next] where the leader's reply could be too large.
+// nextOverLeaf is [Stream.Next] for when the leader's reply could exceed a leaf node's max_payload.
 func (s *Stream) nextOverLeaf(ctx context.Context, request getRequest) (Message, bool, error) {
 	for pause := 10 * time.Millisecond; pause < time.Second/2; pause *= 2 {
 		// The leader is asked first, so a message that it counts should be on its way to every replica.
@@ -61,7 +61,8 @@ func (s *Stream) confirm(ctx context.Context, request getRequest, m Message) (Me
 	if replyBytes(int64(event.HeaderSize(m.Header)+len(m.Body))) <= s.js.Conn().MaxPayload() {
 		return s.askLeader(ctx, request)
 	}
-	// With a filter, the sequences before m hold other subjects' messages, which may be large too.
+	// The leader is asked for each sequence before m, in case the replica lacks one. That is skipped with
+	// a filter, as those sequences then hold other subjects' messages, which may be large too.
 	for seq := request.Seq; seq < m.Seq && request.NextFor == ">"; seq++ {
 		if earlier, found, err := s.askLeader(ctx, getRequest{Seq: seq}); found || err != nil {
 			return earlier, found, err

@@ -14,8 +14,8 @@ const maxEpochs = 16
 
 // Lifetime is what is known of one stream: its epochs, and when it was last seen.
 //
-// A stream whose [EpochCanChange] can get a new epoch without being
-// replaced. Its lifetime tells the two apart. A replacement, even one from a copy of the
+// On some servers a stream can get a new epoch without being replaced; see [EpochCanChange].
+// A Lifetime tells that from a replacement. A replacement, even one from a copy of the
 // configuration, is created and filled after the old stream was last seen.
 type Lifetime struct {
 	epochs []string  // oldest first

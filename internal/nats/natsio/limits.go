@@ -50,10 +50,10 @@ func IsFull(err error) bool {
 	return ok && strings.HasPrefix(api.Description, "maximum ")
 }
 
-// Share sizes a stream that serves an event stream, in an account that requires max_bytes.
+// Share gives the size of a companion stream, for an account that requires max_bytes.
 type Share struct {
 	Events *Stream
-	// The stream asks for the event stream's max_bytes over Divisor, and for at least MinBytes.
+	// The companion asks for the event stream's max_bytes divided by Divisor, and for at least MinBytes.
 	Divisor, MinBytes int64
 }
 
@@ -75,7 +75,7 @@ func (s *Stream) EnsureShare(ctx context.Context, config jetstream.StreamConfig,
 	if err != nil {
 		return nil, err
 	}
-	if eventBytes == 0 { // Room that is reserved now may be what the events will lack.
+	if eventBytes == 0 { // Reserving now could leave too little storage for the event stream.
 		return nil, fmt.Errorf("stream %s is sized by stream %s, which is not there yet", s.name, share.Events.name)
 	}
 	config.MaxBytes = max(eventBytes/share.Divisor, share.MinBytes)

@@ -22,7 +22,7 @@ type Message struct {
 	Body      []byte
 }
 
-// getRequest is the body of both kinds of read.
+// getRequest is the body of a Direct Get, and of a read from the leader.
 type getRequest struct {
 	Seq      uint64 `json:"seq,omitzero"`
 	NextFor  string `json:"next_by_subj,omitzero"`

@@ -12,9 +12,9 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// NATS does not tell a client how much storage the server has, but it refuses a stream whose
-// max_bytes would not fit. So a stream is created with the largest max_bytes that fits, and is
-// then cut down to its part of that.
+// The room is the storage in NATS that no stream has reserved with its max_bytes. NATS does not tell a
+// client how much there is, but it refuses a stream whose max_bytes would not fit. So a stream is created
+// with about the largest max_bytes that fits, and is then cut down to its part of that.
 
 // partsKey, in a stream's metadata, says that its max_bytes is still to be divided, and by what.
 const partsKey = "jetbridge.divide-max-bytes"
@@ -33,8 +33,8 @@ func (s *Stream) EnsurePartOfRoom(ctx context.Context, config jetstream.StreamCo
 	}
 }
 
-// awaitRefusalCleared follows a creation that found no room. A cluster may have assigned the
-// stream by out-of-date figures, and repeats its refusal of any size until it has taken that back.
+// awaitRefusalCleared waits after a creation that found no room. A cluster may have assigned the stream to
+// a server by out-of-date figures. Until it has undone that assignment, it refuses the stream at any size.
 func (s *Stream) awaitRefusalCleared(ctx context.Context) {
 	for giveUp := time.Now().Add(eventStreamWait); time.Now().Before(giveUp); {
 		if _, err := s.Info(ctx); err == nil || errors.Is(err, jetstream.ErrStreamNotFound) || wait.Sleep(ctx, 20*time.Millisecond) != nil {
@@ -43,26 +43,27 @@ func (s *Stream) awaitRefusalCleared(ctx context.Context) {
 	}
 }
 
-// TakePart finishes what [Stream.EnsurePartOfRoom] began, in this process or in one that has died.
+// TakePart cuts config's max_bytes down to the stream's part, if [Stream.EnsurePartOfRoom] has left that
+// to do. The stream may have been created by this process, or by one that has died.
 func TakePart(config *jetstream.StreamConfig) {
 	if parts, _ := strconv.ParseInt(config.Metadata[partsKey], 10, 64); parts > 0 && config.MaxBytes > parts {
 		config.MaxBytes /= parts
 		if VersionOf(*config).DropsWhatNoLongerFits() {
-			config.MaxBytes = -1 // A limit that nobody asked for must not cost the whole stream.
+			config.MaxBytes = -1 // Unlimited, as a default limit could stop the server from loading the stream.
 		}
 	}
 	delete(config.Metadata, partsKey)
 }
 
-// AwaitSize returns the stream's max_bytes and its age, once it has reserved that room. It gives
-// up with 0 after the timeout, as the stream may never be created.
+// AwaitSize returns the stream's max_bytes and its age, once the stream exists and [TakePart] has nothing
+// left to do. It gives up with 0 after the timeout, as the stream may never be created.
 func (s *Stream) AwaitSize(ctx context.Context, timeout time.Duration) (maxBytes int64, age time.Duration, _ error) {
 	for giveUp := time.Now().Add(timeout); time.Now().Before(giveUp); {
 		info, err := s.Info(ctx)
 		if err == nil && info.Config.Metadata[partsKey] == "" {
 			return info.Config.MaxBytes, info.TimeStamp.Sub(info.Created), nil
 		}
-		// Any error may pass: a stream that has just been created on a cluster has no leader yet.
+		// Any error may be temporary: a stream that has just been created on a cluster has no leader yet.
 		if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return 0, 0, err
 		}

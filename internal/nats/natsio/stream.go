@@ -45,13 +45,13 @@ func IsConflict(err error) bool {
 	return code == jetstream.JSErrCodeStreamWrongLastSequence || code == jetstream.JSErrCodeStreamWrongLastSequenceConstant
 }
 
-// Stream names a stream, which need not exist. It is safe for concurrent use.
+// Stream is a handle on a stream, which need not exist. It is safe for concurrent use.
 type Stream struct {
 	js      jetstream.JetStream
 	name    string
 	timeout time.Duration
 	recent  atomic.Pointer[datedInfo]
-	// window is held while a window of reads is out, which limits what the leader is asked at once.
+	// window is a lock, held while a window of reads waits for the leader. So the leader gets one window at a time.
 	window chan struct{}
 	side   sideConn
 }
@@ -75,7 +75,8 @@ func (s *Stream) API(request string) string {
 	return jetstream.DefaultAPIPrefix + request + "." + s.name
 }
 
-// Info returns the stream's configuration and state, as a trusted leader gave them.
+// Info returns the stream's configuration and state. It fails with [ErrNoLeader] unless they come from a
+// leader that has recently heard from a majority.
 func (s *Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	_, info, err := s.lookUp(ctx)
 	return info, err
@@ -150,7 +151,7 @@ func (s *Stream) Ensure(ctx context.Context, config jetstream.StreamConfig, edit
 	}
 	err = s.configure(ctx, s.js.CreateStream, config)
 	if ErrorCode(err) == codeInvalidConfig && config.Duplicates > 0 {
-		// The window may be above the server's limit. The server's default never is.
+		// The duplicate window may be above the server's limit. The server's default never is.
 		config.Duplicates = 0
 		err = s.configure(ctx, s.js.CreateStream, config)
 	}

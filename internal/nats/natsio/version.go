@@ -23,8 +23,8 @@ func (v Version) Before(minor, patch int) bool {
 	return slices.Compare(have[:], []int{2, minor, patch}) < 0
 }
 
-// HasAtomicBatches reports whether the server stores a batch all or nothing. An older
-// one ignores a batch's headers, and stores its messages one by one.
+// HasAtomicBatches reports whether the server stores a transaction all or nothing. An older
+// one ignores the batch headers, and stores the messages one by one.
 func (v Version) HasAtomicBatches() bool { return !v.Before(12, 0) }
 
 // HasIDsInBatches reports whether a message of an atomic batch may have a Nats-Msg-Id.
@@ -45,5 +45,5 @@ func (v Version) DropsWhatNoLongerFits() bool {
 	return v.Before(12, 15) || !v.Before(14, 0) && v.Before(14, 10)
 }
 
-// DeadlocksOnBatch reports whether a batched Direct Get beside a publish can hang the server.
+// DeadlocksOnBatch reports whether a batched Direct Get at the same time as a publish can hang the server.
 func (v Version) DeadlocksOnBatch() bool { return !v.Before(12, 0) && v.Before(12, 3) }

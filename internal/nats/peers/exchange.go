@@ -31,7 +31,7 @@ const (
 
 var validID = regexp.MustCompile(`^[a-z0-9]{8}$`)
 
-// Bridge is one process, from its start to its end.
+// Bridge identifies one run of a bridge's process. The name is new at each start.
 type Bridge struct {
 	Name      string    `json:"bridge"`
 	StartedAt time.Time `json:"started_at"`
@@ -86,7 +86,7 @@ type reply[A any] struct {
 }
 
 // Exchange puts requests of type Q to all bridges, which answer with an A. It is safe for concurrent use.
-// Replies do not go to an inbox, so a bridge needs no permission to publish to those.
+// Replies go to a subject under the exchange's prefix, so a bridge needs no permission to publish to NATS inboxes.
 type Exchange[Q, A any] struct {
 	nc         *nats.Conn
 	prefix, id string
@@ -242,13 +242,14 @@ func (e *Exchange[Q, A]) Ask(ctx context.Context, q Q) (Answers[A], error) {
 			all.Missing = append(all.Missing, s.missing())
 		}
 	}
-	// Another bridge may have forgotten what it had not passed on to this one.
+	// The lists may lack a bridge that this one has forgotten, or that was last heard over rememberFor
+	// ago, as the other bridges may have forgotten it before they could tell this one.
 	all.CompleteFrom = slices.MaxFunc([]time.Time{all.CompleteFrom, forgotten, time.Now().Add(-rememberFor)}, time.Time.Compare)
 	all.Missing = append(all.Missing, unreachable...)
 	return all, nil
 }
 
-// whyUnreachable returns nil if the other bridges can be asked.
+// whyUnreachable returns one nameless Missing if the other bridges cannot be asked, and otherwise nil.
 func (e *Exchange[Q, A]) whyUnreachable(ctx context.Context) []Missing {
 	if !e.Permitted() && e.nc.IsConnected() {
 		// The first heartbeat may be on its way.

@@ -19,7 +19,8 @@ const (
 	BeatEvery = time.Second
 	// SilentBeats is how many heartbeats a bridge may miss before it is gone.
 	SilentBeats = 12
-	// FarewellBeats is the time that the clients of a stopped bridge have to reach another.
+	// FarewellBeats is how many heartbeats after a bridge stops it counts as gone. Its clients have
+	// that long to reach another bridge.
 	FarewellBeats = 6
 	// farewell follows the bridge's name in its last heartbeat.
 	farewell = " stopped"
@@ -31,9 +32,9 @@ const (
 	maxName    = 300
 )
 
-// Group is the bridges that send heartbeats on one NATS subject. It is safe for concurrent use.
+// Group tracks the bridges that send heartbeats on one NATS subject. It is safe for concurrent use.
 //
-// Its clock is this bridge's own heartbeats as they come back from NATS. So the clock stands
+// Its clock counts beats: this bridge's own heartbeats as they come back from NATS. So the clock stands
 // still while this bridge is paused or cut off, which is when it could not hear the others either.
 type Group struct {
 	nc            *nats.Conn
@@ -44,10 +45,10 @@ type Group struct {
 
 	mu    sync.Mutex
 	beats int
-	// Silence proves nothing before the beat trustedFrom.
+	// trustedFrom is the beat from which a silent bridge may count as gone.
 	trustedFrom int
 	members     map[string]member
-	// forgotten is the latest time at which a bridge was heard that is no longer among the members.
+	// forgotten is the latest heardAt of any bridge that has been dropped from members.
 	forgotten time.Time
 }
 
@@ -66,7 +67,7 @@ func NewGroup(nc *nats.Conn, subject, self string) *Group {
 	}
 }
 
-// Run sends and hears heartbeats until ctx ends, and then says farewell.
+// Run sends and receives heartbeats until ctx ends, and then sends one that says that this bridge has stopped.
 func (g *Group) Run(ctx context.Context) error {
 	if err := listen(ctx, g.nc, g.subject, func(body []byte) { g.hear(string(body)) }); err != nil {
 		return err
@@ -74,7 +75,7 @@ func (g *Group) Run(ctx context.Context) error {
 	reconnects := Reconnects(ctx, g.nc)
 	ticker := time.NewTicker(BeatEvery)
 	defer ticker.Stop()
-	// NATS logs each publish that it denies. So until a heartbeat has come back, there is only one for each connect.
+	// NATS logs each publish that it denies. So until a heartbeat has come back, only one is sent each time NATS connects.
 	for due := true; ; {
 		if due {
 			g.send(g.self)
@@ -162,8 +163,8 @@ func (g *Group) Beats() (beats int, trusted bool) {
 	return g.beats, g.beats >= g.trustedFrom
 }
 
-// Distrust starts the count of silence again. Call it while this bridge may be on the losing
-// side of a partition, where it hears itself but not the others.
+// Distrust keeps silent bridges from counting as gone for the next SilentBeats. Call it while this bridge
+// may be on the minority side of a partition, where it hears itself but not the others.
 func (g *Group) Distrust() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -181,7 +182,7 @@ func (g *Group) Gone(name string) bool {
 // AnyGone is signalled when [Group.Gone] may have become true of a bridge. It is for one receiver.
 func (g *Group) AnyGone() <-chan struct{} { return g.anyGone }
 
-// sighting says when a bridge was last heard. It has an age, as the bridges' clocks may differ.
+// sighting says when a bridge was last heard. It gives an age instead of a time, as the bridges' clocks may differ.
 type sighting struct {
 	Name    string        `json:"name"`
 	Ago     time.Duration `json:"ago"`
@@ -190,7 +191,7 @@ type sighting struct {
 	running bool
 }
 
-// sightings lists the other bridges by name. It lacks only bridges that were last heard up to forgotten.
+// sightings lists the other bridges, sorted by name. Any bridge that was dropped from the list was last heard at or before forgotten.
 func (g *Group) sightings() (all []sighting, forgotten time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

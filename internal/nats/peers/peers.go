@@ -19,7 +19,7 @@ import (
 )
 
 // Reconnects returns a channel that is signalled each time nc connects from now on, until ctx
-// ends. That includes the first time, if nc is still dialling. Signals that wait count as one.
+// ends. That includes the first time, if nc is still dialling. Unreceived signals are merged into one.
 func Reconnects(ctx context.Context, nc *nats.Conn) <-chan struct{} {
 	statuses, signals := nc.StatusChanged(nats.CONNECTED), make(chan struct{}, 1)
 	context.AfterFunc(ctx, func() { nc.RemoveStatusListener(statuses) })
