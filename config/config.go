@@ -2,8 +2,8 @@
 // JETBRIDGE_* environment variables, which win over it.
 //
 // A [Config] that [Load] returns is complete: defaults are filled in, paths are
-// absolute, and schemas are JSON documents. A program may instead change [Default];
-// [Config.Validate] has the rules for both. The manual's settings page describes
+// absolute, and schemas are JSON documents. A program may instead start from [Default]
+// and change its fields. [Config.Validate] checks a Config made in either way. docs/settings.md describes
 // each setting; the "setting" tag of a field is its key.
 package config
 
@@ -25,7 +25,8 @@ type Config struct {
 	// PublicURL is the address that clients use, with no slash at its end.
 	PublicURL string `setting:"public_url"`
 	TLS       TLS    `setting:"tls"`
-	// APIKey has every right on /publish, /admin and /metrics. With neither it nor APIKeys they are shut, except in dev.
+	// APIKey has every right on /publish, /admin and /metrics. If neither it nor APIKeys is set,
+	// those routes refuse every request, except under "jetbridge dev".
 	APIKey string `setting:"api_key"`
 	// APIKeys are further keys, each with its own rights.
 	APIKeys []APIKey `setting:"api_keys"`
@@ -35,7 +36,8 @@ type Config struct {
 	Log         Log    `setting:"log"`
 	NATS        NATS   `setting:"nats"`
 	Stream      Stream `setting:"stream"`
-	// Streams are further streams. The default one is the first that holds a topic, beginning with Stream.
+	// Streams are further streams. A client that names no stream and no topic gets Stream or,
+	// if that holds no topic, the first of Streams that does.
 	Streams []Stream `setting:"streams"`
 	Auth    Auth     `setting:"auth"`
 	Topics  []Topic  `setting:"topics"`
@@ -46,7 +48,7 @@ type Config struct {
 	// Warnings name the settings that are valid, but unlikely to do what was meant.
 	Warnings []string
 
-	// given says where Load found each setting. It is keyed like "stream.max_age" and "topics[0].name".
+	// given says where Load found each setting. Its keys look like "stream.max_age" and "topics[0].name".
 	given map[string]place
 	// ignored are the JETBRIDGE_* variables that name no setting.
 	ignored []string
@@ -60,7 +62,7 @@ type TLS struct {
 	KeyFile  string `setting:"key_file,path"`
 }
 
-// Log shapes what goes to standard error.
+// Log sets the format and level of the log on standard error.
 type Log struct {
 	// Format is "text" or "json".
 	Format string     `setting:"format,word"`
@@ -81,7 +83,8 @@ type NATS struct {
 	Domain    string  `setting:"domain"`
 	// InboxPrefix begins the subjects of the replies to the bridge. Empty means _INBOX.
 	InboxPrefix string `setting:"inbox_prefix"`
-	// PreviousSubjects allows a change of a subject prefix, or of a topic's NATS subject.
+	// PreviousSubjects allows a change of a subject prefix, or of a topic's NATS subject. It lists
+	// the NATS filters that the streams served before the change, such as "app.>".
 	PreviousSubjects []string `setting:"previous_subjects"`
 	Embedded         Embedded `setting:"embedded"`
 }
@@ -109,7 +112,7 @@ type Stream struct {
 	Manage        bool   `setting:"manage"`
 	SubjectPrefix string `setting:"subject_prefix"`
 	// MaxAge, MaxBytes and MaxMsgs bound what is retained. Zero means no bound. They and
-	// Replicas change an existing stream only if they were [Chosen].
+	// Replicas change an existing stream only if they were set explicitly; see [Config.ChosenLimits].
 	MaxAge   time.Duration `setting:"max_age"`
 	MaxBytes int64         `setting:"max_bytes,size"`
 	MaxMsgs  int64         `setting:"max_msgs"`
@@ -117,7 +120,7 @@ type Stream struct {
 	// FirstID is the first id of a new stream. Zero, written "clock", starts above
 	// any id of an earlier stream.
 	FirstID uint64 `setting:"first_id,clock"`
-	// Index keeps the ids of each subject's messages in a further stream, once this one is long.
+	// Index keeps the subject index in a companion stream, once this stream is long.
 	Index bool `setting:"index"`
 }
 
@@ -161,18 +164,21 @@ type Callback struct {
 type Topic struct {
 	Name        string `setting:"name"`
 	Description string `setting:"description"`
-	// Stream is the name of the topic's stream. Empty means the default one.
+	// Stream is the name of the topic's stream. Empty means [Config.Stream].
 	Stream string `setting:"stream"`
 	// NATSSubject, if set, stands for the stream's prefix and the topic's name in NATS subjects.
 	NATSSubject string `setting:"nats_subject"`
-	// Reach is "principal", "published", "consented" or "role".
+	// Reach says who may read the topic: "principal", "published", "consented" or "role".
+	// [bridge.Principal] and the constants beside it describe each.
 	Reach string `setting:"reach,word"`
-	// Owner is "header" or "subject" for a principal topic, and otherwise empty.
+	// Owner says who gets an event of a principal topic: the identities in its Jetbridge-Audience
+	// header ("header"), or the identity that equals its subject ("subject"). Other topics leave it empty.
 	Owner string   `setting:"owner,word"`
 	Roles []string `setting:"roles"`
 	// Wildcards lets a subject that is read, granted or revoked be a NATS pattern.
 	Wildcards bool `setting:"wildcards"`
-	// GrantFromClaims are subjects in which {/pointer} stands for a claim of the token.
+	// GrantFromClaims are templates of the subjects that a caller may read. In each, {/pointer}
+	// stands for the claim at that JSON Pointer in the caller's token.
 	GrantFromClaims []string `setting:"grant_from_claims"`
 	// Types holds the JSON Schema of each allowed entity type.
 	Types map[string][]byte `setting:"types"`
@@ -183,7 +189,7 @@ type Topic struct {
 	Presence bool `setting:"presence"`
 	// Table, unless nil, is the Postgres table whose changes the topic carries.
 	Table *Table `setting:"table"`
-	// Lenient also accepts the operation upsert, and further fields in a message's headers.
+	// Lenient also accepts the operation upsert, and further members in the "headers" object of a body.
 	Lenient bool `setting:"lenient"`
 	// Formats says whether "format" in the topic's schemas is validated. Nil means true.
 	Formats *bool `setting:"formats"`

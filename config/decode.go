@@ -46,7 +46,8 @@ func fieldsOf(section reflect.Value, key string) []setting {
 
 func join(section, name string) string { return strings.TrimPrefix(section+"."+name, ".") }
 
-// decoder copies nodes into the Config. They are from source, and file names in them are relative to dir.
+// decoder copies YAML nodes into the Config. source names the file or variable that they came from,
+// and file names in them are relative to dir.
 type decoder struct {
 	*loader
 	source, dir string
@@ -75,7 +76,7 @@ func (d decoder) section(v reflect.Value, key string, n *yaml.Node) error {
 	return nil
 }
 
-// A typo can turn a secret into a key, so an error repeats only a key made of plain words.
+// A typo can turn a secret into a YAML key, so an error repeats only a key made of plain words.
 var plainKey = regexp.MustCompile(`^[\pL_. -]{1,32}$`)
 
 func unknownKey(at place, section, name string, fields []setting) error {
@@ -203,7 +204,7 @@ func (d decoder) sections(v reflect.Value, key string, n *yaml.Node) error {
 	return nil
 }
 
-// stringList reads a list, or one value with commas.
+// stringList reads a YAML list, or one comma-separated string.
 func (d decoder) stringList(target *[]string, s setting, n *yaml.Node) error {
 	values, ok := plainValues(n)
 	if !s.has("verbatim") { // A secret may hold a comma.

@@ -13,8 +13,9 @@ import (
 
 const envPrefix = "JETBRIDGE_"
 
-// notSettings are the variables of the command line, and those that Kubernetes and
-// Docker make for a service whose name starts with jetbridge.
+// notSettings matches the variables that get no warning although they name no setting: those that
+// stand for command-line flags, and those that Kubernetes and Docker make for a service whose
+// name starts with jetbridge.
 var notSettings = regexp.MustCompile(`^JETBRIDGE_(CONFIG|TOKEN|URL)$|_(PORT|SERVICE)(_|$)`)
 
 func (s setting) variable() string {
@@ -52,8 +53,8 @@ func (c *Config) settings() []setting {
 func (l *loader) readEnvironment(environ []string) error {
 	variables := map[string]string{}
 	for _, entry := range environ {
-		// Compose turns a variable that is missing on the host into an empty one,
-		// which must not undo the file.
+		// Docker Compose turns a variable that is missing on the host into an empty one,
+		// which must not override the file's value.
 		if name, text, _ := strings.Cut(entry, "="); strings.HasPrefix(name, envPrefix) && text != "" {
 			variables[name] = text
 		}

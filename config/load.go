@@ -11,8 +11,8 @@ import (
 // With an empty path it reads the environment alone. It does not ask for a topic or
 // an auth method, which only serving needs.
 //
-// An error is one line that gives the file and line, or the variable, then the key
-// and the fix. It never repeats a secret.
+// An error is one line. It gives the file and line, or the variable, where the setting was
+// written, and then the key and the fix. It never repeats a secret.
 func Load(path string) (*Config, error) { return load(path, os.Environ()) }
 
 // loader fills a Config, and checks it.

@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/access/auth"
 )
 
-// Postgres turns on the relay, if it has a URL.
+// Postgres names the database whose changes the bridge publishes. Without a URL, none are published.
 type Postgres struct {
 	// URL may hold a password.
 	URL string `setting:"url"`
@@ -16,13 +16,14 @@ type Postgres struct {
 	AllowUnboundedWAL bool `setting:"allow_unbounded_wal"`
 }
 
-// Table names the Postgres table whose rows are a topic's entities. All names are exact.
+// Table names the Postgres table whose rows are a topic's entities. All names are case-sensitive.
 type Table struct {
 	// Name is "table" or "schema.table".
 	Name string `setting:"name"`
 	// Subject lists the columns whose values make a row's subject, one token each.
 	Subject []string `setting:"subject"`
-	// Readers replaces Subject. Each of these columns holds an identity or an array of them, and the row goes to each one's subject.
+	// Readers replaces Subject. Each of these columns holds an identity or an array of identities.
+	// The row is published once for each identity, with that identity as its subject.
 	Readers []string `setting:"readers"`
 	// Columns are those that subscribers get.
 	Columns []string `setting:"columns"`
@@ -68,7 +69,8 @@ func (l *loader) checkTable(t Topic, key string) {
 	}
 }
 
-// possibleNames returns what the table may be called without its schema. A dot may also be part of a name.
+// possibleNames returns what the table may be called without its Postgres schema. There may be
+// several answers, because a dot either ends the schema's name or is part of a name.
 func (t *Table) possibleNames() (names []string) {
 	for rest, more := t.Name, true; more; _, rest, more = strings.Cut(rest, ".") {
 		if len(rest) > 1 && rest[0] == '"' && rest[len(rest)-1] == '"' {

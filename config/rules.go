@@ -25,10 +25,10 @@ var (
 	headerText = regexp.MustCompile(`^[ -~]*$`)
 )
 
-// Validate returns the first rule that the settings break. It brings the values that
-// have several spellings into one, and sets Warnings. [Load] and sidecar.New both call it.
+// Validate returns the first rule that the settings break. It also normalizes the values that
+// have several spellings, compiles the schemas, and sets Warnings. [Load] and sidecar.New both call it.
 //
-// It writes only to c itself, and not into its lists, so a copy of a Config is independent of it.
+// It clones a slice before it changes an item, so validating a shallow copy of a Config leaves the original unchanged.
 func (c *Config) Validate() error {
 	l := &loader{cfg: c}
 	c.Warnings = nil
@@ -46,7 +46,7 @@ func (c *Config) Validate() error {
 	return l.err
 }
 
-// checkValues has the rules that hold for every setting of a kind.
+// checkValues applies the rules that depend only on a setting's Go type.
 func (l *loader) checkValues() {
 	for _, s := range l.cfg.settings() {
 		switch value := s.value.Interface().(type) {
@@ -169,7 +169,8 @@ func (l *loader) requirePair(section, cert, key string) {
 	l.requireFile(section+".key_file", key)
 }
 
-// requireFile leaves the path out of its error, because people paste the key itself there.
+// requireFile checks that a file, if one is named, is readable. Its error leaves the name out,
+// because people paste a private key where its file's name belongs.
 func (l *loader) requireFile(key, name string) {
 	if name != "" {
 		_, err := os.ReadFile(name)

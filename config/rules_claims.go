@@ -9,7 +9,7 @@ import (
 )
 
 // Claims are JSON Pointers to the claims of a token. An empty one stands for its
-// default: /sub, /role, /grants and /aud.
+// default. In the order of the fields, those are /sub, /role, /grants and /aud.
 type Claims struct {
 	Identity string `setting:"identity"`
 	Roles    string `setting:"roles"`

@@ -10,7 +10,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// setDefaults gives an item of streams the defaults of stream, except for its name.
+// setDefaults gives an item of [Config.Streams] the same defaults as [Config.Stream], but no name.
 func (s *Stream) setDefaults() {
 	*s = Default().Stream
 	s.Name = ""

@@ -22,7 +22,7 @@ func (c *Config) BridgeTopics() []bridge.Topic {
 
 func (c *Config) bridgeTopic(t Topic) bridge.Topic {
 	var rows *catalog.Rows
-	if t.Table != nil && t.Owner != "subject" { // An owner's subject is their identity, which is not encoded.
+	if t.Table != nil && t.Owner != "subject" { // With owner: subject, the subject is an identity, which is not percent-encoded.
 		rows = &catalog.Rows{SubjectColumns: t.Table.Subject}
 	}
 	return bridge.Topic{
@@ -78,7 +78,7 @@ func (l *loader) checkTopic(t *Topic, key string) {
 		l.require(t.Owner == "", key+".owner", "goes only with reach: principal; remove one of them")
 	}
 	l.require(!t.Presence || t.Table == nil, key+".presence", "does not go with table, as the bridge writes the topic's messages; remove one of them")
-	// A program that failed to load its schemas must not end up accepting every message.
+	// Empty but not nil may mean that a program failed to load its schemas. It must not then accept every message.
 	l.require(t.Types == nil || len(t.Types) > 0, key+".types", noTypes)
 	l.require(t.PayloadSchema == nil || len(t.PayloadSchema) > 0, key+".payload_schema", "has no schema; {} accepts anything")
 	for _, name := range slices.Sorted(maps.Keys(t.Types)) {

@@ -24,7 +24,7 @@ var (
 // setScalar parses text into a field. Its errors never repeat the text, which may be
 // a secret in the wrong place.
 func setScalar(v reflect.Value, s setting, text string) error {
-	// A secret is not trimmed, because the other side may use its trailing newline too.
+	// A secret is not trimmed, because the app or server that shares it may count its trailing newline as part of it.
 	if !s.has("verbatim") {
 		text = strings.TrimSpace(text)
 	}

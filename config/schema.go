@@ -34,9 +34,10 @@ func (d decoder) types(target *map[string][]byte, key string, n *yaml.Node) erro
 	return nil
 }
 
-// schema reads a JSON Schema that is inline, as keys or as JSON text, or in a file.
+// schema reads a JSON Schema that is given as a YAML mapping, as JSON text, or as the name of a file.
 //
-// Stored state holds a hash of the result, and is rebuilt if that changes. So the result's form is fixed: compact,
+// The state stores a hash of the result with each lost entity (see Catalog.Fingerprint), and validates
+// the rejected message again if the hash changes. So the result's form is fixed: compact,
 // with the members in the order in which they were written, and with every digit of a number.
 func (d decoder) schema(key string, n *yaml.Node) (doc []byte, err error) {
 	where := "inline"
@@ -125,7 +126,7 @@ func jsonLiteral(n *yaml.Node) string {
 	return ""
 }
 
-// notANumber is true for text that only the library takes for a number, such as the
+// notANumber is true for text that only the YAML library takes for a number, such as the
 // postal code 08901.
 func notANumber(n *yaml.Node) bool {
 	return n.Tag == "!!float" && !strings.Contains(n.Value, ".") || strings.ContainsAny(n.Value, "XOB") && !strings.Contains(n.Value, "0x")

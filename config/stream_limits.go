@@ -2,7 +2,7 @@ package config
 
 import "fmt"
 
-// Chosen says which limits of a stream were chosen. The others hold their defaults, which
+// Chosen says which limits of a stream were set explicitly. The others hold their defaults, which
 // apply only to a new stream.
 type Chosen struct {
 	MaxAge, MaxBytes, MaxMsgs, Replicas bool

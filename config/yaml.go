@@ -53,8 +53,9 @@ func parse(source, text string) (*yaml.Node, error) {
 	return root, nil
 }
 
-// respellForYAML covers the two ways in which JSON is not YAML: a tab may stand anywhere
-// between values, and a string has other escapes, such as two for an emoji. YAML knows Go's escapes.
+// respellForYAML rewrites a tab or a string of a JSON text, which YAML may not accept. JSON allows a tab
+// anywhere between values, so a tab becomes a space. JSON has escapes that YAML lacks, such as a
+// surrogate pair for an emoji, so a string is quoted again with Go's escapes, which YAML knows.
 func respellForYAML(token string) string {
 	var text string
 	if json.Unmarshal([]byte(token), &text) != nil {
@@ -87,8 +88,9 @@ func (d *document) line(number int) string {
 
 const unknownAlias = "the alias has no anchor above it; quote a value that starts with *"
 
-// expand replaces the aliases and merge keys within n. It refuses what YAML allows but
-// is more likely an unquoted password, which would otherwise be cut short.
+// expand replaces the aliases and merge keys within n. It refuses tags other than !!str, and
+// anchors with no value. YAML allows those, but each is more likely an unquoted password that starts
+// with ! or &, which would otherwise be cut short.
 func (d *document) expand(n *yaml.Node) (_ *yaml.Node, err error) {
 	switch {
 	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str":
@@ -171,7 +173,8 @@ func (d *document) checkIndent(at place) error {
 	return nil
 }
 
-// syntaxError gives the line that a person must change, and the cause where it cannot be seen.
+// syntaxError rewrites the parser's error to give the line that must change. It names any cause that
+// an editor does not show, such as a tab.
 func (d *document) syntaxError(text string, err error) error {
 	syntax, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {

@@ -14,7 +14,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Catalog does not change once it is made, so it is safe for concurrent use.
+// Catalog is the set of a bridge's topics. It does not change once it is made, so it is safe for concurrent use.
 type Catalog struct {
 	topics   map[string]*Topic
 	limits   Limits
@@ -24,7 +24,7 @@ type Catalog struct {
 // Limits bound one message.
 type Limits struct {
 	MaxEventBytes, MaxEventDepth int
-	// Compression gives events room for a compressed form, and lets sockets offer it.
+	// Compression lets each event keep a compressed copy of its JSON, and lets sockets use permessage-deflate.
 	Compression bool
 }
 
@@ -50,7 +50,7 @@ func New(topics []Topic, limits Limits) (_ *Catalog, err error) {
 	return c, err
 }
 
-// Compression reports whether events have room for a compressed form.
+// Compression returns [Limits.Compression].
 func (c *Catalog) Compression() bool { return c.limits.Compression }
 
 // OnStream returns the topics that a stream holds, sorted by name.
@@ -94,8 +94,9 @@ func (c *Catalog) Find(f subject.Filter) (*Topic, error) {
 // Document is the JSON of GET /schema.
 func (c *Catalog) Document() []byte { return c.document }
 
-// Describe renders the catalog in the form that the Kiosk protocol gives it. tables has the entity
-// types of some topics' rows. They describe a topic that declares no types, and validate nothing.
+// Describe renders the catalog as the Kiosk protocol's schema document. tables holds JSON Schemas of
+// Postgres rows, by topic and then by entity type. They are shown for a topic that declares no types
+// of its own, and are never used to validate a message.
 func (c *Catalog) Describe(tables map[string]map[string][]byte) ([]byte, error) {
 	type described struct {
 		Name          string          `json:"name"`

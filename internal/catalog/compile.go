@@ -15,6 +15,7 @@ type Compiled struct {
 }
 
 // Compile sets t.Compiled, unless that was already made from the same schemas and options.
+// For a presence topic it also sets State and Types.
 func (t *Topic) Compile() error {
 	if t.Presence {
 		t.State, t.Types = true, presenceTypes

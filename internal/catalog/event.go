@@ -31,7 +31,7 @@ func (c *Catalog) Route(stream string, m event.Message) (_ *Topic, subject strin
 }
 
 // Decode validates a stored message of a topic, and encodes it for its readers.
-// The error is the reason for which the message is rejected.
+// The error is [ErrMark], or the reason for which the message is rejected.
 func (c *Catalog) Decode(t *Topic, subj string, m event.Message) (e event.Event, err error) {
 	if err := t.checkStored(subj, m); err != nil {
 		return e, err
@@ -64,7 +64,8 @@ func (t *Topic) checkStored(subj string, m event.Message) error {
 	return nil
 }
 
-// Check validates a message exactly as Decode will once it is stored, and accepts marks. The error is a
+// Check validates a message before it is published. It applies Decode's rules for the headers and body,
+// and accepts marks. It also refuses a presence topic, and a subject that Find refuses. The error is a
 // *refusal.Error: UnknownTopic, TooLarge, or Invalid with the reason in one sentence.
 func (c *Catalog) Check(topic, subj string, header map[string][]string, body []byte) error {
 	if subject.HasWildcard(subj) {
@@ -86,7 +87,7 @@ func (c *Catalog) Check(topic, subj string, header map[string][]string, body []b
 	return refusal.New(refusal.Invalid, "%s", err)
 }
 
-// validate applies every rule for a message of a topic.
+// validate checks a message's size, headers and body. It returns ErrMark for a valid mark.
 func (c *Catalog) validate(t *Topic, subject string, header map[string][]string, body []byte) (msg schema.Message, audience []string, err error) {
 	if size := event.HeaderSize(header) + len(body); size > c.limits.MaxEventBytes {
 		return msg, nil, refusal.New(refusal.TooLarge, "the message is %d bytes with its headers, over limits.max_event_bytes (%d)", size, c.limits.MaxEventBytes)

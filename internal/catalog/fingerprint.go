@@ -9,7 +9,8 @@ import (
 )
 
 // Fingerprint digests the settings that decide whether a message of a state topic is valid.
-// The state stores it, so a new setting must leave it unchanged while that has its default.
+// The state stores the digest with each lost entity, and validates the rejected message again if the digest
+// changes. So a setting that is added here must leave the digest unchanged while it has its default value.
 func (c *Catalog) Fingerprint(topic string) string {
 	t := c.topics[topic]
 	types := map[string]json.RawMessage{}

@@ -35,13 +35,13 @@ var knownHeaders = [...]string{
 type headers struct {
 	// values has the values of each known header.
 	values [len(knownHeaders)][]string
-	// unknown is the first, in alphabetical order, of the other headers that are meant for the bridge.
+	// unknown names a header that looks meant for the bridge but is not a known one. Of several, it is the one that sorts first.
 	unknown    string
 	occurredAt string
 	audience   []string
 }
 
-// readHeaders fails for a known header whose value is malformed. The values are filled in even then.
+// readHeaders fails for a known header whose value is malformed. h.values and h.unknown are filled in even then.
 func readHeaders(all map[string][]string) (h headers, err error) {
 	for name, values := range all {
 		if name = strings.TrimSpace(name); !event.IsForBridge(name) {
@@ -77,8 +77,8 @@ func readHeaders(all map[string][]string) (h headers, err error) {
 
 func (h *headers) has(name header) bool { return len(h.values[name]) > 0 }
 
-// checkKnown refuses an unknown header. It may be a mistyped audience, without which
-// the event would reach people it is not meant for.
+// checkKnown refuses an unknown header. It may be a mistyped Jetbridge-Audience. If that were
+// ignored, the event would reach people it is not meant for.
 func (h *headers) checkKnown() error {
 	if h.unknown == "" {
 		return nil
@@ -90,6 +90,8 @@ func (h *headers) checkKnown() error {
 	return fmt.Errorf("the header %.60q is unknown; did you mean %s?", h.unknown, nearest)
 }
 
+// parseAudience returns a message's audience: the identities that may read it, sorted and without repeats.
+// Each list is comma-separated, and each identity is percent-encoded.
 func parseAudience(lists []string) (audience []string, err error) {
 	for _, list := range lists {
 		for written := range strings.SplitSeq(list, ",") {

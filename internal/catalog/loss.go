@@ -15,17 +15,19 @@ import (
 // maxReasonBytes is how much is kept of the reason for a declared loss.
 const maxReasonBytes = 256
 
-// widestDepth stands for any limits.max_event_depth.
+// widestDepth is the highest value that limits.max_event_depth may have.
 const widestDepth = 10_000
 
-// The widest rules that settings can give a topic, with state and without. Both compile.
+// The most permissive rules that settings can give a topic: anyChange with state, and anyJSON without.
+// Compiling them cannot fail.
 var (
 	anyChange, _ = schema.Compile(nil, nil, schema.Options{Lenient: true})
 	anyJSON, _   = schema.Compile(nil, []byte("true"), schema.Options{})
 )
 
 // Loss returns what the readers of a rejected message are missing: an event with no JSON.
-// It reports false if the message says nothing that could have been an event, or names no reader.
+// It reports false if no reader need be told. That is so if nobody could have read the message,
+// or if its body names no change (on a topic with state) or is not JSON (on any other topic).
 func (t *Topic) Loss(subj string, m event.Message) (_ event.Event, ok bool) {
 	if t.checkStored(subj, m) != nil {
 		return event.Event{}, false
@@ -49,8 +51,8 @@ func (t *Topic) Loss(subj string, m event.Message) (_ event.Event, ok bool) {
 }
 
 // intendedChange returns what a rejected message was meant to do to the state, or nil if it names nothing.
-// An array is a transaction only over HTTP. Over NATS, one with several changes spoils its whole
-// subject, as a lost reset does.
+// Only /publish splits an array into a transaction, so an array sent over NATS is one rejected message.
+// If it holds several changes, it counts as a lost reset, which makes the whole subject incomplete.
 func intendedChange(body []byte) (intended *event.Change) {
 	var parts []json.RawMessage
 	if json.Unmarshal(charset.ToUTF8(body), &parts) != nil {
@@ -66,7 +68,8 @@ func intendedChange(body []byte) (intended *event.Change) {
 	return intended
 }
 
-// namedChange reads one change. One with a broken envelope counts as an update of the entity that it names.
+// namedChange reads one change or control message. A body that breaks the State Protocol, but has
+// a type and a key, counts as an update of that entity. Any other body gives nil.
 func namedChange(body []byte) *event.Change {
 	if msg, err := anyChange.Check(body, widestDepth); err == nil {
 		return &event.Change{Op: msg.Op, Type: msg.Type, Key: msg.Key}

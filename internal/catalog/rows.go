@@ -10,7 +10,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Rows describes a topic whose events are a table's rows, and whose subjects are made of their values.
+// Rows describes a topic whose events are a table's rows, and whose subjects are made of column values.
 type Rows struct {
 	// SubjectColumns each give one token, as [subject.EscapeToken] writes it.
 	SubjectColumns []string
@@ -41,7 +41,8 @@ func (r *Rows) check(topic, subj string) error {
 	return refusal.New(refusal.Invalid, "%s; write %s, and in a URL each %% as %%25", reason, strings.Join(slices.Compact(guesses), " or "))
 }
 
-// encodeTokens returns the subject or pattern for values that are plain, or encoded in any way.
+// encodeTokens joins values into a subject or pattern in its canonical encoding. Each value may be
+// plain or already percent-encoded. A wildcard stays as it is.
 func encodeTokens(values []string) string {
 	tokens := make([]string, len(values))
 	for i, value := range values {

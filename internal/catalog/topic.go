@@ -18,7 +18,8 @@ const (
 	Role      Reach = "role"
 )
 
-// Topic declares a topic: the first token of its messages' NATS subjects.
+// Topic declares a topic. By default its messages' NATS subjects are the stream's prefix, if there
+// is one, then the topic's name, and then the event's subject.
 type Topic struct {
 	// Name matches ^[a-z][a-z0-9_]*$.
 	Name        string
@@ -33,21 +34,21 @@ type Topic struct {
 	// OwnedBySubject gives each event of a [Principal] topic to the identity that
 	// equals its subject, instead of those in its Jetbridge-Audience header.
 	OwnedBySubject bool
-	// Roles may read a [Role] topic.
+	// Roles lists the roles that may read a [Role] topic.
 	Roles []string
 	// Types, unless empty, lists the entity types that State Protocol changes may
 	// have, each with the JSON Schema of its value.
 	Types map[string][]byte
 	// PayloadSchema, if set, is a JSON Schema that replaces the State Protocol.
 	PayloadSchema []byte
-	// Lenient also accepts the operation upsert, and further fields in a message's headers,
-	// which the helpers of @durable-streams/state make. It does not go with PayloadSchema.
+	// Lenient also accepts the operation upsert, and further members in the "headers" object of a body.
+	// The helpers of the npm package @durable-streams/state produce both. Lenient does not go with PayloadSchema.
 	Lenient bool
 	// IgnoreFormats turns off the validation of "format" in Types and PayloadSchema.
 	IgnoreFormats bool
 	// Wildcards lets a subject that is read or revoked be a NATS pattern: * is one token,
-	// and a final > is one or more. The Authorizer is then asked about the pattern, and
-	// must allow it only if the caller may read all that it can match. It does not go
+	// and a final > is one or more. The bridge.Authorizer is then asked about the pattern, and
+	// must allow it only if the caller may read all that it can match. Wildcards does not go
 	// with OwnedBySubject.
 	Wildcards bool
 	// State is true if the sidecar keeps the topic's state.
@@ -57,7 +58,7 @@ type Topic struct {
 	// Rows is set if the sidecar publishes a table's rows, under subjects that it encodes.
 	Rows *Rows
 
-	// Compiled may be left zero. With the value that [Topic.Compile] gave it, the schemas are not compiled again.
+	// Compiled may be left zero. If it holds the result of an earlier [Topic.Compile], [New] does not compile the same schemas again.
 	Compiled
 }
 
@@ -71,8 +72,8 @@ func (t *Topic) Filter(subj string) subject.Filter {
 	return subject.Filter{Topic: t.Name, Subject: subj, Pattern: pattern}
 }
 
-// Problems ranges over the rules that the declaration breaks. Each comes as the key
-// of the setting at fault, and the rest of a sentence about that key.
+// Problems is an iterator over the rules that the declaration breaks. It yields the key of the
+// setting at fault, such as "roles", and the rest of a sentence that begins with that key.
 func (t *Topic) Problems(yield func(key, problem string) bool) {
 	const replaces = "does not go with payload_schema, which replaces the State Protocol; remove one of them"
 	nameErr, rootErr := subject.CheckTopic(t.Name), subject.CheckRoot(t.NATSSubject)

@@ -16,7 +16,7 @@ import (
 
 // Process is what a command needs from the program that runs it.
 type Process struct {
-	// Name is the program's path, which dev prints in its example commands.
+	// Name is the program's path, which the dev command prints in its example commands.
 	Name string
 	// Version, unless empty, overrides what the Go toolchain recorded.
 	Version string

@@ -57,7 +57,7 @@ func cursorFlag(name, text string) (client.Cursor, error) {
 	return client.At(id), nil
 }
 
-// explainClientError adds the flag that would mend an error of the client.
+// explainClientError rewords an error of the Go client, and names the flag that would fix it, if there is one.
 func explainClientError(err error) error {
 	refusal, refused := errors.AsType[*client.Error](err)
 	_, unreachable := errors.AsType[net.Error](err)

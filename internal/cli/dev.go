@@ -76,7 +76,7 @@ func outliveTerminal(ctx context.Context) (context.Context, context.CancelFunc) 
 	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
-// settings returns those of the file, or else settings that open the named topics to everyone.
+// settings loads the file of --config. Without that flag, it returns settings that open the named topics to everyone.
 func (c *devCmd) settings() (*config.Config, error) {
 	switch {
 	case c.Config != "" && len(c.Topics) > 0:
@@ -101,8 +101,8 @@ func (c *devCmd) settings() (*config.Config, error) {
 	return cfg, nil
 }
 
-// runHere replaces all that the settings say of where they run, so that dev reaches no
-// NATS but its own, and is reached only from this machine. The ports stay.
+// runHere overrides the settings that belong to a deployment, so that dev uses only its embedded NATS
+// and listens only on loopback. It keeps the ports of the settings, unless a flag gives others.
 func (c *devCmd) runHere(cfg *config.Config, dataDir string) (err error) {
 	embedded := config.Embedded{Fsync: 2 * time.Minute}
 	if embedded.DataDir, err = filepath.Abs(dataDir); err != nil {
@@ -150,7 +150,8 @@ func loopback(flag, address string) (string, error) {
 	return at.String(), nil
 }
 
-// The commands always give their address, because JETBRIDGE_URL or JETBRIDGE_NATS_URL
+// The greetings that dev prints. fillIn replaces their placeholders, such as HTTP_AT.
+// The example commands always give an address, because JETBRIDGE_URL or JETBRIDGE_NATS_URL
 // could otherwise send them to another bridge.
 const (
 	addresses = `

@@ -15,7 +15,7 @@ import (
 // maxInput limits the input of pub, which reads and validates all of it before publishing.
 const maxInput = 256 << 20
 
-// message is one value of the input, byte for byte.
+// message is one JSON value of the input, byte for byte. place says where it stood, for errors.
 type message struct {
 	body  []byte
 	place string
@@ -44,8 +44,8 @@ func readInput(ctx context.Context, stdin io.Reader) ([]byte, error) {
 	return charset.ToUTF8(input), nil
 }
 
-// splitMessages returns the elements of an input that is one array, and otherwise
-// its values.
+// splitMessages returns each top-level JSON value of the input. If the input is a single array,
+// it returns the array's elements instead.
 func splitMessages(source string, input []byte) ([]message, error) {
 	messages, err := splitValues(source, input, false)
 	if err == nil && len(messages) == 1 && messages[0].body[0] == '[' {

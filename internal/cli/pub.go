@@ -128,7 +128,7 @@ func parseHeaders(lines []string) (nats.Header, error) {
 	return header, nil
 }
 
-// isMark reports whether a header declares a loss or its end, which is a message with no body.
+// isMark reports whether the headers declare a loss or its end. Such a message has no body.
 func isMark(header nats.Header) bool {
 	for name := range header {
 		if strings.EqualFold(name, event.LostHeader) || strings.EqualFold(name, event.CompleteHeader) {

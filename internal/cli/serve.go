@@ -26,7 +26,7 @@ func (f *settingsFlag) load() (*config.Config, error) {
 	return config.Load(f.Config)
 }
 
-// loadTopics also requires a topic.
+// loadTopics loads the settings, and requires a topic.
 func (f *settingsFlag) loadTopics() (*config.Config, error) {
 	cfg, err := f.load()
 	switch {
@@ -40,7 +40,7 @@ func (f *settingsFlag) loadTopics() (*config.Config, error) {
 	return cfg, nil
 }
 
-// loadForServing also requires a topic and an auth method.
+// loadForServing loads the settings, and requires a topic and an auth method.
 func (f *settingsFlag) loadForServing() (*config.Config, error) {
 	cfg, err := f.loadTopics()
 	if err != nil {

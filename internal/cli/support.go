@@ -15,7 +15,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/support"
 )
 
-// inspectFlags are those of the commands that call the support routes.
+// inspectFlags are shared by the commands that call /admin routes with the API key right "inspect".
 type inspectFlags struct {
 	URL  string `default:"http://127.0.0.1:8080" env:"JETBRIDGE_URL" help:"Any bridge's HTTP address, with its base_path."`
 	Key  string `placeholder:"KEY" env:"JETBRIDGE_API_KEY" help:"An API key with the right inspect. dev needs none."`

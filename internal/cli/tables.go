@@ -13,7 +13,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/support"
 )
 
-// printable escapes what a terminal would obey or hide. It uses JSON's escapes, so JSON stays valid.
+// printable escapes the characters that a terminal would take as commands, or would not show. It uses JSON's escapes, so JSON stays valid.
 func printable(text string) string { return escapeUnless(unicode.IsPrint, text) }
 
 // eventLine escapes the control codes that JSON allows in a string, and leaves the rest of an event as it was sent.
@@ -35,7 +35,7 @@ func escapeUnless(keep func(rune) bool, text string) string {
 	return b.String()
 }
 
-// table aligns rows under a header. With no rows it returns the text none.
+// table aligns rows under a header. With no rows it returns the message in none instead.
 func table(none string, header []string, rows [][]string) string {
 	if len(rows) == 0 {
 		return none + "\n"
@@ -67,7 +67,8 @@ func targetOf(topic string, subject *string) string {
 	return topic + ":" + *subject
 }
 
-// connectionTables has a row for each subscription.
+// connectionTables formats the open and the closed connections, with a row for each subscription,
+// and then any bridges that are missing from the answer.
 func connectionTables(page support.Page) string {
 	header := func(when string) []string {
 		return []string{when, "IDENTITY", "BRIDGE", "TRANSPORT", "FROM", "SUBSCRIPTION", "AFTER", "CURSOR", "NOTE"}

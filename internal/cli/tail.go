@@ -69,8 +69,9 @@ func (t *tailer) start(ctx context.Context, targets []string) {
 	t.streams.Go(func() error { return t.follow(ctx, targets) })
 }
 
-// follow follows the first target's stream. It sets aside each target that the bridge says
-// is on another stream, and starts to follow those once its own have been accepted.
+// follow prints the events of the targets that share the first target's stream. It sets aside each
+// target that the bridge says is on another stream. Once the bridge has accepted the remaining
+// targets, it starts another follow for those that it set aside.
 func (t *tailer) follow(ctx context.Context, targets []string) error {
 	var elsewhere []string
 	var reached client.Cursor

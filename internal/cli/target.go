@@ -6,7 +6,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// parseTarget validates "topic", "topic.subject" or "topic:subject".
+// parseTarget parses and validates a target, which is a filter as the user writes it:
+// "topic", "topic.subject" or "topic:subject".
 func parseTarget(text string, checkSubject func(string) error) (f subject.Filter, _ error) {
 	topic, subj, hasSubject := subject.CutTarget(text)
 	if err := subject.CheckTopic(topic); err != nil {

@@ -6,7 +6,7 @@ import "github.com/kaptinlin/jsonschema"
 // schema the work can multiply at each level of a small message, while later messages
 // wait. This file avoids that work where it can, and limits it elsewhere.
 
-// checkTagsFirst makes each alternative check its const and enum properties first, and
+// checkTagsFirst makes each alternative check its tags (its const and enum properties) first, and
 // stop if they do not match. A tagged union, the usual schema for a tree, then costs
 // the same at every level.
 func (t *tree) checkTagsFirst() {
@@ -77,8 +77,9 @@ func (t *tree) recursiveRefs() (closing []node) {
 	return closing
 }
 
-// A validation may take baseSteps, plus stepsPerSize for each unit of its message's size.
-// Steps are counted, not time, as every bridge must reach the same verdict.
+// A validation spends steps each time that it follows a recursive $ref. It may spend baseSteps, plus
+// stepsPerSize for each unit that sizeOf counts in the value. The limit is on steps and not on time,
+// because every bridge must accept and reject the same messages.
 const (
 	baseSteps    = 20_000
 	stepsPerSize = 3

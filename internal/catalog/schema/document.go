@@ -46,8 +46,8 @@ func child(doc object, path ...string) object {
 	return doc
 }
 
-// allowLenient adds upsert, and allows further headers. A header that the protocol
-// defines keeps its type on both kinds of message.
+// allowLenient adds the operation upsert, and allows further members in "headers". A member that the
+// protocol defines keeps its type, in changes and in control messages alike.
 func allowLenient(doc object) {
 	change := child(doc, "$defs", "change", "properties", "headers")
 	control := child(doc, "$defs", "control", "properties", "headers")
@@ -71,8 +71,8 @@ func with(o, members object) object {
 
 // unchecked accepts every value. It stands for the value of a delete, which is not
 // validated. Written as true or {}, it would make a type generator give up on "value" for
-// all changes. json-schema-to-typescript takes a type from each default, and their
-// intersection is empty, so it adds nothing to the type's own schema.
+// all changes. json-schema-to-typescript infers a string and a number from the two defaults. Their
+// intersection is empty, so the generated type of "value" is that of the entity's schema alone.
 var unchecked = object{
 	"$comment": "Accepts any value, as a delete may have. The defaults only make TypeScript generators leave this case out.",
 	"allOf":    []any{object{"default": ""}, object{"default": 0}},

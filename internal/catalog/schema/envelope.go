@@ -59,9 +59,9 @@ var (
 // setLenient is the advice for a message that only a lenient topic accepts.
 const setLenient = "set lenient: true on the topic"
 
-// envelope parses a State Protocol message and applies the rules of
-// state-protocol.schema.json in one pass. The library takes about 90 times as long for
-// that. A property test checks that the two agree.
+// envelope is a State Protocol message with its "value" left as raw JSON. Its read method parses the
+// message and applies the rules of state-protocol.schema.json in one pass. The library takes about
+// 90 times as long for that. A property test checks that the two agree.
 type envelope struct {
 	Message
 	lenient bool

@@ -13,8 +13,8 @@ import (
 
 // fastPath accepts valid values without the library, which builds a report even for those.
 // It knows only the common keywords, and it never rejects: whatever it does not accept goes
-// to the library. A property test checks that the library accepts all that it accepts.
-// It is read-only, so all goroutines share it.
+// to the library. A property test checks that the library accepts all that fastPath accepts.
+// A fastPath is read-only, so all goroutines share it.
 type fastPath struct {
 	root      *jsonschema.Schema
 	supported map[*jsonschema.Schema]bool
@@ -28,8 +28,8 @@ var fastFields = strings.Fields(`Boolean Ref ResolvedRef AllOf AnyOf Type Enum C
 	MinLength MaxLength Pattern Format Minimum Maximum ExclusiveMinimum ExclusiveMaximum
 	ID Schema Anchor Defs Comment Title Description Default Deprecated ReadOnly WriteOnly Examples`)
 
-// newFastPath takes a tree that nothing else uses. For a recursive schema it accepts
-// nothing, because only the library's path limits the work.
+// newFastPath keeps t, so the caller must not use t again. For a recursive schema the result accepts
+// nothing, because only validation by the library counts steps to limit the work.
 func newFastPath(t *tree) *fastPath {
 	f := &fastPath{root: t.root, supported: map[*jsonschema.Schema]bool{}, patterns: map[string]*regexp.Regexp{}}
 	if len(t.recursiveRefs()) > 0 {

@@ -18,8 +18,8 @@ var assertedFormats = []string{
 func (t *tree) setUpFormats(ignore bool) {
 	t.compiler.SetAssertFormat(true)
 	for _, n := range t.nodes {
-		// In the standard these are only annotations. The library would refuse every value
-		// for a format or media type that it does not know, such as int64.
+		// In the standard, the content keywords and "format" are only annotations.
+		// The library would refuse every value for a format or media type that it does not know, such as int64.
 		n.ContentEncoding, n.ContentMediaType, n.ContentSchema = nil, nil, nil
 		if n.Format != nil && (ignore || !slices.Contains(assertedFormats, *n.Format)) {
 			n.Format = nil
@@ -43,7 +43,7 @@ func formatCheck(name string) func(any) bool {
 	return jsonschema.Formats[name]
 }
 
-// isDuration limits the length first, because the library's work grows with its square.
+// isDuration limits the length first, because the library's work grows with the square of the length.
 func isDuration(v any) bool {
 	s, _ := v.(string)
 	return len(s) <= maxDigits && jsonschema.IsDuration(s)

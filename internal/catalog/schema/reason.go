@@ -144,10 +144,10 @@ func memberName(path string) string {
 	return quote(path)
 }
 
-// quote makes a user's text safe to put in a reason.
+// quote makes a user's text safe to put in a reason, which is the error for a rejected message.
 func quote(s string) string { return strconv.Quote(shorten(s)) }
 
-// oneLine makes an error text of the library safe to put in a reason. It may hold a user's text.
+// oneLine makes an error text of the library safe to put in a reason. Such an error may quote a user's text.
 func oneLine(s string) string {
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {

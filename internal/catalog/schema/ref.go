@@ -55,8 +55,8 @@ func (t *tree) isAmbiguous(target *jsonschema.Schema) bool {
 	})
 }
 
-// findResource returns the resource that id names when it is written in from, or nil.
-// Generators repeat a subschema with its $id, so from itself is preferred to a copy of it.
+// findResource returns the resource that id names, or nil. id is relative to the resource "from".
+// Schema generators may repeat a subschema with its $id, so "from" is preferred to any copy of it.
 func (t *tree) findResource(from *resource, id string) *resource {
 	uri := from.resolve(id)
 	if id == "" || uri == from.uri {
@@ -125,7 +125,7 @@ func descend(value any, tokens []string) (any, []string) {
 }
 
 // adopt compiles a subschema that stands where the library does not look, such as under
-// OpenAPI's "components" or under "definitions" beside "$defs". It adds it to the $defs of r.
+// OpenAPI's "components" or under "definitions" beside "$defs". The result is added to the $defs of r.
 func (t *tree) adopt(r *resource, fragment string, value any, path []string) (*jsonschema.Schema, error) {
 	source, err := stdjson.Marshal(value)
 	if err != nil {

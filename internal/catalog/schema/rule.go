@@ -1,5 +1,6 @@
 // Package schema validates the bodies of messages. It checks the State Protocol's own rules
-// by hand, in one pass, and users' JSON Schemas with a library.
+// by hand, in one pass, and users' JSON Schemas with github.com/kaptinlin/jsonschema,
+// which the comments here call "the library".
 package schema
 
 import (
@@ -26,10 +27,10 @@ type Message struct {
 	// Data is the producer's JSON without a byte order mark or whitespace between tokens.
 	// It is valid UTF-8 and has no line break.
 	Data []byte
-	// Op is the operation or control. It is empty under a payload schema.
+	// Op is the value of headers.operation or headers.control. It is empty under a payload schema.
 	Op string
-	// Type and Key name the entity of a change. They compare as JavaScript strings do, so
-	// one with a lone surrogate is not valid UTF-8. Store them as bytes.
+	// Type and Key name the entity of a change. So that they compare as JavaScript strings do,
+	// a lone surrogate is kept (see unquote). They may thus be invalid UTF-8: store them as bytes.
 	Type, Key string
 	// OccurredAt is headers.timestamp in UTC, or empty.
 	OccurredAt string
@@ -48,8 +49,8 @@ const (
 
 // Options change what a [Rule] accepts.
 type Options struct {
-	// Lenient also accepts the operation upsert and any further members in "headers", which
-	// the helpers of @durable-streams/state make.
+	// Lenient also accepts the operation upsert and any further members in "headers".
+	// The helpers of the npm package @durable-streams/state produce both.
 	Lenient bool
 	// IgnoreFormats treats "format" in the topic's own schemas as an annotation.
 	IgnoreFormats bool

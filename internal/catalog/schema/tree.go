@@ -67,7 +67,7 @@ func parse(source []byte) (*tree, error) {
 	return t, nil
 }
 
-// compile reads a schema, by defaultDraft unless it names its own.
+// compile compiles a schema under the draft that its $schema names, or else under defaultDraft.
 func (t *tree) compile(source []byte, defaultDraft jsonschema.Dialect) (*jsonschema.Schema, error) {
 	// Unlike Compile, CompileBatch does not refuse patterns before they can be translated.
 	compiled, err := t.compiler.SetDefaultDialect(defaultDraft).CompileBatch(map[string][]byte{"": source})
@@ -146,7 +146,8 @@ func embedAt(source []byte, to jsontext.Pointer) (_ jsontext.Value, err error) {
 		}
 		s.ID, s.Schema, s.Anchor, s.DynamicAnchor, s.Vocabulary = "", "", "", "", nil
 		if len(s.PrefixItems) > 0 && s.Items != nil && s.Items.Boolean != nil && !*s.Items.Boolean && !t.isReferenced(s.Items) {
-			// This means the same. Generators that do not know prefixItems would type every item as never.
+			// Replace "items": false by maxItems, which means the same here. Otherwise, generators
+			// that do not know prefixItems would give every item TypeScript's type never.
 			if length := float64(len(s.PrefixItems)); s.MaxItems == nil || *s.MaxItems > length {
 				s.MaxItems = &length
 			}

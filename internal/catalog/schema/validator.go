@@ -27,7 +27,8 @@ var keywords struct {
 	err       error
 }
 
-// checkKeywords validates a schema, which stands at path in the user's file.
+// checkKeywords validates a schema against keywordSchema. path is the schema's dotted place within
+// the user's schema, for errors, and is empty for the root.
 func checkKeywords(source []byte, path string) error {
 	keywords.once.Do(func() { keywords.validator, keywords.err = newValidator(keywordSchema, Options{}) })
 	if keywords.err != nil {
@@ -56,11 +57,11 @@ type compiled struct {
 	stepsLeft int // for the validation in progress
 }
 
-// outOfSteps is the panic that stops a validation which takes too long.
+// outOfSteps is the panic that stops a validation which has used up its steps; see baseSteps.
 type outOfSteps struct{}
 
 func newValidator(source []byte, opts Options) (*validator, error) {
-	// One copy for each processor, and two for calls that were interrupted.
+	// One copy for each processor, and two more for goroutines that are preempted while they hold one.
 	v := &validator{source: source, ignoreFormats: opts.IgnoreFormats, idle: make(chan *compiled, runtime.GOMAXPROCS(0)+2)}
 	t, err := v.newTree()
 	if err != nil {
