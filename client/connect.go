@@ -16,10 +16,10 @@ type Options struct {
 	// NewToken returns a fresh token. The client calls it when it has none, shortly before a JWT
 	// expires, and when the bridge refuses one. Calls never overlap. An error is retried like a lost connection.
 	NewToken func(context.Context) (string, error)
-	// Observer is for a tool that only watches. It makes nobody present, and /admin/explain ignores it.
+	// Observer is for a tool that only watches. Its subscriptions do not count as presence, and /admin/explain ignores them.
 	Observer bool
-	// HTTPClient defaults to [http.DefaultClient]. Subscriptions use a WebSocket, which takes its
-	// cookies and, if its transport is an [http.Transport], the proxy, dialer and TLS settings.
+	// HTTPClient defaults to [http.DefaultClient]. Subscriptions use a WebSocket, which takes this client's
+	// cookies and, if its Transport is an [http.Transport], its proxy, dialer and TLS settings.
 	HTTPClient *http.Client
 	// Logger is told when a subscription connects or reconnects. It defaults to [slog.Default].
 	Logger *slog.Logger

@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// renewAhead is how long before its end a token is renewed, unless it has under twice that to live.
+	// renewAhead is how long before its expiry a token is renewed. One with under twice that left is renewed halfway.
 	renewAhead = time.Minute
-	// minTokenAge keeps a source of nearly expired tokens, or a wrong clock, from causing a loop.
+	// minTokenAge is the shortest wait before such a renewal, so that nearly expired tokens or a wrong clock cause no busy loop.
 	minTokenAge = time.Second
 )
 
 // token is immutable, except that it may be marked as refused.
 type token struct {
 	text string
-	// expires is zero unless the token is a JWT with an end.
+	// expires is zero unless the token is a JWT with an exp claim.
 	expires time.Time
 	// renewAt is zero if the token is not renewed ahead of time.
 	renewAt time.Time
@@ -32,7 +32,7 @@ type token struct {
 // credential holds the token that all of a client's requests share, and the identity behind it.
 type credential struct {
 	newToken func(context.Context) (string, error)
-	// renewing has one slot. Unlike a mutex, a context can end the wait for it.
+	// renewing is the lock around newToken. It is a channel, so that a context can end the wait for it.
 	renewing chan struct{}
 	current  atomic.Pointer[token]
 	who      atomic.Pointer[string]
@@ -78,7 +78,8 @@ func (t *token) header() (http.Header, error) {
 	return http.Header{"Authorization": {"Bearer " + t.text}}, nil
 }
 
-// explain names an expiry as such. In a socket's handshake, the bridge calls an expired token unauthorized.
+// explain changes the code unauthorized to token_expired if the token has expired.
+// In a socket's handshake, the bridge does not tell the two apart.
 func (t *token) explain(err error) error {
 	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Code == "unauthorized" && !t.expires.IsZero() && time.Now().After(t.expires) {
 		refusal.Code = "token_expired"
@@ -110,12 +111,13 @@ func (c *credential) get(ctx context.Context) (*token, error) {
 	case err == nil:
 		return c.set(text), nil
 	case !old.refused.Load():
-		return old, nil // It is good until the bridge says otherwise.
+		return old, nil // The old token serves until the bridge refuses it.
 	}
 	return nil, interruption{fmt.Errorf("NewToken failed: %w", err)}
 }
 
-// checkWho refuses an answer that was made for another identity than the first one was.
+// checkWho takes an answer's "who", the bridge's opaque name for the identity that it answered.
+// It remembers the first, and returns ErrIdentityChanged for any other.
 func (c *credential) checkWho(who string) error {
 	if c.who.CompareAndSwap(nil, &who); *c.who.Load() != who {
 		return ErrIdentityChanged

@@ -8,7 +8,7 @@ import (
 )
 
 // Cursor is a place in a stream. Store it as it is. Besides an id, it holds what lets the
-// bridge notice that the stream has been replaced or restored since. The empty cursor is now.
+// bridge notice that the stream has been replaced or restored since. The empty cursor means now.
 type Cursor string
 
 // Start is the beginning of any stream.
@@ -17,7 +17,7 @@ const Start Cursor = ":0"
 // At returns the cursor of a bare id, such as one that a person typed. Prefer a cursor from the bridge.
 func At(id uint64) Cursor { return cursorOf("", id, "") }
 
-// cursorOf has the form of the bridge's ids in Server-Sent Events, so a stored one of those works too.
+// cursorOf returns "epoch:id:proof". The ids of the bridge's Server-Sent Events have the same form, so they work as cursors too.
 func cursorOf(epoch string, id uint64, proof string) Cursor {
 	return Cursor(strings.TrimSuffix(fmt.Sprintf("%s:%d:%s", epoch, id, proof), ":"))
 }
@@ -38,7 +38,7 @@ func (c Cursor) parts() (epoch string, id uint64, proof string, err error) {
 	return epoch, id, proof, nil
 }
 
-// addTo sets a URL's epoch and proof, and gives the id under a name. The empty cursor sets nothing.
+// addTo sets the URL parameters epoch and proof, and sets the parameter name to the id. The empty cursor sets nothing.
 func (c Cursor) addTo(params url.Values, name string) error {
 	if c == "" {
 		return nil

@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	// ErrTruncated says that a subscription has missed events. It goes on with those that remain.
+	// ErrTruncated says that a subscription may have missed events. It goes on with those that remain.
 	ErrTruncated = errors.New("events were missed")
 	// ErrIdentityChanged says that a new token is someone else's. A [Client] serves one identity.
 	ErrIdentityChanged = errors.New("the new token has another identity; connect again to use it")
@@ -24,7 +24,7 @@ type Error struct {
 	Detail string
 	// Target, unless empty, is the one target of a subscription that was refused.
 	Target string
-	// Stream, unless empty, is the stream of that target, which is not that of the first.
+	// Stream, unless empty, is Target's stream. It is set when that differs from the first target's stream.
 	Stream string
 }
 
@@ -46,7 +46,7 @@ func (e *Error) Temporary() bool {
 		e.Code == "unavailable" || e.Code == "server_restart" || e.Code == "limit_reached" || e.Code == "rate_limited"
 }
 
-// interruption is a failure to reach the bridge, to hear it out, or to get a token.
+// interruption is a failure to reach the bridge, to read its whole answer, or to get a token. Another attempt may succeed.
 type interruption struct{ error }
 
 func (i interruption) Unwrap() error { return i.error }

@@ -62,12 +62,12 @@ type Change struct {
 	Value     json.RawMessage
 }
 
-// Change reads the event's data as a State Protocol message, which that of a topic with state always is.
+// Change reads the event's data as a State Protocol message. On a topic with state, every event is one.
 func (e Event) Change() (Change, error) {
 	var m struct {
 		Type, Key string
 		Value     json.RawMessage
-		// A struct would match a producer's own header, such as Control, whatever its case.
+		// Headers is a map because struct fields match in any case, and would take a producer's own header "Control" for "control".
 		Headers map[string]json.RawMessage
 	}
 	if err := json.Unmarshal(e.Data, &m); err != nil {

@@ -18,16 +18,16 @@ type frame struct {
 }
 
 // session handles the frames of one socket. It holds events and notices until the next
-// commit, because that has the proof for their cursors. If the socket ends first, the next
-// one gets them again.
+// commit, because the commit has the proof for their cursors. If the socket ends first, the next
+// socket gets them again.
 type session struct {
 	*follower
 	epoch string
 	held  []delivery
-	// lastID is that of the latest event. One that matches two targets comes twice in a row.
+	// lastID is the id of the latest event. An event that matches two targets comes twice in a row.
 	lastID uint64
-	// caughtUp is true once the replay is over. Until then a commit's cursor says nothing about the targets.
-	// They share one cursor, so they all catch up together.
+	// caughtUp is true once the replay is over. Until then a commit's cursor may be ahead of the replay, so Since must not move to it.
+	// The targets share one cursor, so they all catch up together.
 	caughtUp bool
 	// subscribed is true once the bridge has accepted the targets, and announced once that has been logged.
 	subscribed, announced bool
@@ -90,7 +90,7 @@ func (s *session) hold(data []byte) error {
 	return nil
 }
 
-// commit yields what is held. A notice does not move the cursor, so whoever stops there is told again.
+// commit yields what is held. A truncated notice does not move the cursor, so a caller that stops at one gets it again on resuming.
 func (s *session) commit(id uint64, proof string) error {
 	if s.subscribed && !s.announced {
 		s.announced, s.retries = true, s.client.newRetries()

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// Batch is what one call publishes. Its messages are stored all or none, and pages see them together.
+// Batch is what one call publishes. Its messages are stored all or none, and a browser's stores show them together.
 type Batch struct {
 	// Messages are encoded as JSON. [Insert], [Update] and [Delete] make those of the State Protocol.
 	Messages []any

@@ -28,7 +28,7 @@ export function JetbridgeProvider({ children, client, url, token, parse, observe
   const hasToken = Boolean(token);
   useEffect(() => {
     if (!address) return;
-    // A function that is written in place is new at each render, and must not cost a connection.
+    // An inline `token` or `parse` function is new at each render, and must not cause a new connection.
     const opened = connect(address, { token: hasToken ? (need) => latest.current.token?.(need) : undefined, parse: latest.current.parse, observer, pingSeconds, transport, WebSocket });
     setOwn(opened);
     return () => {
@@ -45,7 +45,7 @@ export function useClient() {
   return client;
 }
 
-/** @type {WeakMap<Answer, string>} The filter that each answer was first given with. It is no answer to a later one. */
+/** @type {WeakMap<Answer, string>} The filter that each answer was first given with. A later filter must not use it as its `initial`. */
 const answered = new WeakMap();
 
 /**
@@ -90,7 +90,7 @@ export const useEvents = (from, handlers) => {
   const client = useClient();
   const latest = useLatest(handlers);
   const key = keyOf(from);
-  /** Where the last effect got to, as effects run again when a hidden tree is shown. */
+  /** The cursor that the subscription has reached. React runs effects again when a hidden tree is shown, and the new subscription resumes from here. */
   const reached = useMemo(() => ({ ...from }), [key]);
   const { onTruncated, onError } = handlers;
   useEffect(() => {

@@ -140,7 +140,7 @@ func (c *Client) Head(ctx context.Context, topic string) (Cursor, error) {
 	return a.cursorAt(a.Head), nil
 }
 
-// provenance says which stream an answer is from, and whom it is for.
+// provenance says which stream an answer is from (Epoch, Proof), and which identity it is for (Who).
 type provenance struct{ Epoch, Proof, Who string }
 
 var errNoEpoch = notABridge("it has no epoch")
@@ -156,7 +156,7 @@ func readRequest(route, target string) (request, error) {
 	return r, err
 }
 
-// read decodes an answer, of which from is a part, and checks that part.
+// read makes a call, and checks the answer's epoch and identity. from must point to the provenance within answer.
 func (c *Client) read(ctx context.Context, r request, answer any, from *provenance) error {
 	if err := c.call(ctx, r, answer); err != nil {
 		return err

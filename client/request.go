@@ -43,7 +43,7 @@ func requestFor(route, target string) (request, error) {
 	return r, nil
 }
 
-// call makes a request, again if that may help, and decodes its answer.
+// call makes a request and decodes its answer. It retries failures that may pass.
 func (c *Client) call(ctx context.Context, r request, answer any) error {
 	retries := c.newRetries()
 	for attempt := 1; ; attempt++ {
@@ -110,7 +110,7 @@ func (c *Client) addressOf(r request) *url.URL {
 	return address
 }
 
-// refusalIn reads and closes a response that is not the one asked for.
+// refusalIn returns the error for a failed request or WebSocket handshake, and closes the response.
 func refusalIn(res *http.Response) error {
 	defer res.Body.Close()
 	if res.StatusCode == http.StatusOK {

@@ -14,7 +14,7 @@ const firstPause, maxPause = 100 * time.Millisecond, 5 * time.Second
 // retries decides whether to try again, over one run of failures.
 type retries struct {
 	canRenew bool
-	// triedFreshToken is true once a refusal has been answered with a new token.
+	// triedFreshToken is true once unauthorized or forbidden has had its one retry with a new token.
 	triedFreshToken bool
 	pause           time.Duration
 }

@@ -64,7 +64,7 @@ func (c *Client) dialer(lifetime context.Context) *websocket.Dialer {
 	return d
 }
 
-// watchedConn times each read by itself, so neither a slow loop nor a large frame is taken for a silent bridge.
+// watchedConn gives each read its own deadline, so neither a slow caller nor a large frame is taken for a silent bridge.
 type watchedConn struct{ net.Conn }
 
 func (c watchedConn) Read(p []byte) (int, error) {

@@ -18,18 +18,18 @@ type Subscription struct {
 	Targets []string
 	// Since is the cursor to start after. The default is now.
 	Since Cursor
-	// Save, unless nil, is given each new cursor once the loop has handled all before it. The
+	// Save, unless nil, is given each new cursor once the caller's loop has handled every event up to it. The
 	// cursor also moves while the targets are quiet, so that retention does not overtake it.
 	// An error ends the subscription.
 	Save func(Cursor) error
-	// FailFast makes it an error if the first attempt finds no bridge. It is for a command, whose address may be mistyped.
+	// FailFast ends the subscription if the first attempt to connect fails. It is for a command-line tool, whose user may mistype the address.
 	FailFast bool
 }
 
 // Subscribe yields each event after Since, once and in order, until ctx ends. It reconnects
 // and resumes by itself. A slow loop falls behind, and loses nothing that the stream retains.
 //
-// Where a target has missed events, it yields [ErrTruncated] and goes on. The Event then has
+// Where a target may have missed events, it yields [ErrTruncated] and goes on. The Event then has
 // that target's Topic and Subject, and an ID up to which events may be missing. Any other
 // error, that of ctx included, is the last thing that it yields.
 func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[Event, error] {
@@ -46,7 +46,7 @@ var (
 	errRenewed   = errors.New("there is a new token")
 )
 
-// follower is one loop over a subscription, through any number of sockets. Since is its cursor.
+// follower runs one range loop over [Client.Subscribe], through any number of sockets. It keeps its cursor in Since.
 type follower struct {
 	Subscription
 	ctx     context.Context
@@ -89,7 +89,7 @@ func (f *follower) run() error {
 	}
 }
 
-// follow reads one socket to its end, and returns the reason for that.
+// follow opens one socket, reads it until it ends, and returns why it ended.
 func (f *follower) follow(t *token) error {
 	params := url.Values{
 		"subscription": f.Targets, "epoch": {""}, "commits": {"1"}, "renew": {"1"}, "ping": {fmt.Sprint(pingEvery.Seconds())},
@@ -121,7 +121,7 @@ func (f *follower) follow(t *token) error {
 	}
 }
 
-// renewAhead calls renewed once the client has a newer token than the connection's, which is before that one expires.
+// renewAhead tries to replace the connection's token, sent, before it expires. It calls renewed once the client has a different token.
 func (c *Client) renewAhead(ctx context.Context, sent *token, renewed func()) {
 	for at := sent.renewAt; wait.Sleep(ctx, time.Until(at)) == nil; {
 		t, err := c.credential.get(ctx)

@@ -2,7 +2,7 @@
 
 /** @import { Client } from "./jetbridge.js" */
 
-/** TanStack DB applies no change to a collection while a write to it is pending. The others wait for so long at most. */
+/** TanStack DB applies no change to a collection while a write to it is pending. The other collections wait for it, for at most this long. */
 const HOLD_MS = 5000;
 
 const createCommits = () => {

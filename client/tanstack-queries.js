@@ -1,7 +1,7 @@
 // TanStack DB's requests for rows, as the bridge's queries.
 //
 // TanStack DB filters and sorts the loaded rows again, so a query may select too many but never too few. What the
-// bridge cannot evaluate is left out of the query, and the limit goes with it.
+// bridge cannot evaluate is left out of the query, and the query then has no limit. A window is a query with a limit.
 
 /** @import { LoadSubsetOptions } from "@tanstack/db" */
 /** @import { Query, Where } from "./jetbridge.js" */
@@ -28,7 +28,7 @@ const fieldOf = (expression) => {
 /** @type {(value: unknown) => boolean} */
 const isScalar = (value) => typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
 
-/** @type {(value: any) => boolean} A page has such an integer as a string, but the bridge has it as a number. */
+/** @type {(value: any) => boolean} Whether a string may stand for a large integer, which a page has as a string and the bridge as a number. */
 const mayBeInteger = (value) => typeof value === "string" && /^-?[1-9]\d{15,38}$/.test(value) && !Number.isSafeInteger(+value);
 
 /** @type {(values: any[]) => any[]} */
@@ -101,7 +101,7 @@ export const keyOf = (value) => JSON.stringify(value, (_, member) => (typeof mem
 /** @type {(expression: any) => any[]} */
 const conjunctsOf = (expression) => (expression?.name === "and" ? expression.args.flatMap(conjunctsOf) : expression ? [expression] : []);
 
-/** @type {(subset: LoadSubsetOptions, window: LoadSubsetOptions) => boolean} Whether it asks for the window's rows that have one value in the first sort field. */
+/** @type {(subset: LoadSubsetOptions, window: LoadSubsetOptions) => boolean} Whether `subset` asks for ties: the rows that match the window's filter and have one given value in its first sort field. */
 export const isTieOf = (subset, { where, orderBy, limit }) => {
   const conjuncts = conjunctsOf(subset.where);
   const tie = conjuncts.pop();

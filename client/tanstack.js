@@ -57,7 +57,7 @@ const createUnion = ({ begin, write, commit }, getKey, commits) => {
 
   /**
    * Waits for the other stores of the same commit, so that a row which moves between two is never missing.
-   * @param {boolean} urgent A store's first rows and its end do not wait for a pending write.
+   * @param {boolean} urgent Whether to skip the wait for a pending write, as for a store's first rows, its failure or its removal.
    */
   const flushSoon = (urgent) => (urgent && commits.isHeld() ? (flushedAlone ??= Promise.resolve().then(flush)) : (flushed ??= commits.next().then(flush)));
 
@@ -115,7 +115,8 @@ export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where
   let union;
 
   /**
-   * The write has been committed, so it must not be rolled back on the screen, however long the bridge takes.
+   * Wraps a mutation handler, so that it resolves only once the stores show its write. The write has been committed by
+   * then, so its optimistic rows must stay on the screen, however long the bridge takes.
    * @type {(handler?: (mutation: any) => unknown) => ((mutation: any) => Promise<any>) | undefined}
    */
   const settling = (handler) => handler && (async (mutation) => {
@@ -124,7 +125,7 @@ export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where
       const result = await handler(mutation);
       // This fails only once the collection or the client is closed.
       await client.caughtUp({ signal: running.signal }).catch(() => {});
-      // The optimistic rows are about to go, though another write may still hold the other collections.
+      // The optimistic rows are about to go, though another write may still keep the other collections waiting.
       union?.flush();
       return result;
     } finally {

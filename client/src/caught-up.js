@@ -1,4 +1,4 @@
-// Waiting until the stores show every write that was committed before now.
+// Waiting until the stores show every write that the app had committed before the call.
 
 import { unavailable } from "./errors.js";
 import { listen } from "./listeners.js";
@@ -11,7 +11,7 @@ import { CAUGHT_UP_MS, backoff } from "./limits.js";
 /** @type {(group: Group, signal?: AbortSignal) => Promise<void>} */
 export const caughtUp = ({ links, running, watchers, context: { readRoute } }, signal) => new Promise((resolve, reject) => {
   const controller = new AbortController();
-  /** @type {Map<string, { head: number, answeredAt: number }>} By epoch, which also tells the streams apart. */
+  /** @type {Map<string, { head: number, answeredAt: number }>} The head that each stream's stores must reach, by the stream's epoch. */
   const heads = new Map();
   /** Whether a head is being asked for, or `timer` holds the next request back. */
   let asking = false;
@@ -50,13 +50,13 @@ export const caughtUp = ({ links, running, watchers, context: { readRoute } }, s
     for (const store of running) {
       const { shown, source } = store;
       const target = shown && heads.get(shown.epoch);
-      // A stream that was rolled back may never reach the head, but a later read has all that it has.
+      // A stream that was rolled back may never reach the head, but a read that began after the head was known is up to date anyway.
       if (target && (shown.cursor >= target.head || Number(shown.askedAt) > target.answeredAt)) continue;
       late = true;
       if (target) source?.sub?.link?.wantCommit(target.head);
       else if (shown && !asking) ask(store);
     }
-    // With no store, it still waits for the relay, so that a store which is made next has the write.
+    // Even with no store, one head is asked for. The bridge's answer waits for the Postgres relay, so a store that is made next has the write.
     if (!late && heads.size) end();
     else if (!late && !asking) ask();
   };

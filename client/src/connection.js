@@ -9,10 +9,10 @@ import { HANDSHAKE_SECONDS, TICKS_PER_SECOND } from "./limits.js";
 /** @import { Token } from "./requests.js" */
 
 /**
- * What a link's connections hand on to each other.
+ * What each connection of a link (see link.js) hands on to the next.
  * @typedef {object} Health
- * @property {number} attempts The failures since one last proved steady.
- * @property {number} silentTicks So that steady replacing cannot hide a dead network.
+ * @property {number} attempts The failures since a connection last stayed up for a whole ping interval.
+ * @property {number} silentTicks The watchdog's ticks since bytes last came. The count carries over, so that replacing connections often cannot hide a dead network.
  * @property {number} heardAt
  * @property {boolean} [socketHung] Whether a socket has gone unanswered since bytes last came.
  */
@@ -20,8 +20,8 @@ import { HANDSHAKE_SECONDS, TICKS_PER_SECOND } from "./limits.js";
 /**
  * @typedef {object} Connection
  * @property {AbortSignal} signal It is aborted when the connection ends.
- * @property {boolean} [overSSE] It is chosen here, unless it is given.
- * @property {Token} [jwt] It is fetched here, unless it is given.
+ * @property {boolean} [overSSE] Whether it uses Server-Sent Events. `openConnection` chooses, unless this is already set.
+ * @property {Token} [jwt] `openConnection` fetches it, unless it is already set.
  * @property {(command: object) => void} [sendCommand]
  * @property {() => Promise<Token>} getToken
  * @property {() => string[]} identifiers Names the subscriptions for a request for Server-Sent Events.

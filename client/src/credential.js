@@ -18,11 +18,11 @@ const expiryOf = (jwt) => {
 
 /**
  * @typedef {object} Credential
- * @property {string} [who] Whom the connection was welcomed as.
+ * @property {string} [who] The bridge's name for the user, from the connection's welcome frame.
  * @property {boolean} [authenticating] Whether an `authenticate` command is unanswered.
- * @property {(seconds: number) => void} onPing It is given the bridge's time.
+ * @property {(seconds: number) => void} onPing Takes the bridge's time from a ping.
  * @property {() => Promise<unknown>} checkCredential Gives the connection the page's present credential: in place where
- *   the bridge can do that, and else by a new connection. If that is someone else's, the bridge takes no further command.
+ *   the bridge can do that, and else by a new connection. If the credential is another user's, the bridge takes no further command.
  */
 
 /** @type {(context: Context, connection: Connection, welcome: { renew?: boolean, who?: string }, reopen: (known?: Token) => void) => Credential} */
@@ -49,10 +49,10 @@ export const keepCredential = ({ getToken, readRoute, user, pingSeconds }, conne
   /** @param {boolean} [expiring] */
   const renew = async (expiring) => {
     const { jwt, sendCommand } = connection;
-    // New subscriptions wait for this, and a new connection checks the credential too.
+    // New subscriptions wait for the renewal, so it has a deadline. The new connection that then opens also gets the present credential.
     clearTimeout(timer);
     timer = setTimeout(() => reopen(), pingSeconds * 2000);
-    // After a failure the old token serves on.
+    // If no token can be fetched, the old one stays in use.
     const token = await getToken(expiring).catch(() => jwt);
     // A page cannot read its cookies, so the bridge is asked whose they are.
     const differs = token ? token !== jwt : user.who && (await readRoute("head", {}, {}, signal).then(() => user.who !== who, () => true));
@@ -79,7 +79,7 @@ export const keepCredential = ({ getToken, readRoute, user, pingSeconds }, conne
       plan();
     },
     checkCredential: async () => {
-      // One that is under way may have begun before the user changed.
+      // A renewal that is under way may have begun before the user changed.
       await renewal;
       return signal.aborted || (renewal ??= renew());
     },

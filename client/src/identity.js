@@ -12,7 +12,7 @@ import { failure } from "./errors.js";
  */
 
 /**
- * Call this before a request, and its result with the `who` of the answer. That returns an error if the user has changed.
+ * Call this before a request. It returns a function to call with the answer's `who`, which returns an error if the user has changed.
  * @type {(user: Identity) => (who?: string) => ClientError | undefined}
  */
 export const expectIdentity = (user) => {

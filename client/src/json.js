@@ -14,7 +14,7 @@ export class Exact {
 const LONG_NUMBERS = /[:,[]\s*(-?(?=[\d.]{16}|[\d.]+e[+-]?\d{3})[\d.e+-]+)/gi;
 const STRINGS_AND_NUMBERS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/gi;
 
-/** @type {(token: string) => boolean} A database may write one with decimal places, but only a float with an exponent. */
+/** @type {(token: string) => boolean} A database may write an integer with decimal places, so those count. It writes an exponent only for a float. */
 const isLargeInteger = (token) => /^[-\d.]+$/.test(token) && Math.abs(+token) >= 2 ** 53;
 
 /** @type {(token: string) => boolean} Whether a double may stand for another number than this text does. */
@@ -31,7 +31,8 @@ const parseQuoting = (text, chosen) => {
 };
 
 /**
- * Joins two readings of one value. A string that only the second has is a number, and becomes an `Exact`.
+ * Merges two parses of one value: `plain` from JSON.parse, and `quoted` from `parseQuoting`.
+ * Where only `quoted` has a string, that string is a number's text, and becomes an `Exact`.
  * @type {(plain: any, quoted?: any) => any}
  */
 export const exactValue = (plain, quoted = plain) => {
@@ -52,11 +53,11 @@ export const equal = (a, b) => a === b || (a && b && typeof a === "object" && ty
 const eventsOf = (body) => body.events ?? [body.message];
 
 /**
- * Gives the events of a frame or an answer the `data` that the page is to see: that of its parser, or else with large
- * integers as strings. Nothing else is taken from the parser, so it cannot change an id.
+ * Gives the events of a frame or an answer the `data` that the page is to see: what the page's `parse` returns, or by default
+ * JSON with large integers as strings. Nothing else is taken from the parser, so it cannot change an id.
  *
- * A query must see values as the bridge does. Where `data` hides that, `forQuery` adds the member `exact`: the arguments
- * for `exactValue`. They are plain JSON, so they survive the way from a server into a page.
+ * A query must see values as the bridge does. So with `forQuery`, an event whose `data` may differ from that gets the member
+ * `exact`: the arguments for `exactValue`. They are plain JSON, so server-side rendering can pass them to a page.
  * @type {(body: any, text: string, parse?: (text: string) => any, forQuery?: unknown) => void}
  */
 export const decodeEvents = (body, text, parse, forQuery) => {

@@ -3,11 +3,11 @@
 const ANY_TEXT = 0;
 const ANY_CHARACTER = 1;
 
-/** @type {(text: string) => string} Removes the case of Latin, Greek, Cyrillic and Armenian, on which every browser agrees with the bridge. */
+/** @type {(text: string) => string} Lower-cases Latin, Greek, Cyrillic and Armenian letters. For those, every browser agrees with the bridge. */
 const fold = (text) => text.replace(/[A-Z\xc0-\u058f\u1e00-\u1fff]/g, (letter) => (letter === "ς" ? "σ" : letter.toLowerCase()[0]));
 
 /**
- * Only the last % is ever tried again, so each character of the text costs at most the pattern's length.
+ * Matching backtracks only to the latest %, so each character of the text costs at most the pattern's length.
  * @type {(pattern: string) => (text: string) => boolean}
  */
 export const compileLike = (pattern) => {

@@ -2,45 +2,47 @@
 
 /** @typedef {ReturnType<typeof setTimeout> | undefined} Timer */
 
-/** How long an unknown topic is asked for, as a replica with other settings may have answered during a deploy. */
+/** How long an unknown topic is retried, as a bridge with other settings may have answered during a deploy. */
 export const UNKNOWN_TOPIC_MS = 30_000;
 
 /** How long a first socket may stay silent before Server-Sent Events are tried. */
 export const HANDSHAKE_SECONDS = 5;
-/** Of the watchdog that notices silence. */
+/** The rate of a connection's watchdog, which notices silence. */
 export const TICKS_PER_SECOND = 2;
 
 /** How long before its expiry a token is renewed, at most. */
 export const RENEW_AHEAD_MS = 60_000;
 
-/** Changes within this time share one new request for Server-Sent Events. */
+/** Changes of subscriptions within this time share one new request for Server-Sent Events. */
 export const GATHER_MS = 50;
 
-/** How long a read of state may take at first. */
+/** The timeout of a store's read of /state. It doubles each time that it runs out. */
 export const FIRST_READ_MS = 60_000;
 
-/** Stores hold events back until a commit. A replay that is longer than this is given up for a new read. */
+/** Stores hold events back until a commit. After more replayed events than this, they give the replay up and read the state again. */
 export const MAX_UNCOMMITTED = 100_000;
-/** After a gap the stores read again anyway, so a replay over more ids than this is not waited for. */
+/** After missed events the stores read again anyway, so a replay over more ids than this is not waited for. */
 export const MAX_USELESS_REPLAY = 1000;
 
-/** No frame says that a loss has ended, so an incomplete store asks: at growing intervals, and sooner after an event. */
+/** No frame says that a loss has ended, so an incomplete store probes: it reads again at intervals that double from this one. */
 export const FIRST_PROBE_MS = 250;
 /** An event takes the interval back to the one after this many probes, which is 4 s. It grows again from there. */
 export const PROBES_AFTER_EVENT = 4;
+/** The longest interval between probes. */
 export const PROBE_WHEN_QUIET_MS = 30_000;
+/** How soon after an event a store with `count` reads its total again, if it does not hold every matching row. */
 export const RECOUNT_MS = 1000;
-/** How many rows a store may have the bridge scan for probes and recounts: 100,000 rows take a pause of 10 s. */
+/** Limits the rate at which probes and recounts make the bridge scan rows: after a read that examined 100,000, the next waits 10 s. */
 export const ROWS_PER_MS = 10;
 /** The most rows that a store reads beyond its limit. */
 export const MAX_SPARE_ROWS = 5000;
 
 /** Commits within this time are shown as one, as each costs a copy of the rows and a render. */
 export const FRAME_MS = 16;
-/** How long stores wait for one that has to read again or to replay. It then turns stale, and they go on. */
+/** How long a stream's stores wait for a store that has to read again or to replay. That store then turns stale, and the others go on. */
 export const HOLD_MS = 5000;
 
-/** Up to this many changes are each put in their place. After more, sorting everything is quicker. */
+/** Up to this many changes are spliced one by one into a table's sorted rows. With more, sorting all the rows again is quicker. */
 export const MAX_SPLICES = 128;
 
 /** How long `caughtUp` waits without a signal. */

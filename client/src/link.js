@@ -1,4 +1,4 @@
-// The subscriptions of one stream, kept going over one connection after another.
+// A link keeps the subscriptions of one stream going over one connection after another.
 
 import { openConnection } from "./connection.js";
 import { keepCredential } from "./credential.js";
@@ -21,10 +21,10 @@ import { GATHER_MS, backoff } from "./limits.js";
 /**
  * @typedef {object} Link
  * @property {ClientStatus} status
- * @property {Commit} [lastCommit] That of the present connection.
+ * @property {Commit} [lastCommit] The latest commit on the present connection.
  * @property {(sub: Subscription) => void} add
  * @property {(sub: Subscription) => void} drop
- * @property {(cursor: number) => void} wantCommit Asks for one at or above a cursor. Unasked, commits come only with events and pings.
+ * @property {(cursor: number) => void} wantCommit Asks for a commit at or above a cursor. Unasked, commits come only with events and pings.
  * @property {() => void} checkCredential
  * @property {(event: Event) => void} onPageEvent
  * @property {() => void} hangUp
@@ -36,7 +36,7 @@ export const createLink = (context, links, stream) => {
   const path = `/events${toQuery({ ping: pingSeconds, epoch: "", renew: 1, commits: 1, stream: stream || null, observer: observer ? 1 : null })}`;
   /** @type {Set<Subscription>} */
   const subscriptions = new Set();
-  /** @type {Map<string | undefined, Subscription>} Those that the present connection has asked for. */
+  /** @type {Map<string | undefined, Subscription>} The subscriptions that the present connection has asked for, by identifier. */
   const named = new Map();
   /** @type {Health} */
   const health = { attempts: 0, silentTicks: 0, heardAt: 0 };
@@ -44,7 +44,7 @@ export const createLink = (context, links, stream) => {
   let connection;
   /** @type {AbortController | undefined} */
   let controller;
-  /** @type {Credential | undefined} Present from the welcome on. */
+  /** @type {Credential | undefined} Set once the present connection has had its welcome frame. */
   let credential;
   /** @type {Timer} The wait before the next connection. */
   let timer;
@@ -52,14 +52,17 @@ export const createLink = (context, links, stream) => {
   let refusal;
   /** Whether the subscriptions have changed since the request for Server-Sent Events was made. */
   let changed = false;
-  /** Whether a hidden tab has given its connection back. */
+  /** Whether the link has closed its Server-Sent Events because the tab is hidden. */
   let parked = false;
   /** The cursor for which a commit has been asked, until it comes. */
   let wanted = 0;
   let epoch = "";
   let serial = 0;
 
-  /** @param {Subscription[]} subs */
+  /**
+   * Gives each subscription a new identifier for the present connection, and returns the identifiers.
+   * @param {Subscription[]} subs
+   */
   const name = (subs) => {
     // Those that had caught up resume from one cursor, the lowest, so that the bridge replays them together in id order.
     const together = subs.filter((sub) => sub.everJoined && sub.epoch === epoch).sort((a, b) => Number(a.cursor) - Number(b.cursor));
@@ -76,8 +79,8 @@ export const createLink = (context, links, stream) => {
   };
 
   /**
-   * Server-Sent Events take no commands, so other subscriptions or a commit need a new request. That waits until each
-   * subscription of the present one is answered, or steady changes would starve them.
+   * Server-Sent Events take no commands, so changing the subscriptions or asking for a commit needs a new request. It waits
+   * until the bridge has answered each subscription of the present request, or constant changes would starve them.
    */
   const replaceRequest = () => {
     if (!connection.overSSE || !credential || !(changed || wanted) || [...named.values()].some((sub) => !sub.accepted)) return;
@@ -112,7 +115,7 @@ export const createLink = (context, links, stream) => {
     links.updateStatus();
   };
 
-  /** A rejection names a topic's stream. While the default stream refuses connections, only /head can. */
+  /** The client usually learns a topic's stream from a rejection on the default stream's link. While that link is refused, this asks /head instead. */
   const findOtherStreams = () => {
     const unplaced = () => [...subscriptions].filter((sub) => !sub.everJoined);
     new Set(unplaced().map((sub) => sub.filter.topic)).forEach(async (topic) => {
@@ -131,7 +134,7 @@ export const createLink = (context, links, stream) => {
     // A token that is too large for a frame may still fit in a handshake.
     if (reconnect || tryFreshToken || (credential?.authenticating && reason === "invalid_request")) return retry(error);
     if (!stream || reason !== "invalid_request") return links.stop(error);
-    // This replica does not know the stream. The default one will say where each topic is now.
+    // This bridge does not know the stream. The default stream's link will learn where each topic is now.
     retry(error, 1000 + backoff(health.attempts++), () => {
       for (const sub of [...subscriptions]) links.move(sub, "");
       if (!links.release(stream)) open();
@@ -142,7 +145,7 @@ export const createLink = (context, links, stream) => {
   const receiveFor = (sub, frame, text) => {
     const { message, type = message.type } = frame;
     if (message?.id) {
-      // It may have resumed from another's cursor.
+      // The subscription may have resumed from another's lower cursor (see `name`), and so get events that it has had.
       if (message.id <= Number(sub.cursor)) return;
       try {
         decodeEvents(frame, text, parse, sub.onInterrupted);
@@ -224,10 +227,10 @@ export const createLink = (context, links, stream) => {
 
   /** @param {boolean} steady */
   const onTick = (steady) => {
-    // Not at welcome: a bridge that accepts and then sends away must see the back-off grow.
+    // The welcome does not reset the count: the back-off must grow if a bridge accepts each connection and then closes it.
     if (steady) health.attempts = 0;
     if (steady && !subscriptions.size && links.release(stream)) return;
-    // Over HTTP/1.1 all tabs share six connections to a host, so a hidden one gives its own back.
+    // Over HTTP/1.1 all tabs share six connections to a host, so a hidden tab closes its Server-Sent Events.
     if (!connection.overSSE || !globalThis.document?.hidden || wanted || [...subscriptions].some((sub) => !sub.joined || sub.keepsPresent?.())) return;
     hangUp();
     parked = true;
@@ -246,7 +249,7 @@ export const createLink = (context, links, stream) => {
       onTick,
       onFrame: (text) => receive(text, verify),
       getToken: async () => {
-        // Subscriptions that are made right after `connect` need no check of their own.
+        // Yielding first lets this token cover the subscriptions that are made right after `connect`, so they need no credential check.
         await undefined;
         for (const sub of subscriptions) sub.unchecked = false;
         return getToken(Boolean(refusal));
@@ -257,7 +260,7 @@ export const createLink = (context, links, stream) => {
       },
       onLost: (error, fallBack) => {
         if (!fallBack) return retry(error);
-        // At once, so that a bridge that was merely down is not taken for a network without sockets.
+        // Server-Sent Events are tried at once, so that a bridge that was merely down is not taken for a network without sockets.
         health.silentTicks = 0;
         connection.overSSE = true;
         reopen(connection.jwt);
@@ -272,7 +275,7 @@ export const createLink = (context, links, stream) => {
     hangUp,
     checkCredential: () => credential?.checkCredential(),
     add: (sub) => {
-      // With cookies a check costs a request, which a store's read has just saved.
+      // With cookies, a credential check costs a request. It is skipped if a store's read has just shown that the user is the connection's.
       sub.unchecked = Boolean(token || (sub.who ? sub.who !== credential?.who : user.who));
       subscriptions.add(sub);
       if (parked) reopen();

@@ -16,7 +16,7 @@ import { notify } from "./listeners.js";
  * @typedef {object} Links
  * @property {ClientStatus} status
  * @property {ClientError} [closed] Why the client is closed, if it is.
- * @property {Listeners} watchers Of the status.
+ * @property {Listeners} watchers Called when the status changes.
  * @property {() => void} [onCommit] Called after each commit of any link.
  * @property {(topic: string) => Link | undefined} linkOf
  * @property {(sub: Subscription) => void} add
@@ -72,7 +72,7 @@ export const createLinks = (context) => {
       return true;
     },
     updateStatus: () => {
-      // The client is as well as its worst link.
+      // The client's status is that of its worst link.
       const all = [...byStream.values()].map((link) => link.status);
       const worst = all.find(({ error }) => error) ?? all.find(({ phase }) => phase !== "open") ?? all[0];
       if (links.closed || (worst.phase === links.status.phase && worst.error === links.status.error)) return;

@@ -9,7 +9,7 @@ import { FIRST_READ_MS, UNKNOWN_TOPIC_MS, backoff } from "./limits.js";
 /**
  * @typedef {object} Loader
  * @property {number} attempts The reads since the store last had a good one.
- * @property {(ms: number) => void} within Does nothing while a read is under way.
+ * @property {(ms: number) => void} within Makes a read begin within this time. Does nothing while a read is under way.
  * @property {() => void} cancelRead
  */
 
@@ -29,7 +29,7 @@ export const createLoader = (read, onError) => {
   const failed = (error) => {
     const problem = /** @type {{ code?: string } | undefined} */ (error.cause);
     const mayAppear = problem?.code === "unknown_topic" && Date.now() < (deadline ??= Date.now() + UNKNOWN_TOPIC_MS);
-    // A 401 may only be a token that has just expired. If it is more, the link ends the client.
+    // A 401 may only be a token that has just expired. If the credential is really refused, the link closes the client.
     const final = !mayAppear && !["unavailable", "unauthorized"].includes(error.code);
     loader.cancelRead();
     if (final) deadline = undefined;
@@ -41,7 +41,7 @@ export const createLoader = (read, onError) => {
     const { signal } = (controller = new AbortController());
     due = 0;
     timer = setTimeout(() => {
-      // With a fixed deadline, a large state on a slow link would be begun again for ever.
+      // With a fixed deadline, the read of a large state over a slow network would restart for ever.
       timeout *= 2;
       failed(unavailable("cannot read the state in time"));
     }, timeout);

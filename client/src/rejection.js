@@ -21,16 +21,16 @@ export const onRejection = (links, sub, { code, reason, stream }, askAgain, reop
   if (["rate_limited", "limit_reached"].includes(code)) {
     retry(askAgain);
   } else if (stream) {
-    // Replicas that disagree must not pass a subscription back and forth at full speed.
+    // Bridges that disagree about a topic's stream must not pass a subscription back and forth at full speed.
     retry(() => links.move(sub, stream), !tried.moved);
     tried.moved = true;
   } else if (code === "unknown_topic" && Date.now() < (tried.deadline ?? Infinity)) {
     if (!tried.deadline) console.warn(`jetbridge: ${message}; trying again`);
     tried.deadline ??= Date.now() + UNKNOWN_TOPIC_MS;
-    // Only a new connection can reach another replica.
+    // Only a new connection can reach another bridge, which may know the topic.
     retry(reopen);
   } else if (code === "forbidden" && sub.onInterrupted && !tried.reopened) {
-    // The store has just been allowed its read, so the connection's credential is older than the grant.
+    // This subscription feeds a store whose read was just allowed, so the connection's credential may be older than the grant.
     retry(reopen, (tried.reopened = true));
   } else {
     links.end(sub, failure("rejected", message));

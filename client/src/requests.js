@@ -28,7 +28,7 @@ export const createRequests = (url, { token, parse, headers: extraHeaders }) => 
   const user = {};
   /** @type {Token} */
   let lastToken;
-  /** @type {Token} The last one that the bridge has said is this user's. */
+  /** @type {Token} The last token that the bridge has said is this user's. */
   let confirmedToken;
   /** @type {Promise<unknown> | undefined} */
   let confirming;
@@ -52,15 +52,15 @@ export const createRequests = (url, { token, parse, headers: extraHeaders }) => 
     const attempt = (credentials) => fetch(base + path, { ...init, headers, credentials, cache: "no-store" });
     if (jwt) return attempt();
     if (user.who) return attempt("include");
-    // Cookies cannot go to another origin unasked: a bridge that is open to all origins grants
-    // none of them CORS with credentials, and the browser would withhold its answer. That looks
-    // like a bridge that has gone away, so a refusal counts only if it is given again.
+    // Cookies go to another origin only after a refusal, or if `personal`. A bridge that is open to all origins
+    // allows none of them CORS with credentials, so the browser withholds its answer to such a request. That looks
+    // like a bridge that has gone away, so after a failure the request is made once more in the default way.
     const first = !personal && (await attempt());
     return first && ![401, 403].includes(first.status) ? first : attempt("include").catch(() => attempt());
   };
 
   /**
-   * Reads a route, and checks whom it was answered for. The cause of a refusal is the bridge's problem document.
+   * Reads a route, and checks which user it was answered for. After a refusal, the error's `cause` is the bridge's problem document.
    * @type {(route: "state" | "history" | "head", filter: Partial<Filter>, parameters?: object, signal?: AbortSignal) => Promise<any>}
    */
   const readRoute = async (route, { topic, subject }, parameters, signal) => {

@@ -1,4 +1,4 @@
-// The one subscription that feeds all the stores of a topic and subject.
+// A source is the subscription that the stores of one topic and subject share. An answer is a response of /state.
 
 import { MAX_UNCOMMITTED, MAX_USELESS_REPLAY } from "./limits.js";
 
@@ -21,7 +21,7 @@ export const stopSource = (links, source) => {
   source.sub = undefined;
 };
 
-/** @type {(links: Links, source: Source, filter: Filter, answer: Answer, who?: string) => void} `who` is that of an answer which was read just now. */
+/** @type {(links: Links, source: Source, filter: Filter, answer: Answer, who?: string) => void} `who` names the answer's user. It is given only if the answer was read just now. */
 export const startSource = (links, source, filter, { cursor, epoch, proof }, who) => {
   const { stores } = source;
   /** @type {Map<string | null, number>} The id of each subject's open snapshot-start. */

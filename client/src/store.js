@@ -1,6 +1,6 @@
-// A copy of a state, or of a query over it, that is kept current while it has listeners.
+// A store is a copy of a state, or of a query over it, that is kept current while it has listeners.
 //
-// Events and answers only pile up here. `prepare` brings the table to a commit, and `publish` shows it. stores.js
+// Events and answers (responses of /state) are queued as they come. `prepare` brings the table to a commit, and `publish` shows it. stores.js
 // calls them, so that all the stores of a stream change together.
 
 import { equal } from "./json.js";
@@ -19,7 +19,7 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
 
 /** @typedef {readonly Entity[]} Entities */
 /** @typedef {{ filter: Filter, query?: QueryParameters, count?: boolean, present?: boolean }} StoreOptions */
-/** @typedef {{ cursor: number, epoch: string, complete: boolean, total?: number, askedAt?: number }} Basis What rows are exact as of, and when they were read. */
+/** @typedef {{ cursor: number, epoch: string, complete: boolean, total?: number, askedAt?: number }} Basis The cursor as of which some rows are exact, and when their read began. */
 
 /**
  * @typedef {object} Store
@@ -28,14 +28,14 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
  * @property {Entities} snapshot
  * @property {StateStatus} status
  * @property {number} wanted The query's limit, with what `loadMore` has added.
- * @property {Basis} [shown] That of the snapshot, once it is loaded.
+ * @property {Basis} [shown] The basis of the snapshot, once that is loaded.
  * @property {boolean} [inStep] Whether the snapshot agrees with those of the stream's other stores, so that they wait for this one.
  * @property {number} awaited The cursor of its newest answer, until a commit has reached it.
- * @property {Source} [source] Present while it runs.
+ * @property {Source} [source] Set while the store runs.
  * @property {() => void} start
  * @property {() => void} pause Stops following, and keeps the snapshot.
  * @property {(error: ClientError) => void} fail
- * @property {(error?: ClientError) => void} setBehind
+ * @property {(error?: ClientError) => void} setBehind Sets the phase to stale, or to loading if nothing is shown yet.
  * @property {(event: StoreEvent) => void} onEvent
  * @property {(atOnce?: boolean) => void} onGap Events were missed, so only a read that begins from now on will do.
  * @property {(proven: number) => void} onSubscribed The bridge has checked that the stream was not rolled back to below this cursor.
@@ -43,13 +43,13 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
  * @property {() => void} publish
  */
 
-/** @type {(group: Group, options: StoreOptions, initial?: Answer) => Store} `initial` is kept until the store has followed on from it. */
+/** @type {(group: Group, options: StoreOptions, initial?: Answer) => Store} `initial` is an answer that the page already has. It is kept until the store has reached a commit from it, or has missed events. */
 export const createStore = (group, options, initial) => {
   const { links, running, announce, schedule, context: { readRoute, user } } = group;
   const { filter, query, count } = options;
   /** @type {Table | undefined} Absent while events are missing. */
   let table;
-  /** @type {Basis} That of the table. */
+  /** @type {Basis} The basis of the table. */
   let basis;
   /** @type {StoreEvent[]} The events that the table has not had. */
   let pending = [];
@@ -62,7 +62,7 @@ export const createStore = (group, options, initial) => {
   /** How many more are read, so that most deletes need no read. */
   let spare = Math.min(10 + Math.ceil(limit / 4), MAX_SPARE_ROWS);
   let probes = 0;
-  /** The least time between reads that only ask, as the bridge scans the whole subject for each. */
+  /** The least time between probes or recounts (see limits.js), as the bridge scans the whole subject for each. */
   let pauseMs = 0;
   /** @type {{ more?: boolean, total?: number }} */
   let counts = {};
@@ -125,7 +125,8 @@ export const createStore = (group, options, initial) => {
     probes++;
     if (answer) {
       if (!source.sub) startSource(links, source, filter, answer, answer.who);
-      // Another store's later answer may have started the subscription, or the stream may have gone back.
+      // An answer that the subscription does not continue is read again. Another store's later answer may have started
+      // the subscription, or the stream may have been replaced or rolled back.
       if (answer.epoch !== source.sub?.epoch || answer.cursor < Number(from ?? source.startedAt)) return loader.within(loader.attempts++ && backoff(loader.attempts));
       reading = own;
       own.answer = answer;
@@ -156,7 +157,8 @@ export const createStore = (group, options, initial) => {
       if (closed) return queueMicrotask(() => store.fail(closed));
       const shared = [...running].find((other) => equal(other.options.filter, filter))?.source;
       const sub = shared?.sub;
-      // Only a subscription from an old answer's own cursor replays what it lacks, and has its proof checked.
+      // `initial` may be old. Only a subscription from its cursor replays the events since then and has its proof checked,
+      // so the store shares no source that is at another cursor.
       const apart = initial && sub && (sub.cursor !== initial.cursor || sub.epoch !== initial.epoch || sub.proof !== initial.proof);
       const source = (store.source = (!apart && shared) || { stores: new Set() });
       source.stores.add(store);
@@ -220,7 +222,7 @@ export const createStore = (group, options, initial) => {
       if (table && !table.isShort(store.wanted)) {
         limit = store.wanted;
       } else if (!reading && !loader.attempts) {
-        // If the answer is short already, rows leave the window faster than a read brings them.
+        // If an answer that was just loaded has too few rows already, rows are leaving faster than reads bring them.
         if (loaded) spare = Math.min(spare * 2, MAX_SPARE_ROWS);
         loader.within(loaded ? backoff(0) : 0);
       }
@@ -233,7 +235,7 @@ export const createStore = (group, options, initial) => {
       show(from, basis.complete ? "live" : "incomplete");
       if (reading || loader.attempts) return;
       if (stirred) probes = Math.min(probes, PROBES_AFTER_EVENT);
-      // Every page on the subject has the same cause to ask, so they are spread out.
+      // Every browser that follows the subject probes after the same loss, so jitter spreads their reads out.
       if (!basis.complete) loader.within(Math.max(pauseMs, (Math.min(FIRST_PROBE_MS * 2 ** probes, PROBE_WHEN_QUIET_MS) * (1 + Math.random())) / 2));
       if (count && stirred && from.edge) loader.within(Math.max(pauseMs, RECOUNT_MS));
       stirred = false;

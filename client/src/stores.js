@@ -10,13 +10,14 @@ import { FRAME_MS, HOLD_MS } from "./limits.js";
 /** @import { Timer } from "./limits.js" */
 
 /**
+ * All the running stores of one client. It is unrelated to a session's groups in the bridge.
  * @typedef {object} Group
  * @property {Context} context
  * @property {Links} links
  * @property {Set<Store>} running
  * @property {Listeners} watchers Called after the stores' own listeners, whenever a store may have moved on or stopped.
- * @property {(store?: Store) => void} announce Calls its listeners once the present change is whole.
- * @property {() => void} schedule Advances the stores now, or at the end of the frame if they have just been advanced.
+ * @property {(store?: Store) => void} announce Calls the store's listeners, and then the watchers, in a microtask: after the present change is whole.
+ * @property {() => void} schedule Advances the stores now, or FRAME_MS after the last advance if that is later.
  */
 
 /** @type {(context: Context, links: Links) => Group} */
@@ -25,7 +26,7 @@ export const createGroup = (context, links) => {
   const running = new Set();
   /** @type {Listeners} */
   const watchers = new Set();
-  /** @type {Set<Listeners>} Those that are due. */
+  /** @type {Set<Listeners>} The listeners that `announce` has yet to call. */
   const due = new Set();
   /** @type {WeakMap<Link, number>} Until when each link's stores wait. */
   const heldUntil = new WeakMap();
@@ -46,7 +47,7 @@ export const createGroup = (context, links) => {
   const advance = (link, stores) => {
     const { lastCommit } = link;
     const ready = stores.filter((store) => lastCommit && store.prepare(lastCommit));
-    // A store is late if it holds others up, or would go on saying that it is up to date.
+    // A store is late if it is in step but not ready, and either other stores are ready or its status still says that it is up to date.
     const late = stores.filter((store) => store.inStep && !ready.includes(store) && (ready.length || (lastCommit && store.status.phase !== "stale")));
     const until = heldUntil.get(link) ?? Date.now() + HOLD_MS;
     if (late.length && Date.now() < until) {
@@ -83,7 +84,7 @@ export const createGroup = (context, links) => {
         if (error) store.fail(error);
         else store.pause();
       } else if (!store.source?.sub) {
-        // One with a subscription depends on its own link alone. Once the bridge is back, a read that failed or hangs need not wait.
+        // A store with a subscription gets its status from its own link instead. Once the bridge is back, a read that failed or hangs need not wait.
         if (error) store.setBehind(error);
         else if (phase === "open" && store.status.error) store.onGap(true);
       }

@@ -16,22 +16,22 @@ import { call, failure, report } from "./errors.js";
  * @property {string} [epoch] The stream that `cursor` belongs to.
  * @property {string} [proof] Lets the bridge tell whether that stream has been rolled back since.
  * @property {(error?: ClientError) => void} [onInterrupted] Only a subscription that feeds stores has this and the next two.
- * @property {() => boolean} [keepsPresent]
- * @property {string} [who] Whom the stores' read was answered for, just now.
- * @property {Link} [link] Where it is, until it ends.
+ * @property {() => boolean} [keepsPresent] Whether it feeds a presence store, for which even a hidden tab stays connected.
+ * @property {string} [who] The user for whom the stores' read was answered, if that read has just been made.
+ * @property {Link} [link] The link that carries it, until it ends.
  * @property {boolean} [unchecked] Whether it is newer than the connection's credential, and waits for a check of that.
  * @property {string} [identifier] Its name on the present connection.
- * @property {number} [since] The cursor in that name, which may be below its own.
+ * @property {number} [since] The cursor in that name, which may be below `cursor`.
  * @property {boolean} [accepted] Whether `subscribed` has come for that name.
- * @property {boolean} [joined] Whether `caught_up` has come for that name, so that commits hold for it.
+ * @property {boolean} [joined] Whether `caught_up` has come for that name, so that commits apply to it.
  * @property {boolean} [everJoined] The same for any name, unless it was rejected since.
- * @property {Commit} [lastCommit] The last one that held for it, unless it was interrupted since.
+ * @property {Commit} [lastCommit] The last commit that applied to it, unless it was interrupted since.
  * @property {boolean} [following] Whether the handlers were told of `subscribed`, with no interruption since.
  * @property {{ reopened?: boolean, moved?: boolean, deadline?: number }} [tried] What was done about rejections since it was last accepted.
  * @property {Timer} [timer] The wait before it asks again.
  */
 
-/** @type {(sub: Subscription, epoch: string) => number | undefined} A cursor into another stream is not sent; `accept` then reports the loss. */
+/** @type {(sub: Subscription, epoch: string) => number | undefined} The cursor to send as `since`. One from another epoch is not sent; `accept` then reports the loss. */
 export const cursorIn = (sub, epoch) => (epoch && sub.epoch && sub.epoch !== epoch ? undefined : sub.cursor);
 
 /** @type {(sub: Subscription, epoch: string, notice: { head: number, truncated: boolean }) => void} */
@@ -41,8 +41,8 @@ export const accept = (sub, epoch, { head, truncated }) => {
   const replaced = cursorIn(sub, epoch) !== sub.cursor;
   // The bridge compares its head only with the `since` that it was given.
   const missed = truncated || replaced || (head < cursor && since < cursor);
-  // A replay may follow, after truncated too, so head must not move the cursor up. It moves
-  // it down when the stream has gone back, as the ids in between will be used again.
+  // A replay may follow, after truncated too, so head must not move the cursor up. The cursor becomes
+  // head only if the stream was replaced or rolled back, as the ids in between will be used again.
   sub.cursor = replaced || (missed && head < cursor) ? head : cursor;
   sub.epoch = epoch;
   sub.accepted = sub.following = true;
@@ -63,7 +63,7 @@ export const advance = (sub, frame) => {
   const isCommit = frame.type === "commit";
   if (isCommit && sub.joined) sub.lastCommit = frame;
   if (!sub.accepted || !(frame.cursor >= Number(sub.cursor))) return;
-  // A proof covers every message before the one that it names, so it also serves a replay that is under way.
+  // A proof covers every message before the one that it names, so it is valid even for a cursor that is still replaying.
   if (isCommit) sub.proof = frame.proof;
   if (!isCommit || sub.joined) sub.cursor = frame.cursor;
 };

@@ -1,4 +1,4 @@
-// The entities of one answer of /state, kept right from the events that follow it.
+// A table holds the entities of one answer of /state, and applies the events that follow it.
 
 import { equal, exactValue } from "./json.js";
 import { compileOrder, compileQuery } from "./query.js";
@@ -8,7 +8,7 @@ import { MAX_SPLICES } from "./limits.js";
 /** @import { QueryParameters } from "./arguments.js" */
 /** @import { Entities } from "./store.js" */
 
-/** @typedef {Event & { exact?: [any, any], keepFrom?: number }} StoreEvent `keepFrom` is the id from which a reset or a snapshot keeps entities. */
+/** @typedef {Event & { exact?: [any, any], keepFrom?: number }} StoreEvent A reset or a snapshot-end removes its subject's entities whose ids are below `keepFrom`. */
 
 /** @type {(entity: Entity) => string} */
 export const nameOf = ({ subject, type, key }) => JSON.stringify([subject, type, key]);
@@ -19,9 +19,9 @@ const entityOf = ({ id, subject, data: { type, key, value } }) => ({ subject, ty
 /**
  * It holds every entity that matches the query, up to `edge` in the query's order.
  * @typedef {object} Table
- * @property {Entity} [edge] Where its knowledge ends, unless it has all that match. That entity may have gone since.
+ * @property {Entity} [edge] The entity after which the table knows nothing. It is unset if the table has all that match. That entity may have gone since.
  * @property {(event: StoreEvent) => boolean} applyEvent Returns false if it cannot tell what the event does.
- * @property {(limit: number) => unknown} isShort Whether it knows too little to give so many rows, and to say whether more follow.
+ * @property {(limit: number) => unknown} isShort Whether it holds too few entities to give `limit` rows and say whether more follow.
  * @property {(capacity: number) => Entities} getRows In order, as an array that it will not change. It forgets those beyond the capacity.
  */
 

@@ -1,9 +1,9 @@
-// The two carriers of the bridge's frames.
+// The two transports of the bridge's frames: a WebSocket, and Server-Sent Events.
 
 /** @import { Context } from "./links.js" */
 /** @import { Token } from "./requests.js" */
 
-/** @typedef {(text?: string) => void} Receiver It is given each frame, and nothing when other bytes have come. */
+/** @typedef {(text?: string) => void} Receiver It is called with each frame. A call with no text says only that bytes have come. */
 
 /**
  * Opens a socket, and returns the function that sends a command.
@@ -17,7 +17,7 @@ export const openSocket = ({ base, WebSocket: Socket }, path, jwt, signal, recei
   return (command) => socket.send(JSON.stringify(command));
 };
 
-/** @type {Record<string, string | undefined>} The `disconnect` reason for each code of a problem document that has another. */
+/** @type {Record<string, string | undefined>} Maps a problem document's code to its `disconnect` reason, where the two differ. */
 const REASONS = { bad_origin: "unauthorized", too_large: "invalid_request" };
 
 /**

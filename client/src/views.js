@@ -1,4 +1,4 @@
-// Stores as the page sees them.
+// A view is the page's handle on a store: what `client.state` and `client.presence` return.
 
 import { checkCount } from "./arguments.js";
 import { equal } from "./json.js";
@@ -40,8 +40,8 @@ const difference = (before, after, compare) => {
 const onePerIdentity = (entities) => [...new Map(entities.map((entity) => [entity.value?.identity, entity])).values()].sort(compileOrder());
 
 /**
- * Returns a view that uses the store which others already follow with the same options, and else one of its own.
- * A window is never shared, as `loadMore` would widen it for all.
+ * Returns a view of a running store that has the same options, or else of a new store.
+ * A store with a limit is never shared, as `loadMore` would widen it for all.
  * @type {(group: Group, options: StoreOptions, initial?: Answer) => State}
  */
 export const createView = (group, options, initial) => {
@@ -49,7 +49,7 @@ export const createView = (group, options, initial) => {
   const limit = options.query?.limit;
   // A store that is still loading would take the initial rows off the screen.
   const shared = () => [...running].find((other) => !limit && equal(other.options, options) && (other.shown || !initial));
-  /** Another's store may hold the rows of a user who has gone, so it is not shown before a check. */
+  /** Another view's store may hold the rows of a user who has logged out, so it is shared only after `confirmUser`. */
   const needsCheck = () => token || user.who;
   let store = (!needsCheck() && shared()) || createStore(group, options, initial);
   /** @type {Listeners} */
@@ -61,7 +61,7 @@ export const createView = (group, options, initial) => {
   /** @type {Entities} */
   let snapshot;
 
-  /** A store with no listener is not told when the client fails, so it looks. */
+  /** A store with no listener is not told when the client fails, so this checks at each read. */
   const current = () => {
     if (store.shown && links.closed && links.status.error) store.fail(links.closed);
     return store;

@@ -2,7 +2,7 @@
 
 const EMPTY = { topic: "", subject: "", since: "", view: "", search: "", where: "", order: "", type: "", identity: "", page: "", open: "" };
 
-/** `page` says where the view's page is, unless it is the newest. `open` is the key of its open row. */
+/** The choices in the URL. `page` names the page of rows that is shown, and is empty for the newest. `open` is the key of the open row. */
 export const chosen = { ...EMPTY };
 
 function read() {

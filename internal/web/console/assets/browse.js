@@ -27,7 +27,7 @@ import { Rows } from "./rows.js";
  */
 export function browse(view, listing, signal) {
   const rows = new Rows(`${view}-rows`, listing, () => draw(), signal);
-  /** The keys that the link names, until their rows have been shown. */
+  /** The keys of the open row and of the page's first row, from the URL. Each is cleared once its row has been shown. */
   let { open: linked, page: linkedTop } = chosen;
   let skipped = 0;
 

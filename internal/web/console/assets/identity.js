@@ -1,4 +1,4 @@
-// One identity's connections, closes and grants on all bridges, from /admin/connections and /admin/grants.
+// One identity's open and closed connections and its grants on all bridges, from /admin/connections and /admin/grants.
 
 import { linkTo } from "./address.js";
 import { call } from "./api.js";

@@ -9,7 +9,7 @@ import { clip, number, sentence } from "./format.js";
 /** @typedef {{ id: number, subject: string, entity: boolean, type?: string, key?: string, reason?: string }} Loss */
 
 const POLL_MS = 5000;
-/** The bridge gives the reasons of so many. */
+/** The bridge gives a reason for only this many losses. */
 const MAX_SHOWN = 20;
 
 const WHOLE_TOPIC = "Any subject may have missed changes. The relay loads a Postgres table by itself. Otherwise, publish the entities again, and mark the topic complete.";
@@ -29,7 +29,7 @@ async function readLosses({ topic, subject }) {
 }
 
 /**
- * Returns the function that says whether the state is incomplete. While it is, its losses are listed.
+ * Returns a function to call with whether the state is incomplete. While it is, the page lists its losses.
  * @type {(filter: Filter, signal: AbortSignal) => (incomplete: boolean) => void}
  */
 export function showLosses(filter, signal) {

@@ -59,7 +59,7 @@ function render() {
   const filter = { topic: chosen.topic, subject: subject || null };
   run("stats", [signIns], showStats);
   run("publish", [topic, subject], () => aimPublish(topic, subject));
-  // The tail runs behind the other views too, so that a look at them misses nothing.
+  // The live tail keeps running while another view is shown, so that it misses no event.
   run("tail", [topic, subject, since, identity()], (signal) => topic && showTail(filter, since, signal));
   run("view", [view, view !== "rejected" && [topic, subject], chosen.identity, signIns], (signal) => {
     if (view === "rejected") showRejected(signal);

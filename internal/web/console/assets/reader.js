@@ -9,7 +9,7 @@ import { MAX_ROWS, byId, field, say } from "./dom.js";
 import { sentence } from "./format.js";
 import { parse } from "./json.js";
 
-/** Short, so that a bridge that has stopped answering shows within six seconds. */
+/** Short, so that the page notices a silent bridge within six seconds. */
 const PING_SECONDS = 2;
 
 /** A browser sends a socket's credential as a subprotocol, which cannot contain these. */
@@ -27,7 +27,7 @@ let keyCannotBeSent = false;
 /** Why the API key is of no use for reading, if it was entered without a token. */
 let keyFault = "";
 
-/** Names whose events the client gets. A renewed token keeps the name. */
+/** Returns a key for whoever is reading: a JWT's `sub`, or else the credential itself. A renewed JWT has the same key. */
 export function identity() {
   try {
     return `sub ${JSON.parse(atob(bearer.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))).sub}`;
@@ -37,7 +37,7 @@ export function identity() {
 }
 
 /**
- * Reads a page of /history. Unlike the client's method, this can also go forwards.
+ * Reads a page of /history.
  * @type {(filter: Filter, where: { before: number } | { since: number }) => Promise<{ events: BridgeEvent<Data>[], more: boolean, truncated: boolean }>}
  */
 export async function readHistory({ topic, subject }, where) {

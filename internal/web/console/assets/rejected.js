@@ -19,7 +19,7 @@ import { reader } from "./reader.js";
  */
 
 /**
- * How far one stream has been searched below the end of its list.
+ * The search of one stream for rejected messages that are older than those in the bridge's list.
  * @typedef {{ found: Rejected[], listEnd?: number, from?: number, more: boolean, busy?: boolean, problem?: string }} Search
  */
 
@@ -28,7 +28,7 @@ const POLL_MS = 2000;
 const MAX_LISTED = 1000;
 
 /**
- * Returns the body, with a mark on the character that the reason points to.
+ * Returns the body, with a <mark> on the character that the reason points to.
  * @param {Rejected} message
  */
 function markedBody({ reason, body, body_base64 }) {
@@ -139,7 +139,7 @@ export function showRejected(signal) {
       problem = "";
       for (const { name } of streams) {
         const own = listed.filter(({ stream }) => stream === name);
-        // Once a full list moves on, what was found below its old end no longer joins it.
+        // When a full list drops its oldest entries, they are missing between it and the search's results, so the search starts again.
         const listEnd = own.length >= MAX_LISTED ? own.at(-1)?.id : undefined;
         if (searches.has(name) && searches.get(name)?.listEnd === listEnd) continue;
         const search = { found: [], listEnd, more: true };
@@ -157,7 +157,7 @@ export function showRejected(signal) {
   }
 
   onPress("rejected-search", () => unfinished().forEach(([stream, search]) => search.busy || searchOlder(stream, search)), signal);
-  // The list of a bridge that has restarted ends somewhere else.
+  // After a bridge has restarted, its list may end at another id, so the searches start again.
   reader.addEventListener("open", () => searches.clear(), { signal });
   poll(refresh, POLL_MS, signal);
 }

@@ -32,7 +32,7 @@ export function showState(filter, signal) {
   const setIncomplete = showLosses(filter, signal);
   /** @type {State<Data["value"]>} */
   const state = client.state({ ...filter, ...(where && { where }), ...(order && { order }), ...(type && { type }), limit: FIRST_ROWS, count: true });
-  /** The bridge cannot sort by id, so the last written come first only when all rows are here. */
+  /** The bridge cannot sort by id, so rows are shown newest first only when all are loaded and no order was chosen. */
   const byAge = () => !order && !state.getStatus().more;
   onPress("state-more", () => state.loadMore(state.getSnapshot().length), signal);
   const redraw = browse("state", {

@@ -40,9 +40,9 @@ export function showTail(filter, since, signal) {
   let receivedAtPause = 0;
   /** Whether the user has paused, or has gone to another page. */
   let stopped = false;
-  /** Counts the user's moves, so that only the answer to the last one is shown. */
+  /** Counts the user's page turns and pauses, so that only the answer to the last one is shown. */
   let moves = 0;
-  /** Counts the times that the stream's ids have started again. */
+  /** Counts the times that the stream was replaced or rolled back, so that a read from before then is dropped. */
   let restarts = 0;
   /** The name of the page at which the tail has stopped. */
   let pageName = "";
@@ -139,7 +139,7 @@ export function showTail(filter, since, signal) {
 
   /** @param {Event<Data>} event */
   function onEvent(event) {
-    // A replay begins with the first event. So does a topic that was found to be empty.
+    // The first event received is the oldest that can be shown, if the tail replays from `since` or found the topic empty.
     if (!received && (since || firstId)) firstId = event.id;
     cursor.since = event.id;
     received++;
