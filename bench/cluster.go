@@ -42,8 +42,29 @@ func (t *cluster) start(ctx context.Context, s *server) error {
 			return err
 		}
 	}
-	return nil
+	return t.publishThroughFollower(ctx)
 }
+
+// publishThroughFollower moves the producer to a node that does not lead the stream, where two in three
+// producers are. That costs NATS about a quarter more, so a node chosen by chance would make the rows unsteady.
+func (t *cluster) publishThroughFollower(ctx context.Context) error {
+	if t.nodes == 1 {
+		return nil
+	}
+	stream, err := t.js.Stream(ctx, "JETBRIDGE")
+	if err != nil {
+		return err
+	}
+	urls := strings.Split(t.natsURL, ",")
+	follower := urls[0]
+	if stream.CachedInfo().Cluster.Leader == nodeName(0) {
+		follower = urls[1]
+	}
+	t.jetbridge.close()
+	return t.connect(follower)
+}
+
+func nodeName(i int) string { return fmt.Sprint("n", i) }
 
 func (t *cluster) startNATS(s *server) error {
 	ports, err := freePorts()
@@ -57,7 +78,7 @@ func (t *cluster) startNATS(s *server) error {
 	}
 	t.natsURL = strings.Join(urls, ",")
 	for i := range t.nodes {
-		config := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream {store_dir: data}\n", i, loopback(clientPorts[i]))
+		config := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream {store_dir: data}\n", nodeName(i), loopback(clientPorts[i]))
 		if t.nodes > 1 {
 			config += fmt.Sprintf("cluster {name: bench, listen: %q, routes: [%s]}\n", loopback(routePorts[i]), strings.Join(routes, ","))
 		}

@@ -123,7 +123,12 @@ func (t *jetbridge) start(ctx context.Context, s *server) error {
 	if err := awaitHTTP(ctx, t.scheme("http")+t.addr+"/readyz"); err != nil {
 		return err
 	}
-	nc, err := nats.Connect(cmp.Or(t.natsURL, "nats://"+loopback(ports[1])), nats.NoReconnect(), nats.Token(t.secret))
+	return t.connect(cmp.Or(t.natsURL, "nats://"+loopback(ports[1])))
+}
+
+// connect opens the connection on which events are published.
+func (t *jetbridge) connect(url string) error {
+	nc, err := nats.Connect(url, nats.NoReconnect(), nats.Token(t.secret))
 	if err != nil {
 		return err
 	}
