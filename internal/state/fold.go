@@ -17,7 +17,7 @@ type fold struct {
 	names *subject.Tree
 	// incomplete is true from a gap until the topic is marked complete.
 	incomplete bool
-	// gaps counts the opGap entries that this fold has applied.
+	// gaps is [Losses.Gaps].
 	gaps int
 	// newest is an upper bound on the entities' ids.
 	newest      uint64

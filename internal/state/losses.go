@@ -138,8 +138,8 @@ func (f *fold) hasUnchecked(only subject.Filter) bool {
 type Losses struct {
 	// Topic is true if any subject may have missed changes, until the topic is marked complete.
 	Topic bool
-	// Gaps counts the losses of the whole topic that this process has replayed, so a change shows a new one.
-	// The count starts again when the process loads the journal, and bridges need not agree on it.
+	// Gaps rises whenever the whole topic may have had a new loss: at each gap, and each time this
+	// bridge loads the journal, as a compaction does not keep gaps apart. Bridges need not agree on it.
 	Gaps int
 	// List has the losses of subjects and of entities, in id order.
 	List []Loss

@@ -194,3 +194,26 @@ const storedRejections = `
 Df+BAgEC/4IAAf+AAABSfwMBAQVlbnRyeQH/gAABBwECT3ABBgABB1N1YmplY3QBDAABA0tleQEMAAECSUQBBgABBUV2ZW50AQwAAQVXaG9sZQ
 ECAAEFUnVsZXMBDAAAAHT/ggAGAQwGA25ldwABCwEBYQEQZ/jFA4fyvxb8KI4GqS4HGgEBAwNuZXcAAQsBAWEBEGEWNYxQPnDHpDEddQyGll4B
 AgMDbmV3AAEIBgNuZXcAAQIBAWEBEGEWNYxQPnDHpDEddQyGll4BAwABDAYDbmV3AA==`
+
+func TestAGapThatWasCompactedAwayStillCountsAsNew(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	writer := w.start()
+	w.publish(put("a", "1", ""))
+	writer.expect("a", true, 1)
+	w.stored()
+	behind := w.newReplica().topics["orders"]
+	defer behind.readers.Wait()
+	defer func() { behind.stopTail() }()
+	must(t, behind.sync(t.Context()))
+	before := behind.fold.gaps
+
+	w.publish(lost("", ""))
+	writer.expect("a", false, 1)
+	must(t, writer.AwaitJournals(t.Context()))
+	must(t, writer.EraseHistory(t.Context(), filterOf("b")))
+	must(t, behind.sync(t.Context()))
+	if !behind.fold.incomplete || behind.fold.gaps <= before {
+		t.Fatalf("incomplete is %v, and the count of gaps went from %d to %d", behind.fold.incomplete, before, behind.fold.gaps)
+	}
+}

@@ -111,7 +111,9 @@ func (t *topic) unload() error {
 	t.stopTail()
 	t.stopRevalidation()
 	t.fold.finishScan()
+	gaps := t.fold.gaps + 1 // The records that this bridge skips may have had one.
 	t.condition, t.fold, t.resultCache = unloaded, emptyFold(t.opts), nil
+	t.fold.gaps = gaps
 	t.journal.last, t.journal.parts = message{}, assembler{}
 	t.backlog, t.stretches = backlog{}, nil
 	t.upkeep.base, t.upkeep.purged = 0, 0
