@@ -17,10 +17,10 @@ type frame struct {
 	Message                      json.RawMessage
 }
 
-// session handles the frames of one socket. It holds events and notices until the next
+// socketReader handles the frames of one socket. It holds events and notices until the next
 // commit, because the commit has the proof for their cursors. If the socket ends first, the next
 // socket gets them again.
-type session struct {
+type socketReader struct {
 	*follower
 	epoch string
 	held  []delivery
@@ -39,7 +39,7 @@ type delivery struct {
 	err error
 }
 
-func (s *session) handle(data []byte) error {
+func (s *socketReader) handle(data []byte) error {
 	var f frame
 	if err := json.Unmarshal(data, &f); err != nil {
 		return notABridge(err)
@@ -64,7 +64,7 @@ func (s *session) handle(data []byte) error {
 	return nil
 }
 
-func (s *session) hold(data []byte) error {
+func (s *socketReader) hold(data []byte) error {
 	var m message
 	if err := json.Unmarshal(data, &m); err != nil {
 		return notABridge(err)
@@ -91,7 +91,7 @@ func (s *session) hold(data []byte) error {
 }
 
 // commit yields what is held. A truncated notice does not move the cursor, so a caller that stops at one gets it again on resuming.
-func (s *session) commit(id uint64, proof string) error {
+func (s *socketReader) commit(id uint64, proof string) error {
 	if s.subscribed && !s.announced {
 		s.announced, s.retries = true, s.client.newRetries()
 		s.client.opts.Logger.Info("following", "targets", s.Targets, "head", id)

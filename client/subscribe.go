@@ -110,7 +110,7 @@ func (f *follower) follow(t *token) error {
 	if !t.renewAt.IsZero() {
 		go f.client.renewAhead(ctx, t, func() { end(errRenewed) })
 	}
-	for s := (session{follower: f}); ; {
+	for s := (socketReader{follower: f}); ; {
 		_, data, err := conn.ReadMessage()
 		if err := cmp.Or(context.Cause(ctx), err); err != nil {
 			return interruption{err}

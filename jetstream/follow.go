@@ -153,7 +153,7 @@ func (f *follower) runConsumer(ctx context.Context, onAttach func()) (attached b
 func (f *follower) poll(ctx context.Context, heads chan<- uint64) error {
 	for failures := 0; ; {
 		select {
-		case <-time.After(heartbeat):
+		case <-time.After(heartbeatEvery):
 		case <-f.pollNow:
 		case <-ctx.Done():
 			return nil
@@ -182,7 +182,7 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 	if err := p.request(); err != nil {
 		return err
 	}
-	beats := time.NewTicker(heartbeat)
+	beats := time.NewTicker(heartbeatEvery)
 	defer beats.Stop()
 	var (
 		silent                     int    // heartbeat intervals since the last reply

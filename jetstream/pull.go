@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	pullMessages = 2048
-	pullBytes    = 4 << 20
-	pullExpiry   = 10 * time.Second
-	heartbeat    = time.Second
+	pullMessages   = 2048
+	pullBytes      = 4 << 20
+	pullExpiry     = 10 * time.Second
+	heartbeatEvery = time.Second
 	// consumerLifetime is how long NATS keeps the consumer of a bridge that was killed.
 	consumerLifetime = 30 * time.Second
 )
@@ -61,7 +61,7 @@ func (l *Stream) newPuller(ctx context.Context, from uint64, limits jetstream.St
 
 func (p *puller) request() error {
 	p.got, p.gotBytes = 0, 0
-	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, p.maxMessages, p.maxBytes, pullExpiry, heartbeat)
+	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, p.maxMessages, p.maxBytes, pullExpiry, heartbeatEvery)
 	return p.log.nc.PublishRequest(p.log.stream.API("CONSUMER.MSG.NEXT")+"."+p.name, p.sub.Subject, body)
 }
 

@@ -5,10 +5,10 @@ import { listen } from "./listeners.js";
 import { CAUGHT_UP_MS, backoff } from "./limits.js";
 
 /** @import { Store } from "./store.js" */
-/** @import { Group } from "./stores.js" */
+/** @import { Stores } from "./stores.js" */
 /** @import { Timer } from "./limits.js" */
 
-/** @type {(group: Group, signal?: AbortSignal) => Promise<void>} */
+/** @type {(stores: Stores, signal?: AbortSignal) => Promise<void>} */
 export const caughtUp = ({ links, running, watchers, context: { readRoute } }, signal) => new Promise((resolve, reject) => {
   const controller = new AbortController();
   /** @type {Map<string, { head: number, answeredAt: number }>} The head that each stream's stores must reach, by the stream's epoch. */

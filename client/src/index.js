@@ -5,7 +5,7 @@ import { caughtUp } from "./caught-up.js";
 import { createLinks } from "./links.js";
 import { listen } from "./listeners.js";
 import { createRequests } from "./requests.js";
-import { createGroup } from "./stores.js";
+import { createStores } from "./stores.js";
 import { createView } from "./views.js";
 
 /** @import { StateFilter } from "../jetbridge.js" */
@@ -21,7 +21,7 @@ export const connect = (url, options = {}) => {
   check(Number.isInteger(pingSeconds) && pingSeconds > 0 && pingSeconds <= 60, "pingSeconds must be from 1 to 60");
   const context = { ...options, pingSeconds, transport, WebSocket, ...createRequests(url, options) };
   const links = createLinks(context);
-  const group = createGroup(context, links);
+  const stores = createStores(context, links);
 
   return {
     subscribe: (from, handlers) => {
@@ -33,15 +33,15 @@ export const connect = (url, options = {}) => {
     state: (/** @type {StateFilter} */ filter) => {
       const { count, initial } = filter;
       check(!initial || (initial.events && initial.epoch), "initial must be an answer of /state");
-      return createView(group, { filter: checkFilter(filter), query: checkQuery(filter), count }, initial ?? undefined);
+      return createView(stores, { filter: checkFilter(filter), query: checkQuery(filter), count }, initial ?? undefined);
     },
-    presence: (filter) => createView(group, { filter: checkFilter(filter), present: true }),
+    presence: (filter) => createView(stores, { filter: checkFilter(filter), present: true }),
     history: (range) => {
       const { before, since, limit, epoch, proof = "", signal } = range;
       const parameters = { before: checkId("before", before), since: checkId("since", since), limit, epoch, proof };
       return (links.closed ? Promise.reject() : context.readRoute("history", checkFilter(range), parameters, signal)).catch((error) => Promise.reject(links.closed ?? error));
     },
-    caughtUp: ({ signal } = {}) => caughtUp(group, signal),
+    caughtUp: ({ signal } = {}) => caughtUp(stores, signal),
     getStatus: () => links.status,
     watchStatus: (listener) => listen(links.watchers, listener),
     close: () => links.stop(),

@@ -55,7 +55,7 @@ export const createLink = (context, links, stream) => {
   /** Whether the link has closed its Server-Sent Events because the tab is hidden. */
   let parked = false;
   /** The cursor for which a commit has been asked, until it comes. */
-  let wanted = 0;
+  let wantedCommit = 0;
   let epoch = "";
   let serial = 0;
 
@@ -83,10 +83,10 @@ export const createLink = (context, links, stream) => {
    * until the bridge has answered each subscription of the present request, or constant changes would starve them.
    */
   const replaceRequest = () => {
-    if (!connection.overSSE || !credential || !(changed || wanted) || [...named.values()].some((sub) => !sub.accepted)) return;
+    if (!connection.overSSE || !credential || !(changed || wantedCommit) || [...named.values()].some((sub) => !sub.accepted)) return;
     timer ??= setTimeout(() => {
       timer = undefined;
-      if (changed || wanted) reopen();
+      if (changed || wantedCommit) reopen();
     }, GATHER_MS);
   };
 
@@ -159,7 +159,7 @@ export const createLink = (context, links, stream) => {
       sub.joined = sub.everJoined = true;
     } else if (type === "subscribed") {
       // After a rollback, the cursor that was asked for may never come.
-      if (message.truncated) wanted = 0;
+      if (message.truncated) wantedCommit = 0;
       accept(sub, epoch, message);
     } else if (type === "reject_subscription") {
       named.delete(sub.identifier);
@@ -182,7 +182,7 @@ export const createLink = (context, links, stream) => {
       if (!verify(frame.who)) welcome(frame);
     } else if (type === "commit") {
       link.lastCommit = frame;
-      if (frame.cursor >= wanted) wanted = 0;
+      if (frame.cursor >= wantedCommit) wantedCommit = 0;
       links.onCommit?.();
     } else if (type === "ping") {
       credential?.onPing(frame.message);
@@ -199,7 +199,7 @@ export const createLink = (context, links, stream) => {
     for (const sub of subscriptions) clearTimeout(sub.timer);
     named.clear();
     timer = credential = link.lastCommit = undefined;
-    wanted = 0;
+    wantedCommit = 0;
     parked = false;
   };
 
@@ -231,7 +231,7 @@ export const createLink = (context, links, stream) => {
     if (steady) health.attempts = 0;
     if (steady && !subscriptions.size && links.release(stream)) return;
     // Over HTTP/1.1 all tabs share six connections to a host, so a hidden tab closes its Server-Sent Events.
-    if (!connection.overSSE || !globalThis.document?.hidden || wanted || [...subscriptions].some((sub) => !sub.joined || sub.keepsPresent?.())) return;
+    if (!connection.overSSE || !globalThis.document?.hidden || wantedCommit || [...subscriptions].some((sub) => !sub.joined || sub.keepsPresent?.())) return;
     hangUp();
     parked = true;
     announceLoss();
@@ -292,8 +292,8 @@ export const createLink = (context, links, stream) => {
     wantCommit: (cursor) => {
       if (parked) reopen();
       // A first commit comes unasked.
-      if (!link.lastCommit || cursor <= Math.max(link.lastCommit.cursor, wanted)) return;
-      wanted = cursor;
+      if (!link.lastCommit || cursor <= Math.max(link.lastCommit.cursor, wantedCommit)) return;
+      wantedCommit = cursor;
       connection.sendCommand?.({ command: "commit", cursor });
       replaceRequest();
     },

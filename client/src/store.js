@@ -13,7 +13,7 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
 /** @import { QueryParameters } from "./arguments.js" */
 /** @import { Listeners } from "./listeners.js" */
 /** @import { Source } from "./source.js" */
-/** @import { Group } from "./stores.js" */
+/** @import { Stores } from "./stores.js" */
 /** @import { Commit } from "./subscription.js" */
 /** @import { StoreEvent, Table } from "./table.js" */
 
@@ -43,9 +43,9 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
  * @property {() => void} publish
  */
 
-/** @type {(group: Group, options: StoreOptions, initial?: Answer) => Store} `initial` is an answer that the page already has. It is kept until the store has reached a commit from it, or has missed events. */
-export const createStore = (group, options, initial) => {
-  const { links, running, announce, schedule, context: { readRoute, user } } = group;
+/** @type {(stores: Stores, options: StoreOptions, initial?: Answer) => Store} `initial` is an answer that the page already has. It is kept until the store has reached a commit from it, or has missed events. */
+export const createStore = (stores, options, initial) => {
+  const { links, running, announce, schedule, context: { readRoute, user } } = stores;
   const { filter, query, count } = options;
   /** @type {Table | undefined} Absent while events are missing. */
   let table;
@@ -56,7 +56,7 @@ export const createStore = (group, options, initial) => {
   /** @type {{ events: StoreEvent[], askedAt?: number, answer?: Answer } | undefined} A read that is not yet loaded, with the events since it began. */
   let reading;
   /** Whether events have come, or following has resumed, since the last `publish`. */
-  let stirred = false;
+  let changedSincePublish = false;
   /** How many rows are shown. */
   let limit = query?.limit ?? Infinity;
   /** How many more are read, so that most deletes need no read. */
@@ -205,7 +205,7 @@ export const createStore = (group, options, initial) => {
     },
     onSubscribed: (proven) => {
       if (store.awaited > proven || (initial?.who && initial.who !== user.who)) store.onGap();
-      stirred = true;
+      changedSincePublish = true;
     },
     prepare: (commit) => {
       const { cursor } = commit;
@@ -216,7 +216,7 @@ export const createStore = (group, options, initial) => {
       const events = pending.filter(({ id }) => id > basis.cursor && id <= cursor);
       pending = pending.filter(({ id }) => id > cursor);
       basis.cursor = cursor;
-      stirred ||= events.length > 0;
+      changedSincePublish ||= events.length > 0;
       if (!events.every(table.applyEvent)) table = undefined;
 
       if (table && !table.isShort(store.wanted)) {
@@ -234,11 +234,11 @@ export const createStore = (group, options, initial) => {
       initial = undefined;
       show(from, basis.complete ? "live" : "incomplete");
       if (reading || loader.attempts) return;
-      if (stirred) probes = Math.min(probes, PROBES_AFTER_EVENT);
+      if (changedSincePublish) probes = Math.min(probes, PROBES_AFTER_EVENT);
       // Every browser that follows the subject probes after the same loss, so jitter spreads their reads out.
       if (!basis.complete) loader.within(Math.max(pauseMs, (Math.min(FIRST_PROBE_MS * 2 ** probes, PROBE_WHEN_QUIET_MS) * (1 + Math.random())) / 2));
-      if (count && stirred && from.edge) loader.within(Math.max(pauseMs, RECOUNT_MS));
-      stirred = false;
+      if (count && changedSincePublish && from.edge) loader.within(Math.max(pauseMs, RECOUNT_MS));
+      changedSincePublish = false;
     },
   };
   if (initial) show(load(initial), "stale");

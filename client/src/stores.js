@@ -11,7 +11,7 @@ import { FRAME_MS, HOLD_MS } from "./limits.js";
 
 /**
  * All the running stores of one client. It is unrelated to a session's groups in the bridge.
- * @typedef {object} Group
+ * @typedef {object} Stores
  * @property {Context} context
  * @property {Links} links
  * @property {Set<Store>} running
@@ -20,8 +20,8 @@ import { FRAME_MS, HOLD_MS } from "./limits.js";
  * @property {() => void} schedule Advances the stores now, or FRAME_MS after the last advance if that is later.
  */
 
-/** @type {(context: Context, links: Links) => Group} */
-export const createGroup = (context, links) => {
+/** @type {(context: Context, links: Links) => Stores} */
+export const createStores = (context, links) => {
   /** @type {Set<Store>} */
   const running = new Set();
   /** @type {Listeners} */

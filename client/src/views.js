@@ -10,7 +10,7 @@ import { nameOf } from "./table.js";
 /** @import { Answer, Changes, Entity, State } from "../jetbridge.js" */
 /** @import { Listeners } from "./listeners.js" */
 /** @import { Entities, StoreOptions } from "./store.js" */
-/** @import { Group } from "./stores.js" */
+/** @import { Stores } from "./stores.js" */
 
 /**
  * Compares two snapshots of one order in a single pass. An entity that has not changed is the same object in both.
@@ -42,16 +42,16 @@ const onePerIdentity = (entities) => [...new Map(entities.map((entity) => [entit
 /**
  * Returns a view of a running store that has the same options, or else of a new store.
  * A store with a limit is never shared, as `loadMore` would widen it for all.
- * @type {(group: Group, options: StoreOptions, initial?: Answer) => State}
+ * @type {(stores: Stores, options: StoreOptions, initial?: Answer) => State}
  */
-export const createView = (group, options, initial) => {
-  const { links, running, context: { token, user, confirmUser } } = group;
+export const createView = (stores, options, initial) => {
+  const { links, running, context: { token, user, confirmUser } } = stores;
   const limit = options.query?.limit;
   // A store that is still loading would take the initial rows off the screen.
   const shared = () => [...running].find((other) => !limit && equal(other.options, options) && (other.shown || !initial));
   /** Another view's store may hold the rows of a user who has logged out, so it is shared only after `confirmUser`. */
   const needsCheck = () => token || user.who;
-  let store = (!needsCheck() && shared()) || createStore(group, options, initial);
+  let store = (!needsCheck() && shared()) || createStore(stores, options, initial);
   /** @type {Listeners} */
   const listeners = new Set();
   /** @type {(() => unknown) | undefined} */
@@ -80,14 +80,14 @@ export const createView = (group, options, initial) => {
     store = (mayShare && shared()) || store;
     if (!store.listeners.size) store.start();
     detach = listen(store.listeners, () => notify(listeners));
-    group.announce(store.shown && store);
+    stores.announce(store.shown && store);
   };
 
   /** @type {State["subscribe"]} */
   const subscribe = (listener) => {
     const remove = listen(listeners, listener);
     // A listener that comes after the read would otherwise wait for the next change.
-    if (detach) group.announce(store.shown && store);
+    if (detach) stores.announce(store.shown && store);
     else attach();
     return () => {
       if (!remove() || listeners.size) return;
@@ -109,7 +109,7 @@ export const createView = (group, options, initial) => {
     loadMore: (count = limit ?? 1) => {
       checkCount("count", count);
       store.wanted += count;
-      group.schedule();
+      stores.schedule();
     },
   };
 };

@@ -29,7 +29,7 @@ func needs(cfg *config.Config, streams []Stream) []need {
 	hasTokens := cmp.Or(jwt.Secret, jwt.PublicKeyFile, jwt.JWKSURL) != ""
 	hasGrants := hasTokens || cfg.Auth.Callback.URL != ""
 	if hasGrants {
-		all = append(all, need{purpose: "grants and revocations", publish: append(sideStream(name, "_ACCESS", "access"), api+"DIRECT.GET."+name+"_ACCESS")})
+		all = append(all, need{purpose: "grants and revocations", publish: append(companionPermissions(name, "_ACCESS", "access"), api+"DIRECT.GET."+name+"_ACCESS")})
 	}
 	if hasTokens {
 		all = append(all, need{purpose: "DPoP", publish: []string{own + ".proofs.*", api + "STREAM.*." + name + "_PROOFS"}, optional: !jwt.RequireDPoP})
@@ -70,10 +70,10 @@ func streamNeeds(cfg *config.Config, s Stream) (all []need) {
 		all = append(all, need{purpose: "publishing to " + s.Name, publish: published})
 	}
 	if s.Index {
-		all = append(all, need{purpose: "the subject index of " + s.Name, publish: sideStream(s.Name, "_INDEX", "index"), optional: true})
+		all = append(all, need{purpose: "the subject index of " + s.Name, publish: companionPermissions(s.Name, "_INDEX", "index"), optional: true})
 	}
 	if slices.ContainsFunc(s.Topics, func(t config.Topic) bool { return t.State || t.Presence }) {
-		all = append(all, need{purpose: "the state of " + s.Name, publish: sideStream(s.Name, "_STATE", "state")})
+		all = append(all, need{purpose: "the state of " + s.Name, publish: companionPermissions(s.Name, "_STATE", "state")})
 	}
 	if slices.ContainsFunc(s.Topics, func(t config.Topic) bool { return t.Presence }) {
 		heartbeats := []string{"_JETBRIDGE." + s.Name + ".presence"}
@@ -82,8 +82,8 @@ func streamNeeds(cfg *config.Config, s Stream) (all []need) {
 	return all
 }
 
-// sideStream returns the publish permissions for a companion of the event stream named events.
-func sideStream(events, suffix, token string) []string {
+// companionPermissions returns the publish permissions for a companion of the event stream named events.
+func companionPermissions(events, suffix, token string) []string {
 	return []string{"_JETBRIDGE." + events + "." + token + ".*", api + "STREAM.*." + events + suffix, api + "STREAM.MSG.GET." + events + suffix}
 }
 

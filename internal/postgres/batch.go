@@ -49,8 +49,8 @@ type effect struct {
 	step int
 	// before and after are indexes into the topic's tuples, or -1. Without oldIsWhole, before has only a key.
 	before, after int
-	// unlogged has the indexes of the inputs that after lacks: large (TOAST) values that the log left out.
-	unlogged []int
+	// toasted has the indexes of the inputs that after lacks: large (TOAST) values that the log left out.
+	toasted []int
 	// loss, unless empty, is why the change cannot be published.
 	loss string
 }
@@ -174,13 +174,13 @@ func (b *batch) collectRows(ctx context.Context, e *effect) {
 		return
 	}
 	before, _ := pick(e.old, nil, layout)
-	after, unlogged := pick(e.new, e.old, layout)
+	after, toasted := pick(e.new, e.old, layout)
 	if !e.isInsert && !e.oldIsWhole {
 		if !table.isIdentifiedBy(e.relation, layout) || t.KeepsState && !b.hasMirror(ctx, t) {
 			e.loss = "the log lacks the old row; " + applyMigration
 			return
 		}
-		e.unlogged = unlogged
+		e.toasted = toasted
 	} else if b.leavesAlone(e.change, t) {
 		return
 	}
@@ -213,8 +213,8 @@ func (b *batch) layout(relation *pglogrepl.RelationMessage, t *followedTopic) []
 }
 
 // pick returns the inputs among a row's columns. A large value that an update has left alone is
-// only in the old row. unlogged has the indexes of the inputs that are in neither row.
-func pick(data, old *pglogrepl.TupleData, layout []int) (_ tuple, unlogged []int) {
+// only in the old row. toasted has the indexes of the inputs that are in neither row.
+func pick(data, old *pglogrepl.TupleData, layout []int) (_ tuple, toasted []int) {
 	if data == nil {
 		return nil, nil
 	}
@@ -225,10 +225,10 @@ func pick(data, old *pglogrepl.TupleData, layout []int) (_ tuple, unlogged []int
 			c = old.Columns[place]
 		}
 		if tup[i] = c.Data; c.DataType == pglogrepl.TupleDataTypeToast {
-			unlogged = append(unlogged, i)
+			toasted = append(toasted, i)
 		}
 	}
-	return tup, unlogged
+	return tup, toasted
 }
 
 // isIdentifiedBy reports whether a relation's replica identity has the table's key.

@@ -72,8 +72,8 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 	if before == nil { // The key has not changed.
 		before = after
 	}
-	if len(e.unlogged) > 0 {
-		if after = b.restoreUnlogged(ctx, e, before.key, after, txid); after == nil {
+	if len(e.toasted) > 0 {
+		if after = b.restoreToasted(ctx, e, before.key, after, txid); after == nil {
 			return b.loseOnce(t, "the log lacks a large value of a row"), false
 		}
 	}

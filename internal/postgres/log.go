@@ -22,8 +22,8 @@ const (
 	senderTimeout = 5 * time.Second
 	// maxStepBytes is the size at which a transaction is cut into another step, even if the step has fewer than event.MaxTransaction changes.
 	maxStepBytes = 32 << 20
-	// maxUnreadBytes limits the steps that are decoded and not yet published.
-	maxUnreadBytes = 2 * maxStepBytes
+	// maxUnpublishedBytes limits the steps that are decoded and not yet published.
+	maxUnpublishedBytes = 2 * maxStepBytes
 	// changeOverhead is about what a decoded change takes beside its text.
 	changeOverhead = 1024
 )
@@ -91,7 +91,7 @@ func (d Database) connectToLog(ctx context.Context, slot string) (*logReader, er
 		return nil, fmt.Errorf("open a replication connection: %w", explainConnect(err))
 	}
 	return &logReader{
-		conn: conn, slot: slot, steps: make(chan *step, event.MaxTransaction), room: semaphore.NewWeighted(maxUnreadBytes),
+		conn: conn, slot: slot, steps: make(chan *step, event.MaxTransaction), room: semaphore.NewWeighted(maxUnpublishedBytes),
 		report: make(chan struct{}, 1), relations: map[uint32]*pglogrepl.RelationMessage{},
 	}, nil
 }
@@ -152,10 +152,10 @@ func (l *logReader) read(ctx context.Context) error {
 // rest leaves the log in the socket for a while, so that one read takes many transactions.
 func (l *logReader) rest(d time.Duration) { l.restUntil.Store(new(time.Now().Add(d))) }
 
-func (l *logReader) done(bytes int64) { l.room.Release(min(bytes, maxUnreadBytes)) }
+func (l *logReader) done(bytes int64) { l.room.Release(min(bytes, maxUnpublishedBytes)) }
 
 func (l *logReader) send(ctx context.Context, s *step) error {
-	if err := l.room.Acquire(ctx, min(s.bytes, maxUnreadBytes)); err != nil {
+	if err := l.room.Acquire(ctx, min(s.bytes, maxUnpublishedBytes)); err != nil {
 		return err
 	}
 	select {

@@ -53,7 +53,7 @@ func TestCopyMembersTakesOnlyTheNamedValues(t *testing.T) {
 		for _, name := range rapid.SliceOfDistinct(rapid.String(), rapid.ID).Draw(t, "names") {
 			from[name] = []any{rapid.String().Draw(t, "old"), map[string]any{name: nil}}
 			object[name] = rapid.String().Draw(t, "new")
-			if want[name] = object[name]; rapid.Bool().Draw(t, "unlogged") {
+			if want[name] = object[name]; rapid.Bool().Draw(t, "toasted") {
 				names, object[name], want[name] = append(names, name), nil, from[name]
 			}
 		}

@@ -23,12 +23,12 @@ const maxCommitWait, commitPoll = 200 * time.Millisecond, 5 * time.Millisecond
 // The row is declared lost but not parked, because that later change is already in the log.
 var errOvertaken = errors.New("the row has changed again")
 
-// restoreUnlogged completes the new row of an update that left a large column alone, when the log has no old row to take it from.
+// restoreToasted completes the new row of an update that left a large column alone, when the log has no old row to take it from.
 // It tries the mirror, and then the table. It returns nil if neither can tell, so that the caller must declare a loss.
-func (b *batch) restoreUnlogged(ctx context.Context, e effect, oldKey string, partial *row, txid uint64) *row {
+func (b *batch) restoreToasted(ctx context.Context, e effect, oldKey string, partial *row, txid uint64) *row {
 	t, table := e.topic, e.topic.table.Load()
 	var names []string
-	for _, i := range e.unlogged {
+	for _, i := range e.toasted {
 		names = append(names, table.inputs[i].Name)
 	}
 	onlyValues := !slices.ContainsFunc(names, func(name string) bool {
@@ -57,7 +57,7 @@ func (b *batch) restoreUnlogged(ctx context.Context, e effect, oldKey string, pa
 	}
 	isSame := now != nil
 	for i := range now {
-		isSame = isSame && (slices.Contains(e.unlogged, i) || sameText(now[i], logged[i]))
+		isSame = isSame && (slices.Contains(e.toasted, i) || sameText(now[i], logged[i]))
 	}
 	if isSame && writer == fmt.Sprint(uint32(txid)) {
 		if rows, err := table.renderer.render(ctx, b.db, []tuple{now}); err == nil {

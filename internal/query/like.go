@@ -38,7 +38,7 @@ func parsePattern(s string) (*pattern, error) {
 		switch {
 		case escaped || r != '\\' && r != '%' && r != '_':
 			p.length++
-			if r = fold(r); p.other[r] == nil {
+			if r = foldCase(r); p.other[r] == nil {
 				p.other[r] = new(states)
 			}
 			p.other[r].add(p.length)
@@ -65,7 +65,7 @@ func parsePattern(s string) (*pattern, error) {
 }
 
 func (p *pattern) reachedBy(r rune) *states {
-	if reached := p.other[fold(r)]; reached != nil {
+	if reached := p.other[foldCase(r)]; reached != nil {
 		return reached
 	}
 	return &p.wild
@@ -95,9 +95,9 @@ func (p *pattern) matches(s string) bool {
 	return now.has(p.length)
 }
 
-// fold removes the case of Latin, Greek, Cyrillic and Armenian letters. Later versions of Unicode
+// foldCase removes the case of Latin, Greek, Cyrillic and Armenian letters. Later versions of Unicode
 // add letters only outside these ranges, so every browser agrees with the bridge.
-func fold(r rune) rune {
+func foldCase(r rune) rune {
 	switch {
 	case r == 'ς':
 		return 'σ'

@@ -40,7 +40,7 @@ func TestAWiderSchemaAppliesWhatWasRejected(t *testing.T) {
 				r.wantLosses(Losses{List: []Loss{{ID: 601, Subject: "still", Entity: true, Type: "item", Key: "1"}}})
 			}
 			check(wide)
-			// The verdicts are stored, so the next start needs no message.
+			// The outcomes are stored, so the next start needs no message.
 			narrow.stop()
 			wide.stop()
 			w.expire()
@@ -62,7 +62,7 @@ func TestBridgesWithOtherSchemasSettleOnAWriter(t *testing.T) {
 	narrow.expect("a", true, 1)
 	wide.expect("b", false)
 	narrow.expect("b", false)
-	// Each has decided on the bad message, and neither writes it again on seeing the other's verdict.
+	// Each has decided on the bad message, and neither writes it again on seeing the other's outcome.
 	before := w.journalEnd().N
 	for range 5 {
 		wide.expect("a", true, 1)

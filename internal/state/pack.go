@@ -7,7 +7,7 @@ import (
 
 // Half of a small event is an envelope that all events have in common. So the fold and the journal
 // keep an event packed: without the `{"id":N` that it begins with, and with each of these
-// phrases replaced by the byte phraseMark and the phrase's number. The list is part of the
+// phrases replaced by the byte phraseEscape and the phrase's number. The list is part of the
 // stored format.
 var phrases = [...]string{
 	`,"topic":"`,
@@ -21,9 +21,9 @@ var phrases = [...]string{
 }
 
 const (
-	// phraseMark is a control character, which JSON never holds unescaped.
-	phraseMark = 1
-	idPrefix   = `{"id":`
+	// phraseEscape is a control character, which JSON never holds unescaped.
+	phraseEscape = 1
+	idPrefix     = `{"id":`
 	// maxPacked is the size above which an event stays as it is. Packing would save under
 	// a tenth, and readers could no longer share it without a copy.
 	maxPacked = 1024
@@ -44,7 +44,7 @@ func pack(id uint64, event string) string {
 		}
 		packed, rest = append(packed, rest[:comma]...), rest[comma:]
 		if n := phraseAt(rest); n >= 0 {
-			packed, rest = append(packed, phraseMark, byte(n)), rest[len(phrases[n]):]
+			packed, rest = append(packed, phraseEscape, byte(n)), rest[len(phrases[n]):]
 		} else {
 			packed, rest = append(packed, ','), rest[1:]
 		}
@@ -61,7 +61,7 @@ func phraseAt(text string) int {
 	return -1
 }
 
-func isPacked(event string) bool { return event != "" && event[0] == phraseMark }
+func isPacked(event string) bool { return event != "" && event[0] == phraseEscape }
 
 // unpack returns the JSON of what pack returned.
 func unpack(id uint64, packed string) string {
@@ -77,11 +77,11 @@ func appendUnpacked(event []byte, id uint64, packed string) []byte {
 	}
 	event = strconv.AppendUint(append(event, idPrefix...), id, 10)
 	for {
-		mark := strings.IndexByte(packed, phraseMark)
-		if mark < 0 || mark+1 == len(packed) || int(packed[mark+1]) >= len(phrases) {
+		escape := strings.IndexByte(packed, phraseEscape)
+		if escape < 0 || escape+1 == len(packed) || int(packed[escape+1]) >= len(phrases) {
 			return append(event, packed...)
 		}
-		event = append(append(event, packed[:mark]...), phrases[packed[mark+1]]...)
-		packed = packed[mark+2:]
+		event = append(append(event, packed[:escape]...), phrases[packed[escape+1]]...)
+		packed = packed[escape+2:]
 	}
 }

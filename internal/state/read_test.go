@@ -75,7 +75,7 @@ func (t *loadedTopic) entries(changes []change) (entries []entry) {
 
 func (t *loadedTopic) commitChanges(tb testing.TB, changes ...change) {
 	entries := t.entries(changes)
-	must(tb, t.commit(message{header: header{Cursor: t.id}}, entries))
+	must(tb, t.applyMessage(message{header: header{Cursor: t.id}}, entries))
 }
 
 func (t *loadedTopic) request(subject string) *request {

@@ -114,7 +114,7 @@ func (a *assembler) add(m message) (_ []entry, err error) {
 	if a.parts, a.payload = 0, nil; m.Version == 1 {
 		decode = decodeFormatOne
 	}
-	if m.Version > 1 && len(payload) > 0 && payload[0] == compressedMark {
+	if m.Version > 1 && len(payload) > 0 && payload[0] == compressedPrefix {
 		a.plain, err = s2.Decode(a.plain[:cap(a.plain)], payload[1:])
 		payload = a.plain
 	}
@@ -130,8 +130,8 @@ func (a *assembler) add(m message) (_ []entry, err error) {
 // release frees the memory that is kept from one record to the next.
 func (a *assembler) release() { a.entries, a.plain = nil, nil }
 
-// compressedMark begins a compressed payload. No entry begins with it.
-const compressedMark = 0
+// compressedPrefix begins a compressed payload. No entry begins with it.
+const compressedPrefix = 0
 
 // compress cuts a large payload to about a third. NATS returns a stored message as base64 in JSON,
 // so the smaller message saves more time than compression takes.
@@ -139,7 +139,7 @@ func compress(payload []byte) []byte {
 	if len(payload) <= minLoadCost {
 		return payload
 	}
-	return append([]byte{compressedMark}, s2.Encode(nil, payload)...)
+	return append([]byte{compressedPrefix}, s2.Encode(nil, payload)...)
 }
 
 // wholeBit is set in an entry's first byte, beside its op, if the entry is Whole.

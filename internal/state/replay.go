@@ -50,7 +50,7 @@ func (t *topic) follow(ctx context.Context, last message) error {
 		if err != nil {
 			return err
 		}
-		if err := t.commit(m, entries); err != nil {
+		if err := t.applyMessage(m, entries); err != nil {
 			return err
 		}
 		if t.condition == partial && !m.Restoring {
@@ -96,7 +96,7 @@ func (t *topic) load(ctx context.Context, last message) error {
 			m.header = j.last.header // The cursor stays that of the last message that could be read.
 			m.Tag, m.Base = "", base
 		}
-		if err := t.commit(m, entries); err != nil {
+		if err := t.applyMessage(m, entries); err != nil {
 			return err
 		}
 	}
@@ -120,8 +120,8 @@ func (t *topic) unload() error {
 	return t.account()
 }
 
-// commit applies the entries of a stored message to the fold, and makes it the journal's last message.
-func (t *topic) commit(m message, entries []entry) error {
+// applyMessage applies the entries of a stored message to the fold, and makes it the journal's last message.
+func (t *topic) applyMessage(m message, entries []entry) error {
 	for i := range entries {
 		t.fold.apply(&entries[i])
 		if entries[i].Op == opRestart {

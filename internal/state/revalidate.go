@@ -10,22 +10,21 @@ import (
 
 // A bridge whose rules differ from those that rejected a message reads that message from
 // the stream again. It writes the outcome to the journal as an entry with the message's id.
-// This file calls that entry a verdict, which has nothing to do with /admin/explain.
 //
-//   - If the message is valid now, the verdict is the change itself. That is exact, because any
+//   - If the message is valid now, the outcome is the change itself. That is exact, because any
 //     later change to the entity would have ended the loss.
-//   - If the message is still invalid, the verdict is the loss with this bridge's rules. The bridge
+//   - If the message is still invalid, the outcome is the loss with this bridge's rules. The bridge
 //     then need not read the message again at its next start.
-//   - If the stream no longer has the message, the verdict is the loss with no rules.
+//   - If the stream no longer has the message, the outcome is the loss with no rules.
 
-// revalidation tracks the reading of unchecked losses and the writing of their verdicts, a record at a time.
+// revalidation tracks the reading of unchecked losses and the writing of their outcomes, a record at a time.
 type revalidation struct {
 	// queue has the losses that are yet to be read, in id order.
 	queue []entry
-	// cancel is set while a goroutine reads the losses at the front of queue. That goroutine sends its verdicts to done.
+	// cancel is set while a goroutine reads the losses at the front of queue. That goroutine sends its outcomes to done.
 	cancel context.CancelFunc
 	done   chan []entry
-	// unwritten are the verdicts that the journal still lacks.
+	// unwritten are the outcomes that the journal still lacks.
 	unwritten []entry
 }
 
@@ -43,8 +42,8 @@ func (t *topic) startRevalidation(ctx context.Context) {
 	ctx, r.cancel = context.WithCancel(ctx)
 	r.done = done
 	t.readers.Go(func() {
-		if verdicts, err := t.readAgain(ctx, epoch, queue); err == nil {
-			done <- verdicts
+		if outcomes, err := t.readAgain(ctx, epoch, queue); err == nil {
+			done <- outcomes
 		}
 	})
 }
@@ -68,25 +67,25 @@ func (f *fold) uncheckedLosses() (losses []entry) {
 	return losses
 }
 
-// readAgain returns a verdict for each loss in turn, until they fill about one record. Its only error is that of ctx.
-func (t *topic) readAgain(ctx context.Context, epoch string, losses []entry) (verdicts []entry, err error) {
+// readAgain returns an outcome for each loss in turn, until they fill about one record. Its only error is that of ctx.
+func (t *topic) readAgain(ctx context.Context, epoch string, losses []entry) (outcomes []entry, err error) {
 	var read stretch
 	for size := 0; len(losses) > 0 && size < recordBytes; losses = losses[1:] {
-		verdict := losses[0]
-		if read.through.ID < verdict.ID {
-			if read, err = t.readAt(ctx, event.Position{Epoch: epoch, ID: verdict.ID}); err != nil {
+		outcome := losses[0]
+		if read.through.ID < outcome.ID {
+			if read, err = t.readAt(ctx, event.Position{Epoch: epoch, ID: outcome.ID}); err != nil {
 				return nil, err
 			}
 		}
-		verdict.Rules = ""
-		if i := read.search(verdict.ID); i < len(read.entries) {
-			if e := read.entries[i]; e.ID == verdict.ID && e.Subject == verdict.Subject && e.Key == verdict.Key {
-				verdict = e
+		outcome.Rules = ""
+		if i := read.search(outcome.ID); i < len(read.entries) {
+			if e := read.entries[i]; e.ID == outcome.ID && e.Subject == outcome.Subject && e.Key == outcome.Key {
+				outcome = e
 			}
 		}
-		verdicts, size = append(verdicts, verdict), size+verdict.size()
+		outcomes, size = append(outcomes, outcome), size+outcome.size()
 	}
-	return verdicts, nil
+	return outcomes, nil
 }
 
 // readAt returns the topic's entries from a position on. It returns none if the stream has restarted since.
@@ -103,15 +102,15 @@ func (t *topic) readAt(ctx context.Context, at event.Position) (stretch, error) 
 	}
 }
 
-// takeVerdicts keeps what readAgain found, for writing.
-func (t *topic) takeVerdicts(verdicts []entry) {
+// takeOutcomes keeps what readAgain found, for writing.
+func (t *topic) takeOutcomes(outcomes []entry) {
 	r := &t.revalidation
 	r.cancel()
-	if *r = (revalidation{queue: r.queue[len(verdicts):]}); len(r.queue) == 0 {
+	if *r = (revalidation{queue: r.queue[len(outcomes):]}); len(r.queue) == 0 {
 		r.queue = nil // This frees its array.
 	}
 	gone := 0
-	for _, v := range verdicts {
+	for _, v := range outcomes {
 		s, l := t.fold.openLoss(&v)
 		if l == nil || !l.unchecked {
 			continue
@@ -120,7 +119,7 @@ func (t *topic) takeVerdicts(verdicts []entry) {
 			gone++
 		}
 		if v.Op == opLoss {
-			t.fold.setChecked(s, l) // Reads need not wait for a verdict that changes nothing.
+			t.fold.setChecked(s, l) // Reads need not wait for an outcome that changes nothing.
 		}
 	}
 	if gone > 0 {
@@ -129,28 +128,28 @@ func (t *topic) takeVerdicts(verdicts []entry) {
 	}
 }
 
-// openLoss returns the loss that a verdict is about, unless it has ended or can no longer be applied.
-func (f *fold) openLoss(verdict *entry) (*subjectState, *loss) {
-	if s := f.subjects[verdict.Subject]; s != nil {
-		if l := s.lost[verdict.Key]; l != nil && l.id == verdict.ID && l.rules != "" {
+// openLoss returns the loss that an outcome is about, unless it has ended or can no longer be applied.
+func (f *fold) openLoss(outcome *entry) (*subjectState, *loss) {
+	if s := f.subjects[outcome.Subject]; s != nil {
+		if l := s.lost[outcome.Key]; l != nil && l.id == outcome.ID && l.rules != "" {
 			return s, l
 		}
 	}
 	return nil, nil
 }
 
-// writeRevalidated appends the unwritten verdicts. It does not leave that to the writer, which may have other rules.
+// writeRevalidated appends the unwritten outcomes. It does not leave that to the writer, which may have other rules.
 func (t *topic) writeRevalidated(ctx context.Context) error {
 	// The journal may have moved on since the messages were read.
-	verdicts := slices.DeleteFunc(slices.Clone(t.revalidation.unwritten), func(v entry) bool {
+	outcomes := slices.DeleteFunc(slices.Clone(t.revalidation.unwritten), func(v entry) bool {
 		_, l := t.fold.openLoss(&v)
 		return l == nil
 	})
-	if len(verdicts) > 0 {
+	if len(outcomes) > 0 {
 		// Verdicts have old ids, which the end of an open snapshot must drop. A bridge that loads from
 		// the compaction's first record may not know of that snapshot yet, so the compaction is abandoned.
 		t.stopCompaction()
-		if err := t.appendRecord(ctx, verdicts, t.header()); err != nil {
+		if err := t.appendRecord(ctx, outcomes, t.header()); err != nil {
 			return err
 		}
 	}

@@ -24,11 +24,11 @@ func (*View) Split(event string) (subject, entityType, key, rest string, ok bool
 	// parts[n] is the text after phrases[n]: the topic, the subject, the time, the type, the key and the value.
 	var parts [6]string
 	for n := range parts {
-		if len(event) < 2 || event[0] != phraseMark || int(event[1]) != n {
+		if len(event) < 2 || event[0] != phraseEscape || int(event[1]) != n {
 			return "", "", "", "", false
 		}
 		rest = event[2:]
-		end := max(strings.IndexByte(rest, phraseMark), 0)
+		end := max(strings.IndexByte(rest, phraseEscape), 0)
 		parts[n], event = rest[:end], rest[end:]
 	}
 	// A value may hold the same phrases. Those found belong to the envelope if the time, the type and the key
@@ -36,7 +36,7 @@ func (*View) Split(event string) (subject, entityType, key, rest string, ok bool
 	_, plainTime := cutQuote(parts[2])
 	entityType, plainType := cutQuote(parts[3])
 	key, plainKey := cutQuote(parts[4])
-	lastIsHeaders := len(event) > 2 && event[0] == phraseMark && int(event[1]) >= len(parts) && strings.Count(event, "}") == 3
+	lastIsHeaders := len(event) > 2 && event[0] == phraseEscape && int(event[1]) >= len(parts) && strings.Count(event, "}") == 3
 	return parts[1], entityType, key, rest, plainTime && plainType && plainKey && lastIsHeaders
 }
 

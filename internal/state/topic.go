@@ -133,8 +133,8 @@ func (t *topic) awaitInput(ctx context.Context, wake <-chan time.Time) {
 		t.requests = append(t.requests, r)
 	case e := <-t.newErasures:
 		t.erasures = append(t.erasures, e)
-	case verdicts := <-t.revalidation.done:
-		t.takeVerdicts(verdicts)
+	case outcomes := <-t.revalidation.done:
+		t.takeOutcomes(outcomes)
 	case <-wake:
 	case <-ctx.Done():
 	}

@@ -32,7 +32,7 @@ func (t *topic) appendRecord(ctx context.Context, entries []entry, next header) 
 	if err != nil {
 		return err
 	}
-	return t.commit(m, entries)
+	return t.applyMessage(m, entries)
 }
 
 // writeChanges appends a record with the next part of the compaction, if there is one,

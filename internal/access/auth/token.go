@@ -155,7 +155,7 @@ func (t *tokens) validate(set claimSet) (_ *claims, err error) {
 		return nil, unauthorized("the token's %.40s is not valid: %v", claimName(t.Claims.Identity), err)
 	}
 	defer func() { err = access.RefuseAs(c.identity, err) }()
-	if err := t.checkAddress(set); err != nil {
+	if err := t.checkIssuerAndAudience(set); err != nil {
 		return nil, err
 	}
 	if err := t.checkRules(set); err != nil {
@@ -175,8 +175,8 @@ func (t *tokens) validate(set claimSet) (_ *claims, err error) {
 	return &c, nil
 }
 
-// checkAddress refuses a token that is from another issuer, or for another recipient.
-func (t *tokens) checkAddress(set claimSet) error {
+// checkIssuerAndAudience refuses a token that is from another issuer, or for another recipient.
+func (t *tokens) checkIssuerAndAudience(set claimSet) error {
 	issuer, _ := set.at("/iss").asString()
 	switch audience := set.at(t.Claims.Audience); {
 	case t.Issuer != "" && issuer != t.Issuer:

@@ -39,7 +39,7 @@ type watermarkBody struct {
 }
 
 // isWatermark reports whether the message is on a watermark's subject. No record is, as its subject ends in a hex digest.
-func (m message) isWatermark() bool { return strings.HasPrefix(m.token, sharedWatermark) }
+func (m message) isWatermark() bool { return strings.HasPrefix(m.subjectToken, sharedWatermark) }
 
 // acceptedIssuedAt returns a watermark's iat, or 0 if the body is not one.
 func acceptedIssuedAt(body []byte) int64 {
@@ -57,13 +57,13 @@ func (s *Store) Accept(ctx context.Context, identity string, issuedAt int64) err
 	if s.lastAccepted(identity).Unix() >= issuedAt {
 		return nil
 	}
-	token, ahead := sharedWatermark, issuedAt > s.now().Unix()
+	subjectToken, ahead := sharedWatermark, issuedAt > s.now().Unix()
 	if ahead {
-		token = watermarkOf(identity)
+		subjectToken = watermarkOf(identity)
 	}
 	// Other callers wait for this write, so it goes on if its own caller leaves.
-	_, err, _ := s.raising.Do(fmt.Sprint(token, " ", issuedAt), func() (any, error) {
-		return nil, s.raise(context.WithoutCancel(ctx), token, issuedAt)
+	_, err, _ := s.raising.Do(fmt.Sprint(subjectToken, " ", issuedAt), func() (any, error) {
+		return nil, s.raise(context.WithoutCancel(ctx), subjectToken, issuedAt)
 	})
 	if !ahead {
 		// A store with no room must not lock everyone out. Any correct clock dates a revocation after this token.
@@ -73,18 +73,18 @@ func (s *Store) Accept(ctx context.Context, identity string, issuedAt int64) err
 }
 
 // raise stores a watermark, unless it is that high already. It never lowers one that another bridge has raised.
-func (s *Store) raise(ctx context.Context, token string, issuedAt int64) error {
+func (s *Store) raise(ctx context.Context, subjectToken string, issuedAt int64) error {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	body, _ := json.Marshal(watermarkBody{literalVersion, opAccepted, issuedAt}) // It holds no text that could fail.
 	for {
 		s.mu.RLock()
-		stored := s.watermarks[token]
+		stored := s.watermarks[subjectToken]
 		s.mu.RUnlock()
 		if stored.issuedAt >= issuedAt {
 			return nil
 		}
-		_, err := s.publish(ctx, subjectIn(s.access, token), body, jetstream.WithExpectLastSequencePerSubject(stored.seq))
+		_, err := s.publish(ctx, subjectIn(s.access, subjectToken), body, jetstream.WithExpectLastSequencePerSubject(stored.seq))
 		if err != nil && !natsio.IsConflict(err) {
 			return s.refusal(s.access, err)
 		}
@@ -106,7 +106,7 @@ func (s *Store) lastAccepted(identity string) time.Time {
 func (f *follower) noteWatermarks(messages []message) {
 	for _, m := range messages {
 		if m.isWatermark() {
-			f.watermarks[m.token] = watermark{m.Seq, m.accepted}
+			f.watermarks[m.subjectToken] = watermark{m.Seq, m.accepted}
 		}
 	}
 }
@@ -115,10 +115,10 @@ func (f *follower) noteWatermarks(messages []message) {
 func (f *follower) lostWatermark(messages []message) bool {
 	read := map[string]bool{}
 	for _, m := range messages {
-		read[m.token] = true
+		read[m.subjectToken] = true
 	}
-	for token, w := range f.watermarks {
-		if w.seq > f.newest.Seq && !read[token] {
+	for subjectToken, w := range f.watermarks {
+		if w.seq > f.newest.Seq && !read[subjectToken] {
 			return true
 		}
 	}

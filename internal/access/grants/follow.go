@@ -124,7 +124,7 @@ func (f *follower) readNew(ctx context.Context, info *jetstream.StreamInfo) (boo
 			return false, nil
 		}
 		messages = messages[1:]
-	case !slices.ContainsFunc(messages, func(m message) bool { return m.token == f.newest.token }):
+	case !slices.ContainsFunc(messages, func(m message) bool { return m.subjectToken == f.newest.subjectToken }):
 		return false, nil
 	}
 	if f.lostWatermark(messages) {
@@ -209,13 +209,13 @@ func (f *follower) apply(into *access.Table, messages []message) (revoked, erase
 			f.newest = m
 		}
 		if m.err != nil {
-			f.others[m.token] = otherMessage{m.Seq, m.erases != 0}
+			f.others[m.subjectToken] = otherMessage{m.Seq, m.erases != 0}
 			if m.erases != 0 {
 				tombstones[m.erases] = true
 			}
 			continue
 		}
-		delete(f.others, m.token)
+		delete(f.others, m.subjectToken)
 		if f.onRead != nil {
 			f.onRead(m.record)
 		}
@@ -246,7 +246,7 @@ func (f *follower) countsMatch(info *jetstream.StreamInfo) bool {
 
 // logLost gives the operator what they need to post the records again.
 func (f *follower) logLost(lost []access.Record) {
-	lost = slices.DeleteFunc(lost, func(r access.Record) bool { return f.others[tokenOf(r.Key)].tombstone })
+	lost = slices.DeleteFunc(lost, func(r access.Record) bool { return f.others[subjectTokenOf(r.Key)].tombstone })
 	if len(lost) == 0 {
 		return
 	}

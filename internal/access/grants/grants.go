@@ -345,7 +345,7 @@ func (s *Store) write(ctx context.Context, r access.Record) error {
 	if err != nil {
 		return refusal.New(refusal.Invalid, "the identity is not UTF-8")
 	}
-	switch _, err := s.publish(ctx, subjectIn(s.access, tokenOf(r.Key)), body); {
+	switch _, err := s.publish(ctx, subjectIn(s.access, subjectTokenOf(r.Key)), body); {
 	case err == nil:
 		return s.notifyAndAwait(ctx)
 	case r.Revokes && natsio.ErrorCode(err) != 0:

@@ -409,7 +409,7 @@ func TestALargeStoreLoadsWhole(t *testing.T) {
 	must(s.ensure(t.Context(), s.access))
 	for i := range n {
 		k := access.Key{Identity: "user" + strconv.Itoa(i), Filter: filter("orders", "42")}
-		must(js.PublishAsync(subjectIn(s.access, tokenOf(k)),
+		must(js.PublishAsync(subjectIn(s.access, subjectTokenOf(k)),
 			fmt.Appendf(nil, `{"v":1,"op":"grant","identity":%q,"topic":"orders","subject":"42","at":"2026-01-01T00:00:00Z"}`, k.Identity)))
 		if i%batchSize == 0 {
 			<-js.PublishAsyncComplete()

@@ -18,7 +18,7 @@ import (
 func (r *replica) plant(op, topic, subject string, at time.Time) {
 	r.t.Helper()
 	body := fmt.Appendf(nil, `{"v":1,"op":%q,"identity":"anna","topic":%q,"subject":%q,"at":%q}`, op, topic, subject, at.Format(time.RFC3339Nano))
-	must(r.js.Publish(r.t.Context(), subjectIn(r.access, tokenOf(access.Key{Identity: "anna", Filter: filter(topic, subject)})), body))
+	must(r.js.Publish(r.t.Context(), subjectIn(r.access, subjectTokenOf(access.Key{Identity: "anna", Filter: filter(topic, subject)})), body))
 	r.settle()
 }
 
@@ -153,7 +153,7 @@ func TestAnEarlierGrantThatIsReadLateDoesNotLiftAnUnstoredRevocation(t *testing.
 	eventually(t, "a poll to fail", func() bool { return a.Sync(t.Context()) != nil })
 
 	key, granted := access.Key{Identity: "anna", Filter: filter("orders", "42")}, time.Now()
-	must(a.js.Publish(t.Context(), subjectIn(a.access, tokenOf(key)), must(encode(access.Record{Key: key, At: granted}))))
+	must(a.js.Publish(t.Context(), subjectIn(a.access, subjectTokenOf(key)), must(encode(access.Record{Key: key, At: granted}))))
 	a.notified(must(encode(access.Record{Key: key, Revokes: true, At: granted.Add(time.Second), Restored: true})))
 	eventually(t, "the revocation to apply", func() bool { return a.says("anna", "orders", "42") == opRevoke })
 

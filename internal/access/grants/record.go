@@ -59,9 +59,9 @@ func opOf(r access.Record) string {
 	return opGrant
 }
 
-// tokenOf returns the last token of the NATS subject that holds the key's latest record.
+// subjectTokenOf returns the last token of the NATS subject that holds the key's latest record.
 // Neither a topic nor a subject can hold a line feed, so no two keys share their text.
-func tokenOf(k access.Key) string {
+func subjectTokenOf(k access.Key) string {
 	return digest(k.Filter.Topic + "\n" + k.Filter.Subject + "\n" + k.Identity)
 }
 

@@ -75,7 +75,7 @@ func FuzzRecordRoundTrip(f *testing.F) {
 		key := access.Key{Identity: identity, Filter: subject.Filter{Topic: "orders", Subject: subj, Pattern: subject.HasWildcard(subj)}}
 		r := access.Record{Key: key, Revokes: revokes, At: time.Unix(0, nanos).UTC(), Restored: revokes && nanos%2 == 0}
 		body := must(encode(r))
-		m := newMessage(natsio.Message{Subject: "_JETBRIDGE.EVENTS.access." + tokenOf(key), Body: body})
+		m := newMessage(natsio.Message{Subject: "_JETBRIDGE.EVENTS.access." + subjectTokenOf(key), Body: body})
 		if m.err != nil || !sameRecord(m.record, r) {
 			t.Fatalf("%s was read as %+v, %v", body, m.record, m.err)
 		}

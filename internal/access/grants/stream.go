@@ -34,8 +34,8 @@ func accessStream(name, root string, replicas int) jetstream.StreamConfig {
 	}
 }
 
-func subjectIn(stream jetstream.StreamConfig, token string) string {
-	return strings.TrimSuffix(stream.Subjects[0], "*") + token
+func subjectIn(stream jetstream.StreamConfig, subjectToken string) string {
+	return strings.TrimSuffix(stream.Subjects[0], "*") + subjectToken
 }
 
 // ensure returns the stream's state, and creates the stream if there is none. It leaves
@@ -116,10 +116,10 @@ func (s *Store) read(ctx context.Context, from, last uint64) ([]message, error) 
 // message is a stored message, decoded at once so that a load holds no headers or bodies.
 type message struct {
 	natsio.Checkpoint
-	// token is the last token of the message's NATS subject.
-	token  string
-	record access.Record
-	err    error // why the message is not a record
+	// subjectToken is the last token of the message's NATS subject.
+	subjectToken string
+	record       access.Record
+	err          error // why the message is not a record
 	// erases is not 0 for a tombstone: it is the sequence of the erased grant.
 	erases uint64
 	// accepted is not 0 for a watermark: it is its iat.
@@ -127,8 +127,8 @@ type message struct {
 }
 
 func newMessage(stored natsio.Message) message {
-	m := message{Checkpoint: stored.Checkpoint, token: stored.Subject[strings.LastIndexByte(stored.Subject, '.')+1:]}
-	if m.record, m.err = decode(stored.Body); m.err == nil && tokenOf(m.record.Key) != m.token {
+	m := message{Checkpoint: stored.Checkpoint, subjectToken: stored.Subject[strings.LastIndexByte(stored.Subject, '.')+1:]}
+	if m.record, m.err = decode(stored.Body); m.err == nil && subjectTokenOf(m.record.Key) != m.subjectToken {
 		m.err = errors.New("it is stored under another record's subject")
 	}
 	if m.err != nil {

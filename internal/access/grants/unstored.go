@@ -125,9 +125,9 @@ func (f *follower) writeBack(ctx context.Context) {
 	for r := range f.table.Unstored {
 		body, _ := encode(r) // It cannot fail, as the record has been encoded or decoded before.
 		// The write must not replace a record that another bridge has stored since the last poll.
-		token := tokenOf(r.Key)
+		subjectToken := subjectTokenOf(r.Key)
 		seq, _ := f.table.Latest(r.Key)
-		_, err := f.publish(ctx, subjectIn(f.access, token), body, jetstream.WithExpectLastSequencePerSubject(max(seq, f.others[token].seq)))
+		_, err := f.publish(ctx, subjectIn(f.access, subjectToken), body, jetstream.WithExpectLastSequencePerSubject(max(seq, f.others[subjectToken].seq)))
 		switch {
 		case err == nil:
 			f.pollSoon()

@@ -10,8 +10,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// devMarker is the file whose presence says that only "jetbridge dev" has used a data directory.
-const devMarker = "dev"
+// devFile is the file whose presence says that only "jetbridge dev" has used a data directory.
+const devFile = "dev"
 
 // lockDir stops a second process from using the directory. nats-server has no such lock,
 // and two servers on one directory would acknowledge the same ids.
@@ -30,22 +30,22 @@ func lockDir(dir string) (*flock.Flock, error) {
 }
 
 // claimDir keeps "jetbridge dev", which shows everything to anyone, away from what "jetbridge serve" has
-// stored. dev creates devMarker and serve removes it, so dev refuses a directory that has data but lacks that file.
+// stored. dev creates devFile and serve removes it, so dev refuses a directory that has data but lacks that file.
 func claimDir(dir string, dev bool) error {
-	marker := filepath.Join(dir, devMarker)
+	path := filepath.Join(dir, devFile)
 	if !dev {
-		if !isFile(marker) {
+		if !isFile(path) {
 			return nil
 		}
-		return os.Remove(marker)
+		return os.Remove(path)
 	}
-	if isFile(marker) {
+	if isFile(path) {
 		return nil
 	}
 	if _, err := os.Stat(filepath.Join(dir, "jetstream")); !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("the data directory %s may hold private events of jetbridge serve, which dev would show to anyone; give dev another with --data-dir", dir)
 	}
-	return os.WriteFile(marker, nil, 0o600)
+	return os.WriteFile(path, nil, 0o600)
 }
 
 func isFile(path string) bool {

@@ -9,9 +9,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// leaderLease is how recently a leader must have heard from a majority to be trusted.
+// majorityTimeout is how recently a leader must have heard from a majority to be trusted.
 // The other replicas answer it every second, and elect another leader after 4 s at the earliest.
-const leaderLease = 3 * time.Second
+const majorityTimeout = 3 * time.Second
 
 // A rival is a deposed leader that is cut off, and so still answers as the leader. rivalLifetime is how
 // long after an election there may be one. It steps down about 16 s after it last heard from a majority.
@@ -72,7 +72,7 @@ func (s *Stream) mayServeRemoved(info *jetstream.StreamInfo) bool {
 
 func isHeard(peer *jetstream.PeerInfo) bool {
 	// Active is also 0 for a peer that the leader has never heard from.
-	return peer.Active < leaderLease && (peer.Active > 0 || peer.Current)
+	return peer.Active < majorityTimeout && (peer.Active > 0 || peer.Current)
 }
 
 // Term differs between the answers of different leaders. It is empty for a stream

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAnAnswerFromAMinorityProvesNothing(t *testing.T) {
-	heard, silent := &jetstream.PeerInfo{Active: time.Second}, &jetstream.PeerInfo{Active: leaderLease}
+	heard, silent := &jetstream.PeerInfo{Active: time.Second}, &jetstream.PeerInfo{Active: majorityTimeout}
 	for name, c := range map[string]struct {
 		cluster *jetstream.ClusterInfo
 		trusted bool
