@@ -30,8 +30,8 @@ type cursor struct {
 // now returns a cursor at the position. The caller holds the lock.
 func (f *Feed) now() cursor { return cursor{generation: f.generation, id: f.generation.position} }
 
-// current reports whether the cursor belongs to the stream's present generation. The caller holds the lock.
-func (f *Feed) current(c cursor) bool { return c.generation == f.generation }
+// inGeneration reports whether the cursor belongs to the stream's present generation. The caller holds the lock.
+func (f *Feed) inGeneration(c cursor) bool { return c.generation == f.generation }
 
 // narrow has the cursor read only the events that some filters select, and the losses that concern them.
 func (c *cursor) narrow(filters ...subject.Filter) {

@@ -69,7 +69,7 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (History, error) {
 		}
 		answer.Truncated = answer.Truncated || otherEpoch || start.Truncated != ""
 		f.mu.Lock()
-		current := f.current(c)
+		current := f.inGeneration(c)
 		f.mu.Unlock()
 		if err != nil || current {
 			return answer, err

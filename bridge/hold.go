@@ -43,7 +43,7 @@ func (f *Feed) releaseHeld(ctx context.Context) {
 			}
 		}
 		f.mu.Lock()
-		if f.current(received) {
+		if f.inGeneration(received) {
 			f.deliverable.Store(max(f.deliverable.Load(), received.id))
 		}
 		for s := range f.held {

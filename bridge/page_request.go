@@ -82,7 +82,7 @@ func (f *Feed) readWaiting(ctx context.Context, c *cursor, through uint64, take 
 	var loan loan
 	for {
 		f.mu.Lock()
-		if !f.current(*c) || c.read(through, &loan, oneByOne(take)) {
+		if !f.inGeneration(*c) || c.read(through, &loan, oneByOne(take)) {
 			loan.close()
 			f.mu.Unlock()
 			return nil

@@ -137,7 +137,7 @@ func (f *Feed) hasHole(ctx context.Context, c cursor, through uint64) (bool, err
 		f.mu.Lock()
 		found := c.generation.holes.highest > since
 		// Any gap in the ring has already raised highest.
-		done := found || !c.generation.holes.tooMany || !f.current(c) || c.id >= min(through, c.generation.cache.ringStart())
+		done := found || !c.generation.holes.tooMany || !f.inGeneration(c) || c.id >= min(through, c.generation.cache.ringStart())
 		f.mu.Unlock()
 		if done {
 			return found, nil

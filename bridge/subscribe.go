@@ -97,9 +97,9 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 			return err
 		}
 		f.mu.Lock()
-		if f.current(start.cursor) {
+		if f.inGeneration(start.cursor) {
 			defer f.mu.Unlock()
-			if r.Since != nil && !f.current(arrived) {
+			if r.Since != nil && !f.inGeneration(arrived) {
 				start = startingPoint{Truncated: CauseOtherEpoch}
 			}
 			return s.add(allowed, start, r)

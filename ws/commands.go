@@ -45,9 +45,9 @@ type commands struct {
 
 type pendingCommand struct {
 	command
-	sub      *bridge.Subscription
-	asked    time.Time
-	overRate bool
+	sub         *bridge.Subscription
+	requestedAt time.Time
+	overRate    bool
 }
 
 // memory returns the bytes that are reserved in the session while the command waits.
@@ -68,7 +68,7 @@ func (c *commands) receive(cmd command) {
 		return
 	}
 	h := c.socket.handler
-	next := pendingCommand{command: cmd, sub: &bridge.Subscription{Name: wire.NameOf(cmd.identifier)}, asked: time.Now()}
+	next := pendingCommand{command: cmd, sub: &bridge.Subscription{Name: wire.NameOf(cmd.identifier)}, requestedAt: time.Now()}
 	if cmd.name == subscribe && !c.expectAnswer(next.sub) {
 		if cmd.more {
 			return
@@ -174,7 +174,7 @@ func (c *commands) perform(cmd pendingCommand) error {
 func (c *commands) addToRun(cmd pendingCommand) {
 	if c.socket.session.ConfirmRepeat(cmd.sub) {
 		c.answered(cmd.sub)
-	} else if r, why := wire.RequestFor(cmd.sub, cmd.identifier, cmd.asked); why != nil || cmd.overRate {
+	} else if r, why := wire.RequestFor(cmd.sub, cmd.identifier, cmd.requestedAt); why != nil || cmd.overRate {
 		c.refuse(cmd, why)
 	} else {
 		c.run.Add(r)

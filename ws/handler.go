@@ -103,7 +103,7 @@ func sameOrigin(r *http.Request) bool {
 // ServeHTTP upgrades the request, and returns once the subscriptions in its URL
 // have begun. The socket lives on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	asked := time.Now()
+	requestedAt := time.Now()
 	protocol := chooseProtocol(r)
 	var header http.Header
 	if protocol != "" {
@@ -115,7 +115,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return // the upgrader has answered
 	}
-	newSocket(h, conn, protocol == kioskProtocol, upgrader.EnableCompression).open(r, asked)
+	newSocket(h, conn, protocol == kioskProtocol, upgrader.EnableCompression).open(r, requestedAt)
 }
 
 // Shutdown closes every socket with [bridge.ErrRestarting], new ones too, and waits until

@@ -62,9 +62,9 @@ func (s *socket) heard() { s.unanswered.Store(0) }
 // ping waits behind earlier bytes that the client is still reading, or the bridge has paused
 // reading the socket. The caller holds s.mu.
 func (s *socket) mayBeUnheard() bool {
-	acked, waiting := kernelBacklog(s.bare())
-	taking := s.hadBacklog && acked != s.acked
-	s.acked, s.hadBacklog = acked, waiting
+	acked, waiting := unsentInKernel(s.bare())
+	taking := s.hadUnsent && acked != s.acked
+	s.acked, s.hadUnsent = acked, waiting
 	// The write timeout ends a blocked write that makes no progress.
 	return taking || s.blocked != nil || s.kiosk && s.commands.paused.Load()
 }

@@ -18,11 +18,11 @@ func refuseHandshake(w http.ResponseWriter, _ *http.Request, status int, reason 
 }
 
 // requestOf gathers the URL's subscriptions.
-func (s *socket) requestOf(q *wire.Query, asked time.Time) (bridge.Request, error) {
+func (s *socket) requestOf(q *wire.Query, requestedAt time.Time) (bridge.Request, error) {
 	if !s.kiosk {
-		return q.PlainRequest(asked)
+		return q.PlainRequest(requestedAt)
 	}
-	r := q.KioskRequest(s.session, asked)
+	r := q.KioskRequest(s.session, requestedAt)
 	r.SafeHead = true // By Kiosk's specification, the listener takes the head of a subscribed notice as its cursor at once.
 	for _, sub := range r.Subs {
 		s.commands.expectAnswer(sub)

@@ -56,9 +56,9 @@ type socket struct {
 	pings    *time.Timer
 	blocked  chan struct{} // not nil during a write that has to wait; closed after it
 	halves   int           // of reading and writing, how many have finished
-	// What kernelBacklog said when it was last asked:
-	acked      uint32
-	hadBacklog bool
+	// What unsentInKernel said when it was last asked:
+	acked     uint32
+	hadUnsent bool
 }
 
 func newSocket(h *Handler, conn *websocket.Conn, kiosk, deflates bool) *socket {
@@ -75,7 +75,7 @@ func newSocket(h *Handler, conn *websocket.Conn, kiosk, deflates bool) *socket {
 }
 
 // open admits the caller and starts the socket, or says why not.
-func (s *socket) open(r *http.Request, asked time.Time) {
+func (s *socket) open(r *http.Request, requestedAt time.Time) {
 	peer := wire.PeerOf("websocket", r)
 	q, opened, err := s.admit(r, peer)
 	if err != nil {
@@ -100,7 +100,7 @@ func (s *socket) open(r *http.Request, asked time.Time) {
 		s.end(early)
 	}
 	// This comes before reading starts, so that a command which repeats a subscription of the URL is recognised.
-	request, err := s.requestOf(&q, asked)
+	request, err := s.requestOf(&q, requestedAt)
 	s.startReading()
 	if s.wakes.Add(-1) > 0 { // The socket began with one wake, which kept the writers away until now.
 		s.handler.writers.add(s, false)

@@ -33,6 +33,7 @@ import { GATHER_MS, backoff } from "./limits.js";
 /** @type {(context: Context, links: Links, stream: string) => Link} `stream` is empty for the default stream. */
 export const createLink = (context, links, stream) => {
   const { base, user, getToken, readRoute, token, parse, observer, pingSeconds } = context;
+  // An empty `epoch` asks the bridge to name the stream's epoch in its welcome.
   const path = `/events${toQuery({ ping: pingSeconds, epoch: "", renew: 1, commits: 1, stream: stream || null, observer: observer ? 1 : null })}`;
   /** @type {Set<Subscription>} */
   const subscriptions = new Set();
@@ -171,15 +172,15 @@ export const createLink = (context, links, stream) => {
     replaceRequest();
   };
 
-  /** @type {(text: string, verify: (who?: string) => unknown) => void} */
-  const receive = (text, verify) => {
+  /** @type {(text: string, identityError: (who?: string) => unknown) => void} */
+  const receive = (text, identityError) => {
     const frame = JSON.parse(text);
     const { type } = frame;
     const sub = named.get(frame.identifier);
     if (sub) return receiveFor(sub, frame, text);
     if ("cursor" in frame) for (const each of named.values()) advance(each, frame);
     if (type === "welcome") {
-      if (!verify(frame.who)) welcome(frame);
+      if (!identityError(frame.who)) welcome(frame);
     } else if (type === "commit") {
       link.lastCommit = frame;
       if (frame.cursor >= wantedCommit) wantedCommit = 0;
@@ -204,7 +205,7 @@ export const createLink = (context, links, stream) => {
   };
 
   /** @param {ClientError} [error] */
-  const announceLoss = (error) => {
+  const announceDisconnect = (error) => {
     health.silentTicks = 0;
     link.status = { phase: "connecting", error };
     for (const sub of subscriptions) interrupt(sub, error);
@@ -216,7 +217,7 @@ export const createLink = (context, links, stream) => {
     hangUp();
     if (!subscriptions.size && links.release(stream)) return;
     timer = setTimeout(next, delay);
-    announceLoss(error);
+    announceDisconnect(error);
   };
 
   /**
@@ -234,12 +235,12 @@ export const createLink = (context, links, stream) => {
     if (!connection.overSSE || !globalThis.document?.hidden || wantedCommit || [...subscriptions].some((sub) => !sub.joined || sub.keepsPresent?.())) return;
     hangUp();
     parked = true;
-    announceLoss();
+    announceDisconnect();
   };
 
   /** @type {(overSSE?: boolean, jwt?: Token) => void} */
   const open = (overSSE, jwt) => {
-    const verify = expectIdentity(user);
+    const identityError = expectIdentity(user);
     hangUp();
     controller = new AbortController();
     openConnection(context, path, health, (connection = {
@@ -247,7 +248,7 @@ export const createLink = (context, links, stream) => {
       overSSE,
       jwt,
       onTick,
-      onFrame: (text) => receive(text, verify),
+      onFrame: (text) => receive(text, identityError),
       getToken: async () => {
         // Yielding first lets this token cover the subscriptions that are made right after `connect`, so they need no credential check.
         await undefined;
@@ -264,7 +265,7 @@ export const createLink = (context, links, stream) => {
         health.silentTicks = 0;
         connection.overSSE = true;
         reopen(connection.jwt);
-        if (link.status.phase === "open") announceLoss(error);
+        if (link.status.phase === "open") announceDisconnect(error);
       },
     }));
   };
@@ -304,7 +305,7 @@ export const createLink = (context, links, stream) => {
       } else if (type === "pagehide") {
         // The page may come back from the back/forward cache after a logout, so it must not wake up live.
         hangUp();
-        announceLoss(unavailable("the page was left"));
+        announceDisconnect(unavailable("the page was left"));
       } else if (type === "pageshow" ? !persisted : type !== "online" && document.hidden) {
         // The first showing, or a page that became hidden.
       } else if (link.status.phase !== "open") {

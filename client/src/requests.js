@@ -35,9 +35,9 @@ export const createRequests = (url, { token, parse, headers: extraHeaders }) => 
 
   /** @param {boolean} [refresh] Whether a cached token will not do. */
   const getToken = async (refresh) => {
-    const verify = lastToken && expectIdentity(user);
+    const identityError = lastToken && expectIdentity(user);
     const jwt = await (refresh ? token?.({ refresh }) : token?.());
-    const loggedOut = !jwt && verify && verify();
+    const loggedOut = !jwt && identityError && identityError();
     if (loggedOut) throw loggedOut;
     return (lastToken = jwt);
   };
@@ -65,7 +65,7 @@ export const createRequests = (url, { token, parse, headers: extraHeaders }) => 
    */
   const readRoute = async (route, { topic, subject }, parameters, signal) => {
     const cannot = `cannot read the ${route} of ${topic ?? base}`;
-    const verify = expectIdentity(user);
+    const identityError = expectIdentity(user);
     const ofStream = route === "head";
     // The subject is not in the path, which a proxy may rewrite.
     const path = `/${route}${ofStream ? "" : `/${encodeURIComponent(`${topic}`)}`}${toQuery({ ...(ofStream ? { topic } : { subject }), proof: "", renew: 1, ...parameters })}`;
@@ -83,7 +83,7 @@ export const createRequests = (url, { token, parse, headers: extraHeaders }) => 
     const { ok, status } = response;
     if (!ofStream && [401, 403].includes(status)) user.onDoubt?.();
     if (!ok) throw failure(status === 401 ? "unauthorized" : [400, 403, 404, 413, 422].includes(status) ? "rejected" : "unavailable", `${cannot}: ${body.detail}`, body);
-    const changed = verify(body.who);
+    const changed = identityError(body.who);
     if (changed) throw changed;
     confirmedToken = jwt;
     if (!ofStream) decodeEvents(body, text, parse, "total" in body);

@@ -67,7 +67,7 @@ func (g *Guard) Open(ctx context.Context, c Caller, holder Holder) (*Lease, erro
 		return l, nil
 	}
 	// The lease is listed before the caller is confirmed, so that a revocation that arrives in between finds it.
-	g.list(l)
+	g.register(l)
 	asked := time.Now()
 	var err error
 	if _, fromSidecar := c.Credential.(*Credential); fromSidecar {
@@ -96,7 +96,7 @@ func (l *Lease) Close() {
 		l.cancelRecheck()
 	}
 	l.mu.Unlock()
-	l.guard.unlist(l)
+	l.guard.unregister(l)
 }
 
 // Authorize returns a permit to read what a filter selects, or the refusal.

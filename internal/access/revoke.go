@@ -113,8 +113,8 @@ func (g *Guard) AwaitCurrent(ctx context.Context) error {
 	return g.opts.Store.AwaitCurrent(ctx)
 }
 
-// list lets Enforce find the lease by its identity.
-func (g *Guard) list(l *Lease) {
+// register lets Enforce find the lease by its identity.
+func (g *Guard) register(l *Lease) {
 	if l.identity == "" {
 		return
 	}
@@ -126,7 +126,7 @@ func (g *Guard) list(l *Lease) {
 	g.leases[l.identity][l] = struct{}{}
 }
 
-func (g *Guard) unlist(l *Lease) {
+func (g *Guard) unregister(l *Lease) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if delete(g.leases[l.identity], l); len(g.leases[l.identity]) == 0 {

@@ -196,6 +196,7 @@ func (l *load) compare(r *row) difference {
 			l.judge(l.topic.Topic, r, l.txid)
 			judged = true
 		}
+		// An unfit row is published as a loss, unless the state already has it as lost.
 		if r.unfit == nil || !exists || hash != lostHash {
 			if d.subjects == nil {
 				d.subjects = map[string]bool{}

@@ -76,7 +76,7 @@ func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (mess
 	subjects, err := t.subjectsOfStored(kind, in.subject)
 	if len(subjects) == 0 { // Nobody can have missed it.
 		if err != nil && kind != kindDelete {
-			b.parking.parkMessage(t, kind, in, err)
+			b.parking.parkOutboxRow(t, kind, in, err)
 		}
 		return nil
 	}
@@ -87,7 +87,7 @@ func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (mess
 	}
 	reason := parkedReason
 	if err != nil {
-		b.parking.parkMessage(t, kind, in, err)
+		b.parking.parkOutboxRow(t, kind, in, err)
 	} else if b.subjects[t], messages = append(b.subjects[t], subj), []message{m}; !isLate {
 		return messages
 	} else {

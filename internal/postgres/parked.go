@@ -17,9 +17,9 @@ import (
 // in that table, with the reason why it cannot be published.
 type parking struct {
 	// rows has the latest change for each key: the row to park, or nil to remove its entry.
-	rows     map[*followedTopic]map[string]*parked
-	messages []parked
-	// emptied names the topics whose parked rows are all removed. Their parked messages stay.
+	rows       map[*followedTopic]map[string]*parked
+	outboxRows []parked
+	// emptied names the topics whose parked rows are all removed. Their entries of kindMessage stay.
 	emptied []string
 }
 
@@ -51,9 +51,9 @@ func (p *parking) parkRow(t *followedTopic, r *row, txid uint64) {
 	p.set(t, r.key, &parked{topic: t.Name, kind: kindWrite, key: r.key, subject: r.columns, body: changeBody(r.at(""), value, schema.OpInsert, txid), reason: r.unfit})
 }
 
-func (p *parking) parkMessage(t *followedTopic, kind string, in rendered, reason error) {
+func (p *parking) parkOutboxRow(t *followedTopic, kind string, in rendered, reason error) {
 	id, _ := strconv.ParseInt(in.key, 10, 64) // It is the text of a bigint.
-	p.messages = append(p.messages, parked{topic: t.Name, kind: kind, id: id, subject: in.subject, audience: in.audience, body: in.value, reason: reason})
+	p.outboxRows = append(p.outboxRows, parked{topic: t.Name, kind: kind, id: id, subject: in.subject, audience: in.audience, body: in.value, reason: reason})
 }
 
 func (p *parking) unpark(t *followedTopic, key string) {
@@ -74,7 +74,7 @@ func (s *session) storeParking(ctx context.Context, p *parking) error {
 	if len(p.emptied) > 0 {
 		b.Queue(`delete from jetbridge.parked where topic = any ($1) and kind <> 'message'`, p.emptied)
 	}
-	entries := p.messages
+	entries := p.outboxRows
 	for t, rows := range p.rows {
 		keys := make([]string, 0, len(rows))
 		for key, entry := range rows {

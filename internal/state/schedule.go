@@ -108,7 +108,7 @@ func (t *topic) backlogDueAt() time.Time {
 	case s.missed && (s.restarted || s.from.Epoch == ""):
 		return atOnce // No other bridge can have what is missing.
 	case s.missed && t.journal.last.Writer == "":
-		return since.Add(2 * flushAfter)
+		return since.Add(2 * flushAfter) // The writer has stepped down, so wait only for another bridge's next flush.
 	case s.missed:
 		return since.Add(gapAfter)
 	case t.stopping:

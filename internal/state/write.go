@@ -93,7 +93,7 @@ func (t *topic) checkEpoch(ctx context.Context, s *stretch) error {
 // canAppend reports whether a request is to append an entry, and the journal has all events before it.
 func (t *topic) canAppend(r *request) bool { return r.kind == appendRequest && t.journalCovers(r) }
 
-// writeRequested serves the oldest request to append an entry that is due.
+// writeRequested serves the oldest appendRequest that can be served now.
 func (t *topic) writeRequested(ctx context.Context) error {
 	i := slices.IndexFunc(t.requests, t.canAppend)
 	if i < 0 {

@@ -68,7 +68,7 @@ type Store struct {
 	onRead func(access.Record)
 	access jetstream.StreamConfig
 	proofs jetstream.StreamConfig
-	// accessIO and proofsIO reach the two streams above.
+	// accessIO and proofsIO reach the two streams above. events is the event stream, from which their size limits are derived.
 	accessIO, proofsIO, events *natsio.Stream
 
 	changed string // the NATS subject on which bridges notify each other of a write

@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// kernelBacklog returns a count of the bytes that the peer has acknowledged, which wraps
+// unsentInKernel returns a count of the bytes that the peer has acknowledged, which wraps
 // around, and whether the kernel holds more that the peer has no room for yet.
-func kernelBacklog(conn net.Conn) (acked uint32, waiting bool) {
+func unsentInKernel(conn net.Conn) (acked uint32, waiting bool) {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}

@@ -1,8 +1,0 @@
-//go:build !linux
-
-package ws
-
-import "net"
-
-// kernelBacklog reports nothing on this system, so only a blocked write shows a slow client.
-func kernelBacklog(net.Conn) (acked uint32, waiting bool) { return 0, false }
