@@ -30,8 +30,8 @@ type group struct {
 	narrowed bool
 	// lastSent is the id of the last event that the group has replayed.
 	lastSent uint64
-	// lastMoved is the session's count of moves when this group's cursor last moved. Of
-	// the groups that lack a page, the one that has stood still longest gets it.
+	// lastMoved is the session's count of moves when this group's cursor last moved. A session
+	// requests one page at a time, for the waiting group that has stood still longest.
 	lastMoved int
 }
 

@@ -61,8 +61,8 @@ func (b *Bridge) share(n int) *refusal.Error {
 	return nil
 }
 
-// WhileHolding counts n bytes for a client that has no session yet, for as long as wait runs. It may refuse instead.
-func (b *Bridge) WhileHolding(n int, wait func() (Caller, error)) (Caller, error) {
+// WhileReserving counts n bytes for a client that has no session yet, for as long as wait runs. It may refuse instead.
+func (b *Bridge) WhileReserving(n int, wait func() (Caller, error)) (Caller, error) {
 	n = max(n-ownBytes, 0)
 	if why := b.share(n); why != nil {
 		return Caller{}, why

@@ -27,7 +27,7 @@ import { HANDSHAKE_SECONDS, TICKS_PER_SECOND } from "./limits.js";
  * @property {() => string[]} identifiers Names the subscriptions for a request for Server-Sent Events.
  * @property {(text: string) => void} onFrame
  * @property {(error: ClientError, fallBack: unknown) => void} onLost `fallBack` says to try Server-Sent Events at once.
- * @property {(steady: boolean) => void} onTick Twice a second once bytes have come. `steady` says that another ping interval has passed.
+ * @property {(pingIntervalPassed: boolean) => void} onTick Twice a second once bytes have come.
  */
 
 /** @type {(context: Context, path: string, health: Health, connection: Connection) => Promise<void>} */
@@ -38,7 +38,7 @@ export const openConnection = async (context, path, health, connection) => {
   const ticksPerPing = TICKS_PER_SECOND * pingSeconds;
   let heard = false;
   let handshakeTicks = 0;
-  let steadyTicks = 0;
+  let ticks = 0;
   const mayFallBack = () => transport === "auto" && !heard && connection.sendCommand;
 
   /** @type {(message: string, cause?: unknown) => void} */
@@ -70,7 +70,7 @@ export const openConnection = async (context, path, health, connection) => {
       health.socketHung = Boolean(mayFallBack());
       lost(`${base} has gone silent`);
     } else if (heard) {
-      connection.onTick(++steadyTicks % ticksPerPing === 0);
+      connection.onTick(++ticks % ticksPerPing === 0);
     }
   }, 1000 / TICKS_PER_SECOND);
   signal.addEventListener("abort", () => clearInterval(watchdog));

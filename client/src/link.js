@@ -24,7 +24,7 @@ import { GATHER_MS, backoff } from "./limits.js";
  * @property {Commit} [lastCommit] The latest commit on the present connection.
  * @property {(sub: Subscription) => void} add
  * @property {(sub: Subscription) => void} drop
- * @property {(cursor: number) => void} wantCommit Asks for a commit at or above a cursor. Unasked, commits come only with events and pings.
+ * @property {(cursor: number) => void} wantCommit Asks for a commit at or above a cursor. After the first, unasked commits come only with events and pings.
  * @property {() => void} checkCredential
  * @property {(event: Event) => void} onPageEvent
  * @property {() => void} hangUp
@@ -226,11 +226,11 @@ export const createLink = (context, links, stream) => {
    */
   const reopen = (jwt) => open(Boolean(connection.overSSE), [...subscriptions].some((sub) => sub.unchecked) ? undefined : jwt);
 
-  /** @param {boolean} steady */
-  const onTick = (steady) => {
+  /** @param {boolean} pingIntervalPassed */
+  const onTick = (pingIntervalPassed) => {
     // The welcome does not reset the count: the back-off must grow if a bridge accepts each connection and then closes it.
-    if (steady) health.attempts = 0;
-    if (steady && !subscriptions.size && links.release(stream)) return;
+    if (pingIntervalPassed) health.attempts = 0;
+    if (pingIntervalPassed && !subscriptions.size && links.release(stream)) return;
     // Over HTTP/1.1 all tabs share six connections to a host, so a hidden tab closes its Server-Sent Events.
     if (!connection.overSSE || !globalThis.document?.hidden || wantedCommit || [...subscriptions].some((sub) => !sub.joined || sub.keepsPresent?.())) return;
     hangUp();

@@ -33,7 +33,7 @@ export const startSource = (links, source, filter, { cursor, epoch, proof }, who
   const onGap = (skipReplay) => {
     if (skipReplay) stopSource(links, source);
     starts.clear();
-    stores.forEach((store) => store.onGap());
+    stores.forEach((store) => store.reload());
   };
 
   /** @type {Subscription} */

@@ -37,7 +37,7 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
  * @property {(error: ClientError) => void} fail
  * @property {(error?: ClientError) => void} setBehind Sets the phase to stale, or to loading if nothing is shown yet.
  * @property {(event: StoreEvent) => void} onEvent
- * @property {(atOnce?: boolean) => void} onGap Events were missed, so only a read that begins from now on will do.
+ * @property {(atOnce?: boolean) => void} reload Reads the state again. Only a read that begins from now on will do, as events may have been missed.
  * @property {(proven: number) => void} onSubscribed The bridge has checked that the stream was not rolled back to below this cursor.
  * @property {(commit: Commit) => unknown} prepare Brings the table to a commit, and returns whether it can be shown.
  * @property {() => void} publish
@@ -196,7 +196,7 @@ export const createStore = (stores, options, initial) => {
       if (table) pending.push(event);
       reading?.events.push(event);
     },
-    onGap: (atOnce) => {
+    reload: (atOnce) => {
       initial = undefined;
       // A read that has not begun yet will do.
       if (table || reading) forget();
@@ -204,7 +204,7 @@ export const createStore = (stores, options, initial) => {
       store.setBehind();
     },
     onSubscribed: (proven) => {
-      if (store.awaited > proven || (initial?.who && initial.who !== user.who)) store.onGap();
+      if (store.awaited > proven || (initial?.who && initial.who !== user.who)) store.reload();
       changedSincePublish = true;
     },
     prepare: (commit) => {

@@ -86,7 +86,7 @@ export const createStores = (context, links) => {
       } else if (!store.source?.sub) {
         // A store with a subscription gets its status from its own link instead. Once the bridge is back, a read that failed or hangs need not wait.
         if (error) store.setBehind(error);
-        else if (phase === "open" && store.status.error) store.onGap(true);
+        else if (phase === "open" && store.status.error) store.reload(true);
       }
     }
     announce();

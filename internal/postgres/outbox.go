@@ -62,8 +62,8 @@ func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (mess
 	kind := string(c.field("kind"))
 	// A message that was queued just as a bridge began to follow its topic may have been overtaken.
 	id, _ := strconv.ParseInt(string(c.field("id")), 10, 64) // It is the text of a bigint.
-	isLate := id < 0 && -id < t.lastMessageID
-	t.lastMessageID = max(t.lastMessageID, id)
+	isLate := id < 0 && -id < t.lastOutboxID
+	t.lastOutboxID = max(t.lastOutboxID, id)
 
 	header := nats.Header{}
 	if in.audience != nil {

@@ -34,7 +34,9 @@ type Progress struct {
 
 // request is what jetbridge backfill has asked for.
 type request struct {
-	number       int64
+	// number counts the requests so far.
+	number int64
+	// pending is true until a load has served the latest request. all asks to publish every row, even unchanged ones.
 	pending, all bool
 }
 

@@ -34,7 +34,7 @@ const (
 var errUndecodable = errors.New("the slot cannot be decoded, so it is replaced")
 
 // session lasts from when this bridge takes a slot until it gives it up; it is unrelated to a client's session. Any error
-// ends it, and the next session finds out from the stream what was stored. Its fields belong to the goroutine that runs follow.
+// ends it, and the next session finds out from the stream what was stored. Only the goroutine that runs follow changes its plain fields.
 type session struct {
 	*follower
 	holder
@@ -92,8 +92,8 @@ type followedTopic struct {
 	// mirrorFailed is when reading it last failed.
 	mirror       mirror
 	mirrorFailed time.Time
-	// lastMessageID is the highest id among the messages of jetbridge.publish that were never queued.
-	lastMessageID int64
+	// lastOutboxID is the highest id of an outbox row that went through the log without being queued.
+	lastOutboxID int64
 	// hasParked is false while jetbridge.parked is known to have no row of the table.
 	// hadParked is its value at the start, which other goroutines may read.
 	hasParked, hadParked bool

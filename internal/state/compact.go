@@ -10,7 +10,7 @@ import (
 // small records, because a bridge that loads the journal makes a round trip to NATS for each.
 const compactionSlack = 32 * minLoadCost
 
-var errEventsLost = errors.New("the journal no longer holds every live entity; loading it again")
+var errJournalLacksEntities = errors.New("the journal no longer holds every live entity; loading it again")
 
 // compaction appends the live entities to the journal again, a record at a time between
 // new changes. Everything before its first record can then be purged: deletes, old values and
@@ -39,7 +39,8 @@ func (t *topic) compact(ctx context.Context) error {
 	return t.startCompaction(ctx, t.journal.last.Base)
 }
 
-// startCompaction starts a compaction that reads any evicted events from the journal, from the given sequence on.
+// startCompaction starts a compaction. If the memory limit made the fold drop its entities' events,
+// the compaction reads them from the journal, starting at the sequence from.
 func (t *topic) startCompaction(ctx context.Context, from uint64) error {
 	var entries []entry
 	if t.fold.incomplete {

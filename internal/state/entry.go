@@ -21,9 +21,9 @@ const (
 	opReset         op = 3  // Subject, ID
 	opSnapshotStart op = 4  // Subject, ID
 	opSnapshotEnd   op = 5  // Subject, ID
-	opGap           op = 6  // any subject may have missed events here
+	opGap           op = 6  // ID (of the mark, if any): any subject may have missed events here
 	opRestart       op = 7  // ID: the stream uses the ids from this one on for other messages
-	opComplete      op = 8  // Whole (the losses of entities end too), Rules (only in format 1)
+	opComplete      op = 8  // ID (of the mark, if any), Whole (the losses of entities end too), Rules (only in format 1)
 	opIncomplete    op = 9  // in a compaction: the topic is incomplete
 	opSubjectStatus op = 10 // Subject, ID (of an open snapshot's start), Whole (the subject is renewed), LostAt
 	opLoss          op = 11 // Subject, Key (zero for the whole subject), ID, Text (the entity's name), Rules

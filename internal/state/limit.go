@@ -76,7 +76,7 @@ func (t *topic) evictedEntries(ctx context.Context, from, through uint64, yield 
 	}
 	if f.anyEntity(func(e entity) bool { return e.id <= c.newest && !copied[e.id] }) {
 		t.condition = unloaded
-		yield(entry{}, errEventsLost)
+		yield(entry{}, errJournalLacksEntities)
 	}
 }
 
@@ -95,7 +95,7 @@ func (t *topic) reloadEvents(ctx context.Context) error {
 	}
 	if f.anyEntity(func(e entity) bool { return e.event == "" }) {
 		t.condition = unloaded
-		return errEventsLost
+		return errJournalLacksEntities
 	}
 	f.evicted = false
 	return nil

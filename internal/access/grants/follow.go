@@ -162,7 +162,7 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	f.table = loaded
 	clear(f.watermarks)
 	f.noteWatermarks(messages)
-	// The revocations take effect only now. An answer that the app gave during the load must count as older.
+	// The revocations take effect only now. An allow that the app's authorization callback gave during the load must not lift them.
 	loaded.SetLearned(revoked, time.Now())
 	f.mu.Unlock()
 

@@ -26,5 +26,5 @@ func HeaderSize(r *http.Request) (text, memory int) {
 // counts towards the memory of all clients meanwhile.
 func Authenticate(b *bridge.Bridge, r *http.Request, ask func(*http.Request) (bridge.Caller, error)) (bridge.Caller, error) {
 	_, memory := HeaderSize(r)
-	return b.WhileHolding(memory, func() (bridge.Caller, error) { return ask(r) })
+	return b.WhileReserving(memory, func() (bridge.Caller, error) { return ask(r) })
 }
