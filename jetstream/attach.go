@@ -61,7 +61,7 @@ func (f *follower) attach(ctx context.Context) (*puller, error) {
 			"was_at", f.at.ID, "head", a.Last)
 	}
 	if a.Break != bridge.Unbroken {
-		f.checkpoint.Seq = 0
+		f.checkpoint.Seq = 0 // That message is of the old generation. Its time stays, for resumePoint.
 		if a.From == a.Last && info.State.Msgs > 0 {
 			f.checkpoint = natsio.Checkpoint{Seq: a.Last, Stored: info.State.LastTime}
 		}
@@ -84,11 +84,11 @@ func (f *follower) resumePoint(ctx context.Context, info *jetstream.StreamInfo) 
 	state := info.State
 	switch {
 	case !f.everAttached():
-		warm := min(warmMessages, a.Last+1-a.First)
+		warmIDs := min(warmMessages, a.Last+1-a.First)
 		if state.Bytes > 0 {
-			warm = min(warm, 1+warmBytes*state.Msgs/state.Bytes)
+			warmIDs = min(warmIDs, 1+warmBytes*state.Msgs/state.Bytes)
 		}
-		a.From = a.Last - warm
+		a.From = a.Last - warmIDs
 	case a.Epoch != f.at.Epoch:
 		// A stream with only new messages is followed from its start. One that was
 		// restored from a backup would repeat what subscribers have had.

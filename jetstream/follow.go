@@ -35,11 +35,11 @@ var errSilent = errors.New("the consumer has gone silent")
 type follower struct {
 	*Stream
 	spec bridge.Spec
-	to   bridge.Follower
+	to   bridge.Follower // the bridge, which takes the pages
 
-	at        event.Position
-	head      uint64 // of the stream, when it was last asked
-	highestID uint64 // the highest id seen in any epoch; a stream that is created again starts above it
+	at        event.Position // how far the stream has been followed; zero until the first attach
+	head      uint64         // of the stream, when it was last asked
+	highestID uint64         // the highest id seen in any epoch; a stream that is created again starts above it
 	// checkpoint is the last message followed.
 	checkpoint natsio.Checkpoint
 	// inTransaction is true if that message says that more of its transaction follows.
@@ -53,8 +53,9 @@ func (l *Stream) Follow(ctx context.Context, spec bridge.Spec, to bridge.Followe
 	}
 	f := &follower{Stream: l, spec: spec, to: to}
 	defer l.followed.Store(nil)
-	var lostAt, warnedAt, switchedAt time.Time // all zero while the stream is in reach
-	var failedConsumers int                    // consumers in a row that ended soon and brought nothing
+	// When the outage began, when it was last logged, and from when switchServerAfter counts.
+	var lostAt, warnedAt, partitionedSince time.Time
+	var failedConsumers int // consumers in a row that ended soon and brought nothing
 	for {
 		began, from := time.Now(), f.at
 		attached, err := f.runConsumer(ctx, func() {
@@ -64,7 +65,7 @@ func (l *Stream) Follow(ctx context.Context, spec bridge.Spec, to bridge.Followe
 			if !warnedAt.IsZero() {
 				l.opts.Logger.Info("reached the stream", "after", time.Since(lostAt).Round(time.Millisecond))
 			}
-			lostAt, warnedAt, switchedAt = time.Time{}, time.Time{}, time.Time{}
+			lostAt, warnedAt, partitionedSince = time.Time{}, time.Time{}, time.Time{}
 		})
 		if ctx.Err() != nil {
 			return nil
@@ -90,18 +91,18 @@ func (l *Stream) Follow(ctx context.Context, spec bridge.Spec, to bridge.Followe
 
 		now := time.Now()
 		if lostAt.IsZero() {
-			lostAt, switchedAt = now, now
+			lostAt, partitionedSince = now, now
 		}
 		if now.Sub(warnedAt) > warnEvery {
 			l.opts.Logger.Warn("waiting for the stream", "cause", err)
 			warnedAt = now
 		}
 		if !isPartitioned(err) || l.anySiblingFollowed() {
-			switchedAt = now
-		} else if now.Sub(switchedAt) > switchServerAfter && len(l.nc.Servers()) > 1 {
+			partitionedSince = now
+		} else if now.Sub(partitionedSince) > switchServerAfter && len(l.nc.Servers()) > 1 {
 			l.opts.Logger.Warn("this NATS server cannot reach the stream; trying another", "cause", err)
 			_ = l.nc.ForceReconnect() // fails only on a closed connection, which the next round sees
-			switchedAt = now
+			partitionedSince = now
 		}
 		_ = wait.Sleep(ctx, retryDelay)
 	}
@@ -113,18 +114,18 @@ func isPartitioned(err error) bool {
 	return natsio.ErrorCode(err) == errCodeClusterUnavailable || errors.Is(err, natsio.ErrNoLeader) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// runConsumer follows one consumer until something goes wrong.
+// runConsumer follows one consumer until something goes wrong or ctx ends.
 func (f *follower) runConsumer(ctx context.Context, onAttach func()) (attached bool, err error) {
 	// A reconnection ends the consumer, because the server may have come back with fewer messages.
-	lost := f.nc.StatusChanged(nats.DISCONNECTED, nats.RECONNECTING, nats.CLOSED)
-	defer f.nc.RemoveStatusListener(lost)
+	disconnects := f.nc.StatusChanged(nats.DISCONNECTED, nats.RECONNECTING, nats.CLOSED)
+	defer f.nc.RemoveStatusListener(disconnects)
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	helpers.Go(func() {
 		select {
-		case <-lost:
+		case <-disconnects:
 			end(natsio.ErrDisconnected)
 		case <-ctx.Done():
 		}
@@ -185,20 +186,20 @@ func (f *follower) consume(ctx context.Context, p *puller, heads <-chan uint64) 
 	beats := time.NewTicker(heartbeatEvery)
 	defer beats.Stop()
 	var (
-		silent                     int    // heartbeat intervals since the last reply
+		silentBeats                int    // heartbeat intervals since the last reply
 		polledHead, polledPosition uint64 // the stream's head and the follower's position at the last poll
 		batch                      []event.Message
 	)
 	for {
 		select {
 		case reply := <-p.replies:
-			silent = 0
+			silentBeats = 0
 			var err error
 			if batch, err = f.appendReplies(ctx, p, reply, batch); err != nil {
 				return err
 			}
 		case <-beats.C:
-			if silent++; silent > maxFailures && len(p.replies) == 0 {
+			if silentBeats++; silentBeats > maxFailures && len(p.replies) == 0 {
 				return errSilent
 			}
 		case head := <-heads:

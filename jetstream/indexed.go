@@ -29,7 +29,7 @@ func (l *Stream) readIndexed(ctx context.Context, q index.Query, maxBytes int) (
 			return bridge.Page{}, 0, err
 		case m.Subject == q.Subject:
 			page.Messages = append(page.Messages, l.message(m))
-		case m.Seq == 0:
+		case m.Seq == 0: // Not found. A message that matches no case is of another subject with the same hash.
 			if page.Absent = append(page.Absent, id); len(page.Absent) > maxRemoved {
 				return bridge.Page{Through: q.After}, maxBytes, nil
 			}

@@ -26,6 +26,7 @@ func boundsOf(info *jetstream.StreamInfo) bridge.Bounds {
 		Settle: natsio.SettleTime(info),
 		Term:   natsio.Term(info),
 	}
+	// Without a last message, NATS gives the zero time or that of 1970.
 	if b.Last >= b.Origin && info.State.LastTime.Unix() > 0 {
 		b.Newest = event.ProofOf(b.Last, info.State.LastTime)
 	}

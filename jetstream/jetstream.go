@@ -75,7 +75,7 @@ type Stream struct {
 	stream *natsio.Stream
 	// index is never nil, but finds no ids unless opts.Index is set.
 	index      *index.Index
-	indexReads atomic.Uint64
+	indexReads atomic.Uint64 // for [IndexStats]
 	siblings   []Sibling
 	// lastConfig is a managed stream's configuration when the follower last attached. If the
 	// stream is deleted, it is created again with those limits.

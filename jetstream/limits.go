@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	// duplicateWindow is NATS's default for how long a stream remembers a Nats-Msg-Id.
 	duplicateWindow = 2 * time.Minute
 	// siblingWait is how long a new stream waits for its siblings to reserve their storage. It
 	// allows for a few requests that a starting cluster leaves unanswered.
@@ -20,10 +21,10 @@ const (
 
 // create makes the stream, unless another bridge has just done so, and then applies edit to its configuration.
 func (l *Stream) create(ctx context.Context, cfg jetstream.StreamConfig, edit func(*jetstream.StreamConfig) error) (*jetstream.StreamInfo, error) {
-	if lost := l.lastConfig; lost != nil {
+	if deleted := l.lastConfig; deleted != nil {
 		// The stream was deleted, and gets back the limits that it had, whoever set them. If NATS now
 		// refuses them, the next try uses the options instead.
-		cfg.MaxAge, cfg.MaxBytes, cfg.MaxMsgs, cfg.Replicas = lost.MaxAge, lost.MaxBytes, lost.MaxMsgs, lost.Replicas
+		cfg.MaxAge, cfg.MaxBytes, cfg.MaxMsgs, cfg.Replicas = deleted.MaxAge, deleted.MaxBytes, deleted.MaxMsgs, deleted.Replicas
 		info, err := l.stream.Ensure(ctx, cfg, edit)
 		if natsio.HasNoRoom(err) || natsio.ErrorCode(err) == errCodeNotClustered {
 			l.lastConfig = nil

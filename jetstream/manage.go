@@ -30,9 +30,9 @@ type setupError struct{ error }
 func setupErrorf(format string, args ...any) error { return setupError{fmt.Errorf(format, args...)} }
 
 // ensure returns the stream's info. Unless the stream is adopted, it creates or updates it
-// first. An existing stream gets the options' limits only if first is true, so that bridges with
-// different settings do not keep undoing each other's.
-func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64, first bool) (*jetstream.StreamInfo, error) {
+// first. An existing stream gets the options' limits only if firstAttach is true, so that bridges with
+// different settings do not keep undoing each other's. A new stream's ids start above highestID.
+func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64, firstAttach bool) (*jetstream.StreamInfo, error) {
 	if l.opts.Adopt {
 		info, err := l.stream.Info(ctx)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -47,7 +47,7 @@ func (l *Stream) ensure(ctx context.Context, spec bridge.Spec, highestID uint64,
 			return err
 		}
 		natsio.TakePart(cfg)
-		if first {
+		if firstAttach {
 			l.applyLimits(cfg, spec)
 		}
 		cfg.AllowDirect, cfg.AllowAtomicPublish = true, natsio.VersionOf(*cfg).HasAtomicBatches()
@@ -137,7 +137,7 @@ func (l *Stream) newConfig(spec bridge.Spec, highestID uint64) jetstream.StreamC
 		cfg.FirstSeq = max(cfg.FirstSeq, highestID+2)
 	}
 	if cfg.FirstSeq == 1 {
-		cfg.FirstSeq = 0
+		cfg.FirstSeq = 0 // NATS starts at 1 anyway, and some servers mishandle first_seq; see preventPurge.
 	}
 	return cfg
 }
@@ -167,7 +167,7 @@ func (l *Stream) explain(err error) error {
 		fix = "set stream.subject_prefix, or adopt that stream with stream.name and stream.manage: false; to move a topic here, first stop all bridges and remove its subjects from its old stream"
 	case code == errCodeNotClustered:
 		fix = "set stream.replicas to 1, or use a NATS cluster"
-	case natsio.HasNoRoom(err) && l.opts.MaxBytes == 0 && l.lastConfig == nil:
+	case natsio.HasNoRoom(err) && l.opts.MaxBytes == 0 && l.lastConfig == nil: // The bridge chose the size, and even a small one did not fit.
 		fix = "its streams have reserved all of its storage, so raise max_file_store or the account's limit"
 	case natsio.HasNoRoom(err), natsio.NeedsMaxBytes(err):
 		fix = "set stream.max_bytes to at most half of what the account may store; the state and the grants need the rest"

@@ -58,10 +58,10 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 		}
 	}
 	// NATS searches the ids for which the index did not help, and the newest ids, which are not indexed yet.
-	unhelped, atIndexEnd := page.Through == from, page.Through >= l.index.Through()
-	if page.Through < through && (unhelped || atIndexEnd && maxBytes > 0) {
+	indexDidNotHelp, atIndexEnd := page.Through == from, page.Through >= l.index.Through()
+	if page.Through < through && (indexDidNotHelp || atIndexEnd && maxBytes > 0) {
 		q := natsio.Query{From: page.Through + 1, MaxBytes: maxBytes, Slow: through-page.Through > slowReadIDs}
-		rest, err := l.search(ctx, subjects, q, through, before.Term != "")
+		rest, err := l.search(ctx, subjects, q, through, before.Term != "") // Only a replicated stream has a term.
 		if err != nil {
 			return bridge.Page{}, err
 		}
@@ -70,11 +70,11 @@ func (l *Stream) ReadMatching(ctx context.Context, f subject.Filter, after, thro
 
 	// The leader's answer that no more messages match is trusted only if the leader was the same
 	// from the first request to the last, and had every id up to through.
-	now, err := l.Bounds(ctx)
-	if err == nil && (before.Last < through || now.Term != before.Term) {
+	latest, err := l.Bounds(ctx)
+	if err == nil && (before.Last < through || latest.Term != before.Term) {
 		err = natsio.ErrNoLeader
 	}
-	page.First, page.Last, page.Holes = now.First, now.Last, now.Holes
+	page.First, page.Last, page.Holes = latest.First, latest.Last, latest.Holes
 	return page, err
 }
 
@@ -148,7 +148,7 @@ func (l *Stream) readSubject(ctx context.Context, q natsio.Query, through uint64
 			break
 		}
 		q.Count = int(min(secondBatchIDs*firstBatchMessages/(at-messages[0].Seq), pageMessages))
-		if len(messages) > firstBatchMessages || q.Count < firstBatchMessages {
+		if len(messages) > firstBatchMessages || q.Count < firstBatchMessages { // That was the second request, or the messages lie far apart.
 			return messages, at, nil
 		}
 	}

@@ -15,6 +15,7 @@ const originKey = "jetbridge.first-id"
 // originOf returns the first id that the stream had or will have.
 func originOf(info *jetstream.StreamInfo) uint64 {
 	first := info.Config.FirstSeq
+	// A stream that was created from a copy of the configuration has the entry too, but begins at first_seq.
 	if info.Config.Metadata[originKey] == strconv.FormatUint(first+1, 10) && info.State.FirstSeq > first {
 		return first + 1
 	}

@@ -32,8 +32,8 @@ type puller struct {
 	sub     *nats.Subscription
 	replies chan *nats.Msg
 
-	maxMessages, maxBytes int
-	got, gotBytes         int // of the current request
+	maxMessages, maxBytes int // what each request asks for
+	got, gotBytes         int // what the current request has brought
 }
 
 func (l *Stream) newPuller(ctx context.Context, from uint64, limits jetstream.StreamConsumerLimits) (*puller, error) {
@@ -70,7 +70,7 @@ func (p *puller) request() error {
 func (p *puller) handle(reply *nats.Msg) (event.Message, error) {
 	// Only the reply subject tells a message from a status: a producer chooses the rest.
 	if reply.Reply == "" {
-		return event.Message{}, p.status(reply.Header.Get("Status"), reply.Header.Get("Description"))
+		return event.Message{}, p.handleStatus(reply.Header.Get("Status"), reply.Header.Get("Description"))
 	}
 	meta, err := reply.Metadata()
 	if err != nil {
@@ -80,6 +80,7 @@ func (p *puller) handle(reply *nats.Msg) (event.Message, error) {
 		Checkpoint: natsio.Checkpoint{Seq: meta.Sequence.Stream, Stored: meta.Timestamp},
 		Subject:    reply.Subject, Header: reply.Header, Body: reply.Data,
 	})
+	// The client leaves Header nil if it cannot parse the headers, but still counts them in Size.
 	m.BadHeader = reply.Header == nil && reply.Size() > len(reply.Subject)+len(reply.Reply)+len(reply.Data)
 	p.got++
 	if p.gotBytes += reply.Size(); p.got == p.maxMessages || p.gotBytes == p.maxBytes {
@@ -88,11 +89,12 @@ func (p *puller) handle(reply *nats.Msg) (event.Message, error) {
 	return m, err
 }
 
-func (p *puller) status(code, description string) error {
+// handleStatus asks for more if the status ended a request, and fails if it ended the consumer.
+func (p *puller) handleStatus(code, description string) error {
 	switch {
-	case code == "100", strings.HasPrefix(description, "Batch Completed"):
+	case code == "100", strings.HasPrefix(description, "Batch Completed"): // A heartbeat, or the end of a request that handle has renewed.
 		return nil
-	case code == "408":
+	case code == "408": // The request has expired.
 		return p.request()
 	case strings.HasPrefix(description, "Message Size Exceeds MaxBytes"):
 		if p.got == 0 {

@@ -37,17 +37,17 @@ func (l *Stream) Read(ctx context.Context, after, through uint64) (bridge.Page, 
 		}
 	}
 	page := bridge.Page{Through: after}
-	for asked := 0; page.Through < through; {
+	for leaderReads := 0; page.Through < through; {
 		if len(batch) > 0 && batch[0].Seq == page.Through+1 {
 			page.Messages = append(page.Messages, l.message(batch[0]))
 			page.Through++
 			batch = batch[1:]
 			continue
 		}
-		if page.Through > after && (len(batch) == 0 || asked == pageLeaderReads) {
+		if page.Through > after && (len(batch) == 0 || leaderReads == pageLeaderReads) {
 			break
 		}
-		asked++
+		leaderReads++
 		next, known := afterGap[page.Through+1]
 		if !known {
 			if next, err = l.confirmedNext(ctx, page.Through+1, through); err != nil {
@@ -55,7 +55,7 @@ func (l *Stream) Read(ctx context.Context, after, through uint64) (bridge.Page, 
 			}
 		}
 		switch {
-		case len(batch) > 0 && batch[0].Seq > page.Through && next.Seq >= batch[0].Seq:
+		case len(batch) > 0 && batch[0].Seq > page.Through && next.Seq >= batch[0].Seq: // The leader has nothing in the replica's gap either.
 			page.Through = min(batch[0].Seq-1, through)
 		case next.Seq > through:
 			page.Through = through
@@ -133,6 +133,7 @@ func (l *Stream) confirmRemoved(ctx context.Context, from, through uint64) error
 	return nil
 }
 
+// message converts a stored message, and maps its NATS subject to topic.subject.
 func (l *Stream) message(stored natsio.Message) event.Message {
 	m := event.Message{ID: stored.Seq, NATSSubject: stored.Subject, Stored: stored.Stored, Header: stored.Header, BadHeader: stored.BadHeader, Body: stored.Body}
 	m.Subject, m.Transaction = l.subjects.Load().FromNATS(stored.Subject), transactionOf(stored.Header)
@@ -140,6 +141,7 @@ func (l *Stream) message(stored natsio.Message) event.Message {
 }
 
 // transactionOf reads the headers that NATS keeps on the messages of an atomic batch.
+// It splits a batch into transactions of at most [event.MaxTransaction] messages.
 func transactionOf(header nats.Header) event.Transaction {
 	text := header.Get("Nats-Batch-Sequence")
 	if text == "" {

@@ -54,7 +54,7 @@ func (l *Stream) refuseMovedTopics(ctx context.Context, spec bridge.Spec) error 
 		case err != nil:
 			return fmt.Errorf("check whether topic %s was moved from stream %s: %w", topics[0], sibling.Name, err)
 		case info.Config.Metadata[ownerKey] == ownerValue:
-			if err := l.checkNotHeld(sibling, info.Config.Subjects, topics); err != nil {
+			if err := l.checkNotInSibling(sibling, info.Config.Subjects, topics); err != nil {
 				return err
 			}
 		}
@@ -76,9 +76,9 @@ func (l *Stream) possiblyNewTopics(ctx context.Context, spec bridge.Spec) ([]str
 	return l.uncaptured(info.Config, spec.Topics), nil
 }
 
-// checkNotHeld fails if a sibling's subjects include the root that one of the topics has
+// checkNotInSibling fails if a sibling's subjects include the root that one of the topics has
 // in this stream, or the root that the topic would have in the sibling.
-func (l *Stream) checkNotHeld(sibling Sibling, subjects, topics []string) error {
+func (l *Stream) checkNotInSibling(sibling Sibling, subjects, topics []string) error {
 	for _, topic := range topics {
 		here, there := l.natsSubject(topic, ""), sibling.Subjects.ToNATS(topic, "")
 		for _, root := range []string{here, there} {

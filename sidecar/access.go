@@ -10,8 +10,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/web/metrics"
 )
 
-// newGate sets up authentication and the store of grants.
-func (a *assembly) newGate() error {
+// setUpAuth sets a.gate and a.grants.
+func (a *assembly) setUpAuth() error {
 	cfg := a.cfg.Auth
 	opts := auth.Options{
 		Anonymous:      cfg.Anonymous,
@@ -39,6 +39,7 @@ func (a *assembly) newGate() error {
 }
 
 func (a *assembly) callbackOptions(cfg config.Callback) *auth.CallbackOptions {
+	// The metric is registered even without a callback.
 	observe := a.metrics.Histogram("jetbridge_callback_seconds", "Time that the app took to answer auth.callback, failures included.")
 	if cfg.URL == "" {
 		return nil

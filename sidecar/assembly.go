@@ -59,14 +59,14 @@ type assembly struct {
 	js       natsjs.JetStream
 	metrics  metrics.Registry
 
-	// streams are those that hold a topic. The first is the default.
+	// streams are those that hold a topic, in the order of the settings. The first is the bridge's default stream.
 	streams []stream
 	keepers map[string]*state.Keeper // by stream
 	// claimed are the streams of state and grants, which must not serve another app. [CheckServers] checks that.
 	claimed []*natsio.Companion
 
 	gate *auth.Gate
-	// grants is nil if every reader is anonymous, as nothing can then be revoked.
+	// grants is nil without auth.jwt and auth.callback, as no reader then signs in as a user.
 	grants   *grants.Store
 	presence *presence.Table
 	bridge   *bridge.Bridge
@@ -124,7 +124,7 @@ func (a *assembly) newBridge() (*bridge.Bridge, error) {
 	if len(logs) == 0 {
 		return nil, errors.New("a bridge needs at least one topic")
 	}
-	if err := a.newGate(); err != nil {
+	if err := a.setUpAuth(); err != nil {
 		return nil, err
 	}
 	lag := a.metrics.Histogram("jetbridge_delivery_lag_seconds",

@@ -9,7 +9,7 @@ import (
 
 const companionTimeout = 3 * time.Second
 
-// withStateStream wraps the task that uses the state's stream of s.
+// withStateStream wraps the task that uses the state's stream of s; see withCompanions.
 func (a *assembly) withStateStream(s stream, run func(context.Context) error) func(context.Context) error {
 	state := a.companion(s.Name+"_STATE", s.Name, s)
 	if s.Manage { // Two apps may adopt one stream, for topics with different names.
@@ -58,7 +58,8 @@ func (a *assembly) companion(name, namedAfter string, served ...stream) *natsio.
 	return c
 }
 
-// withCompanions wraps a task in [natsio.RunWithCompanions].
+// withCompanions wraps a task so that it starts only if the first companion serves no other app, and so that
+// the companions are claimed and get their replicas while it runs.
 func (a *assembly) withCompanions(run func(context.Context) error, companions ...*natsio.Companion) func(context.Context) error {
 	a.claimed = append(a.claimed, companions[0])
 	return func(ctx context.Context) error { return natsio.RunWithCompanions(ctx, run, a.ready, companions...) }

@@ -26,7 +26,7 @@ func jwtOptions(cfg *config.Config) (_ *auth.JWTOptions, err error) {
 			if err != nil {
 				return nil, fmt.Errorf("grant_from_claims of the topic %s %w", topic.Name, err)
 			}
-			if topic.Table != nil {
+			if topic.Table != nil { // A row's subject is made of escaped values, so the claim must be escaped alike.
 				template.Encode = subject.EscapeToken
 			}
 			opts.GrantTemplates = append(opts.GrantTemplates, template)

@@ -52,5 +52,5 @@ func reasonOfLoss(m bridge.Inspection) string {
 	case m.Rejection != nil:
 		return "rejected: " + m.Rejection.Error()
 	}
-	return "rejected under other settings"
+	return "rejected under other settings" // The message is valid under this bridge's.
 }

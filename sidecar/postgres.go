@@ -77,6 +77,7 @@ func natsOrigin(cfg *config.Config) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q", cmp.Or(cfg.NATS.URL, dir), cfg.NATS.Domain)))
 }
 
+// describeTables puts the schemas of the tables' rows into the /schema document.
 func (a *assembly) describeTables(schemas postgres.RowSchemas) {
 	document, err := a.bridge.Catalog().Describe(schemas)
 	if err != nil {

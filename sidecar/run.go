@@ -25,8 +25,8 @@ import (
 // The drain's deadlines, counted from its start. Docker kills a container 10 s after it asks it to stop.
 // These leave enough of that time to flush the embedded server, or to give up on a silent NATS.
 const (
-	socketsGone  = 5 * time.Second
-	requestsDone = 6 * time.Second
+	socketsDeadline  = 5 * time.Second
+	requestsDeadline = 6 * time.Second
 )
 
 // Check refuses the settings, and the files they name, that [Serve] would refuse. It
@@ -177,9 +177,9 @@ func (a *assembly) run(ctx context.Context, endRequests func(context.Context) er
 // reads "unready" and a late client hears "restarting" instead of a refused connection.
 func (a *assembly) drain(endRequests func(context.Context) error) {
 	a.unready.Store(refusal.New(refusal.Restarting, "the bridge is draining before it stops"))
-	requests, cancel := context.WithTimeout(context.Background(), requestsDone)
+	requests, cancel := context.WithTimeout(context.Background(), requestsDeadline)
 	defer cancel()
-	sockets, cancel := context.WithTimeout(requests, socketsGone)
+	sockets, cancel := context.WithTimeout(requests, socketsDeadline)
 	defer cancel()
 
 	var transports errgroup.Group

@@ -89,16 +89,17 @@ func (a *assembly) streamOptions(s stream) jetstream.Options {
 // siblingsOf describes the other streams to the log of s. Those that hold no topic count
 // too, as their last topic may just have been moved away.
 func (a *assembly) siblingsOf(s stream, declared []stream) (siblings []jetstream.Sibling) {
-	earlier := true
+	declaredEarlier := true
 	for _, other := range declared {
 		if other.Name == s.Name {
-			earlier = false
+			declaredEarlier = false
 			continue
 		}
 		inUse := len(other.topics) > 0
 		siblings = append(siblings, jetstream.Sibling{
 			Name: other.Name, Managed: other.Manage, Subjects: other.subjects, InUse: inUse,
-			ReservesFirst: inUse && other.Manage && (earlier || a.cfg.ChosenLimits(other.Name).MaxBytes),
+			// A stream whose size is set in the settings goes first, as a default size is a part of what is left.
+			ReservesFirst: inUse && other.Manage && (declaredEarlier || a.cfg.ChosenLimits(other.Name).MaxBytes),
 			DefaultSize:   !a.cfg.ChosenLimits(other.Name).MaxBytes,
 			Followed:      func() bool { return inUse && a.bridge.Feed(other.Name).Ready() == nil },
 		})

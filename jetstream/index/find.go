@@ -53,9 +53,9 @@ func (x *Index) readRecords(ctx context.Context, q Query) (ids []uint64, ends []
 		return nil, nil
 	}
 	hash := hashOf(q.Subject)
-	numberOf := func(id uint64) uint64 { return (id-1)/x.opts.SegmentIDs*shards + shardOf(hash) }
+	recordNumberOf := func(id uint64) uint64 { return (id-1)/x.opts.SegmentIDs*shards + shardOf(hash) }
 	var seqs []uint64
-	for n := numberOf(q.After + 1); n <= numberOf(q.Through) && e.holds(n) && len(seqs) < maxRecordsRead; n += shards {
+	for n := recordNumberOf(q.After + 1); n <= recordNumberOf(q.Through) && e.holds(n) && len(seqs) < maxRecordsRead; n += shards {
 		seqs = append(seqs, e.seqOf(n))
 	}
 	for m, err := range x.stream.EachFromLeader(ctx, seqs) {
@@ -67,7 +67,7 @@ func (x *Index) readRecords(ctx context.Context, q Query) (ids []uint64, ends []
 			break
 		}
 		r, err := decode(m.Body)
-		isExpected := r.Epoch == q.Epoch && r.Number == numberOf(q.After+1)+uint64(len(ends))*shards
+		isExpected := r.Epoch == q.Epoch && r.Number == recordNumberOf(q.After+1)+uint64(len(ends))*shards
 		leavesNoGap := r.After.ID <= q.After
 		if len(ends) > 0 {
 			leavesNoGap = r.After == ends[len(ends)-1]
@@ -79,8 +79,8 @@ func (x *Index) readRecords(ctx context.Context, q Query) (ids []uint64, ends []
 		if err != nil {
 			break
 		}
-		passed, _ := slices.BinarySearch(found, q.After+1)
-		if ids, ends = append(ids, found[passed:]...), append(ends, r.Through); len(ids) > q.Limit {
+		skipped, _ := slices.BinarySearch(found, q.After+1)
+		if ids, ends = append(ids, found[skipped:]...), append(ends, r.Through); len(ids) > q.Limit {
 			break
 		}
 	}

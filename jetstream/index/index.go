@@ -73,7 +73,7 @@ func New(js jetstream.JetStream, opts Options) *Index {
 
 // Through returns the last id that the index covers, as this bridge last saw it, or 0.
 func (x *Index) Through() uint64 {
-	if e := x.extent.Load(); e != nil && e.held > 0 {
+	if e := x.extent.Load(); e != nil && e.kept > 0 {
 		return e.next / shards * x.opts.SegmentIDs
 	}
 	return 0
@@ -97,10 +97,10 @@ type extent struct {
 	epoch string // of the event stream
 	// next and nextSeq are the number and the sequence of the next record to be written.
 	next, nextSeq uint64
-	// held is how many records before that are stored.
-	held uint64
+	// kept is how many records before that are still stored.
+	kept uint64
 }
 
-func (e *extent) holds(number uint64) bool { return number < e.next && e.next-number <= e.held }
+func (e *extent) holds(number uint64) bool { return number < e.next && e.next-number <= e.kept }
 
 func (e *extent) seqOf(number uint64) uint64 { return e.nextSeq - (e.next - number) }

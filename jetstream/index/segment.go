@@ -9,7 +9,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-// keptSegments is how many whole segments wait in memory for the writer, at 128 KiB each.
+// keptSegments is how many ended segments stay in memory for the writer, at 128 KiB each.
 const keptSegments = 8
 
 // stamp identifies a message by its id and time. A stream that was rolled back reuses ids, but not with the same times.
@@ -39,12 +39,12 @@ func (s *segment) successor() segment { return segment{after: s.through, through
 
 // collector makes segments from the follower's pages, so that the writer need not read them again.
 type collector struct {
-	size uint64
+	size uint64 // ids in a segment
 
 	mu       sync.Mutex
-	position uint64
-	open     segment
-	ended    []segment
+	position uint64    // the follower's
+	open     segment   // the one being filled
+	ended    []segment // the last keptSegments, oldest first
 }
 
 // Reset forgets the messages followed so far. The next page begins after position.

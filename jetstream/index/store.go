@@ -16,7 +16,7 @@ const (
 	bytesDivisor, minBytes, maxBytes = 16, 1 << 20, 1 << 30
 )
 
-// open creates the index's stream if need be, and keeps its limits in step with the events'.
+// open creates the index's stream if need be, and keeps its max_age and replicas in step with the event stream's.
 func (x *Index) open(ctx context.Context, epoch string, events jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
 	config := jetstream.StreamConfig{
 		Name:        x.opts.Name + streamSuffix,
@@ -56,7 +56,7 @@ func (x *Index) append(ctx context.Context, e *extent, r record) error {
 	defer cancel()
 	_, err := x.js.Publish(ctx, subjectOf(x.opts.Name, e.epoch), data, jetstream.WithExpectLastSequence(e.nextSeq-1), jetstream.WithExpectStream(x.opts.Name+streamSuffix))
 	if err == nil {
-		e.next, e.nextSeq, e.held = e.next+1, e.nextSeq+1, e.held+1
+		e.next, e.nextSeq, e.kept = e.next+1, e.nextSeq+1, e.kept+1
 	}
 	return err
 }
@@ -64,9 +64,9 @@ func (x *Index) append(ctx context.Context, e *extent, r record) error {
 // trim removes the records below a number.
 func (x *Index) trim(ctx context.Context, e *extent, below uint64) error {
 	below = min(below, e.next)
-	if e.held <= e.next-below {
+	if e.kept <= e.next-below {
 		return nil
 	}
-	e.held = e.next - below
+	e.kept = e.next - below
 	return x.stream.Purge(ctx, "", e.seqOf(below))
 }

@@ -15,9 +15,9 @@ const (
 	// minSegments is how many segments' worth of messages a stream holds before it gets an index.
 	// Below that, NATS's own search is quick.
 	minSegments = 2
-	// The backlog is how far before the head a new index may begin, as the writer has to read that
+	// The lookback is how far before the head a new index may begin, as the writer has to read that
 	// much. It is the smaller of these two.
-	backlogSegments, backlogBytes = 256, 4 << 30
+	lookbackSegments, lookbackBytes = 256, 4 << 30
 
 	refreshEvery = time.Minute
 	// A failure is retried after a pause that doubles, as the cause may be a missing permission.
@@ -83,19 +83,19 @@ func (x *Index) update(ctx context.Context, epoch string) (wrote bool, _ error) 
 	}
 	x.extent.Store(new(e))
 
-	number := e.next / shards
-	s, passed := x.collector.endingAt((number + 1) * size)
+	segmentNumber := e.next / shards
+	s, passed := x.collector.endingAt((segmentNumber + 1) * size)
 	if !passed {
 		return false, nil
 	}
 	// The collected segment is whole if it joins the last message of the previous segment, or begins
 	// with the stream's oldest message. Otherwise the segment is read from the stream.
 	if whole := s.after.Stored != 0 || s.after.ID < events.State.FirstSeq; s.through.ID == 0 || !whole {
-		if s, err = x.readSegment(ctx, number); err != nil {
+		if s, err = x.readSegment(ctx, segmentNumber); err != nil {
 			return false, err
 		}
 	}
-	records := s.records(epoch, number)
+	records := s.records(epoch, segmentNumber)
 	for _, r := range records[e.next%shards:] {
 		if err := x.append(ctx, &e, r); err != nil {
 			return false, err
@@ -131,7 +131,7 @@ func (x *Index) survey(ctx context.Context, epoch string, config jetstream.Strea
 			return e, nil, err
 		}
 		if err == nil && m.Seq == stored.State.LastSeq && last.Epoch == epoch {
-			e.next, e.held = last.Number+1, e.nextSeq-stored.State.FirstSeq
+			e.next, e.kept = last.Number+1, e.nextSeq-stored.State.FirstSeq
 			if ok, err := x.canContinue(ctx, last, events); ok || err != nil {
 				return e, events, err
 			}
@@ -140,14 +140,14 @@ func (x *Index) survey(ctx context.Context, epoch string, config jetstream.Strea
 			return e, nil, err
 		}
 	}
-	e.next, e.held = x.firstToRead(events, 1)*shards, 0
+	e.next, e.kept = x.oldestSegment(events, 1)*shards, 0
 	return e, events, nil
 }
 
 // canContinue reports whether the index's last record is of this stream, and not too far behind its head.
 func (x *Index) canContinue(ctx context.Context, last record, events *jetstream.StreamInfo) (bool, error) {
-	// Twice the backlog, so that a new index is not given up as soon as the head moves.
-	if (last.Number+1)/shards < x.firstToRead(events, 2) {
+	// Twice the lookback, so that a new index is not given up as soon as the head moves.
+	if (last.Number+1)/shards < x.oldestSegment(events, 2) {
 		return false, nil
 	}
 	end := natsio.Checkpoint{Seq: last.Through.ID, Stored: time.Unix(0, last.Through.Stored)}
@@ -155,18 +155,19 @@ func (x *Index) canContinue(ctx context.Context, last record, events *jetstream.
 	return !rolledBack, err
 }
 
-// firstToRead returns the number of the oldest segment that is retained, and no further
-// from the head than backlogs times the backlog (see backlogSegments).
-func (x *Index) firstToRead(events *jetstream.StreamInfo, backlogs uint64) uint64 {
+// oldestSegment returns the number of the oldest segment that is retained, and no further
+// from the head than lookbacks times the lookback (see lookbackSegments).
+func (x *Index) oldestSegment(events *jetstream.StreamInfo, lookbacks uint64) uint64 {
 	state := events.State
-	ids := backlogs * min(backlogSegments*x.opts.SegmentIDs, backlogBytes/max(state.Bytes/max(state.Msgs, 1), 1))
+	ids := lookbacks * min(lookbackSegments*x.opts.SegmentIDs, lookbackBytes/max(state.Bytes/max(state.Msgs, 1), 1))
 	return x.segmentOf(max(state.FirstSeq, state.LastSeq-min(ids, state.LastSeq)))
 }
 
 // readSegment reads a segment that the follower did not see whole. It rests for as long as
 // each read took, to leave NATS and the bridge time for their other work.
-func (x *Index) readSegment(ctx context.Context, number uint64) (s segment, _ error) {
-	start, end := number*x.opts.SegmentIDs, (number+1)*x.opts.SegmentIDs
+func (x *Index) readSegment(ctx context.Context, segmentNumber uint64) (s segment, _ error) {
+	start, end := segmentNumber*x.opts.SegmentIDs, (segmentNumber+1)*x.opts.SegmentIDs
+	// The read begins with the last message of the previous segment, whose stamp becomes s.after.
 	for at := max(start, 1) - 1; at < end; {
 		began := time.Now()
 		page, err := x.opts.Read(ctx, at, end)

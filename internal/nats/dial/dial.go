@@ -85,18 +85,18 @@ func logErrors(o Options) nats.ErrHandler {
 	failures := rate.Sometimes{First: 5, Interval: 10 * time.Second}
 	denials := map[string]*rate.Sometimes{} // The client calls its handlers on one goroutine.
 	return func(_ *nats.Conn, _ *nats.Subscription, err error) {
-		var lost string
+		var consequence string
 		if o.Optional != nil {
-			lost = o.Optional(err)
+			consequence = o.Optional(err)
 		}
-		if lost == "" {
+		if consequence == "" {
 			failures.Do(func() { o.Logger.Error("NATS reported an error", "error", err) })
 			return
 		}
-		if denials[lost] == nil {
-			denials[lost] = &rate.Sometimes{Interval: time.Hour}
+		if denials[consequence] == nil {
+			denials[consequence] = &rate.Sometimes{Interval: time.Hour}
 		}
-		denials[lost].Do(func() { o.Logger.Warn(lost, "error", err) })
+		denials[consequence].Do(func() { o.Logger.Warn(consequence, "error", err) })
 	}
 }
 

@@ -18,8 +18,8 @@ type logger struct {
 	full atomic.Bool
 
 	mu      sync.Mutex
-	running bool
-	fatal   error
+	running bool  // start-up has ended
+	fatal   error // the first failure of start-up
 }
 
 func (l *logger) Noticef(format string, v ...any) { l.logf(slog.LevelDebug, format, v) }

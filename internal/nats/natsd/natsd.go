@@ -94,7 +94,7 @@ func newServer(opts Options, addr *net.TCPAddr, ownToken string) (*server.Server
 	if opts.Dev {
 		return server.NewServer(o)
 	}
-	g := &gate{tokens: []string{ownToken}, subjects: opts.Subjects, logger: opts.Logger, full: rate.Sometimes{Interval: 10 * time.Second}}
+	g := &gate{tokens: []string{ownToken}, subjects: opts.Subjects, logger: opts.Logger, refusalLogs: rate.Sometimes{Interval: 10 * time.Second}}
 	if opts.Token != "" {
 		g.tokens = append(g.tokens, opts.Token)
 	}

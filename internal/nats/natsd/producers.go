@@ -28,10 +28,10 @@ const (
 // another's, and they do not apply to the reply subject of a message, on which the stream
 // would publish its acknowledgement.
 type gate struct {
-	tokens   []string
-	subjects []string
-	logger   *slog.Logger
-	full     rate.Sometimes
+	tokens      []string
+	subjects    []string // the topics', as in [Options]
+	logger      *slog.Logger
+	refusalLogs rate.Sometimes
 
 	mu       sync.Mutex
 	ns       *server.Server // nil until the topics are exported
@@ -73,7 +73,7 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 	defer g.mu.Unlock()
 	account, err := g.vacantAccount()
 	if err != nil {
-		g.full.Do(func() { g.logger.Error("refused a NATS client with no credential", "error", err) })
+		g.refusalLogs.Do(func() { g.logger.Error("refused a NATS client with no credential", "error", err) })
 		return false
 	}
 	// A subscription to a topic would hear nothing. Denying it tells the client so.

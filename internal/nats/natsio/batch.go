@@ -54,8 +54,8 @@ func (s *Stream) Batch(ctx context.Context, q Query) ([]Message, error) {
 	connected := Version(s.js.Conn().ConnectedServerVersion())
 	mayHang := VersionOf(info.Config).DeadlocksOnBatch() || connected.DeadlocksOnBatch() && !s.isRemote(info)
 	if !mayHang && !s.mayServeRemoved(info) {
-		messages, missed, err := s.direct(ctx, s.conn(q.Slow), getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes}, hasStalledReplica(info))
-		if !missed {
+		messages, needsRetry, err := s.direct(ctx, s.conn(q.Slow), getRequest{Seq: q.From, NextFor: q.Filter, Batch: q.Count, MaxBytes: q.MaxBytes}, hasStalledReplica(info))
+		if !needsRetry {
 			return messages, err
 		}
 	}
@@ -123,8 +123,8 @@ func (s *Stream) readWindow(ctx context.Context, seqs []uint64, filter string) (
 		return nil, nil
 	}
 	select {
-	case s.window <- struct{}{}:
-		defer func() { <-s.window }()
+	case s.windowLock <- struct{}{}:
+		defer func() { <-s.windowLock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -139,20 +139,20 @@ func (s *Stream) readWindow(ctx context.Context, seqs []uint64, filter string) (
 
 // direct makes a Direct Get. It tries again if a mirror answers, as a mirror may lack messages and
 // have other subjects. With hasty, it also tries again if no reply comes within hastyTimeout.
-// If every try ends in one of those ways, missed is true and there are no messages.
-func (s *Stream) direct(ctx context.Context, nc *nats.Conn, request getRequest, hasty bool) (messages []Message, missed bool, err error) {
+// If every try ends in one of those ways, needsRetry is true and there are no messages.
+func (s *Stream) direct(ctx context.Context, nc *nats.Conn, request getRequest, hasty bool) (messages []Message, needsRetry bool, err error) {
 	for range directTries {
-		if messages, missed, err = s.directOnce(ctx, nc, request, hasty); !missed {
+		if messages, needsRetry, err = s.directOnce(ctx, nc, request, hasty); !needsRetry {
 			break
 		}
 	}
-	return messages, missed, err
+	return messages, needsRetry, err
 }
 
-func (s *Stream) directOnce(ctx context.Context, nc *nats.Conn, request getRequest, hasty bool) (messages []Message, missed bool, _ error) {
+func (s *Stream) directOnce(ctx context.Context, nc *nats.Conn, request getRequest, hasty bool) (messages []Message, needsRetry bool, _ error) {
 	// A synchronous subscription would take a stored Status header for the server's.
 	count := max(request.Batch, 1)
-	replies := make(chan *nats.Msg, count+1)
+	replies := make(chan *nats.Msg, count+1) // One more for the status that ends a batch.
 	sub, err := nc.ChanSubscribe(nc.NewInbox(), replies)
 	if err != nil {
 		return nil, false, err

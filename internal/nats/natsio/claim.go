@@ -29,7 +29,9 @@ func PrefixFilter(prefix string) string { return strings.TrimPrefix(prefix+".>",
 
 // ClaimError says that a stream serves another app.
 type ClaimError struct {
-	stream, found, wanted string
+	stream string
+	// found is the first filter in the stream's metadata that conflicts, and wanted is this app's in its place.
+	found, wanted string
 	// previous is the value of nats.previous_subjects that would allow the change.
 	previous []string
 }
@@ -45,14 +47,14 @@ func (e *ClaimError) Error() string {
 // root of each topic whose subjects have changed.
 func (c Claim) Take(config *jetstream.StreamConfig) (moved map[string]string, err error) {
 	conflict := &ClaimError{stream: config.Name, previous: slices.Clone(c.Previous)}
-	note := func(found, wanted string) {
+	noteConflict := func(found, wanted string) {
 		if conflict.found == "" {
 			conflict.found, conflict.wanted = found, wanted
 		}
 		conflict.previous = append(conflict.previous, found)
 	}
 	if found := config.Metadata[claimKey]; c.Prefix != "" && found != "" && found != c.Prefix && !slices.Contains(c.Previous, found) {
-		note(found, c.Prefix)
+		noteConflict(found, c.Prefix)
 	}
 	moved = map[string]string{}
 	topics := slices.Sorted(maps.Keys(c.Roots))
@@ -63,7 +65,7 @@ func (c Claim) Take(config *jetstream.StreamConfig) (moved map[string]string, er
 		}
 		moved[topic] = strings.TrimSuffix(found, ".>")
 		if !slices.ContainsFunc(conflict.previous, func(filter string) bool { return filter == found || filterOf(filter, topic) == found }) {
-			note(found, wanted)
+			noteConflict(found, wanted)
 		}
 	}
 	if conflict.found != "" {
@@ -81,7 +83,7 @@ func (c Claim) Take(config *jetstream.StreamConfig) (moved map[string]string, er
 		key, value := claimKey+"."+topic, c.Roots[topic]+".>"
 		if _, recorded := config.Metadata[key]; !recorded {
 			if size += len(key) + len(value); size > maxMetadataBytes {
-				continue
+				continue // The topic stays unclaimed, so that NATS does not refuse the update.
 			}
 		}
 		config.Metadata[key] = value
@@ -100,23 +102,23 @@ func (c Claim) Infer(config *jetstream.StreamConfig) {
 	if config.Metadata[claimKey] != "" {
 		return
 	}
-	var theirs string
+	var theirPrefix string
 	for _, filter := range config.Subjects {
 		root, isFilter := strings.CutSuffix(filter, ".>")
 		if !isFilter {
 			continue
 		}
-		theirs = root[:strings.LastIndexByte(root, '.')+1] + ">"
-		if theirs == c.Prefix || slices.Contains(slices.Collect(maps.Values(c.Roots)), root) {
+		theirPrefix = root[:strings.LastIndexByte(root, '.')+1] + ">"
+		if theirPrefix == c.Prefix || slices.Contains(slices.Collect(maps.Values(c.Roots)), root) {
 			return
 		}
 	}
-	if theirs == "" {
+	if theirPrefix == "" {
 		return
 	}
-	config.Metadata[claimKey] = theirs
+	config.Metadata[claimKey] = theirPrefix
 	for topic := range c.Roots {
-		if filter := filterOf(theirs, topic); slices.Contains(config.Subjects, filter) {
+		if filter := filterOf(theirPrefix, topic); slices.Contains(config.Subjects, filter) {
 			config.Metadata[claimKey+"."+topic] = filter
 		}
 	}

@@ -113,17 +113,18 @@ func RunWithCompanions(ctx context.Context, run func(context.Context) error, rea
 	return group.Wait()
 }
 
+// adjust is one round of [Companion.Keep].
 func (c *Companion) adjust(ctx context.Context) error {
-	most, allAnswered := 1, true
+	eventReplicas, allAnswered := 1, true
 	for _, events := range c.Events {
 		if info, err := events.RecentInfo(ctx); err == nil {
-			most = max(most, info.Config.Replicas)
+			eventReplicas = max(eventReplicas, info.Config.Replicas)
 		} else {
 			allAnswered = false // That stream's follower reports the error.
 		}
 	}
-	if len(c.Claim.Roots) == 0 && most == 1 && c.Replicas == 0 {
-		return nil
+	if len(c.Claim.Roots) == 0 && eventReplicas == 1 && c.Replicas == 0 {
+		return nil // There is no topic to claim, and no replica to add or remove.
 	}
 	info, err := c.Stream.Info(ctx)
 	if err != nil {
@@ -140,9 +141,9 @@ func (c *Companion) adjust(ctx context.Context) error {
 		}
 		c.epoch = Epoch(info)
 	}
-	want := max(info.Config.Replicas, most, c.Replicas)
-	if c.Replicas > 0 && allAnswered {
-		want = max(most, c.Replicas)
+	want := max(info.Config.Replicas, eventReplicas, c.Replicas)
+	if c.Replicas > 0 && allAnswered { // An event stream that did not answer may need the present replicas.
+		want = max(eventReplicas, c.Replicas)
 	}
 	if want != info.Config.Replicas {
 		_, err = c.Stream.Update(ctx, func(config *jetstream.StreamConfig) error {

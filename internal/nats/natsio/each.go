@@ -13,7 +13,7 @@ import (
 // leader for those that are missing. If the leader lacks one too, Each yields the zero Message; see
 // [Stream.Next] for what that proves. slow is as in [Query].
 //
-// It reads in windows that double, so a caller who stops early wastes about as much as it used.
+// It reads in windows (see windowReads) that double, so a caller who stops early wastes about as much as it used.
 func (s *Stream) Each(ctx context.Context, seqs []uint64, slow bool) iter.Seq2[Message, error] {
 	return s.each(ctx, seqs, true, slow)
 }

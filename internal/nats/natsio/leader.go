@@ -29,7 +29,7 @@ func hasMajority(info *jetstream.StreamInfo) bool {
 	if info.Cluster == nil || info.Cluster.Leader == "" {
 		return false
 	}
-	heard := 1
+	heard := 1 // the leader itself
 	for _, peer := range info.Cluster.Replicas {
 		if !peer.Offline && isHeard(peer) {
 			heard++
@@ -70,6 +70,7 @@ func (s *Stream) mayServeRemoved(info *jetstream.StreamInfo) bool {
 		slices.ContainsFunc(info.Cluster.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current })
 }
 
+// isHeard reports whether the leader has heard from a replica within majorityTimeout. Active is how long ago it did.
 func isHeard(peer *jetstream.PeerInfo) bool {
 	// Active is also 0 for a peer that the leader has never heard from.
 	return peer.Active < majorityTimeout && (peer.Active > 0 || peer.Current)

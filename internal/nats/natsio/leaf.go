@@ -47,7 +47,7 @@ func (s *Stream) nextOverLeaf(ctx context.Context, request getRequest) (Message,
 			return Message{}, false, err
 		}
 		if len(messages) > 0 {
-			return s.confirm(ctx, request, messages[0])
+			return s.checkWithLeader(ctx, request, messages[0])
 		}
 		if err := wait.Sleep(ctx, pause); err != nil {
 			return Message{}, false, err
@@ -56,8 +56,8 @@ func (s *Stream) nextOverLeaf(ctx context.Context, request getRequest) (Message,
 	return s.askLeader(ctx, request) // Most likely there is no such message.
 }
 
-// confirm checks a replica's answer with the leader, without asking for m itself if m is large.
-func (s *Stream) confirm(ctx context.Context, request getRequest, m Message) (Message, bool, error) {
+// checkWithLeader returns the leader's answer to the request that a replica answered with m. It does not ask for m itself if m is large.
+func (s *Stream) checkWithLeader(ctx context.Context, request getRequest, m Message) (Message, bool, error) {
 	if replyBytes(int64(event.HeaderSize(m.Header)+len(m.Body))) <= s.js.Conn().MaxPayload() {
 		return s.askLeader(ctx, request)
 	}

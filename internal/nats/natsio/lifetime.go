@@ -61,6 +61,6 @@ func (l Lifetime) includes(t time.Time) bool {
 	if len(l.epochs) == 0 {
 		return false
 	}
-	created, err := strconv.ParseInt(l.epochs[0], 36, 64)
+	created, err := strconv.ParseInt(l.epochs[0], 36, 64) // An epoch is a creation time; see [Epoch].
 	return err == nil && !t.Before(time.Unix(0, created)) && !t.After(l.seen)
 }

@@ -21,7 +21,9 @@ const (
 	codeNeedsMaxBytes  jetstream.ErrorCode = 10113
 	codeStreamTooLarge jetstream.ErrorCode = 10122
 
-	minStreamBytes  = 256 << 10
+	// minStreamBytes is about the smallest max_bytes that is tried when NATS is short of room.
+	minStreamBytes = 256 << 10
+	// eventStreamWait is how long to wait for NATS to finish creating an event stream, or refusing it.
 	eventStreamWait = 3 * time.Second
 )
 

@@ -7,6 +7,7 @@ import (
 )
 
 // Purge removes the messages of a NATS subject or pattern whose sequence is below a given one.
+// An empty subject stands for all.
 func (s *Stream) Purge(ctx context.Context, subject string, below uint64) error {
 	if below <= 1 {
 		return nil // To the server, 0 means everything.

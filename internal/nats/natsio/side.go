@@ -16,7 +16,7 @@ const sideIdle = 10 * time.Second
 type sideConn struct {
 	mu       sync.Mutex
 	conn     *nats.Conn
-	idle     *time.Timer
+	idle     *time.Timer // closes conn
 	failedAt time.Time
 }
 

@@ -50,10 +50,10 @@ type Stream struct {
 	js      jetstream.JetStream
 	name    string
 	timeout time.Duration
-	recent  atomic.Pointer[datedInfo]
-	// window is a lock, held while a window of reads waits for the leader. So the leader gets one window at a time.
-	window chan struct{}
-	side   sideConn
+	recent  atomic.Pointer[datedInfo] // for [Stream.RecentInfo]
+	// windowLock is held while a window of reads (see windowReads) waits for the leader. So the leader gets one at a time.
+	windowLock chan struct{}
+	side       sideConn
 }
 
 type datedInfo struct {
@@ -64,7 +64,7 @@ type datedInfo struct {
 // NewStream does no I/O. timeout bounds each request; one that creates or updates
 // the stream gets twice as long.
 func NewStream(js jetstream.JetStream, name string, timeout time.Duration) *Stream {
-	return &Stream{js: js, name: name, timeout: timeout, window: make(chan struct{}, 1)}
+	return &Stream{js: js, name: name, timeout: timeout, windowLock: make(chan struct{}, 1)}
 }
 
 // API returns the subject of a request about the stream, such as "STREAM.INFO".

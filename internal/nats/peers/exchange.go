@@ -71,9 +71,11 @@ type Answers[A any] struct {
 type request[Q any] struct {
 	// ReplyTo is the last token of the subject for the replies.
 	ReplyTo string `json:"reply_to"`
-	From    string `json:"from"`
-	Number  uint64 `json:"number"`
-	Body    *Q     `json:"body,omitzero"`
+	// From is the name of the bridge that asks.
+	From string `json:"from"`
+	// Number counts that bridge's requests, and is repeated in each reply. It is 0 without a body.
+	Number uint64 `json:"number"`
+	Body   *Q     `json:"body,omitzero"`
 }
 
 type reply[A any] struct {
@@ -89,7 +91,7 @@ type reply[A any] struct {
 // Replies go to a subject under the exchange's prefix, so a bridge needs no permission to publish to NATS inboxes.
 type Exchange[Q, A any] struct {
 	nc         *nats.Conn
-	prefix, id string
+	prefix, id string // This bridge gets its replies on the subject prefix.id.
 	self       Bridge
 	group      *Group
 	answer     func(context.Context, Q) (A, error)
@@ -97,7 +99,7 @@ type Exchange[Q, A any] struct {
 
 	mu         sync.Mutex
 	lastNumber uint64
-	waiting    map[uint64]chan reply[A] // by request
+	waiting    map[uint64]chan reply[A] // by the request's number
 }
 
 // NewExchange does no I/O. The exchange uses the NATS subjects prefix.*. answer gives this
@@ -168,6 +170,7 @@ func (e *Exchange[Q, A]) greet() {
 }
 
 func (e *Exchange[Q, A]) receiveRequest(ctx context.Context, r request[Q], answering *errgroup.Group) {
+	// Ask answers this bridge's own request. ReplyTo is checked because it becomes part of a subject.
 	if r.ReplyTo == e.id || !validID.MatchString(r.ReplyTo) {
 		return
 	}
@@ -286,19 +289,19 @@ func (e *Exchange[Q, A]) askOthers(ctx context.Context, q Q) map[string]reply[A]
 		return nil
 	}
 	replies := map[string]reply[A]{}
-	anyDue := func() bool {
+	anyAwaited := func() bool {
 		sightings, _ := e.group.sightings()
 		return slices.ContainsFunc(sightings, func(s sighting) bool {
 			_, answered := replies[s.Name]
 			return s.running && !answered
 		})
 	}
-	for shortest := time.After(shortestWait); shortest != nil || anyDue(); {
+	for shortestTimer := time.After(shortestWait); shortestTimer != nil || anyAwaited(); {
 		select {
 		case r := <-arrived:
 			replies[r.Name] = r
-		case <-shortest:
-			shortest = nil
+		case <-shortestTimer:
+			shortestTimer = nil
 		case <-ctx.Done():
 			return replies
 		}

@@ -29,7 +29,8 @@ const (
 	rememberFor = 24 * time.Hour
 	// maxMembers limits the bridges that are known. Those that were heard longest ago make room.
 	maxMembers = 2000
-	maxName    = 300
+	// maxName is the longest name of a bridge that is accepted, in bytes.
+	maxName = 300
 )
 
 // Group tracks the bridges that send heartbeats on one NATS subject. It is safe for concurrent use.
@@ -44,7 +45,7 @@ type Group struct {
 	anyGone chan struct{}
 
 	mu    sync.Mutex
-	beats int
+	beats int // the clock
 	// trustedFrom is the beat from which a silent bridge may count as gone.
 	trustedFrom int
 	members     map[string]member
@@ -54,7 +55,7 @@ type Group struct {
 
 type member struct {
 	heardAt time.Time
-	stopped bool
+	stopped bool // it has sent its farewell
 	// goneAt is the beat from which the bridge is gone, unless it is heard again.
 	goneAt int
 }
@@ -119,14 +120,14 @@ func (g *Group) tick() {
 	if g.beats++; g.beats == 1 {
 		close(g.heard)
 	}
-	due := g.beats == g.trustedFrom
+	someMayBeGone := g.beats == g.trustedFrom
 	for name, m := range g.members {
-		due = due || g.beats == m.goneAt
+		someMayBeGone = someMayBeGone || g.beats == m.goneAt
 		if g.beats > m.goneAt && time.Since(m.heardAt) > rememberFor {
 			g.forget(name)
 		}
 	}
-	if due {
+	if someMayBeGone {
 		wait.Signal(g.anyGone)
 	}
 }
