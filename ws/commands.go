@@ -15,6 +15,7 @@ import (
 const (
 	// maxPendingBytes of commands may wait. Beyond that, the socket is not read.
 	maxPendingBytes = 1 << 20
+	// commandOverhead is the bytes that a waiting command counts for, beside its text.
 	commandOverhead = 64
 	// endOfRun replaces the name of a repeated subscribe that lacks "more". Such a
 	// subscribe is ignored, but it still ends its run (see [command]).
@@ -28,8 +29,8 @@ type commands struct {
 	paused atomic.Bool // the reading goroutine is waiting for room in pending
 
 	mu           sync.Mutex
-	room         sync.Cond
-	busy         bool // a goroutine is working, or the URL's subscriptions are not done
+	room         sync.Cond // signalled when pendingBytes falls
+	busy         bool      // a goroutine is working, or the URL's subscriptions are not done
 	pending      []pendingCommand
 	pendingBytes int
 	// unanswered holds, by name, each subscribe that is the latest command for its
@@ -45,9 +46,9 @@ type commands struct {
 
 type pendingCommand struct {
 	command
-	sub         *bridge.Subscription
+	sub         *bridge.Subscription // has only its Name until addToRun
 	requestedAt time.Time
-	overRate    bool
+	overRate    bool // it arrived over Options.MaxCommandsPerSecond
 }
 
 // memory returns the bytes that are reserved in the session while the command waits.
@@ -136,12 +137,12 @@ func (c *commands) work() {
 			}
 		}
 		if len(c.run) == 0 {
-			c.releaseRun()
+			c.releaseRunBytes()
 		}
 	}
 }
 
-func (c *commands) releaseRun() {
+func (c *commands) releaseRunBytes() {
 	if c.runBytes > 0 {
 		c.socket.session.Release(c.runBytes)
 		c.runBytes = 0
@@ -154,10 +155,10 @@ func (c *commands) perform(cmd pendingCommand) error {
 	if cmd.name == subscribe {
 		c.addToRun(cmd)
 	}
-	if cmd.more && c.runBytes < maxPendingBytes {
+	if cmd.more && c.runBytes < maxPendingBytes { // A larger run is split, to bound its memory.
 		return nil
 	}
-	c.releaseRun()
+	c.releaseRunBytes()
 	if err := c.run.Subscribe(s.ctx, s.session); err != nil {
 		return err
 	}

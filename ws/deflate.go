@@ -61,7 +61,7 @@ func deflate(text []byte) []byte {
 func (s *socket) appendCompressed(b []byte, m wire.Message, e *event.Event) []byte {
 	blocks := e.Deflated(deflate)
 	before, after := m.Margins()
-	if blocks == nil || before > math.MaxUint16 {
+	if blocks == nil || before > math.MaxUint16 { // A block that is not compressed has a 16-bit size.
 		return appendMessage(b, m)
 	}
 	var size int

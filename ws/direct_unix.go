@@ -12,7 +12,8 @@ const hasDirectWrites = true
 // directConn writes what the kernel takes at once, and never waits. That lets a
 // few goroutines, and their buffers, serve every socket that keeps up.
 type directConn struct {
-	raw     syscall.RawConn // nil if the connection is not a bare socket
+	raw syscall.RawConn // nil if the connection is not a bare socket
+	// try sends pending, and sets written. It is made once, so that a write allocates no closure.
 	try     func(fd uintptr) bool
 	pending []byte
 	written int
@@ -26,7 +27,7 @@ func (d *directConn) init(conn net.Conn) {
 	}
 	d.try = func(fd uintptr) bool {
 		d.written = send(fd, d.pending, d.more)
-		return true
+		return true // False would make raw.Write wait and call again.
 	}
 }
 

@@ -18,7 +18,7 @@ type framed struct {
 
 // format is all that an event's frame depends on, apart from the event.
 type format struct {
-	kiosk, deflates bool
+	kiosk, deflates bool   // as in socket
 	name            string // of the subscription
 }
 

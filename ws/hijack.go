@@ -14,7 +14,7 @@ type libraryConn struct {
 	net.Conn
 	// frames is the library's buffer for reading.
 	frames   *bufio.Reader
-	upgraded bool
+	upgraded bool // the handshake has been answered
 	// sawProtocolError is set when the library has tried to write after the handshake. Only the reading goroutine uses it.
 	sawProtocolError bool
 }

@@ -21,8 +21,8 @@ func (s *socket) encodeKiosk(b []byte, items []bridge.Item) (_ []byte, last *bri
 			}
 			continue
 		case bridge.Commit:
-			var scratch [96]byte
-			b = appendText(b, wire.AppendCommit(scratch[:0], item))
+			var text [96]byte // room for a commit, so that none is allocated
+			b = appendText(b, wire.AppendCommit(text[:0], item))
 			continue
 		case bridge.Ping:
 			b = s.appendPing(b) // Clients do not answer the JSON ping.

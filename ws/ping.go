@@ -12,10 +12,10 @@ import (
 // errNoPong ends the session of a client that has vanished, or does not answer pings.
 var errNoPong = refusal.New(refusal.Unavailable, "no ping was answered within limits.pong_timeout")
 
-// startPings pings as often as the client asked, and at least twice within the pong
+// startPings pings at the interval that the client asked for, and at least twice within the pong
 // timeout. The caller holds s.mu.
-func (s *socket) startPings(asked time.Duration) {
-	every := max(min(asked, s.handler.opts.PongTimeout/2), time.Millisecond)
+func (s *socket) startPings(interval time.Duration) {
+	every := max(min(interval, s.handler.opts.PongTimeout/2), time.Millisecond)
 	s.pings = time.AfterFunc(every, func() { s.ping(every) })
 }
 
@@ -27,12 +27,12 @@ func (s *socket) ping(every time.Duration) {
 		return
 	}
 	s.pings.Reset(every)
-	if s.unanswered.Load() > 0 && s.mayBeUnheard() {
-		s.unanswered.Store(0)
+	if s.unansweredPings.Load() > 0 && s.mayBeUnheard() {
+		s.unansweredPings.Store(0)
 	}
 	s.mu.Unlock()
 
-	if silence := time.Duration(s.unanswered.Add(1)-1) * every; silence < s.handler.opts.PongTimeout {
+	if silence := time.Duration(s.unansweredPings.Add(1)-1) * every; silence < s.handler.opts.PongTimeout {
 		s.session.Ping()
 		return
 	}
@@ -56,15 +56,15 @@ func (s *socket) heardPong(payload string) error {
 }
 
 // heard notes a frame from the client. Any frame shows that it is alive.
-func (s *socket) heard() { s.unanswered.Store(0) }
+func (s *socket) heard() { s.unansweredPings.Store(0) }
 
 // mayBeUnheard reports whether the pong could be missing although the client is alive. Either the
 // ping waits behind earlier bytes that the client is still reading, or the bridge has paused
 // reading the socket. The caller holds s.mu.
 func (s *socket) mayBeUnheard() bool {
-	acked, waiting := unsentInKernel(s.bare())
+	acked, hasUnsent := sendProgress(s.bare())
 	taking := s.hadUnsent && acked != s.acked
-	s.acked, s.hadUnsent = acked, waiting
+	s.acked, s.hadUnsent = acked, hasUnsent
 	// The write timeout ends a blocked write that makes no progress.
 	return taking || s.blocked != nil || s.kiosk && s.commands.paused.Load()
 }

@@ -23,6 +23,7 @@ func (s *socket) encodePlain(b []byte, items []bridge.Item, from int) (_ []byte,
 			b = appendText(b, wire.Subscribed(item))
 		case bridge.Unsubscribed:
 			b = appendText(b, wire.Unsubscribed(item.Sub))
+			// A plain socket ends with any of its subscriptions, after the notices of all that ended together.
 			if i+1 == len(items) || items[i+1].Kind != bridge.Unsubscribed {
 				return b, item
 			}

@@ -22,9 +22,9 @@ type poller struct {
 
 // pollState is what the poller knows of a socket. The poller's lock guards it.
 type pollState struct {
-	id      int32
-	added   bool // the socket is in the poller's map
-	waiting bool // no goroutine is reading
+	id      int32 // its key in poller.sockets
+	added   bool  // the socket is in the poller's map
+	waiting bool  // no goroutine is reading
 }
 
 // watch arranges for s.read to start when the client sends something, or when release is called.

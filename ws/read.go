@@ -34,13 +34,13 @@ func (s *socket) awaitFrame() {
 func (s *socket) read() {
 	for betweenFrames := true; ; {
 		if !betweenFrames || !s.takePong() {
-			_, frame, err := s.conn.NextReader()
+			_, message, err := s.conn.NextReader()
 			if err != nil {
 				s.readEnded(err)
 				return
 			}
 			s.heard()
-			betweenFrames = s.ctx.Err() == nil && s.receive(frame)
+			betweenFrames = s.ctx.Err() == nil && s.receive(message)
 		}
 		if betweenFrames && s.library().frames.Buffered() == 0 {
 			s.awaitFrame()
@@ -74,14 +74,14 @@ func (s *socket) takePong() bool {
 func (s *socket) library() *libraryConn { return s.conn.NetConn().(*libraryConn) }
 
 // receive handles a message. It reports whether the message is known to have been read to its end.
-func (s *socket) receive(frame io.Reader) (whole bool) {
+func (s *socket) receive(message io.Reader) (whole bool) {
 	if !s.kiosk {
 		s.end(refusal.New(refusal.Invalid, "this socket takes no data frames; subscribe in its URL, or offer %s", kioskProtocol))
 		return false
 	}
 	limit := s.handler.opts.MaxFrameBytes
 	// A compressed frame is inflated as it is read, so the limit is on what it inflates to.
-	data, err := io.ReadAll(io.LimitReader(frame, int64(limit)+1))
+	data, err := io.ReadAll(io.LimitReader(message, int64(limit)+1))
 	if s.deflates && isCorrupt(err) {
 		s.end(refusal.New(refusal.Invalid, "a compressed frame does not inflate"))
 	}
@@ -98,6 +98,7 @@ func (s *socket) receive(frame io.Reader) (whole bool) {
 	return len(data) <= limit && !s.deflates // Inflating may stop before the frame's end.
 }
 
+// readEnded is called after the read that failed, which is the last.
 func (s *socket) readEnded(err error) {
 	switch {
 	case websocket.IsUnexpectedCloseError(err, websocket.CloseAbnormalClosure): // a close frame

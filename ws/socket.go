@@ -29,34 +29,34 @@ var errClientClosed = refusal.New(refusal.Unavailable, "the client closed the so
 type socket struct {
 	handler  *Handler
 	conn     *websocket.Conn
-	net      net.Conn
+	net      net.Conn     // beneath conn, which only reads; frames are written to this
 	sealer   *seal.Sealer // not nil if the socket encrypts its own writes
-	kiosk    bool
-	deflates bool // the client takes compressed messages
+	kiosk    bool         // the framing is Kiosk, not plain
+	deflates bool         // messages may be compressed, in both directions
 	client   wire.Client
 	ctx      context.Context // ends when the socket is closing
 	cancel   context.CancelFunc
 	commands *commands // for Kiosk framing
 	poll     pollState
 
-	// Only the writer that is taking the socket's turn (see [turn]) uses these two:
+	// Only the writer that is taking the socket's turn (see [turn]) writes through direct or uses saved.
 	direct directConn
 	saved  int // bytes that compression has saved in this turn
 	// wakes counts the calls of wake since the session was last found empty. Whoever
 	// raises it from 0 queues the socket for a turn, so a socket never has two turns at once.
 	wakes atomic.Int32
-	// unanswered counts the pings since the client was last known to be alive.
-	unanswered atomic.Int32
+	// unansweredPings counts the pings since the client was last known to be alive.
+	unansweredPings atomic.Int32
 	// pong is the payload of the client's latest ping, until it is answered.
 	pong atomic.Pointer[string]
 
-	mu       sync.Mutex
-	session  *bridge.Session // set once, by open; until then, other goroutines may call only end, cut and wake
-	endEarly *refusal.Error  // what end was given before there was a session
-	pings    *time.Timer
-	blocked  chan struct{} // not nil during a write that has to wait; closed after it
-	halves   int           // of reading and writing, how many have finished
-	// What unsentInKernel said when it was last asked:
+	mu         sync.Mutex
+	session    *bridge.Session // set once, by open; until then, other goroutines may call only end, cut and wake
+	endEarly   *refusal.Error  // what end was given before there was a session
+	pings      *time.Timer
+	blocked    chan struct{} // not nil during a write that has to wait; closed after it
+	halvesDone int           // of reading and writing, how many have finished
+	// What sendProgress returned when mayBeUnheard last called it:
 	acked     uint32
 	hadUnsent bool
 }
@@ -77,7 +77,7 @@ func newSocket(h *Handler, conn *websocket.Conn, kiosk, deflates bool) *socket {
 // open admits the caller and starts the socket, or says why not.
 func (s *socket) open(r *http.Request, requestedAt time.Time) {
 	peer := wire.PeerOf("websocket", r)
-	q, opened, err := s.admit(r, peer)
+	q, session, err := s.admit(r, peer)
 	if err != nil {
 		s.handler.bridge.NoteRefusal(peer, err)
 		go s.refuse(s.handshakeRefusal(r, err)) // It waits for the client, and returning meanwhile frees the request's header.
@@ -85,14 +85,14 @@ func (s *socket) open(r *http.Request, requestedAt time.Time) {
 	}
 	s.client = q.Client
 	s.mu.Lock()
-	s.session = opened
+	s.session = session
 	s.startPings(q.Ping)
 	early := s.endEarly
 	s.mu.Unlock()
 
 	if s.kiosk {
 		// The writers have not had the socket yet, so nothing can come before this.
-		if s.write(appendText(nil, s.client.Welcome(opened, s.handler.opts.Reauthenticate != nil))) != nil {
+		if s.write(appendText(nil, s.client.Welcome(session, s.handler.opts.Reauthenticate != nil))) != nil {
 			s.cut()
 		}
 	}
@@ -107,10 +107,10 @@ func (s *socket) open(r *http.Request, requestedAt time.Time) {
 	}
 
 	if err == nil {
-		err = opened.Reserve(len(s.conn.Subprotocol())) // The subprotocol may be a long token.
+		err = session.Reserve(len(s.conn.Subprotocol())) // The subprotocol may be a long token.
 	}
 	if err == nil {
-		err = opened.Subscribe(s.ctx, request)
+		err = session.Subscribe(s.ctx, request)
 	}
 	if err != nil {
 		s.end(refusal.From(err))
@@ -132,8 +132,8 @@ func (s *socket) admit(r *http.Request, peer bridge.Peer) (q wire.Query, _ *brid
 	if why != nil {
 		return q, nil, access.RefuseAs(caller.Identity, why)
 	}
-	opened, err := s.handler.bridge.Open(s.ctx, q.Stream(s.handler.bridge), caller, peer, s.wake)
-	return q, opened, err
+	session, err := s.handler.bridge.Open(s.ctx, q.Stream(s.handler.bridge), caller, peer, s.wake)
+	return q, session, err
 }
 
 // requestContext ends with the socket, and has the values that middleware gave the request.
@@ -168,13 +168,13 @@ func (s *socket) refuse(why *refusal.Error) {
 // end closes the socket with a reason, after what is already being written.
 func (s *socket) end(why *refusal.Error) {
 	s.mu.Lock()
-	opened := s.session
-	if opened == nil && s.endEarly == nil {
+	session := s.session
+	if session == nil && s.endEarly == nil {
 		s.endEarly = why
 	}
 	s.mu.Unlock()
-	if opened != nil {
-		opened.End(why)
+	if session != nil {
+		session.End(why)
 	}
 	s.cancel()
 }
@@ -207,8 +207,8 @@ func (s *socket) writeEnded(err error) {
 // halfDone is called once when reading has ended, and once when writing has. The second call releases the socket.
 func (s *socket) halfDone() {
 	s.mu.Lock()
-	s.halves++
-	done := s.halves == 2
+	s.halvesDone++
+	done := s.halvesDone == 2
 	s.pings.Stop()
 	s.mu.Unlock()
 	if done {

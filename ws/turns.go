@@ -12,8 +12,8 @@ const maxLiveTurns = 16
 //   - They get a turn after maxLiveTurns, so that the reader of a busy topic can keep up on a crowded bridge.
 type turnQueue struct {
 	live, backlog fifo
-	arrivals      uint64
-	liveTurns     int // since the last turn of a socket with a backlog
+	arrivals      uint64 // counts the pushes, which orders the places of both queues
+	liveTurns     int    // since the last turn of a socket with a backlog
 }
 
 func (q *turnQueue) push(s *socket, backlog bool) {
@@ -52,20 +52,20 @@ type place struct {
 
 type fifo struct {
 	places []place
-	head   int
+	start  int // the places before this index have been popped
 }
 
-func (f *fifo) empty() bool { return f.head == len(f.places) }
+func (f *fifo) empty() bool { return f.start == len(f.places) }
 
-func (f *fifo) first() place { return f.places[f.head] }
+func (f *fifo) first() place { return f.places[f.start] }
 
 func (f *fifo) pop() *socket {
 	s := f.first().socket
-	f.places[f.head] = place{}
-	if f.head++; f.head*2 >= len(f.places) {
-		n := copy(f.places, f.places[f.head:])
+	f.places[f.start] = place{}
+	if f.start++; f.start*2 >= len(f.places) {
+		n := copy(f.places, f.places[f.start:])
 		clear(f.places[n:])
-		f.places, f.head = f.places[:n], 0
+		f.places, f.start = f.places[:n], 0
 	}
 	return s
 }

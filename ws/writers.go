@@ -22,14 +22,14 @@ const (
 type writers struct {
 	mu      sync.Mutex
 	waiting turnQueue
-	running int
+	running int // goroutines in run
 }
 
 // scratch is a writer's memory. Sockets have none of their own.
 type scratch struct {
 	items   []bridge.Item
-	buf     []byte
-	records []byte // buf, encrypted
+	buf     []byte // the frames for items
+	records []byte // up to maxSealed of buf, encrypted
 	framed  framed
 }
 

@@ -23,5 +23,6 @@ func (y *yielder) yield() {
 	}
 	credit := min(began.Sub(y.notBefore), maxYieldCredit)
 	runtime.Gosched()
+	// The yield is paid for by writing for as long again, less the credit.
 	y.notBefore = began.Add(2*time.Since(began) - credit)
 }

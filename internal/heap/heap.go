@@ -40,6 +40,7 @@ func Manage(ctx context.Context, cacheBytes int64) {
 }
 
 // floorFor returns the floor: the heap size that a collection waits for, as far as maxGCPercent allows.
+// It is twice the cache, within minFloor and maxFloor.
 func floorFor(cacheBytes int64) int64 { return max(minFloor, 2*min(cacheBytes, maxFloor/2)) }
 
 // releaseWhenQuiet collects garbage and returns its memory when work has stopped, which Go
@@ -47,23 +48,23 @@ func floorFor(cacheBytes int64) int64 { return max(minFloor, 2*min(cacheBytes, m
 // been allocated since it last ran. A live heap of maxFloor or more is left alone, as collecting it is slow.
 func releaseWhenQuiet(ctx context.Context) {
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
-	var before, atRelease uint64
+	var atLastCheck, atRelease uint64 // values of allocated
 	for wait.Sleep(ctx, quietTime) == nil {
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
-		if allocated-before < quietBytes && allocated-atRelease > max(minGarbage, live) && live < maxFloor {
+		if allocated-atLastCheck < quietBytes && allocated-atRelease > max(minGarbage, live) && live < maxFloor {
 			runtime.GC() // A sync.Pool lets go of its buffers only at the second collection.
 			debug.FreeOSMemory()
 			atRelease = allocated
 		}
-		before = allocated
+		atLastCheck = allocated
 	}
 }
 
 // keepTuned sets the heap size of the next collection, until ctx ends.
 func keepTuned(ctx context.Context, floor int64) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
-	for current := -1; ; {
+	for current := -1; ; { // gcPercent never returns -1, so the first round sets the percentage.
 		metrics.Read(samples)
 		live, roots := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64()+samples[2].Value.Uint64())
 		if percent := gcPercent(floor, live, roots); percent != current {

@@ -37,8 +37,8 @@ type Sealer struct {
 
 	mu        sync.Mutex
 	secure    *tls.Conn // nil unless diverted
-	records   []byte
-	appending bool
+	records   []byte    // what TLS has written and Append has not yet returned
+	appending bool      // Append is under way, so maxUnasked does not apply
 }
 
 // Divert stops conn from writing to its socket. The caller must then write to the socket,

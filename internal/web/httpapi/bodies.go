@@ -17,13 +17,13 @@ const (
 	smallBody = 16 << 10
 	// minBodiesBytes is the lowest that the limit on all larger bodies together can be.
 	minBodiesBytes = 16 << 20
-	// A larger body waits for its turn for up to bodyPatience, and then has bodyTimeout to arrive.
-	bodyPatience, bodyTimeout = 20 * time.Second, 30 * time.Second
+	// A larger body waits for up to maxWaitForRoom, and then has bodyTimeout to arrive.
+	maxWaitForRoom, bodyTimeout = 20 * time.Second, 30 * time.Second
 )
 
 // bodies limits the request bodies of a route: each one, and those in memory together.
 type bodies struct {
-	each, total int64
+	each, total int64  // in bytes
 	setting     string // the name of the setting that limits each body
 	inMemory    *semaphore.Weighted
 }
@@ -49,11 +49,11 @@ func (b *bodies) read(w http.ResponseWriter, r *http.Request) (body []byte, done
 		r = r.WithContext(r.Context()) // This makes a copy, as net/http needs its own request to keep the original Body.
 		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(start), r.Body))
 	}
-	if size <= smallBody || size > b.each {
+	if size <= smallBody || size > b.each { // readBody refuses one that is too large without reading it.
 		body, err = readBody(w, r, b.each, b.setting)
 		return body, func() {}, err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), bodyPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), maxWaitForRoom)
 	defer cancel()
 	if b.inMemory.Acquire(ctx, size) != nil {
 		return nil, nil, refusal.New(refusal.Full, "the limit of %d MiB for all request bodies at once is reached, so nothing was stored; try again", b.total>>20)

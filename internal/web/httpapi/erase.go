@@ -60,7 +60,7 @@ func (rt *Router) eraseSubject(ctx context.Context, e Erasing, f subject.Filter)
 		if subject.Check(f.Subject) != nil {
 			return invalid
 		}
-		if held, err := e.Holds(ctx, topic.Stream, f); !held {
+		if found, err := e.Holds(ctx, topic.Stream, f); !found {
 			return cmp.Or(err, invalid)
 		}
 	}

@@ -72,7 +72,7 @@ func FuzzAdminRequest(f *testing.F) {
 		}
 		var written strings.Builder
 		encode(&written, req)
-		if again, err := read(written.String()); written.Len() <= maxGrantBytes && (err != nil || !reflect.DeepEqual(again, req)) {
+		if again, err := read(written.String()); written.Len() <= maxAdminRequestBytes && (err != nil || !reflect.DeepEqual(again, req)) {
 			t.Fatalf("%s gives %+v, %v", &written, again, err)
 		}
 		// A request that names a subject never widens to its topic, nor one that names a topic to the identity.

@@ -15,7 +15,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-const maxGrantBytes = 16 << 10
+const maxAdminRequestBytes = 16 << 10
 
 // GrantStore keeps grants and revocations. Each method returns nil only once its
 // change is stored, and in force on this bridge.
@@ -40,7 +40,7 @@ func (rt *Router) changeAccess(store GrantStore, change func(GrantStore, context
 		if err != nil {
 			return err
 		}
-		var f subject.Filter // The zero filter stands for the identity itself.
+		var f subject.Filter // With the zero filter, a revocation is of the identity itself.
 		if needsTopic || req.Topic != nil || req.Subject != nil {
 			if f, err = req.filter(); err != nil {
 				return err
@@ -65,7 +65,7 @@ type adminRequest struct {
 }
 
 func readAdminRequest(w http.ResponseWriter, r *http.Request) (req adminRequest, _ error) {
-	body, err := readBody(w, r, maxGrantBytes, "the limit for a grant, a revocation or an erasure")
+	body, err := readBody(w, r, maxAdminRequestBytes, "the limit for a grant, a revocation or an erasure")
 	if err != nil {
 		return req, err
 	}

@@ -32,8 +32,8 @@ var (
 	errHistoryFull = refusal.New(refusal.Full, "%d MiB of history are being sent to slow clients; try again", maxUnsentHistory>>20)
 )
 
-// MountHistory mounts /history. It calls served for each answer.
-func (rt *Router) MountHistory(served func()) {
+// MountHistory mounts /history. It calls countAnswer for each answer.
+func (rt *Router) MountHistory(countAnswer func()) {
 	reads, unsent := semaphore.NewWeighted(maxHistoryReads), semaphore.NewWeighted(maxUnsentHistory)
 	serve := func(w http.ResponseWriter, r *http.Request, caller access.Caller) error {
 		q, err := historyQuery(r)
@@ -68,7 +68,7 @@ func (rt *Router) MountHistory(served func()) {
 			}
 			defer unsent.Release(size)
 		}
-		served()
+		countAnswer()
 		fields := fmt.Sprintf(`"more":%t,"truncated":%t,"head":%d,"epoch":%q`, answer.More, answer.Truncated, answer.Head.ID, answer.Head.Epoch)
 		if r.URL.Query().Has("proof") {
 			fields += fmt.Sprintf(`,"proof":%q`, answer.Head.Proof)

@@ -60,7 +60,7 @@ func unreadable(err error) error {
 func (rt *Router) fail(w http.ResponseWriter, r *http.Request, err error) {
 	why := refusal.From(err)
 	if _, refused := errors.AsType[*refusal.Error](err); !refused && r.Context().Err() == nil {
-		rt.failures.Do(func() { rt.opts.Logger.Warn("a request failed", "route", r.Pattern, "error", err) })
+		rt.failureWarnings.Do(func() { rt.opts.Logger.Warn("a request failed", "route", r.Pattern, "error", err) })
 	}
 	status := wire.Outcomes[why.Code].Status
 	if e, ok := errors.AsType[statusError](err); ok {

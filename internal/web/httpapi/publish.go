@@ -48,7 +48,8 @@ func (rt *Router) MountPublish(p Publishing) {
 		}
 		body, done, err := bodies.read(w, r)
 		if err != nil {
-			// Many clients send all before they read, and would see a reset instead of the refusal.
+			// Many clients send all before they read, and would see a reset instead of the refusal. So the body is
+			// discarded, unless it is far over the limit, or the client sent Expect and so may be waiting to send it.
 			if r.Header.Get("Expect") == "" && r.ContentLength <= 4*p.MaxBytes {
 				_, _ = io.CopyN(io.Discard, r.Body, 4*p.MaxBytes)
 			}

@@ -64,10 +64,10 @@ func (rt *Router) crossOrigin(pattern string, h HandlerFunc) {
 // that the page asks for, as tracing libraries add their own to each fetch. Access
 // depends on the origin and the credential, and no other header changes it.
 func allowRequest(w http.ResponseWriter, r *http.Request, method string) {
-	asked := strings.Join(r.Header.Values("Access-Control-Request-Headers"), ", ")
+	requestedHeaders := strings.Join(r.Header.Values("Access-Control-Request-Headers"), ", ")
 	w.Header().Add("Vary", "Access-Control-Request-Headers")
 	w.Header().Set("Access-Control-Allow-Methods", method)
-	w.Header().Set("Access-Control-Allow-Headers", cmp.Or(asked, "Authorization, DPoP"))
+	w.Header().Set("Access-Control-Allow-Headers", cmp.Or(requestedHeaders, "Authorization, DPoP"))
 	w.Header().Set("Access-Control-Max-Age", "600")
 }
 

@@ -62,18 +62,21 @@ func (rt *Router) listRejected(w http.ResponseWriter, _ *http.Request) error {
 	}
 }
 
+// idBits is the size of the largest id, which is the largest integer that JavaScript holds exactly.
+const idBits = 53
+
 func (rt *Router) searchRejected(w http.ResponseWriter, r *http.Request) error {
-	name, stream, err := rt.namedFeed(r)
+	name, feed, err := rt.namedFeed(r)
 	if err != nil {
 		return err
 	}
 	var before uint64
 	if query := r.URL.Query(); query.Has("before") {
-		if before, err = strconv.ParseUint(query.Get("before"), 10, 53); err != nil || before == 0 {
+		if before, err = strconv.ParseUint(query.Get("before"), 10, idBits); err != nil || before == 0 {
 			return refusal.New(refusal.Invalid, "before must be an id, such as the from of the last response")
 		}
 	}
-	search, err := stream.SearchRejected(r.Context(), before)
+	search, err := feed.SearchRejected(r.Context(), before)
 	if err != nil {
 		return err
 	}
@@ -81,15 +84,15 @@ func (rt *Router) searchRejected(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (rt *Router) readRejected(w http.ResponseWriter, r *http.Request) error {
-	name, stream, err := rt.namedFeed(r)
+	name, feed, err := rt.namedFeed(r)
 	if err != nil {
 		return err
 	}
-	id, err := strconv.ParseUint(r.PathValue("id"), 10, 53)
+	id, err := strconv.ParseUint(r.PathValue("id"), 10, idBits)
 	if err != nil {
 		return refusal.New(refusal.Invalid, "the path must end in a message's id")
 	}
-	rejected, err := stream.ReadRejected(r.Context(), id)
+	rejected, err := feed.ReadRejected(r.Context(), id)
 	if err != nil {
 		return err
 	}
@@ -100,11 +103,11 @@ func (rt *Router) readRejected(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, describeRejected(name, *rejected)[0])
 }
 
-// namedFeed returns the stream that the parameter stream names, or else the default one.
-func (rt *Router) namedFeed(r *http.Request) (name string, stream *bridge.Feed, err error) {
+// namedFeed returns the feed of the stream that ?stream= names, or else the default one.
+func (rt *Router) namedFeed(r *http.Request) (name string, feed *bridge.Feed, err error) {
 	name = cmp.Or(r.URL.Query().Get("stream"), rt.bridge.Streams()[0])
-	if stream = rt.bridge.Feed(name); stream == nil {
+	if feed = rt.bridge.Feed(name); feed == nil {
 		err = refusal.New(refusal.Invalid, "there is no stream %.60q", name)
 	}
-	return name, stream, err
+	return name, feed, err
 }

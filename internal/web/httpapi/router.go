@@ -53,12 +53,12 @@ type HandlerFunc func(http.ResponseWriter, *http.Request) error
 // A pattern is "METHOD /path" in the syntax of [http.ServeMux], without the base
 // path. Handlers see the request's whole path, base included.
 type Router struct {
-	bridge   *bridge.Bridge
-	opts     Options
-	base     string // escaped, with no slash at its end
-	mux      *http.ServeMux
-	routes   map[string]map[string]HandlerFunc // by path, then method
-	failures rate.Sometimes
+	bridge          *bridge.Bridge
+	opts            Options
+	base            string // escaped, with no slash at its end
+	mux             *http.ServeMux
+	routes          map[string]map[string]HandlerFunc // by path, then method
+	failureWarnings rate.Sometimes
 	// compressors has a slot for each answer that may be gzipped at a time.
 	compressors *semaphore.Weighted
 }
@@ -69,13 +69,13 @@ func New(b *bridge.Bridge, opts Options) *Router {
 	opts.WriteTimeout = cmp.Or(opts.WriteTimeout, 30*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	rt := &Router{
-		bridge:      b,
-		opts:        opts,
-		base:        (&url.URL{Path: opts.BasePath}).EscapedPath(),
-		mux:         http.NewServeMux(),
-		routes:      map[string]map[string]HandlerFunc{},
-		failures:    rate.Sometimes{Interval: time.Second},
-		compressors: semaphore.NewWeighted(maxCompressors),
+		bridge:          b,
+		opts:            opts,
+		base:            (&url.URL{Path: opts.BasePath}).EscapedPath(),
+		mux:             http.NewServeMux(),
+		routes:          map[string]map[string]HandlerFunc{},
+		failureWarnings: rate.Sometimes{Interval: time.Second},
+		compressors:     semaphore.NewWeighted(maxCompressors),
 	}
 	rt.mux.HandleFunc("/", rt.notFound)
 	return rt

@@ -22,9 +22,9 @@ import (
 type AwaitCommitted func(ctx context.Context, topic string) error
 
 // MountStream mounts /head and /schema. The schema may change with a table's columns.
-func (rt *Router) MountStream(committed AwaitCommitted, schema func() []byte) {
+func (rt *Router) MountStream(awaitCommitted AwaitCommitted, schema func() []byte) {
 	rt.Reader("GET /head", func(w http.ResponseWriter, r *http.Request, caller access.Caller) error {
-		return rt.serveHead(w, r, caller, committed)
+		return rt.serveHead(w, r, caller, awaitCommitted)
 	})
 	rt.crossOrigin("GET /schema", func(w http.ResponseWriter, r *http.Request) error {
 		return document("application/json", schema())(w, r)
@@ -32,7 +32,7 @@ func (rt *Router) MountStream(committed AwaitCommitted, schema func() []byte) {
 }
 
 // serveHead answers for the stream of ?topic=, or else for the default stream.
-func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller access.Caller, committed AwaitCommitted) error {
+func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller access.Caller, awaitCommitted AwaitCommitted) error {
 	var answer struct {
 		Head  uint64 `json:"head"`
 		Epoch string `json:"epoch"`
@@ -44,6 +44,7 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller acces
 		Who string `json:"who,omitempty"`
 	}
 	query, err := wire.ParseParams(r.URL.RawQuery)
+	// A malformed query is refused only if the part that was left out may be one of these parameters.
 	if err != nil && (strings.Contains(r.URL.RawQuery, "topic") || strings.Contains(r.URL.RawQuery, "committed")) {
 		return err
 	}
@@ -51,11 +52,11 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller acces
 	if len(topics) > 1 {
 		return refusal.New(refusal.Invalid, "topic is given more than once, but each stream has a head of its own")
 	}
-	var name string
+	var topic string
 	if len(topics) == 1 {
 		// A socket's topic parameter may be passed on as it is, with its subject.
-		name, _, _ = subject.CutTarget(topics[0])
-		t, err := rt.bridge.Catalog().Find(subject.Filter{Topic: name})
+		topic, _, _ = subject.CutTarget(topics[0])
+		t, err := rt.bridge.Catalog().Find(subject.Filter{Topic: topic})
 		if err != nil {
 			return err
 		}
@@ -66,7 +67,7 @@ func (rt *Router) serveHead(w http.ResponseWriter, r *http.Request, caller acces
 	switch query.Get("committed") {
 	case "", "0":
 	case "1":
-		if err := committed(r.Context(), name); err != nil {
+		if err := awaitCommitted(r.Context(), topic); err != nil {
 			return err
 		}
 	default:
@@ -99,7 +100,7 @@ func (rt *Router) MountProbes(ready func() error) {
 			return nil
 		}
 		writeOK(w)
-		if err := rt.bridge.Unfollowed(); err != nil {
+		if err := rt.bridge.Unfollowed(); err != nil { // A ready bridge may still have streams that it does not follow.
 			fmt.Fprintln(w, err)
 		}
 		return nil

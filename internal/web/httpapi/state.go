@@ -85,7 +85,7 @@ type stateAnswer struct {
 	// pageFields are the JSON members that only a query's answer has.
 	pageFields string
 	events     iter.Seq[[]byte]
-	close      func()
+	close      func() // unless nil, it must be called, even after an error
 }
 
 // answer reads what a filter selects. q is nil for all of it.

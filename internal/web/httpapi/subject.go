@@ -16,6 +16,7 @@ import (
 // not what was meant. The catalog decides whether a pattern is allowed.
 func subjectOf(r *http.Request) (string, error) {
 	query, err := wire.ParseParams(r.URL.RawQuery)
+	// A malformed query is refused only if the part that was left out may be the subject.
 	if err != nil && strings.Contains(r.URL.RawQuery, "subject") {
 		return "", err
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/seal"
 )
 
-// certificateLife is how long a certificate is served before its files are read again.
-const certificateLife = 10 * time.Second
+// reloadInterval is how long a certificate is served before its files are read again.
+const reloadInterval = 10 * time.Second
 
 // Listen listens at address, with TLS unless secure is nil. An error names setting as the way to choose another address.
 func Listen(address, setting string, secure *tls.Config, logger *slog.Logger) (net.Listener, error) {
@@ -54,7 +54,7 @@ func TLS(certFile, keyFile string, logger *slog.Logger) (*tls.Config, error) {
 	if err := load(); err != nil {
 		return nil, err
 	}
-	reload := rate.Sometimes{Interval: certificateLife}
+	reload := rate.Sometimes{Interval: reloadInterval}
 	return &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		reload.Do(func() {
 			if err := load(); err != nil {

@@ -116,7 +116,7 @@ func TestARenewedCertificateIsServedWithoutARestart(t *testing.T) {
 			if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			time.Sleep(certificateLife)
+			time.Sleep(reloadInterval)
 			cert, err := secure.GetCertificate(nil)
 			if err != nil {
 				t.Fatal(err)

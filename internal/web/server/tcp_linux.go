@@ -17,6 +17,7 @@ const keepAliveSeconds, keepAliveProbes = 15, 9
 
 // listenConfig sets the options of all connections on the listener, from which they inherit them.
 func listenConfig() net.ListenConfig {
+	// A negative KeepAlive stops Go from setting its own on each connection.
 	return net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, listener syscall.RawConn) error {
 		return listener.Control(func(fd uintptr) {
 			// A sandbox that lacks an option works as well without it.

@@ -41,7 +41,7 @@ type Handler struct {
 	bridge    *bridge.Bridge
 	opts      Options
 	responses *wire.Connections[*response]
-	// servers holds each *http.Server that has been asked to report its shutdown.
+	// servers holds each *http.Server that endOnShutdown has been called for.
 	servers  sync.Map
 	warnings rate.Sometimes
 }
@@ -59,8 +59,8 @@ func (h *Handler) Shutdown(ctx context.Context) error {
 	return wait.For(ctx, h.responses.Drain(ctx, func(res *response) { res.end(bridge.ErrRestarting) }))
 }
 
-// Serve answers until the client leaves or the session ends. If it refuses the request and a retry
-// would not help, it writes nothing and returns the refusal, for the router to send as a problem document.
+// Serve answers until the client leaves or the session ends. If it refuses the request and the same one
+// would be refused again, it writes nothing and returns the refusal, for the router to send as a problem document.
 func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 	ctx, end := context.WithCancelCause(r.Context())
 	defer end(nil)
@@ -98,15 +98,15 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 // admit gives the response a session. In the plain framing it also subscribes, because
 // one refused subscription refuses the request.
 func (h *Handler) admit(res *response, r *http.Request, peer bridge.Peer) (*request, error) {
-	req := &request{asked: time.Now()}
+	req := &request{requestedAt: time.Now()}
 	res.kiosk = r.Method == http.MethodPost
 	// Last-Event-ID is read first, so that even a response that refuses the client sends it back (see begin).
-	last, lastErr := parseID(r.Header.Get("Last-Event-ID"))
-	res.plain.id = last
+	lastID, badLastID := parseID(r.Header.Get("Last-Event-ID"))
+	res.plain.id = lastID
 	if !h.responses.Add(res) {
 		return nil, bridge.ErrRestarting
 	}
-	h.watch(res.server)
+	h.endOnShutdown(res.server)
 	if r.Header.Get("Sec-Fetch-Mode") == "no-cors" {
 		// Such a GET has the visitor's cookies and no Origin, so any site could make the visitor appear in presence.
 		return nil, refusal.New(refusal.BadOrigin, "a no-cors request cannot read events")
@@ -120,33 +120,33 @@ func (h *Handler) admit(res *response, r *http.Request, peer bridge.Peer) (*requ
 		return nil, access.RefuseAs(caller.Identity, why)
 	}
 	res.client = req.Client
-	if !res.kiosk && lastErr != nil {
-		return nil, access.RefuseAs(caller.Identity, lastErr)
+	if !res.kiosk && badLastID != nil {
+		return nil, access.RefuseAs(caller.Identity, badLastID)
 	}
 	if res.session, err = h.bridge.Open(r.Context(), req.Stream(h.bridge), caller, peer, res.wake); err != nil {
 		return nil, err
 	}
 	// The header lives as long as the response, so from now on it counts towards the session's memory.
-	_, held := wire.HeaderSize(r)
-	if err := res.session.Reserve(held); err != nil {
+	_, headerMemory := wire.HeaderSize(r)
+	if err := res.session.Reserve(headerMemory); err != nil {
 		return nil, err
 	}
 	if res.kiosk {
 		return req, h.readIdentifiers(req, r, res.session)
 	}
-	if last != nil {
-		req.Resume(*last)
+	if lastID != nil {
+		req.Resume(*lastID)
 	}
-	subscriptions, err := req.PlainRequest(req.asked)
+	subscriptions, err := req.PlainRequest(req.requestedAt)
 	if err != nil {
 		return nil, err
 	}
 	return req, res.session.Subscribe(r.Context(), subscriptions)
 }
 
-// watch ends a server's responses when it shuts down. A program that mounts the bridge
+// endOnShutdown ends a server's responses when it shuts down. A program that mounts the bridge
 // may stop its server first, and [http.Server.Shutdown] would otherwise wait for them for ever.
-func (h *Handler) watch(server *http.Server) {
+func (h *Handler) endOnShutdown(server *http.Server) {
 	if _, watched := h.servers.LoadOrStore(server, nil); watched || server == nil {
 		return
 	}
@@ -178,8 +178,8 @@ func (res *response) begin() []byte {
 	return append(b, '\n')
 }
 
-// noteFailure logs the one write error that is not the client's doing.
-func (h *Handler) noteFailure(err error) {
+// warnIfCannotFlush logs the one write error that is not the client's doing.
+func (h *Handler) warnIfCannotFlush(err error) {
 	if errors.Is(err, http.ErrNotSupported) {
 		h.warnings.Do(func() {
 			h.opts.Logger.Warn("cannot stream Server-Sent Events: a middleware's ResponseWriter has neither Flush nor Unwrap")

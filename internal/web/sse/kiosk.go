@@ -23,7 +23,7 @@ type request struct {
 	wire.Query
 	identifiers []string // of a POST
 	reserved    int      // the bytes that are reserved for them in the session
-	asked       time.Time
+	requestedAt time.Time
 }
 
 // reservingReader reserves memory in a session for each byte that is read.
@@ -44,10 +44,10 @@ func (r *reservingReader) Read(b []byte) (int, error) {
 
 // readIdentifiers gives req the identifiers in the body. Their memory stays reserved in s until they are subscribed.
 func (h *Handler) readIdentifiers(req *request, r *http.Request, s *bridge.Session) (err error) {
-	most := h.bridge.MaxSubscriptions() + wire.SpareSubscriptions
-	limit := int64(h.opts.MaxIdentifierBytes + most*bytesPerIdentifier)
+	maxIdentifiers := h.bridge.MaxSubscriptions() + wire.SpareSubscriptions
+	limit := int64(h.opts.MaxIdentifierBytes + maxIdentifiers*bytesPerIdentifier)
 	body := &reservingReader{body: http.MaxBytesReader(nil, r.Body, limit), session: s}
-	if req.identifiers, err = h.decodeIdentifiers(jsontext.NewDecoder(body), most); err == nil {
+	if req.identifiers, err = h.decodeIdentifiers(jsontext.NewDecoder(body), maxIdentifiers); err == nil {
 		req.reserved = body.reserved
 		return nil
 	}
@@ -64,7 +64,7 @@ func (h *Handler) readIdentifiers(req *request, r *http.Request, s *bridge.Sessi
 var errNotIdentifiers = refusal.New(refusal.Invalid, "the body must be a JSON array of identifiers, each of them a string")
 
 // decodeIdentifiers reads one at a time, so that many tiny ones are refused before they take memory.
-func (h *Handler) decodeIdentifiers(dec *jsontext.Decoder, most int) (identifiers []string, _ error) {
+func (h *Handler) decodeIdentifiers(dec *jsontext.Decoder, maxIdentifiers int) (identifiers []string, _ error) {
 	if token, err := dec.ReadToken(); err != nil || token.Kind() != '[' {
 		return nil, cmp.Or[error](err, errNotIdentifiers)
 	}
@@ -75,8 +75,8 @@ func (h *Handler) decodeIdentifiers(dec *jsontext.Decoder, most int) (identifier
 		}
 		identifier := token.String()
 		switch {
-		case len(identifiers) == most:
-			return nil, refusal.New(refusal.TooLarge, "the body has over %d identifiers, far over limits.max_subscriptions (%d)", most, h.bridge.MaxSubscriptions())
+		case len(identifiers) == maxIdentifiers:
+			return nil, refusal.New(refusal.TooLarge, "the body has over %d identifiers, far over limits.max_subscriptions (%d)", maxIdentifiers, h.bridge.MaxSubscriptions())
 		case len(identifier) > h.opts.MaxIdentifierBytes:
 			return nil, refusal.New(refusal.TooLarge, "an identifier is over limits.max_frame_bytes (%d)", h.opts.MaxIdentifierBytes)
 		}
@@ -94,7 +94,7 @@ func (h *Handler) decodeIdentifiers(dec *jsontext.Decoder, most int) (identifier
 // subscribe starts the URL's subscriptions, and then those of the body in order.
 func (req *request) subscribe(ctx context.Context, s *bridge.Session) error {
 	defer s.Release(req.reserved)
-	inURL := req.KioskRequest(s, req.asked)
+	inURL := req.KioskRequest(s, req.requestedAt)
 	if err := s.Subscribe(ctx, inURL); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (req *request) subscribe(ctx context.Context, s *bridge.Session) error {
 			continue
 		}
 		seen[sub.Name] = true
-		r, why := wire.RequestFor(sub, identifier, req.asked)
+		r, why := wire.RequestFor(sub, identifier, req.requestedAt)
 		if why != nil {
 			s.Refuse(sub, why)
 			continue

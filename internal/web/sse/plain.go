@@ -38,7 +38,7 @@ type plainFraming struct {
 	// started is set once the id has been moved to a position at which the subscriptions resume.
 	// Until then the session's cursor says nothing about them.
 	started   bool
-	lastEvent uint64
+	lastEvent uint64 // the id of the last event written, so that its copy for another subscription is skipped
 	// proofText is the text of proof, which many ids in a row share.
 	proof     event.Proof
 	proofText string
@@ -49,10 +49,10 @@ func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client)
 	// A subscription that ends loses its queued events. The items that were queued behind those events are in
 	// the same batch as the Unsubscribed or Ended item, and must not move the SSE id past the lost events.
 	withdrawn := slices.ContainsFunc(items, func(item bridge.Item) bool { return item.Kind == bridge.Unsubscribed })
-	dropped := withdrawn || len(items) > 0 && items[len(items)-1].Kind == bridge.Ended
+	mayHaveDropped := withdrawn || len(items) > 0 && items[len(items)-1].Kind == bridge.Ended
 
 	proof := newestProof(items)
-	var resumed *event.Position
+	var resumed *event.Position // the latest Resume among the batch's notices
 	for i := range items {
 		switch item := &items[i]; item.Kind {
 		case bridge.Delivered:
@@ -64,13 +64,15 @@ func (p *plainFraming) encode(b []byte, items []bridge.Item, client wire.Client)
 		case bridge.Subscribed:
 			p.lastEvent = 0 // A new generation of the stream may use the id again.
 			if item.Resume != nil {
-				if resumed = item.Resume; !dropped || !item.Truncated {
+				// A truncated notice may have been queued behind lost events. Any other comes before them all.
+				if resumed = item.Resume; !mayHaveDropped || !item.Truncated {
 					b = p.moveTo(b, *resumed)
 				}
 			}
 			b = appendData(b, wire.Message{Body: wire.Subscribed(item)})
 		case bridge.Unsubscribed:
 			b = appendData(b, wire.Message{Body: wire.Unsubscribed(item.Sub)})
+			// A plain response ends with any of its subscriptions, after the notices of all that ended together.
 			if i+1 == len(items) || items[i+1].Kind != bridge.Unsubscribed {
 				return b, item
 			}

@@ -29,7 +29,7 @@ type response struct {
 
 	session *bridge.Session
 	client  wire.Client
-	kiosk   bool
+	kiosk   bool // the framing is Kiosk, not plain
 	plain   plainFraming
 }
 
@@ -52,7 +52,8 @@ func (res *response) stream(ctx context.Context, req *request) {
 	if res.write(first) != nil {
 		return
 	}
-	// The context ends at shutdown, and when the client leaves. Neither counts as a refusal.
+	// The context ends at shutdown, and when the client leaves. Both end the session
+	// with ErrRestarting, the one reason that does not count as a refusal.
 	defer context.AfterFunc(ctx, func() {
 		if !errors.Is(context.Cause(ctx), bridge.ErrRestarting) {
 			res.session.NoteEnd(bridge.ErrClientClosed)
@@ -134,7 +135,7 @@ func (res *response) write(parts ...[]byte) error {
 	}
 	if err == nil {
 		err = res.control.Flush()
-		res.handler.noteFailure(err)
+		res.handler.warnIfCannotFlush(err)
 	}
 	if err != nil && res.session != nil {
 		res.session.NoteEnd(bridge.Broken(err))

@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// [Connections.Drain] ends connections drainGap apart, or closer to fit in maxSpread.
+// [Connections.Drain] ends connections drainInterval apart, or closer to fit in maxSpread.
 const (
-	drainGap  = 2 * time.Millisecond
-	maxSpread = 3 * time.Second
+	drainInterval = 2 * time.Millisecond
+	maxSpread     = 3 * time.Second
 )
 
 // Connections is a transport's open connections. It is safe for concurrent use.
@@ -41,7 +41,7 @@ func (c *Connections[T]) Add(conn T) bool {
 func (c *Connections[T]) Remove(conn T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, held := c.open[conn]; held {
+	if _, isOpen := c.open[conn]; isOpen {
 		if delete(c.open, conn); c.draining && len(c.open) == 0 {
 			close(c.drained)
 		}
@@ -67,9 +67,9 @@ func (c *Connections[T]) Drain(ctx context.Context, end func(T)) <-chan struct{}
 	c.mu.Unlock()
 
 	open, began := c.All(), time.Now()
-	gap := min(drainGap, maxSpread/time.Duration(len(open)+1))
+	interval := min(drainInterval, maxSpread/time.Duration(len(open)+1))
 	for i, conn := range open {
-		if wait := time.Until(began.Add(gap * time.Duration(i))); wait > 0 && ctx.Err() == nil {
+		if wait := time.Until(began.Add(interval * time.Duration(i))); wait > 0 && ctx.Err() == nil {
 			time.Sleep(wait)
 		}
 		end(conn)

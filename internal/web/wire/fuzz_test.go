@@ -21,7 +21,7 @@ func FuzzQuery(f *testing.F) {
 			t.Fatalf("accepted %+v", q)
 		}
 		// A URL subscription's identifier, sent as a frame, asks for the same thing.
-		for _, want := range q.topics {
+		for _, want := range q.targets {
 			got, from, why := parseIdentifier(q.identifier(want))
 			since := from.Since
 			if want.check() != nil || !utf8.ValidString(want.topic) || !utf8.ValidString(want.subject) {

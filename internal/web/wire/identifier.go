@@ -12,6 +12,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
+// channel is the one Action Cable channel, which every identifier must name.
 const channel = "KioskEvents"
 
 // NameOf returns the name of the subscription with an identifier. In the Kiosk framing, an identifier is the JSON
@@ -19,12 +20,12 @@ const channel = "KioskEvents"
 func NameOf(identifier string) string { return string(appendString(nil, identifier)) }
 
 // RequestFor gives sub the filter that its identifier asks for, and returns a request for it alone.
-func RequestFor(sub *bridge.Subscription, identifier string, asked time.Time) (bridge.Request, *refusal.Error) {
+func RequestFor(sub *bridge.Subscription, identifier string, requestedAt time.Time) (bridge.Request, *refusal.Error) {
 	t, from, why := parseIdentifier(identifier)
 	if why != nil {
 		return bridge.Request{}, why
 	}
-	sub.Filter, from.Asked = t.filter(), asked
+	sub.Filter, from.Asked = t.filter(), requestedAt
 	return bridge.Request{Subs: []*bridge.Subscription{sub}, Resume: from}, nil
 }
 
@@ -36,9 +37,9 @@ type Run []bridge.Request
 // Add adds a request to the run.
 func (run *Run) Add(r bridge.Request) {
 	for i := range *run {
-		same := &(*run)[i]
-		if same.Proof == r.Proof && (same.Since == r.Since || same.Since != nil && r.Since != nil && *same.Since == *r.Since) {
-			same.Subs, same.Asked = append(same.Subs, r.Subs...), r.Asked
+		earlier := &(*run)[i]
+		if earlier.Proof == r.Proof && (earlier.Since == r.Since || earlier.Since != nil && r.Since != nil && *earlier.Since == *r.Since) {
+			earlier.Subs, earlier.Asked = append(earlier.Subs, r.Subs...), r.Asked
 			return
 		}
 	}
@@ -99,7 +100,7 @@ func parseIdentifier(identifier string) (t target, from bridge.Resume, why *refu
 	}
 	if value := members["proof"]; present(value) {
 		text, _ := StringOf(value)
-		if from.Proof, why = ParseProof(text); why != nil && from.Since != nil {
+		if from.Proof, why = ParseProof(text); why != nil && from.Since != nil { // Without since, a proof is not used.
 			return t, from, why
 		}
 	}

@@ -29,17 +29,17 @@ type Query struct {
 	// Epoch, unless empty, is the epoch that the client's cursors belong to.
 	Epoch string
 
-	stream   string
-	topics   []target
-	since    *uint64
-	proof    event.Proof
-	badSince *refusal.Error
+	stream    string
+	targets   []target
+	since     *uint64
+	proof     event.Proof
+	badResume *refusal.Error // why since or proof is invalid, or nil
 }
 
 // Client is what the URL says about the client, and all that a connection keeps of it.
 // A frame gets a field beyond those of Kiosk only for a client that has asked for a feature that needs it.
 type Client struct {
-	keepsEpoch bool // it must learn of a new epoch
+	keepsEpoch bool // its URL has epoch, even an empty one: welcome names the epoch, and a new one ends the connection
 	renews     bool // it can renew its credential
 	commits    bool // it asked for commits, and so also gets a rejection's code
 }
@@ -64,9 +64,9 @@ func ParseQuery(raw string, maxSubscriptions int) (Query, *refusal.Error) {
 	q.Epoch, q.keepsEpoch = strings.Clone(values.Get("epoch")), values.Has("epoch")
 	q.renews, q.commits = values.Get("renew") == "1", values.Get("commits") == "1"
 	q.stream = values.Get("stream")
-	q.since, q.badSince = ParseID("since", values.Get("since"))
-	if q.badSince == nil {
-		q.proof, q.badSince = ParseProof(values.Get("proof"))
+	q.since, q.badResume = ParseID("since", values.Get("since"))
+	if q.badResume == nil {
+		q.proof, q.badResume = ParseProof(values.Get("proof"))
 	}
 	if values.Has("ping") {
 		seconds, err := strconv.ParseUint(values.Get("ping"), 10, 8)
@@ -75,20 +75,20 @@ func ParseQuery(raw string, maxSubscriptions int) (Query, *refusal.Error) {
 		}
 		q.Ping = time.Duration(seconds) * time.Second
 	}
-	named := values["subscription"]
-	if lists := values["topic"]; lists != nil {
-		named = append(strings.Split(strings.Join(lists, ","), ","), named...)
+	targetTexts := values["subscription"]
+	if lists := values["topic"]; lists != nil { // Unlike subscription, topic is split at commas.
+		targetTexts = append(strings.Split(strings.Join(lists, ","), ","), targetTexts...)
 	}
 	seen := map[target]bool{}
-	for _, text := range named {
+	for _, text := range targetTexts {
 		var t target
 		// Without a copy, a subscription would keep the whole request line alive.
 		t.topic, t.subject, t.hasSubject = subject.CutTarget(strings.Clone(text))
 		if !seen[t] {
 			seen[t] = true
-			q.topics = append(q.topics, t)
+			q.targets = append(q.targets, t)
 		}
-		if len(q.topics)-SpareSubscriptions > maxSubscriptions {
+		if len(q.targets)-SpareSubscriptions > maxSubscriptions {
 			return q, refusal.New(refusal.TooLarge, "the URL has more subscriptions than limits.max_subscriptions (%d)", maxSubscriptions)
 		}
 	}
@@ -97,8 +97,8 @@ func ParseQuery(raw string, maxSubscriptions int) (Query, *refusal.Error) {
 
 // Stream returns the name of the stream that the connection serves, or "" for the default one.
 func (q *Query) Stream(b *bridge.Bridge) string {
-	if q.stream == "" && len(q.topics) > 0 {
-		return b.StreamOf(q.topics[0].topic)
+	if q.stream == "" && len(q.targets) > 0 {
+		return b.StreamOf(q.targets[0].topic)
 	}
 	return q.stream
 }
@@ -119,17 +119,17 @@ func (t target) check() *refusal.Error {
 
 // Resume replaces the URL's since, epoch and proof.
 func (q *Query) Resume(from event.Position) {
-	q.since, q.badSince, q.Epoch, q.proof = &from.ID, nil, from.Epoch, from.Proof
+	q.since, q.badResume, q.Epoch, q.proof = &from.ID, nil, from.Epoch, from.Proof
 }
 
 // PlainRequest gathers the URL's subscriptions, which share one cursor. One that is invalid refuses them all.
-func (q *Query) PlainRequest(asked time.Time) (bridge.Request, error) {
-	r := bridge.Request{Resume: bridge.Resume{Since: q.since, Epoch: q.Epoch, Proof: q.proof, Asked: asked}, AllOrNone: true}
-	if len(q.topics) == 0 {
+func (q *Query) PlainRequest(requestedAt time.Time) (bridge.Request, error) {
+	r := bridge.Request{Resume: bridge.Resume{Since: q.since, Epoch: q.Epoch, Proof: q.proof, Asked: requestedAt}, AllOrNone: true}
+	if len(q.targets) == 0 {
 		return r, refusal.New(refusal.Invalid, "name a subscription in the URL, as in ?topic=orders")
 	}
-	for _, t := range q.topics {
-		if why := cmp.Or(q.badSince, t.check()); why != nil {
+	for _, t := range q.targets {
+		if why := cmp.Or(q.badResume, t.check()); why != nil {
 			return r, why
 		}
 		r.Subs = append(r.Subs, &bridge.Subscription{Filter: t.filter()})
@@ -139,14 +139,14 @@ func (q *Query) PlainRequest(asked time.Time) (bridge.Request, error) {
 
 // KioskRequest is like PlainRequest, but names the subscriptions. It has s refuse those that are
 // invalid, and send commits if the URL asks for them.
-func (q *Query) KioskRequest(s *bridge.Session, asked time.Time) bridge.Request {
+func (q *Query) KioskRequest(s *bridge.Session, requestedAt time.Time) bridge.Request {
 	if q.commits {
 		s.SendCommits()
 	}
-	r := bridge.Request{Resume: bridge.Resume{Since: q.since, Epoch: q.Epoch, Proof: q.proof, Asked: asked}}
-	for _, t := range q.topics {
+	r := bridge.Request{Resume: bridge.Resume{Since: q.since, Epoch: q.Epoch, Proof: q.proof, Asked: requestedAt}}
+	for _, t := range q.targets {
 		sub := &bridge.Subscription{Filter: t.filter(), Name: NameOf(q.identifier(t))}
-		if why := cmp.Or(q.badSince, t.check()); why != nil {
+		if why := cmp.Or(q.badResume, t.check()); why != nil {
 			s.Refuse(sub, why)
 		} else {
 			r.Subs = append(r.Subs, sub)
