@@ -30,7 +30,8 @@ type Config struct {
 	APIKey string `setting:"api_key"`
 	// APIKeys are further keys, each with its own rights.
 	APIKeys []APIKey `setting:"api_keys"`
-	Console bool     `setting:"console"`
+	// Console serves the operator's page at /console.
+	Console bool `setting:"console"`
 	// Compression offers permessage-deflate on sockets.
 	Compression bool   `setting:"compression"`
 	Log         Log    `setting:"log"`

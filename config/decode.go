@@ -31,7 +31,7 @@ type setting struct {
 	value     reflect.Value
 }
 
-func (s setting) has(option string) bool { return slices.Contains(s.options, option) }
+func (s setting) hasOption(option string) bool { return slices.Contains(s.options, option) }
 
 // fieldsOf returns the settings and sections directly within the section at key.
 func fieldsOf(section reflect.Value, key string) []setting {
@@ -129,14 +129,14 @@ func (d decoder) set(s setting, at place, n *yaml.Node) (err error) {
 	if n.Kind != yaml.ScalarNode {
 		return d.errorf(key, "must be one value, not a list or keys; quote a value that starts with [ or {")
 	}
-	if namesVariable(n.Value) {
+	if isVariableReference(n.Value) {
 		return d.errorf(key, notExpanded)
 	}
 	if err := setScalar(v, s, n.Value); err != nil {
 		return d.errorf(key, "%w", err)
 	}
-	if s.has("path") {
-		return d.resolve(v, key)
+	if s.hasOption("path") {
+		return d.makeAbsolute(v, key)
 	}
 	return nil
 }
@@ -147,12 +147,13 @@ const (
 	noTypes     = "must give each entity type its schema, such as {order: order.json}; leave it out to allow any type"
 )
 
-func namesVariable(text string) bool {
+// isVariableReference reports whether text is "${NAME}", whose writer expects it to be expanded.
+func isVariableReference(text string) bool {
 	return strings.HasPrefix(text, "${") && strings.HasSuffix(text, "}")
 }
 
-// resolve makes a path absolute.
-func (d decoder) resolve(v reflect.Value, key string) error {
+// makeAbsolute rewrites the path in v, unless it is empty.
+func (d decoder) makeAbsolute(v reflect.Value, key string) error {
 	if v.String() == "" {
 		return nil
 	}
@@ -204,10 +205,10 @@ func (d decoder) sections(v reflect.Value, key string, n *yaml.Node) error {
 	return nil
 }
 
-// stringList reads a YAML list, or one comma-separated string.
+// stringList reads a YAML list or one string. It splits that at its commas, unless the setting is verbatim.
 func (d decoder) stringList(target *[]string, s setting, n *yaml.Node) error {
 	values, ok := plainValues(n)
-	if !s.has("verbatim") { // A secret may hold a comma.
+	if !s.hasOption("verbatim") { // A secret may hold a comma.
 		if n.Kind == yaml.ScalarNode {
 			values = strings.Split(n.Value, ",")
 		}
@@ -234,7 +235,7 @@ func (d decoder) valuesByKey(target *map[string][]string, key string, n *yaml.No
 		if !ok || len(values) == 0 {
 			return d.at(name).errorf("%s %s", key, shape)
 		}
-		if slices.ContainsFunc(values, namesVariable) {
+		if slices.ContainsFunc(values, isVariableReference) {
 			return d.at(name).errorf("%s %s", key, notExpanded)
 		}
 		(*target)[name.Value] = values

@@ -13,10 +13,10 @@ import (
 
 const envPrefix = "JETBRIDGE_"
 
-// notSettings matches the variables that get no warning although they name no setting: those that
+// expectedNonSettings matches the variables that get no warning although they name no setting: those that
 // stand for command-line flags, and those that Kubernetes and Docker make for a service whose
 // name starts with jetbridge.
-var notSettings = regexp.MustCompile(`^JETBRIDGE_(CONFIG|TOKEN|URL)$|_(PORT|SERVICE)(_|$)`)
+var expectedNonSettings = regexp.MustCompile(`^JETBRIDGE_(CONFIG|TOKEN|URL)$|_(PORT|SERVICE)(_|$)`)
 
 func (s setting) variable() string {
 	return envPrefix + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
@@ -67,7 +67,7 @@ func (l *loader) readEnvironment(environ []string) error {
 		}
 		delete(variables, at.source)
 		n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
-		if s.isListOfSections() || s.value.Kind() == reflect.Map {
+		if s.isListOfSections() || s.value.Kind() == reflect.Map { // Their variables hold YAML or JSON.
 			var err error
 			if n, err = parse(at.source, text); err != nil {
 				return err
@@ -78,7 +78,7 @@ func (l *loader) readEnvironment(environ []string) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if !notSettings.MatchString(name) {
+		if !expectedNonSettings.MatchString(name) {
 			l.cfg.ignored = append(l.cfg.ignored, name)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 
 // place is where a value was written: a line of a file, or a variable.
 type place struct {
-	source string
-	line   int
+	source string // the file's path or the variable's name
+	line   int    // from 1, or 0 for none
 }
 
 func (p place) String() string {

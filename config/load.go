@@ -65,6 +65,7 @@ func (l *loader) warn(key, format string, args ...any) {
 	l.cfg.Warnings = append(l.cfg.Warnings, l.errorf(key, format, args...).Error())
 }
 
+// errorf makes a sentence that begins with key, after the place where key was written, if that is known.
 func (l *loader) errorf(key, format string, args ...any) error {
 	err := fmt.Errorf("%s %w", key, fmt.Errorf(format, args...))
 	if at, ok := l.cfg.given[key]; ok {
@@ -73,7 +74,8 @@ func (l *loader) errorf(key, format string, args ...any) error {
 	return err
 }
 
-func (l *loader) has(key string) bool {
+// isGiven reports whether Load found key in the file or the environment.
+func (l *loader) isGiven(key string) bool {
 	_, ok := l.cfg.given[key]
 	return ok
 }

@@ -245,7 +245,7 @@ func TestTheEnvironmentWins(t *testing.T) {
 func TestEverySettingHasItsOwnVariable(t *testing.T) {
 	seen := map[string]bool{}
 	for _, s := range settingsOf(reflect.ValueOf(Default()).Elem(), "") {
-		if seen[s.variable()] || notSettings.MatchString(s.variable()) {
+		if seen[s.variable()] || expectedNonSettings.MatchString(s.variable()) {
 			t.Errorf("%s has two meanings", s.variable())
 		}
 		seen[s.variable()] = true

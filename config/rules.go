@@ -18,7 +18,8 @@ import (
 var (
 	basePath = regexp.MustCompile(`^(/[\w.~-]+)*$`)
 	// A stream's name goes into the names and subjects of its companion streams, so it must be one NATS token.
-	streamName = regexp.MustCompile(`^[\w-]{1,200}$`)
+	// So must nats.domain and nats.inbox_prefix.
+	plainToken = regexp.MustCompile(`^[\w-]{1,200}$`)
 	// A URL with no credentials, followed by credentials with no scheme.
 	commaInPassword = regexp.MustCompile(`://[^@/]*,[^@/]*@`)
 	// What an Authorization header carries unchanged.
@@ -51,11 +52,11 @@ func (l *loader) checkValues() {
 	for _, s := range l.cfg.settings() {
 		switch value := s.value.Interface().(type) {
 		case string:
-			l.require(!namesVariable(value), s.key, notExpanded)
+			l.require(!isVariableReference(value), s.key, notExpanded)
 		case []string:
-			l.require(!slices.ContainsFunc(value, namesVariable), s.key, notExpanded)
+			l.require(!slices.ContainsFunc(value, isVariableReference), s.key, notExpanded)
 			l.require(!slices.Contains(value, ""), s.key, notAList)
-		default:
+		default: // slog's debug level is negative.
 			l.require(!s.value.CanInt() || s.value.Int() >= 0 || s.key == "log.level", s.key, "cannot be negative")
 		}
 	}
@@ -73,7 +74,7 @@ func (l *loader) checkServer() {
 		l.require(isHTTP(c.PublicURL) && !strings.ContainsAny(c.PublicURL, "?#@"),
 			"public_url", "must be an address such as https://app.example/realtime, with no query or password")
 	}
-	l.requirePair("tls", c.TLS.CertFile, c.TLS.KeyFile)
+	l.requireCertAndKey("tls", c.TLS.CertFile, c.TLS.KeyFile)
 	l.checkAPIKeys()
 	l.require(c.Log.Format == "text" || c.Log.Format == "json", "log.format", "must be text or json")
 }
@@ -96,23 +97,23 @@ func (l *loader) checkNATS() {
 
 	l.checkNATSURL()
 	credential := ""
-	for _, s := range external[:4] {
+	for _, s := range external[:4] { // the kinds of credential: creds_file, nkey_file, token and user
 		if s.value != "" {
 			l.require(credential == "", s.key, "does not go with %s; keep one kind of credential", credential)
 			credential = s.key
 		}
 	}
 	l.require(n.Password == "" || n.User != "", "nats.password", "needs nats.user")
-	l.require(n.Domain == "" || streamName.MatchString(n.Domain), "nats.domain", "may hold only letters, digits, _ and -")
+	l.require(n.Domain == "" || plainToken.MatchString(n.Domain), "nats.domain", "may hold only letters, digits, _ and -")
 	// Under any other prefix, a stream could capture the replies.
-	l.require(n.InboxPrefix == "" || strings.HasPrefix(n.InboxPrefix, "_INBOX") && streamName.MatchString(n.InboxPrefix),
+	l.require(n.InboxPrefix == "" || strings.HasPrefix(n.InboxPrefix, "_INBOX") && plainToken.MatchString(n.InboxPrefix),
 		"nats.inbox_prefix", "must start with _INBOX and hold only letters, digits, _ and -, such as _INBOX_jetbridge")
 	l.requireFile("nats.creds_file", n.CredsFile)
 	l.requireFile("nats.nkey_file", n.NKeyFile)
 	l.requireFile("nats.tls.ca_file", n.TLS.CAFile)
-	l.requirePair("nats.tls", n.TLS.CertFile, n.TLS.KeyFile)
+	l.requireCertAndKey("nats.tls", n.TLS.CertFile, n.TLS.KeyFile)
 	// Not an error: one file may serve a laptop and, with JETBRIDGE_NATS_URL, production.
-	if l.has("nats.embedded") {
+	if l.isGiven("nats.embedded") {
 		l.warn("nats.embedded", "is not in use, as nats.url is set; that server's own settings decide how it syncs")
 	}
 }
@@ -151,18 +152,19 @@ func (l *loader) checkLimits() {
 		l.require(s.value.Int() > 0, s.key, "must be above zero; leave it out for the default")
 	}
 	l.require(limits.MaxEventBytes <= 16<<20, "limits.max_event_bytes", "must be at most 16MiB; publish a link to anything larger")
+	// Package catalog has the same bound, as highestMaxDepth.
 	l.require(limits.MaxEventDepth <= 10_000, "limits.max_event_depth", "must be at most 10000")
 	l.require(limits.MaxPublishBatch <= 1000, "limits.max_publish_batch", "must be at most 1000, the largest batch that JetStream stores all or nothing")
 }
 
 func (l *loader) requireAddress(key, address, example string) {
-	host, number, splitErr := net.SplitHostPort(address)
-	_, portErr := strconv.ParseUint(number, 10, 16)
+	host, port, splitErr := net.SplitHostPort(address)
+	_, portErr := strconv.ParseUint(port, 10, 16)
 	l.require(splitErr == nil && portErr == nil && !strings.ContainsAny(host, "/ "), key, "must be host:port, such as %s", example)
 }
 
-// requirePair checks the certificate and key of a section.
-func (l *loader) requirePair(section, cert, key string) {
+// requireCertAndKey checks the certificate and key of a section.
+func (l *loader) requireCertAndKey(section, cert, key string) {
 	l.require(cert == "" || key != "", section+".cert_file", "needs %s.key_file", section)
 	l.require(key == "" || cert != "", section+".key_file", "needs %s.cert_file", section)
 	l.requireFile(section+".cert_file", cert)

@@ -18,9 +18,9 @@ func (l *loader) checkAuth() {
 	l.require(a.RecheckEvery > 0 && a.RecheckEvery <= 30*time.Second, "auth.recheck_every", "must be above zero and at most 30s")
 
 	l.require(a.Callback.URL == "" || isHTTP(a.Callback.URL), "auth.callback.url", "must be an address such as http://127.0.0.1:3000/realtime/auth")
-	l.require(a.Callback.URL != "" || !l.has("auth.callback.timeout"), "auth.callback.timeout", "needs auth.callback.url")
+	l.require(a.Callback.URL != "" || !l.isGiven("auth.callback.timeout"), "auth.callback.timeout", "needs auth.callback.url")
 	l.require(a.Callback.Timeout > 0, "auth.callback.timeout", "must be above zero")
-	l.require(a.Callback.URL != "" || !l.has("auth.callback.concurrency"), "auth.callback.concurrency", "needs auth.callback.url")
+	l.require(a.Callback.URL != "" || !l.isGiven("auth.callback.concurrency"), "auth.callback.concurrency", "needs auth.callback.url")
 	l.require(a.Callback.Concurrency > 0 && a.Callback.Concurrency <= 10_000, "auth.callback.concurrency", "must be from 1 to 10000")
 	l.checkJWT()
 }
@@ -29,18 +29,18 @@ const needsJWTKey = "needs one of auth.jwt.secret, auth.jwt.public_key_file and 
 
 func (l *loader) checkJWT() {
 	j := l.cfg.Auth.JWT
-	source := ""
+	keySetting := ""
 	for _, s := range []struct{ key, value string }{
 		{"auth.jwt.secret", j.Secret}, {"auth.jwt.public_key_file", j.PublicKeyFile}, {"auth.jwt.jwks_url", j.JWKSURL},
 	} {
 		if s.value != "" {
-			l.require(source == "", s.key, "does not go with %s; keep one source of keys", source)
-			source = s.key
+			l.require(keySetting == "", s.key, "does not go with %s; keep one source of keys", keySetting)
+			keySetting = s.key
 		}
 	}
-	l.require(source != "" || j.Issuer == "", "auth.jwt.issuer", needsJWTKey)
-	l.require(source != "" || j.Audience == "", "auth.jwt.audience", needsJWTKey)
-	l.require(source != "" || !j.RequireDPoP, "auth.jwt.require_dpop", needsJWTKey)
+	l.require(keySetting != "" || j.Issuer == "", "auth.jwt.issuer", needsJWTKey)
+	l.require(keySetting != "" || j.Audience == "", "auth.jwt.audience", needsJWTKey)
+	l.require(keySetting != "" || !j.RequireDPoP, "auth.jwt.require_dpop", needsJWTKey)
 
 	if j.Secret != "" {
 		err := auth.CheckSecret(j.Secret)
@@ -51,9 +51,9 @@ func (l *loader) checkJWT() {
 		l.require(j.Secret != "", "auth.jwt.previous_secrets", "needs auth.jwt.secret")
 		l.require(err == nil, "auth.jwt.previous_secrets", "has a bad secret; number %d %v", i+1, err)
 	}
-	l.checkClaims(source != "")
-	l.checkClaimRules("auth.jwt.require", j.Require, source != "")
-	l.checkClaimRules("auth.jwt.refuse", j.Refuse, source != "")
+	l.checkClaims(keySetting != "")
+	l.checkClaimRules("auth.jwt.require", j.Require, keySetting != "")
+	l.checkClaimRules("auth.jwt.refuse", j.Refuse, keySetting != "")
 	l.requireFile("auth.jwt.public_key_file", j.PublicKeyFile)
 	if j.JWKSURL != "" {
 		err := auth.CheckJWKSURL(j.JWKSURL)

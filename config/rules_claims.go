@@ -17,14 +17,14 @@ type Claims struct {
 	Audience string `setting:"audience"`
 }
 
-func (l *loader) checkClaims(hasKey bool) {
+func (l *loader) checkClaims(hasJWTKey bool) {
 	j := l.cfg.Auth.JWT
 	for _, s := range []struct{ name, pointer string }{
 		{"identity", j.Claims.Identity}, {"roles", j.Claims.Roles}, {"grants", j.Claims.Grants}, {"audience", j.Claims.Audience},
 	} {
 		if key := "auth.jwt.claims." + s.name; s.pointer != "" {
 			err := auth.CheckPointer(s.pointer)
-			l.require(hasKey, key, needsJWTKey)
+			l.require(hasJWTKey, key, needsJWTKey)
 			l.require(err == nil, key, "%v", err)
 		}
 	}
@@ -33,7 +33,7 @@ func (l *loader) checkClaims(hasKey bool) {
 	for i, t := range l.cfg.Topics {
 		key := fmt.Sprintf("topics[%d].grant_from_claims", i)
 		for n, text := range t.GrantFromClaims {
-			l.require(hasKey, key, needsJWTKey)
+			l.require(hasJWTKey, key, needsJWTKey)
 			l.require(t.Reach == "consented", key, "goes only with reach: consented; set that, or remove it")
 			template, err := auth.ParseGrantTemplate(t.Name, text)
 			l.require(err == nil, key, "has a bad template; number %d %v", n+1, err)
@@ -42,10 +42,10 @@ func (l *loader) checkClaims(hasKey bool) {
 	}
 }
 
-func (l *loader) checkClaimRules(key string, rules map[string][]string, hasKey bool) {
+func (l *loader) checkClaimRules(key string, rules map[string][]string, hasJWTKey bool) {
 	for _, pointer := range slices.Sorted(maps.Keys(rules)) {
 		err := auth.CheckPointer(pointer)
-		l.require(hasKey, key, needsJWTKey)
+		l.require(hasJWTKey, key, needsJWTKey)
 		l.require(err == nil, key, "has the key %.40q, which %v", pointer, err)
 		l.require(len(rules[pointer]) > 0, key, "needs a value, or a list of values, for %.40q", pointer)
 	}

@@ -62,7 +62,7 @@ func (l *loader) checkStreams() {
 }
 
 func (l *loader) checkStream(s Stream, key string) {
-	l.require(streamName.MatchString(s.Name), key+".name", "must be 1 to 200 letters, digits, _ and -")
+	l.require(plainToken.MatchString(s.Name), key+".name", "must be 1 to 200 letters, digits, _ and -")
 	if s.SubjectPrefix != "" {
 		err := subject.Check(s.SubjectPrefix)
 		l.require(err == nil, key+".subject_prefix", "must be a NATS subject such as app or acme.app, but %v", err)
@@ -74,7 +74,7 @@ func (l *loader) checkStream(s Stream, key string) {
 	l.require(s.Replicas >= 1 && s.Replicas <= 5, key+".replicas", "must be from 1 to 5")
 	l.require(s.FirstID <= event.MaxID, key+".first_id", "must be at most %d, the largest id", event.MaxID)
 	for _, field := range []string{".max_age", ".max_bytes", ".max_msgs", ".first_id"} {
-		if !s.Manage && l.has(key+field) {
+		if !s.Manage && l.isGiven(key+field) {
 			l.warn(key+field, "is not in use, as %s.manage is false; set it on the stream itself", key)
 		}
 	}

@@ -85,8 +85,8 @@ func (l *loader) checkTopic(t *Topic, key string) {
 		l.require(name != "", key+".types", "has a type with no name")
 		l.require(len(t.Types[name]) > 0, key+".types."+name, "has no schema; {} accepts anything")
 	}
-	declared := l.cfg.bridgeTopic(*t)
-	for field, problem := range declared.Problems {
+	topic := l.cfg.bridgeTopic(*t)
+	for field, problem := range topic.Problems {
 		l.require(false, key+"."+field, "%s", problem)
 	}
 }
@@ -100,6 +100,7 @@ func (l *loader) compileSchemas() {
 		if err := t.Compile(); err != nil {
 			key := fmt.Sprintf("topics[%d]", i)
 			l.blameSchema(t, key)
+			// Only the first error is kept, so this one shows if no single schema is to blame.
 			l.require(false, key, "(%s) cannot use its schemas: %v", t.Name, err)
 		}
 		compiled[t.Name] = t.Compiled

@@ -25,10 +25,10 @@ var (
 // a secret in the wrong place.
 func setScalar(v reflect.Value, s setting, text string) error {
 	// A secret is not trimmed, because the app or server that shares it may count its trailing newline as part of it.
-	if !s.has("verbatim") {
+	if !s.hasOption("verbatim") {
 		text = strings.TrimSpace(text)
 	}
-	if s.has("word") {
+	if s.hasOption("word") {
 		text = strings.ToLower(text)
 	}
 	switch target := v.Addr().Interface().(type) {
@@ -50,13 +50,13 @@ func setScalar(v reflect.Value, s setting, text string) error {
 	case *time.Duration:
 		d, ok := parseDuration(text)
 		switch {
-		case s.has("always") && !strings.EqualFold(text, "always") && (!ok || d == 0):
+		case s.hasOption("always") && !strings.EqualFold(text, "always") && (!ok || d == 0):
 			return errors.New("must be always, or an interval such as 2m")
-		case !s.has("always") && !ok:
+		case !s.hasOption("always") && !ok:
 			return errors.New("must be a duration with its unit, such as 30s, 72h or 3d")
 		}
 		*target = d
-	case *uint64:
+	case *uint64: // Only first_id, which has the option clock.
 		n, ok := parseWhole(text)
 		if !strings.EqualFold(text, "clock") && (!ok || n == 0) {
 			return errors.New("must be clock, or a whole number from 1")
@@ -64,7 +64,7 @@ func setScalar(v reflect.Value, s setting, text string) error {
 		*target = uint64(n)
 	case *int, *int64:
 		parse, want := parseWhole, "a whole number in digits alone, such as 1000"
-		if s.has("size") {
+		if s.hasOption("size") {
 			parse, want = parseSize, "a size such as 512KiB, 1.5GB or 1048576"
 		}
 		n, ok := parse(text)

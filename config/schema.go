@@ -36,8 +36,8 @@ func (d decoder) types(target *map[string][]byte, key string, n *yaml.Node) erro
 
 // schema reads a JSON Schema that is given as a YAML mapping, as JSON text, or as the name of a file.
 //
-// The state stores a hash of the result with each lost entity (see Catalog.Fingerprint), and validates
-// the rejected message again if the hash changes. So the result's form is fixed: compact,
+// When a change to an entity is rejected, the state stores a hash of the result (see Catalog.Fingerprint), and
+// validates that message again if the hash changes. So the result's form is fixed: compact,
 // with the members in the order in which they were written, and with every digit of a number.
 func (d decoder) schema(key string, n *yaml.Node) (doc []byte, err error) {
 	where := "inline"
@@ -53,7 +53,7 @@ func (d decoder) schema(key string, n *yaml.Node) (doc []byte, err error) {
 	if err != nil {
 		return nil, d.errorf(key, "has no usable schema: %w", err)
 	}
-	if kind := jsontext.Value(doc).Kind(); kind != '{' && kind != 't' && kind != 'f' {
+	if kind := jsontext.Value(doc).Kind(); kind != '{' && kind != 't' && kind != 'f' { // true and false are schemas too.
 		return nil, d.errorf(key, "has no schema %s; a schema is an object, and {} accepts anything", where)
 	}
 	return doc, nil
@@ -113,7 +113,7 @@ func jsonLiteral(n *yaml.Node) string {
 	if isNull(n) {
 		return "null"
 	}
-	if n.Style == 0 && jsonNumber.MatchString(n.Value) {
+	if n.Style == 0 && jsonNumber.MatchString(n.Value) { // Style 0 is plain: no quotes and no tag.
 		return n.Value
 	}
 	var value any
@@ -126,8 +126,8 @@ func jsonLiteral(n *yaml.Node) string {
 	return ""
 }
 
-// notANumber is true for text that only the YAML library takes for a number, such as the
-// postal code 08901.
+// notANumber is true for text that only the YAML library takes for a number: a float with no point, such as the
+// postal code 08901, or a base prefix in upper case, as in 0X1F. A B in 0x1B is only a digit.
 func notANumber(n *yaml.Node) bool {
 	return n.Tag == "!!float" && !strings.Contains(n.Value, ".") || strings.ContainsAny(n.Value, "XOB") && !strings.Contains(n.Value, "0x")
 }

@@ -15,7 +15,9 @@ var (
 	// Tabs, and the no-break spaces of text copied from a web page, look like the plain
 	// spaces that YAML needs, so the error names them.
 	wrongIndent = regexp.MustCompile(`^ *[\t\x{a0}][\s\x{a0}]*([^\s\x{a0}#]|$)`)
-	lacksColon  = regexp.MustCompile(`^ *[^\s:#]([^:]|:\S)*$`)
+	// A line of text in which no colon ends a key.
+	lacksColon = regexp.MustCompile(`^ *[^\s:#]([^:]|:\S)*$`)
+	// The parts of a JSON text that respellForYAML rewrites.
 	stringOrTab = regexp.MustCompile(`"([^"\\]|\\.)*"|\t`)
 )
 
@@ -196,7 +198,8 @@ func (d *document) syntaxError(text string, err error) error {
 	case strings.Contains(syntax.Message, "Unicode character escape"):
 		return at.errorf(`the escape is no character; YAML writes an emoji as itself or as one escape, such as \U0001F600`)
 	}
-	// The parser notices an unfinished key, quote or bracket only on a later line.
+	// The parser notices an unfinished key, quote or bracket only on a later line, and its context says where
+	// that began. The start of a block is no such clue, as it may lie far above the mistake.
 	if syntax.ContextMark.Line > 0 && !strings.Contains(syntax.ContextMsg, "block") {
 		at.line = syntax.ContextMark.Line
 	} else if strings.HasPrefix(syntax.Message, "mapping values") && lacksColon.MatchString(d.line(at.line-1)) {

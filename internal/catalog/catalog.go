@@ -21,7 +21,7 @@ type Catalog struct {
 	document []byte
 }
 
-// Limits bound one message.
+// Limits bound one message, and say whether its event may be compressed.
 type Limits struct {
 	MaxEventBytes, MaxEventDepth int
 	// Compression lets each event keep a compressed copy of its JSON, and lets sockets use permessage-deflate.
@@ -91,7 +91,7 @@ func (c *Catalog) Find(f subject.Filter) (*Topic, error) {
 	return t, nil
 }
 
-// Document is the JSON of GET /schema.
+// Document returns what [Catalog.Describe] gives with no tables. It is the JSON of GET /schema.
 func (c *Catalog) Document() []byte { return c.document }
 
 // Describe renders the catalog as the Kiosk protocol's schema document. tables holds JSON Schemas of
@@ -105,6 +105,7 @@ func (c *Catalog) Describe(tables map[string]map[string][]byte) ([]byte, error) 
 		PayloadSchema json.RawMessage `json:"payload_schema"`
 	}
 	doc := struct {
+		// The protocol also has queries and actions. A bridge offers none.
 		Queries [0]any      `json:"queries"`
 		Actions [0]any      `json:"actions"`
 		Events  []described `json:"events"`

@@ -10,8 +10,8 @@ import (
 // Compiled holds a topic's schemas, ready to check messages.
 type Compiled struct {
 	rule *schema.Rule
-	// source is a digest of all that rule was made from.
-	source [sha256.Size]byte
+	// inputDigest is a digest of all that rule was made from.
+	inputDigest [sha256.Size]byte
 }
 
 // Compile sets t.Compiled, unless that was already made from the same schemas and options.
@@ -21,13 +21,13 @@ func (t *Topic) Compile() error {
 		t.State, t.Types = true, presenceTypes
 	}
 	opts := schema.Options{Lenient: t.Lenient, IgnoreFormats: t.IgnoreFormats}
-	source := sha256.Sum256(fmt.Appendf(nil, "%q %q %v", t.Types, t.PayloadSchema, opts)) // fmt sorts a map's keys
-	if t.source == source {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %v", t.Types, t.PayloadSchema, opts)) // fmt sorts a map's keys
+	if t.inputDigest == digest {
 		return nil
 	}
 	rule, err := schema.Compile(t.Types, t.PayloadSchema, opts)
 	if err == nil {
-		t.Compiled = Compiled{rule, source}
+		t.Compiled = Compiled{rule, digest}
 	}
 	return err
 }

@@ -20,7 +20,8 @@ import (
 // ErrMark is what [Catalog.Decode] returns for a valid mark, which is neither an event nor rejected.
 var ErrMark = errors.New("the message is a mark")
 
-// Route returns the topic and the subject that a stored message was published to.
+// Route returns the topic and the subject that a stored message was published to. m.Subject is "topic" or
+// "topic.subject": the stream's prefix or the topic's NATSSubject has already been translated.
 // The topic is nil if the catalog has none of that name on the stream.
 func (c *Catalog) Route(stream string, m event.Message) (_ *Topic, subject string) {
 	name, subject, _ := strings.Cut(m.Subject, ".")
@@ -58,7 +59,7 @@ func (t *Topic) checkStored(subj string, m event.Message) error {
 		return errors.New("the id is above 2^53 - 1, which a JavaScript number cannot hold")
 	case m.BadHeader:
 		return errors.New("the NATS headers are malformed")
-	case m.Subject != t.Name:
+	case m.Subject != t.Name: // Not the topic's root, so an empty subj is invalid too.
 		return subject.Check(subj)
 	}
 	return nil

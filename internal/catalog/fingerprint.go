@@ -9,7 +9,7 @@ import (
 )
 
 // Fingerprint digests the settings that decide whether a message of a state topic is valid.
-// The state stores the digest with each lost entity, and validates the rejected message again if the digest
+// When a change to an entity is rejected, the state stores the digest, and validates that message again if the digest
 // changes. So a setting that is added here must leave the digest unchanged while it has its default value.
 func (c *Catalog) Fingerprint(topic string) string {
 	t := c.topics[topic]

@@ -36,12 +36,15 @@ type headers struct {
 	// values has the values of each known header.
 	values [len(knownHeaders)][]string
 	// unknown names a header that looks meant for the bridge but is not a known one. Of several, it is the one that sorts first.
-	unknown    string
+	unknown string
+	// occurredAt is in UTC. It is empty if its header is absent or malformed.
 	occurredAt string
-	audience   []string
+	// audience is nil if its header is absent or malformed.
+	audience []string
 }
 
-// readHeaders fails for a known header whose value is malformed. h.values and h.unknown are filled in even then.
+// readHeaders fails for a malformed audience or time, and for a repeated time or entity header.
+// h.values and h.unknown are filled in even then.
 func readHeaders(all map[string][]string) (h headers, err error) {
 	for name, values := range all {
 		if name = strings.TrimSpace(name); !event.IsForBridge(name) {

@@ -15,8 +15,8 @@ import (
 // maxReasonBytes is how much is kept of the reason for a declared loss.
 const maxReasonBytes = 256
 
-// widestDepth is the highest value that limits.max_event_depth may have.
-const widestDepth = 10_000
+// highestMaxDepth is the highest value that limits.max_event_depth may have.
+const highestMaxDepth = 10_000
 
 // The most permissive rules that settings can give a topic: anyChange with state, and anyJSON without.
 // Compiling them cannot fail.
@@ -40,13 +40,13 @@ func (t *Topic) Loss(subj string, m event.Message) (_ event.Event, ok bool) {
 		lost.Change = intendedChange(m.Body)
 		return lost, lost.Change != nil
 	}
-	// An audience that is malformed, or may be under a mistyped name, could have held
+	// An audience that is malformed, or is absent but may be under a mistyped name, could have held
 	// anyone. It is nil then, so all readers of the subject are told.
 	h, _ := readHeaders(m.Header)
 	if lost.Audience = h.audience; t.NeedsAudience() && !h.has(audienceHeader) && h.unknown == "" {
 		return lost, false
 	}
-	_, err := anyJSON.Check(m.Body, widestDepth)
+	_, err := anyJSON.Check(m.Body, highestMaxDepth)
 	return lost, err == nil
 }
 
@@ -71,7 +71,7 @@ func intendedChange(body []byte) (intended *event.Change) {
 // namedChange reads one change or control message. A body that breaks the State Protocol, but has
 // a type and a key, counts as an update of that entity. Any other body gives nil.
 func namedChange(body []byte) *event.Change {
-	if msg, err := anyChange.Check(body, widestDepth); err == nil {
+	if msg, err := anyChange.Check(body, highestMaxDepth); err == nil {
 		return &event.Change{Op: msg.Op, Type: msg.Type, Key: msg.Key}
 	}
 	var named struct {
@@ -91,8 +91,8 @@ func namedChange(body []byte) *event.Change {
 	return &event.Change{Op: schema.OpUpdate, Type: named.Type, Key: key}
 }
 
-// Mark returns what a stored message declares, or nil if it is not a mark. A declared loss
-// counts whatever else is wrong with its message, as ignoring it would hide the loss.
+// Mark returns what a stored message declares, or nil if it is not a valid mark. A declared loss counts
+// whatever is wrong with its subject, body or other headers, as ignoring it would hide the loss.
 func (t *Topic) Mark(subj string, m event.Message) *event.Mark {
 	if m.ID > event.MaxID {
 		return nil
@@ -106,8 +106,8 @@ func (t *Topic) Mark(subj string, m event.Message) *event.Mark {
 	return mark
 }
 
-// readMark returns nil and no error for a message that does not claim to be a mark. For
-// one that does, it returns the mark and, if the claim is malformed, an error too.
+// readMark returns nil and no error for a message that does not claim to be a mark. For one that does,
+// it returns the mark and, if the claim is malformed, an error too. An entity header alone gives only an error.
 func (t *Topic) readMark(subj string, h *headers, body []byte) (mark *event.Mark, err error) {
 	switch {
 	case h.has(lostHeader):
@@ -134,7 +134,7 @@ func (t *Topic) readLost(subj string, h *headers) (mark *event.Mark, err error) 
 	reason := h.values[lostHeader][0]
 	reason = strings.ToValidUTF8(strings.Clone(reason[:min(len(reason), maxReasonBytes)]), "")
 	mark = &event.Mark{Kind: event.Lost, Topic: t.Name, Subject: subj, Reason: reason}
-	if !t.State { // All readers of a subject share its state, so all of them are told.
+	if !t.State { // With state there is no audience, as all readers of a subject share it and must be told.
 		mark.Audience = h.audience
 	}
 	if h.has(entityHeader) {

@@ -23,12 +23,12 @@ func (r *Rows) check(topic, subj string) error {
 	if want == 0 {
 		return refusal.New(refusal.Invalid, "the rows of %s have no subject, as its table has no subject columns; name the topic alone", topic)
 	}
-	fits := len(tokens) == want || len(tokens) < want && tokens[len(tokens)-1] == ">"
-	if fits && encodeTokens(tokens) == subj {
+	countFits := len(tokens) == want || len(tokens) < want && tokens[len(tokens)-1] == ">"
+	if countFits && encodeTokens(tokens) == subj {
 		return nil
 	}
 	reason := fmt.Sprintf("no row of %s can have this subject: it must have one percent-encoded token for each subject column (%s)", topic, strings.Join(r.SubjectColumns, ", "))
-	if !fits && len(tokens) < want {
+	if !countFits && len(tokens) < want {
 		return refusal.New(refusal.Invalid, "%s", reason)
 	}
 	// The extra dots belong to a value, which may be that of any column.

@@ -46,7 +46,7 @@ type Topic struct {
 	Lenient bool
 	// IgnoreFormats turns off the validation of "format" in Types and PayloadSchema.
 	IgnoreFormats bool
-	// Wildcards lets a subject that is read or revoked be a NATS pattern: * is one token,
+	// Wildcards lets a subject that is read, granted or revoked be a NATS pattern: * is one token,
 	// and a final > is one or more. The bridge.Authorizer is then asked about the pattern, and
 	// must allow it only if the caller may read all that it can match. Wildcards does not go
 	// with OwnedBySubject.

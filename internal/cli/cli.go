@@ -53,7 +53,7 @@ func Run(ctx context.Context, args []string, p Process) error {
 		kong.Name("jetbridge"),
 		kong.Description("Bridges NATS JetStream to WebSockets. A subscriber gets every event, in order, or is told that it did not. To try it, run: jetbridge dev"),
 		kong.Writers(p.Stdout, p.Stderr),
-		kong.Exit(func(int) { printedHelp = true }),
+		kong.Exit(func(int) { printedHelp = true }), // kong would exit the process after --help.
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)

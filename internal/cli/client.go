@@ -63,6 +63,7 @@ func explainClientError(err error) error {
 	_, unreachable := errors.AsType[net.Error](err)
 	text := printable(err.Error())
 	switch {
+	// A refusal with no code is some other server's. A 404 for invalid_request means an unknown route.
 	case unreachable, refused && (refusal.Code == "" || refusal.Code == "invalid_request" && refusal.Status == http.StatusNotFound):
 		return fmt.Errorf("no bridge at that address: %s; start one (jetbridge dev), or give its address and base_path with --url", text)
 	case !refused:

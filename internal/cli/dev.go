@@ -49,12 +49,12 @@ func (c *devCmd) Run(ctx context.Context, p Process) error {
 			return err
 		}
 		defer os.RemoveAll(dataDir)
-		greeting = welcomeToSettings
+		greeting = welcomeWithConfig
 		var stop func()
 		ctx, stop = outliveTerminal(ctx)
 		defer stop()
 	}
-	if err := c.runHere(cfg, dataDir); err != nil {
+	if err := c.makeLocal(cfg, dataDir); err != nil {
 		return err
 	}
 	logger := p.logger(cfg.Log)
@@ -63,7 +63,9 @@ func (c *devCmd) Run(ctx context.Context, p Process) error {
 	}
 	return sidecar.Serve(ctx, cfg, sidecar.Options{
 		Dev: true, Version: p.version(), ClientJS: p.ClientJS, Logger: logger,
-		OnReady: func(at sidecar.Addresses) { fmt.Fprint(p.Stdout, fillIn(greeting, shellQuote(p.Name), cfg, at)) },
+		OnReady: func(at sidecar.Addresses) {
+			fmt.Fprint(p.Stdout, fillInGreeting(greeting, shellQuote(p.Name), cfg, at))
+		},
 	})
 }
 
@@ -101,9 +103,9 @@ func (c *devCmd) settings() (*config.Config, error) {
 	return cfg, nil
 }
 
-// runHere overrides the settings that belong to a deployment, so that dev uses only its embedded NATS
+// makeLocal overrides the settings that belong to a deployment, so that dev uses only its embedded NATS
 // and listens only on loopback. It keeps the ports of the settings, unless a flag gives others.
-func (c *devCmd) runHere(cfg *config.Config, dataDir string) (err error) {
+func (c *devCmd) makeLocal(cfg *config.Config, dataDir string) (err error) {
 	embedded := config.Embedded{Fsync: 2 * time.Minute}
 	if embedded.DataDir, err = filepath.Abs(dataDir); err != nil {
 		return fmt.Errorf("--data-dir: %w", err)
@@ -115,15 +117,15 @@ func (c *devCmd) runHere(cfg *config.Config, dataDir string) (err error) {
 		return err
 	}
 	cfg.NATS, cfg.TLS, cfg.PublicURL, cfg.Console = config.NATS{Embedded: embedded}, config.TLS{}, "", true
-	local := func(s *config.Stream) {
+	makeStreamLocal := func(s *config.Stream) {
 		s.Manage, s.Replicas, s.FirstID = true, 1, 1
 		if cfg.ChosenLimits(s.Name).MaxBytes {
 			s.MaxBytes = 0 // NATS refuses a limit that is larger than this machine's disk.
 		}
 	}
-	local(&cfg.Stream)
+	makeStreamLocal(&cfg.Stream)
 	for i := range cfg.Streams {
-		local(&cfg.Streams[i])
+		makeStreamLocal(&cfg.Streams[i])
 	}
 	return cfg.Validate()
 }
@@ -139,18 +141,18 @@ func loopback(flag, address string) (string, error) {
 	if !strings.Contains(address, ":") {
 		address = ":" + address
 	}
-	host, number, _ := net.SplitHostPort(address)
+	host, port, _ := net.SplitHostPort(address)
 	if host == "localhost" {
 		host = ""
 	}
-	at, err := netip.ParseAddrPort(net.JoinHostPort(cmp.Or(host, "127.0.0.1"), number))
+	at, err := netip.ParseAddrPort(net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
 	if err != nil || !at.Addr().IsLoopback() {
 		return "", fmt.Errorf("%s must be a loopback address such as 127.0.0.1:9090, as dev asks for no credentials; to be reached from elsewhere, use serve", flag)
 	}
 	return at.String(), nil
 }
 
-// The greetings that dev prints. fillIn replaces their placeholders, such as HTTP_AT.
+// The greetings that dev prints, without --config and with it. fillInGreeting replaces their placeholders, such as HTTP_AT.
 // The example commands always give an address, because JETBRIDGE_URL or JETBRIDGE_NATS_URL
 // could otherwise send them to another bridge.
 const (
@@ -174,13 +176,13 @@ Then follow the topic from its start:
   PROGRAM tail TOPIC --since 0 --url HTTP_URL
 
 `
-	welcomeToSettings = addresses + `
+	welcomeWithConfig = addresses + `
 Readers log in as the settings say. Publishing needs no key. Events are thrown away at the end.
 
 `
 )
 
-func fillIn(greeting, program string, cfg *config.Config, at sidecar.Addresses) string {
+func fillInGreeting(greeting, program string, cfg *config.Config, at sidecar.Addresses) string {
 	var names []string
 	for _, t := range cfg.Topics {
 		names = append(names, t.Name)

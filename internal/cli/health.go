@@ -36,6 +36,7 @@ func (c *healthCmd) Run(ctx context.Context, p Process) error {
 	}
 	// The certificate names the public host, not this address, and the request
 	// carries nothing secret. This transport ignores HTTP_PROXY.
+	// The timeout ends before the 5 s of the Dockerfile's HEALTHCHECK.
 	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 	res, err := (&http.Client{Transport: transport, Timeout: 4 * time.Second}).Do(req)
 	if err != nil {
@@ -51,11 +52,11 @@ func (c *healthCmd) Run(ctx context.Context, p Process) error {
 }
 
 func readyURL(cfg *config.Config) string {
-	host, number, _ := net.SplitHostPort(cfg.Listen)
+	host, port, _ := net.SplitHostPort(cfg.Listen)
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	u := url.URL{Scheme: "http", Host: net.JoinHostPort(host, number), Path: cfg.BasePath + "/readyz"}
+	u := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port), Path: cfg.BasePath + "/readyz"}
 	if cfg.TLS.CertFile != "" {
 		u.Scheme = "https"
 	}

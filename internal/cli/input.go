@@ -65,26 +65,27 @@ func splitValues(source string, input []byte, inArray bool) ([]message, error) {
 			return nil, err
 		}
 	}
-	line, counted := 1, 0
+	line, countedTo := 1, 0
+	// placeOf moves line on to offset, which must not be before that of the last call.
 	placeOf := func(offset int) string {
-		line, counted = line+bytes.Count(input[counted:offset], []byte("\n")), offset
+		line, countedTo = line+bytes.Count(input[countedTo:offset], []byte("\n")), offset
 		return fmt.Sprintf("%s, line %d", source, line)
 	}
 	var messages []message
 	for !inArray || dec.PeekKind() != ']' {
-		last := int(dec.InputOffset())
+		previousEnd := int(dec.InputOffset())
 		value, err := dec.ReadValue()
 		if errors.Is(err, io.EOF) {
 			break
 		}
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 			// The parser notices an unfinished line only on the next one, so the error names both.
-			start := placeOf(len(input) - len(bytes.TrimLeft(input[last:], " \t\r\n")))
-			found, begun := "", line
-			if placeOf(max(counted, min(int(syntax.ByteOffset), len(input)))); line != begun {
-				found = fmt.Sprintf(" on line %d", line)
+			start := placeOf(len(input) - len(bytes.TrimLeft(input[previousEnd:], " \t\r\n")))
+			noticedAt, startLine := "", line
+			if placeOf(max(countedTo, min(int(syntax.ByteOffset), len(input)))); line != startLine {
+				noticedAt = fmt.Sprintf(" on line %d", line)
 			}
-			return nil, fmt.Errorf("%s: not valid JSON: %w%s; nothing was published", start, syntax.Err, found)
+			return nil, fmt.Errorf("%s: not valid JSON: %w%s; nothing was published", start, syntax.Err, noticedAt)
 		} else if err != nil {
 			return nil, err
 		}

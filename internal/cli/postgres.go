@@ -57,11 +57,11 @@ func (c *backfillCmd) Run(ctx context.Context, p Process) error {
 	if err != nil {
 		return err
 	}
-	at := slices.IndexFunc(cfg.Topics, func(t config.Topic) bool { return t.Name == c.Topic })
+	i := slices.IndexFunc(cfg.Topics, func(t config.Topic) bool { return t.Name == c.Topic })
 	switch {
-	case at < 0:
+	case i < 0:
 		return fmt.Errorf("%s declares no topic %q", c.source(), c.Topic)
-	case cfg.Topics[at].Table == nil:
+	case cfg.Topics[i].Table == nil:
 		return fmt.Errorf("%s: the topic %s has no table to read", c.source(), c.Topic)
 	case cfg.Postgres.URL == "":
 		return fmt.Errorf("%s has no postgres.url; set it, or JETBRIDGE_POSTGRES_URL", c.source())
@@ -71,14 +71,14 @@ func (c *backfillCmd) Run(ctx context.Context, p Process) error {
 		return err
 	}
 	shownAt := time.Now()
-	done, err := database.Backfill(ctx, c.Topic, c.All, func(now postgres.Progress) {
+	result, err := database.Backfill(ctx, c.Topic, c.All, func(progress postgres.Progress) {
 		if time.Since(shownAt) < progressEvery {
 			return
 		}
 		shownAt = time.Now()
-		line := fmt.Sprintf("%s: compared %d of about %d rows", c.Topic, now.Rows, max(now.Total, now.Rows))
-		if now.WaitingFor != "" {
-			line += "; waiting for " + now.WaitingFor
+		line := fmt.Sprintf("%s: compared %d of about %d rows", c.Topic, progress.Rows, max(progress.Total, progress.Rows))
+		if progress.WaitingFor != "" {
+			line += "; waiting for " + progress.WaitingFor
 		}
 		fmt.Fprintln(p.Stderr, line)
 	})
@@ -87,5 +87,5 @@ func (c *backfillCmd) Run(ctx context.Context, p Process) error {
 	} else if err != nil {
 		return err
 	}
-	return p.println(fmt.Sprintf("%s: compared %d rows and published %d changes; the topic is complete", c.Topic, done.Rows, done.Published))
+	return p.println(fmt.Sprintf("%s: compared %d rows and published %d changes; the topic is complete", c.Topic, result.Rows, result.Published))
 }

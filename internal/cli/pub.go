@@ -128,8 +128,8 @@ func parseHeaders(lines []string) (nats.Header, error) {
 	return header, nil
 }
 
-// isMark reports whether the headers declare a loss or its end. Such a message has no body.
-func isMark(header nats.Header) bool {
+// declaresLossOrEnd reports whether the headers make a mark that declares a loss or its end, and so has no body.
+func declaresLossOrEnd(header nats.Header) bool {
 	for name := range header {
 		if strings.EqualFold(name, event.LostHeader) || strings.EqualFold(name, event.CompleteHeader) {
 			return true
@@ -143,7 +143,7 @@ const argumentHint = "quote JSON for your shell, or give a file with < FILE"
 
 func (c *pubCmd) messages(ctx context.Context, p Process, header nats.Header) (messages []message, err error) {
 	switch {
-	case c.JSON == nil && isMark(header):
+	case c.JSON == nil && declaresLossOrEnd(header):
 		return []message{{}}, nil
 	case c.JSON == nil || *c.JSON == "-":
 		var input []byte

@@ -19,6 +19,7 @@ type settingsFlag struct {
 	Config string `short:"c" placeholder:"FILE" env:"JETBRIDGE_CONFIG" help:"The settings file, YAML or JSON. Without it: jetbridge.yaml in the working directory if it is there, else the environment alone."`
 }
 
+// load loads the settings. Without the flag, it sets Config to defaultFile if that is there.
 func (f *settingsFlag) load() (*config.Config, error) {
 	if _, err := os.Lstat(defaultFile); f.Config == "" && !errors.Is(err, fs.ErrNotExist) {
 		f.Config = defaultFile
@@ -52,6 +53,7 @@ func (f *settingsFlag) loadForServing() (*config.Config, error) {
 	return cfg, nil
 }
 
+// source names where the loaded settings came from, for an error.
 func (f *settingsFlag) source() string { return cmp.Or(f.Config, "the environment") }
 
 type serveCmd struct{ settingsFlag }

@@ -53,7 +53,7 @@ func (c *connectionsCmd) Run(ctx context.Context, p Process) error {
 		query.Set("subject", target.Subject)
 	}
 	return inspect(ctx, p, c.inspectFlags, "connections", query, func(page support.Page) string {
-		sayNext(p, page.Next)
+		hintAtNextPage(p, page.Next)
 		return connectionTables(page)
 	})
 }
@@ -74,7 +74,7 @@ Example:
 
 func (c *grantsCmd) Run(ctx context.Context, p Process) error {
 	return inspect(ctx, p, c.inspectFlags, "grants", c.query(c.Identity), func(page support.Records) string {
-		sayNext(p, page.Next)
+		hintAtNextPage(p, page.Next)
 		return recordTable(page)
 	})
 }
@@ -106,7 +106,7 @@ func (f pageFlags) query(identity string) url.Values {
 	return url.Values{"identity": {identity}, "limit": {strconv.Itoa(f.Limit)}, "after": {f.After}}
 }
 
-func sayNext(p Process, next string) {
+func hintAtNextPage(p Process, next string) {
 	if next != "" {
 		fmt.Fprintln(p.Stderr, "for more, run it again with --after="+printable(next))
 	}

@@ -16,7 +16,7 @@ import (
 // printable escapes the characters that a terminal would take as commands, or would not show. It uses JSON's escapes, so JSON stays valid.
 func printable(text string) string { return escapeUnless(unicode.IsPrint, text) }
 
-// eventLine escapes the control codes that JSON allows in a string, and leaves the rest of an event as it was sent.
+// eventLine escapes the control codes that JSON allows in a string (U+007F to U+009F), and leaves the rest of an event as it was sent.
 func eventLine(event []byte) string {
 	return escapeUnless(func(r rune) bool { return r < ' ' || !unicode.IsControl(r) }, string(event))
 }
@@ -53,7 +53,7 @@ func table(none string, header []string, rows [][]string) string {
 	return b.String()
 }
 
-func moment(t time.Time) string {
+func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
@@ -82,7 +82,7 @@ func connectionTables(page support.Page) string {
 	}
 	text := table("No open connections.", header("OPENED"), open) + "\n" + table("No closes or refusals are remembered.", header("CLOSED"), closed)
 	for _, m := range page.Missing {
-		missing = append(missing, []string{m.Bridge, moment(m.LastSeen), m.Reason + ": " + m.Detail})
+		missing = append(missing, []string{m.Bridge, formatTime(m.LastSeen), m.Reason + ": " + m.Detail})
 	}
 	if len(missing) > 0 {
 		text += "\n" + table("", []string{"MISSING BRIDGE", "LAST SEEN", "REASON"}, missing)
@@ -109,7 +109,7 @@ func connectionRows(c support.Connection, at time.Time) (rows [][]string) {
 		if c.ForwardedFor != "" {
 			from += " for " + c.ForwardedFor
 		}
-		rows = append(rows, []string{moment(at), c.Identity, c.Bridge, c.Transport, from, target, after, cursor, strings.Join(notes, "; ")})
+		rows = append(rows, []string{formatTime(at), c.Identity, c.Bridge, c.Transport, from, target, after, cursor, strings.Join(notes, "; ")})
 	}
 	for _, s := range c.Subscriptions {
 		after, cursor := strconv.FormatUint(s.BeganAfter, 10), strconv.FormatUint(s.Cursor, 10)
@@ -141,7 +141,7 @@ func recordTable(page support.Records) string {
 			case r.Unstored:
 				note = "applies, but is not stored in NATS"
 			}
-			rows = append(rows, []string{kind, target, moment(r.At), note})
+			rows = append(rows, []string{kind, target, formatTime(r.At), note})
 		}
 	}
 	add("grant", page.Grants)

@@ -46,9 +46,9 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 		}
 		targets = append(targets, target.Target())
 	}
-	group, following := errgroup.WithContext(ctx)
-	t := &tailer{bridge: bridge, since: since, out: log.New(p.Stdout, "", 0), streams: group}
-	t.start(following, targets)
+	group, groupCtx := errgroup.WithContext(ctx)
+	t := &tailer{bridge: bridge, since: since, out: log.New(p.Stdout, "", 0), follows: group}
+	t.start(groupCtx, targets)
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}
@@ -57,16 +57,16 @@ func (c *tailCmd) Run(ctx context.Context, p Process) error {
 
 // tailer prints the events of several streams, with a subscription for each.
 type tailer struct {
-	bridge  *client.Client
-	since   client.Cursor
-	out     *log.Logger // keeps the lines of several streams whole
-	streams *errgroup.Group
-	started atomic.Int64
+	bridge      *client.Client
+	since       client.Cursor
+	out         *log.Logger     // keeps the lines of several streams whole
+	follows     *errgroup.Group // runs one call of follow for each stream
+	streamCount atomic.Int64    // how many have been started
 }
 
 func (t *tailer) start(ctx context.Context, targets []string) {
-	t.started.Add(1)
-	t.streams.Go(func() error { return t.follow(ctx, targets) })
+	t.streamCount.Add(1)
+	t.follows.Go(func() error { return t.follow(ctx, targets) })
 }
 
 // follow prints the events of the targets that share the first target's stream. It sets aside each
@@ -74,7 +74,7 @@ func (t *tailer) start(ctx context.Context, targets []string) {
 // targets, it starts another follow for those that it set aside.
 func (t *tailer) follow(ctx context.Context, targets []string) error {
 	var elsewhere []string
-	var reached client.Cursor
+	var reached client.Cursor // empty until the bridge has accepted the targets
 	save := func(cursor client.Cursor) error {
 		if reached = cursor; elsewhere != nil {
 			t.start(ctx, elsewhere)
@@ -86,9 +86,9 @@ func (t *tailer) follow(ctx context.Context, targets []string) error {
 		err := t.print(ctx, client.Subscription{Targets: targets, Since: t.since, Save: save, FailFast: true})
 		refusal, refused := errors.AsType[*client.Error](err)
 		switch {
-		case reached != "" && t.started.Load() == 1:
+		case reached != "" && t.streamCount.Load() == 1: // One id cannot resume several streams.
 			return fmt.Errorf("%w; go on with --since %d", explainClientError(err), reached.ID())
-		case reached != "" || !refused || refusal.Stream == "":
+		case reached != "" || !refused || refusal.Stream == "": // Stream is set only for a target on another stream.
 			return explainClientError(err)
 		case t.since.ID() > 0:
 			return fmt.Errorf("--since is an id of one stream, but %s is on another (%s); run tail once for each stream", refusal.Target, refusal.Stream)

@@ -15,6 +15,7 @@ func (t *tree) checkTagsFirst() {
 			for i, a := range alternatives {
 				if tags := tagsOf(a); len(tags) > 0 {
 					test := &jsonschema.Schema{Properties: &tags}
+					// Else repeats the test, so that the alternative fails with the error of its tags.
 					alternatives[i] = &jsonschema.Schema{If: test, Then: a, Else: test}
 				}
 			}
@@ -57,21 +58,23 @@ func (t *tree) recursiveRefs() (closing []node) {
 			refs = append(refs, n)
 		}
 	}
-	open, closes := map[*jsonschema.Schema]bool{}, map[node]bool{}
+	// A depth-first search. onPath has each schema that was visited, and is true until its visit ends.
+	// A $ref to a schema on the path closes a cycle.
+	onPath, closes := map[*jsonschema.Schema]bool{}, map[node]bool{}
 	var visit func(*jsonschema.Schema)
 	visit = func(s *jsonschema.Schema) {
-		open[s] = true
+		onPath[s] = true
 		for _, ref := range refs {
 			if !places[s].at.Contains(ref.at) {
 				continue
 			}
-			if isOpen, seen := open[ref.ResolvedRef]; !seen {
+			if isOnPath, seen := onPath[ref.ResolvedRef]; !seen {
 				visit(ref.ResolvedRef)
-			} else if isOpen && !closes[ref] {
+			} else if isOnPath && !closes[ref] {
 				closes[ref], closing = true, append(closing, ref)
 			}
 		}
-		open[s] = false
+		onPath[s] = false
 	}
 	visit(t.root)
 	return closing

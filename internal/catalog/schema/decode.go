@@ -81,7 +81,7 @@ func (r *reader) value(root string) (any, error) {
 func capExponent(number string) stdjson.Number {
 	if i := strings.IndexAny(number, "eE"); i >= 0 {
 		exponent, _ := strconv.Atoi(number[i+1:]) // out of range gives the nearest int
-		limit := maxMagnitude + i
+		limit := maxMagnitude + i                 // The i characters before the exponent can shift the point that far.
 		number = number[:i+1] + strconv.Itoa(min(max(exponent, -limit), limit))
 	}
 	return stdjson.Number(number)

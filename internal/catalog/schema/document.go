@@ -51,6 +51,7 @@ func child(doc object, path ...string) object {
 func allowLenient(doc object) {
 	change := child(doc, "$defs", "change", "properties", "headers")
 	control := child(doc, "$defs", "control", "properties", "headers")
+	// "writes" matches the headers of the operations that need a value.
 	for _, headers := range []object{change, child(doc, "$defs", "writes")} {
 		operation := child(headers, "properties", "operation")
 		operation["enum"] = append(operation["enum"].([]any), OpUpsert)

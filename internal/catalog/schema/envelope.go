@@ -65,7 +65,7 @@ const setLenient = "set lenient: true on the topic"
 type envelope struct {
 	Message
 	lenient bool
-	has     memberSet
+	has     memberSet // the members that have been read
 	value   jsontext.Value
 }
 

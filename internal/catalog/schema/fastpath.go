@@ -17,7 +17,7 @@ import (
 // A fastPath is read-only, so all goroutines share it.
 type fastPath struct {
 	root      *jsonschema.Schema
-	supported map[*jsonschema.Schema]bool
+	supported map[*jsonschema.Schema]bool // true if a subschema itself sets only fastFields
 	patterns  map[string]*regexp.Regexp
 }
 
@@ -45,14 +45,14 @@ func newFastPath(t *tree) *fastPath {
 		if n.Pattern != nil {
 			f.patterns[*n.Pattern] = regexp.MustCompile(*n.Pattern) // translatePatterns has compiled it
 		}
-		for pattern := range entries(n.PatternProperties) {
+		for pattern := range orEmpty(n.PatternProperties) {
 			f.patterns[pattern] = regexp.MustCompile(pattern)
 		}
 	}
 	return f
 }
 
-func entries(m *jsonschema.SchemaMap) jsonschema.SchemaMap {
+func orEmpty(m *jsonschema.SchemaMap) jsonschema.SchemaMap {
 	if m == nil {
 		return nil
 	}
@@ -102,11 +102,11 @@ func (f *fastPath) acceptsObject(s *jsonschema.Schema, object map[string]any) bo
 		}
 	}
 	for name, value := range object {
-		property, listed := entries(s.Properties)[name]
+		property, listed := orEmpty(s.Properties)[name]
 		if !f.accepts(property, value) {
 			return false
 		}
-		for pattern, property := range entries(s.PatternProperties) {
+		for pattern, property := range orEmpty(s.PatternProperties) {
 			if f.patterns[pattern].MatchString(name) {
 				if listed = true; !f.accepts(property, value) {
 					return false

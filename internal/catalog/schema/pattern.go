@@ -94,7 +94,7 @@ func translateEscape(escape string) string {
 		return fmt.Sprintf(`\x{%x}`, r)
 	case escape[1] == 'c':
 		return fmt.Sprintf(`\x{%x}`, escape[2]%32)
-	case strings.HasSuffix(escape, "="):
+	case strings.HasSuffix(escape, "="): // RE2 writes \p{Script=Greek} as \p{Greek}.
 		return escape[:len(`\p{`)]
 	}
 	return escape

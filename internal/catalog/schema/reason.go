@@ -76,9 +76,9 @@ func explain(r *jsonschema.EvaluationResult, path []string) violation {
 func belongsToKeyword(keyword string, detail *jsonschema.EvaluationResult) bool {
 	via, _, _ := strings.Cut(strings.TrimPrefix(detail.EvaluationPath, "/"), "/")
 	switch via {
-	case "":
+	case "": // The library gives these two no evaluation path.
 		return keyword == "$ref" || keyword == "else"
-	case "patternProperties", "unevaluatedProperties":
+	case "patternProperties", "unevaluatedProperties": // The library reports their errors under "properties".
 		return keyword == "properties"
 	}
 	return keyword == via
@@ -92,6 +92,7 @@ func explainAlternatives(alternatives []*jsonschema.EvaluationResult, fallback v
 	for _, a := range alternatives {
 		f := explain(a, fallback.path)
 		depth := len(f.path) - len(fallback.path)
+		// A wrong type of the value itself says least, so every other violation counts as one level deeper.
 		if depth > 0 || !strings.HasPrefix(f.problem, wrongType) {
 			depth++
 		}
@@ -110,9 +111,9 @@ func describeError(e *jsonschema.EvaluationError, path []string) violation {
 	switch e.Keyword {
 	case "required":
 		names := fmt.Sprint(cmp.Or(e.Params["property"], e.Params["properties"]))
-		name, _, _ := strings.Cut(names[1:len(names)-1], "', '")
+		name, _, _ := strings.Cut(names[1:len(names)-1], "', '") // the first of 'a', 'b'
 		return violation{append(slices.Clip(path), name), "is missing"}
-	case "schema":
+	case "schema": // the schema false
 		return violation{path, "is not allowed by the schema"}
 	case "type":
 		return violation{path, wrongType + strings.ReplaceAll(param("expected"), ", ", " or ") + ", not " + param("received")}

@@ -30,7 +30,7 @@ func (t *tree) resolveRef(n node) error {
 	// tries a pointer from each of the node's parents, where a nested member can match by accident.
 	id, fragment, _ := strings.Cut(n.Ref, "#")
 	switch r := t.findResource(n.resource, id); {
-	case r == nil:
+	case r == nil: // refused below, unless the library found a target
 	case fragment == "":
 		n.ResolvedRef = r.root
 	case fragment[0] == '/':
@@ -81,17 +81,18 @@ func (t *tree) findAnchor(r *resource, anchor string) *jsonschema.Schema {
 
 // followPointer returns the subschema that a URI fragment points to, or nil.
 func (t *tree) followPointer(r *resource, fragment string) (*jsonschema.Schema, error) {
-	if target := r.adopted[fragment]; target != nil {
+	if target := r.addedDefs[fragment]; target != nil {
 		return target, nil
 	}
+	// The library follows a pointer only within a schema that it knows by a URI.
 	const name = "urn:jetbridge:resource"
 	t.compiler.SetSchema(name, r.root)
 	s, tokens := r.root, strings.Split(fragment, "/")
 	for i := 1; i < len(tokens); i++ {
 		// s is nil between a keyword such as "properties" and the name that follows it.
 		if s != nil {
-			if value, path := descend(s.Extra, tokens[i:]); value != nil {
-				return t.adopt(r, fragment, value, path)
+			if value, path := descend(s.Extra, tokens[i:]); value != nil { // Extra holds the unknown keywords.
+				return t.addDef(r, fragment, value, path)
 			}
 		}
 		s, _ = t.compiler.Schema(name + "#" + strings.Join(tokens[:i+1], "/"))
@@ -124,9 +125,9 @@ func descend(value any, tokens []string) (any, []string) {
 	return value, path
 }
 
-// adopt compiles a subschema that stands where the library does not look, such as under
+// addDef compiles a subschema that stands where the library does not look, such as under
 // OpenAPI's "components" or under "definitions" beside "$defs". The result is added to the $defs of r.
-func (t *tree) adopt(r *resource, fragment string, value any, path []string) (*jsonschema.Schema, error) {
+func (t *tree) addDef(r *resource, fragment string, value any, path []string) (*jsonschema.Schema, error) {
 	source, err := stdjson.Marshal(value)
 	if err != nil {
 		return nil, err
@@ -142,7 +143,7 @@ func (t *tree) adopt(r *resource, fragment string, value any, path []string) (*j
 		r.root.Defs = map[string]*jsonschema.Schema{}
 	}
 	name := unusedName(r.root.Defs, path[len(path)-1])
-	r.root.Defs[name], r.adopted[fragment] = s, s
+	r.root.Defs[name], r.addedDefs[fragment] = s, s
 	t.add(s, r.at.AppendToken("$defs").AppendToken(name), r)
 	return s, nil
 }

@@ -114,7 +114,7 @@ func (r *Rule) Check(body []byte, maxDepth int) (Message, error) {
 	if r.payload != nil {
 		err = r.payload.check(body, "")
 	} else {
-		m, err = r.checkState(body)
+		m, err = r.checkStateProtocol(body)
 	}
 	if err != nil {
 		// A syntax error is the real cause of any other error, so it is reported instead.
@@ -132,12 +132,12 @@ func (r *Rule) Check(body []byte, maxDepth int) (Message, error) {
 	return m, nil
 }
 
-func (r *Rule) checkState(body []byte) (Message, error) {
+func (r *Rule) checkStateProtocol(body []byte) (Message, error) {
 	e := envelope{lenient: r.lenient}
 	if err := e.read(body); err != nil {
 		return Message{}, err
 	}
-	if len(r.types) == 0 || e.has&hasOperation == 0 {
+	if len(r.types) == 0 || e.has&hasOperation == 0 { // A control message has no type.
 		return e.Message, nil
 	}
 	v, ok := r.types[e.Type]

@@ -124,7 +124,7 @@ func unquote(raw []byte) []byte {
 				r, s = pair, s[6:]
 			}
 			if utf16.IsSurrogate(r) {
-				out = append(out, 0xed, 0x80|byte(r>>6)&0x3f, 0x80|byte(r)&0x3f)
+				out = append(out, 0xed, 0x80|byte(r>>6)&0x3f, 0x80|byte(r)&0x3f) // by hand, as AppendRune would write U+FFFD
 			} else {
 				out = utf8.AppendRune(out, r)
 			}

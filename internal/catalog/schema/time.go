@@ -19,22 +19,22 @@ func ParseTime(s string) (string, error) {
 }
 
 func toUTC(s string) (string, bool) {
-	const minutes, seconds = len("2006-01-02T15:04"), len("2006-01-02T15:04:05")
+	const minutesEnd, secondsEnd = len("2006-01-02T15:04"), len("2006-01-02T15:04:05")
 	s = strings.ToUpper(s)
-	if len(s) <= seconds || !matchesLayout(s[:seconds], "0000-00-00T00:00:00") || s[minutes:seconds] > ":60" {
+	if len(s) <= secondsEnd || !matchesLayout(s[:secondsEnd], "0000-00-00T00:00:00") || s[minutesEnd:secondsEnd] > ":60" {
 		return "", false
 	}
-	zone := s[seconds:]
-	if len(zone) > 2 && matchesLayout(zone[:2], ".0") {
+	zone := s[secondsEnd:]
+	if len(zone) > 2 && matchesLayout(zone[:2], ".0") { // Skip the fraction.
 		zone = strings.TrimLeft(zone[1:], "0123456789")
 	}
 	if zone != "Z" && (!matchesLayout(zone, "+00:00") && !matchesLayout(zone, "-00:00") || zone[1:3] > "23" || zone[4:] > "59") {
 		return "", false
 	}
 	// An offset is whole minutes, so the seconds are carried over as text.
-	t, err := time.Parse(time.RFC3339, s[:minutes]+":00"+zone)
+	t, err := time.Parse(time.RFC3339, s[:minutesEnd]+":00"+zone)
 	t = t.UTC()
-	leap := s[minutes:seconds] == ":60"
+	leap := s[minutesEnd:secondsEnd] == ":60"
 	switch {
 	case err != nil, leap && (t.Hour() != 23 || t.Minute() != 59):
 		return "", false
@@ -45,7 +45,7 @@ func toUTC(s string) (string, bool) {
 	case t.Year() > 9999:
 		return "9999-12-31T23:59:59Z", true
 	}
-	return t.Format(time.RFC3339)[:minutes] + s[minutes:len(s)-len(zone)] + "Z", true
+	return t.Format(time.RFC3339)[:minutesEnd] + s[minutesEnd:len(s)-len(zone)] + "Z", true
 }
 
 // matchesLayout reports whether s matches the layout, in which 0 stands for any digit.

@@ -30,10 +30,10 @@ type node struct {
 
 // resource is the root of a tree, or a subschema with an $id.
 type resource struct {
-	root    *jsonschema.Schema
-	at      jsontext.Pointer
-	uri     string
-	adopted map[string]*jsonschema.Schema // by URI fragment; see [tree.adopt]
+	root      *jsonschema.Schema
+	at        jsontext.Pointer              // root's place in the tree
+	uri       string                        // absolute; a tree with no $id has the stand-in file:///
+	addedDefs map[string]*jsonschema.Schema // what [tree.addDef] has compiled, by URI fragment
 }
 
 // resolve makes an $id or a $ref absolute, and drops an empty fragment.
@@ -49,13 +49,13 @@ func (r *resource) resolve(id string) string {
 func parse(source []byte) (*tree, error) {
 	// Each schema gets its own compiler, so that two schemas may have the same $id.
 	t := &tree{compiler: jsonschema.NewCompiler().SetPreserveExtra(true)}
-	clear(t.compiler.Loaders)
+	clear(t.compiler.Loaders) // so that no $ref loads a URL
 	var err error
 	// For draft 2019-09 the library accepts the keywords of every draft.
 	if t.root, err = t.compile(source, jsonschema.Draft201909); err != nil {
 		return nil, err
 	}
-	t.add(t.root, "", &resource{root: t.root, uri: "file:///", adopted: map[string]*jsonschema.Schema{}})
+	t.add(t.root, "", &resource{root: t.root, uri: "file:///", addedDefs: map[string]*jsonschema.Schema{}})
 	for i := 0; i < len(t.nodes); i++ { // resolving a reference may add nodes
 		if err := t.resolveRef(t.nodes[i]); err != nil {
 			return nil, err
@@ -86,7 +86,7 @@ func (t *tree) add(s *jsonschema.Schema, at jsontext.Pointer, r *resource) {
 		return
 	}
 	if s.ID != "" && s.ID[0] != '#' && !ignoresRefSiblings(s) {
-		r = &resource{root: s, at: at, uri: r.resolve(s.ID), adopted: map[string]*jsonschema.Schema{}}
+		r = &resource{root: s, at: at, uri: r.resolve(s.ID), addedDefs: map[string]*jsonschema.Schema{}}
 	}
 	t.nodes = append(t.nodes, node{s, at, r})
 	if s.Enum != nil && len(s.Enum) == 0 {
@@ -114,7 +114,7 @@ func (t *tree) add(s *jsonschema.Schema, at jsontext.Pointer, r *resource) {
 		"properties": s.Properties, "patternProperties": s.PatternProperties,
 		"$defs": (*jsonschema.SchemaMap)(&s.Defs), "dependentSchemas": (*jsonschema.SchemaMap)(&s.DependentSchemas),
 	} {
-		for name, child := range entries(named) {
+		for name, child := range orEmpty(named) {
 			children[at.AppendToken(keyword).AppendToken(name)] = child
 		}
 	}

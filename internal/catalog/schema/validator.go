@@ -87,7 +87,7 @@ func loadSchema(doc []byte, opts Options) (_ *validator, err error) {
 	if err := source.Compact(); err != nil {
 		return nil, err
 	}
-	if kind := source.Kind(); kind != '{' && kind != 't' && kind != 'f' {
+	if kind := source.Kind(); kind != '{' && kind != 't' && kind != 'f' { // true and false are schemas too.
 		return nil, fmt.Errorf("the schema must be an object, not %s", kindName(kind))
 	}
 	if err := checkKeywords(source, ""); err != nil {
@@ -117,6 +117,7 @@ func (v *validator) compile() (*compiled, error) {
 	return c, nil
 }
 
+// step pays for following a recursive $ref into value. It is called as a format's check, which always passes.
 func (c *compiled) step(value any) bool {
 	if c.stepsLeft -= 1 + sizeOf(value)/sizePerStep; c.stepsLeft < 0 {
 		panic(outOfSteps{})
