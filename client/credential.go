@@ -35,11 +35,13 @@ type credential struct {
 	// renewing is the lock around newToken. It is a channel, so that a context can end the wait for it.
 	renewing chan struct{}
 	current  atomic.Pointer[token]
-	who      atomic.Pointer[string]
+	// who is the identity of the first answer, or nil before it. See checkWho.
+	who atomic.Pointer[string]
 }
 
 func newCredential(opts Options) *credential {
 	c := &credential{newToken: opts.NewToken, renewing: make(chan struct{}, 1)}
+	// An absent token counts as refused, so that the first request calls newToken.
 	c.set(opts.Token).refused.Store(opts.Token == "")
 	return c
 }
@@ -78,22 +80,22 @@ func (t *token) header() (http.Header, error) {
 	return http.Header{"Authorization": {"Bearer " + t.text}}, nil
 }
 
-// explain changes the code unauthorized to token_expired if the token has expired.
+// blameExpiry changes the code unauthorized to token_expired if the token has expired.
 // In a socket's handshake, the bridge does not tell the two apart.
-func (t *token) explain(err error) error {
+func (t *token) blameExpiry(err error) error {
 	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Code == "unauthorized" && !t.expires.IsZero() && time.Now().After(t.expires) {
 		refusal.Code = "token_expired"
 	}
 	return err
 }
 
-func (t *token) due() bool {
+func (t *token) needsRenewal() bool {
 	return t.refused.Load() || !t.renewAt.IsZero() && !time.Now().Before(t.renewAt)
 }
 
 // get returns the token to send, which it renews first if that is due.
 func (c *credential) get(ctx context.Context) (*token, error) {
-	if t := c.current.Load(); c.newToken == nil || !t.due() {
+	if t := c.current.Load(); c.newToken == nil || !t.needsRenewal() {
 		return t, nil
 	}
 	select {
@@ -103,7 +105,7 @@ func (c *credential) get(ctx context.Context) (*token, error) {
 		return nil, ctx.Err()
 	}
 	old := c.current.Load()
-	if !old.due() {
+	if !old.needsRenewal() {
 		return old, nil
 	}
 	text, err := c.newToken(ctx)

@@ -43,6 +43,7 @@ type message struct {
 	OccurredAt     string `json:"occurred_at"`
 	Data           json.RawMessage
 
+	// These are a notice's. Only a subscribed notice has Head and Truncated.
 	Type      string
 	Head      uint64
 	Truncated bool

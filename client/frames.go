@@ -9,19 +9,19 @@ import (
 
 // frame is a message of the Kiosk framing.
 type frame struct {
-	Type, Identifier             string
-	Epoch, Who                   string
-	Code, Reason, Detail, Stream string
-	Cursor                       uint64
-	Proof                        string
-	Message                      json.RawMessage
+	Type, Identifier             string          // Type is empty if the frame carries a Message.
+	Epoch, Who                   string          // of a welcome
+	Code, Reason, Detail, Stream string          // of a reject_subscription or a disconnect, whose Reason is a code
+	Cursor                       uint64          // of a commit
+	Proof                        string          // of a commit
+	Message                      json.RawMessage // an event or a notice
 }
 
 // socketReader handles the frames of one socket. It holds events and notices until the next
 // commit, because the commit has the proof for their cursors. If the socket ends first, the next
 // socket gets them again.
 type socketReader struct {
-	*follower
+	*subscriptionLoop
 	epoch string
 	held  []delivery
 	// lastID is the id of the latest event. An event that matches two targets comes twice in a row.
@@ -29,8 +29,8 @@ type socketReader struct {
 	// caughtUp is true once the replay is over. Until then a commit's cursor may be ahead of the replay, so Since must not move to it.
 	// The targets share one cursor, so they all catch up together.
 	caughtUp bool
-	// subscribed is true once the bridge has accepted the targets, and announced once that has been logged.
-	subscribed, announced bool
+	// subscribed is true once the bridge has accepted the targets, and logged once the first commit after that has reported it.
+	subscribed, logged bool
 }
 
 // delivery is an event, or a notice with the error ErrTruncated.
@@ -49,9 +49,9 @@ func (s *socketReader) handle(data []byte) error {
 		s.epoch = f.Epoch
 		return s.client.credential.checkWho(f.Who)
 	case "reject_subscription":
-		var asked subject.Filter
-		_ = json.Unmarshal([]byte(f.Identifier), &asked) // The reason is useful even without the target.
-		return &Error{Code: f.Code, Detail: f.Reason, Target: asked.Target(), Stream: f.Stream}
+		var filter subject.Filter
+		_ = json.Unmarshal([]byte(f.Identifier), &filter) // The reason is useful even without the target.
+		return &Error{Code: f.Code, Detail: f.Reason, Target: filter.Target(), Stream: f.Stream}
 	case "disconnect":
 		return &Error{Code: f.Reason, Detail: f.Detail}
 	case "caught_up":
@@ -64,6 +64,7 @@ func (s *socketReader) handle(data []byte) error {
 	return nil
 }
 
+// hold keeps an event or a truncated notice for the next commit, and handles the other notices at once.
 func (s *socketReader) hold(data []byte) error {
 	var m message
 	if err := json.Unmarshal(data, &m); err != nil {
@@ -90,10 +91,11 @@ func (s *socketReader) hold(data []byte) error {
 	return nil
 }
 
-// commit yields what is held. A truncated notice does not move the cursor, so a caller that stops at one gets it again on resuming.
+// commit yields what is held, and moves the cursor to id if the replay is over.
+// A truncated notice does not move the cursor, so a caller that stops at one gets it again on resuming.
 func (s *socketReader) commit(id uint64, proof string) error {
-	if s.subscribed && !s.announced {
-		s.announced, s.retries = true, s.client.newRetries()
+	if s.subscribed && !s.logged {
+		s.logged, s.retries = true, s.client.newRetries()
 		s.client.opts.Logger.Info("following", "targets", s.Targets, "head", id)
 	}
 	held := s.held

@@ -43,7 +43,7 @@ func (c *Client) Publish(ctx context.Context, target string, b Batch) (Receipt, 
 		return Receipt{}, errors.New("the IdempotencyKey has a line break or another control character")
 	}
 	r.header.Set("Content-Type", "application/json")
-	if r.once = b.IdempotencyKey == ""; !r.once {
+	if r.unsafeToRepeat = b.IdempotencyKey == ""; !r.unsafeToRepeat {
 		r.header.Set("Idempotency-Key", b.IdempotencyKey)
 	}
 	if b.Audience != nil {

@@ -7,6 +7,7 @@ import { connect } from "./jetbridge.js";
 
 /** @import { Answer, Client, Options, State, StateFilter, StateStatus } from "./jetbridge.js" */
 
+/** Null outside a provider, and undefined until the provider has made its client. */
 const Context = createContext(/** @type {Client | undefined | null} */ (null));
 
 /** @type {<T>(value: T) => { current: T }} */
@@ -22,7 +23,7 @@ const keyOf = (filter) => JSON.stringify(filter && { ...filter, initial: undefin
 /** @param {{ children?: import("react").ReactNode, client?: Client, url?: string | URL } & Options} props */
 export function JetbridgeProvider({ children, client, url, token, parse, observer, pingSeconds, transport, WebSocket }) {
   if (!client && !url) throw new TypeError("jetbridge: JetbridgeProvider needs a client or a url");
-  const [own, setOwn] = useState(/** @type {Client | undefined} */ (undefined));
+  const [ownClient, setOwnClient] = useState(/** @type {Client | undefined} */ (undefined));
   const latest = useLatest({ token, parse });
   const address = client ? undefined : String(url);
   const hasToken = Boolean(token);
@@ -30,13 +31,13 @@ export function JetbridgeProvider({ children, client, url, token, parse, observe
     if (!address) return;
     // An inline `token` or `parse` function is new at each render, and must not cause a new connection.
     const opened = connect(address, { token: hasToken ? (need) => latest.current.token?.(need) : undefined, parse: latest.current.parse, observer, pingSeconds, transport, WebSocket });
-    setOwn(opened);
+    setOwnClient(opened);
     return () => {
-      setOwn(undefined);
+      setOwnClient(undefined);
       opened.close();
     };
   }, [address, hasToken, observer, pingSeconds, transport, WebSocket]);
-  return createElement(Context.Provider, { value: client ?? own }, children);
+  return createElement(Context.Provider, { value: client ?? ownClient }, children);
 }
 
 export function useClient() {
@@ -45,8 +46,8 @@ export function useClient() {
   return client;
 }
 
-/** @type {WeakMap<Answer, string>} The filter that each answer was first given with. A later filter must not use it as its `initial`. */
-const answered = new WeakMap();
+/** @type {WeakMap<Answer, string>} The key of the filter that each answer was first given with. A later filter must not use it as its `initial`. */
+const firstKeyOf = new WeakMap();
 
 /**
  * Stands in for a store on a server, during hydration, and until the client has connected.
@@ -69,10 +70,10 @@ function useStore(kind, filter) {
   const key = keyOf(filter);
   const [store, onServer] = useMemo(() => {
     const initial = filter?.initial;
-    if (initial && !answered.has(initial)) answered.set(initial, key);
-    const own = filter && { ...filter, initial: initial && answered.get(initial) === key ? initial : undefined };
-    const fixed = standIn(own);
-    return [client && own ? (kind === "state" ? client.state(own) : client.presence(own)) : fixed, fixed];
+    if (initial && !firstKeyOf.has(initial)) firstKeyOf.set(initial, key);
+    const storeFilter = filter && { ...filter, initial: initial && firstKeyOf.get(initial) === key ? initial : undefined };
+    const placeholder = standIn(storeFilter);
+    return [client && storeFilter ? (kind === "state" ? client.state(storeFilter) : client.presence(storeFilter)) : placeholder, placeholder];
   }, [client, key]);
   const entities = useSyncExternalStore(store.subscribe, store.getSnapshot, onServer.getSnapshot);
   const status = useSyncExternalStore(store.subscribe, store.getStatus, onServer.getStatus);
@@ -102,6 +103,7 @@ export const useEvents = (from, handlers) => {
       },
       onSubscribed(position) {
         const { head, epoch } = position;
+        // With no cursor yet, or after the stream was replaced or rolled back, the place to resume from is the head.
         if (reached.since == null || (reached.epoch ?? epoch) !== epoch || head < Number(reached.since)) reached.since = head;
         reached.epoch = epoch;
         latest.current.onSubscribed?.(position);

@@ -55,6 +55,7 @@ func (c *Client) State(ctx context.Context, target string, q Query) (State, erro
 	if err := c.read(ctx, r, &a, &a.provenance); err != nil {
 		return State{}, err
 	}
+	// The bridge gives a total only for a query.
 	return State{a.Events, a.cursorAt(a.Cursor), a.Complete, max(a.Total, len(a.Events)), a.Next}, nil
 }
 
@@ -131,6 +132,7 @@ func (c *Client) Head(ctx context.Context, topic string) (Cursor, error) {
 		provenance
 		Head uint64
 	}
+	// An empty proof asks for the head's.
 	if err := c.call(ctx, request{path: "head", params: url.Values{"topic": {topic}, "proof": {""}}}, &a); err != nil {
 		return "", err
 	}
@@ -147,6 +149,7 @@ var errNoEpoch = notABridge("it has no epoch")
 
 func (p provenance) cursorAt(id uint64) Cursor { return cursorOf(p.Epoch, id, p.Proof) }
 
+// readRequest returns a request that also asks for the answer's whole provenance: renew=1 for Who, and an empty proof for Proof.
 func readRequest(route, target string) (request, error) {
 	r, err := requestFor(route, target)
 	if err == nil {

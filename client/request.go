@@ -26,8 +26,8 @@ type request struct {
 	header http.Header
 	// body makes the request a POST.
 	body []byte
-	// once is true if the request must not be repeated after it may have had an effect.
-	once bool
+	// unsafeToRepeat is true if the request must not be repeated after it may have had an effect.
+	unsafeToRepeat bool
 }
 
 // requestFor addresses a target under a route. The subject is a parameter, because proxies rewrite paths.
@@ -55,8 +55,8 @@ func (c *Client) call(ctx context.Context, r request, answer any) error {
 			return nil
 		}
 		refusal, refused := errors.AsType[*Error](err)
-		hadNoEffect := t == nil || refused && !refusal.Temporary()
-		if attempt == maxAttempts || r.once && !hadNoEffect || !retries.worthwhile(err, t) || retries.wait(ctx) != nil {
+		hadNoEffect := t == nil || refused && !refusal.Temporary() // Without a token, nothing was sent.
+		if attempt == maxAttempts || r.unsafeToRepeat && !hadNoEffect || !retries.worthwhile(err, t) || retries.wait(ctx) != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 	}
@@ -80,7 +80,7 @@ func (c *Client) fetch(ctx context.Context, r request, t *token, answer any) err
 
 // send returns a response with the status 200, or else an error.
 func (c *Client) send(ctx context.Context, r request, t *token) (*http.Response, error) {
-	credential, err := t.header()
+	authorization, err := t.header()
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (c *Client) send(ctx context.Context, r request, t *token) (*http.Response,
 		return nil, err
 	}
 	maps.Copy(req.Header, r.header)
-	maps.Copy(req.Header, credential)
+	maps.Copy(req.Header, authorization)
 	res, err := c.opts.HTTPClient.Do(req)
 	if err != nil {
 		return nil, interruption{err}

@@ -16,7 +16,8 @@ type retries struct {
 	canRenew bool
 	// triedFreshToken is true once unauthorized or forbidden has had its one retry with a new token.
 	triedFreshToken bool
-	pause           time.Duration
+	// pause is the last pause, before jitter.
+	pause time.Duration
 }
 
 func (c *Client) newRetries() retries { return retries{canRenew: c.opts.NewToken != nil} }
@@ -37,7 +38,7 @@ func (r *retries) worthwhile(err error, sent *token) bool {
 			return false
 		}
 		r.triedFreshToken = true
-	case "token_expired":
+	case "token_expired": // Each expiry gets a new token.
 	default:
 		return refusal.Temporary()
 	}

@@ -34,8 +34,8 @@ type Subscription struct {
 // error, that of ctx included, is the last thing that it yields.
 func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		f := follower{ctx: ctx, client: c, Subscription: s, yield: yield, retries: c.newRetries()}
-		if err := f.run(); !errors.Is(err, errLoopEnded) {
+		l := subscriptionLoop{ctx: ctx, client: c, Subscription: s, yield: yield, retries: c.newRetries()}
+		if err := l.run(); !errors.Is(err, errLoopEnded) {
 			yield(Event{}, err)
 		}
 	}
@@ -46,8 +46,8 @@ var (
 	errRenewed   = errors.New("there is a new token")
 )
 
-// follower runs one range loop over [Client.Subscribe], through any number of sockets. It keeps its cursor in Since.
-type follower struct {
+// subscriptionLoop runs one range loop over [Client.Subscribe], through any number of sockets. It keeps its cursor in Since.
+type subscriptionLoop struct {
 	Subscription
 	ctx     context.Context
 	client  *Client
@@ -60,14 +60,14 @@ type saveError struct{ err error }
 
 func (e saveError) Error() string { return e.err.Error() }
 
-func (f *follower) run() error {
-	if len(f.Targets) == 0 {
+func (l *subscriptionLoop) run() error {
+	if len(l.Targets) == 0 {
 		return errors.New("the subscription has no targets")
 	}
 	for {
-		t, err := f.client.credential.get(f.ctx)
+		t, err := l.client.credential.get(l.ctx)
 		if err == nil {
-			err = f.follow(t)
+			err = l.readSocket(t)
 		}
 		if failed, ok := errors.AsType[saveError](err); ok {
 			return fmt.Errorf("saving the cursor: %w", failed.err)
@@ -75,54 +75,55 @@ func (f *follower) run() error {
 		switch {
 		case errors.Is(err, errLoopEnded):
 			return err
-		case f.ctx.Err() != nil:
-			return f.ctx.Err()
+		case l.ctx.Err() != nil:
+			return l.ctx.Err()
 		case errors.Is(err, errRenewed):
 			continue
-		case f.FailFast || !f.retries.worthwhile(err, t):
+		case l.FailFast || !l.retries.worthwhile(err, t):
 			return err
 		}
-		f.client.opts.Logger.Warn("reconnecting", "cause", err)
-		if err := f.retries.wait(f.ctx); err != nil {
+		l.client.opts.Logger.Warn("reconnecting", "cause", err)
+		if err := l.retries.wait(l.ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// follow opens one socket, reads it until it ends, and returns why it ended.
-func (f *follower) follow(t *token) error {
+// readSocket opens one socket, reads it until it ends, and returns why it ended.
+func (l *subscriptionLoop) readSocket(t *token) error {
+	// An empty epoch asks for the stream's epoch in the welcome, and renew asks for "who". A cursor overwrites the epoch below.
 	params := url.Values{
-		"subscription": f.Targets, "epoch": {""}, "commits": {"1"}, "renew": {"1"}, "ping": {fmt.Sprint(pingEvery.Seconds())},
+		"subscription": l.Targets, "epoch": {""}, "commits": {"1"}, "renew": {"1"}, "ping": {fmt.Sprint(pingEvery.Seconds())},
 	}
-	if f.client.opts.Observer {
+	if l.client.opts.Observer {
 		params.Set("observer", "1")
 	}
-	if err := f.Since.addTo(params, "since"); err != nil {
+	if err := l.Since.addTo(params, "since"); err != nil {
 		return err
 	}
-	ctx, end := context.WithCancelCause(f.ctx)
+	ctx, end := context.WithCancelCause(l.ctx)
 	defer end(nil)
-	conn, err := f.client.dial(ctx, request{path: "events", params: params}, t)
+	conn, err := l.client.dial(ctx, request{path: "events", params: params}, t)
 	if err != nil {
 		return err
 	}
-	f.FailFast = false
+	l.FailFast = false // It applies only until a socket has opened.
 	if !t.renewAt.IsZero() {
-		go f.client.renewAhead(ctx, t, func() { end(errRenewed) })
+		go l.client.renewBeforeExpiry(ctx, t, func() { end(errRenewed) })
 	}
-	for s := (socketReader{follower: f}); ; {
+	for s := (socketReader{subscriptionLoop: l}); ; {
 		_, data, err := conn.ReadMessage()
 		if err := cmp.Or(context.Cause(ctx), err); err != nil {
 			return interruption{err}
 		}
 		if err := s.handle(data); err != nil {
-			return t.explain(err)
+			return t.blameExpiry(err)
 		}
 	}
 }
 
-// renewAhead tries to replace the connection's token, sent, before it expires. It calls renewed once the client has a different token.
-func (c *Client) renewAhead(ctx context.Context, sent *token, renewed func()) {
+// renewBeforeExpiry tries to replace the connection's token, sent, before it expires. It calls renewed once the client has a different token.
+func (c *Client) renewBeforeExpiry(ctx context.Context, sent *token, renewed func()) {
 	for at := sent.renewAt; wait.Sleep(ctx, time.Until(at)) == nil; {
 		t, err := c.credential.get(ctx)
 		if err == nil && t.text != sent.text {
@@ -136,22 +137,23 @@ func (c *Client) renewAhead(ctx context.Context, sent *token, renewed func()) {
 	}
 }
 
-func (f *follower) deliver(d delivery) error {
-	if err := f.ctx.Err(); err != nil {
+// deliver yields d to the caller's loop, and then moves the cursor to d's.
+func (l *subscriptionLoop) deliver(d delivery) error {
+	if err := l.ctx.Err(); err != nil {
 		return err
 	}
-	if !f.yield(d.Event, d.err) {
+	if !l.yield(d.Event, d.err) {
 		return errLoopEnded
 	}
-	return f.moveTo(d.Cursor)
+	return l.moveTo(d.Cursor)
 }
 
-func (f *follower) moveTo(cursor Cursor) error {
-	if cursor == f.Since {
+func (l *subscriptionLoop) moveTo(cursor Cursor) error {
+	if cursor == l.Since {
 		return nil
 	}
-	if f.Since = cursor; f.Save != nil {
-		if err := f.Save(cursor); err != nil {
+	if l.Since = cursor; l.Save != nil {
+		if err := l.Save(cursor); err != nil {
 			return saveError{err}
 		}
 	}

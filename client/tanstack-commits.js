@@ -8,33 +8,33 @@ const HOLD_MS = 5000;
 const createCommits = () => {
   /** @type {Promise<void> | undefined} */
   let next;
-  let open = () => {};
-  let writes = 0;
+  let resolveNext = () => {};
+  let pendingWrites = 0;
   /** @type {ReturnType<typeof setTimeout> | undefined} Set while the collections wait for a write. */
-  let hold;
+  let holdTimer;
 
   const proceed = () => {
     next = undefined;
-    open();
+    resolveNext();
   };
   const release = () => {
-    clearTimeout(hold);
-    hold = undefined;
+    clearTimeout(holdTimer);
+    holdTimer = undefined;
     proceed();
   };
 
   return {
-    isHeld: () => hold !== undefined,
+    isHeld: () => holdTimer !== undefined,
     /** Resolves when the collections may change. All that wait for it run in a row, so nothing renders between them. */
     next: () => (next ??= new Promise((resolve) => {
-      open = resolve;
-      if (hold === undefined) queueMicrotask(proceed);
+      resolveNext = resolve;
+      if (holdTimer === undefined) queueMicrotask(proceed);
     })),
     beginWrite() {
-      if (!writes++) hold = setTimeout(release, HOLD_MS);
+      if (!pendingWrites++) holdTimer = setTimeout(release, HOLD_MS);
     },
     endWrite() {
-      if (!--writes) release();
+      if (!--pendingWrites) release();
     },
   };
 };

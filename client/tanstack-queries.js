@@ -19,7 +19,7 @@ const MAX_NULLS_FIRST = 3;
 const SWAPPED = { eq: "eq", gt: "lt", gte: "lte", lt: "gt", lte: "gte" };
 const NEVER = { $or: [] };
 
-/** @type {(expression: any) => string | undefined} */
+/** @type {(expression: any) => string | undefined} The JSON Pointer of the row's field that an expression names, if it names one. */
 const fieldOf = (expression) => {
   if (expression?.type !== "ref" || !expression.path.length || expression.path[0].startsWith("$")) return;
   return expression.path.map((/** @type {string} */ name) => `/${name.replaceAll("~", "~0").replaceAll("/", "~1")}`).join("");
@@ -34,7 +34,7 @@ const mayBeInteger = (value) => typeof value === "string" && /^-?[1-9]\d{15,38}$
 /** @type {(values: any[]) => any[]} */
 const withIntegers = (values) => values.flatMap((value) => (mayBeInteger(value) ? [value, BigInt(value)] : [value]));
 
-/** @type {(name: string, operand: any) => object | undefined} The condition on a field that is not null. */
+/** @type {(name: string, operand: any) => object | undefined} The condition on a field that is not null, or nothing if the bridge cannot evaluate it. */
 const conditionOf = (name, operand) => {
   if (name === "in") return Array.isArray(operand) && operand.length <= 500 && operand.every(isScalar) ? { $in: withIntegers(operand) } : undefined;
   if (!isScalar(operand)) return;
@@ -70,18 +70,18 @@ const translate = (expression, wanted, depth) => {
 };
 
 /** @type {(where: Where) => boolean} */
-const fits = (where) => {
+const withinLimits = (where) => {
   const text = JSON.stringify(where, (_, value) => (typeof value === "bigint" ? String(value) : value));
   return encodeURIComponent(text).length <= MAX_WHERE_LENGTH && text.split('"$').length <= MAX_OPERATORS && text.split('"$ilike"').length <= MAX_PATTERNS;
 };
 
 /**
- * A later page is loaded as a longer first one, as separate pages would drift apart when rows move between them.
+ * `always` is the collection's own `where`. A later page is loaded as a longer first one, as separate pages would drift apart when rows move between them.
  * @type {(subset: LoadSubsetOptions, always?: Where) => Query[]}
  */
 export const queriesFor = ({ where: expression, orderBy = [], limit, offset = 0 }, always = {}) => {
   const [translated, exact] = expression ? translate(expression, true, 0) : [{}, true];
-  if (!fits(translated)) return [{ where: always }];
+  if (!withinLimits(translated)) return [{ where: always }];
   const where = { $and: [always, translated] };
   const fields = orderBy.map((clause) => fieldOf(clause.expression));
   const sortable = orderBy.length <= MAX_ORDER && orderBy.every(({ compareOptions: { stringSort } }, index) => stringSort === "lexical" && /^[^,\s]+$/.test(fields[index] ?? ""));

@@ -27,18 +27,18 @@ const nameOf = ({ subject, type, key }) => JSON.stringify([subject, type, key]);
  * @param {Commits} commits
  */
 const createUnion = ({ begin, write, commit }, getKey, commits) => {
-  /** @type {Map<unknown, { copies: Set<Copy>, written?: Entity }>} By the row's key. */
+  /** @type {Map<unknown, { copies: Set<Copy>, written?: Entity }>} By the row's key. `written` is the entity that the collection has. */
   const rows = new Map();
-  /** @type {Set<unknown>} */
+  /** @type {Set<unknown>} The keys of the rows to flush. */
   const changed = new Set();
-  /** @type {Promise<unknown> | undefined} */
-  let flushed;
-  /** @type {Promise<unknown> | undefined} */
-  let flushedAlone;
+  /** @type {Promise<unknown> | undefined} The next flush, together with the client's other collections. */
+  let sharedFlush;
+  /** @type {Promise<unknown> | undefined} The next flush, ahead of them. */
+  let urgentFlush;
 
   /** @returns {unknown} */
   const flush = () => {
-    flushed = flushedAlone = undefined;
+    sharedFlush = urgentFlush = undefined;
     if (!changed.size) return;
     begin();
     for (const key of changed) {
@@ -59,7 +59,7 @@ const createUnion = ({ begin, write, commit }, getKey, commits) => {
    * Waits for the other stores of the same commit, so that a row which moves between two is never missing.
    * @param {boolean} urgent Whether to skip the wait for a pending write, as for a store's first rows, its failure or its removal.
    */
-  const flushSoon = (urgent) => (urgent && commits.isHeld() ? (flushedAlone ??= Promise.resolve().then(flush)) : (flushed ??= commits.next().then(flush)));
+  const flushSoon = (urgent) => (urgent && commits.isHeld() ? (urgentFlush ??= Promise.resolve().then(flush)) : (sharedFlush ??= commits.next().then(flush)));
 
   /**
    * Adds a store until the returned function is called. `onStatus` is given a promise for when its rows are visible.
@@ -67,13 +67,13 @@ const createUnion = ({ begin, write, commit }, getKey, commits) => {
    */
   const add = (store, onStatus) => {
     /** @type {Map<string, Copy>} By the entity's name. */
-    const own = new Map();
+    const storeCopies = new Map();
     let loaded = false;
     /** @param {string} name */
     const remove = (name) => {
-      const copy = own.get(name);
+      const copy = storeCopies.get(name);
       if (!copy) return;
-      own.delete(name);
+      storeCopies.delete(name);
       rows.get(copy.key)?.copies.delete(copy);
       changed.add(copy.key);
     };
@@ -87,7 +87,7 @@ const createUnion = ({ begin, write, commit }, getKey, commits) => {
           const key = getKey(entity.value);
           const copy = { key, entity };
           if (!rows.get(key)?.copies.add(copy)) rows.set(key, { copies: new Set([copy]) });
-          own.set(nameOf(entity), copy);
+          storeCopies.set(nameOf(entity), copy);
           changed.add(key);
         }
       } catch (cause) {
@@ -97,7 +97,7 @@ const createUnion = ({ begin, write, commit }, getKey, commits) => {
     });
     return () => {
       stop();
-      for (const name of [...own.keys()]) remove(name);
+      for (const name of [...storeCopies.keys()]) remove(name);
       flushSoon(true);
     };
   };
@@ -110,6 +110,7 @@ export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where
   if (!client?.caughtUp) throw new TypeError("jetbridge: client must be the result of connect");
   const onDemand = config.syncMode === "on-demand";
   const commits = commitsOf(client);
+  /** Aborted when the collection stops syncing. */
   let running = new AbortController();
   /** @type {ReturnType<typeof createUnion> | undefined} */
   let union;
@@ -119,11 +120,11 @@ export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where
    * then, so its optimistic rows must stay on the screen, however long the bridge takes.
    * @type {(handler?: (mutation: any) => unknown) => ((mutation: any) => Promise<any>) | undefined}
    */
-  const settling = (handler) => handler && (async (mutation) => {
+  const untilShown = (handler) => handler && (async (mutation) => {
     commits.beginWrite();
     try {
       const result = await handler(mutation);
-      // This fails only once the collection or the client is closed.
+      // With a signal this has no timeout, and fails only once the collection or the client is closed.
       await client.caughtUp({ signal: running.signal }).catch(() => {});
       // The optimistic rows are about to go, though another write may still keep the other collections waiting.
       union?.flush();
@@ -175,8 +176,8 @@ export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where
      * @param {LoadSubsetOptions} subset
      */
     const loadSubset = async (subset) => {
-      const windows = [...subsets].filter(([other]) => isTieOf(subset, other)).flatMap(([, keys]) => keys);
-      const isStale = windows.some((key) => followed.get(key)?.store.getStatus().phase === "stale");
+      const tiedQueries = [...subsets].filter(([other]) => isTieOf(subset, other)).flatMap(([, keys]) => keys);
+      const isStale = tiedQueries.some((key) => followed.get(key)?.store.getStatus().phase === "stale");
       const queries = queriesFor(subset, where);
       subsets.set(subset, [...(subsets.get(subset) ?? []), ...queries.map(keyOf)]);
       await Promise.all(queries.map((query) => {
@@ -186,7 +187,7 @@ export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where
         if (failed) earlier.stop();
         const shared = earlier && !failed ? earlier : follow({ topic, subject, type, ...query });
         followed.set(keyOf(query), Object.assign(shared, { users: (earlier?.users ?? 0) + 1 }));
-        return windows.length ? Promise.race([shared.loaded, isStale || shared.delayed]) : shared.loaded;
+        return tiedQueries.length ? Promise.race([shared.loaded, isStale || shared.delayed]) : shared.loaded;
       }));
     };
 
@@ -229,8 +230,8 @@ export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where
     ...config,
     getKey,
     sync: { sync: start, rowUpdateMode: "full" },
-    onInsert: settling(onInsert),
-    onUpdate: settling(onUpdate),
-    onDelete: settling(onDelete),
+    onInsert: untilShown(onInsert),
+    onUpdate: untilShown(onUpdate),
+    onDelete: untilShown(onDelete),
   });
 };

@@ -36,6 +36,7 @@ export const checkCount = (name, value) => check(Number.isInteger(value) && valu
  */
 export const checkQuery = ({ where, order, limit, type }) => {
   if (limit != null) checkCount("limit", limit);
-  const fields = `${order ?? ""}` || undefined;
-  if ((where ?? fields ?? limit ?? type) != null) return { where: typeof where === "string" ? where : stringify(where ?? {}), order: fields, limit, type };
+  // An array of fields becomes their list, with commas.
+  const orderText = `${order ?? ""}` || undefined;
+  if ((where ?? orderText ?? limit ?? type) != null) return { where: typeof where === "string" ? where : stringify(where ?? {}), order: orderText, limit, type };
 };

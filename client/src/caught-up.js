@@ -30,39 +30,41 @@ export const caughtUp = ({ links, running, watchers, context: { readRoute } }, s
   };
 
   /** @param {Store} [store] */
-  const ask = async (store) => {
+  const askHead = async (store) => {
     asking = true;
+    // `committed` has the bridge wait until the Postgres relay has published all that is committed.
     const answer = await readRoute("head", { topic: store?.options.filter.topic }, { committed: 1 }, controller.signal).catch(() => undefined);
-    const fresh = answer && !heads.has(answer.epoch);
+    const isNewHead = answer && !heads.has(answer.epoch);
     if (controller.signal.aborted) return;
-    if (fresh) heads.set(answer.epoch, { head: answer.head, answeredAt: Date.now() });
+    if (isNewHead) heads.set(answer.epoch, { head: answer.head, answeredAt: Date.now() });
     timer = setTimeout(() => {
       asking = false;
-      look();
-    }, fresh ? 0 : backoff(attempts++));
-    look();
+      checkProgress();
+    }, isNewHead ? 0 : backoff(attempts++));
+    checkProgress();
   };
 
-  const look = () => {
+  const checkProgress = () => {
     if (signal?.aborted) return end(signal.reason);
+    // If the client has failed, so have its stores, which resolves the wait. If the page closed it, the wait is rejected.
     if (links.closed) return end(!links.status.error && links.closed);
-    let late = false;
+    let anyBehind = false;
     for (const store of running) {
       const { shown, source } = store;
       const target = shown && heads.get(shown.epoch);
       // A stream that was rolled back may never reach the head, but a read that began after the head was known is up to date anyway.
       if (target && (shown.cursor >= target.head || Number(shown.askedAt) > target.answeredAt)) continue;
-      late = true;
+      anyBehind = true;
       if (target) source?.sub?.link?.wantCommit(target.head);
-      else if (shown && !asking) ask(store);
+      else if (shown && !asking) askHead(store);
     }
     // Even with no store, one head is asked for. The bridge's answer waits for the Postgres relay, so a store that is made next has the write.
-    if (!late && heads.size) end();
-    else if (!late && !asking) ask();
+    if (!anyBehind && heads.size) end();
+    else if (!anyBehind && !asking) askHead();
   };
 
   const deadline = signal ? undefined : setTimeout(() => end(unavailable("the stores have not caught up")), CAUGHT_UP_MS);
-  const unwatch = listen(watchers, look);
-  signal?.addEventListener("abort", look, { signal: controller.signal });
-  look();
+  const unwatch = listen(watchers, checkProgress);
+  signal?.addEventListener("abort", checkProgress, { signal: controller.signal });
+  checkProgress();
 });

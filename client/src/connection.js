@@ -13,7 +13,7 @@ import { HANDSHAKE_SECONDS, TICKS_PER_SECOND } from "./limits.js";
  * @typedef {object} Health
  * @property {number} attempts The failures since a connection last stayed up for a whole ping interval.
  * @property {number} silentTicks The watchdog's ticks since bytes last came. The count carries over, so that replacing connections often cannot hide a dead network.
- * @property {number} heardAt
+ * @property {number} heardAt When bytes last came.
  * @property {boolean} [socketHung] Whether a socket has gone unanswered since bytes last came.
  */
 
@@ -22,7 +22,7 @@ import { HANDSHAKE_SECONDS, TICKS_PER_SECOND } from "./limits.js";
  * @property {AbortSignal} signal It is aborted when the connection ends.
  * @property {boolean} [overSSE] Whether it uses Server-Sent Events. `openConnection` chooses, unless this is already set.
  * @property {Token} [jwt] `openConnection` fetches it, unless it is already set.
- * @property {(command: object) => void} [sendCommand]
+ * @property {(command: object) => void} [sendCommand] Set once a socket has been made. Server-Sent Events have none.
  * @property {() => Promise<Token>} getToken
  * @property {() => string[]} identifiers Names the subscriptions for a request for Server-Sent Events.
  * @property {(text: string) => void} onFrame
@@ -36,9 +36,11 @@ export const openConnection = async (context, path, health, connection) => {
   const { signal } = connection;
   const overSSE = (connection.overSSE ??= transport === "sse" || (transport === "auto" && socketsHang(base)));
   const ticksPerPing = TICKS_PER_SECOND * pingSeconds;
+  /** Whether any bytes have come on this connection. */
   let heard = false;
   let handshakeTicks = 0;
   let ticks = 0;
+  /** Whether this is a socket that has never answered, and Server-Sent Events may be tried instead. */
   const mayFallBack = () => transport === "auto" && !heard && connection.sendCommand;
 
   /** @type {(message: string, cause?: unknown) => void} */
@@ -54,6 +56,7 @@ export const openConnection = async (context, path, health, connection) => {
   /** @param {string} [text] */
   const receive = (text) => {
     if (signal.aborted) return;
+    // A socket went unanswered before. If these bytes came by Server-Sent Events, sockets hang on this network; otherwise they work.
     if (health.socketHung) socketsHang(base, Boolean(overSSE));
     heard = true;
     health.socketHung = false;

@@ -7,7 +7,7 @@ import { failure } from "./errors.js";
 /**
  * @typedef {object} Identity
  * @property {string} [who] The bridge's name for the user. An anonymous client has none, and may still log in.
- * @property {(error: ClientError) => void} [onChange]
+ * @property {(error: ClientError) => void} [onChange] The user has changed, or logged out.
  * @property {() => void} [onDoubt] A read was refused, which may mean that the user has logged out.
  */
 
@@ -17,9 +17,9 @@ import { failure } from "./errors.js";
  */
 export const expectIdentity = (user) => {
   // An anonymous answer may be to a request from before the login.
-  const before = user.who;
+  const whoAtRequest = user.who;
   return (who) => {
-    if (who ? who === (user.who ??= who) : !before) return;
+    if (who ? who === (user.who ??= who) : !whoAtRequest) return;
     const error = failure("identity_changed", "the user has changed");
     user.onChange?.(error);
     return error;

@@ -66,8 +66,8 @@ export const decodeEvents = (body, text, parse, forQuery) => {
     const quoted = eventsOf((forQuery && parseQuoting(text, isRounded)) || body);
     eventsOf(body).forEach((event, index) => {
       const plain = event.data?.value;
-      const digits = quoted[index].data?.value;
-      if (forQuery && (parse || !equal(plain, digits))) event.exact = [plain, digits];
+      const withDigits = quoted[index].data?.value;
+      if (forQuery && (parse || !equal(plain, withDigits))) event.exact = [plain, withDigits];
       event.data = parsed[index].data;
     });
   } catch (cause) {
@@ -77,6 +77,6 @@ export const decodeEvents = (body, text, parse, forQuery) => {
 
 /** @type {(value: unknown) => string} Like JSON.stringify, but a bigint becomes a number. */
 export const stringify = (value) => {
-  const mark = `${Math.random()}n`;
-  return JSON.stringify(value, (_, item) => (typeof item === "bigint" ? mark + item : item)).replace(RegExp(`"${mark}(-?\\d+)"`, "g"), "$1");
+  const prefix = `${Math.random()}n`;
+  return JSON.stringify(value, (_, item) => (typeof item === "bigint" ? prefix + item : item)).replace(RegExp(`"${prefix}(-?\\d+)"`, "g"), "$1");
 };

@@ -15,6 +15,7 @@ export const compileLike = (pattern) => {
   return (text) => {
     const characters = [...fold(text)];
     let part = 0;
+    // Where to go back to after a mismatch: the part after the latest %, or 0 if there was none, and the character at which it was last tried.
     let retryPart = 0;
     let retryAt = 0;
     for (let at = 0; at < characters.length; ) {

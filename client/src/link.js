@@ -24,21 +24,21 @@ import { GATHER_MS, backoff } from "./limits.js";
  * @property {Commit} [lastCommit] The latest commit on the present connection.
  * @property {(sub: Subscription) => void} add
  * @property {(sub: Subscription) => void} drop
- * @property {(cursor: number) => void} wantCommit Asks for a commit at or above a cursor. After the first, unasked commits come only with events and pings.
- * @property {() => void} checkCredential
- * @property {(event: Event) => void} onPageEvent
- * @property {() => void} hangUp
+ * @property {(cursor: number) => void} wantCommit Asks for a commit at or above a cursor. Without that, a quiet link may get none until its next ping.
+ * @property {() => void} checkCredential See credential.js.
+ * @property {(event: Event) => void} onPageEvent Takes the browser's events about the network and the page's visibility.
+ * @property {() => void} hangUp Ends the connection and its timers, and tells nobody.
  */
 
 /** @type {(context: Context, links: Links, stream: string) => Link} `stream` is empty for the default stream. */
 export const createLink = (context, links, stream) => {
   const { base, user, getToken, readRoute, token, parse, observer, pingSeconds } = context;
-  // An empty `epoch` asks the bridge to name the stream's epoch in its welcome.
+  // An empty `epoch` asks the bridge to name the stream's epoch in its welcome. `renew` asks for `who`, and for the `authenticate` command.
   const path = `/events${toQuery({ ping: pingSeconds, epoch: "", renew: 1, commits: 1, stream: stream || null, observer: observer ? 1 : null })}`;
   /** @type {Set<Subscription>} */
   const subscriptions = new Set();
   /** @type {Map<string | undefined, Subscription>} The subscriptions that the present connection has asked for, by identifier. */
-  const named = new Map();
+  const byIdentifier = new Map();
   /** @type {Health} */
   const health = { attempts: 0, silentTicks: 0, heardAt: 0 };
   /** @type {Connection} */
@@ -50,9 +50,9 @@ export const createLink = (context, links, stream) => {
   /** @type {Timer} The wait before the next connection. */
   let timer;
   /** @type {string | undefined} Why the bridge refused the last token, until it accepts one. */
-  let refusal;
+  let tokenRefusal;
   /** Whether the subscriptions have changed since the request for Server-Sent Events was made. */
-  let changed = false;
+  let requestOutdated = false;
   /** Whether the link has closed its Server-Sent Events because the tab is hidden. */
   let parked = false;
   /** The cursor for which a commit has been asked, until it comes. */
@@ -64,7 +64,7 @@ export const createLink = (context, links, stream) => {
    * Gives each subscription a new identifier for the present connection, and returns the identifiers.
    * @param {Subscription[]} subs
    */
-  const name = (subs) => {
+  const assignIdentifiers = (subs) => {
     // Those that had caught up resume from one cursor, the lowest, so that the bridge replays them together in id order.
     const together = subs.filter((sub) => sub.everJoined && sub.epoch === epoch).sort((a, b) => Number(a.cursor) - Number(b.cursor));
     return subs.map((sub) => {
@@ -74,7 +74,7 @@ export const createLink = (context, links, stream) => {
       sub.identifier = JSON.stringify({ channel: "KioskEvents", ...sub.filter, since, proof: since && from.proof ? from.proof : undefined, serial: ++serial });
       sub.accepted = sub.joined = false;
       clearTimeout(sub.timer);
-      named.set(sub.identifier, sub);
+      byIdentifier.set(sub.identifier, sub);
       return sub.identifier;
     });
   };
@@ -84,56 +84,57 @@ export const createLink = (context, links, stream) => {
    * until the bridge has answered each subscription of the present request, or constant changes would starve them.
    */
   const replaceRequest = () => {
-    if (!connection.overSSE || !credential || !(changed || wantedCommit) || [...named.values()].some((sub) => !sub.accepted)) return;
+    if (!connection.overSSE || !credential || !(requestOutdated || wantedCommit) || [...byIdentifier.values()].some((sub) => !sub.accepted)) return;
     timer ??= setTimeout(() => {
       timer = undefined;
-      if (changed || wantedCommit) reopen();
+      if (requestOutdated || wantedCommit) reopen();
     }, GATHER_MS);
   };
 
   /** @param {Subscription[]} subs */
-  const request = async (subs) => {
+  const askFor = async (subs) => {
     const { overSSE, sendCommand, signal } = connection;
-    changed ||= subs.length > 0;
+    requestOutdated ||= subs.length > 0;
     // A new request carries the page's present credential, so it needs no check.
     if (overSSE || !credential) return replaceRequest();
     if (subs.some((sub) => sub.unchecked)) await credential.checkCredential();
     if (signal.aborted) return;
     for (const sub of subs) sub.unchecked = false;
-    name(subs.filter((sub) => subscriptions.has(sub))).forEach((identifier, index, run) => sendCommand?.({ command: "subscribe", identifier, more: index + 1 < run.length }));
+    assignIdentifiers(subs.filter((sub) => subscriptions.has(sub))).forEach((identifier, index, run) => sendCommand?.({ command: "subscribe", identifier, more: index + 1 < run.length }));
   };
 
   /** @param {{ epoch: string, renew?: boolean, who?: string }} frame */
-  const welcome = (frame) => {
+  const onWelcome = (frame) => {
     const { overSSE, jwt } = connection;
     epoch = frame.epoch;
-    refusal = undefined;
+    tokenRefusal = undefined;
     credential = keepCredential(context, connection, frame, reopen);
     // A request for Server-Sent Events had to name its cursors before the epoch was known.
-    if ([...named.values()].some((sub) => (sub.since === undefined) !== (cursorIn(sub, epoch) === undefined))) return reopen(jwt);
-    request([...subscriptions].filter((sub) => !named.has(sub.identifier)));
+    if ([...byIdentifier.values()].some((sub) => (sub.since === undefined) !== (cursorIn(sub, epoch) === undefined))) return reopen(jwt);
+    askFor([...subscriptions].filter((sub) => !byIdentifier.has(sub.identifier)));
     link.status = { phase: "open", transport: overSSE ? "sse" : "websocket" };
     links.updateStatus();
   };
 
   /** The client usually learns a topic's stream from a rejection on the default stream's link. While that link is refused, this asks /head instead. */
   const findOtherStreams = () => {
-    const unplaced = () => [...subscriptions].filter((sub) => !sub.everJoined);
-    new Set(unplaced().map((sub) => sub.filter.topic)).forEach(async (topic) => {
+    const neverJoined = () => [...subscriptions].filter((sub) => !sub.everJoined);
+    new Set(neverJoined().map((sub) => sub.filter.topic)).forEach(async (topic) => {
       const answer = await readRoute("head", { topic }).catch(() => undefined);
-      for (const sub of unplaced()) if (answer?.stream && sub.filter.topic === topic) links.move(sub, answer.stream);
+      for (const sub of neverJoined()) if (answer?.stream && sub.filter.topic === topic) links.move(sub, answer.stream);
     });
   };
 
   /** @param {{ reason: ClientError["code"], detail?: string, reconnect: boolean }} frame */
-  const disconnect = ({ reason, detail, reconnect }) => {
+  const onDisconnect = ({ reason, detail, reconnect }) => {
     const error = failure(reason, detail ?? reason);
     if (reason === "unavailable" && !stream && !credential) findOtherStreams();
     // The signing key may have been rotated under a cached token, so a fresh one gets one try.
-    const tryFreshToken = reason === "unauthorized" && connection.jwt && refusal !== reason;
-    if (tryFreshToken || reason === "token_expired") refusal = reason;
+    const tryFreshToken = reason === "unauthorized" && connection.jwt && tokenRefusal !== reason;
+    if (tryFreshToken || reason === "token_expired") tokenRefusal = reason;
     // A token that is too large for a frame may still fit in a handshake.
     if (reconnect || tryFreshToken || (credential?.authenticating && reason === "invalid_request")) return retry(error);
+    // Any other refusal is final, except that of a stream's name.
     if (!stream || reason !== "invalid_request") return links.stop(error);
     // This bridge does not know the stream. The default stream's link will learn where each topic is now.
     retry(error, 1000 + backoff(health.attempts++), () => {
@@ -146,9 +147,10 @@ export const createLink = (context, links, stream) => {
   const receiveFor = (sub, frame, text) => {
     const { message, type = message.type } = frame;
     if (message?.id) {
-      // The subscription may have resumed from another's lower cursor (see `name`), and so get events that it has had.
+      // The subscription may have resumed from another's lower cursor (see `assignIdentifiers`), and so get events that it has had.
       if (message.id <= Number(sub.cursor)) return;
       try {
+        // Only a subscription that feeds stores has `onInterrupted`, and only stores evaluate queries.
         decodeEvents(frame, text, parse, sub.onInterrupted);
       } catch (error) {
         return links.end(sub, /** @type {ClientError} */ (error));
@@ -163,24 +165,24 @@ export const createLink = (context, links, stream) => {
       if (message.truncated) wantedCommit = 0;
       accept(sub, epoch, message);
     } else if (type === "reject_subscription") {
-      named.delete(sub.identifier);
-      onRejection(links, sub, frame, () => request([sub]), reopen);
+      byIdentifier.delete(sub.identifier);
+      onRejection(links, sub, frame, () => askFor([sub]), reopen);
     } else if (type === "unsubscribed") {
-      named.delete(sub.identifier);
+      byIdentifier.delete(sub.identifier);
       links.end(sub, failure("reach_revoked", `access to ${sub.filter.topic} was revoked`));
     }
     replaceRequest();
   };
 
   /** @type {(text: string, identityError: (who?: string) => unknown) => void} */
-  const receive = (text, identityError) => {
+  const receive = (text, checkWho) => {
     const frame = JSON.parse(text);
     const { type } = frame;
-    const sub = named.get(frame.identifier);
+    const sub = byIdentifier.get(frame.identifier);
     if (sub) return receiveFor(sub, frame, text);
-    if ("cursor" in frame) for (const each of named.values()) advance(each, frame);
+    if ("cursor" in frame) for (const each of byIdentifier.values()) advance(each, frame);
     if (type === "welcome") {
-      if (!identityError(frame.who)) welcome(frame);
+      if (!checkWho(frame.who)) onWelcome(frame);
     } else if (type === "commit") {
       link.lastCommit = frame;
       if (frame.cursor >= wantedCommit) wantedCommit = 0;
@@ -190,7 +192,7 @@ export const createLink = (context, links, stream) => {
     } else if (type === "authenticated") {
       if (credential) credential.authenticating = false;
     } else if (type === "disconnect") {
-      disconnect(frame);
+      onDisconnect(frame);
     }
   };
 
@@ -198,7 +200,7 @@ export const createLink = (context, links, stream) => {
     controller?.abort();
     clearTimeout(timer);
     for (const sub of subscriptions) clearTimeout(sub.timer);
-    named.clear();
+    byIdentifier.clear();
     timer = credential = link.lastCommit = undefined;
     wantedCommit = 0;
     parked = false;
@@ -222,7 +224,7 @@ export const createLink = (context, links, stream) => {
 
   /**
    * Replaces a working connection. The cursors carry over, so nobody is told unless that fails.
-   * @param {Token} [jwt] A token that was fetched just now.
+   * @param {Token} [jwt] A token that was fetched just now. It is not used if a subscription is newer, as the user may have changed in between.
    */
   const reopen = (jwt) => open(Boolean(connection.overSSE), [...subscriptions].some((sub) => sub.unchecked) ? undefined : jwt);
 
@@ -240,7 +242,7 @@ export const createLink = (context, links, stream) => {
 
   /** @type {(overSSE?: boolean, jwt?: Token) => void} */
   const open = (overSSE, jwt) => {
-    const identityError = expectIdentity(user);
+    const checkWho = expectIdentity(user);
     hangUp();
     controller = new AbortController();
     openConnection(context, path, health, (connection = {
@@ -248,16 +250,16 @@ export const createLink = (context, links, stream) => {
       overSSE,
       jwt,
       onTick,
-      onFrame: (text) => receive(text, identityError),
+      onFrame: (text) => receive(text, checkWho),
       getToken: async () => {
         // Yielding first lets this token cover the subscriptions that are made right after `connect`, so they need no credential check.
         await undefined;
         for (const sub of subscriptions) sub.unchecked = false;
-        return getToken(Boolean(refusal));
+        return getToken(Boolean(tokenRefusal));
       },
       identifiers: () => {
-        changed = false;
-        return name([...subscriptions].filter((sub) => !sub.unchecked));
+        requestOutdated = false;
+        return assignIdentifiers([...subscriptions].filter((sub) => !sub.unchecked));
       },
       onLost: (error, fallBack) => {
         if (!fallBack) return retry(error);
@@ -280,14 +282,14 @@ export const createLink = (context, links, stream) => {
       sub.unchecked = Boolean(token || (sub.who ? sub.who !== credential?.who : user.who));
       subscriptions.add(sub);
       if (parked) reopen();
-      else request([sub]);
+      else askFor([sub]);
     },
     drop: (sub) => {
       subscriptions.delete(sub);
       clearTimeout(sub.timer);
-      if (!named.delete(sub.identifier)) return;
+      if (!byIdentifier.delete(sub.identifier)) return;
       connection.sendCommand?.({ command: "unsubscribe", identifier: sub.identifier });
-      changed = true;
+      requestOutdated = true;
       replaceRequest();
     },
     wantCommit: (cursor) => {

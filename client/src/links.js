@@ -20,19 +20,19 @@ import { notify } from "./listeners.js";
  * @property {() => void} [onCommit] Called after each commit of any link.
  * @property {(topic: string) => Link | undefined} linkOf
  * @property {(sub: Subscription) => void} add
- * @property {(sub: Subscription) => boolean} drop
- * @property {(sub: Subscription, error: ClientError) => void} end
+ * @property {(sub: Subscription) => boolean} drop Ends a subscription silently, and returns whether it was still going.
+ * @property {(sub: Subscription, error: ClientError) => void} end Ends a subscription, and tells its `onError`.
  * @property {(sub: Subscription, stream: string) => void} move Hands a subscription to a stream's link.
  * @property {(stream: string) => boolean} release Closes a link that is not in use, unless it is the last.
  * @property {() => void} updateStatus
- * @property {(error?: ClientError) => void} stop
+ * @property {(error?: ClientError) => void} stop Closes the client. There is no error if the page asked for that.
  */
 
 /** @type {(context: Context) => Links} */
 export const createLinks = (context) => {
   /** @type {Set<Subscription>} */
   const subscriptions = new Set();
-  /** @type {Map<string, Link>} */
+  /** @type {Map<string, Link>} The default stream's name is "". */
   const byStream = new Map();
   /** @type {Map<string, string>} The stream of each topic, as far as it is known. */
   const streams = new Map();

@@ -78,7 +78,7 @@ export const compileOrder = (query) => {
 };
 
 /**
- * Returns the function that readies an entity for `compileOrder`, and says whether it matches. `value` is the entity's, with exact numbers.
+ * Returns a function that says whether an entity matches. It also notes the entity's sort keys, which `compileOrder` needs. `value` is the entity's, with exact numbers.
  * @type {(query: QueryParameters) => (entity: Entity, value: any) => boolean}
  */
 export const compileQuery = ({ where, order, type }) => {

@@ -7,7 +7,7 @@ import { UNKNOWN_TOPIC_MS, backoff } from "./limits.js";
 /** @import { Links } from "./links.js" */
 /** @import { Subscription } from "./subscription.js" */
 
-/** @type {(links: Links, sub: Subscription, rejection: { code: string, reason: string, stream?: string }, askAgain: () => void, reopen: () => void) => void} */
+/** @type {(links: Links, sub: Subscription, rejection: { code: string, reason: string, stream?: string }, askAgain: () => void, reopen: () => void) => void} `askAgain` subscribes on the same connection, and `reopen` on a new one. */
 export const onRejection = (links, sub, { code, reason, stream }, askAgain, reopen) => {
   const tried = (sub.tried ??= {});
   const message = `cannot subscribe to ${sub.filter.topic}: ${reason}`;

@@ -35,9 +35,10 @@ export const createRequests = (url, { token, parse, headers: extraHeaders }) => 
 
   /** @param {boolean} [refresh] Whether a cached token will not do. */
   const getToken = async (refresh) => {
-    const identityError = lastToken && expectIdentity(user);
+    // A page that had a token and now gives none has logged out.
+    const checkWho = lastToken && expectIdentity(user);
     const jwt = await (refresh ? token?.({ refresh }) : token?.());
-    const loggedOut = !jwt && identityError && identityError();
+    const loggedOut = !jwt && checkWho && checkWho();
     if (loggedOut) throw loggedOut;
     return (lastToken = jwt);
   };
@@ -64,11 +65,11 @@ export const createRequests = (url, { token, parse, headers: extraHeaders }) => 
    * @type {(route: "state" | "history" | "head", filter: Partial<Filter>, parameters?: object, signal?: AbortSignal) => Promise<any>}
    */
   const readRoute = async (route, { topic, subject }, parameters, signal) => {
-    const cannot = `cannot read the ${route} of ${topic ?? base}`;
-    const identityError = expectIdentity(user);
-    const ofStream = route === "head";
-    // The subject is not in the path, which a proxy may rewrite.
-    const path = `/${route}${ofStream ? "" : `/${encodeURIComponent(`${topic}`)}`}${toQuery({ ...(ofStream ? { topic } : { subject }), proof: "", renew: 1, ...parameters })}`;
+    const cannotRead = `cannot read the ${route} of ${topic ?? base}`;
+    const checkWho = expectIdentity(user);
+    const isHead = route === "head";
+    // The subject is not in the path, which a proxy may rewrite. An empty `proof` asks for the answer's proof, and `renew` for its `who`.
+    const path = `/${route}${isHead ? "" : `/${encodeURIComponent(`${topic}`)}`}${toQuery({ ...(isHead ? { topic } : { subject }), proof: "", renew: 1, ...parameters })}`;
     let jwt, response, text, body;
     try {
       jwt = await getToken();
@@ -78,15 +79,17 @@ export const createRequests = (url, { token, parse, headers: extraHeaders }) => 
       body = JSON.parse(text);
     } catch (cause) {
       signal?.throwIfAborted();
-      throw unavailable(cannot, cause);
+      throw unavailable(cannotRead, cause);
     }
     const { ok, status } = response;
-    if (!ofStream && [401, 403].includes(status)) user.onDoubt?.();
-    if (!ok) throw failure(status === 401 ? "unauthorized" : [400, 403, 404, 413, 422].includes(status) ? "rejected" : "unavailable", `${cannot}: ${body.detail}`, body);
-    const changed = identityError(body.who);
-    if (changed) throw changed;
+    // A credential check itself reads /head, so a refusal there must not start another.
+    if (!isHead && [401, 403].includes(status)) user.onDoubt?.();
+    if (!ok) throw failure(status === 401 ? "unauthorized" : [400, 403, 404, 413, 422].includes(status) ? "rejected" : "unavailable", `${cannotRead}: ${body.detail}`, body);
+    const identityError = checkWho(body.who);
+    if (identityError) throw identityError;
     confirmedToken = jwt;
-    if (!ofStream) decodeEvents(body, text, parse, "total" in body);
+    // Only a query's answer has `total`.
+    if (!isHead) decodeEvents(body, text, parse, "total" in body);
     return body;
   };
 

@@ -25,14 +25,14 @@ export const stopSource = (links, source) => {
 export const startSource = (links, source, filter, { cursor, epoch, proof }, who) => {
   const { stores } = source;
   /** @type {Map<string | null, number>} The id of each subject's open snapshot-start. */
-  const starts = new Map();
+  const snapshotStarts = new Map();
   let uncommitted = 0;
-  let interrupted = false;
+  let everInterrupted = false;
 
-  /** @param {boolean} skipReplay */
-  const onGap = (skipReplay) => {
+  /** @param {boolean} skipReplay Whether to end the subscription too, so that the next answer starts a new one. */
+  const reloadStores = (skipReplay) => {
     if (skipReplay) stopSource(links, source);
-    starts.clear();
+    snapshotStarts.clear();
     stores.forEach((store) => store.reload());
   };
 
@@ -47,19 +47,20 @@ export const startSource = (links, source, filter, { cursor, epoch, proof }, who
       onEvent: (/** @type {StoreEvent} */ event) => {
         const { id, subject } = event;
         const { control } = event.data.headers;
-        if (control === "snapshot-start") starts.set(subject, id);
-        else if (control) event.keepFrom = control === "reset" ? id : starts.get(subject);
-        if (control === "snapshot-end") starts.delete(subject);
+        if (control === "snapshot-start") snapshotStarts.set(subject, id);
+        else if (control) event.keepFrom = control === "reset" ? id : snapshotStarts.get(subject);
+        if (control === "snapshot-end") snapshotStarts.delete(subject);
         uncommitted = sub.joined ? 0 : uncommitted + 1;
-        if (uncommitted > MAX_UNCOMMITTED) onGap(true);
+        if (uncommitted > MAX_UNCOMMITTED) reloadStores(true);
         else stores.forEach((store) => store.onEvent(event));
       },
-      onTruncated: ({ head }) => onGap(!sub.joined && head - Number(sub.cursor) > MAX_USELESS_REPLAY),
-      onSubscribed: () => stores.forEach((store) => store.onSubscribed(interrupted ? Number(sub.cursor) : Infinity)),
+      onTruncated: ({ head }) => reloadStores(!sub.joined && head - Number(sub.cursor) > MAX_USELESS_REPLAY),
+      // While the subscription was interrupted, the stream may have been rolled back, and its proof covers only its own cursor.
+      onSubscribed: () => stores.forEach((store) => store.onSubscribed(everInterrupted ? Number(sub.cursor) : Infinity)),
       onError: (error) => stores.forEach((store) => store.fail(error)),
     },
     onInterrupted: (error) => {
-      interrupted = true;
+      everInterrupted = true;
       stores.forEach((store) => store.setBehind(error));
     },
     keepsPresent: () => [...stores].some((store) => store.options.present),

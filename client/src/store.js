@@ -18,8 +18,8 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
 /** @import { StoreEvent, Table } from "./table.js" */
 
 /** @typedef {readonly Entity[]} Entities */
-/** @typedef {{ filter: Filter, query?: QueryParameters, count?: boolean, present?: boolean }} StoreOptions */
-/** @typedef {{ cursor: number, epoch: string, complete: boolean, total?: number, askedAt?: number }} Basis The cursor as of which some rows are exact, and when their read began. */
+/** @typedef {{ filter: Filter, query?: QueryParameters, count?: boolean, present?: boolean }} StoreOptions `count` asks for `total` in the status. `present` marks a presence store. */
+/** @typedef {{ cursor: number, epoch: string, complete: boolean, total?: number, askedAt?: number }} Basis The cursor as of which some rows are exact, with what their answer said, and when their read began. */
 
 /**
  * @typedef {object} Store
@@ -30,7 +30,7 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
  * @property {number} wanted The query's limit, with what `loadMore` has added.
  * @property {Basis} [shown] The basis of the snapshot, once that is loaded.
  * @property {boolean} [inStep] Whether the snapshot agrees with those of the stream's other stores, so that they wait for this one.
- * @property {number} awaited The cursor of its newest answer, until a commit has reached it.
+ * @property {number} awaited The cursor of its newest answer, until a commit has reached it, and then 0.
  * @property {Source} [source] Set while the store runs.
  * @property {() => void} start
  * @property {() => void} pause Stops following, and keeps the snapshot.
@@ -40,14 +40,14 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
  * @property {(atOnce?: boolean) => void} reload Reads the state again. Only a read that begins from now on will do, as events may have been missed.
  * @property {(proven: number) => void} onSubscribed The bridge has checked that the stream was not rolled back to below this cursor.
  * @property {(commit: Commit) => unknown} prepare Brings the table to a commit, and returns whether it can be shown.
- * @property {() => void} publish
+ * @property {() => void} publish Shows the table that `prepare` has readied, and plans the next probe or recount.
  */
 
 /** @type {(stores: Stores, options: StoreOptions, initial?: Answer) => Store} `initial` is an answer that the page already has. It is kept until the store has reached a commit from it, or has missed events. */
 export const createStore = (stores, options, initial) => {
   const { links, running, announce, schedule, context: { readRoute, user } } = stores;
   const { filter, query, count } = options;
-  /** @type {Table | undefined} Absent while events are missing. */
+  /** @type {Table | undefined} Absent until an answer is loaded, and again once events were missed or one could not be applied. */
   let table;
   /** @type {Basis} The basis of the table. */
   let basis;
@@ -61,9 +61,10 @@ export const createStore = (stores, options, initial) => {
   let limit = query?.limit ?? Infinity;
   /** How many more are read, so that most deletes need no read. */
   let spare = Math.min(10 + Math.ceil(limit / 4), MAX_SPARE_ROWS);
+  /** The reads since the store last started afresh. Each doubles the wait before a probe: a read to learn whether a loss has ended. */
   let probes = 0;
-  /** The least time between probes or recounts (see limits.js), as the bridge scans the whole subject for each. */
-  let pauseMs = 0;
+  /** The least time between probes, or between reads for a new `total`, as the bridge scans the whole subject for each. */
+  let scanPauseMs = 0;
   /** @type {{ more?: boolean, total?: number }} */
   let counts = {};
 
@@ -75,28 +76,29 @@ export const createStore = (stores, options, initial) => {
     announce(store);
   };
 
-  /** @type {(answer: Answer, from?: { events: StoreEvent[], askedAt?: number }) => Table} */
-  const load = (answer, from) => {
+  /** @type {(answer: Answer, read?: { events: StoreEvent[], askedAt?: number }) => Table} */
+  const load = (answer, read) => {
     const { cursor, epoch, complete, total, events, examined = events.length } = answer;
-    pauseMs = examined / ROWS_PER_MS;
-    basis = { cursor, epoch, complete, total, askedAt: from?.askedAt };
-    pending = from?.events ?? [];
+    scanPauseMs = examined / ROWS_PER_MS;
+    basis = { cursor, epoch, complete, total, askedAt: read?.askedAt };
+    pending = read?.events ?? [];
     reading = undefined;
     loader.attempts = 0;
     return (table = createTable(query, answer, store.snapshot));
   };
 
-  /** @type {(from: Table, phase: StateStatus["phase"], error?: ClientError) => void} */
-  const show = (from, phase, error) => {
-    const known = from.getRows(store.wanted + 2 * spare);
+  /** @type {(current: Table, phase: StateStatus["phase"], error?: ClientError) => void} */
+  const show = (current, phase, error) => {
+    // The table keeps up to twice the spare rows that a read brings, and forgets the rest.
+    const known = current.getRows(store.wanted + 2 * spare);
     const rows = known.length > limit ? known.slice(0, limit) : known;
     const { snapshot } = store;
     if (rows !== snapshot && (rows.length !== snapshot.length || rows.some((entity, index) => entity !== snapshot[index]))) {
       store.snapshot = rows;
       announce(store);
     }
-    if (query?.limit) counts.more = rows !== known || Boolean(from.edge);
-    if (count) counts.total = Math.max(known.length, (from.edge && basis.total) || 0);
+    if (query?.limit) counts.more = rows !== known || Boolean(current.edge);
+    if (count) counts.total = Math.max(known.length, (current.edge && basis.total) || 0);
     store.shown = { ...basis };
     store.inStep = true;
     setStatus(phase, error);
@@ -111,11 +113,11 @@ export const createStore = (stores, options, initial) => {
 
   const loader = createLoader(async (signal) => {
     const source = /** @type {Source} */ (store.source);
-    const from = source.sub?.cursor;
+    const cursorAtAsk = source.sub?.cursor;
     // A store with a table and no limit reads only to learn whether a loss has ended, and one row says that.
     const probe = table && !table.edge && !query?.limit;
     /** @type {NonNullable<typeof reading>} */
-    const own = (reading = { events: [], askedAt: Date.now() });
+    const thisRead = (reading = { events: [], askedAt: Date.now() });
     /** @param {number} [rows] */
     const fetchRows = (rows) => readRoute("state", filter, { ...query, limit: rows }, signal);
     const answer = (!probe || (await fetchRows(1)).complete) && (await fetchRows(query?.limit && Math.min(store.wanted + spare, 2 ** 31 - 1)));
@@ -127,13 +129,13 @@ export const createStore = (stores, options, initial) => {
       if (!source.sub) startSource(links, source, filter, answer, answer.who);
       // An answer that the subscription does not continue is read again. Another store's later answer may have started
       // the subscription, or the stream may have been replaced or rolled back.
-      if (answer.epoch !== source.sub?.epoch || answer.cursor < Number(from ?? source.startedAt)) return loader.within(loader.attempts++ && backoff(loader.attempts));
-      reading = own;
-      own.answer = answer;
+      if (answer.epoch !== source.sub?.epoch || answer.cursor < Number(cursorAtAsk ?? source.startedAt)) return loader.within(loader.attempts++ && backoff(loader.attempts));
+      reading = thisRead;
+      thisRead.answer = answer;
       store.awaited = answer.cursor;
       const error = source.sub?.link?.status.error;
       // With no other store to agree with, the first answer need not wait for a commit.
-      if (![...running].some((other) => other.shown)) show(load(answer, own), error ? "stale" : "loading", error);
+      if (![...running].some((other) => other.shown)) show(load(answer, thisRead), error ? "stale" : "loading", error);
     } else {
       loader.attempts = 0;
     }
@@ -159,8 +161,8 @@ export const createStore = (stores, options, initial) => {
       const sub = shared?.sub;
       // `initial` may be old. Only a subscription from its cursor replays the events since then and has its proof checked,
       // so the store shares no source that is at another cursor.
-      const apart = initial && sub && (sub.cursor !== initial.cursor || sub.epoch !== initial.epoch || sub.proof !== initial.proof);
-      const source = (store.source = (!apart && shared) || { stores: new Set() });
+      const needsOwnSource = initial && sub && (sub.cursor !== initial.cursor || sub.epoch !== initial.epoch || sub.proof !== initial.proof);
+      const source = (store.source = (!needsOwnSource && shared) || { stores: new Set() });
       source.stores.add(store);
       running.add(store);
       store.setBehind();
@@ -209,6 +211,7 @@ export const createStore = (stores, options, initial) => {
     },
     prepare: (commit) => {
       const { cursor } = commit;
+      // The commit does not apply to a subscription that is still replaying, or was interrupted.
       if (store.source?.sub?.lastCommit !== commit) return false;
       const loaded = reading?.answer && reading.answer.cursor <= cursor && load(reading.answer, reading);
       if (!table || basis.cursor > cursor) return false;
@@ -229,15 +232,15 @@ export const createStore = (stores, options, initial) => {
       return table && !table.isShort(limit);
     },
     publish: () => {
-      const from = /** @type {Table} */ (table);
+      const current = /** @type {Table} */ (table);
       if (basis.cursor >= store.awaited) store.awaited = 0;
       initial = undefined;
-      show(from, basis.complete ? "live" : "incomplete");
+      show(current, basis.complete ? "live" : "incomplete");
       if (reading || loader.attempts) return;
       if (changedSincePublish) probes = Math.min(probes, PROBES_AFTER_EVENT);
       // Every browser that follows the subject probes after the same loss, so jitter spreads their reads out.
-      if (!basis.complete) loader.within(Math.max(pauseMs, (Math.min(FIRST_PROBE_MS * 2 ** probes, PROBE_WHEN_QUIET_MS) * (1 + Math.random())) / 2));
-      if (count && changedSincePublish && from.edge) loader.within(Math.max(pauseMs, RECOUNT_MS));
+      if (!basis.complete) loader.within(Math.max(scanPauseMs, (Math.min(FIRST_PROBE_MS * 2 ** probes, PROBE_WHEN_QUIET_MS) * (1 + Math.random())) / 2));
+      if (count && changedSincePublish && current.edge) loader.within(Math.max(scanPauseMs, RECOUNT_MS));
       changedSincePublish = false;
     },
   };

@@ -27,8 +27,8 @@ export const createStores = (context, links) => {
   /** @type {Listeners} */
   const watchers = new Set();
   /** @type {Set<Listeners>} The listeners that `announce` has yet to call. */
-  const due = new Set();
-  /** @type {WeakMap<Link, number>} Until when each link's stores wait. */
+  const unannounced = new Set();
+  /** @type {WeakMap<Link, number>} Until when each link's stores wait for a late one. */
   const heldUntil = new WeakMap();
   let advancedAt = -Infinity;
   /** @type {Timer} */
@@ -36,9 +36,9 @@ export const createStores = (context, links) => {
 
   /** @param {Store} [store] */
   const announce = (store) => {
-    if (store?.listeners.size) due.add(store.listeners);
+    if (store?.listeners.size) unannounced.add(store.listeners);
     queueMicrotask(() => {
-      for (const listeners of due) if (due.delete(listeners)) notify(listeners);
+      for (const listeners of unannounced) if (unannounced.delete(listeners)) notify(listeners);
       notify(watchers);
     });
   };
@@ -67,6 +67,7 @@ export const createStores = (context, links) => {
   const schedule = () => {
     const wait = advancedAt + FRAME_MS - Date.now();
     clearTimeout(timer);
+    // A wait above FRAME_MS means that the clock was set back.
     timer = running.size && wait > 0 && wait <= FRAME_MS ? setTimeout(schedule, wait) : undefined;
     if (timer) return;
     /** @param {Store} store */

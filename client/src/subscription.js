@@ -15,7 +15,7 @@ import { call, failure, report } from "./errors.js";
  * @property {number} [cursor] Everything up to this id was handled, or reported as missed.
  * @property {string} [epoch] The stream that `cursor` belongs to.
  * @property {string} [proof] Lets the bridge tell whether that stream has been rolled back since.
- * @property {(error?: ClientError) => void} [onInterrupted] Only a subscription that feeds stores has this and the next two.
+ * @property {(error?: ClientError) => void} [onInterrupted] Called when its connection is lost, or it is rejected and will ask again. Only a subscription that feeds stores has this and the next two.
  * @property {() => boolean} [keepsPresent] Whether it feeds a presence store, for which even a hidden tab stays connected.
  * @property {string} [who] The user for whom the stores' read was answered, if that read has just been made.
  * @property {Link} [link] The link that carries it, until it ends.
@@ -39,7 +39,7 @@ export const accept = (sub, epoch, { head, truncated }) => {
   const { onTruncated, onSubscribed, onError } = sub.handlers;
   const { following, cursor = head, since = cursor } = sub;
   const replaced = cursorIn(sub, epoch) !== sub.cursor;
-  // The bridge compares its head only with the `since` that it was given.
+  // The bridge compares its head only with the `since` that it was given. If that was below the cursor, a rollback to between the two is noticed here.
   const missed = truncated || replaced || (head < cursor && since < cursor);
   // A replay may follow, after truncated too, so head must not move the cursor up. The cursor becomes
   // head only if the stream was replaced or rolled back, as the ids in between will be used again.
@@ -52,6 +52,7 @@ export const accept = (sub, epoch, { head, truncated }) => {
     if (onTruncated) call(onTruncated, { head, epoch });
     else call(onError ?? report, failure("truncated", `events of ${sub.filter.topic} were missed; use onTruncated`));
   }
+  // A handler above may have ended the subscription, which unsets `link`.
   if (sub.link && (missed || !following)) call(onSubscribed, { head, epoch });
 };
 

@@ -33,8 +33,9 @@ export const createTable = (query, answer, shown) => {
   const entities = new Map();
   /** @type {Entity[]} */
   let rows = [];
-  /** The changes since the rows were last handed out. */
+  /** The changes since the rows were last handed out. Above MAX_SPLICES, as at first, `rows` is out of date until `getRows` sorts. */
   let changes = Infinity;
+  /** Until an event is applied, the answer's `more` still proves that a row follows, so `isShort` needs no extra one. */
   let untouched = true;
 
   /** @type {(entity: Entity, event: StoreEvent) => boolean} */
@@ -75,6 +76,7 @@ export const createTable = (query, answer, shown) => {
           splice(entity, true);
         }
       } else if (control !== "snapshot-start") {
+        // A snapshot-end whose snapshot-start came before the subscription.
         if (!event.keepFrom) return false;
         for (const [name, { subject, id }] of entities) if (subject === event.subject && id < event.keepFrom) remove(name);
       }
@@ -99,6 +101,7 @@ export const createTable = (query, answer, shown) => {
     const old = known.get(fresh.id);
     // After a rollback, an id may stand for another event.
     const entity = old && equal(old, fresh) ? old : fresh;
+    // The bridge has filtered already. This call only notes the entity's sort keys.
     admits(entity, event);
     entities.set(nameOf(entity), entity);
     if (answer.more) table.edge = entity;

@@ -48,36 +48,36 @@ export const createView = (stores, options, initial) => {
   const { links, running, context: { token, user, confirmUser } } = stores;
   const limit = options.query?.limit;
   // A store that is still loading would take the initial rows off the screen.
-  const shared = () => [...running].find((other) => !limit && equal(other.options, options) && (other.shown || !initial));
+  const findSharable = () => [...running].find((other) => !limit && equal(other.options, options) && (other.shown || !initial));
   /** Another view's store may hold the rows of a user who has logged out, so it is shared only after `confirmUser`. */
   const needsCheck = () => token || user.who;
-  let store = (!needsCheck() && shared()) || createStore(stores, options, initial);
+  let store = (!needsCheck() && findSharable()) || createStore(stores, options, initial);
   /** @type {Listeners} */
   const listeners = new Set();
-  /** @type {(() => unknown) | undefined} */
+  /** @type {(() => unknown) | undefined} Set while the view listens to its store. */
   let detach;
-  /** @type {Entities | undefined} */
-  let all;
+  /** @type {Entities | undefined} The store's snapshot from which `snapshot` was made. */
+  let storeSnapshot;
   /** @type {Entities} */
   let snapshot;
 
   /** A store with no listener is not told when the client fails, so this checks at each read. */
-  const current = () => {
+  const checkedStore = () => {
     if (store.shown && links.closed && links.status.error) store.fail(links.closed);
     return store;
   };
 
   const getSnapshot = () => {
-    if (all !== current().snapshot) snapshot = options.present ? onePerIdentity(store.snapshot) : store.snapshot;
-    all = store.snapshot;
+    if (storeSnapshot !== checkedStore().snapshot) snapshot = options.present ? onePerIdentity(store.snapshot) : store.snapshot;
+    storeSnapshot = store.snapshot;
     return snapshot;
   };
 
   /** Components make their views before any of them listens, so the choice of a store is made again here. */
   const attach = async () => {
-    const mayShare = !shared() || shared() === store || !needsCheck() || (await confirmUser());
+    const mayShare = !findSharable() || findSharable() === store || !needsCheck() || (await confirmUser());
     if (detach || !listeners.size) return;
-    store = (mayShare && shared()) || store;
+    store = (mayShare && findSharable()) || store;
     if (!store.listeners.size) store.start();
     detach = listen(store.listeners, () => notify(listeners));
     stores.announce(store.shown && store);
@@ -99,7 +99,7 @@ export const createView = (stores, options, initial) => {
   return {
     subscribe,
     getSnapshot,
-    getStatus: () => current().status,
+    getStatus: () => checkedStore().status,
     watchChanges: (listener) => {
       /** @type {Entities} */
       let seen = [];

@@ -28,7 +28,8 @@ import { Rows } from "./rows.js";
 export function browse(view, listing, signal) {
   const rows = new Rows(`${view}-rows`, listing, () => draw(), signal);
   /** The keys of the open row and of the page's first row, from the URL. Each is cleared once its row has been shown. */
-  let { open: linked, page: linkedTop } = chosen;
+  let { open: linkedOpen, page: linkedTop } = chosen;
+  /** How many of the matching rows come before the page. */
   let skipped = 0;
 
   /** @param {boolean} asked Whether the user asked for other rows, which ends a pause. */
@@ -46,45 +47,45 @@ export function browse(view, listing, signal) {
     /** @param {string} text */
     const matches = (text) => words.every((word) => text.includes(word));
     const found = (words.length ? all.filter((item) => matches(listing.text(item).toLowerCase())) : all).toReversed();
-    const [target, top] = [linked, linkedTop].map((key) => (key ? found.findIndex((item) => listing.key(item) === key) : -1));
-    if (top >= 0) skipped = top;
-    if (top >= 0 || target >= 0) linkedTop = "";
-    const wanted = target >= 0 ? target : Math.max(0, Math.min(skipped, found.length - 1));
+    const [openAt, topAt] = [linkedOpen, linkedTop].map((key) => (key ? found.findIndex((item) => listing.key(item) === key) : -1));
+    if (topAt >= 0) skipped = topAt;
+    if (topAt >= 0 || openAt >= 0) linkedTop = "";
+    const wanted = openAt >= 0 ? openAt : Math.max(0, Math.min(skipped, found.length - 1));
     if (wanted < skipped || wanted >= skipped + MAX_ROWS) skipped = wanted - (wanted % MAX_ROWS);
     const page = found.slice(skipped, skipped + MAX_ROWS);
     // A page is named by its first row, as its number changes with each new row.
     if (!linkedTop) choose({ page: skipped ? listing.key(page[0]) : "" });
     rows.show(page);
-    if (target >= 0) {
-      rows.open(found[target]);
-      linked = "";
+    if (openAt >= 0) {
+      rows.open(found[openAt]);
+      linkedOpen = "";
     }
 
-    const whole = listing.total?.();
-    const total = count(whole ?? all.length, ...listing.nouns);
-    const loaded = whole ? `the first ${number(all.length)} of ${total}` : total;
-    const parts = words.length ? [`${number(found.length)} of ${loaded}`] : whole ? [total, `${number(all.length)} loaded`] : [total];
+    const fullCount = listing.total?.();
+    const total = count(fullCount ?? all.length, ...listing.nouns);
+    const loaded = fullCount ? `the first ${number(all.length)} of ${total}` : total;
+    const parts = words.length ? [`${number(found.length)} of ${loaded}`] : fullCount ? [total, `${number(all.length)} loaded`] : [total];
     if (found.length > MAX_ROWS) parts.push(`showing ${number(skipped + 1)}–${number(skipped + page.length)}`);
-    if ((linked || linkedTop) && all.length) parts.push("but not the linked one");
+    if ((linkedOpen || linkedTop) && all.length) parts.push("but not the linked one");
     byId(`${view}-count`).textContent = parts.join(", ");
     enable(`${view}-newer`, skipped > 0);
     enable(`${view}-older`, skipped + MAX_ROWS < found.length);
     if (page.length) explain(`${view}-empty`);
-    else if (all.length) explain(`${view}-empty`, "Nothing matches the search", `A row must contain every word.${whole ? " Only the loaded rows were searched; Where looks at all." : ""}`);
+    else if (all.length) explain(`${view}-empty`, "Nothing matches the search", `A row must contain every word.${fullCount ? " Only the loaded rows were searched; Where looks at all." : ""}`);
     else explain(`${view}-empty`, ...listing.whyEmpty());
   }
 
   /** @param {number} to */
-  function turn(to) {
+  function turnPage(to) {
     skipped = Math.max(0, to);
-    linked = linkedTop = "";
+    linkedOpen = linkedTop = "";
     draw(true);
     rows.scrollToTop();
   }
 
-  onPress(`${view}-newer`, () => turn(skipped - MAX_ROWS), signal);
-  onPress(`${view}-older`, () => turn(skipped + MAX_ROWS), signal);
-  const search = paced(() => turn(0), signal);
+  onPress(`${view}-newer`, () => turnPage(skipped - MAX_ROWS), signal);
+  onPress(`${view}-older`, () => turnPage(skipped + MAX_ROWS), signal);
+  const search = paced(() => turnPage(0), signal);
   field("search").addEventListener("input", () => {
     choose({ search: field("search").value });
     search();

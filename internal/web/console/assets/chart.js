@@ -35,6 +35,7 @@ export function drawCharts(points) {
     });
     const latest = values.at(-1);
     byId(`chart-${id}`).setAttribute("d", path.join(""));
+    // stats.js writes the number of connections, as it may have a fresher one.
     if (id !== "connections") say(`stat-${id}`, latest?.x === SECONDS ? format(latest.value) : "–");
     byId(`peak-${id}`).textContent = latest ? `peak ${format(peak)}` : `none in ${count(SECONDS / 60, "minute")}`;
   }

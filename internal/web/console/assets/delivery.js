@@ -36,7 +36,8 @@ export function deliveryForm(known) {
   const answer = element("div", { className: "answer", role: "status" });
   const label = asksForId ? `Did they get an event of ${known.topic}? Enter the id` : "Did someone get this event? Enter their identity";
   const form = element("form", { className: "delivery" }, element("label", {}, label, input), element("button", {}, "Ask"), answer);
-  let asked = 0;
+  /** Counts the questions, so that only the answer to the last one is shown. */
+  let questions = 0;
 
   /** @param {Record<string, string>} question */
   async function ask(question) {
@@ -46,6 +47,7 @@ export function deliveryForm(known) {
       return [
         element("p", {}, badge(verdict.replaceAll("_", " "), TONES[verdict]), " ", sentence(detail), " ", asksForId ? "" : more),
         element("p", { className: "advice" }, advice, " ", element("a", { href: manual, target: "_blank" }, "Read more in the manual")),
+        // The identity view, which asks for the id, already names the missing bridges.
         ...(asksForId ? [] : missingNotices(missing)),
       ];
     } catch (error) {
@@ -55,10 +57,10 @@ export function deliveryForm(known) {
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const mine = ++asked;
+    const thisQuestion = ++questions;
     answer.replaceChildren("Asking every bridge…");
     const nodes = await ask({ ...known, [asksForId ? "id" : "identity"]: input.value.trim() });
-    if (mine !== asked) return;
+    if (thisQuestion !== questions) return;
     answer.replaceChildren(...nodes);
     answer.scrollIntoView({ block: "nearest" });
   });

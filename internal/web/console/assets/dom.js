@@ -75,17 +75,17 @@ export function explain(id, title = "", help = "") {
  * @type {(draw: () => void, signal: AbortSignal) => () => void}
  */
 export function paced(draw, signal) {
-  let due = false;
-  let next = 0;
+  let scheduled = false;
+  let nextDrawAt = 0;
   return () => {
-    if (due) return;
-    due = true;
+    if (scheduled) return;
+    scheduled = true;
     setTimeout(() => {
-      due = false;
+      scheduled = false;
       const started = performance.now();
       if (!signal.aborted) draw();
       // A slow machine draws less often, and so keeps time for events and input.
-      next = started + Math.max(REDRAW_MS, 20 * (performance.now() - started));
-    }, next - performance.now());
+      nextDrawAt = started + Math.max(REDRAW_MS, 20 * (performance.now() - started));
+    }, nextDrawAt - performance.now());
   };
 }

@@ -35,6 +35,7 @@ function describe({ subject, data: { type, key, headers, value, source } }) {
   const kind = headers?.operation ?? headers?.control;
   const tone = TONES.get(kind);
   if (tone && typeof key === "string" && typeof type === "string") return { title: [badge(kind, tone), ...name(subject, type, key)], preview: value() };
+  // Only control messages have this tone.
   if (tone === "warn") return { title: [badge("control", tone), ...name(subject)], preview: kind };
   return { title: [badge("event"), ...name(subject)], preview: fieldText(source(), "data") };
 }

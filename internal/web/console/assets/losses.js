@@ -35,7 +35,7 @@ async function readLosses({ topic, subject }) {
 export function showLosses(filter, signal) {
   const list = byId("state-losses");
   /** @type {AbortController | undefined} */
-  let listing;
+  let polling;
 
   /** @param {string[]} lines */
   function draw(lines) {
@@ -46,14 +46,14 @@ export function showLosses(filter, signal) {
 
   draw([]);
   return (incomplete) => {
-    if (incomplete === Boolean(listing)) return;
-    listing?.abort();
-    listing = incomplete ? new AbortController() : undefined;
-    if (!listing) return draw([]);
-    const until = AbortSignal.any([signal, listing.signal]);
+    if (incomplete === Boolean(polling)) return;
+    polling?.abort();
+    polling = incomplete ? new AbortController() : undefined;
+    if (!polling) return draw([]);
+    const pollSignal = AbortSignal.any([signal, polling.signal]);
     poll(async () => {
       const lines = await readLosses(filter).catch((error) => [`Cannot list the losses. ${sentence(error)}`]);
-      if (!until.aborted) draw(lines);
-    }, POLL_MS, until);
+      if (!pollSignal.aborted) draw(lines);
+    }, POLL_MS, pollSignal);
   };
 }

@@ -16,8 +16,9 @@ import { loadTopics, markTopic, topics } from "./topics.js";
 const VIEWS = ["tail", "state", "rejected", "identity"];
 const TOPICS_POLL_MS = 5000;
 
-/** @type {Map<string, { inputs: string, controller: AbortController }>} */
+/** @type {Map<string, { inputs: string, controller: AbortController }>} The parts of the page that `run` has started, by name. */
 const running = new Map();
+/** An input of the parts that must start again with new credentials. */
 let signIns = 0;
 
 /**
@@ -44,15 +45,15 @@ function render() {
   if (!VIEWS.includes(chosen.view)) choose({ view: VIEWS[0] });
   const { subject, since, view } = chosen;
   const topic = topics.find(({ name }) => name === chosen.topic);
-  const ofTopic = view === "tail" || view === "state";
+  const needsTopic = view === "tail" || view === "state";
   for (const name of VIEWS) {
     Object.assign(byId(`tab-${name}`), { ariaSelected: String(name === view), tabIndex: name === view ? 0 : -1 });
-    byId(name).hidden = name !== view || (ofTopic && !topic);
+    byId(name).hidden = name !== view || (needsTopic && !topic);
   }
   for (const control of byId("filter").querySelectorAll("label, button")) {
     control.toggleAttribute("hidden", !control.getAttribute("data-views")?.includes(view));
   }
-  const unknown = ofTopic && !topic && chosen.topic && topics.length;
+  const unknown = needsTopic && !topic && chosen.topic && topics.length;
   explain("no-topic", unknown ? `This bridge has no topic “${clip(chosen.topic, 60)}”` : "", "Choose one from the list of topics.");
   markTopic(chosen.topic);
 

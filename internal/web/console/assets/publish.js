@@ -21,6 +21,7 @@ const form = /** @type {HTMLFormElement} */ (byId("publish"));
 const message = field("message");
 let topic = "";
 let sending = false;
+/** What the user had typed before a sample replaced it. */
 let draft = "";
 /** @type {{ request: string, key: string } | undefined} The last request, while nobody knows whether it was stored. */
 let unsettled;
@@ -30,7 +31,7 @@ let lastPress = { request: "", at: 0 };
 const layOut = (sample) => JSON.stringify(sample, null, 2);
 
 /** @param {string} text */
-function offer(text) {
+function replaceMessage(text) {
   if (message.value.trim() && !Object.values(SAMPLES).map(layOut).includes(message.value)) draft = message.value;
   byId("restore-draft").hidden = !draft || text === draft;
   message.focus();
@@ -82,6 +83,7 @@ form.addEventListener("submit", async (event) => {
   } catch (error) {
     const refused = error instanceof Problem && error.status < 500;
     if (!refused) unsettled = attempt;
+    // After a failure, the next press counts however soon it comes.
     lastPress.at = 0;
     say("publish-result", refused ? sentence(error) : `${sentence(error)} ${RETRY_ADVICE}`, refused ? "bad" : "warn");
     message.ariaInvalid = String(refused && [400, 413, 422].includes(error.status));
@@ -98,8 +100,8 @@ form.addEventListener("keydown", (event) => {
 });
 form.addEventListener("input", labelButton);
 
-byId("samples").prepend(...Object.entries(SAMPLES).map(([name, sample]) => element("button", { type: "button", onclick: () => offer(layOut(sample)) }, name)));
-byId("restore-draft").addEventListener("click", () => offer(draft));
+byId("samples").prepend(...Object.entries(SAMPLES).map(([name, sample]) => element("button", { type: "button", onclick: () => replaceMessage(layOut(sample)) }, name)));
+byId("restore-draft").addEventListener("click", () => replaceMessage(draft));
 message.value = layOut(SAMPLES.insert);
 
 /** @type {(to: Topic | undefined, subject: string) => void} */

@@ -23,6 +23,7 @@ export let client;
 
 /** What the client presents: the token, else an API key that may read, else nothing. */
 let bearer = "";
+/** Whether the API key may read, but has a character of NOT_IN_TOKEN. */
 let keyCannotBeSent = false;
 /** Why the API key is of no use for reading, if it was entered without a token. */
 let keyFault = "";
@@ -90,9 +91,9 @@ async function whyKeyCannotRead() {
   /** @param {string} path */
   const statusOf = (path) => call(path).then(() => 200, (error) => (error instanceof Problem ? error.status : 0));
   // /head would pass an unknown key on to the app's callback, which might accept the cookie beside it.
-  const known = await statusOf("admin/status");
-  if (known === 401) return "The bridge does not know this API key.";
-  const status = known === 200 || known === 403 ? await statusOf("head") : known;
+  const adminStatus = await statusOf("admin/status");
+  if (adminStatus === 401) return "The bridge does not know this API key.";
+  const status = adminStatus === 200 || adminStatus === 403 ? await statusOf("head") : adminStatus;
   if (status === 200) return "";
   return status === 401 || status === 403 ? "The API key lacks the read right." : "The bridge did not answer when the API key was checked.";
 }
@@ -121,6 +122,7 @@ byId("credentials-form").addEventListener("submit", async () => {
   const key = (credentials.key = field("key").value.trim());
   const token = (credentials.token = field("token").value.trim());
   const fault = key && !token ? await whyKeyCannotRead() : "";
+  // The form was submitted again during the check.
   if (key !== credentials.key || token !== credentials.token) return;
   const byKey = Boolean(key) && !token && !fault;
   keyFault = fault;

@@ -20,6 +20,7 @@ import { reader } from "./reader.js";
 
 /**
  * The search of one stream for rejected messages that are older than those in the bridge's list.
+ * `listEnd` is the list's oldest id if the list is full, and `from` the lowest id that has been searched.
  * @typedef {{ found: Rejected[], listEnd?: number, from?: number, more: boolean, busy?: boolean, problem?: string }} Search
  */
 
@@ -34,6 +35,7 @@ const MAX_LISTED = 1000;
 function markedBody({ reason, body, body_base64 }) {
   if (!body) return element("pre", {}, body_base64 ? `Not UTF-8. In base64: ${body_base64}` : "(empty)");
   const offset = Number(reason.match(/ at byte (\d+)/)?.[1] ?? Infinity);
+  // The offset is in UTF-8 bytes. `read` is how many of the string's UTF-16 units fit in those, and each takes at most 3.
   const { read } = new TextEncoder().encodeInto(body, new Uint8Array(Math.min(offset, 3 * body.length)));
   const [fault = ""] = body.slice(read, read + 2);
   return element("pre", {}, body.slice(0, read), ...(fault ? [element("mark", {}, fault)] : []), body.slice(read + fault.length));
@@ -119,6 +121,7 @@ export function showRejected(signal) {
     search.busy = false;
     redraw();
     const current = !signal.aborted && searches.get(stream) === search;
+    // The search goes on by itself until it reaches the page that the URL names.
     if (current && !search.problem && search.more && stream === pageStream && Number(search.from) > Number(pageID)) searchOlder(stream, search);
   }
 

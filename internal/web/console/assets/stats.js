@@ -20,7 +20,7 @@ function draw(status, activity) {
   const { topics, streams } = status;
   const stream = streams.find(({ name }) => name === topics.find((topic) => topic.name === chosen.topic)?.stream) ?? streams[0];
   const points = activity.streams[stream.name] ?? [];
-  const alone = streams.length === 1;
+  const onlyStream = streams.length === 1;
   const [retention = "Unlimited", ...limits] = [
     stream.max_age_seconds > 0 && duration(stream.max_age_seconds),
     stream.max_bytes > 0 && bytes(stream.max_bytes),
@@ -32,18 +32,19 @@ function draw(status, activity) {
     first: stream.messages ? `from id ${stream.first_id}` : "",
     retention,
     limits: limits.length ? `or ${limits.join(", or ")}` : "no other limit",
-    stream: alone ? "" : ` of ${stream.name}`,
+    stream: onlyStream ? "" : ` of ${stream.name}`,
     // Only the bridge's totals are as fresh as this request. A stream's share comes from the last point.
-    connections: number(alone ? status.connections : points.at(-1)?.connections ?? 0),
-    subscriptions: alone ? `${count(status.subscriptions, "subscription")}, ` : "",
+    connections: number(onlyStream ? status.connections : points.at(-1)?.connections ?? 0),
+    subscriptions: onlyStream ? `${count(status.subscriptions, "subscription")}, ` : "",
   });
   drawCharts(points);
+  // `outbox` is the status of the whole Postgres relay.
   drawPostgres(status.outbox);
   say("version", status.version);
   say("rejected-total", status.rejected ? number(status.rejected) : "");
-  const lost = streams.filter(({ ready }) => !ready).map(({ name, detail }) => `The bridge cannot follow the stream ${name}. ${sentence(detail)}`);
+  const streamTroubles = streams.filter(({ ready }) => !ready).map(({ name, detail }) => `The bridge cannot follow the stream ${name}. ${sentence(detail)}`);
   const trouble = status.ready ? postgresTrouble(status.outbox) : "The bridge is not ready. /readyz gives the cause.";
-  say("trouble", [...lost, trouble].join(" ").trim(), "warn");
+  say("trouble", [...streamTroubles, trouble].join(" ").trim(), "warn");
 }
 
 /** Returns the first topic of the settings, if the API key allows. /schema has them only sorted by name. */
@@ -60,11 +61,11 @@ export function showStats(signal) {
       byId("stats").hidden = false;
     } catch (error) {
       if (signal.aborted) return;
-      const locked = error instanceof Problem && [401, 403].includes(error.status);
-      say("trouble", `The stream's figures are not available. ${sentence(error)}`, locked ? "info" : "warn");
+      const keyRefused = error instanceof Problem && [401, 403].includes(error.status);
+      say("trouble", `The stream's figures are not available. ${sentence(error)}`, keyRefused ? "info" : "warn");
       byId("stats").hidden = true;
       drawPostgres(undefined);
-      if (locked) done.abort();
+      if (keyRefused) done.abort();
     }
   }, POLL_MS, AbortSignal.any([signal, done.signal]));
 }

@@ -46,7 +46,8 @@ export function showTail(filter, since, signal) {
   let restarts = 0;
   /** The name of the page at which the tail has stopped. */
   let pageName = "";
-  let link = chosen.view === "tail" ? { id: Number(chosen.open), where: pageNamed(chosen.page) } : undefined;
+  /** The event and the page that the URL names, until the first page has loaded. */
+  let linkTarget = chosen.view === "tail" ? { id: Number(chosen.open), where: pageNamed(chosen.page) } : undefined;
   /** @type {{ since?: number | string, epoch?: string }} */
   const cursor = since ? { since } : {};
   let unsubscribe = () => {};
@@ -81,10 +82,11 @@ export function showTail(filter, since, signal) {
    */
   async function read(where) {
     try {
-      const asked = restarts;
+      const restartsBefore = restarts;
       const answer = await readHistory(filter, where);
-      if (signal.aborted || asked !== restarts) return { events: [], failed: true };
+      if (signal.aborted || restartsBefore !== restarts) return { events: [], failed: true };
       const events = answer.events.filter(({ id }) => id > Number(since));
+      // Nothing lies before this page, so it tells where the tail begins.
       if ("before" in where ? !answer.more : where.since === Number(since)) firstId = events[0]?.id ?? ("before" in where ? where.before : 0);
       say("tail-page-notice", "");
       return { events, truncated: answer.truncated };
@@ -95,7 +97,7 @@ export function showTail(filter, since, signal) {
   }
 
   /** @param {Where} where */
-  async function turn(where) {
+  async function turnPage(where) {
     const move = ++moves;
     const { events, truncated } = await read(where);
     if (signal.aborted || move !== moves) return;
@@ -119,9 +121,9 @@ export function showTail(filter, since, signal) {
     received += events.length;
     if (!received) sayWaiting();
     draw();
-    const { id, where } = link ?? {};
-    link = undefined;
-    if (where) await turn(where);
+    const { id, where } = linkTarget ?? {};
+    linkTarget = undefined;
+    if (where) await turnPage(where);
     if (id) openLinked(id);
   }
 
@@ -192,9 +194,9 @@ export function showTail(filter, since, signal) {
     if (error?.code === "token_expired") onError(error);
   }
 
-  onPress("tail-oldest", () => turn({ since: Number(since) }), signal);
-  onPress("tail-older", () => turn({ before: page[0].id }), signal);
-  onPress("tail-newer", () => turn({ since: Number(page.at(-1)?.id) }), signal);
+  onPress("tail-oldest", () => turnPage({ since: Number(since) }), signal);
+  onPress("tail-older", () => turnPage({ before: page[0].id }), signal);
+  onPress("tail-newer", () => turnPage({ since: Number(page.at(-1)?.id) }), signal);
   onPress("pause", () => {
     moves++;
     stopped = !stopped && !rows.openKey;
