@@ -19,10 +19,11 @@ const (
 // arrive during a request share the next one.
 type sharedBounds struct {
 	log    Log
-	wanted chan struct{}
+	wanted chan struct{} // tells run that next was set
 
-	mu           sync.Mutex
-	latest, next *boundsRequest
+	mu     sync.Mutex
+	latest *boundsRequest // the last that began, which may have ended
+	next   *boundsRequest // the one that callers are joining, or nil
 }
 
 type boundsRequest struct {
@@ -35,7 +36,7 @@ type boundsRequest struct {
 // datedBounds are bounds with the time at which they were asked for.
 type datedBounds struct {
 	Bounds
-	asked time.Time
+	askedAt time.Time
 }
 
 func newSharedBounds(log Log) *sharedBounds {
@@ -51,7 +52,7 @@ func (b *sharedBounds) run(ctx context.Context) {
 		}
 		b.mu.Lock()
 		r := b.next
-		r.asked = time.Now()
+		r.askedAt = time.Now()
 		b.latest, b.next = r, nil
 		b.mu.Unlock()
 
@@ -80,7 +81,7 @@ func (b *sharedBounds) after(ctx context.Context, moment time.Time) (datedBounds
 		if r.err == nil {
 			return r.datedBounds, nil
 		}
-		moment = r.asked
+		moment = r.askedAt
 		if wait.Sleep(ctx, retryDelay) != nil {
 			return datedBounds{}, ErrUnavailable
 		}
@@ -91,7 +92,7 @@ func (b *sharedBounds) after(ctx context.Context, moment time.Time) (datedBounds
 func (b *sharedBounds) join(moment time.Time) *boundsRequest {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.latest != nil && b.latest.asked.After(moment) {
+	if b.latest != nil && b.latest.askedAt.After(moment) {
 		return b.latest
 	}
 	if b.next == nil {

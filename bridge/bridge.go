@@ -33,14 +33,15 @@ type Bridge struct {
 	closed  closedList
 	debug   debugLog
 
-	pongTimeouts, saved atomic.Uint64
+	pongTimeouts atomic.Uint64
+	savedBytes   atomic.Uint64 // by compression
 
-	mu          sync.Mutex
-	connections int
-	byIdentity  map[string]int // connections of callers who are not anonymous
-	refusals    map[refusal.Code]uint64
-	clientBytes int64 // what counts towards MaxClientBytes
-	lastOpened  int64
+	mu            sync.Mutex
+	connections   int
+	byIdentity    map[string]int // connections of callers who are not anonymous
+	refusals      map[refusal.Code]uint64
+	clientBytes   int64 // what counts towards MaxClientBytes
+	lastUniqueNow int64 // what uniqueNow last returned
 }
 
 // New checks the options and compiles the topics' schemas. It does no I/O.

@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	// A page of the ring ends at either limit, or at an eighth of the ring, which evicts whole pages.
 	ringPageEntries = 256
 	ringPageBytes   = 128 << 10
 	// olderPageIDs is the most ids that an older shared page covers.
@@ -33,7 +34,7 @@ type page struct {
 
 	// For pages older than the ring:
 	generation *generation
-	recalls    int           // erasures.recalls when the page began to be read
+	recalls    int           // erasures.recalls when its read began; the page is unusable once that has grown
 	maxBytes   int           // to read for a filtered page
 	listed     bool          // the page is in cache.older
 	use        *list.Element // its place in cache.byUse, once it is loaded

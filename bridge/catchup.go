@@ -17,7 +17,8 @@ func (s *Session) catchUp(b *batch) (more bool) {
 	}
 	var lacksPage *group
 	for range len(s.behind) {
-		g, items := s.behind[0], len(b.items)
+		g, itemsBefore := s.behind[0], len(b.items)
+		// A group has caught up when it is as far as the main one, which may itself be behind.
 		goal := f.generation.position
 		if s.main != nil && !s.main.live && g != s.main {
 			goal = s.main.cursor.id
@@ -31,7 +32,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 		} else {
 			s.behind = append(s.behind[1:], g)
 			switch {
-			case b.full() || len(b.items) > items:
+			case b.full() || len(b.items) > itemsBefore:
 				more = true
 			case stop == notStopped: // The group has reached the feed's deliverable id; see hold.go.
 				f.hold(s)
@@ -112,6 +113,7 @@ func (g *group) take(run []*entry, b *batch) (taken int, stop replayStop) {
 		mainCommits = s.commits
 	}
 	for i, e := range run {
+		// No commit may pass the copies of an earlier event that wait in the queue.
 		if mainCommits != nil && !e.isGap() && s.queue == nil {
 			mainCommits.reached(e.Start(e.ID), b)
 		}

@@ -13,10 +13,11 @@ import (
 // The limits on what is remembered of closed connections. Anonymous clients have a budget of their own, and an identity's
 // refusals and observers ([Peer.Observer]) count apart from its connections. So a client that retries in a loop displaces little.
 const (
-	keepClosedFor        = 24 * time.Hour
-	closedBytes          = 7 << 20
-	anonymousBytes       = 1 << 20
-	closedPerIdentity    = 20
+	keepClosedFor     = 24 * time.Hour
+	signedInBytes     = 7 << 20
+	anonymousBytes    = 1 << 20
+	closedPerIdentity = 20
+	// The overheads estimate the bytes of a record beside its text.
 	connectionOverhead   = 512
 	subscriptionOverhead = 176
 	// forgottenSlots is the size of closedList.forgotten.
@@ -53,6 +54,7 @@ func (l *closedList) forgottenOf(identity string) *atomic.Int64 {
 }
 
 // noteForgotten records that a connection, or one of its subscriptions, which ended at a time, is no longer known.
+// Anonymous clients, refusals and observers do not count, as they show nothing of what an identity received.
 func (l *closedList) noteForgotten(c *Connection, ended time.Time) {
 	if c.Identity == "" || c.Refused || c.Observer {
 		return
@@ -126,7 +128,7 @@ func (l *closedList) trim(now time.Time) {
 			l.remove(q.Front())
 		}
 	}
-	trim(&l.signedIn, closedBytes)
+	trim(&l.signedIn, signedInBytes)
 	trim(&l.anonymous, anonymousBytes)
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 func closedAt(identity string, at time.Time, refused bool) *Connection {
-	return &Connection{Identity: identity, Closed: at, Refused: refused, Why: errLost, Subscriptions: []SubscriptionRecord{{Filter: subject.Filter{Topic: "orders", Subject: "42"}}}}
+	return &Connection{Identity: identity, Closed: at, Refused: refused, Why: errConnectionLost, Subscriptions: []SubscriptionRecord{{Filter: subject.Filter{Topic: "orders", Subject: "42"}}}}
 }
 
 func TestAClientInALoopDisplacesNoOther(t *testing.T) {
@@ -50,7 +50,7 @@ func TestDebugLinesCostNothingAtAHigherLevel(t *testing.T) {
 		s.logConnected()
 		s.logSubscribed(sub, 1000)
 		s.logTruncated(sub, 1000, "removed")
-		s.logUnsubscribed(sub, errLost)
+		s.logUnsubscribed(sub, errConnectionLost)
 		b.logClosed(c)
 	}); allocations != 0 || len(b.debug.lines) != 0 {
 		t.Errorf("%v allocations, and %d lines", allocations, len(b.debug.lines))

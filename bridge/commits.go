@@ -83,14 +83,15 @@ func (s *Session) commit(b *batch, first int) {
 	if c == nil {
 		return
 	}
+	// If nothing is left to send to the main group, the batch's end is a place for a commit at the position.
 	if s.queue == nil && s.ended == nil && (s.main == nil || s.main.live) {
 		c.reached(s.feed.generation.position, b)
 	}
-	asked := c.wanted != nil && *c.wanted <= c.cursor
-	if c.found && (c.due || c.index > first || asked) {
+	wantedReached := c.wanted != nil && *c.wanted <= c.cursor
+	if c.found && (c.due || c.index > first || wantedReached) {
 		b.items = slices.Insert(b.items, c.index, Item{Kind: Commit, ID: c.cursor, Proof: s.feed.generation.newest})
 		first, c.due = c.index+1, false
-		if asked {
+		if wantedReached {
 			c.wanted = nil
 		}
 	}

@@ -12,23 +12,23 @@ import (
 // if it is empty. It starts with the newest that was opened no later than from, unless that is
 // zero. It takes a feed's lock only briefly, so each connection is described at a slightly later time.
 func (b *Bridge) Connections(identity string, from time.Time) iter.Seq[*Connection] {
-	type entry struct {
+	type candidate struct { // It has either open or closed.
 		opened int64
 		open   *Session
 		closed *Connection
 	}
 	return func(yield func(*Connection) bool) {
-		var entries []entry
+		var candidates []candidate
 		for _, s := range b.sessionsOf(identity) {
-			entries = append(entries, entry{opened: s.opened, open: s})
+			candidates = append(candidates, candidate{opened: s.opened, open: s})
 		}
 		// The closed ones come second, so that one that closes meanwhile is found twice and not missed.
 		for _, c := range b.closed.of(identity) {
-			entries = append(entries, entry{opened: c.Opened.UnixNano(), closed: c})
+			candidates = append(candidates, candidate{opened: c.Opened.UnixNano(), closed: c})
 		}
-		entries = slices.DeleteFunc(entries, func(e entry) bool { return !from.IsZero() && e.opened > from.UnixNano() })
-		slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(b.opened, a.opened) })
-		for _, e := range slices.CompactFunc(entries, func(a, b entry) bool { return a.opened == b.opened }) {
+		candidates = slices.DeleteFunc(candidates, func(e candidate) bool { return !from.IsZero() && e.opened > from.UnixNano() })
+		slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.opened, a.opened) })
+		for _, e := range slices.CompactFunc(candidates, func(a, b candidate) bool { return a.opened == b.opened }) {
 			c := e.closed
 			if c == nil {
 				c = e.open.snapshot()

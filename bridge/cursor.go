@@ -27,8 +27,10 @@ type cursor struct {
 	isTail bool
 }
 
-// now returns a cursor at the position. The caller holds the lock.
-func (f *Feed) now() cursor { return cursor{generation: f.generation, id: f.generation.position} }
+// cursorAtPosition returns a cursor that has passed all that was appended. The caller holds the lock.
+func (f *Feed) cursorAtPosition() cursor {
+	return cursor{generation: f.generation, id: f.generation.position}
+}
 
 // inGeneration reports whether the cursor belongs to the stream's present generation. The caller holds the lock.
 func (f *Feed) inGeneration(c cursor) bool { return c.generation == f.generation }
@@ -59,13 +61,13 @@ func oneByOne(take func(*entry) bool) taker {
 	}
 }
 
-// read moves a current cursor through about one page, and no further than through, which
+// read moves a cursor of the present generation through about one page, and no further than through, which
 // is above the cursor and at most the position. It passes runs of entries to take, and stops
 // before the first entry that is declined. It reports false, and does nothing, if
 // [Feed.requestPage] has to be called first. The read lock is enough.
 func (c *cursor) read(through uint64, loan *loan, take taker) (loaded bool) {
 	g := c.generation
-	if g.unchecked() {
+	if g.erasureCheckOverdue() {
 		return false
 	}
 	if c.id < g.cache.ringStart() {
@@ -92,7 +94,7 @@ func (c *cursor) read(through uint64, loan *loan, take taker) (loaded bool) {
 
 // readFiltered does the work of [cursor.read] with one filtered page for each of the cursor's filters.
 func (c *cursor) readFiltered(through uint64, loan *loan, take taker) (loaded bool) {
-	if c.generation.holes.tooMany {
+	if c.generation.holes.tooMany { // Beyond holesReported, the cursor could pass a hole unnoticed.
 		through = min(through, c.holesReported)
 	}
 	pages := make([]*page, len(c.filters))
@@ -127,11 +129,11 @@ func (c *cursor) mayFilter() bool {
 // merge returns the entries of several pages that follow an id, in order and once. It
 // also returns the id up to which they are complete, which is at most through.
 func merge(pages []*page, after, through uint64) ([]*entry, uint64) {
-	share := 1 + olderPageIDs/len(pages)
+	perPage := 1 + olderPageIDs/len(pages) // One call merges about as many entries as a shared page has.
 	for _, p := range pages {
 		through = min(through, p.through)
-		if rest := p.from(after); len(rest) > share {
-			through = min(through, rest[share-1].ID)
+		if rest := p.from(after); len(rest) > perPage {
+			through = min(through, rest[perPage-1].ID)
 		}
 	}
 	if len(pages) == 1 {

@@ -101,7 +101,7 @@ func newCursorModel(t *rapid.T) *cursorModel {
 func drawID(t *rapid.T, name string) uint64 { return rapid.Uint64Range(1, modelHead).Draw(t, name) }
 
 func (m *cursorModel) newCursor(t *rapid.T) cursor {
-	c := m.feed.now()
+	c := m.feed.cursorAtPosition()
 	c.id = drawID(t, "first id") - 1
 	if c.alone = rapid.Bool().Draw(t, "filtered"); c.alone {
 		c.filters = []subject.Filter{{Topic: "t", Subject: "even"}}

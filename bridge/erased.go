@@ -25,9 +25,9 @@ const (
 
 // erasures is what a generation knows of erased messages, beside its list of holes. The feed's lock guards it.
 type erasures struct {
-	checked time.Time // when the last check began
-	failed  time.Time // when a check after a stall last got no answer
-	waiters waitList  // for the next check
+	checkedAt time.Time // when the last check that succeeded began, or else the generation
+	failedAt  time.Time // when a check after a stall last got no answer
+	waiters   waitList  // for the next check
 
 	// below is the stream's first id at the last full check or list of holes. Nothing under it
 	// may be served, although slow readers otherwise get from the cache what retention has removed.
@@ -46,9 +46,9 @@ func (g *generation) recallPages() {
 	g.erased.recalls++
 }
 
-// unchecked reports whether the cache must not be served until the next check.
-func (g *generation) unchecked() bool {
-	return g.managed && time.Since(g.erased.checked) > erasureCheckLasts
+// erasureCheckOverdue reports whether the cache must not be served until the next check.
+func (g *generation) erasureCheckOverdue() bool {
+	return g.managed && time.Since(g.erased.checkedAt) > erasureCheckLasts
 }
 
 // mustForget reports whether a message is known to be removed, and may no longer be kept.
@@ -90,12 +90,12 @@ func (f *Feed) checkErasures(ctx context.Context, full bool) error {
 		return err
 	}
 	f.mu.Lock()
-	full = full || g.unchecked()
+	full = full || g.erasureCheckOverdue()
 	// If the number of holes has not grown, old ones are taken to have expired, which is no erasure.
 	// Clearing the cache for that would leave it always empty.
-	onlyExpired := !full && g.holes.tooMany && b.Holes > 0 && b.Holes <= g.holes.clearedAt.Holes
+	onlyExpired := !full && g.holes.tooMany && b.Holes > 0 && b.Holes <= g.holes.boundsAtClear.Holes
 	if onlyExpired {
-		g.holes.clearedAt.Holes = b.Holes
+		g.holes.boundsAtClear.Holes = b.Holes
 	}
 	f.mu.Unlock()
 	if !onlyExpired {
@@ -120,8 +120,9 @@ func (f *Feed) checkErasures(ctx context.Context, full bool) error {
 	if through := min(max(g.erased.below, 1)-1, g.position); full || g.cache.ringStart() < through {
 		g.cache.dropThrough(through)
 	}
+	// Without a list of holes, any rejected message may be one that was erased.
 	f.rejected.forget(func(id uint64) bool { return g.mustForget(id) || g.holes.tooMany && !onlyExpired })
-	g.erased.checked = b.asked
+	g.erased.checkedAt = b.askedAt
 	g.erased.waiters.notify()
 	return nil
 }
@@ -132,7 +133,7 @@ func (f *Feed) relistHoles(ctx context.Context, g *generation, p Page) error {
 	f.mu.Lock()
 	needed := g.holes.tooMany && p.Holes <= MaxListedHoles
 	if needed { // If the holes are too many again by now, noteTooManyHoles must see growth, so that it recalls this page.
-		g.holes.clearedAt.Holes = min(g.holes.clearedAt.Holes, p.Holes)
+		g.holes.boundsAtClear.Holes = min(g.holes.boundsAtClear.Holes, p.Holes)
 	}
 	f.mu.Unlock()
 	if !needed {
@@ -146,7 +147,7 @@ func (f *Feed) relistHoles(ctx context.Context, g *generation, p Page) error {
 func (f *Feed) checkAfterStall() {
 	f.mu.Lock()
 	g := f.generation
-	due := f.detached == nil && g.unchecked() && time.Since(g.erased.failed) > erasureCheckLasts
+	due := f.detached == nil && g.erasureCheckOverdue() && time.Since(g.erased.failedAt) > erasureCheckLasts
 	f.mu.Unlock()
 	if !due {
 		return
@@ -156,7 +157,7 @@ func (f *Feed) checkAfterStall() {
 	if f.checkErasures(ctx, true) != nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		g.erased.failed = time.Now()
+		g.erased.failedAt = time.Now()
 	}
 }
 

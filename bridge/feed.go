@@ -34,7 +34,7 @@ type Feed struct {
 	bridge     *Bridge
 	name       string
 	log        Log
-	cacheBytes int64
+	cacheBytes int64 // its share of Options.CacheBytes
 	logger     *slog.Logger
 
 	bounds     *sharedBounds
@@ -42,9 +42,9 @@ type Feed struct {
 	lanes      lanes
 	lender     lender
 	listing    *semaphore.Weighted // held while the log is asked for its holes
-	proofReads *semaphore.Weighted
-	checkNow   chan struct{} // asks for a check for erasures
-	anyHeld    chan struct{} // says that held is not empty
+	proofReads *semaphore.Weighted // see maxProofReads
+	checkNow   chan struct{}       // asks for a check for erasures
+	anyHeld    chan struct{}       // says that held is not empty
 
 	// mu guards the rest, and all of the feed's sessions. Events are appended under it, and a
 	// replay turns live under it, which is why that hand-over is exact. Nothing done under it blocks.
@@ -55,21 +55,21 @@ type Feed struct {
 	sessions        map[*Session]struct{}
 	subscribers     subscribers
 	awaitingCommit  map[*Session]struct{} // sessions that asked for a commit beyond the position
-	logReads        uint64
+	logReads        uint64                // counts the older pages that were loaded
 	rejectedByTopic map[string]uint64
 
 	// [Session.Next] holds only the read lock, so that sessions are served on all cores at
-	// once. What it changes is atomic, or is guarded by nextMu too.
+	// once. What it changes of the fields below is atomic, or is guarded by nextMu too.
 	nextMu sync.Mutex
 	// held are the sessions that wait for deliverable to move.
 	held      map[*Session]struct{}
 	topics    map[string]*TopicStats
-	truncated map[Cause]uint64
+	truncated map[Cause]uint64 // counts the truncated notices
 	// Signed-in readers get no event above deliverable. It stays behind the position while
 	// the bridge's knowledge of revocations is not current; see hold.go.
 	deliverable atomic.Uint64
-	catchingUp  atomic.Int64
-	// maxLag is in nanoseconds, since the last [Bridge.Sample].
+	catchingUp  atomic.Int64 // the groups that are behind
+	// maxLag is the longest delivery lag since the last [Bridge.Sample], in nanoseconds.
 	maxLag atomic.Int64
 }
 

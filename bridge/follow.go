@@ -12,18 +12,18 @@ func (f *Feed) Attach(_ context.Context, a Attachment) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.generation.began.IsZero() || a.Break != Unbroken {
-		f.generation.cache.clear(0)
+		f.generation.cache.clear(0) // A cursor may keep the old generation in memory.
 		f.generation.erased.waiters.notify()
 		f.generation = &generation{
 			number: f.generation.number + 1, began: time.Now(), epoch: a.Epoch, origin: a.Origin, from: a.From, position: a.From, first: a.First, last: a.Last,
 			started: a.From == a.Last, managed: a.Managed, cache: newCache(f.cacheBytes, a.From), proofs: newProofTable(f.cacheBytes),
-			erased: erasures{checked: time.Now(), waiters: waitList{}}, eventsByTopic: map[string]uint64{},
+			erased: erasures{checkedAt: time.Now(), waiters: waitList{}}, eventsByTopic: map[string]uint64{},
 		}
 		f.generation.noteMessage(a.Newest)
 		f.rejected.forget(func(id uint64) bool { return id > a.From }) // The log may use these ids again.
 		if a.Break == StreamReplaced {
 			f.restartSessions(CauseReplaced)
-		} else {
+		} else { // A rollback, or the first Attach, when there is no subscription to tell.
 			f.restartSessions(CauseRolledBack)
 		}
 	}
@@ -48,7 +48,7 @@ func (f *Feed) Append(p Page) {
 	if p = g.unfinished.complete(g.position, p); p.Through == g.position {
 		return
 	}
-	arrived := p.Messages
+	arrived := p.Messages // Even those that were removed since give proofs.
 	p = f.withoutRemoved(p)
 	var rejected []string // the topic of each
 	entries := f.decode(g.position, p, func(m event.Message, why error) {

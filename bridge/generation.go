@@ -59,7 +59,7 @@ func (s *Session) restart(cause Cause) {
 		s.commits.floor = 0
 	}
 	for _, g := range s.groups {
-		g.cursor, g.live, g.narrowed, g.lastSent = f.now(), g == s.main, false, 0
+		g.cursor, g.live, g.narrowed, g.lastSent = f.cursorAtPosition(), g == s.main, false, 0
 		for _, sub := range g.subs {
 			sub.begin(g.cursor.id)
 			g.cursor.tags.add(sub.permit.Filter)

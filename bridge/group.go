@@ -146,7 +146,7 @@ func (g *group) reportLoss(loss *entry, send func(Item)) (wait time.Duration) {
 	var told []*Subscription
 	for _, sub := range g.subs {
 		if sub.misses(loss) {
-			told, wait = append(told, sub), max(wait, lossNoticeEvery-time.Since(sub.lastLoss))
+			told, wait = append(told, sub), max(wait, lossNoticeEvery-time.Since(sub.lastLossNoticeAt))
 		}
 	}
 	if wait > 0 || len(told) == 0 {
@@ -154,7 +154,7 @@ func (g *group) reportLoss(loss *entry, send func(Item)) (wait time.Duration) {
 	}
 	head := g.session.feed.knownHead()
 	for _, sub := range told {
-		sub.reported, sub.lastLoss = head, time.Now()
+		sub.reported, sub.lastLossNoticeAt = head, time.Now()
 	}
 	g.announce(told, head, loss.ID, CauseLost, send)
 	return 0

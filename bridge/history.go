@@ -59,7 +59,7 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (History, error) {
 		c := start.cursor
 		c.alone = true
 		c.narrow(q.Filter)
-		switch {
+		switch { // An id that names no place in this stream fits neither case, and gets no events.
 		case q.Since != nil && start.Replay:
 			err = f.walkForward(ctx, c, q, &answer)
 		case q.Since == nil && (q.Before == nil || !otherEpoch):
@@ -69,9 +69,9 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (History, error) {
 		}
 		answer.Truncated = answer.Truncated || otherEpoch || start.Truncated != ""
 		f.mu.Lock()
-		current := f.inGeneration(c)
+		sameGeneration := f.inGeneration(c)
 		f.mu.Unlock()
-		if err != nil || current {
+		if err != nil || sameGeneration {
 			return answer, err
 		}
 		if q.Since != nil || q.Before != nil {
@@ -107,21 +107,21 @@ func (f *Feed) walk(ctx context.Context, c *cursor, through uint64, take func(*e
 
 func (f *Feed) walkForward(ctx context.Context, c cursor, q HistoryQuery, a *History) error {
 	var bytes int
-	var gap bool // the walk has passed one
+	var missed bool // the walk has passed a gap or a loss
 	err := f.walk(ctx, &c, a.Head.ID, func(e *entry) bool {
 		if q.misses(e) {
-			gap, c.holesReported = true, event.MaxID
+			missed, c.holesReported = true, event.MaxID // Further holes would change nothing.
 		} else if q.wants(e) {
 			bytes += len(e.JSON)
 			if a.More = len(a.Events) == q.Limit || len(a.Events) > 0 && bytes > maxHistoryBytes; a.More {
 				return false
 			}
-			a.Events, a.Truncated = append(a.Events, &e.Event), gap
+			a.Events, a.Truncated = append(a.Events, &e.Event), missed
 		}
 		return true
 	})
-	// With more to come, a gap after the last event is for the next answer to report.
-	a.Truncated = a.Truncated || gap && !a.More
+	// With more to come, a gap or a loss after the last event is for the next answer to report.
+	a.Truncated = a.Truncated || missed && !a.More
 	return err
 }
 
@@ -133,14 +133,14 @@ func (f *Feed) walkBack(ctx context.Context, c cursor, q HistoryQuery, b Bounds,
 		top = min(top, max(*q.Before, 1)-1)
 	}
 	var bytes int
-	var highestGap uint64
+	var highestMissed uint64
 	for end, size := top, uint64(firstWindow); end >= b.First && !a.More; {
 		start := end - min(size, end-(b.First-1))
 		var window []*event.Event // the newest events of (start, end] that the answer has room for
 		c.id = start
 		err := f.walk(ctx, &c, end, func(e *entry) bool {
 			if q.misses(e) {
-				highestGap = max(highestGap, min(e.ID, end))
+				highestMissed = max(highestMissed, min(e.ID, end))
 			} else if q.wants(e) {
 				window, bytes = append(window, &e.Event), bytes+len(e.JSON)
 				for n := len(window) + len(a.Events); len(window) > 0 && (n > q.Limit || n > 1 && bytes > maxHistoryBytes); n-- {
@@ -153,19 +153,19 @@ func (f *Feed) walkBack(ctx context.Context, c cursor, q HistoryQuery, b Bounds,
 		if err != nil {
 			return err
 		}
-		if a.Events = slices.Concat(window, a.Events); highestGap > 0 {
-			c.holesReported = event.MaxID
+		if a.Events = slices.Concat(window, a.Events); highestMissed > 0 {
+			c.holesReported = event.MaxID // Older holes would change nothing.
 		}
 		end, size = start, 4*size
 		if found := uint64(len(a.Events)); found > 1 {
-			// The events found so far suggest how far back the rest lie.
+			// The events found so far suggest how far back the rest lie. Aim beyond Limit, as one more event shows More.
 			size = min(size, firstWindow+(top-end)/found*(uint64(q.Limit)+2-found))
 		}
 	}
 	if a.More {
-		a.Truncated = highestGap > a.Events[0].ID
-	} else {
-		a.Truncated = highestGap > 0 || b.First > b.Origin && top >= b.Origin
+		a.Truncated = highestMissed > a.Events[0].ID
+	} else { // The walk reached the stream's front, so what was removed from there counts too.
+		a.Truncated = highestMissed > 0 || b.First > b.Origin && top >= b.Origin
 	}
 	return nil
 }

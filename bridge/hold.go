@@ -35,7 +35,7 @@ func (f *Feed) hold(s *Session) {
 func (f *Feed) releaseHeld(ctx context.Context) {
 	for wait.For(ctx, f.anyHeld) == nil {
 		f.mu.Lock()
-		received := f.now()
+		beforeWait := f.cursorAtPosition()
 		f.mu.Unlock()
 		for f.bridge.guard.AwaitCurrent(ctx) != nil {
 			if wait.Sleep(ctx, holdRetry) != nil {
@@ -43,8 +43,8 @@ func (f *Feed) releaseHeld(ctx context.Context) {
 			}
 		}
 		f.mu.Lock()
-		if f.inGeneration(received) {
-			f.deliverable.Store(max(f.deliverable.Load(), received.id))
+		if f.inGeneration(beforeWait) {
+			f.deliverable.Store(max(f.deliverable.Load(), beforeWait.id))
 		}
 		for s := range f.held {
 			s.signal()

@@ -17,7 +17,7 @@ import (
 // The log lists only so many holes. Beyond that the list is empty, cursors read every id
 // instead of reading by subject, and the cache is cleared whenever the holes may have changed.
 
-// errListTooOld says that the holes are few enough to list, but the list is older than holeList.lastTooMany. The caller
+// errListTooOld says that the holes are few enough to list, but the list is older than holeList.tooManyReliedAt. The caller
 // must try again: without a list, it could use a page from a NATS replica that still has the removed messages.
 var errListTooOld = errors.New("the list of holes came too late to be used")
 
@@ -27,18 +27,18 @@ type hole struct{ after, through uint64 }
 // holeList is what a generation knows of the stream's holes. The feed's lock guards it.
 type holeList struct {
 	holes []hole // in id order
-	// asked is when the log was last asked for the list.
-	asked time.Time
+	// askedAt is when the log was last asked for the list.
+	askedAt time.Time
 	// highest is the highest id known to have been removed, by the list or by a page.
 	highest uint64
 
 	// tooMany is true while the stream has more holes than the log can list.
 	tooMany bool
-	// clearedAt are the stream's bounds when the cache was last cleared for that reason.
-	clearedAt Bounds
-	// lastTooMany is when a reader last relied on tooMany. A list that was asked for before
+	// boundsAtClear are the stream's bounds when the cache was last cleared for that reason.
+	boundsAtClear Bounds
+	// tooManyReliedAt is when a reader last relied on tooMany. A list that was asked for before
 	// then may lack a hole which that reader has passed, so it is not used.
-	lastTooMany time.Time
+	tooManyReliedAt time.Time
 }
 
 // after returns the holes that end above an id.
@@ -51,9 +51,9 @@ func (l *holeList) has(id uint64) bool {
 	return len(rest) > 0 && rest[0].after < id
 }
 
-// explains reports whether the list has at least as many removed ids as the bounds count. A removed
+// accountsFor reports whether the list has at least as many removed ids as the bounds count. A removed
 // message never comes back, so the list then has them all.
-func (l *holeList) explains(b Bounds) bool {
+func (l *holeList) accountsFor(b Bounds) bool {
 	var count uint64
 	for _, h := range l.after(max(b.First, 1) - 1) {
 		count += h.through - max(h.after, max(b.First, 1)-1)
@@ -121,29 +121,29 @@ func (f *Feed) learnHoles(ctx context.Context, g *generation, b Bounds) error {
 	if !f.needsList(g, b, began) {
 		return nil
 	}
-	asked := time.Now()
-	now, ids, err := f.log.ListHoles(ctx)
+	askedAt := time.Now()
+	listed, ids, err := f.log.ListHoles(ctx)
 	if err != nil {
 		return err
 	}
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	g.first = max(g.first, now.First)
+	g.first = max(g.first, listed.First)
 	if g.managed { // The list has no id below First, but a page may still hold an erased message from there.
-		g.erased.below = max(g.erased.below, now.First)
+		g.erased.below = max(g.erased.below, listed.First)
 	}
 	switch {
-	case uint64(len(ids)) != now.Holes:
-		g.noteTooManyHoles(now)
-	case g.holes.lastTooMany.After(asked):
-		g.noteTooManyHoles(now)
+	case uint64(len(ids)) != listed.Holes:
+		g.noteTooManyHoles(listed)
+	case g.holes.tooManyReliedAt.After(askedAt):
+		g.noteTooManyHoles(listed)
 		return errListTooOld
 	default:
 		g.holes.set(ids)
 		g.cache.clearRemoved(&g.holes)
 	}
-	g.holes.asked = asked
+	g.holes.askedAt = askedAt
 	return nil
 }
 
@@ -155,16 +155,16 @@ func (f *Feed) needsList(g *generation, b Bounds, since time.Time) bool {
 	g.first = max(g.first, b.First)
 	if b.Holes > MaxListedHoles {
 		g.noteTooManyHoles(b)
-		g.holes.lastTooMany = time.Now()
+		g.holes.tooManyReliedAt = time.Now()
 		return false
 	}
-	return f.generation == g && !g.holes.asked.After(since) && !g.holes.explains(b)
+	return f.generation == g && !g.holes.askedAt.After(since) && !g.holes.accountsFor(b)
 }
 
 // noteTooManyHoles clears the cache, unless the holes are the same as when that was last
 // done. Their number alone does not show that: one may expire as another is made.
 func (g *generation) noteTooManyHoles(b Bounds) {
-	was := g.holes.clearedAt
+	was := g.holes.boundsAtClear
 	grown := !g.holes.tooMany || b.Holes > was.Holes
 	if grown || b.Holes != was.Holes || b.First != was.First {
 		g.cache.clear(g.position)
@@ -172,7 +172,7 @@ func (g *generation) noteTooManyHoles(b Bounds) {
 	if grown && g.managed {
 		g.recallPages() // New holes in the bridge's own stream are an erasure.
 	}
-	g.holes.holes, g.holes.tooMany, g.holes.clearedAt = nil, true, b
+	g.holes.holes, g.holes.tooMany, g.holes.boundsAtClear = nil, true, b
 }
 
 // listHolesOf makes sure, before anyone reads a filtered page, that the list of holes has every removed message that
@@ -181,7 +181,7 @@ func (f *Feed) listHolesOf(ctx context.Context, g *generation, p Page) error {
 	f.mu.Lock()
 	tooMany := g.holes.tooMany
 	if tooMany {
-		g.holes.lastTooMany = time.Now()
+		g.holes.tooManyReliedAt = time.Now()
 	}
 	f.mu.Unlock()
 	if tooMany {

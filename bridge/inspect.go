@@ -59,7 +59,7 @@ func (f *Feed) Inspect(ctx context.Context, id uint64) (Inspection, error) {
 func (f *Feed) contradictsCache(m event.Message) (differs bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if c := f.now(); m.ID <= c.id {
+	if c := f.cursorAtPosition(); m.ID <= c.id {
 		c.id = m.ID - 1
 		c.read(m.ID, &loan{}, oneByOne(func(e *entry) bool {
 			differs = differs || e.kind == eventEntry && e.ID == m.ID && !e.Stored.Equal(m.Stored)

@@ -40,15 +40,15 @@ func (s *Session) reserve(n int) *refusal.Error {
 	if s.closed {
 		return nil
 	}
-	if why := s.feed.bridge.share(max(s.reserved+n, ownBytes) - max(s.reserved, ownBytes)); why != nil {
+	if why := s.feed.bridge.addClientBytes(max(s.reserved+n, ownBytes) - max(s.reserved, ownBytes)); why != nil {
 		return why
 	}
 	s.reserved += n
 	return nil
 }
 
-// share changes the bytes that count towards the limit of all clients together. n may be negative.
-func (b *Bridge) share(n int) *refusal.Error {
+// addClientBytes changes the bytes that count towards the limit of all clients together. n may be negative.
+func (b *Bridge) addClientBytes(n int) *refusal.Error {
 	if n == 0 {
 		return nil
 	}
@@ -64,10 +64,10 @@ func (b *Bridge) share(n int) *refusal.Error {
 // WhileReserving counts n bytes for a client that has no session yet, for as long as wait runs. It may refuse instead.
 func (b *Bridge) WhileReserving(n int, wait func() (Caller, error)) (Caller, error) {
 	n = max(n-ownBytes, 0)
-	if why := b.share(n); why != nil {
+	if why := b.addClientBytes(n); why != nil {
 		return Caller{}, why
 	}
-	defer b.share(-n) //nolint:errcheck // A decrease is never refused.
+	defer b.addClientBytes(-n) //nolint:errcheck // A decrease is never refused.
 	return wait()
 }
 

@@ -25,7 +25,7 @@ type loan struct {
 	// While the loan is pending:
 	list    waitList // the list that it is on
 	awaited *page    // nil if it waits for a check for erasures
-	done    func()
+	done    func()   // called under the feed's lock when the wait ends
 }
 
 // pending reports whether the reader is waiting for what it asked for.

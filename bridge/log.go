@@ -94,7 +94,8 @@ func (b Bounds) head() event.Position {
 	return event.Position{Epoch: b.Epoch, ID: b.Last, Proof: b.Newest}
 }
 
-// Page accounts for every id up to Through: one that has no message was removed.
+// Page accounts for every id up to Through: one that has no message was removed, or, in a page
+// from [Log.ReadMatching], may be one that the filter does not select.
 type Page struct {
 	Messages []event.Message
 	Through  uint64

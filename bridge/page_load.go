@@ -17,6 +17,7 @@ const (
 	tailLane            // pages that the state is waiting for
 	laneCount
 
+	// nearIDs is the distance behind the ring, in ids, up to which a page or a cursor counts as near.
 	nearIDs = 64 << 10
 
 	// A cursor's filters divide filteredPageBytes equally among their pages, but each gets at least minFilteredPageBytes.
@@ -84,11 +85,11 @@ func (l *lane) pop() *page {
 func (f *Feed) loadPages(ctx context.Context, l *lane) {
 	for wait.For(ctx, l.notEmpty) == nil {
 		var p *page
-		var current bool
+		var sameGeneration bool
 		_ = f.await(ctx, func() bool {
 			if f.detached == nil {
 				p = l.pop()
-				if current = p != nil && p.generation == f.generation; current {
+				if sameGeneration = p != nil && p.generation == f.generation; sameGeneration {
 					p.recalls = p.generation.erased.recalls
 				}
 			}
@@ -97,7 +98,7 @@ func (f *Feed) loadPages(ctx context.Context, l *lane) {
 		if p == nil {
 			continue
 		}
-		if current {
+		if sameGeneration {
 			if err := f.loadPage(ctx, p); err != nil {
 				f.logger.Debug("could not read a page of the stream", "after", p.after, "error", err)
 				_ = wait.Sleep(ctx, retryDelay) // Those who wait will ask again at once.

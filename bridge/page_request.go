@@ -16,7 +16,7 @@ func (f *Feed) requestPage(c *cursor, loan *loan, done func()) {
 	g.cache.olderMu.Lock()
 	defer g.cache.olderMu.Unlock()
 	loan.lender, loan.list, loan.done = &f.lender, g.erased.waiters, done
-	if g.unchecked() {
+	if g.erasureCheckOverdue() {
 		wait.Signal(f.checkNow)
 	} else {
 		filter := f.choosePage(c, loan)
@@ -51,7 +51,7 @@ func (f *Feed) choosePage(c *cursor, loan *loan) (missing subject.Filter) {
 		if bytes <= maxLoanBytes && loan.replace(kept) {
 			return missing
 		}
-		c.filters = nil
+		c.filters = nil // The filtered pages take too much memory, so the cursor goes on with shared ones.
 	}
 	loan.replace(nil)
 	return everything
@@ -73,11 +73,12 @@ func (f *Feed) filteringPays(c *cursor) bool {
 	if behind > nearIDs { // Readers who are far behind gain nothing from the pages of one who is near.
 		reads += len(f.lanes[filteredLane].pages)
 	}
+	// Each of those reads makes the short way a 64th longer.
 	return c.alone || behind > short+short*uint64(reads)/64
 }
 
 // readWaiting is [cursor.read] for a caller who does not hold the lock and can wait for a
-// page. It does nothing if the cursor is no longer current.
+// page. It does nothing if the cursor's generation has ended.
 func (f *Feed) readWaiting(ctx context.Context, c *cursor, through uint64, take func(*entry) bool) error {
 	var loan loan
 	for {

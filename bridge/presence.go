@@ -16,6 +16,7 @@ type Presence interface {
 }
 
 // makesPresent is false for observers, anonymous readers, patterns and whole topics, which only watch.
+// That includes a request for a whole topic whose permit is narrowed to the identity's own subject.
 func (s *Session) makesPresent(sub *Subscription) bool {
 	return sub.permit.Topic.Presence && !s.peer.Observer && s.signedIn() && !sub.WholeTopic() && sub.permit.Filter.OneSubject()
 }

@@ -24,7 +24,7 @@ const (
 	maxComparisons = 4096
 )
 
-// queued is an event for a subscription, or any other item.
+// queued is an event for a subscription (sub and entry), or any other item (notice).
 type queued struct {
 	sub    *Subscription
 	entry  *entry
@@ -140,9 +140,9 @@ func (s *Session) drain(b *batch) (oldest *entry) {
 	if s.queue == nil {
 		return nil
 	}
-	written := 0
+	namedBytes := 0
 	for i, q := range *s.queue {
-		if written >= maxWriteBytes {
+		if namedBytes >= maxWriteBytes {
 			*s.queue = slices.Delete(*s.queue, 0, i)
 			return oldest
 		}
@@ -150,7 +150,7 @@ func (s *Session) drain(b *batch) (oldest *entry) {
 			b.items = append(b.items, *q.notice)
 			s.queuedBytes -= noticeBytes
 			if sub := q.notice.Sub; sub != nil {
-				written += len(sub.Name)
+				namedBytes += len(sub.Name)
 			}
 			if q.notice.Kind == Refused {
 				s.release(q.notice.Sub.memory())
@@ -163,7 +163,7 @@ func (s *Session) drain(b *batch) (oldest *entry) {
 			continue
 		}
 		if q.sub.Name != "" {
-			written += size
+			namedBytes += size
 		}
 		if q.sub.group == s.main {
 			s.commits.reached(q.entry.Start(q.entry.ID), b)

@@ -72,10 +72,10 @@ type SubscriptionRecord struct {
 // These reasons for an end appear only in records and logs. No client is told them.
 var (
 	// ErrClientClosed is the reason recorded for a connection that its client closed.
-	ErrClientClosed = refusal.New("client_closed", "the client closed the connection")
-	errLost         = refusal.New("connection_lost", "the connection broke, or the client left without closing it")
-	errWriteTimeout = refusal.New("write_timeout", "the client took no bytes for limits.write_timeout")
-	errUnsubscribed = refusal.New("unsubscribed", "the client unsubscribed")
+	ErrClientClosed   = refusal.New("client_closed", "the client closed the connection")
+	errConnectionLost = refusal.New("connection_lost", "the connection broke, or the client left without closing it")
+	errWriteTimeout   = refusal.New("write_timeout", "the client took no bytes for limits.write_timeout")
+	errUnsubscribed   = refusal.New("unsubscribed", "the client unsubscribed")
 )
 
 // Broken returns the reason to record for a connection on which a read or a write failed.
@@ -83,7 +83,7 @@ func Broken(err error) *refusal.Error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return errWriteTimeout
 	}
-	return errLost
+	return errConnectionLost
 }
 
 // NoteEnd records why the connection is ending, unless a reason is known already. It does not end the session.
@@ -117,7 +117,7 @@ func (s *Session) describe() *Connection {
 
 // records lists the open subscriptions, and then those that have ended. The caller holds the lock.
 func (s *Session) records() []SubscriptionRecord {
-	records := make([]SubscriptionRecord, 0, s.count+len(s.past))
+	records := make([]SubscriptionRecord, 0, s.subCount+len(s.past))
 	for _, sub := range append(s.subscriptions(), s.past...) {
 		p := &sub.progress
 		r := SubscriptionRecord{
@@ -189,6 +189,6 @@ func (b *Bridge) NoteRefusal(peer Peer, err error) {
 func (b *Bridge) uniqueNow() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.lastOpened = max(b.lastOpened+1, time.Now().UnixNano())
-	return b.lastOpened
+	b.lastUniqueNow = max(b.lastUniqueNow+1, time.Now().UnixNano())
+	return b.lastUniqueNow
 }

@@ -39,15 +39,15 @@ type rejectedList struct {
 	mu         sync.Mutex
 	list       []RejectedMessage
 	overflowed bool // whether messages were ever dropped to make room
-	unlogged   int
+	unlogged   int  // messages that logRate kept out of the log since the last line; only the follower uses it
 }
 
 func newRejectedList(logger *slog.Logger) *rejectedList {
 	return &rejectedList{logger: logger, logRate: rate.NewLimiter(1, 50), searching: make(chan struct{}, 1)}
 }
 
-// shortened describes a rejected message, with only the start of its body.
-func shortened(m event.Message, why error) RejectedMessage {
+// describeRejected keeps only the start of the message's body.
+func describeRejected(m event.Message, why error) RejectedMessage {
 	end := min(len(m.Body), maxRejectedBody)
 	for end < len(m.Body) && end > maxRejectedBody-utf8.UTFMax && !utf8.RuneStart(m.Body[end]) {
 		end-- // so that no character is cut in half
@@ -56,7 +56,7 @@ func shortened(m event.Message, why error) RejectedMessage {
 }
 
 func (r *rejectedList) add(m event.Message, why error) {
-	rejected := shortened(m, why)
+	rejected := describeRejected(m, why)
 
 	r.mu.Lock()
 	if len(r.list) == maxRejected {
@@ -79,10 +79,10 @@ func (r *rejectedList) add(m event.Message, why error) {
 }
 
 // forget drops the messages with certain ids.
-func (r *rejectedList) forget(has func(id uint64) bool) {
+func (r *rejectedList) forget(drop func(id uint64) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.list = slices.DeleteFunc(r.list, func(m RejectedMessage) bool { return has(m.ID) })
+	r.list = slices.DeleteFunc(r.list, func(m RejectedMessage) bool { return drop(m.ID) })
 }
 
 func (r *rejectedList) newestFirst() []RejectedMessage {
@@ -97,6 +97,7 @@ func (r *rejectedList) newestFirst() []RejectedMessage {
 func (r *rejectedList) completeFrom(firstRead uint64) uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// A message below firstRead was listed in an earlier generation.
 	if len(r.list) > 0 && (r.overflowed || r.list[0].ID < firstRead) {
 		return r.list[0].ID
 	}

@@ -48,7 +48,7 @@ func (f *Feed) SearchRejected(ctx context.Context, before uint64) (RejectedSearc
 	for search.From > first && before-search.From < searchMaxIDs && len(search.Found) < searchMaxResults && time.Since(began) < searchMaxTime {
 		from := search.From - min(searchStep, search.From-first)
 		var found []RejectedMessage
-		err := f.validateRange(ctx, from, search.From-1, func(m event.Message, why error) { found = append(found, shortened(m, why)) })
+		err := f.validateRange(ctx, from, search.From-1, func(m event.Message, why error) { found = append(found, describeRejected(m, why)) })
 		if err != nil {
 			return RejectedSearch{}, err
 		}
@@ -60,7 +60,7 @@ func (f *Feed) SearchRejected(ctx context.Context, before uint64) (RejectedSearc
 }
 
 // ReadRejected returns a rejected message with its whole body. It returns nil if the
-// stream has no message with that id, or if the message is valid.
+// stream has no message with that id, or if the message is valid, a mark or of no topic on this stream.
 func (f *Feed) ReadRejected(ctx context.Context, id uint64) (*RejectedMessage, error) {
 	bounds, done, err := f.beginSearch(ctx)
 	if err != nil {
@@ -72,7 +72,7 @@ func (f *Feed) ReadRejected(ctx context.Context, id uint64) (*RejectedMessage, e
 	}
 	var rejected *RejectedMessage
 	err = f.validateRange(ctx, id, id, func(m event.Message, why error) {
-		rejected = new(shortened(m, why))
+		rejected = new(describeRejected(m, why))
 		rejected.Body = m.Body
 	})
 	return rejected, err

@@ -53,10 +53,10 @@ type startingPoint struct {
 
 // seek decides where a subscription starts, and whether it is truncated. The stream
 // decides that, not the cache, so that every bridge gives the same answer. The
-// caller must check under the lock that the start is still current.
+// caller must check under the lock that the start's generation has not ended.
 func (f *Feed) seek(ctx context.Context, r Resume) (startingPoint, error) {
 	f.mu.Lock()
-	start := startingPoint{cursor: f.now()}
+	start := startingPoint{cursor: f.cursorAtPosition()}
 	f.mu.Unlock()
 	g := start.generation
 	if r.Asked.Before(g.began) {
@@ -82,7 +82,7 @@ func (f *Feed) seek(ctx context.Context, r Resume) (startingPoint, error) {
 	case ahead:
 		start.Truncated = CauseAhead
 	default:
-		err = f.planReplay(ctx, &start, cmp.Or(since, bounds.Origin-1), r)
+		err = f.planReplay(ctx, &start, cmp.Or(since, bounds.Origin-1), r) // 0 means the stream's beginning, whatever its first id.
 	}
 	return start, err
 }

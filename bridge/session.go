@@ -12,7 +12,8 @@ import (
 )
 
 // Session is one reader of one stream. Subscribe and Unsubscribe are for one
-// goroutine at a time, and so is Next. The rest is safe for concurrent use.
+// goroutine at a time, and so is Next. The rest is safe for concurrent use, except where
+// ReplaceCaller, Wrote and NumberPing say otherwise.
 type Session struct {
 	feed   *Feed
 	viewer access.Viewer
@@ -27,28 +28,28 @@ type Session struct {
 	// credentialBytes is the part of reserved that is for the credential.
 	credentialBytes int
 
-	// The feed's lock guards the rest.
-	groups []*group
-	main   *group   // of the subscriptions that have caught up, or nil
-	behind []*group // the groups that are not live, next to be served first
-	count  int      // of subscriptions
-	loan   loan
-	moves  int // counts the calls of group.replay that moved a cursor
+	// The feed's lock guards the rest. Next changes them under only the read lock, so what may run beside it takes the write lock.
+	groups   []*group
+	main     *group   // of the subscriptions that have caught up, or nil
+	behind   []*group // the groups that are not live, next to be served first
+	subCount int      // the subscriptions in all groups
+	loan     loan
+	moves    int // counts the calls of group.replay that moved a cursor
 
-	reserved int // bytes held for the client
-	closed   bool
+	reserved int  // bytes held for the client
+	closed   bool // Close has run; a session may end long before that
 
 	queue       *[]queued // nil while nothing waits
 	queuedBytes int
 	commits     *commits
 	pingDue     bool
-	waking      bool // a timer will signal the session
-	signalled   bool // Next is due to be called
-	ended       *refusal.Error
+	waking      bool           // a timer will signal the session
+	signalled   bool           // Next is due to be called
+	ended       *refusal.Error // why the session ended, or nil
 	endedAt     event.Position // the safe cursor when the session ended
 
 	batches   uint64               // counts the calls of Next
-	past      []*Subscription      // that have ended
+	past      []*Subscription      // that have ended: the latest maxEnded, and all that ended with the session
 	refused   []SubscriptionRecord // of a request that was refused as a whole
 	whyClosed *refusal.Error       // for the connection's record; it may differ from ended, which the reader gets
 	admitted  bool                 // Open has succeeded
@@ -106,7 +107,7 @@ func (s *Session) Close() {
 	if s.closed {
 		return
 	}
-	s.signalled = true
+	s.signalled = true // So wake is not called again.
 	if s.lease != nil {
 		s.lease.Close()
 	}
@@ -187,7 +188,7 @@ func (s *Session) pushUnsubscribed(sub *Subscription) {
 }
 
 func (s *Session) subscriptions() []*Subscription {
-	subs := make([]*Subscription, 0, s.count)
+	subs := make([]*Subscription, 0, s.subCount)
 	for _, g := range s.groups {
 		subs = append(subs, g.subs...)
 	}
@@ -198,7 +199,7 @@ func (s *Session) subscriptions() []*Subscription {
 func (s *Session) drop(sub *Subscription, why *refusal.Error) {
 	s.keepEnded(sub, why)
 	sub.stats.Subscriptions--
-	s.count--
+	s.subCount--
 	s.release(sub.memory())
 	s.feed.subscribers.remove(sub)
 	s.leavePresence(sub)

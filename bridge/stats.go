@@ -42,13 +42,13 @@ func (b *Bridge) CountRefusal(code refusal.Code) {
 func (b *Bridge) CountPongTimeout() { b.pongTimeouts.Add(1) }
 
 // CountSaved records bytes that compression kept off the network.
-func (b *Bridge) CountSaved(bytes int) { b.saved.Add(uint64(bytes)) }
+func (b *Bridge) CountSaved(bytes int) { b.savedBytes.Add(uint64(bytes)) }
 
 // Stats adds up the figures of all streams. The position is that of the default one.
 func (b *Bridge) Stats() Stats {
 	b.mu.Lock()
 	total := Stats{Connections: b.connections, Refusals: maps.Clone(b.refusals), Truncated: map[string]uint64{}}
-	total.ClientBytes, total.PongTimeouts, total.SavedBytes = b.clientBytes, b.pongTimeouts.Load(), b.saved.Load()
+	total.ClientBytes, total.PongTimeouts, total.SavedBytes = b.clientBytes, b.pongTimeouts.Load(), b.savedBytes.Load()
 	b.mu.Unlock()
 	for i, f := range b.feeds {
 		s := f.Stats()

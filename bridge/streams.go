@@ -33,14 +33,14 @@ func (b *Bridge) Ready() error {
 	if len(b.feeds) == 1 {
 		return b.feeds[0].Ready()
 	}
-	started, anyFollowed := true, false
+	allReached, anyFollowed := true, false
 	for _, f := range b.feeds {
 		f.mu.Lock()
-		started = started && f.position().Epoch != ""
+		allReached = allReached && f.position().Epoch != "" // The first Attach sets the epoch.
 		anyFollowed = anyFollowed || f.following()
 		f.mu.Unlock()
 	}
-	if started && anyFollowed {
+	if allReached && anyFollowed {
 		return nil
 	}
 	return b.Unfollowed()

@@ -16,17 +16,17 @@ type Subscription struct {
 	// with each event, so it counts towards the size of a batch.
 	Name string
 
-	permit *access.Permit
-	group  *group
-	places [2]int // its index in each list of the feed's subscribers; see [Subscription.keys]
+	permit *access.Permit // its Filter is the one that is served, which may be narrower than the one asked for
+	group  *group         // nil until the subscription begins
+	places [2]int         // its index in each list of the feed's subscribers; see [Subscription.keys]
 	// after is an id up to which the subscription has had its events. Its group may be further back.
 	after uint64
 	// reported is the id up to which holes and losses need no notice, as an earlier one covered them.
 	reported uint64
-	// lastLoss is when it was last told of a loss.
-	lastLoss time.Time
+	// lastLossNoticeAt is when it was last told of a loss.
+	lastLossNoticeAt time.Time
 
-	stats    *TopicStats
+	stats    *TopicStats // of its topic
 	progress progress
 	ending   *ending // nil while the subscription lasts
 }
@@ -41,6 +41,7 @@ func (sub *Subscription) matches(e *entry) bool {
 // misses reports whether the subscription has yet to be told of a loss.
 func (sub *Subscription) misses(loss *entry) bool { return loss.ID > sub.reported && sub.matches(loss) }
 
+// size is what the subscription's copy of an event counts for in a queue or a batch.
 func (sub *Subscription) size(e *entry) int { return len(e.JSON) + len(sub.Name) }
 
 // Request asks for subscriptions that share one cursor, so that their events are merged in id order.
@@ -83,7 +84,7 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 	}()
 	f := s.feed
 	f.mu.Lock()
-	arrived, room := f.now(), f.bridge.opts.MaxSubscriptions-s.count
+	atArrival, room := f.cursorAtPosition(), f.bridge.opts.MaxSubscriptions-s.subCount
 	f.mu.Unlock()
 
 	allowed, err := s.authorize(ctx, r, room)
@@ -99,7 +100,8 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 		f.mu.Lock()
 		if f.inGeneration(start.cursor) {
 			defer f.mu.Unlock()
-			if r.Since != nil && !f.inGeneration(arrived) {
+			// The stream restarted after the request came, so Since may now name another message.
+			if r.Since != nil && !f.inGeneration(atArrival) {
 				start = startingPoint{Truncated: CauseOtherEpoch}
 			}
 			return s.add(allowed, start, r)
@@ -109,6 +111,7 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 }
 
 // authorize gets a permit for each subscription that may be served, and returns those.
+// room is how many more subscriptions the session may have.
 func (s *Session) authorize(ctx context.Context, r Request, room int) (allowed []*Subscription, err error) {
 	for _, sub := range r.Subs {
 		if len(allowed) >= room {
@@ -121,7 +124,7 @@ func (s *Session) authorize(ctx context.Context, r Request, room int) (allowed [
 			continue
 		}
 		switch why := refusal.From(err); why.Code {
-		case refusal.Invalid, refusal.UnknownTopic, refusal.Forbidden, refusal.TooLarge:
+		case refusal.Invalid, refusal.UnknownTopic, refusal.Forbidden, refusal.TooLarge: // These concern only this subscription.
 			if !r.AllOrNone {
 				s.Refuse(sub, why)
 				continue
@@ -143,7 +146,7 @@ func (s *Session) admit(sub *Subscription) *refusal.Error {
 // add starts a group. The caller holds the lock.
 func (s *Session) add(subs []*Subscription, start startingPoint, r Request) error {
 	f := s.feed
-	g := &group{session: s, cursor: f.now()}
+	g := &group{session: s, cursor: f.cursorAtPosition()}
 	var err error
 	for _, sub := range subs {
 		if err != nil || s.ended != nil {
@@ -165,7 +168,7 @@ func (s *Session) add(subs []*Subscription, start startingPoint, r Request) erro
 		return err
 	}
 	s.groups = append(s.groups, g)
-	s.count += len(g.subs)
+	s.subCount += len(g.subs)
 
 	// The position serves as the head, as seek waited until it had reached the log's. knownHead may
 	// be higher, but the events up to that id are still to be delivered live.
@@ -221,11 +224,11 @@ func (s *Session) refuse(sub *Subscription, why *refusal.Error) {
 func (s *Session) ConfirmRepeat(sub *Subscription) bool {
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
-	held := s.named(sub.Name) != nil
-	if held {
+	exists := s.named(sub.Name) != nil
+	if exists {
 		s.push(Item{Kind: Confirmed, Sub: sub})
 	}
-	return held
+	return exists
 }
 
 // Unsubscribe ends the subscription with a name, and drops its queued events. It reports whether there was one.

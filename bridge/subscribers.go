@@ -9,7 +9,7 @@ import (
 // It gives the same result as [Subscription.matches], which a replay uses.
 type subscribers struct {
 	lists map[subscriberKey][]*Subscription
-	// patterns holds each topic's patterns that have subscriptions, and uses counts those.
+	// patterns holds each topic's patterns that have subscriptions, and uses counts the subscriptions of each pattern.
 	patterns map[string]*subject.Tree
 	uses     map[subject.Filter]int
 }
@@ -21,7 +21,7 @@ type subscriberKey struct {
 	viewer access.Viewer
 }
 
-var operator = access.Viewer{SeesAll: true}
+var operatorViewer = access.Viewer{SeesAll: true}
 
 func newSubscribers() subscribers {
 	return subscribers{lists: map[subscriberKey][]*Subscription{}, patterns: map[string]*subject.Tree{}, uses: map[subject.Filter]int{}}
@@ -34,7 +34,7 @@ func (sub *Subscription) keys(yield func(slot int, key subscriberKey) bool) {
 		return
 	}
 	if viewer.SeesAll {
-		yield(1, subscriberKey{filter, operator})
+		yield(1, subscriberKey{filter, operatorViewer})
 	} else if viewer.Identity != "" {
 		yield(1, subscriberKey{filter, viewer})
 	}
@@ -106,7 +106,7 @@ func (x *subscribers) fanOutTo(e *entry, filter subject.Filter) {
 	for _, identity := range e.Audience {
 		x.offer(e, subscriberKey{filter, access.Viewer{Identity: identity}})
 	}
-	x.offer(e, subscriberKey{filter, operator})
+	x.offer(e, subscriberKey{filter, operatorViewer})
 }
 
 func (x *subscribers) offer(e *entry, key subscriberKey) {

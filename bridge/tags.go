@@ -35,7 +35,7 @@ func (s *tagSet) add(f subject.Filter) {
 		return
 	}
 	t := tagOf(f.Subject)
-	s[0] |= 1
+	s[0] |= 1 // tag 0
 	s[t/64] |= 1 << (t % 64)
 }
 

@@ -15,7 +15,7 @@ type tail struct {
 	// from is the position that was asked for, until the cursor has been placed.
 	from      event.Position
 	cursor    cursor
-	restarted bool
+	restarted bool // the next span must say Restarted
 }
 
 // Tail reads the events of every topic after a position, with no access check. The
@@ -111,7 +111,7 @@ func (t *tail) place(ctx context.Context) error {
 		return err
 	}
 	if t.from.Epoch != g.epoch {
-		t.restarted, id = t.from.Epoch != "", 0
+		t.restarted, id = t.from.Epoch != "", 0 // The zero Position is a first start, and no restart.
 	} else if id > head || !t.from.Proof.IsZero() {
 		var err error
 		if id, t.restarted, err = t.checkRollback(ctx, g); err != nil {
@@ -144,7 +144,7 @@ func (t *tail) followRestart() {
 		return
 	}
 	t.restarted, t.cursor = true, cursor{generation: now, id: now.origin - 1, isTail: true}
-	if was.generation.epoch == now.epoch {
+	if was.generation.epoch == now.epoch { // a rollback; see [Span.Restarted]
 		t.cursor.id = max(now.first, now.origin) - 1
 	}
 }

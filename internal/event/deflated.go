@@ -21,8 +21,8 @@ func (e *Event) AllowDeflate() {
 	}
 }
 
-// DeflateRoom is the most memory that the compressed form can take. A cache counts it
-// from the start, so that an entry's size never changes.
+// DeflateRoom is the most memory that the compressed form can take; a larger one saves too little, and is dropped.
+// A cache counts it from the start, so that an entry's size never changes.
 func (e *Event) DeflateRoom() int {
 	if e.deflated == nil {
 		return 0

@@ -22,7 +22,7 @@ type Event struct {
 	// Change is set only on topics that keep state.
 	Change *Change
 
-	deflated *deflated
+	deflated *deflated // nil unless AllowDeflate made room
 }
 
 // Change is the envelope of a State Protocol message.

@@ -29,6 +29,7 @@ type Transaction struct {
 }
 
 // Start returns the id that precedes the transaction, given the id of this message.
+// It is 0 if Earlier reaches back before the first id.
 func (t Transaction) Start(id uint64) uint64 { return id - 1 - min(uint64(t.Earlier), id-1) }
 
 // HeaderSize is the length of the headers as NATS clients write them.

@@ -14,13 +14,13 @@ const (
 	Invalid      Code = "invalid_request"
 	Unauthorized Code = "unauthorized"
 	BadOrigin    Code = "bad_origin"
-	Revoked      Code = "revoked"
-	Forbidden    Code = "forbidden"
+	Revoked      Code = "revoked"   // the credential or the identity was revoked
+	Forbidden    Code = "forbidden" // the caller may not do this, which includes a grant that was revoked
 	UnknownTopic Code = "unknown_topic"
 	Expired      Code = "token_expired"
-	TooLarge     Code = "too_large"
+	TooLarge     Code = "too_large" // the request, or what one client holds, is over a limit
 	Restarting   Code = "server_restart"
-	Full         Code = "limit_reached"
+	Full         Code = "limit_reached" // there is no room now, but a later try may succeed
 	Unavailable  Code = "unavailable"
 )
 

@@ -43,7 +43,8 @@ func (f Filter) Matches(topic, subject string) bool {
 // MatchesSubject is Matches for an event that is known to be of the filter's topic.
 func (f Filter) MatchesSubject(subject string) bool { return f.Matches(f.Topic, subject) }
 
-// Covers reports whether f selects every event that other does.
+// Covers reports whether f selects every event that other does. If f is [NoSubject], an other with no
+// subject stands for an event that has none, not for the whole topic. Matches relies on that.
 func (f Filter) Covers(other Filter) bool {
 	switch {
 	case f.Topic != other.Topic:

@@ -9,9 +9,9 @@ import (
 // Map translates between the topics of one stream and its NATS subjects.
 // A topic's root is the NATS subject of an event that has no subject of its own.
 type Map struct {
-	prefix string // with its dot
-	roots  Roots
-	topics map[string]string // by root
+	prefix string            // with its dot
+	roots  Roots             // of the topics that declare their own
+	topics map[string]string // the inverse of roots
 }
 
 // NewMap returns the map of a stream. A topic's root is the one in roots, or else
@@ -52,7 +52,7 @@ func (m *Map) FromNATS(natsSubject string) string {
 	}
 	rest, ok := strings.CutPrefix(natsSubject, m.prefix)
 	topic, _, _ := strings.Cut(rest, ".")
-	if _, hasOwnRoot := m.roots[topic]; !ok || hasOwnRoot {
+	if _, hasOwnRoot := m.roots[topic]; !ok || hasOwnRoot { // A topic with its own root has nothing under the prefix.
 		return ""
 	}
 	return rest

@@ -3,7 +3,7 @@ package subject
 // Set is a set of filters of one topic, indexed for asking whether one covers another filter. The zero value is empty.
 type Set struct {
 	patterns Tree
-	others   map[Filter]bool
+	others   map[Filter]bool // the whole topic, and single subjects
 }
 
 // Add adds a filter.

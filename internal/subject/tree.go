@@ -110,7 +110,7 @@ func (n *node) remove(tokens []string) {
 		return
 	}
 	switch child.remove(tokens[1:]); {
-	case !child.unused():
+	case !child.unused(): // It is still part of another member.
 	case child == n.first:
 		n.first = nil
 	case len(n.others) == 1:
