@@ -64,17 +64,18 @@ func (v Viewer) MaySee(e *event.Event) bool {
 
 // App is the application that owns the logins: the sidecar's callback, or the Authorizer
 // of a Go program. It answers for callers who are not anonymous. The bridge calls it from
-// many goroutines, never under a lock.
+// many goroutines, never under a lock that other callers need.
 //
 // A panic, or an error that is not bridge.ErrUnauthorized or [ErrExpired], means "cannot tell now".
 // A new caller is then told to try again. A caller who already has access keeps it
 // until it has gone unconfirmed for 60 s.
 type App interface {
 	// Confirm returns the caller as they are now, with the same Identity. It is
-	// asked when a socket opens and at every recheck.
+	// asked when a socket opens and at every recheck. The sidecar's callback is spared the first,
+	// as it has just authenticated the caller, and is never asked to confirm a token.
 	Confirm(ctx context.Context, c Caller) (Caller, error)
 	// Allow reports whether the caller may read a subject of a consented topic, or
-	// all of it if subject is empty. It is asked at subscription and at every recheck.
+	// all of it if subject is empty. It is asked at subscription and at every recheck, unless a grant settles it.
 	Allow(ctx context.Context, c Caller, topic, subject string) (bool, error)
 }
 
@@ -126,7 +127,7 @@ type Guard struct {
 	recheckSlots *semaphore.Weighted
 
 	mu     sync.Mutex
-	leases map[string]map[*Lease]struct{} // by identity; anonymous ones are not listed
+	leases map[string]map[*Lease]struct{} // by identity; those with none are not listed
 }
 
 // DefaultMaxRechecks is used if [Options.MaxRechecks] is zero.

@@ -21,19 +21,20 @@ func (g *Guard) Confirm(ctx context.Context, c Caller) (Caller, error) {
 		return c, err
 	}
 	if signer := c.credential().Signer; signer != nil {
+		// With half the interval, keys that were fetched for the last recheck are too old for this one.
 		if err := signer.Confirm(ctx, g.opts.RecheckEvery/2); err != nil {
 			return c, err
 		}
 	}
 	if g.asksApp(c) {
-		now, err := g.appConfirms(ctx, c)
+		latest, err := g.appConfirms(ctx, c)
 		if err != nil {
 			return c, err
 		}
-		if now.Identity != c.Identity {
+		if latest.Identity != c.Identity {
 			return c, refusal.New(refusal.Unauthorized, "the credential now belongs to another identity")
 		}
-		c = now
+		c = latest
 	}
 	if !c.Expires.IsZero() && !c.Expires.After(time.Now()) {
 		return c, ErrExpired
@@ -69,24 +70,26 @@ func (g *Guard) decide(c Caller, p *Permit) (undecided bool, err error) {
 			return false, noGrant(cred, p, revoked)
 		}
 	}
+	// A principal topic with audiences has no case: any identity may read it, and MaySee picks its events.
 	return false, nil
 }
 
-// askApp asks whether a caller with no grant may read a consented topic. The app's yes
+// askApp asks whether a caller whose grants do not suffice may read a consented topic. The app's yes
 // outweighs only the revocations that were known here before it was asked.
 func (g *Guard) askApp(ctx context.Context, c Caller, p *Permit) error {
-	asked := time.Now()
+	askedAt := time.Now()
 	allowed, err := g.appAllows(ctx, c, p.Filter)
 	if err != nil {
 		return err
 	}
 	_, revoked := lookup(g.opts.Store, c.Identity, p.Filter)
-	if allowed && !slices.ContainsFunc(revoked, func(r Revocation) bool { return !asked.After(r.Learned) }) {
+	if allowed && !slices.ContainsFunc(revoked, func(r Revocation) bool { return !askedAt.After(r.Learned) }) {
 		return nil
 	}
 	return noGrant(c.credential(), p, revoked)
 }
 
+// noGrant returns the refusal of a permit on a consented topic, with the likely cause.
 func noGrant(cred *Credential, p *Permit, revoked []Revocation) error {
 	if len(revoked) > 0 && cred.IsToken && cred.IssuedAt == 0 && cred.carries(p.Topic, p.Filter) {
 		return refusal.New(refusal.Forbidden, "the grant was revoked, and a token without iat never counts as newer")

@@ -34,8 +34,8 @@ type Credential struct {
 	// Signer is nil unless the token's key can be withdrawn while the bridge runs.
 	Signer Signer
 
-	// Asked is when the app was asked for the answer that gave these roles and grants.
-	Asked time.Time
+	// AskedAt is when the app was asked for the answer that gave these roles and grants.
+	AskedAt time.Time
 	// Login is what the app is asked about. It is nil for a JWT.
 	Login *Login
 }
@@ -88,7 +88,7 @@ func (c Caller) hasRole(role string) bool {
 	return c.Role == role || slices.Contains(c.credential().Roles, role)
 }
 
-// grantsOn ranges over the credential's own grants of a topic.
+// grantsOn ranges over the credential's own grants of a topic. "topic:", with an empty subject, grants nothing.
 func (c *Credential) grantsOn(t *catalog.Topic) iter.Seq[subject.Filter] {
 	return func(yield func(subject.Filter) bool) {
 		for _, grant := range c.Grants {
@@ -110,11 +110,11 @@ func (c *Credential) carries(t *catalog.Topic, f subject.Filter) bool {
 	return false
 }
 
-// newer reports whether the credential's grants date from after the revocation.
-func (c *Credential) newer(r Revocation) bool {
+// newerThan reports whether the credential's grants date from after the revocation.
+func (c *Credential) newerThan(r Revocation) bool {
 	if !c.IsToken {
 		// Both times are this process's, so no other clock can make a stale answer pass.
-		return c.Asked.After(r.Learned)
+		return c.AskedAt.After(r.Learned)
 	}
 	// A token that reached this bridge before the revocation is older, whatever its issuer's clock said.
 	return c.IssuedAt > r.At.Unix() && (c.Presented.After(r.At) || c.Presented.After(r.Learned))
@@ -126,7 +126,7 @@ func (c *Credential) lifts(t *catalog.Topic, revoked []Revocation) bool {
 	if len(revoked) == 0 {
 		return true
 	}
-	if slices.ContainsFunc(revoked, func(r Revocation) bool { return !c.newer(r) }) {
+	if slices.ContainsFunc(revoked, func(r Revocation) bool { return !c.newerThan(r) }) {
 		return false
 	}
 	// There can be thousands of grants and of revocations, too many to compare in pairs.
@@ -149,7 +149,7 @@ func CheckRevoked(store Store, c Caller) error {
 			}
 		case cred.IssuedAt == 0:
 			return refusal.New(refusal.Revoked, "this identity's tokens were revoked, and a token without iat never counts as newer")
-		case !cred.newer(r):
+		case !cred.newerThan(r):
 			return refusal.New(refusal.Revoked, "the token was revoked; only one issued in a later second is accepted")
 		}
 	}

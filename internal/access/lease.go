@@ -12,7 +12,8 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// Holder is the reader behind a lease. It is called from any goroutine, under no lock.
+// Holder is the reader behind a lease. It is called from any goroutine, and may call any method of
+// the lease but Replace, which waits for the recheck that may be calling.
 type Holder interface {
 	// DropWithdrawn stops the reads whose permits are withdrawn.
 	DropWithdrawn()
@@ -39,9 +40,10 @@ type Lease struct {
 	// erased or lost. renewals counts the times that a recheck or Replace set caller.
 	// Authorize compares both to notice a change that happened while it was deciding.
 	revocations, renewals int
-	// confirmed is when the last check that succeeded began.
-	confirmed time.Time
-	// deadlineTimer ends the lease. It is separate, so that it fires even while a recheck waits for the app.
+	// confirmedAt is when the last check that succeeded began.
+	confirmedAt time.Time
+	// recheckTimer is nil for a lease that is never rechecked. deadlineTimer ends the lease. It is
+	// separate, so that it fires even while a recheck waits for the app.
 	recheckTimer, deadlineTimer *time.Timer
 	// cancelRecheck is nil unless a recheck is under way.
 	cancelRecheck context.CancelFunc
@@ -49,9 +51,9 @@ type Lease struct {
 
 // Permit allows one read.
 type Permit struct {
-	// Filter is what may be read. On a topic owned by subject it is the caller's own
-	// subject, even if the whole topic was asked for. Its Pattern field is filled in,
-	// unlike that of the filter that was asked for.
+	// Filter is what may be read. On a topic whose subjects are identities (OwnedBySubject), it is
+	// the caller's own subject, even if the whole topic was asked for, unless the caller is an operator.
+	// Its Pattern field is filled in, unlike that of the filter that was asked for.
 	Filter    subject.Filter
 	Topic     *catalog.Topic
 	withdrawn atomic.Bool
@@ -64,11 +66,11 @@ func (p *Permit) Withdrawn() bool { return p.withdrawn.Load() }
 func (g *Guard) Open(ctx context.Context, c Caller, holder Holder) (*Lease, error) {
 	l := &Lease{guard: g, holder: holder, identity: c.Identity, caller: c}
 	if c.Identity == "" && c.Expires.IsZero() {
-		return l, nil
+		return l, nil // There is nothing to revoke, recheck or expire.
 	}
 	// The lease is listed before the caller is confirmed, so that a revocation that arrives in between finds it.
 	g.register(l)
-	asked := time.Now()
+	began := time.Now()
 	var err error
 	if _, fromSidecar := c.Credential.(*Credential); fromSidecar {
 		err = CheckRevoked(g.opts.Store, c) // The sidecar has only just authenticated the caller.
@@ -82,7 +84,7 @@ func (g *Guard) Open(ctx context.Context, c Caller, holder Holder) (*Lease, erro
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.caller = c
-	l.startTimers(asked)
+	l.startTimers(began)
 	return l, nil
 }
 
@@ -127,7 +129,7 @@ func (l *Lease) Authorize(ctx context.Context, f subject.Filter) (*Permit, error
 
 		l.mu.Lock()
 		fresh := l.revocations == revocations && (retried || l.renewals == renewals)
-		if fresh && l.identity != "" {
+		if fresh && l.identity != "" { // Without an identity, no permit is ever withdrawn.
 			l.permits = append(l.permits, permit)
 		}
 		l.mu.Unlock()
@@ -161,7 +163,7 @@ func (g *Guard) WithPermit(ctx context.Context, c Caller, f subject.Filter, read
 		err = read(permit)
 	}
 	if err == nil && c.Identity != "" {
-		err = g.AwaitCurrent(ctx)
+		err = g.AwaitCurrent(ctx) // A revocation that is not known here yet may withdraw the permit.
 	}
 	switch why := holder.ended.Load(); {
 	case err != nil:
@@ -179,6 +181,7 @@ func (p *Permit) Refusal() *refusal.Error {
 	return refusal.New(refusal.Forbidden, "access to topic %s was withdrawn", p.Topic.Name)
 }
 
+// oneRead is the [Holder] of WithPermit. It only remembers why the lease ended.
 type oneRead struct{ ended atomic.Pointer[refusal.Error] }
 
 func (*oneRead) DropWithdrawn()           {}

@@ -20,20 +20,20 @@ const (
 var errUnconfirmed = refusal.New(refusal.Unavailable, "access could not be confirmed for 60 s")
 
 // startTimers schedules the first recheck and the deadline, given when the caller was confirmed. l.mu must be held.
-func (l *Lease) startTimers(confirmed time.Time) {
+func (l *Lease) startTimers(confirmedAt time.Time) {
 	if opts := l.guard.opts; l.identity != "" && (opts.App != nil || opts.Store != nil) {
 		// The random part spreads out the rechecks of sockets that open together, as when a bridge starts.
 		l.recheckTimer = time.AfterFunc(opts.RecheckEvery-rand.N(opts.RecheckEvery*3/4+1), l.recheck)
 	}
-	l.setDeadline(confirmed)
+	l.setDeadline(confirmedAt)
 }
 
 // setDeadline schedules the end of the lease for when the caller expires, or has gone unconfirmed
-// for too long. l.mu must be held.
-func (l *Lease) setDeadline(confirmed time.Time) {
-	l.confirmed = confirmed
+// for too long. The latter applies only to a lease that is rechecked. l.mu must be held.
+func (l *Lease) setDeadline(confirmedAt time.Time) {
+	l.confirmedAt = confirmedAt
 	at, why := l.caller.Expires, ErrExpired
-	if limit := confirmed.Add(maxUnconfirmed); l.recheckTimer != nil && (at.IsZero() || limit.Before(at)) {
+	if limit := confirmedAt.Add(maxUnconfirmed); l.recheckTimer != nil && (at.IsZero() || limit.Before(at)) {
 		at, why = limit, errUnconfirmed
 	}
 	stopTimer(l.deadlineTimer)
@@ -67,7 +67,7 @@ func (l *Lease) recheck() {
 		err = l.recheckPermits(ctx)
 	}
 	every := l.guard.opts.RecheckEvery
-	next := began.Add(every - rand.N(every/8+1))
+	next := began.Add(every - rand.N(every/8+1)) // The random part keeps the rechecks spread out.
 	if err != nil {
 		if !isTemporary(err) {
 			why := *refusal.From(err)
@@ -104,7 +104,7 @@ func (l *Lease) renewCaller(ctx context.Context, caller Caller) (time.Time, erro
 		}
 		defer l.guard.recheckSlots.Release(1)
 	}
-	asked := time.Now()
+	began := time.Now()
 	caller, err := l.guard.Confirm(ctx, caller)
 	if err == nil {
 		l.mu.Lock()
@@ -112,9 +112,10 @@ func (l *Lease) renewCaller(ctx context.Context, caller Caller) (time.Time, erro
 		l.renewals++
 		l.mu.Unlock()
 	}
-	return asked, err
+	return began, err
 }
 
+// recheckNow starts a recheck in the background.
 func (l *Lease) recheckNow() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -21,7 +21,7 @@ func (t *Table) List(identity string) (records []Listed) {
 	add := func(rs revocations, unstored bool) {
 		for k, r := range rs.all {
 			if k.Identity == identity {
-				lifted := k.Filter != subject.Filter{} && t.lifted(k, r)
+				lifted := k.Filter != subject.Filter{} && t.lifted(k, r) // No grant lifts that of a whole identity.
 				records = append(records, Listed{Record{Key: k, Revokes: true, Seq: r.seq, At: r.at}, lifted, unstored})
 			}
 		}

@@ -36,7 +36,7 @@ func (l *Lease) Replace(ctx context.Context, c Caller) error {
 	l.mu.Lock()
 	l.caller = c
 	l.renewals++
-	l.setDeadline(l.confirmed)
+	l.setDeadline(l.confirmedAt) // The new expiry applies even if the checks below get no answer.
 	l.mu.Unlock()
 	// A revocation that arrives from here on is weighed against the new credential.
 	if err := CheckRevoked(l.guard.opts.Store, c); err != nil {

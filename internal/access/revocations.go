@@ -55,13 +55,13 @@ func (rs revocations) eachOverlapping(k Key, visit func(overlap Key, r revocatio
 		}
 	}
 	compareAll(rs[scope{k.Identity, k.Filter.Topic, true}])
-	others := rs[scope{k.Identity, k.Filter.Topic, false}]
+	literals := rs[scope{k.Identity, k.Filter.Topic, false}]
 	if !k.Filter.OneSubject() {
-		compareAll(others)
+		compareAll(literals)
 		return
 	}
 	for f := range k.Filter.Covering {
-		if r, ok := others[f]; ok {
+		if r, ok := literals[f]; ok {
 			visit(k, r)
 		}
 	}

@@ -34,8 +34,8 @@ type Table struct {
 	// patterns indexes those keys of grants that are patterns.
 	patterns map[scope]*subject.Tree
 	revoked  revocations
-	// stored counts the entries of the fields grants and revoked.
-	stored int
+	// storedCount counts the entries of the fields grants and revoked.
+	storedCount int
 	// unstored holds the revocations that apply although the store lacks them. See unstored.go.
 	unstored revocations
 }
@@ -45,6 +45,7 @@ type grant struct {
 	at  time.Time
 }
 
+// revocation holds those fields of a [Record] that its key does not, and [Revocation.Learned].
 type revocation struct {
 	seq         uint64
 	at, learned time.Time
@@ -106,13 +107,15 @@ func (t *Table) eachOverlapping(k Key, visit func(overlap Key, r revocation)) {
 // reports whether the record is a revocation that has yet to be enforced.
 func (t *Table) Apply(r Record, now time.Time) (enforce bool) {
 	if seq, _ := t.Latest(r.Key); seq == 0 {
-		t.stored++
+		t.storedCount++
 	}
+	// A restored revocation that the table has already was enforced when it was first learned.
 	was, known := t.find(r.Key, r.At)
 	if known = known && r.Restored; known {
 		now = was.learned
 	}
-	if waiting, _ := t.unstored.get(r.Key); !r.Revokes || !r.At.Before(waiting.at) {
+	// An unstored revocation gives way to a grant of its key, and to a revocation that is at least as new.
+	if unstored, _ := t.unstored.get(r.Key); !r.Revokes || !r.At.Before(unstored.at) {
 		t.unstored.remove(r.Key)
 	}
 	if !r.Revokes {
@@ -165,7 +168,7 @@ func (t *Table) EraseGrants(seqs map[uint64]bool) (erased []Key) {
 	for k, g := range t.grants {
 		if seqs[g.seq] {
 			t.removeGrant(k)
-			t.stored--
+			t.storedCount--
 			erased = append(erased, k)
 		}
 	}
@@ -183,7 +186,7 @@ func (t *Table) find(k Key, at time.Time) (revocation, bool) {
 }
 
 // Len counts the stored records.
-func (t *Table) Len() int { return t.stored }
+func (t *Table) Len() int { return t.storedCount }
 
 // Latest returns the Seq and the time of the key's stored record, or zeros if it has none.
 func (t *Table) Latest(k Key) (seq uint64, at time.Time) {

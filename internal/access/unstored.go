@@ -28,8 +28,8 @@ func (t *Table) CountUnstored() (n int) {
 
 // Knows reports whether the table has the revocation r, stored or not, or a later record of its key.
 func (t *Table) Knows(r Record) bool {
-	waiting, _ := t.unstored.get(r.Key)
-	return !t.lacks(r.Key, r.At) || !waiting.at.Before(r.At)
+	unstored, _ := t.unstored.get(r.Key)
+	return !t.lacks(r.Key, r.At) || !unstored.at.Before(r.At)
 }
 
 // AddUnstored adds a revocation that could not be stored, and reports whether it is new.
@@ -49,7 +49,7 @@ func (t *Table) lacks(k Key, at time.Time) bool {
 
 // keepUnstored adds an unstored revocation, unless its key has one that is at least as new.
 func (t *Table) keepUnstored(k Key, r revocation) {
-	if waiting, _ := t.unstored.get(k); r.at.After(waiting.at) {
+	if unstored, _ := t.unstored.get(k); r.at.After(unstored.at) {
 		r.seq, r.restored = math.MaxUint64, true
 		t.unstored.put(k, r)
 	}

@@ -110,7 +110,7 @@ func parsePlace(text string) (place, error) {
 	}
 	digits, bridge, _ := strings.Cut(text, ".")
 	nanos, err := strconv.ParseUint(digits, 10, 63)
-	if err != nil || bridge == "" || len(bridge) > 300 {
+	if err != nil || bridge == "" || len(bridge) > 300 { // No bridge has so long a name.
 		return place{}, errBadAfter
 	}
 	return place{time.Unix(0, int64(nanos)).UTC(), bridge}, nil
@@ -123,7 +123,7 @@ func (s *Service) Connections(ctx context.Context, query url.Values) (any, error
 		return nil, err
 	}
 	all, err := s.exchange.Ask(ctx, question{List: &sel})
-	return merge(all, sel.Limit), err
+	return mergePages(all, sel.Limit), err
 }
 
 func (s *Service) parseSelection(query url.Values) (sel selection, err error) {
@@ -198,10 +198,10 @@ func (s *Service) describe(found *bridge.Connection, sel selection) Connection {
 	return c
 }
 
-// merge joins the bridges' pages in order. It stops at the last connection of a bridge that has more
+// mergePages joins the bridges' pages in order. It stops at the last connection of a bridge that has more
 // to list, as that bridge's next connections are not known.
-func merge(answers peers.Answers[answer], limit int) Page {
-	page := Page{Connections: []Connection{}, Closed: []Connection{}, Bridges: []peers.Bridge{}, Missing: lately(answers.Missing)}
+func mergePages(answers peers.Answers[answer], limit int) Page {
+	page := Page{Connections: []Connection{}, Closed: []Connection{}, Bridges: []peers.Bridge{}, Missing: recentlyMissing(answers.Missing)}
 	var all []Connection
 	cutAt := map[string]bool{}
 	for _, from := range answers.Answered {

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// readTimeout limits a bridge's read of an event, so that it can still answer in time.
+	// readTimeout limits a bridge's read of an event, so that it can still wait for a pong, and have
+	// half a second left for its answer to arrive.
 	readTimeout = peers.AnswerTimeout - pongWait - time.Second/2
 	// listMissingFor is how long a bridge that has gone is listed as missing.
 	listMissingFor = time.Hour
@@ -22,13 +23,13 @@ const (
 // question goes to every bridge. It asks for a list of connections, and perhaps also about an event.
 type question struct {
 	List  *selection `json:"list,omitzero"`
-	Event *eventID   `json:"event,omitzero"`
+	Event *inquiry   `json:"event,omitzero"`
 }
 
 // answer is what one bridge knows.
 type answer struct {
 	Connections []Connection `json:"connections,omitzero"`
-	More        bool         `json:"more,omitzero"`
+	More        bool         `json:"more,omitzero"` // it has further connections to list
 	Finding     finding      `json:"finding,omitzero"`
 }
 
@@ -39,7 +40,7 @@ func IsDenied(err error) bool {
 
 // Run answers the other bridges until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
-	if err := s.erased.Listen(ctx, s.forget); err != nil {
+	if err := s.forgetRequests.Listen(ctx, s.forget); err != nil {
 		return err
 	}
 	return s.exchange.Run(ctx)
@@ -60,8 +61,8 @@ func (s *Service) answer(ctx context.Context, q question) (a answer, err error) 
 	return a, nil
 }
 
-// lately returns the missing bridges that have not been gone for long.
-func lately(missing []peers.Missing) []peers.Missing {
+// recentlyMissing returns the missing bridges that have not been gone for long.
+func recentlyMissing(missing []peers.Missing) []peers.Missing {
 	return slices.DeleteFunc(append([]peers.Missing{}, missing...), func(m peers.Missing) bool {
 		return !m.LastSeen.IsZero() && time.Since(m.LastSeen) > listMissingFor
 	})
@@ -71,7 +72,8 @@ func lately(missing []peers.Missing) []peers.Missing {
 func (s *Service) Forget(identity string) {
 	s.forget(identity)
 	if s.exchange.Permitted() {
-		_ = s.erased.Send(identity) // A bridge that misses this forgets within a day.
+		// A bridge that misses this forgets the connections within a day. Its History keeps the records until newer ones displace them.
+		_ = s.forgetRequests.Send(identity)
 	}
 }
 

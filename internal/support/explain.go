@@ -35,8 +35,8 @@ type Explanation struct {
 	Page
 }
 
-// eventID names the event and the identity that are asked about.
-type eventID struct {
+// inquiry names the event and the identity that are asked about.
+type inquiry struct {
 	Identity string `json:"identity"`
 	Topic    string `json:"topic"`
 	ID       uint64 `json:"id"`
@@ -46,53 +46,55 @@ type eventID struct {
 
 // Explain answers GET /admin/explain.
 func (s *Service) Explain(ctx context.Context, query url.Values) (any, error) {
-	asked, err := s.parseEventID(query)
+	asked, err := s.parseInquiry(query)
 	if err != nil {
 		return nil, err
 	}
 	reading, cancel := context.WithTimeout(ctx, 2*peers.AnswerTimeout)
 	defer cancel()
-	stored, err := s.bridge.Feed(s.bridge.StreamOf(asked.Topic)).Inspect(reading, asked.ID)
+	inspected, err := s.bridge.Feed(s.bridge.StreamOf(asked.Topic)).Inspect(reading, asked.ID)
 	if err != nil {
 		return nil, bridge.ErrUnavailable
 	}
-	verdict, detail := s.judgeMessage(asked, stored)
+	verdict, detail := s.judgeMessage(asked, inspected)
 	q := question{List: &selection{Identity: asked.Identity, Limit: wire.DefaultLimit}}
 	// During a deploy, another bridge's schema may accept what this one rejects.
 	if verdict == "" || verdict == rejected {
-		asked.Epoch = stored.Bounds.Epoch
+		asked.Epoch = inspected.Bounds.Epoch
 		q.Event = &asked
 	}
-	all, err := s.exchange.Ask(ctx, q)
+	answers, err := s.exchange.Ask(ctx, q)
 	if err != nil {
 		return nil, err
 	}
 	if q.Event != nil {
-		e := evidence{finding: finding{Facts: facts{}}, message: stored}
+		e := evidence{finding: finding{Facts: facts{}}, message: inspected}
 		if e.records, err = s.storedRecords(ctx, asked.Identity); err != nil {
 			return nil, err
 		}
 		e.addRecords()
-		for _, a := range all.Answered {
+		for _, a := range answers.Answered {
 			e.merge(a.Body.Finding)
 		}
+		// This bridge's rejection stands, unless another has sent the event or is about to.
 		if verdict == "" || e.Facts.has(confirmed) || e.Facts.has(written) || e.Facts.has(waiting) {
-			verdict, detail = e.judge(stored.Stored, blindSpotOf(all, e.Forgotten))
+			verdict, detail = e.judge(inspected.Stored, blindSpotOf(answers, e.Forgotten))
 		}
 	}
-	return Explanation{verdict, detail, advice[verdict], manual + "#" + verdict, merge(all, wire.DefaultLimit)}, nil
+	return Explanation{verdict, detail, advice[verdict], manual + "#" + verdict, mergePages(answers, wire.DefaultLimit)}, nil
 }
 
 // blindSpotOf returns the blind spot that ends last.
-func blindSpotOf(all peers.Answers[answer], forgotten time.Time) blindSpot {
+func blindSpotOf(answers peers.Answers[answer], forgotten time.Time) blindSpot {
 	spots := []blindSpot{
-		{all.CompleteFrom, "The bridges remember only what happened after " + when(all.CompleteFrom, nil) + "."},
+		{answers.CompleteFrom, "The bridges remember only what happened after " + when(answers.CompleteFrom, nil) + "."},
 		{forgotten, "The bridges have forgotten connections from up to " + when(forgotten, nil) + "."},
 	}
-	for _, m := range all.Missing {
+	for _, m := range answers.Missing {
 		spot := blindSpot{m.LastSeen, "A bridge that is missing may have sent the event."}
 		switch {
 		case m.LastSeen.IsZero():
+			// Nothing is known of it, so the blind spot covers every event so far.
 			spot.until = time.Now().Add(listMissingFor)
 		case m.Reason != peers.Stopped:
 			// It may be running still, with its connections.
@@ -118,7 +120,7 @@ func (s *Service) storedRecords(ctx context.Context, identity string) (records [
 	return records, err
 }
 
-func (s *Service) parseEventID(query url.Values) (asked eventID, err error) {
+func (s *Service) parseInquiry(query url.Values) (asked inquiry, err error) {
 	if err := checkParameters(query, "identity", "topic", "id", "epoch"); err != nil {
 		return asked, err
 	}
@@ -138,9 +140,9 @@ func (s *Service) parseEventID(query url.Values) (asked eventID, err error) {
 }
 
 // judgeMessage returns the verdict that follows from the message alone, or "" if the identity could have received it.
-func (s *Service) judgeMessage(asked eventID, stored bridge.Inspection) (verdict, detail string) {
+func (s *Service) judgeMessage(asked inquiry, inspected bridge.Inspection) (verdict, detail string) {
 	topic, err := s.bridge.Catalog().Find(subject.Filter{Topic: asked.Topic})
-	switch b, e := stored.Bounds, stored.Event; {
+	switch b, e := inspected.Bounds, inspected.Event; {
 	case err != nil:
 		return noSuchEvent, fmt.Sprintf("There is no topic %s.", asked.Topic)
 	case asked.Epoch != "" && asked.Epoch != b.Epoch:
@@ -149,18 +151,18 @@ func (s *Service) judgeMessage(asked eventID, stored bridge.Inspection) (verdict
 		return noSuchEvent, fmt.Sprintf("The newest id of stream %s is %d.", topic.Stream, b.Last)
 	case asked.ID < max(b.Origin, 1):
 		return noSuchEvent, fmt.Sprintf("Stream %s began at id %d.", topic.Stream, max(b.Origin, 1))
-	case stored.NATSSubject == "":
+	case inspected.NATSSubject == "":
 		return removed, fmt.Sprintf("Retention, a purge or an erasure has removed message %d from stream %s. It may have been sent before that.", asked.ID, topic.Stream)
-	case stored.Topic != asked.Topic:
-		return noSuchEvent, fmt.Sprintf("Message %d is not of topic %s. Its NATS subject is %q.", asked.ID, asked.Topic, stored.NATSSubject)
-	case stored.Mark != nil && stored.Mark.Kind == event.Lost:
-		return lost, fmt.Sprintf("Message %d declares that a change was lost: %q. %s", asked.ID, stored.Mark.Reason, toldTruncated)
-	case stored.Mark != nil:
+	case inspected.Topic != asked.Topic:
+		return noSuchEvent, fmt.Sprintf("Message %d is not of topic %s. Its NATS subject is %q.", asked.ID, asked.Topic, inspected.NATSSubject)
+	case inspected.Mark != nil && inspected.Mark.Kind == event.Lost:
+		return lost, fmt.Sprintf("Message %d declares that a change was lost: %q. %s", asked.ID, inspected.Mark.Reason, toldTruncated)
+	case inspected.Mark != nil:
 		return noSuchEvent, fmt.Sprintf("Message %d is a producer's mark on topic %s, and no event.", asked.ID, asked.Topic)
-	case e == nil && stored.Loss:
-		return rejected, fmt.Sprintf("The message fails validation: %v. %s", stored.Rejection, toldTruncated)
+	case e == nil && inspected.Loss:
+		return rejected, fmt.Sprintf("The message fails validation: %v. %s", inspected.Rejection, toldTruncated)
 	case e == nil:
-		return rejected, fmt.Sprintf("The message fails validation: %v.", stored.Rejection)
+		return rejected, fmt.Sprintf("The message fails validation: %v.", inspected.Rejection)
 	case !(access.Viewer{Identity: asked.Identity}).MaySee(e):
 		return notInAudience, fmt.Sprintf("The event's Jetbridge-Audience header does not name this identity. It names %s.", quoteSome(e.Audience))
 	case topic.OwnedBySubject && e.Subject != asked.Identity:
@@ -171,7 +173,7 @@ func (s *Service) judgeMessage(asked eventID, stored bridge.Inspection) (verdict
 
 // examine returns what this bridge knows about an event and an identity. If an open connection has yet
 // to confirm the event, it is pinged, so that the operator need not wait for its next regular ping.
-func (s *Service) examine(ctx context.Context, asked eventID) (finding, error) {
+func (s *Service) examine(ctx context.Context, asked inquiry) (finding, error) {
 	e, err := s.gather(ctx, asked)
 	if err != nil || !e.unanswered || e.Facts.has(confirmed) {
 		return e.finding, err
@@ -186,9 +188,10 @@ func (s *Service) examine(ctx context.Context, asked eventID) (finding, error) {
 	return e.finding, nil
 }
 
-func (s *Service) gather(ctx context.Context, asked eventID) (e evidence, err error) {
+// gather collects this bridge's evidence, without waiting for any client.
+func (s *Service) gather(ctx context.Context, asked inquiry) (e evidence, err error) {
 	if asked.Identity == "" {
-		return e, nil
+		return e, nil // The empty identity would select everyone's connections.
 	}
 	// The connections are read before the event. A subscription's cursor also passes removed events,
 	// so it shows that an event was written only if the stream still holds the event afterwards.
@@ -204,7 +207,7 @@ func (s *Service) gather(ctx context.Context, asked eventID) (e evidence, err er
 	if verdict, detail := s.judgeMessage(asked, e.message); verdict != "" && verdict != rejected {
 		return e, errors.New("it sees the event differently. " + detail)
 	}
-	e.bridge, e.id, e.generation = s.exchange.Self().Name, asked.ID, s.bridge.Generation(stream)
+	e.bridgeName, e.id, e.generation = s.exchange.Self().Name, asked.ID, s.bridge.Generation(stream)
 	e.addRecords()
 	for _, c := range connections {
 		e.addConnection(c)

@@ -83,7 +83,7 @@ type finding struct {
 // maxFollowing limits the length of [finding.Following].
 const maxFollowing = 50
 
-func (f *finding) follow(targets ...string) {
+func (f *finding) addFollowing(targets ...string) {
 	f.Following = append(f.Following, targets...)
 	slices.Sort(f.Following)
 	f.Following = slices.Compact(f.Following)
@@ -94,7 +94,7 @@ func (f *finding) merge(other finding) {
 	for k, fact := range other.Facts {
 		f.Facts.add(k, fact.At, fact.Text)
 	}
-	f.follow(other.Following...)
+	f.addFollowing(other.Following...)
 	f.Forgotten = later(f.Forgotten, other.Forgotten)
 }
 

@@ -45,7 +45,7 @@ func FuzzSupportQuery(f *testing.F) {
 			}
 		}
 
-		asked, err := s.parseEventID(query)
+		asked, err := s.parseInquiry(query)
 		if received, ok := exchange(question{Event: &asked}, err); ok {
 			if *received.Event != asked || asked.ID > event.MaxID || asked.Topic != "orders" && asked.Topic != "news" {
 				t.Fatalf("accepted %+v, which arrives as %+v", asked, *received.Event)

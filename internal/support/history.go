@@ -16,8 +16,8 @@ const maxHistory = 5000
 type History struct {
 	mu      sync.Mutex
 	records []access.Record // oldest first
-	// from is the latest time of any record that was dropped to make room.
-	from time.Time
+	// droppedUpTo is the latest time of any record that was dropped to make room.
+	droppedUpTo time.Time
 }
 
 // Add notes a record.
@@ -29,13 +29,13 @@ func (h *History) Add(r access.Record) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.records = append(h.records, r); len(h.records) > maxHistory {
-		h.from = later(h.from, h.records[0].At)
+		h.droppedUpTo = later(h.droppedUpTo, h.records[0].At)
 		h.records[0], h.records = access.Record{}, h.records[1:]
 	}
 }
 
 // of returns an identity's records, and the time after which none has been dropped.
-func (h *History) of(identity string) (records []access.Record, from time.Time) {
+func (h *History) of(identity string) (records []access.Record, droppedUpTo time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, r := range h.records {
@@ -43,7 +43,7 @@ func (h *History) of(identity string) (records []access.Record, from time.Time) 
 			records = append(records, r)
 		}
 	}
-	return records, h.from
+	return records, h.droppedUpTo
 }
 
 func (h *History) forget(identity string) {

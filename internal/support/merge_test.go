@@ -33,7 +33,7 @@ func TestMergedPagesListEveryConnectionInOrder(t *testing.T) {
 				n := min(rapid.IntRange(1, limit).Draw(t, "room"), len(rest))
 				answers.Answered = append(answers.Answered, peers.Answer[answer]{Body: answer{Connections: rest[:n], More: n < len(rest)}})
 			}
-			page := merge(answers, limit)
+			page := mergePages(answers, limit)
 			if got = append(got, page.Connections...); len(page.Connections) > limit {
 				t.Fatalf("a page has %d entries", len(page.Connections))
 			}

@@ -29,12 +29,12 @@ func Status(b *bridge.Bridge, js jetstream.JetStream, opts StatusOptions) func(c
 	for _, t := range opts.Topics {
 		topics = append(topics, httpapi.TopicStatus{Name: t.Name, Reach: string(t.Reach), State: t.State || t.Presence, Stream: t.Stream})
 	}
-	last := make([]atomic.Pointer[jetstream.StreamInfo], len(opts.Streams))
+	lastInfo := make([]atomic.Pointer[jetstream.StreamInfo], len(opts.Streams))
 	return func(ctx context.Context) httpapi.Status {
 		streams := make([]httpapi.StreamStatus, len(opts.Streams))
 		var asking sync.WaitGroup
 		for i, name := range opts.Streams {
-			asking.Go(func() { streams[i] = streamStatus(ctx, js, b.Feed(name), name, &last[i]) })
+			asking.Go(func() { streams[i] = streamStatus(ctx, js, b.Feed(name), name, &lastInfo[i]) })
 		}
 		asking.Wait()
 		stats := b.Stats()
@@ -53,8 +53,8 @@ func Status(b *bridge.Bridge, js jetstream.JetStream, opts StatusOptions) func(c
 }
 
 // streamStatus describes one stream. An operator needs the description most during an outage,
-// so it falls back on last, which holds what NATS last said of the stream.
-func streamStatus(ctx context.Context, js jetstream.JetStream, feed *bridge.Feed, name string, last *atomic.Pointer[jetstream.StreamInfo]) httpapi.StreamStatus {
+// so it falls back on lastInfo, which holds what NATS last said of the stream.
+func streamStatus(ctx context.Context, js jetstream.JetStream, feed *bridge.Feed, name string, lastInfo *atomic.Pointer[jetstream.StreamInfo]) httpapi.StreamStatus {
 	status := httpapi.StreamStatus{Name: name}
 	if err := feed.Ready(); err != nil {
 		status.Detail = err.Error()
@@ -63,18 +63,18 @@ func streamStatus(ctx context.Context, js jetstream.JetStream, feed *bridge.Feed
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		if stream, err := js.Stream(ctx, name); err == nil {
-			last.Store(stream.CachedInfo())
+			lastInfo.Store(stream.CachedInfo())
 		}
 	}
 	position := feed.Stats().Position
 	status.Head, status.Epoch = position.ID, position.Epoch
-	if info := last.Load(); info != nil {
+	if info := lastInfo.Load(); info != nil {
 		status.Head = max(status.Head, info.State.LastSeq)
 		status.FirstID = max(info.State.FirstSeq, 1)
 		status.Messages = info.State.Msgs
 		status.Bytes = info.State.Bytes
 		status.MaxAgeSeconds = info.Config.MaxAge.Seconds()
-		status.MaxBytes = max(info.Config.MaxBytes, 0)
+		status.MaxBytes = max(info.Config.MaxBytes, 0) // NATS has -1 for no limit.
 		status.MaxMsgs = max(info.Config.MaxMsgs, 0)
 	}
 	return status

@@ -36,15 +36,15 @@ type Service struct {
 	nc       *nats.Conn
 	opts     Options
 	exchange *peers.Exchange[question, answer]
-	// erased carries the identities that every bridge is to forget.
-	erased peers.Channel[string]
+	// forgetRequests carries the identities that every bridge is to forget.
+	forgetRequests peers.Channel[string]
 }
 
 // New returns a service. It does no I/O, and the service never closes the NATS connection.
 func New(b *bridge.Bridge, js jetstream.JetStream, opts Options) *Service {
 	// No topic starts with an underscore, so these subjects cannot clash with those of events.
 	nc, prefix := js.Conn(), "_JETBRIDGE."+opts.Stream+".support"
-	s := &Service{bridge: b, nc: nc, opts: opts, erased: peers.Channel[string]{Conn: nc, Subject: prefix + ".forget"}}
+	s := &Service{bridge: b, nc: nc, opts: opts, forgetRequests: peers.Channel[string]{Conn: nc, Subject: prefix + ".forget"}}
 	s.exchange = peers.NewExchange(nc, prefix, s.answer)
 	return s
 }

@@ -55,17 +55,19 @@ type blindSpot struct {
 }
 
 // judge returns the verdict on an event that was stored at a time, and that the identity may see.
-func (f finding) judge(stored time.Time, blind blindSpot) (verdict, detail string) {
+// If that time is in the blind spot, the verdict is unknown, unless it rests on a write, an open
+// subscription or a stored revocation.
+func (f finding) judge(storedAt time.Time, blind blindSpot) (verdict, detail string) {
 	if verdict, detail = f.delivery(); verdict == "" {
 		verdict, detail = f.obstacle(blind)
 	}
 	switch {
-	case verdict == sent || stored.After(blind.until):
+	case verdict == sent || storedAt.After(blind.until):
 		return verdict, detail
 	case verdict == unconfirmed || verdict == pending || verdict == revoked && f.Facts.revocationStands():
 		return verdict, sentences(detail, blind.why)
 	case verdict == offline:
-		return unknown, sentences(blind.why, "No connection from the time of the event is remembered.", f.context())
+		return unknown, sentences(blind.why, "No connection from the time of the event is remembered.", f.beforeAndAfter())
 	}
 	return unknown, sentences(blind.why, "This much is known.", detail)
 }
@@ -112,14 +114,17 @@ func (f finding) obstacle(blind blindSpot) (verdict, detail string) {
 	case stands(connectionRefused, admitted):
 		return refused, known[connectionRefused].Text
 	}
-	return offline, sentences("When the event was stored, the identity had no connection.", f.context())
+	return offline, sentences("When the event was stored, the identity had no connection.", f.beforeAndAfter())
 }
 
+// revocationStands reports whether the event's subject was revoked, and neither granted nor subscribed to since.
+// The store that all bridges share has the revocation, so no blind spot hides it.
 func (f facts) revocationStands() bool { return f.stands(subjectRevoked, subjectGranted, subscribed) }
 
-// context tells what came before and after a time without a connection.
-func (f finding) context() string { return sentences(f.Facts[left].Text, f.afterwards()) }
+// beforeAndAfter tells what came before and after a time without a connection.
+func (f finding) beforeAndAfter() string { return sentences(f.Facts[left].Text, f.afterwards()) }
 
+// afterwards tells of a subscription or a refusal that came too late for the event, if there was one.
 func (f finding) afterwards() string {
 	return cmp.Or(f.Facts[resumedPast].Text, f.Facts[subscribedLater].Text, f.Facts[refusedLater].Text)
 }

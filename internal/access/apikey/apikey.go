@@ -17,8 +17,8 @@ const (
 	Access  Right = "access"  // grant and revoke
 	Inspect Right = "inspect" // the GET /admin routes
 	Read    Right = "read"    // read any topic through the subscribers' routes
-	Erase   Right = "erase"
-	Metrics Right = "metrics"
+	Erase   Right = "erase"   // POST /admin/erase
+	Metrics Right = "metrics" // GET /metrics
 )
 
 // Rights returns every right.

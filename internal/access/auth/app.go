@@ -11,7 +11,7 @@ func (g *Gate) App() access.App {
 }
 
 // MaxRechecks returns how many of the callback's requests in progress may be rechecks.
-// The rest are kept for new clients.
+// The rest, which is half of them but at most 16, are kept for new clients.
 func (g *Gate) MaxRechecks() int {
 	if g.callback == nil {
 		return 0

@@ -101,13 +101,14 @@ func (g *Gate) Authenticate(r *http.Request) (access.Caller, error) {
 		return access.Caller{}, err
 	}
 	caller, err := g.authenticate(r, token)
+	// A refusal carries a DPoP challenge if the client used DPoP, or has to.
 	switch {
 	case g.tokens == nil || token.scheme != dpop && !g.tokens.RequireDPoP:
 		return caller, err
 	case token.scheme == "":
-		return caller, challenge(noToken, err)
+		return caller, withChallenge(noToken, err)
 	}
-	return caller, challenge(invalidToken, err)
+	return caller, withChallenge(invalidToken, err)
 }
 
 func (g *Gate) authenticate(r *http.Request, token token) (access.Caller, error) {
@@ -130,7 +131,7 @@ func (g *Gate) authenticate(r *http.Request, token token) (access.Caller, error)
 		return access.Caller{}, errWrongKind
 	case !g.anonymous:
 		return access.Caller{}, errNoCredential
-	case !g.site.open() && !g.site.trusts(r):
+	case !g.site.anonymousFromAnywhere() && !g.site.trusts(r):
 		return access.Caller{}, errOrigin
 	}
 	return access.Caller{}, nil
@@ -179,7 +180,7 @@ func (g *Gate) byToken(r *http.Request, token token) (_ access.Caller, err error
 		return access.Caller{}, err
 	}
 	defer func() { err = access.RefuseAs(claims.identity, err) }()
-	proof, err := g.checkBinding(r, token, claims)
+	proofID, err := g.checkBinding(r, token, claims)
 	if err != nil {
 		return access.Caller{}, err
 	}
@@ -196,12 +197,12 @@ func (g *Gate) byToken(r *http.Request, token token) (_ access.Caller, err error
 	if err := g.store.Accept(ctx, claims.identity, claims.issuedAt.time().Unix()); err != nil {
 		return access.Caller{}, refusal.From(err)
 	}
-	if proof != "" {
-		switch first, err := g.store.Spend(ctx, claims.identity, proof); {
+	if proofID != "" {
+		switch first, err := g.store.Spend(ctx, claims.identity, proofID); {
 		case err != nil:
 			return access.Caller{}, refusal.From(err)
 		case !first:
-			return access.Caller{}, challenge(invalidProof, unauthorized("the DPoP proof was used before; make one for each request"))
+			return access.Caller{}, withChallenge(invalidProof, unauthorized("the DPoP proof was used before; make one for each request"))
 		}
 	}
 	return caller, nil

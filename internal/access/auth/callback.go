@@ -36,13 +36,13 @@ type CallbackOptions struct {
 
 type callback struct {
 	CallbackOptions
-	client  *http.Client
-	calls   *semaphore.Weighted
-	log     *slog.Logger
-	logging rate.Sometimes
+	client          *http.Client
+	slots           *semaphore.Weighted // one for each request in progress
+	log             *slog.Logger
+	failureWarnings rate.Sometimes
 }
 
-// user is the app's answer to connect.
+// user is the app's answer to the action "connect".
 type user struct {
 	Identity string         `json:"identity"`
 	Roles    roles          `json:"role"`
@@ -71,8 +71,8 @@ func newCallback(opts CallbackOptions, log *slog.Logger) (*callback, error) {
 	opts.Concurrency = cmp.Or(opts.Concurrency, defaultConcurrency)
 	opts.Timeout = cmp.Or(opts.Timeout, 2*time.Second)
 	return &callback{
-		CallbackOptions: opts, client: newClient(opts.Concurrency), calls: semaphore.NewWeighted(int64(opts.Concurrency)),
-		log: log, logging: rate.Sometimes{Interval: 10 * time.Second},
+		CallbackOptions: opts, client: newClient(opts.Concurrency), slots: semaphore.NewWeighted(int64(opts.Concurrency)),
+		log: log, failureWarnings: rate.Sometimes{Interval: 10 * time.Second},
 	}, nil
 }
 
@@ -97,19 +97,19 @@ func (c *callback) connect(ctx context.Context, l *access.Login) (access.Caller,
 		return access.Caller{}, c.unavailable(fmt.Errorf("it answered 200, but %w", err))
 	}
 	return access.Caller{Identity: u.Identity, Credential: &access.Credential{
-		Roles: u.Roles, Grants: u.Grants, Info: access.NewInfo(u.Info), Presented: answer.asked, Asked: answer.asked, Login: l,
+		Roles: u.Roles, Grants: u.Grants, Info: access.NewInfo(u.Info), Presented: answer.askedAt, AskedAt: answer.askedAt, Login: l,
 	}}, nil
 }
 
 // Confirm implements [access.App].
 func (c *callback) Confirm(ctx context.Context, caller access.Caller) (access.Caller, error) {
 	was := caller.Credential.(*access.Credential)
-	now, err := c.connect(ctx, was.Login)
-	if now.Identity == "" {
+	latest, err := c.connect(ctx, was.Login)
+	if latest.Identity == "" {
 		return caller, cmp.Or(err, errNotSignedIn)
 	}
-	now.Credential.(*access.Credential).Presented = was.Presented
-	return now, nil
+	latest.Credential.(*access.Credential).Presented = was.Presented
+	return latest, nil
 }
 
 // Allow implements [access.App]. The holder of a token may come from any origin, so
@@ -134,18 +134,18 @@ func (c *callback) Allow(ctx context.Context, caller access.Caller, topic, subje
 
 // answer is the app's response. One that ask returns has the status 200, 204, 401 or 403.
 type answer struct {
-	status int
-	body   []byte
-	asked  time.Time
+	status  int
+	body    []byte
+	askedAt time.Time
 }
 
 func (c *callback) ask(ctx context.Context, l *access.Login, request map[string]any) (answer, error) {
 	queued, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	if err := c.calls.Acquire(queued, 1); err != nil {
+	if err := c.slots.Acquire(queued, 1); err != nil {
 		return answer{}, c.failed(ctx, fmt.Errorf("it is still busy with %d other requests; see auth.callback.concurrency", c.Concurrency))
 	}
-	defer c.calls.Release(1)
+	defer c.slots.Release(1)
 
 	a, err := c.post(ctx, l, request)
 	if err != nil {
@@ -181,10 +181,10 @@ func (c *callback) post(ctx context.Context, l *access.Login, request map[string
 	if l != nil && l.Authorization != "" {
 		req.Header.Set("Authorization", l.Authorization)
 	}
-	a := answer{asked: time.Now()}
+	a := answer{askedAt: time.Now()}
 	a.status, a.body, err = exchange(c.client, req)
 	if c.Observe != nil {
-		c.Observe(time.Since(a.asked))
+		c.Observe(time.Since(a.askedAt))
 	}
 	return a, err
 }
@@ -201,6 +201,6 @@ func (c *callback) failed(ctx context.Context, cause error) error {
 
 // unavailable logs the cause, and tells the caller only to retry.
 func (c *callback) unavailable(cause error) error {
-	c.logging.Do(func() { c.log.Warn("auth.callback failed, so callers are told to try again", "error", cause) })
+	c.failureWarnings.Do(func() { c.log.Warn("auth.callback failed, so callers are told to try again", "error", cause) })
 	return errCallback
 }

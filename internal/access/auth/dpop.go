@@ -23,14 +23,14 @@ func (g *Gate) checkBinding(r *http.Request, token token, c *claims) (string, er
 	case c.bound && c.thumbprint == "":
 		return "", unauthorized("the token's cnf has no jkt, the only binding that the bridge can check")
 	case c.bound && token.scheme != dpop:
-		return "", challenge(invalidToken, unauthorized("the token is bound to a key; send it as Authorization: DPoP with a proof"))
+		return "", withChallenge(invalidToken, unauthorized("the token is bound to a key; send it as Authorization: DPoP with a proof"))
 	case !c.bound && (token.scheme == dpop || g.tokens.RequireDPoP):
 		return "", unauthorized("DPoP needs a token that is bound to a key by cnf.jkt")
 	case !c.bound:
 		return "", nil
 	}
 	id, err := g.checkProof(r, token, c.thumbprint)
-	return id, challenge(invalidProof, err)
+	return id, withChallenge(invalidProof, err)
 }
 
 // checkProof checks the request's DPoP header, and returns the proof's id.
@@ -44,12 +44,12 @@ func (g *Gate) checkProof(r *http.Request, token token, thumbprint string) (stri
 		return "", err
 	}
 	hash := sha256.Sum256([]byte(token.text))
-	switch at, path := g.site.address(r); {
+	switch bridgeOrigin, path := g.site.address(r); {
 	case p.ID == "":
 		return "", unauthorized("the DPoP proof has no jti")
 	case p.Method != r.Method:
 		return "", unauthorized("the DPoP proof's htm is not the request's method")
-	case !p.isFor(at, path):
+	case !p.isFor(bridgeOrigin, path):
 		return "", unauthorized("the DPoP proof's htu is not this address; behind a proxy, set public_url")
 	case time.Since(p.IssuedAt.time()).Abs() > proofWindow:
 		return "", unauthorized("the DPoP proof's iat is more than a minute from now")
@@ -69,13 +69,13 @@ type proof struct {
 }
 
 // isFor reports whether the proof's htu is the address.
-func (p *proof) isFor(at origin, path string) bool {
+func (p *proof) isFor(bridgeOrigin origin, path string) bool {
 	u, err := url.Parse(p.URL)
 	if err != nil {
 		return false
 	}
 	o, ok := originOf(u)
-	return ok && o == at && u.Path == path
+	return ok && o == bridgeOrigin && u.Path == path
 }
 
 // verifyProof returns the claims of a proof signed by the key with the thumbprint.
@@ -87,11 +87,11 @@ func verifyProof(text, thumbprint string) (*proof, error) {
 	if typ, _ := header.Type(); !strings.EqualFold(typ, "dpop+jwt") {
 		return nil, unauthorized("the DPoP proof's typ is not dpop+jwt")
 	}
-	holder, ok := header.JWK()
+	holderKey, ok := header.JWK()
 	if !ok {
 		return nil, unauthorized("the DPoP proof has no jwk")
 	}
-	k, err := publicKey(holder)
+	k, err := publicKey(holderKey)
 	if err != nil {
 		return nil, unauthorized("the DPoP proof's jwk is not a public key for signatures")
 	}
@@ -129,8 +129,8 @@ func (r dpopRefusal) Challenge() string {
 	return "DPoP " + r.parameter + `algs="ES256 ES384 ES512 RS256 RS384 RS512 PS256 PS384 PS512 EdDSA"`
 }
 
-// challenge adds a DPoP challenge to a refusal, unless the refusal is nil or already has one.
-func challenge(parameter string, refusal error) error {
+// withChallenge adds a DPoP challenge to a refusal, unless the refusal is nil or already has one.
+func withChallenge(parameter string, refusal error) error {
 	if _, has := errors.AsType[dpopRefusal](refusal); has || refusal == nil {
 		return refusal
 	}

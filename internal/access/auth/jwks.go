@@ -25,8 +25,8 @@ const (
 	keysMaxAge  = 5 * time.Minute
 	keysTimeout = 3 * time.Second
 	// Anyone can send a token that names an unknown key, so fetches are rate-limited.
-	keysEvery = 5 * time.Second
-	keysBurst = 3
+	fetchEvery = 5 * time.Second
+	fetchBurst = 3
 	// minRecheckAge is the least time since the last fetch before a recheck may fetch the keys.
 	minRecheckAge = time.Second
 )
@@ -68,7 +68,7 @@ func newProvider(opts JWTOptions, log *slog.Logger) (*provider, error) {
 	if opts.Issuer == "" || opts.Audience == "" {
 		return nil, errors.New("auth.jwt.jwks_url needs issuer and audience, or tokens meant for the provider's other apps would pass")
 	}
-	return &provider{url: opts.JWKSURL, client: newClient(1), log: log, limiter: rate.NewLimiter(rate.Every(keysEvery), keysBurst)}, nil
+	return &provider{url: opts.JWKSURL, client: newClient(1), log: log, limiter: rate.NewLimiter(rate.Every(fetchEvery), fetchBurst)}, nil
 }
 
 // verify returns the payload of a token that one of the provider's keys signed, and that key.
@@ -139,8 +139,8 @@ func (p *provider) olderThan(age time.Duration) bool {
 // call made a fetch, and whether the latest fetch failed.
 func (p *provider) refresh(ctx context.Context, wait bool, due func() bool) (fetched, failed bool) {
 	p.mu.Lock()
-	other := p.fetching
-	if fetched = other == nil && due(); fetched {
+	inProgress := p.fetching
+	if fetched = inProgress == nil && due(); fetched {
 		p.fetching = make(chan struct{})
 	}
 	p.mu.Unlock()
@@ -148,17 +148,17 @@ func (p *provider) refresh(ctx context.Context, wait bool, due func() bool) (fet
 	switch {
 	case fetched:
 		// Other callers wait for this fetch, so it goes on if its own caller leaves.
-		p.store(p.fetch(context.WithoutCancel(ctx)))
-	case other != nil && wait:
-		<-other
+		p.finishFetch(p.fetch(context.WithoutCancel(ctx)))
+	case inProgress != nil && wait:
+		<-inProgress
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return fetched, p.failed
 }
 
-// store records the result of the fetch in progress.
-func (p *provider) store(set jwk.Set, err error) {
+// finishFetch records the result of the fetch in progress.
+func (p *provider) finishFetch(set jwk.Set, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lastTry, p.failed = time.Now(), err != nil

@@ -124,7 +124,7 @@ func TestUnknownKeysCostTheProviderABoundedRate(t *testing.T) {
 			}
 			time.Sleep(300 * time.Millisecond)
 		}
-		if most := keysBurst + int(time.Since(start)/keysEvery); p.requests > most || p.requests < most/2 {
+		if most := fetchBurst + int(time.Since(start)/fetchEvery); p.requests > most || p.requests < most/2 {
 			t.Errorf("want about %d requests, got %d", most, p.requests)
 		}
 	})
@@ -144,7 +144,7 @@ func TestOnlyAProvidersPublicSigningKeysCount(t *testing.T) {
 		judge(t, g, provided(jwa.ES256(), key, "good"), accepted, "")
 		judge(t, g, provided(jwa.HS256(), []byte(secret), "secret"), refusal.Unauthorized, "")
 		for _, id := range []string{"private", "encrypts", "other algorithm"} {
-			time.Sleep(keysEvery)
+			time.Sleep(fetchEvery)
 			judge(t, g, provided(jwa.ES256(), key, id), refusal.Unauthorized, "")
 		}
 	})
@@ -157,13 +157,13 @@ func TestARotatedKeyIsNeverRefusedForGood(t *testing.T) {
 				g, p := providedGate(t)
 				first, second := newECKey(), newECKey()
 				p.publish(first.Public(), object{"kid": "1"})
-				for range keysBurst {
+				for range fetchBurst {
 					judge(t, g, provided(jwa.ES256(), first, "typo"), refusal.Unauthorized, "not among")
 				}
 				p.publish(second.Public(), object{"kid": "2"})
 				judge(t, g, provided(jwa.ES256(), second, id), refusal.Unavailable, "try again")
 				judge(t, g, provided(jwa.ES256(), second, "1"), refusal.Unauthorized, "signature")
-				time.Sleep(keysEvery)
+				time.Sleep(fetchEvery)
 				judge(t, g, provided(jwa.ES256(), second, id), accepted, "")
 			})
 		})

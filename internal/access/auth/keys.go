@@ -18,9 +18,9 @@ import (
 
 // key verifies signatures. A token may use only an algorithm that fits the key's type.
 type key struct {
-	id         string
+	id         string // the kid, if it has one
 	algorithms []jwa.SignatureAlgorithm
-	raw        any
+	raw        any // a public key of package crypto, or a secret's bytes
 	// thumbprint tells public keys apart (RFC 7638). A provider may reuse an id, or give none.
 	thumbprint string
 }

@@ -66,14 +66,14 @@ func (c Claims) encode(opts JWTOptions) (jsontext.Value, error) {
 	if len(c.Roles) == 1 {
 		roles = c.Roles[0]
 	}
-	now, at := time.Now(), opts.Claims.withDefaults()
+	now, pointers := time.Now(), opts.Claims.withDefaults()
 	for _, claim := range []struct {
 		pointer string
 		value   any
 		given   bool
 	}{
-		{at.Identity, c.Identity, true}, {at.Roles, roles, len(c.Roles) > 0}, {at.Grants, c.Grants, len(c.Grants) > 0},
-		{"/iss", opts.Issuer, opts.Issuer != ""}, {at.Audience, opts.Audience, opts.Audience != ""},
+		{pointers.Identity, c.Identity, true}, {pointers.Roles, roles, len(c.Roles) > 0}, {pointers.Grants, c.Grants, len(c.Grants) > 0},
+		{"/iss", opts.Issuer, opts.Issuer != ""}, {pointers.Audience, opts.Audience, opts.Audience != ""},
 		{"/iat", now.Unix(), true}, {"/exp", now.Add(c.TTL).Unix(), true},
 	} {
 		if !claim.given {

@@ -64,8 +64,9 @@ var (
 
 // site is the bridge's own address, and the other origins that it trusts.
 type site struct {
-	allowed    []string
-	public     origin // zero without a public URL
+	allowed []string
+	public  origin // zero without a public URL
+	// A request for basePath is one that the client sent to publicPath. Neither ends in a slash.
 	publicPath string
 	basePath   string
 }
@@ -95,8 +96,8 @@ func httpURL(text string) (*url.URL, bool) {
 	return u, err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
-// open reports whether anonymous callers may come from any origin.
-func (s site) open() bool { return len(s.allowed) == 0 }
+// anonymousFromAnywhere reports whether anonymous callers may come from any origin.
+func (s site) anonymousFromAnywhere() bool { return len(s.allowed) == 0 }
 
 // trusts reports whether the request's Origin is absent, the bridge's own or allowed.
 func (s site) trusts(r *http.Request) bool {
@@ -152,5 +153,5 @@ func (g *Gate) CORS(r *http.Request) (read, credentials bool) {
 	}
 	token, _ := findToken(r)
 	byToken := g.tokens != nil && (token.scheme != "" || r.Method == http.MethodOptions)
-	return byToken || g.anonymous && g.site.open(), false
+	return byToken || g.anonymous && g.site.anonymousFromAnywhere(), false
 }

@@ -26,8 +26,8 @@ type GrantTemplate struct {
 	pattern bool
 }
 
-// templateToken is one token of a template's subject: the text between two dots. Without a
-// claim it is only the prefix.
+// templateToken is one token of a template's subject: the text between two dots. claim is the
+// JSON Pointer in its braces. Without one, the token is only the prefix.
 type templateToken struct{ prefix, claim, suffix string }
 
 // A templateToken has at most one claim. With two, as in {/a}-{/b}, the values x-y and z

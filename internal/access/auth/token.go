@@ -47,8 +47,8 @@ type JWTOptions struct {
 // tokens verifies JWTs.
 type tokens struct {
 	JWTOptions
-	fixed            []key
-	provider         *provider // with a JWKS URL, instead of fixed
+	fixedKeys        []key     // from the settings
+	provider         *provider // with a JWKS URL, instead of fixedKeys
 	log              *slog.Logger
 	audienceWarnings rate.Sometimes
 }
@@ -59,17 +59,17 @@ func newTokens(opts JWTOptions, log *slog.Logger) (*tokens, error) {
 	var err error
 	switch secret, public, jwks := opts.Secret != "", opts.PublicKey != nil, opts.JWKSURL != ""; {
 	case secret && !public && !jwks:
-		t.fixed = []key{secretKey(opts.Secret)}
+		t.fixedKeys = []key{secretKey(opts.Secret)}
 		err = checkSecret("auth.jwt.secret", opts.Secret)
 	case public && !secret && !jwks:
-		t.fixed, err = pemKeys(opts.PublicKey)
+		t.fixedKeys, err = pemKeys(opts.PublicKey)
 	case jwks && !secret && !public:
 		t.provider, err = newProvider(opts, log)
 	default:
 		err = errors.New("auth.jwt needs exactly one of secret, public_key_file and jwks_url")
 	}
 	for _, secret := range opts.PreviousSecrets {
-		t.fixed = append(t.fixed, secretKey(secret))
+		t.fixedKeys = append(t.fixedKeys, secretKey(secret))
 		err = cmp.Or(err, checkSecret("each of auth.jwt.previous_secrets", secret))
 	}
 	return t, err
@@ -134,7 +134,7 @@ func (t *tokens) verifiedPayload(ctx context.Context, text string, header jws.He
 	if t.provider != nil {
 		return t.provider.verify(ctx, text, header)
 	}
-	payload, signedBy := verifySignature(text, header, t.fixed)
+	payload, signedBy := verifySignature(text, header, t.fixedKeys)
 	if signedBy == nil {
 		return nil, nil, errSignature
 	}
@@ -162,12 +162,12 @@ func (t *tokens) validate(set claimSet) (_ *claims, err error) {
 		return nil, err
 	}
 	now := time.Now()
-	switch soon := now.Add(clockSkew); {
+	switch issuerNowAtMost := now.Add(clockSkew); {
 	case c.expires == 0:
 		return nil, unauthorized("the token has no exp")
-	case notBefore.time().After(soon):
+	case notBefore.time().After(issuerNowAtMost):
 		return nil, unauthorized("the token is not valid yet (nbf)")
-	case c.issuedAt.time().After(soon):
+	case c.issuedAt.time().After(issuerNowAtMost):
 		return nil, unauthorized("the token's iat is in the future; it counts seconds")
 	case !c.expires.time().After(now):
 		return nil, refusal.New(refusal.Expired, "the token has expired")

@@ -84,11 +84,11 @@ func (s *Store) raise(ctx context.Context, subjectToken string, issuedAt int64) 
 		if stored.issuedAt >= issuedAt {
 			return nil
 		}
-		_, err := s.publish(ctx, subjectIn(s.access, subjectToken), body, jetstream.WithExpectLastSequencePerSubject(stored.seq))
+		_, err := s.publish(ctx, subjectIn(s.accessConfig, subjectToken), body, jetstream.WithExpectLastSequencePerSubject(stored.seq))
 		if err != nil && !natsio.IsConflict(err) {
-			return s.refusal(s.access, err)
+			return s.refusalOfWrite(s.accessConfig, err)
 		}
-		if err := s.await(ctx); err != nil {
+		if err := s.syncForClient(ctx); err != nil {
 			return err
 		}
 	}
@@ -106,12 +106,13 @@ func (s *Store) lastAccepted(identity string) time.Time {
 func (f *follower) noteWatermarks(messages []message) {
 	for _, m := range messages {
 		if m.isWatermark() {
-			f.watermarks[m.subjectToken] = watermark{m.Seq, m.accepted}
+			f.watermarks[m.subjectToken] = watermark{m.Seq, m.watermarkIssuedAt}
 		}
 	}
 }
 
-// lostWatermark reports whether a known watermark should be among the messages that follow f.newest, and is not.
+// lostWatermark reports whether a known watermark should be among the messages, which are all
+// that follow the last other message read (f.newest), and is not.
 func (f *follower) lostWatermark(messages []message) bool {
 	read := map[string]bool{}
 	for _, m := range messages {

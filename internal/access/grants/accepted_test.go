@@ -94,7 +94,7 @@ func TestACrowdOfTokensTakesFewWritesAndLowersNoWatermark(t *testing.T) {
 func TestWithoutRoomOnlyATokenFromTheFutureWaits(t *testing.T) {
 	t.Parallel()
 	const now = 1_700_000_000
-	a := start(t, natstest.Start(t), clockAt(now), func(s *Store) { s.access.MaxMsgs = 1 })
+	a := start(t, natstest.Start(t), clockAt(now), func(s *Store) { s.accessConfig.MaxMsgs = 1 })
 	check(t, a.Revoke(t.Context(), "ben", filter("", "")))
 	check(t, a.Accept(t.Context(), "anna", now))
 	if err := a.Accept(t.Context(), "anna", now+1); err == nil || refusal.From(err).Code != refusal.Full {

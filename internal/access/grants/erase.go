@@ -43,7 +43,7 @@ func (s *Store) EraseSubjectGrants(ctx context.Context, erased subject.Filter) e
 }
 
 func (s *Store) erase(ctx context.Context, selected func(access.Key) bool) error {
-	if err := s.await(ctx); err != nil {
+	if err := s.syncForClient(ctx); err != nil {
 		return err
 	}
 	s.mu.RLock()
@@ -54,10 +54,10 @@ func (s *Store) erase(ctx context.Context, selected func(access.Key) bool) error
 	}
 	for _, g := range grants {
 		body, _ := json.Marshal(tombstone{literalVersion, opErase, g.Seq}) // It holds no text that could fail.
-		_, err := s.publish(ctx, subjectIn(s.access, subjectTokenOf(g.Key)), body, jetstream.WithExpectLastSequencePerSubject(g.Seq))
+		_, err := s.publish(ctx, subjectIn(s.accessConfig, subjectTokenOf(g.Key)), body, jetstream.WithExpectLastSequencePerSubject(g.Seq))
 		// After a conflict, a later record has already replaced the grant.
 		if err != nil && !natsio.IsConflict(err) {
-			return s.refusal(s.access, err)
+			return s.refusalOfWrite(s.accessConfig, err)
 		}
 	}
 	return s.notifyAndAwait(ctx)

@@ -30,28 +30,30 @@ type follower struct {
 
 	// matched is the last state of the stream that the table was found to equal.
 	matched summary
-	epoch   string
+	// epoch is that of the stream from which the table was loaded. It is empty until the first load.
+	epoch string
 	// newest is the last message read that is not a watermark. While the stream holds it, or a record
 	// that replaced it, no record has been rolled back. A watermark is replaced too often to show that.
 	newest message
 	// lastRead is the sequence of the last message read.
 	lastRead uint64
-	// others holds the stored messages that are not records, by the last token of their subject.
-	others map[string]otherMessage
+	// nonRecords holds the stored messages that are not records, by the last token of their subject.
+	nonRecords map[string]nonRecord
 	// announcedAt is when the unstored revocations were last announced.
 	announcedAt time.Time
 }
 
-type otherMessage struct {
+// nonRecord is a watermark, a tombstone (see erase.go) or an unreadable message.
+type nonRecord struct {
 	seq       uint64
 	tombstone bool
 }
 
 // summary changes whenever the stream's contents do.
 type summary struct {
-	epoch          string
-	lastTime       int64
-	last, messages uint64
+	epoch             string
+	lastTime          int64
+	lastSeq, messages uint64
 }
 
 func summarize(info *jetstream.StreamInfo) summary {
@@ -72,7 +74,7 @@ func (f *follower) catchUpWhileConnected(ctx context.Context) error {
 
 // catchUp returns nil if the table holds all that was stored before the call.
 func (f *follower) catchUp(ctx context.Context) error {
-	info, err := f.info(ctx)
+	info, err := f.streamInfo(ctx)
 	if err != nil {
 		return err
 	}
@@ -94,12 +96,12 @@ func (f *follower) catchUp(ctx context.Context) error {
 	return f.reload(ctx, info)
 }
 
-// info returns the stream's state, and creates the stream if there is none.
-func (f *follower) info(ctx context.Context) (*jetstream.StreamInfo, error) {
+// streamInfo returns the stream's state, and creates the stream if there is none.
+func (f *follower) streamInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
 	if f.epoch != "" {
 		switch info, err := f.accessIO.Info(ctx); {
 		case err == nil:
-			return info, checkSubjects(info.Config, f.access)
+			return info, checkSubjects(info.Config, f.accessConfig)
 		case !errors.Is(err, jetstream.ErrStreamNotFound):
 			return nil, err
 		}
@@ -107,7 +109,7 @@ func (f *follower) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 			return nil, err
 		}
 	}
-	return f.ensure(ctx, f.access)
+	return f.ensure(ctx, f.accessConfig)
 }
 
 // readNew applies the messages after f.newest. It reports false if the table
@@ -118,14 +120,14 @@ func (f *follower) readNew(ctx context.Context, info *jetstream.StreamInfo) (boo
 		return false, err
 	}
 	switch {
-	case f.newest.Seq == 0:
+	case f.newest.Seq == 0: // There is nothing to compare with.
 	case len(messages) > 0 && messages[0].Seq == f.newest.Seq:
 		if f.newest.Contradicts(messages[0].Checkpoint) {
 			return false, nil
 		}
 		messages = messages[1:]
 	case !slices.ContainsFunc(messages, func(m message) bool { return m.subjectToken == f.newest.subjectToken }):
-		return false, nil
+		return false, nil // f.newest is gone, and nothing has replaced it.
 	}
 	if f.lostWatermark(messages) {
 		return false, nil
@@ -153,7 +155,7 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	if err := f.checkFormats(messages); err != nil {
 		return err
 	}
-	f.epoch, f.newest, f.lastRead, f.others = natsio.Epoch(info), message{}, 0, map[string]otherMessage{}
+	f.epoch, f.newest, f.lastRead, f.nonRecords = natsio.Epoch(info), message{}, 0, map[string]nonRecord{}
 	loaded := access.NewTable()
 	f.apply(loaded, messages)
 	revoked, lost := loaded.CarryOver(f.table)
@@ -162,7 +164,8 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	f.table = loaded
 	clear(f.watermarks)
 	f.noteWatermarks(messages)
-	// The revocations take effect only now. An allow that the app's authorization callback gave during the load must not lift them.
+	// The revocations take effect only now. The app's consent outweighs a revocation that was learned
+	// before the app was asked, and that must not hold for a question asked during the load.
 	loaded.SetLearned(revoked, time.Now())
 	f.mu.Unlock()
 
@@ -187,9 +190,9 @@ func (f *follower) checkFormats(messages []message) error {
 	}
 	logged := 0
 	for _, m := range messages {
-		if m.err != nil && m.erases == 0 && m.accepted == 0 && logged < maxLogged {
+		if m.err != nil && m.erasedSeq == 0 && m.watermarkIssuedAt == 0 && logged < maxLogged {
 			logged++
-			f.log.Error("ignoring a message among the grants and revocations", "stream", f.access.Name, "seq", m.Seq, "error", m.err)
+			f.log.Error("ignoring a message among the grants and revocations", "stream", f.accessConfig.Name, "seq", m.Seq, "error", m.err)
 		}
 	}
 	return nil
@@ -209,13 +212,13 @@ func (f *follower) apply(into *access.Table, messages []message) (revoked, erase
 			f.newest = m
 		}
 		if m.err != nil {
-			f.others[m.subjectToken] = otherMessage{m.Seq, m.erases != 0}
-			if m.erases != 0 {
-				tombstones[m.erases] = true
+			f.nonRecords[m.subjectToken] = nonRecord{m.Seq, m.erasedSeq != 0}
+			if m.erasedSeq != 0 {
+				tombstones[m.erasedSeq] = true
 			}
 			continue
 		}
-		delete(f.others, m.subjectToken)
+		delete(f.nonRecords, m.subjectToken)
 		if f.onRead != nil {
 			f.onRead(m.record)
 		}
@@ -237,16 +240,16 @@ func (f *follower) countsMatch(info *jetstream.StreamInfo) bool {
 	if f.lastRead > info.State.LastSeq {
 		return true
 	}
-	if uint64(f.table.Len()+len(f.others)) != info.State.Msgs {
+	if uint64(f.table.Len()+len(f.nonRecords)) != info.State.Msgs {
 		return false
 	}
 	f.matched = summarize(info)
 	return true
 }
 
-// logLost gives the operator what they need to post the records again.
+// logLost gives the operator what they need to post the records again. It leaves out erased grants.
 func (f *follower) logLost(lost []access.Record) {
-	lost = slices.DeleteFunc(lost, func(r access.Record) bool { return f.others[subjectTokenOf(r.Key)].tombstone })
+	lost = slices.DeleteFunc(lost, func(r access.Record) bool { return f.nonRecords[subjectTokenOf(r.Key)].tombstone })
 	if len(lost) == 0 {
 		return
 	}
@@ -255,7 +258,7 @@ func (f *follower) logLost(lost []access.Record) {
 		count[opOf(r)]++
 	}
 	f.log.Error("grants and revocations vanished from JetStream; the revocations are being written back, but the grants are void until they are posted again",
-		"stream", f.access.Name, "grants", count[opGrant], "revocations", count[opRevoke])
+		"stream", f.accessConfig.Name, "grants", count[opGrant], "revocations", count[opRevoke])
 	for _, r := range lost[:min(len(lost), maxLogged)] {
 		f.log.Error("vanished from JetStream", "op", opOf(r), "identity", r.Identity, "topic", r.Filter.Topic, "subject", r.Filter.Subject, "at", r.At)
 	}

@@ -43,7 +43,8 @@ type Options struct {
 	Stream string
 	// Replicas is how many copies JetStream keeps of the store's streams. It defaults to 1.
 	Replicas int
-	// Read, unless nil, is given each record as it is read. It must not block or call the store.
+	// Read, unless nil, is given each record as it is read, and all again if the stream is reloaded.
+	// It must not block or call the store.
 	Read func(access.Record)
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -62,27 +63,27 @@ type Listener struct {
 // Store implements [access.Store] on the _ACCESS stream, and remembers DPoP proofs in _PROOFS.
 // It is safe for concurrent use.
 type Store struct {
-	nc     *nats.Conn
-	js     jetstream.JetStream
-	log    *slog.Logger
-	onRead func(access.Record)
-	access jetstream.StreamConfig
-	proofs jetstream.StreamConfig
+	nc           *nats.Conn
+	js           jetstream.JetStream
+	log          *slog.Logger
+	onRead       func(access.Record)
+	accessConfig jetstream.StreamConfig
+	proofsConfig jetstream.StreamConfig
 	// accessIO and proofsIO reach the two streams above. events is the event stream, from which their size limits are derived.
 	accessIO, proofsIO, events *natsio.Stream
 
-	changed string // the NATS subject on which bridges notify each other of a write
+	notifySubject string // the NATS subject on which bridges notify each other of a write
 	// maxOutage is how long open sockets last while the stream cannot be read.
 	maxOutage     time.Duration
-	wake          chan struct{}
-	writeFailures rate.Sometimes
+	wake          chan struct{}  // starts a poll early
+	writeFailures rate.Sometimes // limits how often a failed write is logged
 	// now is the wall clock, which may be wrong.
 	now func() time.Time
 	// raising lets the calls that would raise one watermark to the same iat share a write.
 	raising singleflight.Group
 
-	// confirmed is when the last successful poll started, and disconnected when NATS was last lost.
-	confirmed, disconnected atomic.Pointer[time.Time]
+	// confirmedAt is when the last successful poll started, and disconnectedAt when NATS was last lost.
+	confirmedAt, disconnectedAt atomic.Pointer[time.Time]
 	// cancelPoll belongs to the latest poll.
 	cancelPoll atomic.Pointer[context.CancelCauseFunc]
 
@@ -93,9 +94,9 @@ type Store struct {
 	// capacity is how many messages the stream can hold. messages is how many it held at the last poll.
 	capacity, messages int
 	next               *poll // the poll that has yet to start
-	failure            error // of the last poll
-	// received holds the unstored revocations that wait for a poll to succeed.
-	received []access.Record
+	pollError          error // of the last poll
+	// queued holds the unstored revocations that wait for a poll to succeed.
+	queued []access.Record
 	// lastWriteError is the error of the last failed write of an unstored revocation.
 	lastWriteError error
 }
@@ -119,10 +120,10 @@ func New(js jetstream.JetStream, opts Options) *Store {
 	s := &Store{
 		onRead: opts.Read,
 		nc:     js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
-		access:        accessStream(opts.Stream, root, replicas),
-		proofs:        proofStream(opts.Stream, root, replicas),
+		accessConfig:  accessStream(opts.Stream, root, replicas),
+		proofsConfig:  proofStream(opts.Stream, root, replicas),
 		events:        natsio.NewStream(js, opts.Stream, requestTimeout),
-		changed:       NotificationSubject(opts.Stream),
+		notifySubject: NotificationSubject(opts.Stream),
 		maxOutage:     time.Minute,
 		wake:          make(chan struct{}, 1),
 		writeFailures: rate.Sometimes{Interval: 10 * time.Second},
@@ -130,48 +131,48 @@ func New(js jetstream.JetStream, opts Options) *Store {
 		table:         access.NewTable(),
 		watermarks:    map[string]watermark{},
 		next:          &poll{done: make(chan struct{})},
-		failure:       errNotLoaded,
+		pollError:     errNotLoaded,
 	}
-	s.accessIO, s.proofsIO = natsio.NewStream(js, s.access.Name, requestTimeout), natsio.NewStream(js, s.proofs.Name, requestTimeout)
+	s.accessIO, s.proofsIO = natsio.NewStream(js, s.accessConfig.Name, requestTimeout), natsio.NewStream(js, s.proofsConfig.Name, requestTimeout)
 	return s
 }
 
 // Run keeps the table current, through any outage, until ctx ends.
 func (s *Store) Run(ctx context.Context, l Listener) error {
-	notifications, err := s.nc.Subscribe(s.changed, func(m *nats.Msg) { s.notified(m.Data) })
+	notifications, err := s.nc.Subscribe(s.notifySubject, func(m *nats.Msg) { s.notified(m.Data) })
 	if err != nil {
-		return fmt.Errorf("subscribe to %s: %w", s.changed, err)
+		return fmt.Errorf("subscribe to %s: %w", s.notifySubject, err)
 	}
 	defer notifications.Unsubscribe() //nolint:errcheck // It fails only once the connection is closed.
 
 	defer s.watchConnection()()
 
 	// This needs a timer of its own, because a poll may hang for as long as NATS is silent.
-	lost := time.AfterFunc(s.maxOutage, func() {
+	outageTimer := time.AfterFunc(s.maxOutage, func() {
 		l.Lost(refusal.New(refusal.Unavailable, "access could not be confirmed for %.0f s; try again", s.maxOutage.Seconds()))
 	})
-	defer lost.Stop()
+	defer outageTimer.Stop()
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 
 	f := follower{Store: s, listener: l}
 	for {
 		s.mu.Lock()
-		r, received := s.next, s.received
+		p, queued := s.next, s.queued
 		s.next = &poll{done: make(chan struct{})}
 		s.mu.Unlock()
 
 		started := time.Now()
-		r.err = f.catchUpWhileConnected(ctx)
-		f.applyUnstored(received, r.err == nil)
+		p.err = f.catchUpWhileConnected(ctx)
+		f.applyUnstored(queued, p.err == nil)
 		if ctx.Err() == nil {
-			s.finishPoll(started, r.err)
+			s.finishPoll(started, p.err)
 		}
-		if r.err == nil {
-			lost.Reset(s.maxOutage)
+		if p.err == nil {
+			outageTimer.Reset(s.maxOutage)
 		}
-		close(r.done)
-		if r.err == nil {
+		close(p.done)
+		if p.err == nil {
 			f.writeBack(ctx)
 		}
 
@@ -186,18 +187,18 @@ func (s *Store) Run(ctx context.Context, l Listener) error {
 
 // watchConnection notes each loss of the connection, until stop is called.
 func (s *Store) watchConnection() (stop func()) {
-	losses := s.nc.StatusChanged(nats.RECONNECTING)
+	disconnects := s.nc.StatusChanged(nats.RECONNECTING)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for range losses {
-			s.disconnected.Store(new(time.Now()))
+		for range disconnects {
+			s.disconnectedAt.Store(new(time.Now()))
 			if cancel := s.cancelPoll.Load(); cancel != nil {
 				(*cancel)(natsio.ErrDisconnected)
 			}
 		}
 	})
 	return func() {
-		s.nc.RemoveStatusListener(losses)
+		s.nc.RemoveStatusListener(disconnects)
 		watching.Wait()
 	}
 }
@@ -205,18 +206,18 @@ func (s *Store) watchConnection() (stop func()) {
 // finishPoll records a poll's outcome, and logs it if it differs from the last.
 func (s *Store) finishPoll(started time.Time, err error) {
 	s.mu.Lock()
-	was := s.failure
-	s.failure = err
+	was := s.pollError
+	s.pollError = err
 	if err == nil {
-		s.confirmed.Store(&started)
+		s.confirmedAt.Store(&started)
 	}
 	records := s.table.Len()
 	s.mu.Unlock()
 	switch {
 	case err == nil && was != nil:
-		s.log.Info("grants and revocations are current", "stream", s.access.Name, "records", records)
+		s.log.Info("grants and revocations are current", "stream", s.accessConfig.Name, "records", records)
 	case err != nil && (was == nil || was.Error() != err.Error()):
-		s.log.Warn("cannot read grants and revocations, so the bridge is unready", "stream", s.access.Name, "error", err)
+		s.log.Warn("cannot read grants and revocations, so the bridge is unready", "stream", s.accessConfig.Name, "error", err)
 	}
 }
 
@@ -226,27 +227,27 @@ func (s *Store) pollSoon() { wait.Signal(s.wake) }
 // the Listener has been told of it. It needs Run.
 func (s *Store) Sync(ctx context.Context) error {
 	s.mu.RLock()
-	r := s.next
+	p := s.next
 	s.mu.RUnlock()
 	s.pollSoon()
-	if err := wait.For(ctx, r.done); err != nil {
+	if err := wait.For(ctx, p.done); err != nil {
 		return s.unreadable(err)
 	}
-	return s.unreadable(r.err)
+	return s.unreadable(p.err)
 }
 
 // Ready returns nil while the store is being followed, and otherwise the cause.
 func (s *Store) Ready() error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.unreadable(s.failure)
+	return s.unreadable(s.pollError)
 }
 
 func (s *Store) unreadable(cause error) error {
 	if cause == nil {
 		return nil
 	}
-	return fmt.Errorf("read grants and revocations from the stream %s: %w", s.access.Name, cause)
+	return fmt.Errorf("read grants and revocations from the stream %s: %w", s.accessConfig.Name, cause)
 }
 
 var errUnavailable = refusal.New(refusal.Unavailable, "grants and revocations are out of reach; try again")
@@ -254,7 +255,7 @@ var errUnavailable = refusal.New(refusal.Unavailable, "grants and revocations ar
 // Current implements [access.Store]. A poll from before even the shortest outage does not
 // count, because the bridge may have missed notifications.
 func (s *Store) Current() bool {
-	confirmed, disconnected := s.confirmed.Load(), s.disconnected.Load()
+	confirmed, disconnected := s.confirmedAt.Load(), s.disconnectedAt.Load()
 	return confirmed != nil && time.Since(*confirmed) <= currentFor && (disconnected == nil || confirmed.After(*disconnected))
 }
 
@@ -266,11 +267,11 @@ func (s *Store) AwaitCurrent(ctx context.Context) error {
 	case s.Current():
 		return nil
 	}
-	return s.await(ctx)
+	return s.syncForClient(ctx)
 }
 
-// await is Sync with a time limit, and with an error that may be shown to a client.
-func (s *Store) await(ctx context.Context) error {
+// syncForClient is Sync with a time limit, and with an error that may be shown to a client.
+func (s *Store) syncForClient(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	if s.Sync(ctx) != nil {
@@ -288,7 +289,7 @@ func (s *Store) Lookup(identity string, f subject.Filter) (granted []subject.Fil
 
 // List returns an identity's grants and revocations, with all that any bridge stored before the call.
 func (s *Store) List(ctx context.Context, identity string) ([]access.Listed, error) {
-	if err := s.await(ctx); err != nil {
+	if err := s.syncForClient(ctx); err != nil {
 		return nil, err
 	}
 	s.mu.RLock()
@@ -301,12 +302,12 @@ func (s *Store) List(ctx context.Context, identity string) ([]access.Listed, err
 func (s *Store) Grant(ctx context.Context, identity string, f subject.Filter) error {
 	k := access.Key{Identity: identity, Filter: f}
 	s.mu.RLock()
-	replaced, _ := s.table.Latest(k)
+	storedSeq, _ := s.table.Latest(k)
 	records, capacity := max(s.table.Len(), s.messages), s.capacity
 	s.mu.RUnlock()
-	// Grants must never be the reason that access cannot be taken away.
-	if replaced == 0 && capacity > 0 && records >= capacity-capacity/10 {
-		return refusal.New(refusal.Full, "the stream %s is nine tenths full, and the rest is kept for revocations; raise its max_msgs or max_bytes", s.access.Name)
+	// Grants must never be the reason that access cannot be taken away. One that replaces a record takes no room.
+	if storedSeq == 0 && capacity > 0 && records >= capacity-capacity/10 {
+		return refusal.New(refusal.Full, "the stream %s is nine tenths full, and the rest is kept for revocations; raise its max_msgs or max_bytes", s.accessConfig.Name)
 	}
 	return s.write(ctx, access.Record{Key: k, At: s.now()})
 }
@@ -345,21 +346,21 @@ func (s *Store) write(ctx context.Context, r access.Record) error {
 	if err != nil {
 		return refusal.New(refusal.Invalid, "the identity is not UTF-8")
 	}
-	switch _, err := s.publish(ctx, subjectIn(s.access, subjectTokenOf(r.Key)), body); {
+	switch _, err := s.publish(ctx, subjectIn(s.accessConfig, subjectTokenOf(r.Key)), body); {
 	case err == nil:
 		return s.notifyAndAwait(ctx)
-	case r.Revokes && natsio.ErrorCode(err) != 0:
+	case r.Revokes && natsio.ErrorCode(err) != 0: // JetStream answered, and refused it.
 		return s.applyRefused(ctx, r, err)
 	default:
-		return s.refusal(s.access, err)
+		return s.refusalOfWrite(s.accessConfig, err)
 	}
 }
 
 // notifyAndAwait tells the other bridges of a write, and returns once it is in force here.
 func (s *Store) notifyAndAwait(ctx context.Context) error {
 	// If this is lost, the other bridges' polls find the record.
-	_ = s.nc.Publish(s.changed, nil)
-	return s.await(ctx)
+	_ = s.nc.Publish(s.notifySubject, nil)
+	return s.syncForClient(ctx)
 }
 
 func (s *Store) publish(ctx context.Context, subject string, body []byte, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
@@ -368,8 +369,8 @@ func (s *Store) publish(ctx context.Context, subject string, body []byte, opts .
 	return s.js.Publish(ctx, subject, body, opts...)
 }
 
-// refusal turns the error of a failed write into one that may be shown to a client.
-func (s *Store) refusal(stream jetstream.StreamConfig, err error) *refusal.Error {
+// refusalOfWrite turns the error of a failed write into one that may be shown to a client.
+func (s *Store) refusalOfWrite(stream jetstream.StreamConfig, err error) *refusal.Error {
 	if e, ok := errors.AsType[*jetstream.APIError](err); ok && natsio.IsFull(e) {
 		return refusal.New(refusal.Full, "the stream %s is full (%s), and forgets nothing to make room", stream.Name, e.Description)
 	}

@@ -142,13 +142,15 @@ func (r *replica) logs(text string) bool {
 	return strings.Contains(r.logged.String(), text)
 }
 
-func (r *replica) stream() jetstream.Stream { return must(r.js.Stream(r.t.Context(), r.access.Name)) }
+func (r *replica) stream() jetstream.Stream {
+	return must(r.js.Stream(r.t.Context(), r.accessConfig.Name))
+}
 
 func TestAWriteIsInForceHereAtOnceAndElsewhereUnasked(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)
 	a := start(t, server)
-	deaf := start(t, server, func(s *Store) { s.changed = "notifications.are.lost" })
+	deaf := start(t, server, func(s *Store) { s.notifySubject = "notifications.are.lost" })
 	check(t, a.Grant(t.Context(), "anna", filter("orders", "")))
 	a.want("anna", "orders", "42", opGrant)
 	check(t, a.Revoke(t.Context(), "anna", filter("orders", "42")))
@@ -221,7 +223,7 @@ func TestVersion1OfTheStoredFormat(t *testing.T) {
 func TestAFullStoreRefusesAndForgetsNothing(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)
-	a := start(t, server, func(s *Store) { s.access.MaxMsgs = 10 })
+	a := start(t, server, func(s *Store) { s.accessConfig.MaxMsgs = 10 })
 	wantFull := func(err error) {
 		t.Helper()
 		if err == nil || refusal.From(err).Code != refusal.Full {
@@ -250,7 +252,7 @@ func TestWhatVanishesIsLoggedAndRevocationsStillHold(t *testing.T) {
 	t.Parallel()
 	for name, lose := range map[string]func(*testing.T, *natstest.Server, *replica){
 		"deleted": func(t *testing.T, _ *natstest.Server, r *replica) {
-			check(t, r.js.DeleteStream(t.Context(), r.access.Name))
+			check(t, r.js.DeleteStream(t.Context(), r.accessConfig.Name))
 		},
 		"purged": func(t *testing.T, _ *natstest.Server, r *replica) { check(t, r.stream().Purge(t.Context())) },
 		"holes": func(t *testing.T, _ *natstest.Server, r *replica) {
@@ -349,8 +351,8 @@ func TestACheckFromBeforeAnOutageDoesNotCount(t *testing.T) {
 	server := natstest.Start(t)
 	r := start(t, server)
 	server.Stop()
-	eventually(t, "the outage to be noticed", func() bool { return r.disconnected.Load() != nil })
-	r.confirmed.Store(new(r.disconnected.Load().Add(-time.Millisecond)))
+	eventually(t, "the outage to be noticed", func() bool { return r.disconnectedAt.Load() != nil })
+	r.confirmedAt.Store(new(r.disconnectedAt.Load().Add(-time.Millisecond)))
 	if r.Current() {
 		t.Error("the table is current during an outage")
 	}
@@ -406,10 +408,10 @@ func TestALargeStoreLoadsWhole(t *testing.T) {
 	server := natstest.Start(t)
 	js := must(jetstream.New(server.Connect(t), jetstream.WithPublishAsyncMaxPending(n)))
 	s := New(js, Options{Stream: "EVENTS"})
-	must(s.ensure(t.Context(), s.access))
+	must(s.ensure(t.Context(), s.accessConfig))
 	for i := range n {
 		k := access.Key{Identity: "user" + strconv.Itoa(i), Filter: filter("orders", "42")}
-		must(js.PublishAsync(subjectIn(s.access, subjectTokenOf(k)),
+		must(js.PublishAsync(subjectIn(s.accessConfig, subjectTokenOf(k)),
 			fmt.Appendf(nil, `{"v":1,"op":"grant","identity":%q,"topic":"orders","subject":"42","at":"2026-01-01T00:00:00Z"}`, k.Identity)))
 		if i%batchSize == 0 {
 			<-js.PublishAsyncComplete()
@@ -427,7 +429,7 @@ func TestALargeStoreLoadsWhole(t *testing.T) {
 func TestAProofIsSpentOnceAcrossReplicasAndRestarts(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)
-	small := func(s *Store) { s.proofs.MaxMsgsPerSubject = 2 }
+	small := func(s *Store) { s.proofsConfig.MaxMsgsPerSubject = 2 }
 	replicas := []*replica{start(t, server, small), start(t, server, small)}
 	var firsts atomic.Int32
 	var racers sync.WaitGroup

@@ -21,7 +21,7 @@ func TestAProofIsRememberedBeyondTheServersDuplicateWindow(t *testing.T) {
 		t.Fatal("the first use was refused")
 	}
 	// The stream takes a third message once its duplicate check has forgotten the proof.
-	proofs := must(a.js.Stream(t.Context(), a.proofs.Name))
+	proofs := must(a.js.Stream(t.Context(), a.proofsConfig.Name))
 	rig.Eventually(t, "the duplicate window to pass", func() bool {
 		if must(a.Spend(t.Context(), "anna", "proof")) {
 			t.Fatal("a proof was accepted twice")
@@ -32,7 +32,7 @@ func TestAProofIsRememberedBeyondTheServersDuplicateWindow(t *testing.T) {
 
 func TestGrantsLeaveRoomForRevocationsUnderMaxBytes(t *testing.T) {
 	t.Parallel()
-	a := start(t, natstest.Start(t), func(s *Store) { s.access.MaxBytes = 10_000 })
+	a := start(t, natstest.Start(t), func(s *Store) { s.accessConfig.MaxBytes = 10_000 })
 	var err error
 	for i := 0; err == nil; i++ {
 		err = a.Grant(t.Context(), fmt.Sprint("user", i), subject.Filter{Topic: "orders"})
@@ -50,9 +50,9 @@ func TestAMirrorOfTheRecordsIsNotRead(t *testing.T) {
 	check(t, a.Revoke(t.Context(), "anna", subject.Filter{Topic: "orders"}))
 	check(t, a.Grant(t.Context(), "ben", subject.Filter{Topic: "orders"}))
 	// This mirror lacks the revocation.
-	mirror := must(a.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "COPY", Mirror: &jetstream.StreamSource{Name: a.access.Name, OptStartSeq: 2}}))
+	mirror := must(a.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "COPY", Mirror: &jetstream.StreamSource{Name: a.accessConfig.Name, OptStartSeq: 2}}))
 	rig.Eventually(t, "the mirror to answer", func() bool {
-		reply := must(a.nc.Request("$JS.API.DIRECT.GET."+a.access.Name, []byte(`{"seq":2}`), rig.Patience))
+		reply := must(a.nc.Request("$JS.API.DIRECT.GET."+a.accessConfig.Name, []byte(`{"seq":2}`), rig.Patience))
 		return reply.Header.Get("Nats-Stream") == mirror.CachedInfo().Config.Name
 	})
 	for range 30 {

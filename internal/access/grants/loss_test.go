@@ -18,7 +18,7 @@ import (
 func (r *replica) plant(op, topic, subject string, at time.Time) {
 	r.t.Helper()
 	body := fmt.Appendf(nil, `{"v":1,"op":%q,"identity":"anna","topic":%q,"subject":%q,"at":%q}`, op, topic, subject, at.Format(time.RFC3339Nano))
-	must(r.js.Publish(r.t.Context(), subjectIn(r.access, subjectTokenOf(access.Key{Identity: "anna", Filter: filter(topic, subject)})), body))
+	must(r.js.Publish(r.t.Context(), subjectIn(r.accessConfig, subjectTokenOf(access.Key{Identity: "anna", Filter: filter(topic, subject)})), body))
 	r.settle()
 }
 
@@ -110,13 +110,13 @@ func TestAStreamThatWouldForgetIsRefused(t *testing.T) {
 		"max_msgs_per_subject": func(c *jetstream.StreamConfig) { c.MaxMsgsPerSubject = 2 },
 		"allow_direct":         func(c *jetstream.StreamConfig) { c.AllowDirect = false },
 	} {
-		spoilt := a.access
+		spoilt := a.accessConfig
 		spoil(&spoilt)
 		must(a.js.UpdateStream(t.Context(), spoilt))
 		if err := a.Sync(t.Context()); err == nil || !strings.Contains(err.Error(), setting) {
 			t.Errorf("%s: got %v", setting, err)
 		}
-		must(a.js.UpdateStream(t.Context(), a.access))
+		must(a.js.UpdateStream(t.Context(), a.accessConfig))
 		a.settle()
 	}
 }
@@ -124,7 +124,7 @@ func TestAStreamThatWouldForgetIsRefused(t *testing.T) {
 func TestARefusedRevocationAppliesUntilALaterGrantLiftsIt(t *testing.T) {
 	t.Parallel()
 	server := natstest.Start(t)
-	a, b := start(t, server, func(s *Store) { s.access.MaxMsgs = 1 }), start(t, server)
+	a, b := start(t, server, func(s *Store) { s.accessConfig.MaxMsgs = 1 }), start(t, server)
 	check(t, b.Grant(t.Context(), "anna", filter("orders", "")))
 	for _, subject := range []string{"42", "42", "43"} {
 		if a.Revoke(t.Context(), "anna", filter("orders", subject)) == nil {
@@ -147,17 +147,17 @@ func TestARefusedRevocationAppliesUntilALaterGrantLiftsIt(t *testing.T) {
 func TestAnEarlierGrantThatIsReadLateDoesNotLiftAnUnstoredRevocation(t *testing.T) {
 	t.Parallel()
 	a := start(t, natstest.Start(t))
-	unreadable := a.access
+	unreadable := a.accessConfig
 	unreadable.MaxAge = time.Hour
 	must(a.js.UpdateStream(t.Context(), unreadable))
 	eventually(t, "a poll to fail", func() bool { return a.Sync(t.Context()) != nil })
 
 	key, granted := access.Key{Identity: "anna", Filter: filter("orders", "42")}, time.Now()
-	must(a.js.Publish(t.Context(), subjectIn(a.access, subjectTokenOf(key)), must(encode(access.Record{Key: key, At: granted}))))
+	must(a.js.Publish(t.Context(), subjectIn(a.accessConfig, subjectTokenOf(key)), must(encode(access.Record{Key: key, At: granted}))))
 	a.notified(must(encode(access.Record{Key: key, Revokes: true, At: granted.Add(time.Second), Restored: true})))
 	eventually(t, "the revocation to apply", func() bool { return a.says("anna", "orders", "42") == opRevoke })
 
-	must(a.js.UpdateStream(t.Context(), a.access))
+	must(a.js.UpdateStream(t.Context(), a.accessConfig))
 	a.settle()
 	a.want("anna", "orders", "42", opRevoke)
 }

@@ -40,12 +40,12 @@ func (s *Store) Spend(ctx context.Context, identity, proof string) (bool, error)
 	first, err := s.spend(ctx, identity, proof)
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) {
 		// Most bridges never see a proof, so the stream is created only when one arrives.
-		if _, err = s.ensure(ctx, s.proofs); err == nil {
+		if _, err = s.ensure(ctx, s.proofsConfig); err == nil {
 			first, err = s.spend(ctx, identity, proof)
 		}
 	}
 	if err != nil {
-		return false, s.refusal(s.proofs, err)
+		return false, s.refusalOfWrite(s.proofsConfig, err)
 	}
 	return first, nil
 }
@@ -55,7 +55,7 @@ func (s *Store) spend(ctx context.Context, identity, proof string) (first bool, 
 	if err != nil {
 		return false, err
 	}
-	ack, err := s.publish(ctx, subjectIn(s.proofs, digest(identity)), nil, jetstream.WithMsgID(digest(proof)))
+	ack, err := s.publish(ctx, subjectIn(s.proofsConfig, digest(identity)), nil, jetstream.WithMsgID(digest(proof)))
 	if err != nil || ack.Duplicate {
 		return false, err
 	}
@@ -64,7 +64,7 @@ func (s *Store) spend(ctx context.Context, identity, proof string) (first bool, 
 	}
 	// The server limits the duplicate window, and would forget the proof while it is still
 	// valid. So the proof also takes a subject of its own, which it holds until it expires.
-	_, err = s.publish(ctx, subjectIn(s.proofs, "used-"+digest(proof)), nil, jetstream.WithExpectLastSequencePerSubject(0))
+	_, err = s.publish(ctx, subjectIn(s.proofsConfig, "used-"+digest(proof)), nil, jetstream.WithExpectLastSequencePerSubject(0))
 	if natsio.IsConflict(err) {
 		return false, nil
 	}

@@ -15,6 +15,7 @@ import (
 // The versions of the stored format, which docs/internals/formats.md describes. Every later release
 // must go on reading them. A record has the lowest version that can hold it.
 const (
+	// literalVersion is for a record with no pattern, and for tombstones and watermarks.
 	literalVersion = 1
 	// patternVersion is for a record with a pattern. An older bridge, which would take the
 	// pattern for a subject, stops at this version.

@@ -42,7 +42,7 @@ func subjectIn(stream jetstream.StreamConfig, subjectToken string) string {
 // one that exists as it is, so that an operator can raise its limits.
 func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
 	stream, share := s.accessIO, natsio.Share{Events: s.events, Divisor: 8, MinBytes: 4 << 20}
-	if want.Name == s.proofs.Name {
+	if want.Name == s.proofsConfig.Name {
 		stream, share.Divisor, share.MinBytes = s.proofsIO, 32, 1<<20
 	}
 	return stream.EnsureShare(ctx, want, share, func(found *jetstream.StreamConfig) error { return checkSubjects(*found, want) })
@@ -120,10 +120,10 @@ type message struct {
 	subjectToken string
 	record       access.Record
 	err          error // why the message is not a record
-	// erases is not 0 for a tombstone: it is the sequence of the erased grant.
-	erases uint64
-	// accepted is not 0 for a watermark: it is its iat.
-	accepted int64
+	// erasedSeq is the sequence of the grant that a tombstone replaces, and otherwise 0.
+	erasedSeq uint64
+	// watermarkIssuedAt is a watermark's iat, and otherwise 0.
+	watermarkIssuedAt int64
 }
 
 func newMessage(stored natsio.Message) message {
@@ -132,10 +132,10 @@ func newMessage(stored natsio.Message) message {
 		m.err = errors.New("it is stored under another record's subject")
 	}
 	if m.err != nil {
-		m.erases = erasedSeq(stored.Body)
+		m.erasedSeq = erasedSeq(stored.Body)
 	}
 	if m.isWatermark() {
-		m.accepted = acceptedIssuedAt(stored.Body)
+		m.watermarkIssuedAt = acceptedIssuedAt(stored.Body)
 	}
 	m.record.Seq = m.Seq
 	return m

@@ -55,14 +55,14 @@ func (s *Store) Unstored() map[string]int {
 // applyRefused applies a revocation that JetStream refused, here and on the other
 // bridges. It returns the refusal for the client, which must still repeat its request.
 func (s *Store) applyRefused(ctx context.Context, r access.Record, cause error) error {
-	why := s.refusal(s.access, cause)
+	why := s.refusalOfWrite(s.accessConfig, cause)
 	r.Restored = true
 	s.mu.Lock()
 	s.lastWriteError = cause
 	s.mu.Unlock()
-	s.receive(r)
+	s.queueUnstored(r)
 	s.announce(r)
-	if s.await(ctx) != nil {
+	if s.syncForClient(ctx) != nil {
 		return why
 	}
 	s.mu.RLock()
@@ -74,44 +74,44 @@ func (s *Store) applyRefused(ctx context.Context, r access.Record, cause error) 
 }
 
 func (s *Store) announce(r access.Record) {
-	body, _ := encode(r)              // It cannot fail, as the record has been encoded or decoded before.
-	_ = s.nc.Publish(s.changed, body) // If this is lost, it is repeated.
+	body, _ := encode(r)                    // It cannot fail, as the record has been encoded or decoded before.
+	_ = s.nc.Publish(s.notifySubject, body) // If this is lost, it is repeated.
 }
 
 // notified handles a notification from any bridge.
 func (s *Store) notified(body []byte) {
 	if r, err := decode(body); err == nil && r.Revokes {
-		s.receive(r)
+		s.queueUnstored(r)
 	}
 	s.pollSoon()
 }
 
-// receive queues an unstored revocation for the next poll.
-func (s *Store) receive(r access.Record) {
+// queueUnstored queues an unstored revocation for the next poll.
+func (s *Store) queueUnstored(r access.Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.received) < maxUnstored && !s.table.Knows(r) {
-		s.received = append(s.received, r)
+	if len(s.queued) < maxUnstored && !s.table.Knows(r) {
+		s.queued = append(s.queued, r)
 	}
 }
 
 // applyUnstored adds the revocations that were queued before the last poll began. If that poll
 // failed, the table may yet read an older grant, take it for a later one, and drop a revocation.
 // So the revocations stay queued until a poll succeeds, and are then added again.
-func (f *follower) applyUnstored(received []access.Record, caughtUp bool) {
-	if len(received) == 0 {
+func (f *follower) applyUnstored(queued []access.Record, caughtUp bool) {
+	if len(queued) == 0 {
 		return
 	}
 	var revoked []access.Key
 	room := maxUnstored - f.table.CountUnstored()
 	f.mu.Lock()
-	for _, r := range received {
+	for _, r := range queued {
 		if len(revoked) < room && f.table.AddUnstored(r, time.Now()) {
 			revoked = append(revoked, r.Key)
 		}
 	}
 	if caughtUp {
-		f.received = slices.Delete(f.received, 0, len(received))
+		f.queued = slices.Delete(f.queued, 0, len(queued))
 	}
 	f.mu.Unlock()
 	f.enforce(revoked)
@@ -125,9 +125,10 @@ func (f *follower) writeBack(ctx context.Context) {
 	for r := range f.table.Unstored {
 		body, _ := encode(r) // It cannot fail, as the record has been encoded or decoded before.
 		// The write must not replace a record that another bridge has stored since the last poll.
+		// The subject's last known message is a record, or else a tombstone or an unreadable one.
 		subjectToken := subjectTokenOf(r.Key)
 		seq, _ := f.table.Latest(r.Key)
-		_, err := f.publish(ctx, subjectIn(f.access, subjectToken), body, jetstream.WithExpectLastSequencePerSubject(max(seq, f.others[subjectToken].seq)))
+		_, err := f.publish(ctx, subjectIn(f.accessConfig, subjectToken), body, jetstream.WithExpectLastSequencePerSubject(max(seq, f.nonRecords[subjectToken].seq)))
 		switch {
 		case err == nil:
 			f.pollSoon()
@@ -145,17 +146,17 @@ func (f *follower) writeBackFailed(err error) {
 	f.lastWriteError = err
 	f.mu.Unlock()
 	f.writeFailures.Do(func() {
-		f.log.Error("cannot store some revocations; they apply, but would be forgotten if every bridge stopped", "stream", f.access.Name, "cause", causeOf(err), "error", err)
+		f.log.Error("cannot store some revocations; they apply, but would be forgotten if every bridge stopped", "stream", f.accessConfig.Name, "cause", causeOf(err), "error", err)
 	})
 	if time.Since(f.announcedAt) < announceEvery {
 		return
 	}
 	f.announcedAt = time.Now()
-	n := 0
+	announced := 0
 	for r := range f.table.Unstored { // The order is random, so each has its turn.
-		if f.announce(r); n == maxAnnounced-1 {
+		if f.announce(r); announced == maxAnnounced-1 {
 			return
 		}
-		n++
+		announced++
 	}
 }
