@@ -13,11 +13,15 @@ import (
 // maxCursorKeys bounds the bytes of the sort keys in a cursor, so that its URL is short enough for proxies.
 const maxCursorKeys = 1500
 
+// tieBreakers counts the sort keys that follow the order's fields: a row's subject, type and key.
+const tieBreakers = 3
+
 // cursor says where a page ended in a query's order. It is not a cursor of a feed.
 //
 // Its text is base64. The bytes are a checksum of the order parameter, followed by the last
 // row's sort keys as a JSON array. If that array is too long, # and its hash replace it.
 type cursor struct {
+	// Only one of keys and hash is set. hash includes the #.
 	keys []value
 	hash string
 }
@@ -31,10 +35,10 @@ func (q *Query) cursorPrefix() string {
 	return string(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE([]byte(q.orderText))))
 }
 
-// placeOf returns an event's sort keys as a cursor holds them: a JSON array, or # and its hash.
-func (q *Query) placeOf(event string, fields []string) string {
+// encodeKeys returns an event's sort keys as a cursor holds them: a JSON array, or # and its hash.
+func (q *Query) encodeKeys(event string, fields []string) string {
 	e := q.fields.readEvent(event, fields)
-	keys := make([]string, 0, len(q.order)+3)
+	keys := make([]string, 0, len(q.order)+tieBreakers)
 	for _, f := range q.order {
 		switch valueOf(fields[f.slot]).kind {
 		case null:
@@ -45,16 +49,16 @@ func (q *Query) placeOf(event string, fields []string) string {
 			keys = append(keys, fields[f.slot])
 		}
 	}
-	place := "[" + strings.Join(append(keys, e.subject, e.typ, e.key), ",") + "]"
-	if len(place) > maxCursorKeys {
-		hash := sha256.Sum256([]byte(place))
+	encoded := "[" + strings.Join(append(keys, e.subject, e.typ, e.key), ",") + "]"
+	if len(encoded) > maxCursorKeys {
+		hash := sha256.Sum256([]byte(encoded))
 		return "#" + string(hash[:])
 	}
-	return place
+	return encoded
 }
 
 func (q *Query) cursorAfter(event string) string {
-	return base64.RawURLEncoding.EncodeToString([]byte(q.cursorPrefix() + q.placeOf(event, make([]string, q.slots))))
+	return base64.RawURLEncoding.EncodeToString([]byte(q.cursorPrefix() + q.encodeKeys(event, make([]string, q.slots))))
 }
 
 func (q *Query) parseCursor(encoded string) (*cursor, error) {
@@ -74,7 +78,7 @@ func (q *Query) parseCursor(encoded string) (*cursor, error) {
 		c.keys = append(c.keys, valueOf(s[i:end]))
 		i = skipSeparators(s, end)
 	}
-	if len(c.keys) != len(q.order)+3 {
+	if len(c.keys) != len(q.order)+tieBreakers {
 		return nil, errBadCursor
 	}
 	return c, nil

@@ -16,18 +16,19 @@ func (s *states) has(n int) bool { return s[n/64]&(1<<(n%64)) != 0 }
 // pattern is an operand of $ilike. It matches with the Shift-And algorithm, which follows
 // every way of matching at once, and so reads each character of the text once.
 type pattern struct {
+	// length counts the pattern's characters, other than % and escaping backslashes. It is the state of a full match.
 	length int
-	// other has the states that each literal character of the pattern leads to. wild has those that any character
+	// literals has the states that each literal character of the pattern leads to. wild has those that any character
 	// leads to, because of a _. ascii holds the result of reachedBy for each ASCII character.
-	ascii [utf8.RuneSelf]states
-	other map[rune]*states
-	wild  states
+	ascii    [utf8.RuneSelf]states
+	literals map[rune]*states
+	wild     states
 	// loops has the states that are followed by a %.
 	loops states
 }
 
 func parsePattern(s string) (*pattern, error) {
-	p := &pattern{other: map[rune]*states{}}
+	p := &pattern{literals: map[rune]*states{}}
 	escaped := false
 	for count := 1; s != ""; count++ {
 		if count > maxPattern {
@@ -38,10 +39,10 @@ func parsePattern(s string) (*pattern, error) {
 		switch {
 		case escaped || r != '\\' && r != '%' && r != '_':
 			p.length++
-			if r = foldCase(r); p.other[r] == nil {
-				p.other[r] = new(states)
+			if r = foldCase(r); p.literals[r] == nil {
+				p.literals[r] = new(states)
 			}
-			p.other[r].add(p.length)
+			p.literals[r].add(p.length)
 		case r == '%':
 			p.loops.add(p.length)
 		case r == '_':
@@ -53,7 +54,7 @@ func parsePattern(s string) (*pattern, error) {
 	if escaped {
 		return nil, errors.New("the pattern ends with a backslash that escapes nothing")
 	}
-	for _, reached := range p.other {
+	for _, reached := range p.literals {
 		for w := range reached {
 			reached[w] |= p.wild[w]
 		}
@@ -65,7 +66,7 @@ func parsePattern(s string) (*pattern, error) {
 }
 
 func (p *pattern) reachedBy(r rune) *states {
-	if reached := p.other[foldCase(r)]; reached != nil {
+	if reached := p.literals[foldCase(r)]; reached != nil {
 		return reached
 	}
 	return &p.wild

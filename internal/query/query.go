@@ -20,13 +20,13 @@ import (
 // A query is untrusted input. These limits bound what it can cost for each row. A row is one entity's latest event.
 const (
 	maxWhereBytes  = 32 << 10
-	maxDepth       = 16
+	maxDepth       = 16 // of the nesting in where, and of a JSON Pointer
 	maxConditions  = 64
-	maxIn          = 1000
-	maxPatterns    = 16
-	maxPattern     = 255
+	maxIn          = 1000 // values of one $in
+	maxPatterns    = 16   // uses of $ilike
+	maxPattern     = 255  // characters of one $ilike pattern
 	maxNumberBytes = 400
-	maxOrder       = 8
+	maxOrder       = 8 // fields in order
 	maxLimit       = math.MaxInt32
 )
 
@@ -47,8 +47,8 @@ type Query struct {
 	order []sortField
 	// orderText is the URL's order parameter. A cursor is valid only with the order that it was made for.
 	orderText string
-	limit     int
-	after     *cursor
+	limit     int     // maxLimit if the URL gives none
+	after     *cursor // nil for the first page
 }
 
 type sortField struct {
@@ -70,7 +70,7 @@ func Parse(params url.Values) (*Query, error) {
 			return nil, invalid(name, "it is not UTF-8")
 		}
 	}
-	q := &Query{slots: 1, where: all(nil), typ: params.Get("type"), orderText: params.Get("order"), limit: maxLimit}
+	q := &Query{slots: 1, where: allOf(nil), typ: params.Get("type"), orderText: params.Get("order"), limit: maxLimit}
 	var err error
 	if params.Has("type") && q.typ == "" {
 		return nil, invalid("type", "it is empty; leave it out to read all types")

@@ -19,6 +19,7 @@ type Rows interface {
 	Close()
 }
 
+// maxPackedBytes is the size above which the state does not pack an event. To pack is to shorten its envelope.
 const maxPackedBytes = 1024
 
 // stored is an event as the state holds it. Keeping one copies nothing.
@@ -33,8 +34,8 @@ func (s stored) packed() bool { return s.event[0] != '{' }
 type rowReader struct {
 	rows   Rows
 	tree   *fieldTree
-	fields []string
-	buffer []byte
+	fields []string // the JSON of the current row's fields, by slot; empty for a missing one
+	buffer []byte   // the JSON of the row that was last unpacked
 }
 
 // read fills r.fields. The fields and the results may point into a buffer that the next

@@ -16,7 +16,7 @@ type Page struct {
 	Next string
 
 	rows []stored
-	from Rows
+	from Rows // It unpacks rows, and may be closed already.
 }
 
 // JSON ranges over the page's events, in the query's order. Each is valid only until the next.
@@ -45,7 +45,7 @@ func (q *Query) run(rows Rows, pace pacer) (Page, error) {
 		eachRow(rows, func(row stored) bool { return pace(len(row.event)*(1+q.conditions)) && yield(row) })
 	}
 	reader := &rowReader{rows: rows, tree: &q.fields, fields: make([]string, q.slots)}
-	after, err := q.start(paced, reader)
+	after, err := q.startKeys(paced, reader)
 	if err != nil {
 		return Page{}, err
 	}
@@ -53,8 +53,8 @@ func (q *Query) run(rows Rows, pace pacer) (Page, error) {
 	var best []match
 	// Once there are enough rows for the page, only one that sorts before worst can be on it.
 	var worst, keys []value
-	remaining := 0
-	cut := func() {
+	afterCursor := 0 // the matches on this page and on later ones
+	sortAndTrim := func() {
 		slices.SortFunc(best, func(a, b match) int {
 			if !pace(len(a.event) + len(b.event)) {
 				return 0
@@ -72,27 +72,28 @@ func (q *Query) run(rows Rows, pace pacer) (Page, error) {
 		if keys = append(q.appendKeys(keys[:0], reader.fields), subject, entityType, key); after != nil && q.compareKeys(keys, after) <= 0 {
 			continue
 		}
-		if remaining++; worst != nil && q.compareKeys(keys, worst) > 0 {
+		if afterCursor++; worst != nil && q.compareKeys(keys, worst) > 0 {
 			continue
 		}
-		if best = append(best, match{row, keep(keys, row)}); len(best)/2 >= q.limit {
-			cut()
+		// Trimming at twice the limit bounds the memory with few sorts.
+		if best = append(best, match{row, cloneKeys(keys, row)}); len(best)/2 >= q.limit {
+			sortAndTrim()
 			worst = best[q.limit-1].keys
 		}
 	}
-	cut()
+	sortAndTrim()
 	page.rows = make([]stored, len(best))
 	for i, m := range best {
 		page.rows[i] = m.stored
 	}
-	if remaining > len(best) {
+	if afterCursor > len(best) {
 		page.Next = q.cursorAfter(reader.json(best[len(best)-1].stored))
 	}
 	return page, nil
 }
 
-// keep returns a row's keys in a form that outlasts the next row.
-func keep(keys []value, row stored) []value {
+// cloneKeys returns a row's keys in a form that outlasts the next row.
+func cloneKeys(keys []value, row stored) []value {
 	keys = slices.Clone(keys)
 	if row.packed() {
 		for i := range keys {
@@ -105,11 +106,11 @@ func keep(keys []value, row stored) []value {
 // memory estimates the bytes that run needs for a state of n entities.
 func (q *Query) memory(n int) int64 {
 	const matchBytes, keyBytes = 120, 24 // What a match takes in the growing slice and in the page, and what one sort key takes.
-	return min(int64(n), 2*int64(q.limit)) * int64(matchBytes+keyBytes*(len(q.order)+3)+maxPackedBytes)
+	return min(int64(n), 2*int64(q.limit)) * int64(matchBytes+keyBytes*(len(q.order)+tieBreakers)+maxPackedBytes)
 }
 
-// start returns the sort keys after which the page starts, or nil for the first page.
-func (q *Query) start(rows iter.Seq[stored], reader *rowReader) ([]value, error) {
+// startKeys returns the sort keys after which the page starts, or nil for the first page.
+func (q *Query) startKeys(rows iter.Seq[stored], reader *rowReader) ([]value, error) {
 	if q.after == nil {
 		return nil, nil
 	}
@@ -117,9 +118,9 @@ func (q *Query) start(rows iter.Seq[stored], reader *rowReader) ([]value, error)
 		return q.after.keys, nil
 	}
 	for row := range rows {
-		if q.placeOf(reader.json(row), reader.fields) == q.after.hash {
+		if q.encodeKeys(reader.json(row), reader.fields) == q.after.hash {
 			subject, entityType, key := reader.read(row)
-			return keep(append(q.appendKeys(nil, reader.fields), subject, entityType, key), row), nil
+			return cloneKeys(append(q.appendKeys(nil, reader.fields), subject, entityType, key), row), nil
 		}
 	}
 	return nil, errRowIsGone

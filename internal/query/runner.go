@@ -20,7 +20,7 @@ const (
 	timeout = 20 * time.Second
 	// maxInProgress bounds the queries that run or wait, and maxPerFilter those on one subject or pattern.
 	maxInProgress, maxPerFilter = 512, 128
-	// maxRunningPerFilter keeps one busy subject from taking most turns. Further queries on it wait before they read its state.
+	// maxRunningPerFilter keeps one busy subject from taking most turns (see [Runner]). Further queries on it wait before they read its state.
 	maxRunningPerFilter = 8
 	// turnWork is the work of one turn, in bytes read. It takes about a quarter of a millisecond.
 	turnWork = 512 << 10
@@ -42,11 +42,12 @@ var (
 // turnWork of work. A query does its first turnWork without one, and waits for a turn for each
 // further piece. Turns use only some of the cores, so the rest are free for live events.
 type Runner struct {
+	// turns limits how many run at once. memory gives out the bytes of maxMemory.
 	turns, memory *semaphore.Weighted
 	// turnTime gives out the microseconds that turns may take.
-	turnTime *rate.Limiter
-	finished func(time.Duration)
-	rows     atomic.Uint64
+	turnTime     *rate.Limiter
+	finished     func(time.Duration)
+	examinedRows atomic.Uint64
 
 	mu         sync.Mutex
 	inProgress int
@@ -55,7 +56,7 @@ type Runner struct {
 
 // queue holds the queries on one filter.
 type queue struct {
-	length  int
+	length  int // those that run or wait
 	running *semaphore.Weighted
 }
 
@@ -74,17 +75,17 @@ func NewRunner(finished func(time.Duration)) *Runner {
 // Run answers a query from the rows of a filter. It calls read for them only when the query may start.
 // Unless there is an error, the caller calls release when it has sent the page.
 func (r *Runner) Run(ctx context.Context, q *Query, f subject.Filter, read func(context.Context) (Rows, error)) (page Page, release func(), err error) {
-	line, err := r.enter(f)
+	filterQueue, err := r.enter(f)
 	if err != nil {
 		return Page{}, nil, err
 	}
-	defer r.leave(f, line, time.Now())
+	defer r.leave(f, filterQueue, time.Now())
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errSlow)
 	defer cancel()
-	if line.running.Acquire(ctx, 1) != nil {
+	if filterQueue.running.Acquire(ctx, 1) != nil {
 		return Page{}, nil, context.Cause(ctx)
 	}
-	defer line.running.Release(1)
+	defer filterQueue.running.Release(1)
 	rows, err := read(ctx)
 	if err != nil {
 		return Page{}, nil, err
@@ -102,7 +103,7 @@ func (r *Runner) Run(ctx context.Context, q *Query, f subject.Filter, read func(
 	if page, err = r.runInTurns(ctx, q, rows); err != nil {
 		return Page{}, nil, err
 	}
-	r.rows.Add(uint64(rows.Len()))
+	r.examinedRows.Add(uint64(rows.Len()))
 	kept = min(reserved, int64(len(page.rows))*sentRowBytes)
 	return page, func() { r.memory.Release(kept) }, nil
 }
@@ -130,8 +131,9 @@ func (r *Runner) takeTurn(ctx context.Context) (end func()) {
 	if r.turns.Acquire(ctx, 1) != nil {
 		return func() {}
 	}
-	if rest := r.turnTime.ReserveN(time.Now(), 0).Delay(); rest > 0 {
-		_ = wait.Sleep(ctx, rest) // The caller looks at ctx.
+	// A turn's time is charged when it ends, so wait until earlier turns are paid for.
+	if delay := r.turnTime.ReserveN(time.Now(), 0).Delay(); delay > 0 {
+		_ = wait.Sleep(ctx, delay) // The caller looks at ctx.
 	}
 	runtime.Gosched() // Whatever else is ready to run, such as a delivery, goes first.
 	started := time.Now()
@@ -144,25 +146,25 @@ func (r *Runner) takeTurn(ctx context.Context) (end func()) {
 func (r *Runner) enter(f subject.Filter) (*queue, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	line := r.queues[f]
-	if line == nil {
-		line = &queue{running: semaphore.NewWeighted(maxRunningPerFilter)}
+	filterQueue := r.queues[f]
+	if filterQueue == nil {
+		filterQueue = &queue{running: semaphore.NewWeighted(maxRunningPerFilter)}
 	}
-	if r.inProgress == maxInProgress || line.length == maxPerFilter {
+	if r.inProgress == maxInProgress || filterQueue.length == maxPerFilter {
 		return nil, errBusy
 	}
 	r.inProgress++
-	line.length++
-	r.queues[f] = line
-	return line, nil
+	filterQueue.length++
+	r.queues[f] = filterQueue
+	return filterQueue, nil
 }
 
-func (r *Runner) leave(f subject.Filter, line *queue, entered time.Time) {
+func (r *Runner) leave(f subject.Filter, filterQueue *queue, entered time.Time) {
 	r.finished(time.Since(entered))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.inProgress--
-	if line.length--; line.length == 0 {
+	if filterQueue.length--; filterQueue.length == 0 {
 		delete(r.queues, f)
 	}
 }
@@ -178,5 +180,5 @@ type Stats struct {
 func (r *Runner) Stats() Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return Stats{InProgress: r.inProgress, Rows: r.rows.Load()}
+	return Stats{InProgress: r.inProgress, Rows: r.examinedRows.Load()}
 }

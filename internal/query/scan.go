@@ -144,7 +144,7 @@ func (t *fieldTree) readEvent(s string, fields []string) (e entity) {
 	e.subject = s[i:end]
 	i = skipString(s, end+len(`,"occurred_at":`)) + len(`,"data":`)
 	i = skipSeparators(s, i) + len(`{`)
-	for missing := 3; missing > 0; {
+	for missing := 3; missing > 0; { // type, key and value
 		if i = skipSeparators(s, i); s[i] == '}' {
 			break
 		}

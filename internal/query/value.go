@@ -73,6 +73,7 @@ func parseDecimal(s string) decimal {
 	if s[0] == '-' {
 		d.sign, s = -1, s[1:]
 	}
+	// These index the first and last digits other than 0, the decimal point, and the e or E (or the end of s).
 	first, last, point, end := -1, -1, -1, 0
 	for ; end < len(s) && s[end]|0x20 != 'e'; end++ {
 		if s[end] == '.' {
@@ -94,7 +95,7 @@ func parseDecimal(s string) decimal {
 		d.exponent = min(max(written, -maxExponent), maxExponent)
 	}
 	if d.exponent += int64(point - first); first > point {
-		d.exponent++
+		d.exponent++ // point-first counted the point itself as a leading zero.
 	}
 	d.digits = s[first : last+1]
 	return d
@@ -156,7 +157,7 @@ func escapedUnit(s string) rune {
 
 // decodeRune is [utf8.DecodeRuneInString] for what unquote returns.
 func decodeRune(s string) (r rune, size int) {
-	if len(s) >= 3 && s[0] == 0xED {
+	if len(s) >= 3 && s[0] == 0xED { // It may be a lone surrogate, which utf8 refuses.
 		return 0xD000 | rune(s[1]&0x3F)<<6 | rune(s[2]&0x3F), 3
 	}
 	return utf8.DecodeRuneInString(s)

@@ -20,7 +20,7 @@ const noField = -1
 type whereParser struct {
 	*jsontext.Decoder
 	query    *Query
-	patterns int
+	patterns int // the uses of $ilike so far
 }
 
 func (q *Query) parseWhere(source string) (condition, error) {
@@ -89,14 +89,15 @@ func (p *whereParser) object(slot int) (condition, error) {
 		if slot != noField {
 			return nil, p.refuse("it needs an operator, such as $eq")
 		}
-		if err := p.count(); err != nil {
+		// An empty object costs a call for each row, so it counts too. So does an empty array.
+		if err := p.countCondition(); err != nil {
 			return nil, err
 		}
 	}
-	return all(members), nil
+	return allOf(members), nil
 }
 
-func (p *whereParser) count() error {
+func (p *whereParser) countCondition() error {
 	if p.query.conditions++; p.query.conditions > maxConditions {
 		return p.refuse("a query may have %d conditions; $in counts as one", maxConditions)
 	}
@@ -111,7 +112,7 @@ func (p *whereParser) member(name string, slot int) (condition, error) {
 		return not(c), err
 	case name == "$and":
 		list, err := p.objects(slot)
-		return all(list), err
+		return allOf(list), err
 	case name == "$or":
 		list, err := p.objects(slot)
 		return func(fields []string) bool {
@@ -146,7 +147,7 @@ func (p *whereParser) objects(slot int) (list []condition, err error) {
 		list = append(list, c)
 	}
 	if list == nil {
-		err = p.count()
+		err = p.countCondition()
 	}
 	return list, err
 }
@@ -160,7 +161,7 @@ var comparisons = map[string][3]bool{
 }
 
 func (p *whereParser) operator(name string, slot int) (condition, error) {
-	if err := p.count(); err != nil {
+	if err := p.countCondition(); err != nil {
 		return nil, err
 	}
 	switch name {
@@ -169,15 +170,16 @@ func (p *whereParser) operator(name string, slot int) (condition, error) {
 	case "$ilike":
 		return p.ilike(slot)
 	}
-	verdicts, known := comparisons[name]
+	results, known := comparisons[name]
 	if !known {
 		return nil, p.refuse("it is none of $eq, $ne, $gt, $gte, $lt, $lte, $in, $ilike, $and, $or and $not")
 	}
 	operand, err := p.operand()
+	// Null has no order, so $lt, $lte, $gt and $gte with it match nothing.
 	applies := operand.kind != null || name == "$eq" || name == "$ne"
 	c := func(fields []string) bool {
 		v := valueOf(fields[slot])
-		return applies && v.kind == operand.kind && verdicts[compare(v, operand)+1]
+		return applies && v.kind == operand.kind && results[compare(v, operand)+1]
 	}
 	if name == "$ne" {
 		return not(c), err
@@ -237,7 +239,7 @@ func (p *whereParser) ilike(slot int) (condition, error) {
 
 func not(c condition) condition { return func(fields []string) bool { return !c(fields) } }
 
-func all(list []condition) condition {
+func allOf(list []condition) condition {
 	if len(list) == 1 {
 		return list[0]
 	}

@@ -16,8 +16,10 @@ const (
 	maxStretches    = 1024
 )
 
-// stretch holds one topic's changes from a range of the event stream that has no gap inside.
+// stretch holds one topic's changes from a range of the event stream in which no message was missed.
+// It may still hold a gap that a mark declares.
 type stretch struct {
+	// The range is after from, up to and including through. from has no epoch while the journal has no cursor.
 	from, through event.Position
 	// missed is true if a gap comes before the entries, and restarted if the stream restarted there.
 	missed, restarted bool
@@ -113,10 +115,12 @@ func (b *backlog) first() *stretch {
 
 func (b *backlog) full() bool { return b.bytes >= maxBacklogBytes || len(b.stretches) >= maxStretches }
 
-func (b *backlog) restarts() bool {
+// hasRestart reports whether the stream restarted at a point that the journal has yet to reach.
+func (b *backlog) hasRestart() bool {
 	return slices.ContainsFunc(b.stretches, func(s *stretch) bool { return s.restarted })
 }
 
+// add joins a stretch to the last one, unless a gap comes between them.
 func (b *backlog) add(next stretch) {
 	if first := b.first(); next.missed && len(b.stretches) == 1 && first.from.Epoch == "" && len(first.entries) == 0 && !first.missed {
 		next.from, b.stretches = first.from, nil // The first stretch only gave the position where the stream begins.

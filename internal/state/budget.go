@@ -7,6 +7,8 @@ const minDerivedLimit = 64 << 20
 
 // Budget limits the memory that the state of all topics takes. The keepers of a process share one.
 type Budget struct {
+	// Past maxBytes, reads fail and a growing fold evicts its events. Overhead is what a fold takes even
+	// then: past maxOverheadBytes, its topic halts. Past maxResultBytes, large reads are refused.
 	maxBytes, maxOverheadBytes, maxResultBytes int64
 	// bytes and overheadBytes total the folds of all topics. resultBytes totals the result sets being sent.
 	bytes, overheadBytes, resultBytes atomic.Int64

@@ -21,8 +21,9 @@ type compaction struct {
 	costBefore int64
 	// Entities with an id above newest were written after base, and need no copy.
 	newest uint64
-	next   func() (entry, error, bool)
-	stop   func()
+	// next and stop pull from liveEntries.
+	next func() (entry, error, bool)
+	stop func()
 }
 
 // journalTooLarge reports whether this bridge is the writer, and the journal is over about twice

@@ -14,7 +14,8 @@ type entity struct {
 	id uint64
 	// event is packed. It is empty while it is evicted.
 	event string
-	size  uint32
+	// size is the event's length, which is kept while it is evicted.
+	size uint32
 	// checksum is set while the event is evicted. After a restart of the stream, the journal
 	// may hold two events with this id, and the checksum identifies the right one.
 	checksum uint32
@@ -34,6 +35,7 @@ const fewEntities = 8
 // entities holds the entities of one subject. The zero value is empty. As with a Go map, they may
 // be set and deleted while they are ranged over.
 type entities struct {
+	// Only one of few and many is in use.
 	few  []keyedEntity
 	many map[key]entity
 }

@@ -59,7 +59,7 @@ type entry struct {
 	Rules string
 }
 
-// size is about what the entry takes in a record.
+// size is about what the entry takes in a record. The 32 bytes are for the op, the key, the ids and the lengths.
 func (e *entry) size() int { return len(e.Subject) + len(e.Text) + len(e.Rules) + 32 }
 
 // topicWide reports whether an entry from the stream concerns every subject.

@@ -74,11 +74,12 @@ func (k *Keeper) EraseHistory(ctx context.Context, f subject.Filter) error {
 type erasure struct {
 	filter subject.Filter
 	// after is the sequence after which the compaction must begin. It is 0 until the fold has
-	// dropped the filter's empty subjects; see forgetEmpty.
+	// dropped the filter's empty subjects; see entriesToForget.
 	after uint64
 	// base is where that compaction began. It is set before done gets nil.
 	base uint64
 	done chan error
+	// gone is closed once the caller has given up.
 	gone <-chan struct{}
 }
 
@@ -93,7 +94,8 @@ func (t *topic) finishErasures() {
 		}
 		switch {
 		case t.condition != sound, last.Restoring:
-		case e.after == 0 && len(t.fold.forgetEmpty(e.filter)) == 0, e.after > last.seq: // A new store counts from 1 again.
+		case e.after == 0 && len(t.fold.entriesToForget(e.filter)) == 0, e.after > last.seq:
+			// There is no empty subject to drop first, or the store is new and counts from 1 again.
 			e.after = last.seq
 		case e.after != 0 && last.Base > e.after:
 			e.base = last.Base
@@ -119,7 +121,7 @@ func (t *topic) forgetErasedSubjects(ctx context.Context) error {
 	var entries []entry
 	for _, e := range t.erasures {
 		if e.after == 0 {
-			entries = append(entries, t.fold.forgetEmpty(e.filter)...)
+			entries = append(entries, t.fold.entriesToForget(e.filter)...)
 		}
 	}
 	if len(entries) > 0 {
@@ -135,9 +137,9 @@ func (t *topic) forgetErasedSubjects(ctx context.Context) error {
 	return nil
 }
 
-// forgetEmpty returns the entries that remove the selected subjects that have no entities and no loss.
+// entriesToForget returns the entries that remove the selected subjects that have no entities and no loss.
 // The fold keeps such a subject to remember its open snapshot, or that it is renewed.
-func (f *fold) forgetEmpty(only subject.Filter) (entries []entry) {
+func (f *fold) entriesToForget(only subject.Filter) (entries []entry) {
 	for s := range f.selected(only) {
 		if s.entities.len() == 0 && !s.hasLoss() {
 			entries = append(entries, entry{Op: opSubjectStatus, Subject: s.name})

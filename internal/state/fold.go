@@ -17,15 +17,16 @@ type fold struct {
 	names *subject.Tree
 	// incomplete is true from a gap until the topic is marked complete.
 	incomplete bool
-	// gaps is [Losses.Gaps].
+	// gaps rises at each gap, and each time the journal is loaded; see [Losses.Gaps].
 	gaps int
 	// newest is an upper bound on the entities' ids.
 	newest      uint64
 	entityCount int
 
-	// rules identify this bridge's schemas and limits for the topic.
+	// rules identify this bridge's schemas and limits for the topic. A message that other rules
+	// rejected is validated again; see revalidate.go.
 	rules string
-	// lossy holds the subjects that have a loss.
+	// lossy holds the subjects that have a loss; see losses.go.
 	lossy map[*subjectState]struct{}
 	// lostEntities counts the losses of entities. unchecked counts those of them that wait for revalidation.
 	lostEntities, unchecked int

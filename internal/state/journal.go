@@ -22,7 +22,7 @@ type journal struct {
 	self string
 	// last is the newest message that this process has read or written.
 	last message
-	// parts holds the parts so far of an unfinished record. The newest of them came in last.
+	// parts holds the parts so far of an unfinished record, up to and including that of the message last.
 	parts assembler
 }
 
@@ -37,9 +37,10 @@ func (j *journal) appendRecord(ctx context.Context, entries []entry, next header
 	payload := encodeEntries(entries)
 	next.LoadCost += int64(max(len(payload), minLoadCost))
 	payload = compress(payload)
-	size, part := j.store.partBytes(), 0
-	for ; len(payload) > min(size, maxLastPart); part++ {
-		n := min(size, len(payload))
+	partBytes, part := j.store.partBytes(), 0
+	for ; len(payload) > min(partBytes, maxLastPart); part++ {
+		n := min(partBytes, len(payload))
+		// Until its last part is stored, the record changes neither the cursor nor the base.
 		m := message{header: j.last.header, part: payload[:n]}
 		m.Part, m.More, m.Writer, m.Compacting = part, true, j.self, next.Compacting
 		m, err := j.appendMessage(ctx, m, j.last.seq)

@@ -28,12 +28,14 @@ const (
 // lifetimeRecorder keeps the stored lifetime recent, with few writes.
 type lifetimeRecorder struct {
 	sync.Mutex
-	// needed is false if the stream was found not to need a lifetime.
-	needed                bool
+	// needed is true if the event stream was last found to need a lifetime.
+	needed bool
+	// checkedAt is when the event stream's info was last asked for. recordedAt is when
+	// the lifetime was last stored, refused by NATS, or found not to be needed.
 	checkedAt, recordedAt time.Time
-	// reconnects is the connection's count of reconnects at recordedAt, and seen is the server's time then.
+	// reconnects is the connection's count of reconnects at recordedAt, and serverTime is the server's time then.
 	reconnects uint64
-	seen       time.Time
+	serverTime time.Time
 }
 
 // recordLifetime extends the stored lifetime if that is due, or if the bridge is stopping.
@@ -52,7 +54,8 @@ func (s *store) recordLifetime(ctx context.Context, stopping bool) {
 	if err != nil {
 		return
 	}
-	if last := events.State.LastTime; !due && (!last.After(r.seen) || events.TimeStamp.Sub(last) < quietAfter) {
+	// Unless it is due, record only if there is a new message, and the stream has been quiet since.
+	if last := events.State.LastTime; !due && (!last.After(r.serverTime) || events.TimeStamp.Sub(last) < quietAfter) {
 		return
 	}
 	if r.needed = natsio.EpochCanChange(events); r.needed {
@@ -65,14 +68,14 @@ func (s *store) recordLifetime(ctx context.Context, stopping bool) {
 		})
 	}
 	if err == nil || natsio.ErrorCode(err) != 0 { // A refusal would only be repeated.
-		r.recordedAt, r.reconnects, r.seen = time.Now(), reconnects, events.TimeStamp
+		r.recordedAt, r.reconnects, r.serverTime = time.Now(), reconnects, events.TimeStamp
 	}
 }
 
 // isSameStream reports whether before and now are an earlier and the current epoch of one event stream.
 func (s *store) isSameStream(ctx context.Context, before, now string) (bool, error) {
-	state, err := s.stream.Info(ctx)
-	if err != nil || state.Config.Metadata[lifetimeKey] == "" {
+	storeInfo, err := s.stream.Info(ctx)
+	if err != nil || storeInfo.Config.Metadata[lifetimeKey] == "" {
 		return false, err
 	}
 	events, err := s.events.Info(ctx)
@@ -81,7 +84,7 @@ func (s *store) isSameStream(ctx context.Context, before, now string) (bool, err
 	} else if err != nil {
 		return false, err
 	}
-	return natsio.Epoch(events) == now && natsio.ParseLifetime(state.Config.Metadata[lifetimeKey]).Extend(events).HadEpoch(before), nil
+	return natsio.Epoch(events) == now && natsio.ParseLifetime(storeInfo.Config.Metadata[lifetimeKey]).Extend(events).HadEpoch(before), nil
 }
 
 // adoptEpoch moves the journal to the epoch that the backlog begins with, if that is only

@@ -12,13 +12,13 @@ var errOverheadTooLarge = errors.New("even without their values, the entities ta
 // but keeps applying changes. So the journal misses nothing, and deletes can shrink the state again.
 func (t *topic) account() error {
 	f, budget := t.fold, t.keeper.Budget
-	grew, overheadGrew := f.bytes()-t.counted, f.overheadBytes-t.countedOverhead
+	growth, overheadGrowth := f.bytes()-t.counted, f.overheadBytes-t.countedOverhead
 	t.counted, t.countedOverhead = f.bytes(), f.overheadBytes
-	total, overhead := budget.bytes.Add(grew), budget.overheadBytes.Add(overheadGrew)
-	if overheadGrew > 0 && overhead > budget.maxOverheadBytes {
+	total, overhead := budget.bytes.Add(growth), budget.overheadBytes.Add(overheadGrowth)
+	if overheadGrowth > 0 && overhead > budget.maxOverheadBytes {
 		return errOverheadTooLarge
 	}
-	if grew > 0 && total > budget.maxBytes && !f.evicted {
+	if growth > 0 && total > budget.maxBytes && !f.evicted {
 		t.logger.Warn("the state has passed limits.max_state_bytes, so /state answers 503; raise the limit, or delete entities", "max_state_bytes", budget.maxBytes)
 		f.evictEvents()
 		t.resultCache = nil
@@ -26,7 +26,7 @@ func (t *topic) account() error {
 	return nil
 }
 
-// evictEvents frees the events. The fold still knows which entities are live.
+// evictEvents frees the entities' events, which the journal still has. The fold still knows which entities are live.
 func (f *fold) evictEvents() {
 	f.finishScan()
 	f.evicted = true

@@ -51,6 +51,7 @@ func (f *fold) addLoss(s *subjectState, e *entry) {
 	if old != nil && old.id > e.ID {
 		return
 	}
+	// No revalidation is needed if the message must not be applied, or this bridge's rules have already judged it.
 	checked := e.Rules == "" || e.Rules == f.rules || old != nil && old.id == e.ID && !old.unchecked
 	f.endLoss(s, e.Key, e.ID)
 	if s.lost == nil {

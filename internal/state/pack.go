@@ -54,6 +54,7 @@ func pack(id uint64, event string) string {
 // phraseAt returns the number of the phrase that text begins with, or -1.
 func phraseAt(text string) int {
 	for n, phrase := range &phrases {
+		// Every phrase begins with a comma and a quote, so the third byte is a quick first test.
 		if len(text) > 2 && text[2] == phrase[2] && strings.HasPrefix(text, phrase) {
 			return n
 		}

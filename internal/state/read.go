@@ -28,7 +28,7 @@ func (t *topic) read(r *request) (*View, error) {
 	case t.keeper.bytes.Load() > t.keeper.maxBytes:
 		return nil, t.keeper.overLimit()
 	case t.fold.evicted:
-		return nil, nil
+		return nil, nil // visitStore reads the events back.
 	}
 	result, err := t.openResult(r.filter, pending.changes(r.filter))
 	if result == nil {
@@ -40,6 +40,7 @@ func (t *topic) read(r *request) (*View, error) {
 // canReadThrough reports whether a read may include the backlog's first stretch, instead of
 // waiting for the writer. It may not if the stretch affects the whole topic, or could take the state past the limit.
 func (t *topic) canReadThrough(s *stretch) bool {
+	// At worst, each entry adds a subject and a loss, which takes more than an entity.
 	growth := int64(t.backlog.bytes + len(s.entries)*(lossOverhead+subjectOverhead))
 	return !s.missed && s.lastTopicWide <= s.from.ID && t.keeper.bytes.Load()+growth <= t.keeper.maxBytes
 }

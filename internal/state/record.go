@@ -30,8 +30,9 @@ type header struct {
 	// Tag is random, and Prev is the Tag of the message before.
 	Tag  string `json:"tag"`
 	Prev string `json:"prev,omitempty"`
-	Part int    `json:"part,omitempty"`
-	More bool   `json:"more,omitempty"`
+	// Part numbers the messages of a record, from 0.
+	Part int  `json:"part,omitempty"`
+	More bool `json:"more,omitempty"`
 	// Writer is the process that wrote the message. It is empty if that process has stepped down.
 	Writer string `json:"writer,omitempty"`
 
@@ -43,10 +44,12 @@ type header struct {
 	// Compacting says that the writer is in a compaction. A write by another bridge would abort it.
 	Compacting bool `json:"compacting,omitempty"`
 	// LoadCost is the size of the records from Base on, in bytes before compression. Each counts as at least minLoadCost.
-	LoadCost int64       `json:"weight,omitempty"`
-	Epoch    string      `json:"epoch,omitempty"`
-	Cursor   uint64      `json:"cursor,omitempty"`
-	Proof    event.Proof `json:"proof,omitzero"`
+	LoadCost int64 `json:"weight,omitempty"`
+	// Epoch, Cursor and Proof are the position in the event stream that the records account for.
+	// Epoch is empty until the journal has one.
+	Epoch  string      `json:"epoch,omitempty"`
+	Cursor uint64      `json:"cursor,omitempty"`
+	Proof  event.Proof `json:"proof,omitzero"`
 }
 
 func (h header) position() event.Position {
@@ -56,7 +59,8 @@ func (h header) position() event.Position {
 // message is a message of a journal. The zero message stands for none.
 type message struct {
 	header
-	seq  uint64
+	seq uint64
+	// part is this message's share of its record's payload.
 	part []byte
 }
 
@@ -89,6 +93,7 @@ func decodeMessage(seq uint64, data []byte) (message, error) {
 // assembler joins messages into records. The parts of a record that its writer
 // never finished are dropped when the next record begins.
 type assembler struct {
+	// parts counts the messages of the unfinished record, and payload joins their parts.
 	parts   int
 	payload []byte
 	// entries is a buffer that every record reuses.

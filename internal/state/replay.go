@@ -8,7 +8,8 @@ import (
 )
 
 // sync brings the fold up to date with the journal. If the journal has lost records
-// that the fold has applied, sync restores the journal from the fold instead.
+// that the fold has applied, sync restores the journal from the fold instead,
+// provided that the fold is sound and has not evicted its events.
 func (t *topic) sync(ctx context.Context) error {
 	last, err := t.keeper.store.last(ctx, t.name)
 	known, loaded := t.journal.last, t.condition != unloaded
@@ -22,18 +23,18 @@ func (t *topic) sync(ctx context.Context) error {
 	}
 	t.stopCompaction()
 	if loaded && last.N > known.N {
-		if err := t.follow(ctx, last); !errors.Is(err, errBroken) {
+		if err := t.replayNew(ctx, last); !errors.Is(err, errBroken) {
 			return err
 		}
 	}
 	return t.load(ctx, last)
 }
 
-// follow applies the messages that the fold lacks, up to and including last.
-func (t *topic) follow(ctx context.Context, last message) error {
+// replayNew applies the messages that the fold lacks, up to and including last.
+func (t *topic) replayNew(ctx context.Context, last message) error {
 	j := &t.journal
 	messages := j.store.messages(ctx, t.name, j.last.seq+1, last.seq)
-	if last.Prev == j.last.Tag {
+	if last.Prev == j.last.Tag { // last is the only new message, so nothing needs reading.
 		messages = func(yield func(message, error) bool) { yield(last, nil) }
 	}
 	defer t.alignBacklog(ctx)
@@ -76,6 +77,7 @@ func (t *topic) load(ctx context.Context, last message) error {
 	if last.seq == 0 {
 		return t.restore(ctx, 0)
 	}
+	// An unreadable last message names no base, so loading starts at the oldest message.
 	j, base, outcome := &t.journal, max(last.Base, 1), sound
 	if last.Restoring {
 		outcome = partial
@@ -85,6 +87,7 @@ func (t *topic) load(ctx context.Context, last message) error {
 			return err
 		}
 		entries, err := j.parts.add(m)
+		// The record cannot be decoded, or the message is unreadable, or the base or the message before is missing.
 		if err != nil || m.Tag == "" || m.seq != base && (j.last.seq == 0 || m.Prev != j.last.Tag) {
 			if t.brokenBase != base {
 				t.brokenBase = base

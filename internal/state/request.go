@@ -42,8 +42,9 @@ type request struct {
 	entry  entry
 
 	// target is the oldest cursor at which the request may be served. head is the newest id known to exist.
-	target  event.Position
-	head    uint64
+	target event.Position
+	head   uint64
+	// arrived is when the request was last submitted.
 	arrived time.Time
 	// synced is true once the journal has been read since the request arrived.
 	synced bool
@@ -72,8 +73,8 @@ func (k *Keeper) ask(ctx context.Context, name string, r request) (*View, error)
 	if err := k.Keeps(name); err != nil {
 		return nil, err
 	}
-	late := refusal.New(refusal.Unavailable, "the state of %s has not caught up with the stream; try again, or see the bridge's log", name)
-	ctx, cancel := context.WithTimeoutCause(ctx, catchUpTimeout, late)
+	errLate := refusal.New(refusal.Unavailable, "the state of %s has not caught up with the stream; try again, or see the bridge's log", name)
+	ctx, cancel := context.WithTimeoutCause(ctx, catchUpTimeout, errLate)
 	defer cancel()
 	for {
 		head, err := k.source.Head(ctx)
@@ -146,7 +147,7 @@ func (r *request) finish(err error) {
 
 // covers reports whether a request may be served at a position of the fold.
 func (t *topic) covers(r *request, at event.Position) bool {
-	if !r.synced || t.condition != sound || t.backlog.restarts() || at.Epoch != r.target.Epoch || at.ID < r.target.ID {
+	if !r.synced || t.condition != sound || t.backlog.hasRestart() || at.Epoch != r.target.Epoch || at.ID < r.target.ID {
 		return false
 	}
 	// The tail may not have reported a rollback yet. The position is then beyond every id

@@ -36,7 +36,7 @@ func (t *topic) checkJournal(ctx context.Context) error {
 			return err
 		}
 		if t.fold.evicted {
-			return t.load(ctx, t.journal.last)
+			return t.load(ctx, t.journal.last) // Without its events, the fold cannot restore the journal.
 		}
 		return t.restore(ctx, t.journal.last.seq)
 	}
@@ -54,6 +54,7 @@ func (t *topic) checkJournal(ctx context.Context) error {
 // restore starts a new journal, if the old one ends at the sequence after. A compaction then fills it from the fold.
 func (t *topic) restore(ctx context.Context, after uint64) error {
 	t.stopCompaction()
+	// An empty, complete fold leaves that compaction nothing to write.
 	if err := t.journal.begin(ctx, after, len(t.fold.subjects) > 0 || t.fold.incomplete); err != nil {
 		return err
 	}
@@ -61,7 +62,7 @@ func (t *topic) restore(ctx context.Context, after uint64) error {
 	switch t.condition {
 	case sound:
 		t.logger.Warn("the stored state was removed or went back in time; writing it again from memory")
-	case unloaded:
+	case unloaded: // There was no journal to load.
 		t.restartTail(ctx)
 	default:
 		t.logger.Error("part of the stored state is lost; it says complete: false until it is published again")
@@ -73,7 +74,7 @@ func (t *topic) restore(ctx context.Context, after uint64) error {
 // repair replaces a damaged or partial journal with what could be loaded, and records a gap.
 func (t *topic) repair(ctx context.Context) error {
 	t.fold.apply(&entry{Op: opGap})
-	oldBase := t.journal.last.Base
+	oldBase := t.journal.last.Base // An evicted fold's events are only in the old journal.
 	if err := t.restore(ctx, t.journal.last.seq); err != nil {
 		t.condition = unloaded
 		return err

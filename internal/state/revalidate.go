@@ -31,8 +31,9 @@ type revalidation struct {
 // startRevalidation reads the next unchecked losses on another goroutine, unless that is under way.
 func (t *topic) startRevalidation(ctx context.Context) {
 	r, epoch := &t.revalidation, t.journal.last.Epoch
+	// While the journal has yet to record a restart of the stream, the losses' ids may name other messages.
 	if t.fold.unchecked == 0 || r.cancel != nil || len(r.unwritten) > 0 || t.condition != sound ||
-		t.backlog.restarts() || t.keeper.source.Stats().Position.Epoch != epoch {
+		t.backlog.hasRestart() || t.keeper.source.Stats().Position.Epoch != epoch {
 		return
 	}
 	if len(r.queue) == 0 {
@@ -77,7 +78,7 @@ func (t *topic) readAgain(ctx context.Context, epoch string, losses []entry) (ou
 				return nil, err
 			}
 		}
-		outcome.Rules = ""
+		outcome.Rules = "" // This is the outcome if the message is not found.
 		if i := read.search(outcome.ID); i < len(read.entries) {
 			if e := read.entries[i]; e.ID == outcome.ID && e.Subject == outcome.Subject && e.Key == outcome.Key {
 				outcome = e
@@ -110,15 +111,15 @@ func (t *topic) takeOutcomes(outcomes []entry) {
 		r.queue = nil // This frees its array.
 	}
 	gone := 0
-	for _, v := range outcomes {
-		s, l := t.fold.openLoss(&v)
+	for _, outcome := range outcomes {
+		s, l := t.fold.applicableLoss(&outcome)
 		if l == nil || !l.unchecked {
 			continue
 		}
-		if r.unwritten = append(r.unwritten, v); v.Op == opLoss && v.Rules == "" {
+		if r.unwritten = append(r.unwritten, outcome); outcome.Op == opLoss && outcome.Rules == "" {
 			gone++
 		}
-		if v.Op == opLoss {
+		if outcome.Op == opLoss {
 			t.fold.setChecked(s, l) // Reads need not wait for an outcome that changes nothing.
 		}
 	}
@@ -128,8 +129,8 @@ func (t *topic) takeOutcomes(outcomes []entry) {
 	}
 }
 
-// openLoss returns the loss that an outcome is about, unless it has ended or can no longer be applied.
-func (f *fold) openLoss(outcome *entry) (*subjectState, *loss) {
+// applicableLoss returns the loss that an outcome is about, unless it has ended or can no longer be applied.
+func (f *fold) applicableLoss(outcome *entry) (*subjectState, *loss) {
 	if s := f.subjects[outcome.Subject]; s != nil {
 		if l := s.lost[outcome.Key]; l != nil && l.id == outcome.ID && l.rules != "" {
 			return s, l
@@ -141,12 +142,12 @@ func (f *fold) openLoss(outcome *entry) (*subjectState, *loss) {
 // writeRevalidated appends the unwritten outcomes. It does not leave that to the writer, which may have other rules.
 func (t *topic) writeRevalidated(ctx context.Context) error {
 	// The journal may have moved on since the messages were read.
-	outcomes := slices.DeleteFunc(slices.Clone(t.revalidation.unwritten), func(v entry) bool {
-		_, l := t.fold.openLoss(&v)
+	outcomes := slices.DeleteFunc(slices.Clone(t.revalidation.unwritten), func(outcome entry) bool {
+		_, l := t.fold.applicableLoss(&outcome)
 		return l == nil
 	})
 	if len(outcomes) > 0 {
-		// Verdicts have old ids, which the end of an open snapshot must drop. A bridge that loads from
+		// Outcomes have old ids, which the end of an open snapshot must drop. A bridge that loads from
 		// the compaction's first record may not know of that snapshot yet, so the compaction is abandoned.
 		t.stopCompaction()
 		if err := t.appendRecord(ctx, outcomes, t.header()); err != nil {

@@ -18,7 +18,8 @@ type scan struct {
 	newest uint64
 	// removed holds, by id, the events that the fold handed over. The scan may have copied them already.
 	removed map[uint64]string
-	next    func() (struct{}, bool)
+	// next runs one step. It returns false once the scan is finished.
+	next func() (struct{}, bool)
 }
 
 func (f *fold) startScan(q *query, step int) {

@@ -20,7 +20,8 @@ const (
 	// takeOverAfter is how long the writer may leave work undone before another bridge does it.
 	takeOverAfter = 2 * time.Second
 	// gapAfter is how long a bridge waits to record a gap, in case another bridge has the events.
-	gapAfter   = takeOverAfter + time.Second
+	gapAfter = takeOverAfter + time.Second
+	// retryAfter is the pause after a visit that failed.
 	retryAfter = 500 * time.Millisecond
 )
 
@@ -28,7 +29,7 @@ const (
 var atOnce, never = time.Time{}, time.Unix(1<<40, 0)
 
 type schedule struct {
-	// otherWroteAt is when another bridge was last seen to write.
+	// otherWroteAt is when another bridge was last seen to write, or when the journal was loaded if that is later.
 	otherWroteAt time.Time
 	// compactedAt is when this bridge last finished a compaction.
 	compactedAt time.Time
@@ -44,7 +45,7 @@ func (t *topic) wakeAt() time.Time {
 	case t.fold.scan != nil:
 		return atOnce
 	case len(t.requests) > 0:
-		return earlier(t.visitAt(), time.Now().Add(flushAfter))
+		return earlier(t.visitAt(), time.Now().Add(flushAfter)) // respond must notice a request that has waited too long.
 	}
 	return t.visitAt()
 }
@@ -52,7 +53,7 @@ func (t *topic) wakeAt() time.Time {
 // visitAt is when the topic must next read or write its journal.
 func (t *topic) visitAt() time.Time {
 	if t.condition == unloaded || slices.ContainsFunc(t.requests, func(r *request) bool { return !r.synced }) {
-		return t.schedule.retryAt
+		return t.schedule.retryAt // That is at once, except after an error.
 	}
 	_, at := t.nextWrite()
 	if at = earlier(at, t.upkeep.checkAt); t.expectsWrites() {
@@ -79,7 +80,7 @@ func (t *topic) nextWrite() (write func(*topic, context.Context) error, at time.
 	case t.condition == unloaded, t.condition != sound && t.stopping:
 		return nil, never
 	case t.condition != sound:
-		return (*topic).repair, t.schedule.otherWroteAt.Add(gapAfter)
+		return (*topic).repair, t.schedule.otherWroteAt.Add(gapAfter) // Another bridge may yet restore it with no gap.
 	case len(t.revalidation.unwritten) > 0:
 		return (*topic).writeRevalidated, atOnce
 	case slices.ContainsFunc(t.requests, t.canAppend):
@@ -106,7 +107,7 @@ func (t *topic) backlogDueAt() time.Time {
 	case s.missed && t.stopping:
 		return never
 	case s.missed && (s.restarted || s.from.Epoch == ""):
-		return atOnce // No other bridge can have what is missing.
+		return atOnce // After a restart, or before the journal's first cursor, no other bridge can have what is missing.
 	case s.missed && t.journal.last.Writer == "":
 		return since.Add(2 * flushAfter) // The writer has stepped down, so wait only for another bridge's next flush.
 	case s.missed:
@@ -124,7 +125,7 @@ func (t *topic) backlogDueAt() time.Time {
 }
 
 func (t *topic) retryLater(err error) {
-	if errors.Is(err, errFenced) {
+	if errors.Is(err, errFenced) { // Nothing is wrong, and requests may be waiting, so the pause is short.
 		t.schedule.retryAt = time.Now().Add(flushForRequestAfter)
 		return
 	}

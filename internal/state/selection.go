@@ -27,7 +27,7 @@ func (f *fold) addSubject(name string) *subjectState {
 	return s
 }
 
-// settle is called after a subject has changed. It removes the subject if nothing is left of it.
+// settle is called after a subject has changed. It updates f.lossy, and removes the subject if nothing is left of it.
 func (f *fold) settle(s *subjectState) {
 	if s.hasLoss() {
 		f.lossy[s] = struct{}{}

@@ -34,7 +34,8 @@ type Source interface {
 // Options configure a [Keeper].
 type Options struct {
 	// Stream is the name of the event stream, from which the store's name is derived.
-	Stream   string
+	Stream string
+	// Replicas is the least number of replicas with which the store is created.
 	Replicas int
 	// Subjects maps topics and their subjects to the event stream's NATS subjects.
 	Subjects *subject.Map
@@ -112,7 +113,8 @@ func (k *Keeper) Read(ctx context.Context, f subject.Filter) (*View, error) {
 	return k.ask(ctx, f.Topic, request{kind: readRequest, filter: f})
 }
 
-// MarkComplete does what a Jetbridge-Complete mark does, after every event acknowledged before the call.
+// MarkComplete ends the effect of gaps and the losses of whole subjects, as a Jetbridge-Complete
+// mark does. It takes effect after every event acknowledged before the call.
 func (k *Keeper) MarkComplete(ctx context.Context, topic string) error {
 	return k.appendEntry(ctx, topic, entry{Op: opComplete})
 }
@@ -141,9 +143,11 @@ type Stats struct {
 	// LostEntities counts the entities whose latest change is missing.
 	LostEntities int
 	// Writer is true if this process wrote the journal's last message.
-	Writer   bool
+	Writer bool
+	// Complete is true if the fold is sound, and no gap or loss affects it.
 	Complete bool
 
+	// cursor is the journal's, from which Lag is worked out.
 	cursor event.Position
 }
 

@@ -26,10 +26,11 @@ const (
 var errFenced = errors.New("another bridge wrote first")
 
 // store is the stream that holds the journals, one subject for each topic. It reads
-// only from the stream's leader, because a follower may lack the newest messages.
+// only from the stream's leader, because another replica may lack the newest messages.
 type store struct {
 	js     jetstream.JetStream
 	config jetstream.StreamConfig
+	// prefix, followed by a topic's name, is the NATS subject of that topic's journal.
 	prefix string
 	// stream is the store itself, and events is the event stream.
 	stream, events *natsio.Stream

@@ -17,7 +17,7 @@ func (*View) AppendJSON(b []byte, id uint64, event string) []byte {
 }
 
 // Split finds the parts of an event that [View.Stored] gave, which saves a query unpacking and parsing
-// its envelope. It reports false unless the event is packed and has the usual layout.
+// its envelope. It reports false unless the event is packed (see pack.go) and has the usual layout.
 //
 // The subject is JSON, and the type and the key are text. The value's JSON is at the start of rest.
 func (*View) Split(event string) (subject, entityType, key, rest string, ok bool) {
@@ -36,6 +36,7 @@ func (*View) Split(event string) (subject, entityType, key, rest string, ok bool
 	_, plainTime := cutQuote(parts[2])
 	entityType, plainType := cutQuote(parts[3])
 	key, plainKey := cutQuote(parts[4])
+	// The phrases after those of parts are the ones that begin the headers.
 	lastIsHeaders := len(event) > 2 && event[0] == phraseEscape && int(event[1]) >= len(parts) && strings.Count(event, "}") == 3
 	return parts[1], entityType, key, rest, plainTime && plainType && plainKey && lastIsHeaders
 }

@@ -26,7 +26,7 @@ func (t *topic) restartTail(ctx context.Context) {
 
 // readStretches sends the topic's stretches of the event stream until ctx ends.
 func (t *topic) readStretches(ctx context.Context, from event.Position, out chan<- stretch) {
-	// A state that starts incomplete begins with a gap.
+	// An empty epoch means that the journal has no cursor yet. A state that starts incomplete then begins with a gap.
 	gapFirst := from.Epoch == "" && t.opts.StartsIncomplete
 	if from.Epoch == "" {
 		if start := t.startPosition(ctx); start != from {

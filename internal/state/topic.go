@@ -50,12 +50,14 @@ type topic struct {
 	counted, countedOverhead int64
 	resultCache              resultCache
 
-	backlog   backlog
+	backlog backlog
+	// stretches brings what the tail reads, for the backlog.
 	stretches chan stretch
 	stopTail  context.CancelFunc
 	// readers are the goroutines that read the stream: the tail, and a revalidation.
 	readers sync.WaitGroup
 
+	// Callers send on newRequests and newErasures. requests and erasures are those that wait for an answer.
 	newRequests chan *request
 	requests    []*request
 	newErasures chan *erasure
@@ -63,9 +65,9 @@ type topic struct {
 
 	schedule     schedule
 	revalidation revalidation
-	compaction   *compaction
+	compaction   *compaction // nil unless this bridge is compacting
 	upkeep       upkeep
-	stopping     bool
+	stopping     bool // true during shutDown
 }
 
 func newTopic(k *Keeper, name string) *topic {
@@ -177,6 +179,7 @@ func (t *topic) visitStore(ctx context.Context) error {
 			break
 		}
 	}
+	// Evicted events are read back only when the state fits the limit again, and a read needs them.
 	isRead := func(r *request) bool { return r.kind == readRequest }
 	if t.fold.evicted && t.condition == sound && t.keeper.bytes.Load() <= t.keeper.maxBytes && slices.ContainsFunc(t.requests, isRead) {
 		return t.reloadEvents(ctx)
@@ -207,6 +210,7 @@ func (t *topic) shutDown(ctx context.Context) error {
 		return nil
 	}
 	t.stopping, t.requests, t.erasures = true, nil, nil
+	// The tail gets a third of the time to reach the feed's position. The rest is for writing.
 	target, giveUp := t.keeper.source.Stats().Position, time.After(shutdownTimeout/3)
 	for {
 		if err := t.flush(ctx); errors.Is(err, errFenced) {

@@ -11,7 +11,8 @@ import (
 const (
 	// largeResult is the number of items from which readers share a result set, and it counts towards maxResultBytes.
 	largeResult = 1024
-	itemBytes   = 24
+	// itemBytes is the size of an item, without the event that it shares with the fold.
+	itemBytes = 24
 )
 
 // View is a state as of its cursor. It holds no lock, and later changes do not affect it.
@@ -65,9 +66,9 @@ type resultSet struct {
 	// complete is false if a gap or a loss affects the result.
 	complete bool
 	// bytes counts towards maxResultBytes while the result set has readers.
-	bytes   int64
-	readers atomic.Int64
-	sorted  sync.Once
+	bytes    int64
+	readers  atomic.Int64 // the open views
+	sortOnce sync.Once
 }
 
 func (r *resultSet) current() []item {
@@ -78,7 +79,7 @@ func (r *resultSet) current() []item {
 
 // inOrder runs on a reader's goroutine, not on the fold's. It sorts a copy, as another reader may be using the items.
 func (r *resultSet) inOrder() []item {
-	r.sorted.Do(func() {
+	r.sortOnce.Do(func() {
 		items := sortedByID(r.items)
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -96,7 +97,8 @@ type item struct {
 // acquire adds a reader to a result set. It bounds the memory that slow readers of a changing state can hold.
 func (k *Keeper) acquire(r *resultSet) error {
 	if r.readers.Add(1) == 1 && r.bytes > 0 {
-		if all := k.resultBytes.Add(r.bytes); all > k.maxResultBytes && all > r.bytes {
+		// A result set that is the only one counted is allowed whatever its size.
+		if total := k.resultBytes.Add(r.bytes); total > k.maxResultBytes && total > r.bytes {
 			k.release(r)
 			return refusal.New(refusal.Full, "too many large states are being sent for limits.max_state_bytes; try again")
 		}

@@ -67,6 +67,7 @@ func (t *topic) writeChanges(ctx context.Context) error {
 		t.schedule.compactedAt = time.Now()
 	}
 	if advances {
+		// The gap with which a StartsIncomplete topic begins is expected.
 		if s.missed && (s.from.Epoch != "" || !t.opts.StartsIncomplete) {
 			t.logger.Warn("the state may have missed events, and says complete: false until it is published again", "after", s.from.ID, "stream_restarted", s.restarted)
 		}
@@ -80,9 +81,9 @@ func (t *topic) checkEpoch(ctx context.Context, s *stretch) error {
 	if !s.restarted {
 		return nil
 	}
-	ask, cancel := context.WithTimeout(ctx, callTimeout)
+	bounded, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	head, err := t.keeper.source.Head(ask)
+	head, err := t.keeper.source.Head(bounded)
 	if err == nil && head.Epoch != s.through.Epoch {
 		t.restartTail(ctx)
 		return errors.New("the stream was replaced again")

@@ -94,7 +94,8 @@ func New(js jetstream.JetStream, opts Options) *Eraser {
 }
 
 // Erase removes the events of a subject or a pattern that were acknowledged before the
-// call. After an error it can be called again. Every error is a *refusal.Error, or comes from Others.
+// call. Events that arrive while it publishes the resets may leave the stream too.
+// After an error it can be called again. Every error is a *refusal.Error, or comes from Others.
 func (e *Eraser) Erase(ctx context.Context, streamName string, f subject.Filter) error {
 	s := e.streams[streamName]
 	if !s.Managed {
@@ -104,7 +105,7 @@ func (e *Eraser) Erase(ctx context.Context, streamName string, f subject.Filter)
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := e.erase(bounded, s, f); err != nil {
-		return e.explain(s, f, err)
+		return e.toRefusal(s, f, err)
 	}
 	for _, erase := range e.opts.Others {
 		if err := erase(ctx, f); err != nil {
@@ -122,11 +123,11 @@ func (e *Eraser) Holds(ctx context.Context, streamName string, f subject.Filter)
 	if err == nil && !held {
 		_, held, err = natsio.NewStream(e.js, s.Name, requestTimeout).Next(ctx, 1, s.Subjects.ToNATS(f.Topic, f.Subject))
 	}
-	return held, e.explain(s, f, err)
+	return held, e.toRefusal(s, f, err)
 }
 
-// explain turns an error into a refusal for the caller. It logs the details that the refusal leaves out.
-func (e *Eraser) explain(s *stream, f subject.Filter, err error) error {
+// toRefusal turns an error into a refusal for the caller. It logs the details that the refusal leaves out.
+func (e *Eraser) toRefusal(s *stream, f subject.Filter, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -20,12 +20,13 @@ const (
 	retryAfter = 500 * time.Millisecond
 )
 
+// notice is what the bridge that erases sends to the others.
 type notice struct {
 	// Purged names a stream.
 	Purged string `json:"purged"`
 }
 
-// dropEverywhere has this bridge, and all that are in reach, drop what was purged.
+// dropEverywhere has this bridge, and all that get the notice, drop what was purged.
 func (e *Eraser) dropEverywhere(ctx context.Context, s *stream) error {
 	if err := e.notices.Send(notice{s.Name}); err != nil {
 		return err

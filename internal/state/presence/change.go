@@ -28,8 +28,8 @@ type change struct {
 	op   string
 	info access.Info
 	// These are set when another bridge's entity is deleted: its key, and the id of its event.
-	foreignKey string
-	foreignID  uint64
+	goneBridgeKey string
+	goneBridgeID  uint64
 }
 
 // keyOf returns the key of one of this bridge's entities. The bridge's name comes before the dot.
@@ -40,7 +40,7 @@ func (w *Writer) keyOf(identity string) string {
 
 func (w *Writer) encode(c change) []byte {
 	b := []byte(`{"type":"` + catalog.PresenceType + `","key":`)
-	b, _ = jsontext.AppendQuote(b, cmp.Or(c.foreignKey, w.keyOf(c.identity)))
+	b, _ = jsontext.AppendQuote(b, cmp.Or(c.goneBridgeKey, w.keyOf(c.identity)))
 	if c.op != opDelete {
 		b, _ = jsontext.AppendQuote(append(b, `,"value":{"identity":`...), c.identity)
 		b = fmt.Appendf(b, `,"info":%s}`, cmp.Or(c.info.JSON, "null"))
@@ -53,10 +53,10 @@ func (w *Writer) encode(c change) []byte {
 func (w *Writer) message(c change) *nats.Msg {
 	msg := &nats.Msg{Subject: w.opts.Subjects.ToNATS(c.topic, c.subject), Data: w.encode(c), Header: nats.Header{}}
 	msg.Header.Set(jetstream.ExpectedStreamHeader, w.opts.Stream)
-	if c.foreignID != 0 {
+	if c.goneBridgeID != 0 {
 		// Every bridge deletes the entity. The stream stores only the first of those
 		// messages, so a late one cannot delete what the owner has written since.
-		msg.Header.Set(jetstream.MsgIDHeader, fmt.Sprintf("presence.%s.%d", c.foreignKey, c.foreignID))
+		msg.Header.Set(jetstream.MsgIDHeader, fmt.Sprintf("presence.%s.%d", c.goneBridgeKey, c.goneBridgeID))
 	}
 	err := w.opts.Catalog.CheckPresence(c.topic, c.subject, msg.Header, msg.Data)
 	if c.info.TooLarge {

@@ -90,7 +90,7 @@ func (s *memoryStream) shown(t *testing.T) map[place]string {
 	return shown
 }
 
-type othersGone struct{ group }
+type othersGone struct{ peerGroup }
 
 func (othersGone) Gone(string) bool { return true }
 

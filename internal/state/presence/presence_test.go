@@ -48,7 +48,7 @@ func TestAnEntryOutlastsItsLastSubscriptionByTheGrace(t *testing.T) {
 		table.Leave(room("b"), "ann")
 		table.Leave(room("a"), "bob")
 		after(10*time.Second-2*expireEvery, 3)
-		if got := table.Stats(); got != (Stats{}) || len(table.byIdentity)+len(l.entries)+len(l.left) != 0 {
+		if got := table.Stats(); got != (Stats{}) || len(table.byIdentity)+len(l.entries)+len(l.leftAt) != 0 {
 			t.Errorf("left behind: %+v", got)
 		}
 	})

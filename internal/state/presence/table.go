@@ -23,6 +23,7 @@ const (
 
 // Limits apply to one bridge's entries on all streams.
 type Limits struct {
+	// MaxBytes limits about what the entries add to the state.
 	MaxBytes int64
 	// MaxPerIdentity limits the subjects on which one identity is present.
 	MaxPerIdentity int
@@ -34,7 +35,8 @@ type Table struct {
 
 	mu sync.Mutex
 	// byTopic gives the list of each topic's stream. It is complete once every writer has been made.
-	byTopic    map[string]*list
+	byTopic map[string]*list
+	// byIdentity counts each identity's entries.
 	byIdentity map[string]int
 	stats      Stats
 }
@@ -66,8 +68,9 @@ type list struct {
 	entries map[place]*entry
 	// changed are the entries that have to be written.
 	changed map[place]struct{}
-	// left holds the time since which an entry has had no subscription.
-	left map[place]time.Time
+	// leftAt holds the time since which an entry has had no subscription.
+	leftAt map[place]time.Time
+	// wake tells the writer that changed has a new entry.
 	wake chan struct{}
 }
 
@@ -77,7 +80,7 @@ func NewTable(limits Limits) *Table {
 }
 
 func (t *Table) newList(topics []string) *list {
-	l := &list{entries: map[place]*entry{}, changed: map[place]struct{}{}, left: map[place]time.Time{}, wake: make(chan struct{}, 1)}
+	l := &list{entries: map[place]*entry{}, changed: map[place]struct{}{}, leftAt: map[place]time.Time{}, wake: make(chan struct{}, 1)}
 	for _, topic := range topics {
 		t.byTopic[topic] = l
 	}
@@ -100,7 +103,7 @@ func (t *Table) Join(f subject.Filter, c access.Caller) *refusal.Error {
 		if growth := p.size(info) - p.size(e.info); info != e.info && t.stats.Bytes+growth <= t.limits.MaxBytes {
 			e.info = info
 			t.stats.Bytes += growth
-			l.change(p)
+			l.markChanged(p)
 		}
 	case t.byIdentity[p.identity] >= t.limits.MaxPerIdentity:
 		return refusal.New(refusal.TooLarge, "this identity is present on limits.max_subscriptions (%d) subjects already", t.limits.MaxPerIdentity)
@@ -112,10 +115,10 @@ func (t *Table) Join(f subject.Filter, c access.Caller) *refusal.Error {
 		t.byIdentity[p.identity]++
 		t.stats.Entries++
 		t.stats.Bytes += p.size(info)
-		l.change(p)
+		l.markChanged(p)
 	}
 	e.subscriptions++
-	delete(l.left, p)
+	delete(l.leftAt, p)
 	return nil
 }
 
@@ -126,7 +129,7 @@ func (t *Table) Leave(f subject.Filter, identity string) {
 	p, l := place{f.Topic, f.Subject, identity}, t.byTopic[f.Topic]
 	e := l.entries[p]
 	if e.subscriptions--; e.subscriptions == 0 {
-		l.left[p] = time.Now()
+		l.leftAt[p] = time.Now()
 	}
 }
 
@@ -137,7 +140,7 @@ func (t *Table) Stats() Stats {
 	return t.stats
 }
 
-func (l *list) change(p place) {
+func (l *list) markChanged(p place) {
 	l.changed[p] = struct{}{}
 	wait.Signal(l.wake)
 }
@@ -148,7 +151,7 @@ func (t *Table) takeChanges(l *list) (changes []change) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	for p, since := range l.left {
+	for p, since := range l.leftAt {
 		if now.Sub(since) < grace {
 			continue
 		}
@@ -158,7 +161,7 @@ func (t *Table) takeChanges(l *list) (changes []change) {
 			delete(t.byIdentity, p.identity)
 		}
 		delete(l.entries, p)
-		delete(l.left, p)
+		delete(l.leftAt, p)
 		delete(l.changed, p)
 		changes = append(changes, change{place: p, op: opDelete})
 	}
@@ -194,7 +197,7 @@ func (t *Table) compare(l *list, topic string, stored map[place]uint64) (extra [
 	for p, e := range l.entries {
 		if id := stored[p]; p.topic == topic && (id == 0 || id != e.storedID || e.unacknowledged) {
 			e.storedID = id
-			l.change(p)
+			l.markChanged(p)
 		}
 	}
 	for p := range stored {

@@ -24,7 +24,7 @@ const (
 	expireEvery = 500 * time.Millisecond
 	// repairEvery is how often the writer compares the state with what it should be.
 	repairEvery = 5 * time.Second
-	// timeout limits one publish, or one read of the state.
+	// timeout limits one publish, or one call to the state.
 	timeout = 3 * time.Second
 )
 
@@ -35,8 +35,8 @@ type View interface {
 	Close()
 }
 
-// group is the part of [peers.Group] that a writer uses.
-type group interface {
+// peerGroup is the part of [peers.Group] that a writer uses.
+type peerGroup interface {
 	Run(context.Context) error
 	Permitted() bool
 	Beats() (beats int, trusted bool)
@@ -68,7 +68,7 @@ type Writer struct {
 	list  *list
 	// name is new at each start, so the entries of an earlier run count as those of a bridge that is gone.
 	name    string
-	bridges group
+	bridges peerGroup
 	// incompleteSince holds, for each topic whose state is incomplete, the count of heartbeats when that was first seen.
 	incompleteSince        map[string]int
 	warnings, infoWarnings rate.Sometimes
@@ -102,24 +102,24 @@ func (w *Writer) keepWriting(ctx context.Context) {
 	defer expire.Stop()
 	defer repair.Stop()
 	for {
-		var due bool
+		var repairDue bool
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.list.wake:
 		case <-expire.C:
 		case <-repair.C:
-			due = true
+			repairDue = true
 		case <-w.bridges.AnyGone():
-			due = true
+			repairDue = true
 		}
 		// The bridge's log already says why it is not ready, and the changes wait in the table.
 		if w.opts.Ready() != nil {
-			w.bridges.Distrust()
+			w.bridges.Distrust() // It may be cut off, so the others' silence does not show that they are gone.
 			continue
 		}
 		w.warn(ctx, w.write(ctx, w.table.takeChanges(w.list)))
-		if due {
+		if repairDue {
 			w.checkHeartbeats(ctx, started)
 			for _, topic := range w.opts.Topics {
 				w.warn(ctx, w.repair(ctx, topic))
@@ -160,11 +160,11 @@ type storedEvent struct {
 // are running. That one step recovers from a failed write, a killed bridge, a pause in
 // which the others took this bridge for gone, and a replaced stream.
 func (w *Writer) repair(ctx context.Context, topic string) error {
-	brief, cancel := context.WithTimeout(ctx, timeout)
+	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	view, err := w.opts.Read(brief, topic)
+	view, err := w.opts.Read(bounded, topic)
 	if err != nil {
-		w.bridges.Distrust()
+		w.bridges.Distrust() // This bridge may be the one that is cut off.
 		return fmt.Errorf("read the state of topic %s: %w", topic, err)
 	}
 	complete, own := view.Complete(), map[place]uint64{}
@@ -178,7 +178,7 @@ func (w *Writer) repair(ctx context.Context, topic string) error {
 		if owner, _, _ := strings.Cut(e.Data.Key, "."); owner == w.name {
 			own[p] = e.ID
 		} else if w.bridges.Gone(owner) {
-			deletions = append(deletions, change{place: p, op: opDelete, foreignKey: e.Data.Key, foreignID: e.ID})
+			deletions = append(deletions, change{place: p, op: opDelete, goneBridgeKey: e.Data.Key, goneBridgeID: e.ID})
 		}
 	}
 	view.Close()
@@ -194,14 +194,14 @@ func (w *Writer) repair(ctx context.Context, topic string) error {
 // markComplete ends the incompleteness that a gap or a loss leaves, once every running bridge
 // has had time to repair its entries.
 func (w *Writer) markComplete(ctx context.Context, topic string, complete bool) error {
-	now, trusted := w.bridges.Beats()
+	beats, trusted := w.bridges.Beats()
 	since, seen := w.incompleteSince[topic]
 	switch {
 	case complete:
 		delete(w.incompleteSince, topic)
 	case !seen:
-		w.incompleteSince[topic] = now
-	case trusted && now-since >= peers.SilentBeats:
+		w.incompleteSince[topic] = beats
+	case trusted && beats-since >= peers.SilentBeats:
 		delete(w.incompleteSince, topic)
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
