@@ -59,7 +59,7 @@ func NATS(ctx context.Context, cfg *config.Config, streams []Stream, companions 
 	}
 	// NATS does not answer a request that it denies, so the permission is tried first, to avoid waiting for a timeout.
 	mayAsk := func(request string) bool {
-		missing, err := p.missing(ctx, need{publish: []string{api + request}, subscribe: []string{inbox(cfg)}})
+		missing, err := p.missing(ctx, need{publish: []string{apiPrefix + request}, subscribe: []string{inbox(cfg)}})
 		return err == nil && missing == ""
 	}
 	lookUp := func(name string, check func() (string, error)) {
@@ -98,13 +98,13 @@ func (s Stream) check(ctx context.Context) (string, error) {
 func (s Stream) checkOverlaps(ctx context.Context, js natsjs.JetStream) error {
 	for _, t := range s.Topics {
 		for _, pattern := range []string{s.Subjects.ToNATS(t.Name, ""), s.Subjects.ToNATS(t.Name, ">")} {
-			holders, other := js.StreamNames(ctx, natsjs.WithStreamListSubject(pattern)), ""
-			for name := range holders.Name() {
+			capturing, other := js.StreamNames(ctx, natsjs.WithStreamListSubject(pattern)), ""
+			for name := range capturing.Name() {
 				if name != s.Name {
 					other = name
 				}
 			}
-			if err := holders.Err(); err != nil {
+			if err := capturing.Err(); err != nil {
 				return fmt.Errorf("list the streams that capture %s: %w", pattern, err)
 			}
 			if other != "" {

@@ -8,7 +8,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/access/apikey"
 )
 
-const api = "$JS.API."
+const apiPrefix = "$JS.API."
 
 // need holds the NATS permissions of one feature, as the subject patterns that the documentation lists.
 type need struct {
@@ -25,24 +25,25 @@ func needs(cfg *config.Config, streams []Stream) []need {
 		all = append(all, streamNeeds(cfg, s)...)
 	}
 	name, jwt := cfg.Stream.Name, cfg.Auth.JWT
-	own := "_JETBRIDGE." + name
+	bridgePrefix := "_JETBRIDGE." + name
 	hasTokens := cmp.Or(jwt.Secret, jwt.PublicKeyFile, jwt.JWKSURL) != ""
 	hasGrants := hasTokens || cfg.Auth.Callback.URL != ""
 	if hasGrants {
-		all = append(all, need{purpose: "grants and revocations", publish: append(companionPermissions(name, "_ACCESS", "access"), api+"DIRECT.GET."+name+"_ACCESS")})
+		all = append(all, need{purpose: "grants and revocations", publish: append(companionPermissions(name, "_ACCESS", "access"), apiPrefix+"DIRECT.GET."+name+"_ACCESS")})
 	}
 	if hasTokens {
-		all = append(all, need{purpose: "DPoP", publish: []string{own + ".proofs.*", api + "STREAM.*." + name + "_PROOFS"}, optional: !jwt.RequireDPoP})
+		all = append(all, need{purpose: "DPoP", publish: []string{bridgePrefix + ".proofs.*", apiPrefix + "STREAM.*." + name + "_PROOFS"}, optional: !jwt.RequireDPoP})
 	}
-	notices, support := []string{own + ".access-changed"}, []string{own + ".support.*"}
+	accessChanged, support := []string{bridgePrefix + ".access-changed"}, []string{bridgePrefix + ".support.*"}
 	if hasGrants || someKeyMay(cfg, apikey.Erase) {
-		all = append(all, need{purpose: "telling other bridges of revocations and erasures", publish: notices, subscribe: notices})
+		all = append(all, need{purpose: "telling other bridges of revocations and erasures", publish: accessChanged, subscribe: accessChanged})
 	}
 	return append(all, need{purpose: "asking other bridges about connections", publish: support, subscribe: support, optional: true})
 }
 
 func streamNeeds(cfg *config.Config, s Stream) (all []need) {
-	request := func(name string) string { return api + name + "." + s.Name }
+	request := func(operation string) string { return apiPrefix + operation + "." + s.Name }
+	// A stream with no topics is not followed.
 	if len(s.Topics) == 0 {
 		if s.Manage {
 			all = append(all, need{purpose: "noticing a topic that moved from " + s.Name, publish: []string{request("STREAM.INFO")}})
@@ -62,6 +63,7 @@ func streamNeeds(cfg *config.Config, s Stream) (all []need) {
 	}
 	var published []string
 	for _, t := range s.Topics {
+		// Erasing publishes resets, and the relay from Postgres may publish to any topic.
 		if t.Presence || erases || cfg.Postgres.URL != "" || someKeyMay(cfg, apikey.Publish) {
 			published = append(published, s.Subjects.ToNATS(t.Name, ""), s.Subjects.ToNATS(t.Name, ">"))
 		}
@@ -84,11 +86,12 @@ func streamNeeds(cfg *config.Config, s Stream) (all []need) {
 
 // companionPermissions returns the publish permissions for a companion of the event stream named events.
 func companionPermissions(events, suffix, token string) []string {
-	return []string{"_JETBRIDGE." + events + "." + token + ".*", api + "STREAM.*." + events + suffix, api + "STREAM.MSG.GET." + events + suffix}
+	return []string{"_JETBRIDGE." + events + "." + token + ".*", apiPrefix + "STREAM.*." + events + suffix, apiPrefix + "STREAM.MSG.GET." + events + suffix}
 }
 
 func inbox(cfg *config.Config) string { return cmp.Or(cfg.NATS.InboxPrefix, "_INBOX") + ".>" }
 
 func someKeyMay(cfg *config.Config, right apikey.Right) bool {
+	// The single api_key has every right.
 	return cfg.APIKey != "" || slices.ContainsFunc(cfg.APIKeys, func(k config.APIKey) bool { return slices.Contains(k.May, string(right)) })
 }

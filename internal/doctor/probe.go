@@ -18,7 +18,8 @@ const (
 
 // prober finds out what a NATS user may do.
 type prober struct {
-	nc     *nats.Conn
+	nc *nats.Conn
+	// domain is the JetStream domain, or empty.
 	domain string
 }
 
@@ -42,7 +43,7 @@ func (p prober) missing(ctx context.Context, n need) (string, error) {
 				}
 				// A server that is itself in the JetStream domain removes the domain from the subject before it checks permissions.
 				// So the pattern is reported in the form that the denial quotes.
-				if !strings.Contains(denial, `"`+api) {
+				if !strings.Contains(denial, `"`+apiPrefix) {
 					pattern = p.inDomain(pattern)
 				}
 				denied = append(denied, `"`+pattern+`"`)
@@ -57,7 +58,7 @@ func (p prober) missing(ctx context.Context, n need) (string, error) {
 }
 
 func (p prober) inDomain(subject string) string {
-	if request, ok := strings.CutPrefix(subject, api); ok && p.domain != "" {
+	if request, ok := strings.CutPrefix(subject, apiPrefix); ok && p.domain != "" {
 		return "$JS." + p.domain + ".API." + request
 	}
 	return subject
@@ -65,9 +66,9 @@ func (p prober) inDomain(subject string) string {
 
 // samples returns subjects without wildcards that are tried in place of a pattern.
 func samples(pattern string) (subjects []string) {
-	if stream, ok := strings.CutPrefix(pattern, api+"STREAM.*."); ok {
+	if stream, ok := strings.CutPrefix(pattern, apiPrefix+"STREAM.*."); ok {
 		for _, request := range []string{"INFO", "CREATE", "UPDATE", "PURGE"} {
-			subjects = append(subjects, api+"STREAM."+request+"."+stream)
+			subjects = append(subjects, apiPrefix+"STREAM."+request+"."+stream)
 		}
 		return subjects
 	}

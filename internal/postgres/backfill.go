@@ -26,14 +26,14 @@ func (d Database) Backfill(ctx context.Context, topic string, all bool, report f
 	if err := db.checkMigration(ctx); err != nil {
 		return Progress{}, err
 	}
-	asked := map[string]int64{} // by slot
+	requestNumbers := map[string]int64{} // by slot
 	var progress Progress
-	for relayed := time.Now(); ; {
-		var active, done bool
-		if len(asked) == 0 {
-			err = db.askForLoads(ctx, topic, all, asked)
+	for lastRelayed := time.Now(); ; {
+		var relaying, done bool
+		if len(requestNumbers) == 0 {
+			err = db.askForLoads(ctx, topic, all, requestNumbers)
 		} else {
-			progress, active, done, err = db.readLoads(ctx, topic, asked)
+			progress, relaying, done, err = db.readLoads(ctx, topic, requestNumbers)
 		}
 		switch {
 		case err != nil:
@@ -42,9 +42,9 @@ func (d Database) Backfill(ctx context.Context, topic string, all bool, report f
 			return progress, errors.New(progress.Problem)
 		case done:
 			return progress, db.checkNoneParked(ctx, topic)
-		case active:
-			relayed = time.Now()
-		case time.Since(relayed) > relayPatience:
+		case relaying:
+			lastRelayed = time.Now()
+		case time.Since(lastRelayed) > relayPatience:
 			return progress, fmt.Errorf("no bridge relays the topic %s; start jetbridge serve, or see its log", topic)
 		default:
 			progress.WaitingFor = "a bridge to relay the topic"
@@ -57,30 +57,32 @@ func (d Database) Backfill(ctx context.Context, topic string, all bool, report f
 }
 
 // isRelayed is the condition that a bridge follows the topic of l, a row of jetbridge.loads.
+// The digest is empty if that bridge has no table for the topic.
 const isRelayed = `exists (
 	select from jetbridge.slots r join pg_replication_slots s on s.slot_name = r.name and s.active_pid = r.pid
 	where r.name = l.slot and r.shapes -> l.topic ->> 'digest' <> '')`
 
-func (p *pool) askForLoads(ctx context.Context, topic string, all bool, asked map[string]int64) error {
+// askForLoads adds a request for each slot that relays the topic, and puts its number in requestNumbers.
+func (p *pool) askForLoads(ctx context.Context, topic string, all bool, requestNumbers map[string]int64) error {
 	rows, _ := p.Query(ctx, `
 		update jetbridge.loads l set asked = asked + 1, asked_for_all = case when $2 then asked + 1 else asked_for_all end
 		where topic = $1 and `+isRelayed+` returning slot, asked`, topic, all)
 	var slot string
 	var number int64
-	_, err := pgx.ForEachRow(rows, []any{&slot, &number}, func() error { asked[slot] = number; return nil })
+	_, err := pgx.ForEachRow(rows, []any{&slot, &number}, func() error { requestNumbers[slot] = number; return nil })
 	return err
 }
 
 // readLoads reports on one of the loads that were asked for. It prefers one that has not ended, and then one that has failed.
-func (p *pool) readLoads(ctx context.Context, topic string, asked map[string]int64) (progress Progress, active, done bool, err error) {
+func (p *pool) readLoads(ctx context.Context, topic string, requestNumbers map[string]int64) (progress Progress, relaying, done bool, err error) {
 	err = p.QueryRow(ctx, `
 		select coalesce(progress, '{}'), `+isRelayed+`, coalesce(answered >= a.number::bigint, false)
 		from jsonb_each_text($2) a (slot, number) left join jetbridge.loads l on l.slot = a.slot and l.topic = $1
-		order by 3, progress -> 'problem' is null limit 1`, topic, asked).Scan(&progress, &active, &done)
+		order by 3, progress -> 'problem' is null limit 1`, topic, requestNumbers).Scan(&progress, &relaying, &done)
 	if !done && !progress.Running {
 		progress = Progress{} // The stored progress is that of an earlier load.
 	}
-	return progress, active, done, err
+	return progress, relaying, done, err
 }
 
 func (p *pool) checkNoneParked(ctx context.Context, topic string) error {

@@ -74,25 +74,26 @@ func (s *session) publish(ctx context.Context, steps []*step) error {
 			r = t.table.Load().renderer
 		}
 		var err error
+		// A topic whose rows cannot be rendered is left with none, and messagesOfEffect declares its loss. Any other failure ends the session.
 		if b.rows[t], err = r.render(ctx, s.db, tuples); err != nil && (t == nil || !errors.Is(err, errUnrenderable)) {
 			return err
 		}
 	}
 
-	groups := make([][]message, len(steps))
+	messagesByStep := make([][]message, len(steps))
 	for len(effects) > 0 {
 		first, n := effects[0], 1
 		for n < len(effects) && effects[n].change == first.change {
 			n++
 		}
-		groups[first.step] = append(groups[first.step], b.messagesOfChange(ctx, steps[first.step], effects[:n])...)
+		messagesByStep[first.step] = append(messagesByStep[first.step], b.messagesOfChange(ctx, steps[first.step], effects[:n])...)
 		effects = effects[n:]
 	}
 	// Rows are parked before the messages are stored. If the relay stops in between, the next session parks the same rows again.
 	if err := s.storeParking(ctx, &b.parking); err != nil {
 		return err
 	}
-	return s.writeGroups(ctx, groups...)
+	return s.writeGroups(ctx, messagesByStep...)
 }
 
 // lookUpRelations reads Postgres's catalog again if the log has a relation that may be a new partition.
@@ -114,19 +115,20 @@ func (s *session) lookUpRelations(ctx context.Context, steps []*step) error {
 	return s.refresh(ctx)
 }
 
+// collect returns the effects of the changes that are not yet published, and adds the tuples that they need.
 func (b *batch) collect(ctx context.Context, steps []*step) (effects []effect) {
-	done := b.record.position
+	published := b.record.position
 	for i, st := range steps {
 		for n := range st.changes {
 			e := effect{change: &st.changes[n], step: i, before: -1, after: -1}
-			if st.commit == done.commit && e.number < done.changes {
+			if st.commit == published.commit && e.index < published.changes {
 				continue
 			}
 			for _, e.topic = range b.topicsOf(e.change) {
 				e := e
 				if e.inOutbox() {
 					e.after = b.add(nil, outboxTuple(e.change))
-				} else if e.truncated == nil {
+				} else if e.truncatedOIDs == nil {
 					b.collectRows(ctx, &e)
 				}
 				effects = append(effects, e)
@@ -136,6 +138,7 @@ func (b *batch) collect(ctx context.Context, steps []*step) (effects []effect) {
 	return effects
 }
 
+// topicsOf returns the topics of this stream that a change may concern.
 func (b *batch) topicsOf(c *change) (topics []*followedTopic) {
 	switch {
 	case c.inOutbox():
@@ -145,7 +148,7 @@ func (b *batch) topicsOf(c *change) (topics []*followedTopic) {
 	case c.relation != nil:
 		topics = b.byLeaf[c.relation.RelationID]
 	default:
-		for _, oid := range c.truncated {
+		for _, oid := range c.truncatedOIDs {
 			for _, t := range b.byLeaf[oid] {
 				if !slices.Contains(topics, t) {
 					topics = append(topics, t)
@@ -176,7 +179,8 @@ func (b *batch) collectRows(ctx context.Context, e *effect) {
 	before, _ := pick(e.old, nil, layout)
 	after, toasted := pick(e.new, e.old, layout)
 	if !e.isInsert && !e.oldIsWhole {
-		if !table.isIdentifiedBy(e.relation, layout) || t.KeepsState && !b.hasMirror(ctx, t) {
+		// The log has at most the old row's key, by which a topic with state finds the old subjects in its mirror.
+		if !table.isIdentifiedBy(e.relation, layout) || t.KeepsState && !b.ensureMirror(ctx, t) {
 			e.loss = "the log lacks the old row; " + applyMigration
 			return
 		}
@@ -235,17 +239,17 @@ func pick(data, old *pglogrepl.TupleData, layout []int) (_ tuple, toasted []int)
 func (t *table) isIdentifiedBy(relation *pglogrepl.RelationMessage, layout []int) bool {
 	return !slices.ContainsFunc(t.key, func(c *column) bool {
 		i := slices.Index(t.inputs, c)
-		return i < 0 || relation.Columns[layout[i]].Flags&1 == 0
+		return i < 0 || relation.Columns[layout[i]].Flags&1 == 0 // The flag marks a column of the replica identity.
 	})
 }
 
-// hasMirror reports whether the topic has a mirror, and reads it from the state if need be.
+// ensureMirror reads the topic's mirror from the state if need be, and reports whether it now has one.
 // Call it before a batch makes any message, so that the state shows all that came before.
-func (s *session) hasMirror(ctx context.Context, t *followedTopic) bool {
-	if t.mirror == nil && time.Since(t.mirrorFailed) > retryMirrorAfter {
+func (s *session) ensureMirror(ctx context.Context, t *followedTopic) bool {
+	if t.mirror == nil && time.Since(t.mirrorFailedAt) > retryMirrorAfter {
 		var err error
 		if t.mirror, _, err = s.readMirror(ctx, t.Name); err != nil {
-			t.mirrorFailed = time.Now()
+			t.mirrorFailedAt = time.Now()
 		}
 	}
 	return t.mirror != nil

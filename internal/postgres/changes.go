@@ -10,11 +10,11 @@ import (
 
 // messagesOfChange returns the messages for the effects of one change. Each has the position that the relay reaches by storing it.
 func (b *batch) messagesOfChange(ctx context.Context, st *step, effects []effect) (messages []message) {
-	txid, number := b.snapshot.widen(st.xid), effects[0].number
-	at := position{commit: st.commit, changes: number}
-	skip := 0
-	if done := b.record.position; done.commit == st.commit && done.changes == number {
-		skip = done.messages
+	txid, index := b.snapshot.widen(st.xid), effects[0].index
+	at := position{commit: st.commit, changes: index}
+	alreadyStored := 0
+	if published := b.record.position; published.commit == st.commit && published.changes == index {
+		alreadyStored = published.messages
 	}
 	for _, e := range effects {
 		made, repeatable := b.messagesOfEffect(ctx, e, txid)
@@ -22,7 +22,7 @@ func (b *batch) messagesOfChange(ctx context.Context, st *step, effects []effect
 			// Only repeatable messages count towards the position, so that a resume can skip them.
 			// The others are made from the state, which already shows any that were stored.
 			if repeatable {
-				if at.messages++; at.messages <= skip {
+				if at.messages++; at.messages <= alreadyStored {
 					continue
 				}
 			}
@@ -31,7 +31,7 @@ func (b *batch) messagesOfChange(ctx context.Context, st *step, effects []effect
 		}
 	}
 	if len(messages) > 0 {
-		messages[len(messages)-1].at = position{commit: st.commit, changes: number + 1}
+		messages[len(messages)-1].at = position{commit: st.commit, changes: index + 1}
 	}
 	return messages
 }
@@ -43,13 +43,13 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 	switch {
 	case e.inOutbox():
 		return b.messagesOfOutbox(t, e.change, b.rows[nil][e.after]), true
-	case e.truncated != nil:
-		return b.truncate(ctx, t, e.truncated), false
+	case e.truncatedOIDs != nil:
+		return b.truncate(ctx, t, e.truncatedOIDs), false
 	case e.loss != "":
 		return b.loseOnce(t, e.loss), false
-	case e.before < 0 && e.after < 0:
+	case e.before < 0 && e.after < 0: // The update changed no column that the topic uses.
 		return nil, true
-	case b.rows[t] == nil:
+	case b.rows[t] == nil: // Rendering failed.
 		return b.loseOnce(t, "a changed row cannot be read"), false
 	}
 	rowAt := func(i int) *row {
@@ -78,12 +78,12 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 		}
 	}
 	if !t.KeepsState {
-		return b.replaceUnknown(t, before, after, txid), false
+		return b.replaceWithoutOldRow(t, before, after, txid), false
 	}
 	was := slices.Clone(t.mirror[before.key])
 	if t.load != nil {
 		// The state may be wrong, so the row is published even if it seems unchanged, and the load leaves it alone.
-		t.load.outdated[before.key] = true
+		t.load.lackedOldRow[before.key] = true
 		for i := range was {
 			was[i].hash = lostHash
 		}
@@ -94,12 +94,12 @@ func (b *batch) messagesOfEffect(ctx context.Context, e effect, txid uint64) (_ 
 // replace returns the messages that turn the row before into the row after. Either may be nil.
 // was lists the entities that the topic has for before.
 func (b *batch) replace(t *followedTopic, before *row, was []placement, after *row, txid uint64) (messages []message) {
-	stays := before != nil && after != nil && before.key == after.key
-	kept := make(map[string]uint64, len(was))
+	sameKey := before != nil && after != nil && before.key == after.key
+	keptHashes := make(map[string]uint64, len(was))
 	for _, p := range was {
-		if stays && p.kind == after.kind {
+		if sameKey && p.kind == after.kind {
 			if _, found := slices.BinarySearch(after.subjects, p.subject); found {
-				kept[p.subject] = p.hash
+				keptHashes[p.subject] = p.hash
 				continue
 			}
 		}
@@ -109,11 +109,12 @@ func (b *batch) replace(t *followedTopic, before *row, was []placement, after *r
 	if b.noteChange(t, after); after == nil {
 		return messages
 	}
-	if b.judge(t.Topic, after, txid); after.unfit != nil && !errors.Is(after.unfit, errOvertaken) {
+	if b.flagIfUnfit(t.Topic, after, txid); after.unfit != nil && !errors.Is(after.unfit, errOvertaken) {
 		b.parking.parkRow(t, after, txid)
 	}
 	for _, subj := range after.subjects {
-		if hash, exists := kept[subj]; !exists || hash != after.hash || hash == lostHash {
+		// lostHash stands for no known value, so two of them do not show that the row is unchanged.
+		if hash, exists := keptHashes[subj]; !exists || hash != after.hash || hash == lostHash {
 			messages = append(messages, b.put(t, after, subj, exists, txid))
 			b.subjects[t] = append(b.subjects[t], subj)
 		}
@@ -132,9 +133,9 @@ func (b *batch) noteChange(t *followedTopic, r *row) {
 	}
 }
 
-// replaceUnknown is replace for a topic without state, when the log has only the old row's key.
+// replaceWithoutOldRow is replace for a topic without state, when the log has only the old row's key.
 // The old subjects are known only if the key alone determines them. Otherwise it declares a loss.
-func (b *batch) replaceUnknown(t *followedTopic, before, after *row, txid uint64) (messages []message) {
+func (b *batch) replaceWithoutOldRow(t *followedTopic, before, after *row, txid uint64) (messages []message) {
 	table, settings := t.table.Load(), t.Table
 	var was []placement
 	if settings.Where == "" && !slices.ContainsFunc(slices.Concat(settings.Subject, settings.Readers), func(name string) bool { return table.column(name).KeyPlace == 0 }) {
@@ -147,6 +148,7 @@ func (b *batch) replaceUnknown(t *followedTopic, before, after *row, txid uint64
 	return append(messages, b.replace(t, before, was, after, txid)...)
 }
 
+// loseOnce returns the mark for a loss on the whole topic, unless the batch already has one.
 func (b *batch) loseOnce(t *followedTopic, reason string) []message {
 	if b.lost[t] {
 		return nil
@@ -156,8 +158,8 @@ func (b *batch) loseOnce(t *followedTopic, reason string) []message {
 }
 
 // truncate resets each subject. The log does not say which rows are gone, so only the state knows the subjects.
-func (b *batch) truncate(ctx context.Context, t *followedTopic, truncated []uint32) (messages []message) {
-	if slices.ContainsFunc(t.table.Load().Leaves, func(l leaf) bool { return !slices.Contains(truncated, l.OID) }) {
+func (b *batch) truncate(ctx context.Context, t *followedTopic, truncatedOIDs []uint32) (messages []message) {
+	if slices.ContainsFunc(t.table.Load().Leaves, func(l leaf) bool { return !slices.Contains(truncatedOIDs, l.OID) }) {
 		return b.loseOnce(t, "a partition was truncated")
 	}
 	b.parking.unparkAll(t)

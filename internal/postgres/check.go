@@ -19,9 +19,9 @@ type Finding struct {
 
 // server is what the relay needs to know of Postgres's settings and of its own role.
 type server struct {
-	version                            int
-	walLevel, keepSize, synchronous    string
-	inRecovery, mayReplicate, freeSlot bool
+	version                                               int
+	walLevel, maxSlotWALKeepSize, synchronousStandbyNames string
+	inRecovery, mayReplicate, hasFreeSlot                 bool
 }
 
 func (p *pool) readServer(ctx context.Context) (s server, err error) {
@@ -33,7 +33,7 @@ func (p *pool) readServer(ctx context.Context) (s server, err error) {
 			exists (select from pg_roles where rolname = session_user and (rolreplication or rolsuper)
 				or rolname = 'rds_replication' and pg_has_role(oid, 'member')),
 			(select count(*) from pg_replication_slots) < current_setting('max_replication_slots')::int`,
-	).Scan(&s.version, &s.walLevel, &s.keepSize, &s.synchronous, &s.inRecovery, &s.mayReplicate, &s.freeSlot)
+	).Scan(&s.version, &s.walLevel, &s.maxSlotWALKeepSize, &s.synchronousStandbyNames, &s.inRecovery, &s.mayReplicate, &s.hasFreeSlot)
 	if err = explainConnect(err); err != nil && strings.Contains(err.Error(), "unsupported startup parameter") {
 		err = fmt.Errorf("%w; postgres.url must lead to Postgres itself, as a pooler cannot pass on its log", err)
 	}
@@ -54,7 +54,7 @@ func (r *Relay) serverFindings(s server, needsSlot bool) []Finding {
 		finding("Postgres wal_level", "logical", s.walLevel == "logical",
 			"wal_level is %s; run: alter system set wal_level = logical, and restart Postgres", s.walLevel),
 		finding("Postgres role", role+" may replicate", s.mayReplicate, "the role %s may not read the log; run: alter role %[1]s replication", role),
-		finding("Postgres max_slot_wal_keep_size", s.keepSize, !needsSlot || s.keepSize != "-1" || r.opts.AllowUnboundedWAL,
+		finding("Postgres max_slot_wal_keep_size", s.maxSlotWALKeepSize, !needsSlot || s.maxSlotWALKeepSize != "-1" || r.opts.AllowUnboundedWAL,
 			"max_slot_wal_keep_size is unlimited, so a slot could fill the disk; run: alter system set max_slot_wal_keep_size = '10GB', and then: select pg_reload_conf()"),
 	}
 	if s.inRecovery {
@@ -68,9 +68,9 @@ func (r *Relay) serverFindings(s server, needsSlot bool) []Finding {
 
 // checkNotWaitedFor refuses a server that would take the relay for a synchronous standby.
 func (d Database) checkNotWaitedFor(s server) error {
-	names := strings.FieldsFunc(strings.ToLower(s.synchronous), func(r rune) bool { return strings.ContainsRune(`(), "`, r) })
+	names := strings.FieldsFunc(strings.ToLower(s.synchronousStandbyNames), func(r rune) bool { return strings.ContainsRune(`(), "`, r) })
 	if slices.Contains(names, "*") || slices.Contains(names, strings.ToLower(d.config.ConnConfig.RuntimeParams["application_name"])) {
-		return fmt.Errorf("synchronous_standby_names (%s) matches the bridge, so the app's commits could wait for it; list the standbys there by name", s.synchronous)
+		return fmt.Errorf("synchronous_standby_names (%s) matches the bridge, so the app's commits could wait for it; list the standbys there by name", s.synchronousStandbyNames)
 	}
 	return nil
 }
@@ -78,20 +78,20 @@ func (d Database) checkNotWaitedFor(s server) error {
 func (p *pool) checkMigration(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	var found int
-	var published, writable bool
+	var appliedVersion int
+	var outboxInPublication, writable bool
 	err := p.QueryRow(ctx, `
 		select coalesce((select version from jetbridge.relay), 1),
 			exists (select from pg_publication p join pg_publication_rel m on m.prpubid = p.oid
 				where p.pubname = 'jetbridge' and p.pubinsert and m.prrelid = to_regclass('jetbridge.outbox')),
 			(select bool_and(has_table_privilege(c.oid, kind)) from pg_class c, unnest('{select,insert,update,delete}'::text[]) kind
-				where c.relnamespace = 'jetbridge'::regnamespace and c.relkind = 'r')`).Scan(&found, &published, &writable)
+				where c.relnamespace = 'jetbridge'::regnamespace and c.relkind = 'r')`).Scan(&appliedVersion, &outboxInPublication, &writable)
 	switch {
 	case err != nil:
 		return p.explain(err)
-	case found > version:
-		return fmt.Errorf("the schema jetbridge has version %d, but this release knows only %d; upgrade jetbridge", found, version)
-	case found < version || !published:
+	case appliedVersion > schemaVersion:
+		return fmt.Errorf("the schema jetbridge has version %d, but this release knows only %d; upgrade jetbridge", appliedVersion, schemaVersion)
+	case appliedVersion < schemaVersion || !outboxInPublication:
 		return fmt.Errorf("%w; %s", errNoMigration, applyMigration)
 	case !writable:
 		return fmt.Errorf("the role %s may not write to the schema jetbridge; run: %s", p.role(), p.grants())
@@ -100,15 +100,15 @@ func (p *pool) checkMigration(ctx context.Context) error {
 }
 
 // failures joins the errors of all findings. Some fixes need a restart of Postgres, so the operator should see them all at once.
-func failures(findings []Finding) (all error) {
+func failures(findings []Finding) (joined error) {
 	for _, f := range findings {
-		if f.Err != nil && all != nil {
-			all = fmt.Errorf("%w. Also, %w", all, f.Err)
+		if f.Err != nil && joined != nil {
+			joined = fmt.Errorf("%w. Also, %w", joined, f.Err)
 		} else if f.Err != nil {
-			all = f.Err
+			joined = f.Err
 		}
 	}
-	return all
+	return joined
 }
 
 // Check tries all that the relay needs of Postgres, and changes nothing. It needs neither Run nor NATS.
@@ -129,24 +129,24 @@ func (r *Relay) Check(ctx context.Context) []Finding {
 	if err := db.checkMigration(ctx); err != nil {
 		return append(findings, Finding{Name: "Postgres migration", Err: err})
 	}
-	findings = append(findings, Finding{Name: "Postgres migration", Detail: fmt.Sprint("version ", version)})
+	findings = append(findings, Finding{Name: "Postgres migration", Detail: fmt.Sprint("version ", schemaVersion)})
 	tables := inspector{db: db}
 	for _, topic := range r.tableTopics() {
 		finding := Finding{Name: "topic " + topic.Name, Detail: "follows the table " + topic.Table.Name}
 		if t, err := tables.inspect(ctx, topic); err != nil {
 			finding.Err = err
 		} else if err := t.trouble(topic, db.role()); err != nil {
-			finding.Err = fmt.Errorf("%w%s", err, db.choices(ctx, t, topic.Table))
+			finding.Err = fmt.Errorf("%w%s", err, db.suggestNames(ctx, t, topic.Table))
 		}
 		findings = append(findings, finding)
 	}
 	return findings
 }
 
-// choices returns a sentence that lists what a misspelt table or column could be, or else nothing.
+// suggestNames returns a sentence that helps to correct a misspelt table or column, or else nothing.
 // The sentence is kept out of table.problem, which is stored in the stream and so should name only what the settings name.
-func (p *pool) choices(ctx context.Context, t *table, settings *Table) string {
-	if t.OID == 0 {
+func (p *pool) suggestNames(ctx context.Context, t *table, settings *Table) string {
+	if t.OID == 0 { // There is no such table.
 		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 		defer cancel()
 		rows, _ := p.Query(ctx, `
@@ -184,7 +184,7 @@ func (p *pool) checkReplication(ctx context.Context, s server) Finding {
 	}
 	_ = l.conn.Close(ctx) // It has done its job.
 	var hasSlot bool
-	if finding.Err = p.QueryRow(ctx, `select exists `+ourSlots).Scan(&hasSlot); finding.Err == nil && !hasSlot && !s.freeSlot {
+	if finding.Err = p.QueryRow(ctx, `select exists `+ourSlots).Scan(&hasSlot); finding.Err == nil && !hasSlot && !s.hasFreeSlot {
 		finding.Err = errNoFreeSlot
 	}
 	return finding

@@ -70,7 +70,7 @@ func (f *follower) answerWaiters(ctx context.Context) {
 				more = false
 			}
 		}
-		next := time.After(barrierEvery)
+		nextBarrierDue := time.After(barrierEvery)
 		incomplete, err := f.awaitBarrier(ctx)
 		for _, w := range waiting {
 			if err == nil {
@@ -78,7 +78,7 @@ func (f *follower) answerWaiters(ctx context.Context) {
 			}
 			close(w)
 		}
-		_ = wait.For(ctx, next) // If ctx has ended, the first select returns.
+		_ = wait.For(ctx, nextBarrierDue) // If ctx has ended, the first select returns.
 	}
 }
 
@@ -93,15 +93,15 @@ func (f *follower) awaitBarrier(ctx context.Context) (incomplete []string, _ err
 	// A new holder puts its pid in the record only after it has declared its losses and drained the outbox.
 	// So a record with the pid of the slot's connection shows that both are done.
 	const holderIsReady = ` from jetbridge.slots r join pg_replication_slots s on s.slot_name = r.name and s.active_pid = r.pid where r.name = $1`
-	var at string
-	if err := f.db.QueryRow(ctx, `select pg_logical_emit_message(true, r.name, $2::text)::text`+holderIsReady, slot, barrier).Scan(&at); err != nil {
+	var barrierLSN string
+	if err := f.db.QueryRow(ctx, `select pg_logical_emit_message(true, r.name, $2::text)::text`+holderIsReady, slot, barrier).Scan(&barrierLSN); err != nil {
 		return nil, err
 	}
 	for pause := time.Millisecond; ; pause = min(pause+pause/2, 50*time.Millisecond) {
 		if err := wait.Sleep(ctx, pause); err != nil {
 			return nil, err
 		}
-		err := f.db.QueryRow(ctx, `select incomplete`+holderIsReady+` and r.lsn > $2::text::pg_lsn`, slot, at).Scan(&incomplete)
+		err := f.db.QueryRow(ctx, `select incomplete`+holderIsReady+` and r.lsn > $2::text::pg_lsn`, slot, barrierLSN).Scan(&incomplete)
 		if !errors.Is(err, pgx.ErrNoRows) {
 			return incomplete, err
 		}

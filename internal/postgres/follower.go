@@ -25,7 +25,8 @@ const (
 	stateTimeout = 3 * time.Second
 )
 
-// follower tries to take the slot of one stream, and relays for as long as it has it.
+// follower tries to take the slot of one stream, and relays for as long as it has it. It follows
+// Postgres's log, and is not the follower of the package jetstream, which reads the stream.
 type follower struct {
 	Stream
 	relay  *Relay
@@ -35,16 +36,18 @@ type follower struct {
 	tables *inspector
 
 	problems problemLog
-	// problem is the latest reason why this bridge could not relay.
+	// problem is the latest reason why this bridge could not relay. It points to nil if the latest attempt had none.
 	problem atomic.Pointer[error]
-	active  atomic.Bool
+	// relaying is true while this bridge has the slot and has resumed.
+	relaying atomic.Bool
 	// shortSessions counts the consecutive sessions that have failed within maxRetryPause.
 	shortSessions int
 	// created holds the slots that this process has tried to create.
 	created map[string]bool
-	// toldUnfollowed is true once tellUnfollowed has declared its losses, until this bridge next relays.
-	toldUnfollowed bool
-	waiters        chan waiter
+	// declaredUnfollowed is true once declareUnfollowed has declared its losses, until this bridge next relays.
+	declaredUnfollowed bool
+	// waiters takes the calls of AwaitCommitted to answerWaiters.
+	waiters chan waiter
 	// lastSlot is the latest result of slotName. The monitor uses it while NATS is out of reach.
 	lastSlot atomic.Pointer[string]
 }
@@ -62,15 +65,16 @@ func (f *follower) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		// A bridge that is cut off from NATS leaves the slot to another, and reports the cause itself.
 		if f.Feed.Ready() != nil {
-			_ = wait.Sleep(ctx, retryEvery/25)
+			_ = wait.Sleep(ctx, retryEvery/25) // Asking the feed is cheap, and relaying should start soon after it is ready.
 			continue
 		}
-		f.report(ctx, f.attempt(ctx))
+		f.reportProblem(ctx, f.attempt(ctx))
+		// The pause doubles with each short session after the second.
 		_ = wait.Sleep(ctx, min(retryEvery<<max(f.shortSessions-2, 0), maxRetryPause))
 	}
 }
 
-func (f *follower) report(ctx context.Context, err error) {
+func (f *follower) reportProblem(ctx context.Context, err error) {
 	f.problems.report(ctx, err)
 	f.problem.Store(&err)
 }
@@ -100,7 +104,7 @@ func (f *follower) attempt(ctx context.Context) error {
 	defer log.close()
 	if !slot.usable {
 		f.created[name] = true
-		if err := f.db.createSlot(ctx, log, func(waiting error) { f.report(ctx, waiting) }); codeOf(err) == codeDuplicate {
+		if err := f.db.createSlot(ctx, log, func(waiting error) { f.reportProblem(ctx, waiting) }); codeOf(err) == codeDuplicate { // Another bridge came first.
 			delete(f.created, name)
 			return nil
 		} else if err != nil {
@@ -110,9 +114,10 @@ func (f *follower) attempt(ctx context.Context) error {
 	}
 	began := time.Now()
 	err = newSession(f, log).run(ctx, !slot.usable)
-	if codeOf(err) == codeInUse {
+	if codeOf(err) == codeInUse { // Another bridge came first.
 		return nil
 	}
+	// The cap keeps the shift in run from overflowing.
 	if f.shortSessions = min(f.shortSessions+1, 8); time.Since(began) > maxRetryPause {
 		f.shortSessions = 0
 	}
@@ -137,8 +142,9 @@ func (f *follower) prepare(ctx context.Context) (name string, slot slotState, er
 	if err == nil {
 		slot, err = f.db.readSlot(ctx, name)
 	}
+	// A standby that lacks the slot proves nothing, as the primary may have it.
 	if codeOf(err) == codeNoDatabase || err == nil && !slot.usable && !server.inRecovery {
-		f.tellUnfollowed(ctx)
+		f.declareUnfollowed(ctx)
 	}
 	if err != nil || slot.active {
 		return name, slot, err
@@ -148,24 +154,24 @@ func (f *follower) prepare(ctx context.Context) (name string, slot slotState, er
 	}
 	if err := f.db.checkMigration(ctx); err != nil {
 		if errors.Is(err, errNoMigration) {
-			f.tellUnfollowed(ctx)
+			f.declareUnfollowed(ctx)
 		}
 		return name, slot, err
 	}
 	if !slot.usable {
 		var dropped []string
-		if dropped, err = f.db.dropLeftSlots(ctx, name, f.Name, f.relay.opts.Origin); len(dropped) > 0 {
+		if dropped, err = f.db.dropUselessSlots(ctx, name, f.Name, f.relay.opts.Origin); len(dropped) > 0 {
 			f.logger.Warn("dropped replication slots that were of no more use", "slots", dropped)
 		}
 	}
 	return name, slot, err
 }
 
-// tellUnfollowed declares a loss on each topic that has a table and state, as no slot keeps its changes.
+// declareUnfollowed declares a loss on each topic that has a table and state, as no slot keeps its changes.
 // A session would do that too, but creating its slot may take long. The losses are declared only once,
 // so that a bridge with a wrong URL cannot make the bridge that relays load the tables again and again.
-func (f *follower) tellUnfollowed(ctx context.Context) {
-	if f.toldUnfollowed {
+func (f *follower) declareUnfollowed(ctx context.Context) {
+	if f.declaredUnfollowed {
 		return
 	}
 	for _, t := range f.Topics {
@@ -177,7 +183,7 @@ func (f *follower) tellUnfollowed(ctx context.Context) {
 			return // The next attempt tries again.
 		}
 	}
-	f.toldUnfollowed = true
+	f.declaredUnfollowed = true
 }
 
 // isWhollyLost reports whether the state has a loss on the whole topic. It is false if the state does not answer.

@@ -41,9 +41,9 @@ func (s *session) gather(first *step) (steps []*step) {
 	return steps
 }
 
-// nextStep returns nil if no step is waiting. If patient, it first sleeps until the batch is due, unless a step is already there.
-func (s *session) nextStep(patient bool) *step {
-	if pause := time.Until(s.due); patient && pause > 0 && len(s.log.steps) == 0 {
+// nextStep returns nil if no step is waiting. With mayWait, it first sleeps until the batch is due, unless a step is already there.
+func (s *session) nextStep(mayWait bool) *step {
+	if pause := time.Until(s.due); mayWait && pause > 0 && len(s.log.steps) == 0 {
 		s.log.rest(pause - readAhead)
 		time.Sleep(pause)
 	}

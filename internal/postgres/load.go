@@ -35,24 +35,25 @@ var errLoadOutdated = errors.New("the table has changed during the load")
 type load struct {
 	*session
 	topic *followedTopic
-	// all publishes every row, whatever the state has.
-	all    bool
-	cancel context.CancelCauseFunc
+	// publishAll publishes every row, whatever the state has.
+	publishAll bool
+	cancel     context.CancelCauseFunc
 
 	// These belong to the goroutine that follows the log. touched has the entities that the log's changes have published since the
-	// first marker. changed has the keys of the rows that they changed, and outdated has those keys for which the log lacked the old row.
-	touched           map[entity]bool
-	changed, outdated map[string]bool
+	// first marker. changed has the keys of the rows that they changed, and lackedOldRow has those keys for which the log lacked the old row.
+	touched               map[entity]bool
+	changed, lackedOldRow map[string]bool
 	// publishing is true while the load itself publishes.
 	publishing bool
 
+	// table is the topic's table as of the first marker.
 	table *table
 	// txid is the id of the first marker's transaction. Every change that the load publishes carries it.
 	txid uint64
-	// stored is what the state had at the start, less the entities that the table has been found to have.
-	stored   mirror
-	progress Progress
-	reported time.Time
+	// unmatched is what the state had at the start, less the entities that the table has been found to have.
+	unmatched  mirror
+	progress   Progress
+	reportedAt time.Time
 }
 
 // touch tells a running load that an entity is being published.
@@ -66,10 +67,10 @@ func (l *load) run(ctx context.Context) error {
 	var unseen []unseenTransaction
 	err := l.atMarker(ctx, func(_ context.Context, txid uint64) error {
 		l.table, l.txid, unseen = l.topic.table.Load(), txid, slices.Clone(l.unseen)
-		l.topic.mirrorFailed = time.Time{}
+		l.topic.mirrorFailedAt = time.Time{} // The next change that needs the mirror tries again at once.
 		clear(l.touched)
 		clear(l.changed)
-		clear(l.outdated)
+		clear(l.lackedOldRow)
 		return nil
 	})
 	if err != nil {
@@ -89,7 +90,7 @@ func (l *load) run(ctx context.Context) error {
 	}
 	var losses state.Losses
 	if l.topic.KeepsState {
-		if l.stored, losses, err = l.readMirror(ctx, l.topic.Name); err != nil {
+		if l.unmatched, losses, err = l.readMirror(ctx, l.topic.Name); err != nil {
 			return err
 		}
 	}
@@ -108,13 +109,13 @@ func (l *load) run(ctx context.Context) error {
 }
 
 // atMarker puts a marker in the log, and calls a function on the goroutine that follows the log once
-// everything before the marker is published. An error from the function ends the session.
+// everything before the marker is published. The function gets the id of the marker's transaction, and its error ends the session.
 func (l *load) atMarker(ctx context.Context, f func(ctx context.Context, txid uint64) error) error {
 	marker, done := rand.Text(), make(chan error, 1)
-	l.onMarker.Store(marker, func(following context.Context, txid uint64) (err error) {
+	l.onMarker.Store(marker, func(followCtx context.Context, txid uint64) (err error) {
 		if ctx.Err() == nil {
 			l.publishing = true
-			err = f(following, txid)
+			err = f(followCtx, txid)
 			l.publishing = false
 		}
 		done <- err
@@ -129,7 +130,7 @@ func (l *load) atMarker(ctx context.Context, f func(ctx context.Context, txid ui
 			err = context.Cause(ctx)
 		}
 	}
-	if _, waiting := l.onMarker.LoadAndDelete(marker); !waiting {
+	if _, pending := l.onMarker.LoadAndDelete(marker); !pending {
 		<-done // The function is running, and shares the load's fields.
 	}
 	return err
@@ -145,24 +146,24 @@ func (l *load) awaitVisible(ctx context.Context, unseen []unseenTransaction) err
 		if unseen = slices.DeleteFunc(unseen, func(t unseenTransaction) bool { return now.sees(t.txid) }); len(unseen) == 0 {
 			return nil
 		}
-		l.report(ctx, fmt.Sprintf("transaction %d to finish its commit", unseen[0].txid))
+		l.reportProgress(ctx, fmt.Sprintf("transaction %d to finish its commit", unseen[0].txid))
 		if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return err
 		}
 	}
 }
 
-// difference is a row that the state lacks, or has with another value.
-// subjects has the subjects to publish it to: true if the state has the entity there (an update), and false if not (an insert).
+// difference is a row that the load must publish or park.
+// publishTo has the subjects to publish it to: true if the state has the entity there (an update), and false if not (an insert).
 type difference struct {
 	*row
-	subjects map[string]bool
+	publishTo map[string]bool
 }
 
 func (l *load) loadChunk(ctx context.Context, rows *scan) error {
 	tuples, err := rows.next(ctx, l.db)
 	if codeOf(err) == codeLockTimeout {
-		l.report(ctx, "a transaction that has locked the table")
+		l.reportProgress(ctx, "a transaction that has locked the table")
 		return nil
 	} else if err != nil {
 		return err
@@ -173,7 +174,7 @@ func (l *load) loadChunk(ctx context.Context, rows *scan) error {
 	}
 	var differences []difference
 	for _, in := range chunk {
-		if d := l.compare(l.rowOf(l.topic.Topic, l.table, in)); len(d.subjects) > 0 || d.unfit != nil {
+		if d := l.compare(l.rowOf(l.topic.Topic, l.table, in)); len(d.publishTo) > 0 || d.unfit != nil {
 			differences = append(differences, d)
 		}
 	}
@@ -181,27 +182,28 @@ func (l *load) loadChunk(ctx context.Context, rows *scan) error {
 		err = l.atMarker(ctx, func(ctx context.Context, _ uint64) error { return l.publishRows(ctx, differences) })
 	}
 	l.progress.Rows += int64(len(chunk))
-	l.report(ctx, "")
+	l.reportProgress(ctx, "")
 	return err
 }
 
+// compare finds the subjects to which a row must be published, and takes its entities out of unmatched.
 func (l *load) compare(r *row) difference {
-	d, judged := difference{row: r}, false
+	d, checked := difference{row: r}, false
 	for _, subj := range r.subjects {
-		hash, exists := l.stored.remove(r.at(subj))
-		if exists && hash == r.hash && hash != lostHash && !l.all {
+		hash, exists := l.unmatched.remove(r.entityAt(subj))
+		if exists && hash == r.hash && hash != lostHash && !l.publishAll {
 			continue
 		}
-		if !judged {
-			l.judge(l.topic.Topic, r, l.txid)
-			judged = true
+		if !checked {
+			l.flagIfUnfit(l.topic.Topic, r, l.txid)
+			checked = true
 		}
 		// An unfit row is published as a loss, unless the state already has it as lost.
 		if r.unfit == nil || !exists || hash != lostHash {
-			if d.subjects == nil {
-				d.subjects = map[string]bool{}
+			if d.publishTo == nil {
+				d.publishTo = map[string]bool{}
 			}
-			d.subjects[subj] = exists
+			d.publishTo[subj] = exists
 		}
 	}
 	return d
@@ -215,7 +217,7 @@ func (l *load) publishRows(ctx context.Context, differences []difference) error 
 			parking.parkRow(l.topic, d.row, l.txid)
 		}
 		for _, subj := range d.row.subjects {
-			if exists, differs := d.subjects[subj]; differs && !l.touched[d.at(subj)] && !l.outdated[d.key] {
+			if exists, differs := d.publishTo[subj]; differs && !l.touched[d.entityAt(subj)] && !l.lackedOldRow[d.key] {
 				messages = append(messages, l.put(l.topic, d.row, subj, exists, l.txid))
 			}
 		}
@@ -229,7 +231,7 @@ func (l *load) publishRows(ctx context.Context, differences []difference) error 
 
 // deleteRest deletes the entities that the table does not have.
 func (l *load) deleteRest(ctx context.Context) error {
-	for chunk := range slices.Chunk(slices.Collect(l.stored.entities), event.MaxTransaction) {
+	for chunk := range slices.Chunk(slices.Collect(l.unmatched.entities), event.MaxTransaction) {
 		err := l.atMarker(ctx, func(ctx context.Context, _ uint64) error {
 			var messages []message
 			for _, e := range chunk {
@@ -243,13 +245,13 @@ func (l *load) deleteRest(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		l.report(ctx, "")
+		l.reportProgress(ctx, "")
 	}
 	return nil
 }
 
 // finish publishes the mark that ends the topic's loss, if it had one. It does not if the table has changed in a way that the log does not show.
-func (l *load) finish(ctx context.Context, atStart state.Losses) error {
+func (l *load) finish(ctx context.Context, lossesAtStart state.Losses) error {
 	t := l.topic
 	// The state may have had another loss meanwhile, as when retention removes events before the state has read them.
 	// The mark would wrongly end that loss too.
@@ -258,18 +260,18 @@ func (l *load) finish(ctx context.Context, atStart state.Losses) error {
 		if err != nil {
 			return fmt.Errorf("read the state: %w", err)
 		}
-		if needsLoad(losses) && (losses.Gaps != atStart.Gaps || latestUnnamed(losses) > latestUnnamed(atStart)) {
+		if needsLoad(losses) && (losses.Gaps != lossesAtStart.Gaps || latestSubjectLoss(losses) > latestSubjectLoss(lossesAtStart)) {
 			return errors.New("the state has had another loss during the load")
 		}
 	}
 	return l.atMarker(ctx, func(ctx context.Context, _ uint64) (err error) {
-		if err := l.refresh(ctx); err != nil || t.load != l {
+		if err := l.refresh(ctx); err != nil || t.load != l { // A loss that refresh declares cancels this load.
 			return err
 		}
 		if t.hasParked, err = l.db.dropParkedBefore(ctx, t.Name, l.txid); err != nil {
 			return err
 		}
-		if t.incomplete.Swap(false) || needsLoad(atStart) {
+		if t.incomplete.Swap(false) || needsLoad(lossesAtStart) {
 			if err := l.write(ctx, t.message("", nats.Header{event.CompleteHeader: {"true"}}, nil)); err != nil {
 				return err
 			}

@@ -33,7 +33,8 @@ type lsn = pglogrepl.LSN
 // step is a transaction, a part of a large one, or only news of how far the log has been read.
 type step struct {
 	// commit is zero if the step has neither changes nor a marker.
-	commit  commit
+	commit commit
+	// xid is the lower 32 bits of the transaction's id.
 	xid     uint32
 	changes []change
 	// end counts the transaction's changes up to the end of this step. cut is true if more of them follow.
@@ -46,20 +47,23 @@ type step struct {
 	marker string
 	// queued is true if the transaction left a queued row in the outbox.
 	queued bool
-	bytes  int64
+	// bytes is about how much memory the changes take.
+	bytes int64
 }
 
 // change is an insert, an update or a delete in a relation, or else a truncation.
 type change struct {
 	relation *pglogrepl.RelationMessage
 	isInsert bool
-	// old may be nil for an update, and holds only the replica identity unless oldIsWhole. new is nil for a delete.
+	// old is nil for an insert, and may be for an update. It holds only the replica identity unless oldIsWhole. new is nil for a delete.
 	old, new   *pglogrepl.TupleData
 	oldIsWhole bool
-	truncated  []uint32
-	// number is its place in its transaction, from 0.
-	number int
-	bytes  int64
+	// truncatedOIDs names the relations of a truncation, which has no relation and no rows.
+	truncatedOIDs []uint32
+	// index is its place in its transaction, from 0.
+	index int
+	// bytes is about how much memory it takes.
+	bytes int64
 }
 
 // logReader is a replication connection. Once it is started, read and acknowledge each run on a goroutine of their own.
@@ -67,13 +71,17 @@ type logReader struct {
 	conn  *pgconn.PgConn
 	slot  string
 	steps chan *step
-	room  *semaphore.Weighted
+	// room counts the bytes of the steps that are sent and not yet released.
+	room *semaphore.Weighted
 
+	// confirmed is the LSN that acknowledge sends to Postgres.
 	confirmed atomic.Uint64
-	report    chan struct{}
+	// ackNow has acknowledge send it without waiting for its ticker.
+	ackNow chan struct{}
 	// restUntil, unless nil, is when read goes on.
 	restUntil atomic.Pointer[time.Time]
 
+	// relations has the log's latest description of each relation, by its OID.
 	relations map[uint32]*pglogrepl.RelationMessage
 	// open is the step that is being filled, and nil between transactions.
 	open *step
@@ -92,7 +100,7 @@ func (d Database) connectToLog(ctx context.Context, slot string) (*logReader, er
 	}
 	return &logReader{
 		conn: conn, slot: slot, steps: make(chan *step, event.MaxTransaction), room: semaphore.NewWeighted(maxUnpublishedBytes),
-		report: make(chan struct{}, 1), relations: map[uint32]*pglogrepl.RelationMessage{},
+		ackNow: make(chan struct{}, 1), relations: map[uint32]*pglogrepl.RelationMessage{},
 	}, nil
 }
 
@@ -110,7 +118,7 @@ func (l *logReader) start(ctx context.Context) error {
 // confirm lets Postgres forget the log before an LSN.
 func (l *logReader) confirm(through lsn) {
 	l.confirmed.Store(uint64(through))
-	wait.Signal(l.report)
+	wait.Signal(l.ackNow)
 }
 
 // acknowledge sends Postgres the confirmed LSN. It also does so regularly, so that Postgres does not end the connection while the relay is busy.
@@ -120,7 +128,7 @@ func (l *logReader) acknowledge(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-ticker:
-		case <-l.report:
+		case <-l.ackNow:
 		}
 		if err := pglogrepl.SendStandbyStatusUpdate(ctx, l.conn, pglogrepl.StandbyStatusUpdate{WALWritePosition: lsn(l.confirmed.Load())}); err != nil {
 			return fmt.Errorf("write to the replication connection: %w", err)
@@ -128,7 +136,7 @@ func (l *logReader) acknowledge(ctx context.Context) error {
 	}
 }
 
-// read decodes the log into steps. Whoever takes one calls done with its bytes.
+// read decodes the log into steps. Whoever takes one calls release with its bytes.
 func (l *logReader) read(ctx context.Context) error {
 	for {
 		if until := l.restUntil.Swap(nil); until != nil {
@@ -152,7 +160,7 @@ func (l *logReader) read(ctx context.Context) error {
 // rest leaves the log in the socket for a while, so that one read takes many transactions.
 func (l *logReader) rest(d time.Duration) { l.restUntil.Store(new(time.Now().Add(d))) }
 
-func (l *logReader) done(bytes int64) { l.room.Release(min(bytes, maxUnpublishedBytes)) }
+func (l *logReader) release(bytes int64) { l.room.Release(min(bytes, maxUnpublishedBytes)) }
 
 func (l *logReader) send(ctx context.Context, s *step) error {
 	if err := l.room.Acquire(ctx, min(s.bytes, maxUnpublishedBytes)); err != nil {
@@ -171,18 +179,19 @@ func (l *logReader) receive(ctx context.Context, data []byte) error {
 	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
 		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
 		if keepalive.ReplyRequested {
-			wait.Signal(l.report)
+			wait.Signal(l.ackNow)
 		}
+		// Within a transaction the news is dropped, as the slot must not be confirmed beyond changes that are still to come.
 		if err != nil || l.open != nil {
 			return err
 		}
 		return l.send(ctx, &step{through: keepalive.ServerWALEnd})
 	case len(data) > 0 && data[0] == pglogrepl.XLogDataByteID:
-		record, err := pglogrepl.ParseXLogData(data[1:])
+		xlog, err := pglogrepl.ParseXLogData(data[1:])
 		if err != nil {
 			return err
 		}
-		msg, err := pglogrepl.Parse(bytes.Clone(record.WALData)) // The tuples point into it, and the connection reuses its buffer.
+		msg, err := pglogrepl.Parse(bytes.Clone(xlog.WALData)) // The tuples point into it, and the connection reuses its buffer.
 		if err != nil {
 			return err
 		}
@@ -218,10 +227,11 @@ func (l *logReader) decode(ctx context.Context, msg pglogrepl.Message, size int)
 	case *pglogrepl.DeleteMessage:
 		c = change{relation: l.relations[m.RelationID], old: m.OldTuple, oldIsWhole: m.OldTupleType == pglogrepl.DeleteMessageTupleTypeOld}
 	case *pglogrepl.TruncateMessage:
-		c = change{truncated: m.RelationIDs}
+		c = change{truncatedOIDs: m.RelationIDs}
 	default:
 		return nil
 	}
+	// In the outbox, only an insert is a message. A queued one comes again when it is drained.
 	if c.inOutbox() {
 		if !c.isInsert {
 			return nil
@@ -237,8 +247,8 @@ func (l *logReader) decode(ctx context.Context, msg pglogrepl.Message, size int)
 			return err
 		}
 	}
-	c.number, c.bytes = l.open.end, int64(size+changeOverhead)
-	l.open.changes, l.open.end, l.open.bytes = append(l.open.changes, c), c.number+1, l.open.bytes+c.bytes
+	c.index, c.bytes = l.open.end, int64(size+changeOverhead)
+	l.open.changes, l.open.end, l.open.bytes = append(l.open.changes, c), c.index+1, l.open.bytes+c.bytes
 	return nil
 }
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// version is that of the format in schema.sql.
-const version = 2
+// schemaVersion is the version of the format in schema.sql.
+const schemaVersion = 2
 
 const applyMigration = "apply the output of jetbridge sql"
 

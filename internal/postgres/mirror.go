@@ -14,7 +14,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
-// lostHash is the hash of an entity whose latest value could not be published.
+// lostHash is the hash of an entity whose value is not known, as when its latest one could not be published.
 const lostHash = 0
 
 // mirror summarises a topic's state: for each row's key, the entities that the state has for it. A nil mirror ignores changes.
@@ -66,12 +66,12 @@ func (m mirror) entities(yield func(entity) bool) {
 
 // readMirror reads a topic's state, with its lost entities.
 func (f *follower) readMirror(ctx context.Context, topic string) (mirror, state.Losses, error) {
-	all := subject.Filter{Topic: topic}
-	losses, err := f.State.Losses(ctx, all)
+	wholeTopic := subject.Filter{Topic: topic}
+	losses, err := f.State.Losses(ctx, wholeTopic)
 	if err != nil {
 		return nil, losses, fmt.Errorf("read the state: %w", err)
 	}
-	view, err := f.State.Read(ctx, all)
+	view, err := f.State.Read(ctx, wholeTopic)
 	if err != nil {
 		return nil, losses, fmt.Errorf("read the state: %w", err)
 	}
@@ -100,7 +100,7 @@ func (f *follower) readMirror(ctx context.Context, topic string) (mirror, state.
 		m.set(entity{stored.Subject, stored.Data.Type, stored.Data.Key}, maphash.Bytes(hashSeed, value), large)
 	}
 	for _, loss := range losses.List {
-		if loss.Entity && loss.Key != "" {
+		if loss.Entity && loss.Key != "" { // The state leaves out a key that is too long.
 			m.set(entity{loss.Subject, loss.Type, loss.Key}, lostHash, "")
 		}
 	}
@@ -109,11 +109,11 @@ func (f *follower) readMirror(ctx context.Context, topic string) (mirror, state.
 
 // needsLoad reports whether the state has a loss that no write to an entity can end.
 func needsLoad(losses state.Losses) bool {
-	return losses.Topic || latestUnnamed(losses) > 0
+	return losses.Topic || latestSubjectLoss(losses) > 0
 }
 
-// latestUnnamed returns the id of the latest loss that concerns a whole subject rather than one entity, or 0.
-func latestUnnamed(losses state.Losses) (id uint64) {
+// latestSubjectLoss returns the id of the latest loss that concerns a whole subject rather than one entity, or 0.
+func latestSubjectLoss(losses state.Losses) (id uint64) {
 	for _, loss := range losses.List {
 		if !loss.Entity {
 			id = max(id, loss.ID)

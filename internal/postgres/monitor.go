@@ -61,7 +61,7 @@ type TableStatus struct {
 // Status returns the latest figures.
 func (r *Relay) Status() Status {
 	s := *r.status.Load()
-	s.Active = slices.ContainsFunc(r.followers, func(f *follower) bool { return f.active.Load() })
+	s.Active = slices.ContainsFunc(r.followers, func(f *follower) bool { return f.relaying.Load() })
 	s.Published, s.ParkedHere = r.published.Load(), r.parked.Load()
 	return s
 }
@@ -118,26 +118,27 @@ var errNoHolder = errors.New("no bridge relays")
 func (m *monitor) measure(ctx context.Context, s *Status) (problems []error, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
+	// This only tries the connection, as readServer explains a failure best.
 	if _, err := m.db.readServer(ctx); err != nil {
 		return nil, err
 	}
-	slots := map[string]string{} // by stream
+	slotByStream := map[string]string{}
 	for _, f := range m.followers {
 		if f.Feed.Ready() == nil {
 			_, _ = f.slotName(ctx) // If it fails, the last name stands.
 		}
-		slots[f.Name] = ""
+		slotByStream[f.Name] = ""
 		if name := f.lastSlot.Load(); name != nil {
-			slots[f.Name] = *name
+			slotByStream[f.Name] = *name
 		}
 	}
-	if err := m.measureSlots(ctx, s, slots); err != nil {
+	if err := m.measureSlots(ctx, s, slotByStream); err != nil {
 		return nil, err
 	}
 	for _, f := range m.followers {
 		active := slices.ContainsFunc(s.Slots, func(slot SlotStatus) bool { return slot.Stream == f.Name && slot.Active })
-		if own := f.problem.Load(); !active && own != nil && *own != nil {
-			problems = append(problems, fmt.Errorf("%w the stream %s: %w", errNoHolder, f.Name, *own))
+		if ownProblem := f.problem.Load(); !active && ownProblem != nil && *ownProblem != nil {
+			problems = append(problems, fmt.Errorf("%w the stream %s: %w", errNoHolder, f.Name, *ownProblem))
 		} else if !active {
 			problems = append(problems, fmt.Errorf("%w the stream %s", errNoHolder, f.Name))
 		}
@@ -146,29 +147,29 @@ func (m *monitor) measure(ctx context.Context, s *Status) (problems []error, _ e
 		// The followers may have found the same.
 		return slices.DeleteFunc(problems, func(p error) bool { return strings.HasSuffix(p.Error(), err.Error()) }), err
 	}
-	found, err := m.measureTables(ctx, s, slots)
+	found, err := m.measureTables(ctx, s, slotByStream)
 	return append(problems, found...), err
 }
 
-func (m *monitor) measureSlots(ctx context.Context, s *Status, slots map[string]string) error {
+func (m *monitor) measureSlots(ctx context.Context, s *Status, slotByStream map[string]string) error {
 	// A slot is active while it is being created too, but has no confirmed position yet.
 	rows, _ := m.db.Query(ctx, `
 		select slot_name::text, active and confirmed_flush_lsn is not null, coalesce(confirmed_flush_lsn, log_end)::text, log_end::text,
 			coalesce(log_end - restart_lsn, 0)::bigint
 		from `+ourSlots+` s, pg_current_wal_flush_lsn() log_end order by 1`)
 	behind := map[string]logSample{}
-	all, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (slot SlotStatus, err error) {
+	statuses, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (slot SlotStatus, err error) {
 		var confirmed, end lsn
 		err = row.Scan(&slot.Name, &slot.Active, &confirmed, &end, &slot.RetainedBytes)
 		if slot.Active {
-			confirmed += idleBytes
+			confirmed += idleBytes // A relay that has caught up may leave this much unconfirmed.
 		}
 		sample := m.behind[slot.Name]
 		if sample.end <= confirmed {
 			sample = logSample{end, time.Now()}
 		}
 		behind[slot.Name], slot.LagSeconds = sample, time.Since(sample.at).Truncate(time.Second).Seconds()
-		for stream, name := range slots {
+		for stream, name := range slotByStream {
 			if name == slot.Name {
 				slot.Stream, s.AgeSeconds = stream, max(s.AgeSeconds, slot.LagSeconds)
 			}
@@ -176,12 +177,12 @@ func (m *monitor) measureSlots(ctx context.Context, s *Status, slots map[string]
 		return slot, err
 	})
 	if err == nil {
-		s.Slots, m.behind = all, behind
+		s.Slots, m.behind = statuses, behind
 	}
 	return err
 }
 
-func (m *monitor) measureTables(ctx context.Context, s *Status, slots map[string]string) (problems []error, _ error) {
+func (m *monitor) measureTables(ctx context.Context, s *Status, slotByStream map[string]string) (problems []error, _ error) {
 	var parked map[string]int64
 	err := m.db.QueryRow(ctx, `select coalesce(sum(n), 0)::bigint, json_object_agg(topic, n) from (select topic, count(*) from jetbridge.parked group by 1) t (topic, n)`).Scan(&s.Parked, &parked)
 	if err != nil {
@@ -199,7 +200,7 @@ func (m *monitor) measureTables(ctx context.Context, s *Status, slots map[string
 				return nil, err
 			}
 			status := TableStatus{Topic: topic.Name, Table: topic.Table.Name, Parked: parked[topic.Name]}
-			err = m.db.QueryRow(ctx, `select coalesce((select progress from jetbridge.loads where slot = $1 and topic = $2), '{}')`, slots[f.Name], topic.Name).Scan(&status.Load)
+			err = m.db.QueryRow(ctx, `select coalesce((select progress from jetbridge.loads where slot = $1 and topic = $2), '{}')`, slotByStream[f.Name], topic.Name).Scan(&status.Load)
 			if err != nil {
 				return nil, err
 			}

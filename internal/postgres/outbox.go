@@ -22,6 +22,7 @@ import (
 
 // The kinds of row in jetbridge.outbox and jetbridge.parked. A message, from jetbridge.publish, has its subject as
 // one string. A write or a delete stands for a table's row, and has the values of the subject's columns.
+// The outbox has those two kinds only if version 1 of the schema left them there.
 // The outbox also has rows of the kind 'used', which only record that jetbridge.publish was called for a topic.
 const (
 	kindMessage = "message"
@@ -31,7 +32,7 @@ const (
 
 var outboxInputs = []*column{{Name: "id", Type: "bigint"}, {Name: "subject", Type: "text[]"}, {Name: "audience", Type: "text[]"}, {Name: "message", Type: "text"}}
 
-// outboxRenderer gives a message's id as its key. A drained row has its id negated.
+// outboxRenderer gives a message's id as its key. drainSome negates the id of a row that was queued, hence abs.
 var outboxRenderer = renderer{len(outboxInputs), []string{
 	selectFromTuples("abs(id)::text, array_replace(subject, null, ''), array_remove(audience, null), message, true", "o", outboxInputs, nil),
 	selectFromTuples("abs(id)::text, array_replace(subject, null, ''), array_remove(audience, null), null, true", "o", outboxInputs, nil),
@@ -58,9 +59,11 @@ func (t *Topic) subjectsOfStored(kind string, values []string) ([]string, error)
 }
 
 // messagesOfOutbox returns the message of a call of jetbridge.publish, or its loss, or both if it is out of order.
+// It returns nothing if the message has no valid subject or an empty audience.
 func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (messages []message) {
 	kind := string(c.field("kind"))
 	// A message that was queued just as a bridge began to follow its topic may have been overtaken.
+	// Only a drained row has a negative id.
 	id, _ := strconv.ParseInt(string(c.field("id")), 10, 64) // It is the text of a bigint.
 	isLate := id < 0 && -id < t.lastOutboxID
 	t.lastOutboxID = max(t.lastOutboxID, id)
@@ -68,7 +71,7 @@ func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (mess
 	header := nats.Header{}
 	if in.audience != nil {
 		audience := slices.DeleteFunc(slices.Clone(in.audience), func(identity string) bool { return identity == "" })
-		if len(audience) == 0 {
+		if len(audience) == 0 { // Nobody may read it.
 			return nil
 		}
 		header.Set(event.AudienceHeader, joinEach(audience, ",", subject.EscapeToken))
@@ -99,11 +102,11 @@ func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (mess
 	var named struct{ Type, Key string }
 	// On a table's topic, a loss that names no entity is repaired by a load.
 	if t.KeepsState && t.Table == nil && json.Unmarshal(m.body, &named) == nil {
-		marks = append(marks, t.lostEntity(entity{subj, named.Type, named.Key}, reason))
+		marks = append(marks, t.entityLossMark(entity{subj, named.Type, named.Key}, reason))
 	}
-	toAudience := t.lost(subj, reason)
+	toAudience := t.lossMark(subj, reason)
 	maps.Copy(toAudience.header, header)
-	for _, mark := range append(marks, toAudience, t.lost(subj, reason)) {
+	for _, mark := range append(marks, toAudience, t.lossMark(subj, reason)) {
 		if b.check(t.Topic, subj, mark) == nil {
 			return append(messages, mark)
 		}
@@ -113,7 +116,7 @@ func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (mess
 
 // keepDraining drains the outbox whenever the log shows that something was queued.
 func (s *session) keepDraining(ctx context.Context) error {
-	for wait.For(ctx, s.undrained) == nil {
+	for wait.For(ctx, s.needsDrain) == nil {
 		if err := s.drain(ctx); err != nil {
 			return err
 		}
@@ -194,17 +197,17 @@ func (s *session) parkUndeclared(ctx context.Context) error {
 // settleOldBatch finishes an upgrade from version 1 of the schema jetbridge, whose relay may have stopped during a batch.
 // It deletes the queued rows that this batch had already stored in the stream, so that they are not published twice.
 func (s *session) settleOldBatch(ctx context.Context) error {
-	var upgraded bool
-	if err := s.db.QueryRow(ctx, `select to_regclass('jetbridge.batches') is not null`).Scan(&upgraded); err != nil || !upgraded {
+	var hasBatchesTable bool
+	if err := s.db.QueryRow(ctx, `select to_regclass('jetbridge.batches') is not null`).Scan(&hasBatchesTable); err != nil || !hasBatchesTable {
 		return err
 	}
 	var prefix string
 	var atomic bool
 	var ids []int64
-	var after uint64
+	var searchAfterID uint64
 	err := s.db.QueryRow(ctx, `
 		select message_id || '-', is_atomic, array(select unnest(ids) order by 1), (select coalesce(max(value::bigint), 0) from jsonb_each_text(last_sequences))
-		from jetbridge.batches where stream = $1`, s.Name).Scan(&prefix, &atomic, &ids, &after)
+		from jetbridge.batches where stream = $1`, s.Name).Scan(&prefix, &atomic, &ids, &searchAfterID)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil
 	} else if err != nil {
@@ -212,7 +215,7 @@ func (s *session) settleOldBatch(ctx context.Context) error {
 	}
 	// Each write had the batch's id and its own place in the batch as its Nats-Msg-Id.
 	stored := 0
-	found, err := s.writer.searchBack(ctx, after, func(m natsio.Message) bool {
+	found, err := s.writer.searchBack(ctx, searchAfterID, func(m natsio.Message) bool {
 		place, ours := strings.CutPrefix(m.Header.Get(jetstream.MsgIDHeader), prefix)
 		if n, err := strconv.Atoi(place); ours && err == nil && n >= 0 {
 			stored = min(n+1, len(ids))

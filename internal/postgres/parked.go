@@ -24,6 +24,7 @@ type parking struct {
 }
 
 // parked is a row of jetbridge.parked. Its kind is kindMessage, kindWrite or kindDelete.
+// A table's row has a key, and a row of the outbox has an id.
 type parked struct {
 	topic, kind, key  string
 	id                int64
@@ -48,7 +49,7 @@ func (p *parking) parkRow(t *followedTopic, r *row, txid uint64) {
 		value = r.value
 	}
 	t.hasParked = true
-	p.set(t, r.key, &parked{topic: t.Name, kind: kindWrite, key: r.key, subject: r.columns, body: changeBody(r.at(""), value, schema.OpInsert, txid), reason: r.unfit})
+	p.set(t, r.key, &parked{topic: t.Name, kind: kindWrite, key: r.key, subject: r.subjectValues, body: changeBody(r.entityAt(""), value, schema.OpInsert, txid), reason: r.unfit})
 }
 
 func (p *parking) parkOutboxRow(t *followedTopic, kind string, in rendered, reason error) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// commit names a transaction. The time tells it from another that a restored database has at the same place.
+// commit names a transaction. Its commit time (micros) tells it from another that a restored database has at the same place.
 type commit struct {
 	lsn    lsn
 	micros int64
@@ -43,11 +43,12 @@ func sourcePrefix(slot, natsSubject string) string {
 // snapshot says which transactions a query sees.
 type snapshot struct {
 	// next is the snapshot's xmax: no transaction with this id or a higher one had ended.
-	next    uint64
+	next uint64
+	// running has the lower ids whose transactions had not ended.
 	running []uint64
 }
 
-// Scan reads the text of pg_current_snapshot.
+// Scan reads the text of pg_current_snapshot, which is xmin:xmax:running.
 func (s *snapshot) Scan(src any) error {
 	text, _ := src.(string)
 	var ids []uint64

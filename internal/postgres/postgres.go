@@ -88,11 +88,15 @@ type Topic struct {
 
 // Table names the table whose rows are a topic's entities. Only Where is SQL; the names are exact.
 type Table struct {
-	Name    string
+	Name string
+	// Subject has the columns whose values are the tokens of a row's subject.
 	Subject []string
+	// Readers, used instead of Subject, has the columns that name identities. A row gets a subject for each.
 	Readers []string
+	// Columns are the members of an entity's value.
 	Columns []string
-	Where   string
+	// Where, unless empty, selects the rows.
+	Where string
 }
 
 // Relay publishes one database's changes to the event streams. It is safe for concurrent use.
@@ -102,16 +106,18 @@ type Relay struct {
 	logger    *slog.Logger
 	followers []*follower
 	// db is nil unless Run is running.
-	db      atomic.Pointer[pool]
-	loading chan struct{}
+	db atomic.Pointer[pool]
+	// loadPlaces is a semaphore, in which each running load holds a place.
+	loadPlaces chan struct{}
 
-	status            atomic.Pointer[Status]
+	status atomic.Pointer[Status]
+	// published and parked count the messages that this bridge has stored, and the entries that it has put in jetbridge.parked.
 	published, parked atomic.Uint64
 }
 
 // New returns a relay. It does no I/O.
 func New(js jetstream.JetStream, opts Options) *Relay {
-	r := &Relay{js: js, opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), loading: make(chan struct{}, maxLoads)}
+	r := &Relay{js: js, opts: opts, logger: cmp.Or(opts.Logger, slog.Default()), loadPlaces: make(chan struct{}, maxLoads)}
 	for _, s := range opts.Streams {
 		r.followers = append(r.followers, newFollower(r, s))
 	}
@@ -167,18 +173,18 @@ func (r *Relay) find(name string) *Topic {
 
 // problemLog logs a problem when it appears or changes, and again once a minute while it lasts.
 type problemLog struct {
-	logger  *slog.Logger
-	message string
-	last    string
-	at      time.Time
+	logger      *slog.Logger
+	message     string
+	lastProblem string
+	loggedAt    time.Time
 }
 
 func (p *problemLog) report(ctx context.Context, err error) {
 	switch {
 	case err == nil || ctx.Err() != nil:
-		p.last = ""
-	case err.Error() != p.last || time.Since(p.at) > time.Minute:
-		p.last, p.at = err.Error(), time.Now()
+		p.lastProblem = ""
+	case err.Error() != p.lastProblem || time.Since(p.loggedAt) > time.Minute:
+		p.lastProblem, p.loggedAt = err.Error(), time.Now()
 		p.logger.Warn(p.message, "error", err)
 	}
 }

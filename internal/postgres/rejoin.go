@@ -23,13 +23,13 @@ func (s *session) rejoin(ctx context.Context, steps []*step) ([]*step, error) {
 		}
 		s.newBatch().dropIdleChanges(last)
 	}
-	if held := s.held; held != nil {
-		first.changes, first.bytes = append(held.changes, first.changes...), held.bytes+first.bytes
-		first.marker, first.queued = cmp.Or(first.marker, held.marker), first.queued || held.queued
-		s.held = nil
+	if unfinished := s.unfinished; unfinished != nil {
+		first.changes, first.bytes = append(unfinished.changes, first.changes...), unfinished.bytes+first.bytes
+		first.marker, first.queued = cmp.Or(first.marker, unfinished.marker), first.queued || unfinished.queued
+		s.unfinished = nil
 	}
 	if last.cut && len(last.changes) < maxHeldChanges && last.bytes < maxStepBytes {
-		s.held, steps = last, steps[:len(steps)-1]
+		s.unfinished, steps = last, steps[:len(steps)-1]
 	}
 	return steps, nil
 }

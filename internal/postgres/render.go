@@ -27,7 +27,8 @@ func (t tuple) size() (n int) {
 type rendered struct {
 	key string
 	// subject holds the values of the subject's columns, or the readers. A null is empty.
-	subject  []string
+	subject []string
+	// audience is nil except for a call of jetbridge.publish that gave one.
 	audience []string
 	// value is JSON, with Postgres's spaces.
 	value   []byte
@@ -39,7 +40,7 @@ type rendered struct {
 // renderer sends tuples back to Postgres, which alone knows the JSON of every type, and
 // can evaluate a filter and generated columns.
 type renderer struct {
-	inputs int
+	inputCount int
 	// queries[0] renders a row in full. If it fails on a row, the others are tried in turn. Each asks
 	// for less, so that at least the row's key and subject are found and its loss can be declared.
 	queries []string
@@ -70,11 +71,11 @@ func (r renderer) render(ctx context.Context, db *pool, tuples []tuple) ([]rende
 		return r.renderHalves(ctx, db, tuples)
 	}
 	for level := 1; level < len(r.queries); level++ {
-		if rows, lesser := r.query(ctx, db, level, tuples); lesser == nil {
+		if rows, fallbackErr := r.query(ctx, db, level, tuples); fallbackErr == nil {
 			rows[0].err = err
 			return rows, nil
-		} else if isTransient(lesser) {
-			return nil, lesser
+		} else if isTransient(fallbackErr) {
+			return nil, fallbackErr
 		}
 	}
 	return nil, fmt.Errorf("%w: %w", errUnrenderable, err)
@@ -90,7 +91,7 @@ func (r renderer) renderHalves(ctx context.Context, db *pool, tuples []tuple) ([
 }
 
 func (r renderer) query(ctx context.Context, db *pool, level int, tuples []tuple) ([]rendered, error) {
-	args := make([]any, r.inputs)
+	args := make([]any, r.inputCount)
 	for i := range args {
 		texts := make([][]byte, len(tuples))
 		for n, t := range tuples {
@@ -108,6 +109,8 @@ func (r renderer) query(ctx context.Context, db *pool, level int, tuples []tuple
 // isTransient reports whether an error came from the connection or the server's state, and not from a query or its data.
 func isTransient(err error) bool {
 	code := codeOf(err)
+	// The classes are: connection, transaction state, authorization, database name, rollback,
+	// resources, object state (such as a lock), operator intervention and system error.
 	return err != nil && (code == "" || slices.Contains([]string{"08", "25", "28", "3D", "40", "53", "55", "57", "58"}, code[:2]))
 }
 
@@ -162,7 +165,7 @@ func (t *table) newRenderer(settings *Table) renderer {
 	})
 	matches := "true"
 	if settings.Where != "" {
-		matches = "coalesce((" + settings.Where + "\n), false)"
+		matches = "coalesce((" + settings.Where + "\n), false)" // The newline ends any SQL comment.
 	}
 	query := func(key, subject, value, matches string) string {
 		return selectFromTuples(fmt.Sprintf("coalesce(%s, ''), %s, null::text[], (%s)::text, %s", key, subject, value, matches), t.Name, t.inputs, t.computed)

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// askEvery is how often the relay looks for a request of jetbridge backfill, and for a loss that only the state knows.
-	askEvery = 500 * time.Millisecond
+	// pollEvery is how often the relay looks for a request of jetbridge backfill, and for a loss that only the state knows.
+	pollEvery = 500 * time.Millisecond
 	// reportEvery is how often a load stores its progress.
 	reportEvery = time.Second
 	// maxLoadPause limits the growing pause after loads that fail.
@@ -36,8 +36,8 @@ type Progress struct {
 type request struct {
 	// number counts the requests so far.
 	number int64
-	// pending is true until a load has served the latest request. all asks to publish every row, even unchanged ones.
-	pending, all bool
+	// pending is true until a load has served the latest request. publishAll asks to publish every row, even unchanged ones.
+	pending, publishAll bool
 }
 
 // keepLoaded runs a load of a topic's table whenever one is needed or asked for.
@@ -49,18 +49,19 @@ func (s *session) keepLoaded(ctx context.Context, t *followedTopic) error {
 	}
 	problems := problemLog{logger: s.logger.With("topic", t.Name), message: "cannot load the table now; trying again"}
 	// The settings of this bridge may accept the rows that are parked.
-	recheck := t.KeepsState && t.hadParked
+	retryParked := t.KeepsState && t.hadParked
 	var notBefore time.Time
-	for pause := askEvery; ; {
-		asked, err := s.readRequest(ctx, t.Name)
+	for pause := pollEvery; ; {
+		backfill, err := s.readRequest(ctx, t.Name)
 		if err != nil {
 			return err
 		}
-		if asked.pending || t.table.Load().problem == nil && time.Now().After(notBefore) && (recheck || t.incomplete.Load() || s.stateNeedsLoad(ctx, t)) {
-			switch err := s.runLoad(ctx, t, asked); {
+		// A backfill is tried at once, even on a table with a problem, so that it gets an answer.
+		if backfill.pending || t.table.Load().problem == nil && time.Now().After(notBefore) && (retryParked || t.incomplete.Load() || s.stateNeedsLoad(ctx, t)) {
+			switch err := s.runLoad(ctx, t, backfill); {
 			case err == nil:
-				recheck, pause = false, askEvery
-			case !errors.Is(err, errLoadOutdated):
+				retryParked, pause = false, pollEvery
+			case !errors.Is(err, errLoadOutdated): // An outdated load is no failure, so it adds no pause.
 				problems.report(ctx, err)
 				notBefore, pause = time.Now().Add(pause), min(2*pause, maxLoadPause)
 			}
@@ -70,7 +71,7 @@ func (s *session) keepLoaded(ctx context.Context, t *followedTopic) error {
 			return ctx.Err()
 		case <-t.wake:
 			notBefore = time.Time{}
-		case <-time.After(askEvery):
+		case <-time.After(pollEvery):
 		}
 	}
 }
@@ -79,7 +80,7 @@ func (s *session) readRequest(ctx context.Context, topic string) (r request, err
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	err = s.db.QueryRow(ctx, `select asked, asked > answered, asked_for_all > answered from jetbridge.loads where slot = $1 and topic = $2`,
-		s.slot, topic).Scan(&r.number, &r.pending, &r.all)
+		s.slot, topic).Scan(&r.number, &r.pending, &r.publishAll)
 	return r, s.db.explain(err)
 }
 
@@ -93,18 +94,18 @@ func (s *session) stateNeedsLoad(ctx context.Context, t *followedTopic) bool {
 	return err == nil && needsLoad(losses)
 }
 
-func (s *session) runLoad(ctx context.Context, t *followedTopic, asked request) error {
+func (s *session) runLoad(ctx context.Context, t *followedTopic, backfill request) error {
 	select {
-	case s.relay.loading <- struct{}{}:
-		defer func() { <-s.relay.loading }()
+	case s.relay.loadPlaces <- struct{}{}:
+		defer func() { <-s.relay.loadPlaces }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	loading, cancel := context.WithCancelCause(ctx)
+	loadCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	l := &load{
-		session: s, topic: t, all: asked.all, cancel: cancel, progress: Progress{Running: true},
-		touched: map[entity]bool{}, changed: map[string]bool{}, outdated: map[string]bool{},
+		session: s, topic: t, publishAll: backfill.publishAll, cancel: cancel, progress: Progress{Running: true},
+		touched: map[entity]bool{}, changed: map[string]bool{}, lackedOldRow: map[string]bool{},
 	}
 	// Once the load is registered, a new loss cancels it. Its first marker is written after that,
 	// and so is later in the log than the cause of any loss that the load will end.
@@ -116,9 +117,9 @@ func (s *session) runLoad(ctx context.Context, t *followedTopic, asked request) 
 		return err
 	}
 	began := time.Now()
-	l.report(ctx, "")
-	err := l.run(loading)
-	if cause := context.Cause(loading); cause != nil {
+	l.reportProgress(ctx, "")
+	err := l.run(loadCtx)
+	if cause := context.Cause(loadCtx); cause != nil {
 		err = cause
 	}
 	if err := s.call(ctx, func(context.Context) error { t.load = nil; return nil }); err != nil {
@@ -132,17 +133,18 @@ func (s *session) runLoad(ctx context.Context, t *followedTopic, asked request) 
 	} else {
 		s.logger.Info("loaded a table", "topic", t.Name, "rows", l.progress.Rows, "published", l.progress.Published, "took", time.Since(began).Round(time.Millisecond))
 	}
-	return errors.Join(err, l.store(ctx, asked.number))
+	return errors.Join(err, l.store(ctx, backfill.number))
 }
 
-// report stores the progress now and then.
-func (l *load) report(ctx context.Context, waitingFor string) {
-	if time.Since(l.reported) >= reportEvery {
-		l.reported, l.progress.WaitingFor = time.Now(), waitingFor
+// reportProgress stores the progress now and then.
+func (l *load) reportProgress(ctx context.Context, waitingFor string) {
+	if time.Since(l.reportedAt) >= reportEvery {
+		l.reportedAt, l.progress.WaitingFor = time.Now(), waitingFor
 		_ = l.store(ctx, 0) // The load's next query meets the same fault.
 	}
 }
 
+// store writes the progress, and records that the requests up to the number answered are served.
 func (l *load) store(ctx context.Context, answered int64) error {
 	_, err := l.db.Exec(ctx, `update jetbridge.loads set progress = $3, answered = greatest(answered, $4) where slot = $1 and topic = $2`,
 		l.slot, l.topic.Name, l.progress, answered)

@@ -14,7 +14,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/wait"
 )
 
-const otherHistory = "the database lacks a transaction that the stream has"
+const reasonOtherHistory = "the database lacks a transaction that the stream has"
 
 // takeSlot starts the replication, and returns the identity of the cluster and its timeline.
 func (s *session) takeSlot(ctx context.Context) (server string, err error) {
@@ -48,7 +48,7 @@ func (s *session) resume(ctx context.Context, server string, slotIsNew bool) err
 	if err != nil {
 		return err
 	}
-	cause, err := s.findPosition(ctx, earlier, slotIsNew)
+	streamWideReason, err := s.findPosition(ctx, earlier, slotIsNew)
 	if err != nil {
 		return err
 	}
@@ -66,18 +66,18 @@ func (s *session) resume(ctx context.Context, server string, slotIsNew bool) err
 	for _, name := range slices.Sorted(maps.Keys(s.topics)) {
 		t := s.topics[name]
 		was, known := earlier.shapes[name]
-		t.incomplete.Store(t.isLoaded() && slices.Contains(earlier.incomplete, name))
+		t.incomplete.Store(t.hasTableAndState() && slices.Contains(earlier.incomplete, name))
 		t.hasParked, t.hadParked = use[name].parked, use[name].parked
-		reason := cause
+		reason := streamWideReason
 		if reason == "" && !known {
 			reason = "the relay has not followed this topic before"
 		}
 		switch {
 		case t.Table == nil:
-			// A topic with no table can have lost messages only if jetbridge.publish was used for it. But if the database
-			// does not know the topic and the stream has an earlier relay's note, the database may have been replaced.
-			// A topic without state then keeps its loss too.
-			if t.Presence || !use[name].used && (use[name].followed || !past.relayed || t.KeepsState || cause == "") {
+			// A topic with no table can have lost messages only if jetbridge.publish was used for it, which presence forbids.
+			// But the database may have been replaced, and have forgotten that use: the position was not found, the database does
+			// not know the topic, and the stream has an earlier relay's note. A topic without state then keeps its loss too.
+			if t.Presence || !use[name].used && (use[name].followed || !past.hadNote || t.KeepsState || streamWideReason == "") {
 				reason = ""
 			}
 		case reason == "":
@@ -94,8 +94,8 @@ func (s *session) resume(ctx context.Context, server string, slotIsNew bool) err
 	}
 	for _, t := range s.topics {
 		// A large state takes seconds to read, so the mirror is read now and not at the first update.
-		if t.isLoaded() && slices.ContainsFunc(t.table.Load().Leaves, func(l leaf) bool { return !l.LogsOldRows }) {
-			s.hasMirror(ctx, t)
+		if t.hasTableAndState() && slices.ContainsFunc(t.table.Load().Leaves, func(l leaf) bool { return !l.LogsOldRows }) {
+			s.ensureMirror(ctx, t)
 		}
 	}
 	if err := s.settleOldBatch(ctx); err != nil {
@@ -108,7 +108,7 @@ func (s *session) resume(ctx context.Context, server string, slotIsNew bool) err
 }
 
 // streamPast describes the stream before claim: whether it had no messages, and whether it had an earlier relay's note.
-type streamPast struct{ empty, relayed bool }
+type streamPast struct{ empty, hadNote bool }
 
 // claim chooses the fence, and starts the session's writer by storing a note there.
 func (s *session) claim(ctx context.Context) (past streamPast, err error) {
@@ -131,24 +131,24 @@ func (s *session) claim(ctx context.Context) (past streamPast, err error) {
 	fence := slices.MinFunc(s.Topics, func(a, b Topic) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name)) })
 	s.record.fence = fence.Name
 	s.writer = &writer{
-		js: s.relay.js, stream: s.stream, name: s.Name, slot: s.slot, fence: fence.NATSSubject + "." + fenceToken,
+		js: s.relay.js, stream: s.stream, streamName: s.Name, slot: s.slot, fence: fence.NATSSubject + "." + fenceToken,
 		stillHolder: func(ctx context.Context) error { return s.db.checkHolder(ctx, s.holder) },
 	}
 	past.empty = info.State.Msgs == 0
-	if _, past.relayed, err = s.stream.Last(ctx, s.writer.fence); err != nil {
+	if _, past.hadNote, err = s.stream.Last(ctx, s.writer.fence); err != nil {
 		return past, err
 	}
 	return past, s.writer.claim(ctx, info, "database="+s.record.server)
 }
 
 // findPosition sets the position from which to go on, or returns why the stream may lack changes.
-func (s *session) findPosition(ctx context.Context, earlier *record, slotIsNew bool) (cause string, err error) {
+func (s *session) findPosition(ctx context.Context, earlier *record, slotIsNew bool) (lossReason string, err error) {
 	switch {
 	case earlier == nil:
 		return "the relay has not followed this database before", nil
 	case earlier.server != s.record.server:
 		return "the database was restored or has failed over", nil
-	case slotIsNew || s.record.lsn > earlier.lsn:
+	case slotIsNew || s.record.lsn > earlier.lsn: // No relay confirms the slot beyond its record.
 		return "the replication slot was lost or moved", nil
 	}
 	if holds, err := s.writer.holds(ctx, earlier.proof); err != nil || !holds {
@@ -160,17 +160,18 @@ func (s *session) findPosition(ctx context.Context, earlier *record, slotIsNew b
 	} else if !found {
 		at = earlier.position
 	}
+	// A log that ends before the stream's last transaction is that of a restored database.
 	var flushed lsn
 	if err := s.db.QueryRow(ctx, `select pg_current_wal_flush_lsn()::text`).Scan(&flushed); err != nil || flushed <= at.commit.lsn {
-		return otherHistory, err
+		return reasonOtherHistory, err
 	}
 	s.record.position, s.resuming = at, at.commit.lsn >= s.record.lsn
 	return "", nil
 }
 
-// skipPublished reports whether a step may hold anything that the stream lacks. While the relay resumes, the slot
+// checkFresh reports whether a step may hold anything that the stream lacks. While the relay resumes, the slot
 // must send the very transaction at which the stream ends. If the log passes that place without it, the database has another history, and losses are declared.
-func (s *session) skipPublished(ctx context.Context, st *step) (fresh bool, err error) {
+func (s *session) checkFresh(ctx context.Context, st *step) (fresh bool, err error) {
 	at := s.record.position.commit
 	switch {
 	case !s.resuming:
@@ -180,11 +181,12 @@ func (s *session) skipPublished(ctx context.Context, st *step) (fresh bool, err 
 		return false, nil
 	default:
 		s.record.position, s.resuming = position{}, false
-		err = s.loseAll(ctx, otherHistory)
+		err = s.loseAll(ctx, reasonOtherHistory)
 	}
 	return st.commit != commit{}, err
 }
 
+// loseAll declares a loss on each topic that has a table, or for which jetbridge.publish was used.
 func (s *session) loseAll(ctx context.Context, reason string) error {
 	use, err := s.readUse(ctx)
 	if err != nil {
@@ -199,8 +201,8 @@ func (s *session) loseAll(ctx context.Context, reason string) error {
 	return s.write(ctx, marks...)
 }
 
-// isLoaded reports whether loads keep the topic's state equal to a table.
-func (t *Topic) isLoaded() bool { return t.Table != nil && t.KeepsState }
+// hasTableAndState reports whether loads keep the topic's state equal to a table.
+func (t *Topic) hasTableAndState() bool { return t.Table != nil && t.KeepsState }
 
 // lose returns the mark for a loss on a whole topic, which the caller must write, and asks for the repair.
 func (s *session) lose(t *followedTopic, reason string) message {
@@ -208,17 +210,19 @@ func (s *session) lose(t *followedTopic, reason string) message {
 		t.load.cancel(errLoadOutdated)
 		t.load = nil
 	}
-	if !t.isLoaded() || !t.incomplete.Swap(true) {
+	// A topic that already waits for a load is not logged again.
+	if !t.hasTableAndState() || !t.incomplete.Swap(true) {
 		s.lossLog.Do(func() {
-			s.logger.Warn("changes may be missing", "topic", t.Name, "cause", reason, "repairing", t.isLoaded())
+			s.logger.Warn("changes may be missing", "topic", t.Name, "cause", reason, "repairing", t.hasTableAndState())
 		})
 	}
 	wait.Signal(t.wake)
-	return t.lost("", reason)
+	return t.lossMark("", reason)
 }
 
 // topicUse is what the database knows of a topic.
 type topicUse struct {
+	// followed is true if jetbridge.followed lists the topic, so that jetbridge.publish does not queue its messages.
 	followed bool
 	// used is true if jetbridge.publish may have sent a message through the log.
 	used bool
@@ -232,9 +236,9 @@ func (s *session) readUse(ctx context.Context) (map[string]topicUse, error) {
 			f.used is true or exists (select from jetbridge.outbox o where o.queued and o.topic = name and o.kind = 'used'),
 			exists (select from jetbridge.parked p where p.topic = name and p.kind <> 'message')
 		from unnest($1::text[]) name left join jetbridge.followed f on f.topic = name`, slices.Collect(maps.Keys(s.topics)))
-	all := map[string]topicUse{}
+	byTopic := map[string]topicUse{}
 	var name string
 	var use topicUse
-	_, err := pgx.ForEachRow(rows, []any{&name, &use.followed, &use.used, &use.parked}, func() error { all[name] = use; return nil })
-	return all, s.db.explain(err)
+	_, err := pgx.ForEachRow(rows, []any{&name, &use.followed, &use.used, &use.parked}, func() error { byTopic[name] = use; return nil })
+	return byTopic, s.db.explain(err)
 }

@@ -29,7 +29,7 @@ const (
 
 var hashSeed = maphash.MakeSeed()
 
-// entity names a value in a topic's state.
+// entity names a value in a topic's state. kind is its type in the State Protocol.
 type entity struct{ subject, kind, key string }
 
 // row is a row of a table, as its topic should have it.
@@ -38,11 +38,12 @@ type row struct {
 	kind, key string
 	// subjects is sorted. It is empty if table.where leaves the row out, or if no subject can be made.
 	subjects []string
-	// columns holds the values that the subjects were made from.
-	columns []string
-	value   []byte
-	hash    uint64
-	// large is the mirror's copy of value, which all the row's subjects share.
+	// subjectValues holds the values that the subjects were made from.
+	subjectValues []string
+	value         []byte
+	// hash is that of value, or lostHash if the row was unfit before its message was checked.
+	hash uint64
+	// large is the mirror's copy of a value of largeValueBytes or more, which all the row's subjects share.
 	large string
 	// asInsert and asUpdate are made when they are first needed.
 	asInsert, asUpdate []byte
@@ -50,13 +51,13 @@ type row struct {
 	unfit error
 }
 
-func (r *row) at(subject string) entity { return entity{subject, r.kind, r.key} }
+func (r *row) entityAt(subject string) entity { return entity{subject, r.kind, r.key} }
 
 func (s *session) rowOf(t *Topic, table *table, in rendered) *row {
-	r := &row{kind: table.Name, key: in.key, columns: in.subject, value: compact(in.value)}
+	r := &row{kind: table.Name, key: in.key, subjectValues: in.subject, value: compact(in.value)}
 	if r.key == "" {
 		r.key, in.err = emptyKey, errors.New("the primary key is empty")
-	} else if len(r.key) > shortKeyBytes && !s.canName(t, r.at("")) {
+	} else if len(r.key) > shortKeyBytes && !s.canName(t, r.entityAt("")) {
 		r.key, in.err = fmt.Sprintf("(long %.16x)", sha256.Sum256([]byte(r.key))), errors.New("the primary key is too long for a message")
 	}
 	if !in.matches {
@@ -66,7 +67,7 @@ func (s *session) rowOf(t *Topic, table *table, in rendered) *row {
 		r.unfit = in.err
 	}
 	if r.hash = maphash.Bytes(hashSeed, r.value); r.unfit != nil {
-		r.hash = 0
+		r.hash = lostHash
 	}
 	return r
 }
@@ -74,7 +75,7 @@ func (s *session) rowOf(t *Topic, table *table, in rendered) *row {
 // canName reports whether an entity's type and key are short enough for its delete and its loss to fit in a message, and for the state to keep them whole.
 func (s *session) canName(t *Topic, e entity) bool {
 	limit := s.relay.opts.MaxEventBytes
-	return len(e.kind)+len(e.key) <= maxNameBytes && s.writer.checkSize(t.lostEntity(e, parkedReason), limit) == nil &&
+	return len(e.kind)+len(e.key) <= maxNameBytes && s.writer.checkSize(t.entityLossMark(e, parkedReason), limit) == nil &&
 		s.writer.checkSize(message{body: changeBody(e, nil, schema.OpDelete, math.MaxUint64)}, limit) == nil
 }
 
@@ -148,13 +149,13 @@ func (t *Topic) message(subj string, header nats.Header, body []byte) message {
 	return message{subject: t.NATSSubject + "." + subj, header: header, body: body}
 }
 
-// lost returns the mark for a loss on a subject, or on the whole topic if subj is empty.
-func (t *Topic) lost(subj, reason string) message {
+// lossMark returns the mark for a loss on a subject, or on the whole topic if subj is empty.
+func (t *Topic) lossMark(subj, reason string) message {
 	return t.message(subj, nats.Header{event.LostHeader: {printable(reason)}}, nil)
 }
 
-func (t *Topic) lostEntity(e entity, reason string) message {
-	mark := t.lost(e.subject, reason)
+func (t *Topic) entityLossMark(e entity, reason string) message {
+	mark := t.lossMark(e.subject, reason)
 	mark.header.Set(event.EntityHeader, event.EntityValue(e.kind, e.key))
 	return mark
 }
@@ -178,20 +179,21 @@ func (s *session) check(t *Topic, subj string, m message) error {
 	return s.relay.opts.Check(t.Name, subj, m.header, m.body)
 }
 
-// judge sets a row's unfit if the topic would refuse it.
-func (s *session) judge(t *Topic, r *row, txid uint64) {
+// flagIfUnfit sets a row's unfit if the topic would refuse it.
+func (s *session) flagIfUnfit(t *Topic, r *row, txid uint64) {
 	if r.unfit == nil && len(r.subjects) > 0 {
 		r.unfit = s.check(t, r.subjects[0], message{body: r.body(false, txid)})
 	}
 }
 
-// put returns the message for one of a row's subjects: the row, or its loss if it is unfit. It updates the mirror too. Call judge first.
+// put returns the message for one of a row's subjects: the row, or its loss if it is unfit. It updates the mirror too. Call flagIfUnfit first.
+// exists says that the topic already has the entity, which makes the message an update.
 func (s *session) put(t *followedTopic, r *row, subj string, exists bool, txid uint64) message {
-	e := r.at(subj)
+	e := r.entityAt(subj)
 	t.touch(e)
 	if r.unfit != nil {
 		t.mirror.set(e, lostHash, "")
-		return t.lostEntity(e, parkedReason)
+		return t.entityLossMark(e, parkedReason)
 	}
 	if t.mirror != nil && r.large == "" && len(r.value) >= largeValueBytes {
 		r.large = string(r.value)
@@ -207,7 +209,7 @@ func (r *row) body(isUpdate bool, txid uint64) []byte {
 		body, operation = &r.asUpdate, schema.OpUpdate
 	}
 	if *body == nil {
-		*body = changeBody(r.at(""), r.value, operation, txid)
+		*body = changeBody(r.entityAt(""), r.value, operation, txid)
 	}
 	return *body
 }

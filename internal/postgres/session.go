@@ -49,15 +49,15 @@ type session struct {
 	// onMarker has the function to call when each marker comes through the log.
 	onMarker sync.Map
 
-	// The log is published through record.lsn and record.position. saved is the lsn of the last checkpoint.
+	// The log is published through record.lsn and record.position. savedLSN is the lsn of the last checkpoint.
 	// dirty is true if a message was stored or the record otherwise needs writing since then.
-	record record
-	saved  lsn
-	dirty  bool
+	record   record
+	savedLSN lsn
+	dirty    bool
 	// due is when the next batch begins, unless it is full sooner.
 	due time.Time
-	// held is the start of a transaction whose end has not come yet, or nil.
-	held *step
+	// unfinished is the start of a transaction whose end has not come yet, or nil.
+	unfinished *step
 	// resuming is true until the log has come to the transaction of record.position.
 	resuming bool
 	// snapshot is the latest that was read. It says which transactions queries can see.
@@ -65,10 +65,11 @@ type session struct {
 	// unseen lists the published transactions that queries may not see yet. A commit is in the
 	// log a moment before it is visible, and much longer if it waits for a standby.
 	unseen []unseenTransaction
-	// storedID is the id of the writer's last message as of the last checkServers. A stream that ends before it was rolled back.
-	storedID atomic.Uint64
-	// undrained asks for the outbox's queued rows to be sent through the log.
-	undrained        chan struct{}
+	// lastWrittenID is the id of the writer's last message as of the last checkServers. A stream that ends before it was rolled back.
+	lastWrittenID atomic.Uint64
+	// needsDrain asks for the outbox's queued rows to be sent through the log.
+	needsDrain chan struct{}
+	// parkLog and lossLog limit how often parked rows and losses are logged.
 	parkLog, lossLog rate.Sometimes
 }
 
@@ -83,15 +84,16 @@ type followedTopic struct {
 	*Topic
 	// table is nil for a topic that has none.
 	table atomic.Pointer[table]
-	// incomplete is true from a loss until a load has repaired it.
+	// incomplete is true from a loss on the whole topic until a load has repaired it. It stays false without a table and state.
 	incomplete atomic.Bool
-	wake       chan struct{}
+	// wake tells keepLoaded of a new loss.
+	wake chan struct{}
 	// load is the load that is running, or nil.
 	load *load
 	// mirror is nil until it is needed, which is when the topic has state and the log may lack a change's old row.
-	// mirrorFailed is when reading it last failed.
-	mirror       mirror
-	mirrorFailed time.Time
+	// mirrorFailedAt is when reading it last failed.
+	mirror         mirror
+	mirrorFailedAt time.Time
 	// lastOutboxID is the highest id of an outbox row that went through the log without being queued.
 	lastOutboxID int64
 	// hasParked is false while jetbridge.parked is known to have no row of the table.
@@ -102,7 +104,7 @@ type followedTopic struct {
 func newSession(f *follower, log *logReader) *session {
 	s := &session{
 		follower: f, holder: holder{log.slot, log.conn.PID()}, log: log, topics: map[string]*followedTopic{}, lookedUp: map[uint32]bool{},
-		calls: make(chan func(context.Context) error), undrained: make(chan struct{}, 1),
+		calls: make(chan func(context.Context) error), needsDrain: make(chan struct{}, 1),
 		parkLog: rate.Sometimes{Interval: 10 * time.Second}, lossLog: rate.Sometimes{First: 100, Interval: 10 * time.Second},
 	}
 	for i, t := range f.Topics {
@@ -128,23 +130,23 @@ func (s *session) run(ctx context.Context, slotIsNew bool) error {
 	group.Go(func() error { return s.log.acknowledge(ctx) })
 	group.Go(func() error {
 		err := s.log.read(ctx)
-		if codeOf(err) == codeNoObject {
+		if codeOf(err) == codeNoObject { // The publication did not exist at that place in the log.
 			return fmt.Errorf("%w: %w", errUndecodable, err)
 		}
 		return err
 	})
 	group.Go(func() error {
 		defer close(ended)
-		starting, cancel := context.WithTimeout(ctx, resumeTimeout)
+		resumeCtx, cancel := context.WithTimeout(ctx, resumeTimeout)
 		defer cancel()
-		if err := s.resume(starting, server, slotIsNew); err != nil {
+		if err := s.resume(resumeCtx, server, slotIsNew); err != nil {
 			return err
 		}
 		s.logger.Info("relaying from Postgres", "slot", s.slot)
-		s.report(ctx, nil)
-		s.toldUnfollowed = false
-		s.active.Store(true)
-		defer s.active.Store(false)
+		s.reportProblem(ctx, nil)
+		s.declaredUnfollowed = false
+		s.relaying.Store(true)
+		defer s.relaying.Store(false)
 		group.Go(func() error { return s.watch(ctx) })
 		group.Go(func() error { return s.keepDraining(ctx) })
 		for _, t := range s.topics {
@@ -164,8 +166,8 @@ func (s *session) follow(ctx context.Context) (err error) {
 		select {
 		case <-ctx.Done():
 			// Retention may remove the latest positions from the stream before the next session.
-			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-			_ = s.checkpointIfDue(last) // Without it, the next session searches the stream.
+			finalCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+			_ = s.checkpointIfDue(finalCtx) // Without it, the next session searches the stream.
 			cancel()
 			return ctx.Err()
 		case <-ticker:
@@ -173,8 +175,8 @@ func (s *session) follow(ctx context.Context) (err error) {
 		case first := <-s.log.steps:
 			work = func(ctx context.Context) error { return s.handle(ctx, s.gather(first)) }
 		}
-		limited, cancel := context.WithTimeout(ctx, batchTimeout)
-		err = work(limited)
+		workCtx, cancel := context.WithTimeout(ctx, batchTimeout)
+		err = work(workCtx)
 		cancel()
 	}
 	return err
@@ -192,7 +194,7 @@ func (s *session) call(ctx context.Context, f func(context.Context) error) error
 
 func (s *session) handle(ctx context.Context, steps []*step) error {
 	for _, st := range steps {
-		defer s.log.done(st.bytes)
+		defer s.log.release(st.bytes)
 	}
 	steps, err := s.rejoin(ctx, steps)
 	if err != nil || len(steps) == 0 {
@@ -200,7 +202,7 @@ func (s *session) handle(ctx context.Context, steps []*step) error {
 	}
 	var fresh []*step
 	for _, st := range steps {
-		if isFresh, err := s.skipPublished(ctx, st); err != nil {
+		if isFresh, err := s.checkFresh(ctx, st); err != nil {
 			return err
 		} else if isFresh {
 			fresh = append(fresh, st)
@@ -214,11 +216,12 @@ func (s *session) handle(ctx context.Context, steps []*step) error {
 			s.unseen = append(s.unseen, unseenTransaction{s.snapshot.widen(st.xid), s.record.lsn})
 		}
 		if st.queued {
-			wait.Signal(s.undrained)
+			wait.Signal(s.needsDrain)
 		}
 		s.record.lsn = max(s.record.lsn, st.through)
 	}
 	for _, st := range fresh {
+		// After a resume, an early step of a large transaction must not move the position back.
 		if st.commit != s.record.position.commit || st.end > s.record.position.changes {
 			s.record.position = position{commit: st.commit, changes: st.end}
 		}
@@ -255,7 +258,8 @@ func (s *session) writeGroups(ctx context.Context, groups ...[]message) error {
 }
 
 func (s *session) checkpointIfDue(ctx context.Context) error {
-	if s.dirty || len(s.unseen) > 0 || s.record.lsn-s.saved > idleBytes {
+	// Only a checkpoint clears unseen, which holds the slot back.
+	if s.dirty || len(s.unseen) > 0 || s.record.lsn-s.savedLSN > idleBytes {
 		return s.checkpoint(ctx)
 	}
 	return nil
@@ -273,7 +277,7 @@ func (s *session) checkpoint(ctx context.Context) (err error) {
 	if s.snapshot, err = s.db.writeRecord(ctx, s.holder, s.Name, s.relay.opts.Origin, *r); err != nil {
 		return err
 	}
-	s.saved, s.dirty = r.lsn, false
+	s.savedLSN, s.dirty = r.lsn, false
 	// The next holder must learn of the unseen transactions too, so the slot stays before them.
 	if s.unseen = slices.DeleteFunc(s.unseen, func(t unseenTransaction) bool { return s.snapshot.sees(t.txid) }); len(s.unseen) > 0 {
 		s.log.confirm(s.unseen[0].after)

@@ -32,6 +32,7 @@ func (d Database) slotName(stream, epoch string) string {
 }
 
 type slotState struct {
+	// usable is false if the slot does not exist, or Postgres has invalidated it. active is true if a connection has it.
 	usable, active bool
 	confirmed      lsn
 }
@@ -45,9 +46,10 @@ func (p *pool) readSlot(ctx context.Context, name string) (s slotState, err erro
 	return s, err
 }
 
-// dropLeftSlots drops the idle slots that are of no use: those that Postgres has invalidated, and
+// dropUselessSlots drops the idle slots that are of no use: those that Postgres has invalidated, and
 // those of an earlier stream with the same name and origin. keep is the current stream's slot.
-func (p *pool) dropLeftSlots(ctx context.Context, keep, stream, origin string) (dropped []string, err error) {
+func (p *pool) dropUselessSlots(ctx context.Context, keep, stream, origin string) (dropped []string, err error) {
+	// "offset 0" makes Postgres apply the conditions before it drops any slot.
 	rows, _ := p.Query(ctx, `
 		select slot_name::text from (
 			select slot_name from `+ourSlots+` s left join jetbridge.slots r on r.name = s.slot_name
@@ -59,8 +61,8 @@ func (p *pool) dropLeftSlots(ctx context.Context, keep, stream, origin string) (
 	return dropped, p.explain(err)
 }
 
-// createSlot creates a slot, for which Postgres waits until the open transactions end. Meanwhile it calls waiting each second with an error that names one of them.
-func (p *pool) createSlot(ctx context.Context, l *logReader, waiting func(error)) error {
+// createSlot creates a slot, for which Postgres waits until the open transactions end. Meanwhile it calls onWaiting each second with an error that names one of them.
+func (p *pool) createSlot(ctx context.Context, l *logReader, onWaiting func(error)) error {
 	watching, stop := context.WithCancel(ctx)
 	stopped := make(chan struct{})
 	go func() {
@@ -68,7 +70,7 @@ func (p *pool) createSlot(ctx context.Context, l *logReader, waiting func(error)
 		for wait.Sleep(watching, time.Second) == nil {
 			var pids []int32
 			if p.QueryRow(watching, `select pg_blocking_pids($1)`, l.conn.PID()).Scan(&pids) == nil && len(pids) > 0 {
-				waiting(fmt.Errorf("the new slot waits for the open transaction of process %d to end (0 is a prepared one); see pg_stat_activity", pids[0]))
+				onWaiting(fmt.Errorf("the new slot waits for the open transaction of process %d to end (0 is a prepared one); see pg_stat_activity", pids[0]))
 			}
 		}
 	}()

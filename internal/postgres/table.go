@@ -20,18 +20,20 @@ import (
 // retryValidationAfter is how long a failed validation is remembered while the table is unchanged. It expires because a grant may fix it without changing the table.
 const retryValidationAfter = 15 * time.Second
 
-var errOwnFunction = errors.New("table.where may use only the functions of Postgres and its extensions")
+var errUserFunction = errors.New("table.where may use only the functions of Postgres and its extensions")
 
 //go:embed table.sql
 var tableSQL string
 
 // table is what Postgres's catalog says of a topic's table at one moment. It is immutable. table.sql fills its exported fields.
 type table struct {
-	OID       uint32
-	Name      string
+	OID  uint32
+	Name string
+	// Qualified is the name with its schema, as SQL.
 	Qualified string
 	// Publication identifies the table's membership of the publication jetbridge. It is empty if the log would lack some changes.
-	Publication                          string
+	Publication string
+	// Deferrable is said of the primary key. RowSecurity is true if policies apply to the bridge's role.
 	Partitioned, Deferrable, RowSecurity bool
 	// Leaves hold the rows: the table itself, or its partitions.
 	Leaves  []leaf
@@ -44,15 +46,17 @@ type table struct {
 	// inputs are the columns whose text is needed to make an event. computed are the needed generated columns that the log lacks, which are made from inputs.
 	inputs, computed []*column
 	renderer         renderer
-	inspected        time.Time
+	inspectedAt      time.Time
 }
 
 // leaf is a relation that holds rows: a table with no partitions, or one partition.
 type leaf struct {
-	OID  uint32
+	OID uint32
+	// Name has the schema, and is SQL.
 	Name string
 	// Link changes when the partition is attached again or rewritten, as it is after a time of being unlogged.
-	Link                string
+	Link string
+	// Logged is false for an unlogged or foreign table. LogsOldRows is true if its replica identity is full.
 	Logged, LogsOldRows bool
 	// Rows is an estimate.
 	Rows int64
@@ -66,13 +70,15 @@ type column struct {
 	// Type and Collation are SQL.
 	Type, Collation string
 	// Kind is a built-in type's name, "array", "enum", "composite", or else empty. Element is the kind of an array's elements.
-	Kind, Element     string
-	Labels            []string
-	Dimensions        int
+	Kind, Element string
+	// Labels are those of an enum, or of an array's enum. Dimensions is as declared for an array.
+	Labels     []string
+	Dimensions int
+	// Readable is true if the bridge's role may select the column.
 	NotNull, Readable bool
 	// Expression is set for a generated column that the log does not have.
 	Expression string
-	// KeyPlace counts from 1 in the primary key. Operators is the schema of the operators that order it there.
+	// KeyPlace counts from 1 in the primary key, and is 0 outside it. Operators is the schema of the operators that order it there.
 	KeyPlace  int
 	Operators string
 	// Version changes when the column or its type is altered.
@@ -102,7 +108,7 @@ func (in *inspector) inspect(ctx context.Context, topic *Topic) (*table, error) 
 	defer cancel()
 	t := &table{}
 	err := in.db.QueryRow(ctx, tableSQL, topic.Table.Name).Scan(t)
-	if t.shape, t.inspected = brokenShape, time.Now(); errors.Is(err, pgx.ErrNoRows) {
+	if t.shape, t.inspectedAt = brokenShape, time.Now(); errors.Is(err, pgx.ErrNoRows) {
 		t.problem = fmt.Errorf("there is no table %s; create it or change table.name, and %s", topic.Table.Name, applyMigration)
 		return t, nil
 	} else if err != nil {
@@ -114,10 +120,10 @@ func (in *inspector) inspect(ctx context.Context, topic *Topic) (*table, error) 
 	t.shape, t.renderer = t.shapeFor(topic), t.newRenderer(topic.Table)
 
 	known, _ := in.validated.Load(topic.Name)
-	if last, ok := known.(*table); ok && last.shape.Digest == t.shape.Digest && (last.problem == nil || time.Since(last.inspected) < retryValidationAfter) {
+	if last, ok := known.(*table); ok && last.shape.Digest == t.shape.Digest && (last.problem == nil || time.Since(last.inspectedAt) < retryValidationAfter) {
 		t.problem = last.problem
-	} else if err := t.validate(ctx, in.db, topic.Table); isTransient(err) && !errors.Is(err, errOwnFunction) {
-		return nil, err
+	} else if err := t.validate(ctx, in.db, topic.Table); isTransient(err) && !errors.Is(err, errUserFunction) {
+		return nil, err // errUserFunction only looks transient, as it has no code of Postgres.
 	} else {
 		t.problem = err
 		validated := *t
@@ -225,13 +231,13 @@ func (t *table) validate(ctx context.Context, db *pool, settings *Table) error {
 	if _, err = tx.Exec(ctx, fmt.Sprintf("create index on pg_temp.%s ((1)) where (%s\n)", quote(t.Name), settings.Where)); err != nil {
 		return fmt.Errorf("table.where must depend on the row alone, with no subquery and nothing like now(): %w", err)
 	}
-	var own *string
+	var userFunction *string
 	err = tx.QueryRow(ctx, `
 		select min(pg_describe_object(refclassid, refobjid, 0)) from pg_depend d join pg_class i on d.classid = i.tableoid and d.objid = i.oid
 		where i.relnamespace = pg_my_temp_schema() and refclassid in ('pg_proc'::regclass, 'pg_operator'::regclass)
-			and not exists (select from pg_depend e where e.classid = d.refclassid and e.objid = d.refobjid and e.deptype = 'e')`).Scan(&own)
-	if err == nil && own != nil {
-		return fmt.Errorf("%w: the %s could be redefined unnoticed; write out its expression", errOwnFunction, *own)
+			and not exists (select from pg_depend e where e.classid = d.refclassid and e.objid = d.refobjid and e.deptype = 'e')`).Scan(&userFunction)
+	if err == nil && userFunction != nil {
+		return fmt.Errorf("%w: the %s could be redefined unnoticed; write out its expression", errUserFunction, *userFunction)
 	}
 	return err
 }

@@ -31,15 +31,16 @@ func (b *batch) restoreToasted(ctx context.Context, e effect, oldKey string, par
 	for _, i := range e.toasted {
 		names = append(names, table.inputs[i].Name)
 	}
-	onlyValues := !slices.ContainsFunc(names, func(name string) bool {
+	// If the missing columns decide no subject, filter or generated column, partial is right but for their values.
+	onlyInValue := !slices.ContainsFunc(names, func(name string) bool {
 		return slices.Contains(t.Table.Subject, name) || slices.Contains(t.Table.Readers, name) || mentions(t.Table.Where, name) ||
 			slices.ContainsFunc(table.computed, func(c *column) bool { return mentions(c.Expression, name) })
 	})
-	if onlyValues && len(partial.subjects) == 0 {
+	if onlyInValue && len(partial.subjects) == 0 {
 		return partial
 	}
 	// During a load, what was last published may be wrong.
-	if was := t.mirror[oldKey]; onlyValues && len(was) > 0 && partial.unfit == nil && t.load == nil {
+	if was := t.mirror[oldKey]; onlyInValue && len(was) > 0 && partial.unfit == nil && t.load == nil {
 		if value, ok := copyMembers(partial.value, was[0].value, names); ok {
 			partial.value, partial.hash = value, maphash.Bytes(hashSeed, value)
 			return partial
@@ -51,19 +52,19 @@ func (b *batch) restoreToasted(ctx context.Context, e effect, oldKey string, par
 		return nil
 	}
 	logged := b.tuples[t][e.after]
-	now, writer, err := table.readRow(ctx, b.db, logged)
+	current, writerXID, err := table.readRow(ctx, b.db, logged)
 	if err != nil {
 		return nil
 	}
-	isSame := now != nil
-	for i := range now {
-		isSame = isSame && (slices.Contains(e.toasted, i) || sameText(now[i], logged[i]))
+	restIsSame := current != nil
+	for i := range current {
+		restIsSame = restIsSame && (slices.Contains(e.toasted, i) || sameText(current[i], logged[i]))
 	}
-	if isSame && writer == fmt.Sprint(uint32(txid)) {
-		if rows, err := table.renderer.render(ctx, b.db, []tuple{now}); err == nil {
+	if restIsSame && writerXID == fmt.Sprint(uint32(txid)) {
+		if rows, err := table.renderer.render(ctx, b.db, []tuple{current}); err == nil {
 			return b.rowOf(t.Topic, table, rows[0])
 		}
-	} else if !isSame && onlyValues {
+	} else if !restIsSame && onlyInValue {
 		partial.unfit, partial.hash = errOvertaken, lostHash
 		return partial
 	}
@@ -84,14 +85,14 @@ func (b *batch) awaitSeen(ctx context.Context, txid uint64) bool {
 }
 
 // readRow returns the inputs of the row that has the same key as a tuple, or nil, and the id of the transaction that wrote it.
-func (t *table) readRow(ctx context.Context, db *pool, like tuple) (found tuple, writer string, _ error) {
+func (t *table) readRow(ctx context.Context, db *pool, like tuple) (found tuple, writerXID string, _ error) {
 	var key tuple
 	for _, c := range t.key {
 		key = append(key, like[slices.Index(t.inputs, c)])
 	}
 	sql := fmt.Sprintf("select t.xmin::text::bytea, %s from %s t%s", joinEach(t.inputs, ", ", (*column).rawText), t.source(), t.keyCondition("="))
-	err := t.selectTuples(ctx, db, sql, key, func(tup tuple) bool { writer, found = string(tup[0]), tup[1:]; return false })
-	return found, writer, err
+	err := t.selectTuples(ctx, db, sql, key, func(tup tuple) bool { writerXID, found = string(tup[0]), tup[1:]; return false })
+	return found, writerXID, err
 }
 
 // copyMembers returns a compact JSON object, with the named members' values taken from another that has the same members.

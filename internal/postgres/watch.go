@@ -43,6 +43,7 @@ func (s *session) watch(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// checkServers returns an error if Postgres or NATS no longer lets the session go on. It also advances record.searchedID.
 func (s *session) checkServers(ctx context.Context) error {
 	if err := s.db.checkHolder(ctx, s.holder); err != nil {
 		return err
@@ -54,18 +55,18 @@ func (s *session) checkServers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stored := s.storedID.Load()
+	lastWrittenID := s.lastWrittenID.Load()
 	info, err := s.stream.Info(ctx)
 	if err != nil {
 		return err
-	} else if info.State.LastSeq < stored || s.db.slotName(s.Name, natsio.Epoch(info)) != s.slot {
+	} else if info.State.LastSeq < lastWrittenID || s.db.slotName(s.Name, natsio.Epoch(info)) != s.slot {
 		return errStreamReplaced
 	}
 	return s.call(ctx, func(context.Context) error {
 		if info.State.LastSeq > s.record.searchedID+idleMessages {
 			s.record.searchedID, s.dirty = info.State.LastSeq, true
 		}
-		s.storedID.Store(s.writer.last.id)
+		s.lastWrittenID.Store(s.writer.last.id)
 		return s.writer.checkConnection()
 	})
 }

@@ -58,14 +58,15 @@ type proof struct {
 // is called the fence. Each write has the condition that this note is still the last message there. So once the next
 // writer has stored its note, the stream takes nothing more from this one, and the next can look up how far this one came.
 type writer struct {
-	js     jetstream.JetStream
-	stream *natsio.Stream
-	name   string
-	slot   string
-	fence  string
+	js         jetstream.JetStream
+	stream     *natsio.Stream
+	streamName string
+	slot       string
+	fence      string
 	// stillHolder returns an error unless this bridge has the slot.
 	stillHolder func(context.Context) error
 
+	// noteID is the id of this writer's latest note, and last names its latest message, which may be that note.
 	noteID uint64
 	last   proof
 	// reconnects is the connection's count at the start. A server that has restarted may have lost writes.
@@ -88,8 +89,9 @@ func (w *writer) claim(ctx context.Context, info *jetstream.StreamInfo, note str
 func (w *writer) storeNote(ctx context.Context, note string, opts ...jetstream.PublishOpt) error {
 	ctx, cancel := context.WithTimeout(ctx, natsTimeout)
 	defer cancel()
+	// The random term makes the note unique, so that it can be a proof.
 	source := notePrefix + w.slot + " " + note + " term=" + rand.Text()[:8]
-	ack, err := w.js.PublishMsg(ctx, &nats.Msg{Subject: w.fence, Header: nats.Header{event.SourceHeader: {source}}}, append(opts, jetstream.WithExpectStream(w.name))...)
+	ack, err := w.js.PublishMsg(ctx, &nats.Msg{Subject: w.fence, Header: nats.Header{event.SourceHeader: {source}}}, append(opts, jetstream.WithExpectStream(w.streamName))...)
 	if err != nil {
 		return fmt.Errorf("publish to %s, which the stream must capture and the bridge be allowed: %w", w.fence, err)
 	}
@@ -114,7 +116,8 @@ func (w *writer) checkSize(m message, maxEventBytes int) error {
 	return nil
 }
 
-// write stores groups of messages, each of which should be stored atomically. It joins small groups, and cuts only one that no atomic batch can hold.
+// write stores groups of messages, each of which should be stored atomically. It joins small groups, and cuts one
+// that is over maxBatch or maxWriteBytes. In the call that lowers maxBatch, it may cut any.
 func (w *writer) write(ctx context.Context, groups ...[]message) error {
 	groups = slices.DeleteFunc(slices.Clone(groups), func(group []message) bool { return len(group) == 0 })
 	limit := w.maxBatch
@@ -178,7 +181,7 @@ func (w *writer) storeAtomically(ctx context.Context, messages []message) error 
 	msgs[0].Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(w.noteID, 10))
 	msgs[0].Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, w.fence)
 
-	ctx, cancel := context.WithTimeout(ctx, 2*natsTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*natsTimeout) // An atomic batch waits for two answers: to its first message and its last.
 	defer cancel()
 	var id uint64
 	if last == 0 {
@@ -227,6 +230,7 @@ func (w *writer) renewNote(ctx context.Context, refused error) error {
 		return err
 	}
 	before := w.last.id
+	// A new note whose id is not above the last write's shows a rollback.
 	if err := w.storeNote(ctx, "renewed", jetstream.WithExpectLastSequencePerSubject(last.Seq)); err != nil || w.last.id > before {
 		return err
 	}
@@ -235,7 +239,7 @@ func (w *writer) renewNote(ctx context.Context, refused error) error {
 
 // holds reports whether the stream still has everything up to a message that was stored before the claim.
 func (w *writer) holds(ctx context.Context, p proof) (bool, error) {
-	if p.id >= w.noteID {
+	if p.id >= w.noteID { // The stream has given out that id again, or has not come so far.
 		return false, nil
 	}
 	m, found, err := w.stream.Next(ctx, p.id, "")

@@ -29,7 +29,7 @@ func TestTheNextWriterFindsThePositionAndFencesOffTheLast(t *testing.T) {
 	must(t, err)
 	claim := func() *writer {
 		w := &writer{
-			js: js, stream: natsio.NewStream(js, "S", natsTimeout), name: "S", slot: "slot", fence: "t." + fenceToken,
+			js: js, stream: natsio.NewStream(js, "S", natsTimeout), streamName: "S", slot: "slot", fence: "t." + fenceToken,
 			stillHolder: func(context.Context) error { return nil },
 		}
 		must(t, w.claim(ctx, stream.CachedInfo(), "test"))

@@ -32,10 +32,11 @@ const (
 	maxGroupWait = 250 * time.Millisecond
 )
 
-// errAlone tells a request that its message was not stored, and must be tried on its own.
-var errAlone = errors.New("not stored with a group")
+// errStoreAlone tells a request that its message was not stored, and must be tried on its own.
+var errStoreAlone = errors.New("not stored with a group")
 
 // group holds the single messages, of different requests, that wait to be stored as one atomic batch.
+// It is unrelated to a group of subscriptions.
 type group struct {
 	requests atomic.Int32  // how many requests with a single message are in progress, whether they wait here or not
 	turn     chan struct{} // held by the request that is storing from the group
@@ -60,7 +61,7 @@ func (p *Publisher) storeSingle(ctx context.Context, topic string, m *nats.Msg) 
 	defer p.group.requests.Add(-1)
 	_, proven := p.group.proven.Load(topic)
 	if p.group.requests.Add(1) > minGroupMessages && proven && p.mayJoinGroup(ctx, m) {
-		if receipt, err := p.joinGroup(ctx, m); !errors.Is(err, errAlone) {
+		if receipt, err := p.joinGroup(ctx, m); !errors.Is(err, errStoreAlone) {
 			return receipt, err
 		}
 	}
@@ -83,7 +84,7 @@ func (p *Publisher) mayJoinGroup(ctx context.Context, m *nats.Msg) bool {
 }
 
 // joinGroup waits until another request has stored the message, or until this request gets the turn and stores it.
-// It returns errAlone if the caller must store the message on its own.
+// It returns errStoreAlone if the caller must store the message on its own.
 func (p *Publisher) joinGroup(ctx context.Context, m *nats.Msg) (Receipt, error) {
 	g, me := &p.group, &member{msg: m, done: make(chan struct{})}
 	g.mu.Lock()
@@ -102,7 +103,7 @@ func (p *Publisher) joinGroup(ctx context.Context, m *nats.Msg) (Receipt, error)
 		}
 	case <-time.After(maxGroupWait):
 		if _, left := g.leave(me, false); left {
-			return Receipt{}, errAlone
+			return Receipt{}, errStoreAlone
 		}
 	}
 	<-me.done
@@ -140,19 +141,19 @@ func (p *Publisher) storeGroup(ctx context.Context, first, second *member) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout) // The first request's own deadline may be near.
 	defer cancel()
 	members, opened := []*member{first, second}, false
-	all, err := p.storeBatch(ctx, first.msg, func() (rest []*nats.Msg) {
+	batchReceipt, err := p.storeBatch(ctx, first.msg, func() (rest []*nats.Msg) {
 		members, opened = append(members, p.group.take(maxGroupMessages-2)...), true
 		for _, m := range members[1:] {
 			rest = append(rest, m.msg)
 		}
 		return rest
 	})
-	if !opened || storedNothing(err) {
-		err = errAlone
+	if !opened || storedNothing(err) { // A batch that was not opened cannot have been committed.
+		err = errStoreAlone
 	}
 	for i, m := range members {
 		if m.err = err; err == nil {
-			m.receipt = Receipt{IDs: all.IDs[i : i+1]}
+			m.receipt = Receipt{IDs: batchReceipt.IDs[i : i+1]}
 		}
 		close(m.done)
 	}

@@ -32,7 +32,7 @@ func (f *fixture) sendAsGroup(keys, bodies []string) []outcome {
 	f.group.waiting = slices.Clone(members[2:])
 	f.storeGroup(f.t.Context(), members[0], members[1])
 	for i, m := range members {
-		if outcomes[i] = (outcome{m.receipt, m.err}); m.err == errAlone { //nolint:errorlint // It is never wrapped.
+		if outcomes[i] = (outcome{m.receipt, m.err}); m.err == errStoreAlone { //nolint:errorlint // It is never wrapped.
 			outcomes[i].Receipt, outcomes[i].err = f.send(keys[i], bodies[i])
 		}
 	}

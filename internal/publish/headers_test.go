@@ -34,7 +34,7 @@ func TestAKeyStandsForOneAudience(t *testing.T) {
 			}
 		}
 		for _, other := range [][]string{nil, {"Jetbridge-Audience: ann"}, {"Jetbridge-Audience: ann%2Cbo b"}, {"Jetbridge-Audience: ann, bo b, cy"}} {
-			if _, err := f.sendWith(body, body, other...); !errors.Is(err, errOtherRequest) {
+			if _, err := f.sendWith(body, body, other...); !errors.Is(err, errKeyReused) {
 				t.Errorf("%s with %q gave %v", body, other, err)
 			}
 		}
@@ -57,7 +57,7 @@ func TestAMarkHasNoBody(t *testing.T) {
 		t.Errorf("a retry gave %+v, %v", got, err)
 	}
 	for _, other := range [][]string{{"Jetbridge-Lost: x"}, {"Jetbridge-Lost: x", "Jetbridge-Entity: order,2"}, {"Jetbridge-Complete: true"}} {
-		if _, err := f.sendWith("k", "", other...); !errors.Is(err, errOtherRequest) {
+		if _, err := f.sendWith("k", "", other...); !errors.Is(err, errKeyReused) {
 			t.Errorf("%q gave %v", other, err)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/refusal"
 )
 
-var errOtherRequest = refusal.New(refusal.Invalid, "this Idempotency-Key was already used with another body, audience or mark; use a new key")
+var errKeyReused = refusal.New(refusal.Invalid, "this Idempotency-Key was already used with another body, audience or mark; use a new key")
 
 // setMessageIDs makes a retry store nothing. The stream's own duplicate check does the work: it holds
 // across bridges, and is committed with the messages. The last message's Nats-Msg-Id is derived from the
@@ -29,10 +29,10 @@ func setMessageIDs(msgs []*nats.Msg, key string) {
 		parts = append(parts, m.Data)
 	}
 	first, last := msgs[0], msgs[len(msgs)-1]
-	id, request := digest([]byte(last.Subject), []byte(key)), digest(parts...)
-	first.Header.Set(jetstream.MsgIDHeader, id+request)
+	id, requestDigest := digest([]byte(last.Subject), []byte(key)), digest(parts...)
+	first.Header.Set(jetstream.MsgIDHeader, id+requestDigest)
 	last.Header.Set(jetstream.MsgIDHeader, id)
-	last.Header.Set(event.DigestHeader, request)
+	last.Header.Set(event.DigestHeader, requestDigest)
 }
 
 // meaningOf returns what the headers say about who gets which messages, in a form that does not
@@ -95,22 +95,22 @@ func (p *Publisher) findDuplicate(ctx context.Context, m *nats.Msg) (uint64, err
 // answerRetry answers a request whose key was used before. The earlier request ended at the sequence last.
 func (p *Publisher) answerRetry(ctx context.Context, msgs []*nats.Msg, last uint64) (Receipt, error) {
 	stored, _, err := p.stream.Next(ctx, last, "")
-	same := true
+	same := true // It stays so for a single message that the stream has removed, as nothing is left to compare.
 	switch {
 	case err != nil:
 		return Receipt{}, err
 	case stored.Seq == last:
 		same = stored.Header.Get(event.DigestHeader) == msgs[len(msgs)-1].Header.Get(event.DigestHeader)
 	case len(msgs) > 1:
-		// Retention has removed the messages, but the stream still remembers their ids.
-		first, err := p.findDuplicate(ctx, msgs[0])
+		// Retention has removed the messages, but the stream still remembers each Nats-Msg-Id.
+		firstSeq, err := p.findDuplicate(ctx, msgs[0])
 		if err != nil {
 			return Receipt{}, err
 		}
-		same = first != 0
+		same = firstSeq != 0 // The first message's Nats-Msg-Id has the request's digest.
 	}
 	if !same {
-		return Receipt{}, errOtherRequest
+		return Receipt{}, errKeyReused
 	}
 	return receipt(last, len(msgs), true), nil
 }

@@ -93,7 +93,8 @@ type Request struct {
 
 // Receipt names the stored messages.
 type Receipt struct {
-	IDs       []uint64
+	IDs []uint64
+	// Duplicate is true if an earlier request with the same Idempotency-Key stored them.
 	Duplicate bool
 }
 
@@ -131,6 +132,7 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 		if err = p.explain(ctx, msgs, err); !errors.Is(err, errBusy) {
 			return Receipt{}, err
 		}
+		// A late try could time out, which would leave the producer unsure whether the messages were stored.
 		if deadline, _ := ctx.Deadline(); time.Until(deadline) < publishTimeout/2 {
 			return Receipt{}, err
 		}
@@ -140,29 +142,29 @@ func (p *Publisher) Publish(ctx context.Context, r Request) (Receipt, error) {
 
 // prepare turns a request into the messages to store, and checks each as it will be stored.
 func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
-	passed := nats.Header{}
+	bridgeHeaders := nats.Header{}
 	for name, values := range r.Header {
 		if name = http.CanonicalHeaderKey(name); event.IsForBridge(name) {
-			passed[name] = append(passed[name], values...)
+			bridgeHeaders[name] = append(bridgeHeaders[name], values...)
 		}
 	}
-	if passed[event.DigestHeader] != nil {
+	if bridgeHeaders[event.DigestHeader] != nil {
 		return nil, refusal.New(refusal.Invalid, "only the bridge sets the %s header; leave it out", event.DigestHeader)
 	}
 	bodies, isArray := [][]byte{nil}, false
-	if len(r.Body) > 0 || !isMark(passed) {
+	if len(r.Body) > 0 || !isMark(bridgeHeaders) {
 		var err error
 		if bodies, isArray, err = split(r.Body, p.opts.MaxBatch); err != nil {
 			return nil, err
 		}
 	}
 	subject := p.opts.Subjects.ToNATS(r.Topic, r.Subject)
-	if len(passed)*len(bodies) > maxHeaderCopies {
-		return nil, refusal.New(refusal.TooLarge, "%d Jetbridge-* headers on each of %d messages are over the limit of %d in all; split the array", len(passed), len(bodies), maxHeaderCopies)
+	if len(bridgeHeaders)*len(bodies) > maxHeaderCopies {
+		return nil, refusal.New(refusal.TooLarge, "%d Jetbridge-* headers on each of %d messages are over the limit of %d in all; split the array", len(bridgeHeaders), len(bodies), maxHeaderCopies)
 	}
 	msgs := make([]*nats.Msg, len(bodies))
 	for i, body := range bodies {
-		msgs[i] = &nats.Msg{Subject: subject, Header: maps.Clone(passed), Data: body}
+		msgs[i] = &nats.Msg{Subject: subject, Header: maps.Clone(bridgeHeaders), Data: body}
 	}
 	if r.Key != "" {
 		setMessageIDs(msgs, r.Key)
@@ -177,6 +179,7 @@ func (p *Publisher) prepare(r Request) ([]*nats.Msg, error) {
 			}
 		}
 		if err := p.check(r, m); err != nil {
+			// An unknown topic is the fault of the request, not of one message.
 			if why := refusal.From(err); isArray && why.Code != refusal.UnknownTopic {
 				return nil, refusal.New(why.Code, "message at index %d: %s", i, why.Reason)
 			}

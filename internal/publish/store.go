@@ -40,7 +40,7 @@ func (p *Publisher) store(ctx context.Context, msgs []*nats.Msg) (Receipt, error
 		return receipt(ack.Sequence, 1, false), p.checkStream(ack.Stream)
 	}
 
-	all, err := p.storeBatch(ctx, msgs[0], func() []*nats.Msg { return msgs[1:] })
+	batchReceipt, err := p.storeBatch(ctx, msgs[0], func() []*nats.Msg { return msgs[1:] })
 	if natsio.ErrorCode(err) == jetstreamext.JSErrCodeBatchPublishDuplicateMsgID {
 		last, err := p.findDuplicate(ctx, msgs[len(msgs)-1])
 		if err != nil {
@@ -51,9 +51,10 @@ func (p *Publisher) store(ctx context.Context, msgs []*nats.Msg) (Receipt, error
 		}
 		return p.answerRetry(ctx, msgs, last)
 	}
-	return all, err
+	return batchReceipt, err
 }
 
+// storeBatch waits for a place among the batches in flight, and then calls sendBatch if the server has atomic batches.
 func (p *Publisher) storeBatch(ctx context.Context, first *nats.Msg, rest func() []*nats.Msg) (Receipt, error) {
 	select {
 	case p.batches <- struct{}{}:
@@ -99,9 +100,9 @@ func (p *Publisher) sendBatch(ctx context.Context, first *nats.Msg, rest func() 
 
 // checkStream compares the stream that acknowledged a publish with ours. The header
 // Nats-Expected-Stream would check beforehand, but would count towards the message's size.
-func (p *Publisher) checkStream(stored string) error {
-	if stored != p.opts.Stream {
-		return refusal.New(refusal.Unavailable, "the subject belongs to the stream %s, not to %s, so no subscriber gets the message; see stream.subject_prefix", stored, p.opts.Stream)
+func (p *Publisher) checkStream(ackedBy string) error {
+	if ackedBy != p.opts.Stream {
+		return refusal.New(refusal.Unavailable, "the subject belongs to the stream %s, not to %s, so no subscriber gets the message; see stream.subject_prefix", ackedBy, p.opts.Stream)
 	}
 	return nil
 }
@@ -131,7 +132,7 @@ func (p *Publisher) explain(ctx context.Context, msgs []*nats.Msg, err error) er
 		return refusal.New(refusal.TooLarge, "the array has more messages than the NATS server's max_batch_size; split it")
 	case codeHeadersTooLarge:
 		return refusal.New(refusal.TooLarge, "the Jetbridge-* headers are larger than the 64 KiB that NATS allows")
-	case 0:
+	case 0: // The error did not come from JetStream.
 		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) {
 			return refusal.New(refusal.Unavailable, "no stream takes the subject now, so nothing was stored; try again")
 		}
