@@ -174,7 +174,7 @@ test("a mistake in the arguments throws at once", (t) => {
   assert.throws(() => client.state({ topic: "orders", subject: "x".repeat(20_000) }), /too long/);
   assert.throws(() => connect("http://bridge.test", { WebSocket, token: "abc" }), /token must be a function/);
   assert.throws(() => connect("http://bridge.test", { WebSocket, pingSeconds: 0 }), /pingSeconds/);
-  assert.throws(() => connect("http://bridge.test", { WebSocket: null }), /WebSocket option/);
+  assert.throws(() => connect("http://bridge.test", { WebSocket: null }), /WebSocket must be a class/);
   assert.throws(() => connect("http://bridge.test", { WebSocket, transport: "polling" }), /transport must be/);
   assert.throws(() => connect("localhost:8080", { WebSocket }), /must start with http/);
 });

@@ -8,6 +8,7 @@ import { fetchState } from "../client/jetbridge.js";
 import { JWT, ORDERS, change, insert, mint, serve } from "./support/bridge.js";
 import { NETWORK, becomes, html, open, shows, site } from "./support/browser.js";
 import { bundle } from "./support/bundle.js";
+import { relay } from "./support/network.js";
 import { scratch } from "./support/process.js";
 import { eventually } from "./support/wait.js";
 
@@ -84,4 +85,40 @@ test("a page that a server rendered hydrates with no warning and no read, and go
   await eventually(async () => assert.equal((await bridge.call("/admin/status")).connections, 0));
   await becomes(page, "document.querySelector('main')", null);
   assert.deepEqual(page.errors, []);
+});
+
+test("useEvents tells of a stream that was restored and grew again while its tree was hidden", async (t) => {
+  const bridge = await serve(t);
+  const network = await relay(t, bridge); // The bridge's port changes at a restart.
+  await bridge.publish("orders/42", insert("kept"));
+  const restore = await bridge.backUp();
+  await bridge.publish("orders/42", insert("lost"));
+  const page = await open(t, await site(t, html('<div id="root"></div>')));
+  await page.addScriptTag({ content: await bundle(`
+    import { Activity } from "react";
+    import { createRoot } from "react-dom/client";
+    import { JetbridgeProvider, useEvents, useLiveState } from "jetbridge/react";
+    window.told = [];
+    function Feed() {
+      useEvents({ topic: "orders", subject: "42", since: 0 }, { onEvent: ({ data }) => told.push(data.key), onTruncated: () => told.push("truncated") });
+    }
+    // A state is live only once a commit, with its proof, has come.
+    function Ready() {
+      return <p id="phase">{useLiveState({ topic: "orders", subject: "42" }).phase}</p>;
+    }
+    const root = createRoot(document.querySelector("#root"));
+    window.show = (mode) => root.render(
+      <JetbridgeProvider url=${JSON.stringify(network.url)} transport={globalThis.transport}><Activity mode={mode}><Feed /><Ready /></Activity></JetbridgeProvider>,
+    );
+    show("visible");`) });
+  await becomes(page, "told", ["kept", "lost"]);
+  await shows(page, "#phase", ["live"]);
+  await page.evaluate("show('hidden')");
+  await becomes(page, "document.querySelector('#phase').style.display", "none");
+
+  await restore();
+  await bridge.publish("orders/42", insert("a"), insert("b"));
+  await page.evaluate("show('visible')");
+  await becomes(page, "told.length > 2", true);
+  assert.equal(await page.evaluate("told[2]"), "truncated");
 });

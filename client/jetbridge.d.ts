@@ -34,7 +34,7 @@ export interface Options {
 /** No method uses `this`, so each can be passed on by itself. */
 export interface Client {
   /** Delivers each event once and in order, across reconnects, until the returned function is called. */
-  subscribe<Data = any>(from: Filter & Start, handlers: Handlers<Data>): () => void;
+  subscribe<Data = any>(from: Filter & Start, handlers: Handlers<Data>): Stop;
   /**
    * The entities of a topic that keeps state, or those that a query selects. Nothing is read until it has a listener.
    * All stores of a stream change together, a whole transaction at a time. Given the type of the topic's messages, the entities are a union by `type`.
@@ -124,6 +124,13 @@ export interface Start {
   epoch?: string;
   /** From the same answer of `/head`, `/state` or `history`. With it, a stream that was restored from a backup is noticed. */
   proof?: string;
+}
+
+/** Ends a subscription. */
+export interface Stop {
+  (): void;
+  /** How far the subscription has come, even after its end. Another one that starts from this misses nothing. */
+  cursor(): Start;
 }
 
 export interface Range {

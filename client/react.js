@@ -92,25 +92,20 @@ export const useEvents = (from, handlers) => {
   const latest = useLatest(handlers);
   const key = keyOf(from);
   /** The cursor that the subscription has reached. React runs effects again when a hidden tree is shown, and the new subscription resumes from here. */
-  const reached = useMemo(() => ({ ...from }), [key]);
+  const reached = useMemo(() => ({}), [key]);
   const { onTruncated, onError } = handlers;
   useEffect(() => {
     if (!client || !from) return;
-    return client.subscribe({ ...from, ...reached }, {
-      onEvent(event) {
-        reached.since = event.id;
-        latest.current.onEvent(event);
-      },
-      onSubscribed(position) {
-        const { head, epoch } = position;
-        // With no cursor yet, or after the stream was replaced or rolled back, the place to resume from is the head.
-        if (reached.since == null || (reached.epoch ?? epoch) !== epoch || head < Number(reached.since)) reached.since = head;
-        reached.epoch = epoch;
-        latest.current.onSubscribed?.(position);
-      },
+    const stop = client.subscribe({ ...from, ...reached }, {
+      onEvent: (event) => latest.current.onEvent(event),
+      onSubscribed: (position) => latest.current.onSubscribed?.(position),
       // Without these two, the client reports a loss or an error itself.
       onTruncated: onTruncated && ((position) => latest.current.onTruncated?.(position)),
       onError: onError && ((error) => latest.current.onError?.(error)),
     });
+    return () => {
+      stop();
+      Object.assign(reached, stop.cursor());
+    };
   }, [client, key, Boolean(onTruncated), Boolean(onError)]);
 };

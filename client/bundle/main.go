@@ -17,10 +17,10 @@ const output = "jetbridge.js"
 // internalProperties are shortened in the bundle. Each must be used only between the client's own modules:
 // never in its API, on the wire, in a page's data or by the browser.
 const internalProperties = `accepted announce answer answeredAt applyEvent askedAt attempts authenticating awaited base
-	cancelRead checkCredential confirmUser context deadline drop edge end everJoined fail following getRows getToken
+	cancelRead checkCredential closed confirmUser context deadline drop edge end everJoined fail following getRows getToken
 	handlers hangUp heardAt identifiers inStep isShort joined jwt keepFrom keepsPresent lastCommit link linkOf links
-	listeners move moved onChange onCommit onDoubt onFrame onGap onInterrupted onLost onPageEvent onPing onTick options
-	overSSE pause prepare present publish query readRoute release reopened request running schedule sendCommand setBehind shown
+	listeners move moved onChange onCommit onDoubt onFrame onInterrupted onLost onPageEvent onPing onTick options
+	overSSE pause prepare present publish query readRoute release reload reopened request running schedule sendCommand setBehind shown
 	silentTicks snapshot socketHung source start startedAt stop stores sub timer tried unchecked updateStatus user
 	wantCommit wanted watchers within`
 

@@ -14,7 +14,7 @@ export const check = (holds, message) => {
 /** @type {(filter: Filter) => Filter} */
 export const checkFilter = ({ topic, subject }) => {
   check(topic && typeof topic === "string", "topic must be a topic's name");
-  const filter = { topic, subject: subject == null ? undefined : String(subject) };
+  const filter = { topic, subject: subject?.toString() };
   // The bridge would answer an oversized frame by ending every other subscription too.
   check(JSON.stringify(filter).length <= 4096, "the topic or subject is too long");
   return filter;
@@ -22,13 +22,13 @@ export const checkFilter = ({ topic, subject }) => {
 
 /** @type {(name: string, value: unknown) => number | undefined} */
 export const checkId = (name, value) => {
-  const text = String(value ?? "");
+  const text = `${value ?? ""}`;
   check(/^\d*$/.test(text) && Number.isSafeInteger(+text), `${name} must be an event's id, not ${text}`);
   return text ? +text : undefined;
 };
 
 /** @type {(name: string, value: number) => void} */
-export const checkCount = (name, value) => check(Number.isInteger(value) && value > 0, `${name} must be a positive integer`);
+export const checkCount = (name, value) => check(Number.isSafeInteger(value) && value > 0, `${name} must be a positive integer`);
 
 /**
  * Returns a query's URL parameters, or nothing if there is no query. The bridge judges their content.

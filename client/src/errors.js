@@ -13,11 +13,11 @@ export const report = (error) => (globalThis.reportError ?? console.error)(error
 
 /**
  * Calls a handler, and reports what it throws.
- * @type {<T>(handler: ((value: T) => void) | undefined, value: T) => void}
+ * @type {<T>(handler: ((value: T) => void) | undefined, value?: T) => void}
  */
 export const call = (handler, value) => {
   try {
-    handler?.(value);
+    handler?.(/** @type {any} */ (value));
   } catch (error) {
     report(error);
   }

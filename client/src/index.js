@@ -17,8 +17,8 @@ export const fetchState = (url, filter, options = {}) => createRequests(url, opt
 export const connect = (url, options = {}) => {
   const { pingSeconds = 15, transport = "auto", WebSocket = globalThis.WebSocket } = options;
   check(["auto", "websocket", "sse"].includes(transport), 'transport must be "auto", "websocket" or "sse"');
-  check(WebSocket || transport === "sse", 'the WebSocket option must be a class, or transport "sse"');
-  check(Number.isInteger(pingSeconds) && pingSeconds > 0 && pingSeconds <= 60, "pingSeconds must be from 1 to 60");
+  check(WebSocket || transport === "sse", 'WebSocket must be a class, or transport "sse"');
+  check(Number.isSafeInteger(pingSeconds) && pingSeconds > 0 && pingSeconds <= 60, "pingSeconds must be from 1 to 60");
   const context = { ...options, pingSeconds, transport, WebSocket, ...createRequests(url, options) };
   const links = createLinks(context);
   const stores = createStores(context, links);
@@ -28,7 +28,7 @@ export const connect = (url, options = {}) => {
       check(typeof handlers?.onEvent === "function", "subscribe needs { onEvent }");
       const sub = { filter: checkFilter(from), cursor: checkId("since", from.since), epoch: from.epoch, proof: from.proof, handlers };
       links.add(sub);
-      return () => void links.drop(sub);
+      return Object.assign(() => void links.drop(sub), { cursor: () => ({ since: sub.cursor, epoch: sub.epoch, proof: sub.proof }) });
     },
     state: (/** @type {StateFilter} */ filter) => {
       const { count, initial } = filter;

@@ -71,7 +71,7 @@ export const createLink = (context, links, stream) => {
       const from = together.includes(sub) ? together[0] : sub;
       const since = (sub.since = cursorIn(from, epoch));
       // The serial keeps late frames of an earlier, equal subscription from reaching this one.
-      sub.identifier = JSON.stringify({ channel: "KioskEvents", ...sub.filter, since, proof: since && from.proof ? from.proof : undefined, serial: ++serial });
+      sub.identifier = JSON.stringify({ channel: "KioskEvents", ...sub.filter, since, proof: (since && from.proof) || undefined, serial: ++serial });
       sub.accepted = sub.joined = false;
       clearTimeout(sub.timer);
       byIdentifier.set(sub.identifier, sub);

@@ -6,7 +6,7 @@ import { call } from "./errors.js";
 
 /** @type {(listeners: Listeners) => void} */
 export const notify = (listeners) => {
-  for (const listener of [...listeners]) if (listeners.has(listener)) call(listener, undefined);
+  for (const listener of [...listeners]) if (listeners.has(listener)) call(listener);
 };
 
 /** @type {(listeners: Listeners, listener: () => void) => () => boolean} */

@@ -69,7 +69,7 @@ export const createRequests = (url, { token, parse, headers: extraHeaders }) => 
     const checkWho = expectIdentity(user);
     const isHead = route === "head";
     // The subject is not in the path, which a proxy may rewrite. An empty `proof` asks for the answer's proof, and `renew` for its `who`.
-    const path = `/${route}${isHead ? "" : `/${encodeURIComponent(`${topic}`)}`}${toQuery({ ...(isHead ? { topic } : { subject }), proof: "", renew: 1, ...parameters })}`;
+    const path = `/${route}${isHead ? "" : `/${encodeURIComponent(/** @type {string} */ (topic))}`}${toQuery({ ...(isHead ? { topic } : { subject }), proof: "", renew: 1, ...parameters })}`;
     let jwt, response, text, body;
     try {
       jwt = await getToken();
