@@ -120,8 +120,8 @@ func parseEntity(text string) (*event.Change, error) {
 	writtenType, writtenKey, _ := strings.Cut(strings.Clone(text), ",")
 	entityType, typeErr := url.PathUnescape(strings.Trim(writtenType, " \t"))
 	key, keyErr := url.PathUnescape(strings.Trim(writtenKey, " \t"))
-	if typeErr != nil || keyErr != nil || entityType == "" || key == "" {
-		return nil, fmt.Errorf("the %s header must be a type and a key, both percent-encoded, with a comma between them", event.EntityHeader)
+	if typeErr != nil || keyErr != nil || entityType == "" || key == "" || strings.Contains(writtenKey, ",") {
+		return nil, fmt.Errorf("the %s header must be one type and one key, both percent-encoded, with a comma between them", event.EntityHeader)
 	}
 	return &event.Change{Type: entityType, Key: key}, nil
 }

@@ -137,8 +137,9 @@ func (t *Topic) readLost(subj string, h *headers) (mark *event.Mark, err error) 
 	if !t.State { // With state there is no audience, as all readers of a subject share it and must be told.
 		mark.Audience = h.audience
 	}
-	if h.has(entityHeader) {
-		mark.Change, err = parseEntity(h.values[entityHeader][0])
+	// A loss that names several entities, or one that cannot be read, is of the whole subject.
+	if entities := h.values[entityHeader]; len(entities) == 1 {
+		mark.Change, err = parseEntity(entities[0])
 	}
 	if h.has(completeHeader) {
 		err = fmt.Errorf("the %s and %s headers do not go together", event.LostHeader, event.CompleteHeader)

@@ -58,3 +58,27 @@ func TestAnAudienceThatCannotBeReadHidesNoLoss(t *testing.T) {
 		}
 	}
 }
+
+func TestALossThatNamesSeveralEntitiesIsOfTheWholeSubject(t *testing.T) {
+	c, err := New([]Topic{{Name: "orders", Reach: Published, State: true}}, Limits{MaxEventBytes: 1 << 10, MaxEventDepth: 8})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range []struct {
+		entities []string
+		want     string
+	}{
+		{[]string{"order,1%2C2"}, "&{ order 1,2}"},
+		{[]string{"order,1", "order,2"}, "<nil>"},
+		{[]string{"order,1, order,2"}, "<nil>"}, // as a proxy joins the two
+	} {
+		stored := event.Message{ID: 1, Subject: "orders.42", Header: map[string][]string{event.LostHeader: {"x"}, event.EntityHeader: m.entities}}
+		topic, subj := c.Route("", stored)
+		if mark := topic.Mark(subj, stored); mark == nil || fmt.Sprint(mark.Change) != m.want {
+			t.Errorf("%q declares %+v; want a loss of %s", m.entities, mark, m.want)
+		}
+		if err := c.Check("orders", "42", stored.Header, nil); (err != nil) != (m.want == "<nil>") {
+			t.Errorf("%q: the check gives %v", m.entities, err)
+		}
+	}
+}
