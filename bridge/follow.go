@@ -20,7 +20,7 @@ func (f *Feed) Attach(_ context.Context, a Attachment) error {
 			erased: erasures{checkedAt: time.Now(), waiters: waitList{}}, eventsByTopic: map[string]uint64{},
 		}
 		f.generation.noteMessage(a.Newest)
-		f.rejected.forget(func(id uint64) bool { return id > a.From }) // The log may use these ids again.
+		f.rejected.reset() // The log may have used any of their ids again.
 		if a.Break == StreamReplaced {
 			f.restartSessions(CauseReplaced)
 		} else { // A rollback, or the first Attach, when there is no subscription to tell.

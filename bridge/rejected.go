@@ -85,6 +85,12 @@ func (r *rejectedList) forget(drop func(id uint64) bool) {
 	r.list = slices.DeleteFunc(r.list, func(m RejectedMessage) bool { return drop(m.ID) })
 }
 
+func (r *rejectedList) reset() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.list, r.overflowed = nil, false
+}
+
 func (r *rejectedList) newestFirst() []RejectedMessage {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -97,8 +103,7 @@ func (r *rejectedList) newestFirst() []RejectedMessage {
 func (r *rejectedList) completeFrom(firstRead uint64) uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// A message below firstRead was listed in an earlier generation.
-	if len(r.list) > 0 && (r.overflowed || r.list[0].ID < firstRead) {
+	if len(r.list) > 0 && r.overflowed {
 		return r.list[0].ID
 	}
 	return firstRead
