@@ -71,8 +71,9 @@ type writer struct {
 	last   proof
 	// reconnects is the connection's count at the start. A server that has restarted may have lost writes.
 	reconnects uint64
-	// maxBatch is 1 without atomic batches. It is lowered until the server's max_batch_size accepts it.
-	maxBatch int
+	// maxBatch is the largest atomic batch that the server's max_batch_size may allow. fullBatch is the size
+	// to which groups are joined or cut, and halves when the server refuses it. Both are 1 without atomic batches.
+	maxBatch, fullBatch int
 	// maxMsgSize is the stream's, and not positive if it has none.
 	maxMsgSize int
 }
@@ -83,6 +84,7 @@ func (w *writer) claim(ctx context.Context, info *jetstream.StreamInfo, note str
 	if info.Config.AllowAtomicPublish && natsio.VersionOf(info.Config).HasAtomicBatches() {
 		w.maxBatch = event.MaxTransaction
 	}
+	w.fullBatch = w.maxBatch
 	return w.storeNote(ctx, note)
 }
 
@@ -116,26 +118,60 @@ func (w *writer) checkSize(m message, maxEventBytes int) error {
 	return nil
 }
 
-// write stores groups of messages, each of which should be stored atomically. It joins small groups, and cuts one
-// that is over maxBatch or maxWriteBytes. In the call that lowers maxBatch, it may cut any.
+// write stores groups of messages, each of which should be stored atomically. It joins
+// small groups, and cuts only one that is over maxBatch or maxWriteBytes.
 func (w *writer) write(ctx context.Context, groups ...[]message) error {
 	groups = slices.DeleteFunc(slices.Clone(groups), func(group []message) bool { return len(group) == 0 })
-	limit := w.maxBatch
-	if len(groups) <= maxSingles && !slices.ContainsFunc(groups, func(group []message) bool { return len(group) > 1 }) {
-		limit = 1
-	}
-	var batch []message
-	size := 0
-	for _, group := range groups {
-		if size += bodyBytes(group); len(batch)+len(group) > limit || size > maxWriteBytes {
-			if err := w.store(ctx, batch); err != nil {
+	singly := len(groups) <= maxSingles && !slices.ContainsFunc(groups, func(group []message) bool { return len(group) > 1 })
+	for len(groups) > 0 {
+		batch := groups[0]
+		if !singly {
+			batch = w.nextBatch(groups)
+		}
+		switch err := w.storeAtomically(ctx, batch); {
+		case err == nil:
+			groups = skipMessages(groups, len(batch))
+		case natsio.ErrorCode(err) == jetstreamext.JSErrCodeBatchPublishExceedsLimit:
+			w.maxBatch, w.fullBatch = max(len(batch)-1, 1), max(min(w.fullBatch, len(batch)/2), 1)
+		case natsio.IsConflict(err):
+			if err := w.renewNote(ctx, err); err != nil {
 				return err
 			}
-			batch, size = nil, bodyBytes(group)
+		default:
+			return fmt.Errorf("publish to %s: %w", batch[0].subject, err)
+		}
+	}
+	return nil
+}
+
+// nextBatch returns the first group with as many of the next ones as fit, or the start of a first group that is too large.
+func (w *writer) nextBatch(groups [][]message) []message {
+	batch, size := slices.Clip(groups[0]), bodyBytes(groups[0])
+	if len(batch) > w.maxBatch || size > maxWriteBytes {
+		n := min(len(batch), w.fullBatch)
+		for n > 1 && bodyBytes(batch[:n]) > maxWriteBytes {
+			n /= 2
+		}
+		return batch[:n]
+	}
+	for _, group := range groups[1:] {
+		if size += bodyBytes(group); len(batch)+len(group) > w.fullBatch || size > maxWriteBytes {
+			break
 		}
 		batch = append(batch, group...)
 	}
-	return w.store(ctx, batch)
+	return batch
+}
+
+// skipMessages removes the first n messages from groups.
+func skipMessages(groups [][]message, n int) [][]message {
+	for len(groups) > 0 && n >= len(groups[0]) {
+		groups, n = groups[1:], n-len(groups[0])
+	}
+	if n > 0 {
+		groups[0] = groups[0][n:]
+	}
+	return groups
 }
 
 func bodyBytes(messages []message) (n int) {
@@ -143,28 +179,6 @@ func bodyBytes(messages []message) (n int) {
 		n += len(m.body)
 	}
 	return n
-}
-
-func (w *writer) store(ctx context.Context, messages []message) error {
-	for len(messages) > 0 {
-		n := min(len(messages), w.maxBatch)
-		for n > 1 && bodyBytes(messages[:n]) > maxWriteBytes {
-			n /= 2
-		}
-		switch err := w.storeAtomically(ctx, messages[:n]); {
-		case err == nil:
-			messages = messages[n:]
-		case natsio.ErrorCode(err) == jetstreamext.JSErrCodeBatchPublishExceedsLimit:
-			w.maxBatch = max(n/2, 1)
-		case natsio.IsConflict(err):
-			if err := w.renewNote(ctx, err); err != nil {
-				return err
-			}
-		default:
-			return fmt.Errorf("publish to %s: %w", messages[0].subject, err)
-		}
-	}
-	return nil
 }
 
 func (w *writer) storeAtomically(ctx context.Context, messages []message) error {

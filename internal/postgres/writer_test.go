@@ -3,10 +3,13 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
+	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"github.com/jetbridge/jetbridge/internal/event"
 	"github.com/jetbridge/jetbridge/internal/nats/natsio"
@@ -67,4 +70,46 @@ func TestTheNextWriterFindsThePositionAndFencesOffTheLast(t *testing.T) {
 		t.Errorf("the stream has %d messages after the next writer's note", info.State.LastSeq-next.noteID)
 	}
 	must(t, next.write(ctx, []message{at(late)}))
+}
+
+func TestOnlyATransactionOverTheServersBatchLimitIsCut(t *testing.T) {
+	t.Parallel()
+	const limit = 100
+	ctx := t.Context()
+	js, err := jetstream.New(natstest.Start(t, func(o *natsserver.Options) { o.JetStreamLimits.MaxBatchSize = limit }).Connect(t))
+	must(t, err)
+	stream, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"t.>"}, AllowDirect: true, AllowAtomicPublish: true})
+	must(t, err)
+	w := &writer{js: js, stream: natsio.NewStream(js, "S", natsTimeout), streamName: "S", slot: "slot", fence: "t." + fenceToken}
+	must(t, w.claim(ctx, stream.CachedInfo(), "test"))
+
+	sizes := []int{30, 30, 30, 30, 30, 30, 30, 30, 30, 30, limit, 1, limit + 1, 80, 250, limit}
+	var groups [][]message
+	for _, size := range sizes {
+		var group []message
+		for i := range size {
+			group = append(group, message{subject: "t.a", body: fmt.Append(nil, size, " ", i)})
+		}
+		groups = append(groups, group)
+	}
+	must(t, w.write(ctx, groups...))
+
+	id := w.noteID
+	for _, group := range groups {
+		batches := map[string]bool{}
+		for _, want := range group {
+			id++
+			got, err := stream.GetMsg(ctx, id)
+			if err != nil || string(got.Data) != string(want.body) {
+				t.Fatalf("the message %d is %+v, %v; want %s", id, got, err, want.body)
+			}
+			batches[got.Header.Get(jetstreamext.BatchIDHeader)] = true
+		}
+		if len(group) <= limit && len(batches) > 1 {
+			t.Errorf("a transaction of %d messages was stored in %d batches", len(group), len(batches))
+		}
+	}
+	if w.last.id != id {
+		t.Errorf("the writer ended at %d, want %d", w.last.id, id)
+	}
 }
