@@ -100,7 +100,7 @@ func TestSSEByPostHasACursorForEachSubscription(t *testing.T) {
 
 	news := fmt.Sprint(`"topic":"news","since":`, old)
 	s := b.Listen("epoch=&renew=1&ping=1", identifiers(`"topic":"orders","subject":"2"`, `"topic":7`, `"topic":"orders","subject":"1"`, news, news), ann...)
-	if welcome := s.Expect("welcome"); welcome.Epoch == "" || !strings.Contains(welcome.Raw, `"who"`) {
+	if welcome := s.Expect("welcome"); welcome.Epoch == "" || !strings.Contains(welcome.Raw, `"who"`) || strings.Contains(welcome.Raw, `"renew"`) {
 		t.Errorf("got %s", welcome.Raw)
 	}
 	s.Expect("reject_subscription", "reject_subscription", "subscribed", "confirm_subscription", "subscribed", "confirm_subscription")

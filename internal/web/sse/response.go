@@ -47,7 +47,7 @@ func (res *response) wake() { wait.Signal(res.woken) }
 func (res *response) stream(ctx context.Context, req *request) {
 	first := res.begin()
 	if res.kiosk {
-		first = appendData(first, wire.Message{Body: res.client.Welcome(res.session, true)})
+		first = appendData(first, wire.Message{Body: res.client.Welcome(res.session, false)})
 	}
 	if res.write(first) != nil {
 		return

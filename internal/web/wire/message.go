@@ -140,7 +140,7 @@ func Unsubscribed(sub *bridge.Subscription) []byte {
 }
 
 // Welcome is the first message in the Kiosk framing. It has only the fields that the URL asked for.
-// mayRenew says whether it may have "renew", which tells a socket's client that the command authenticate is taken.
+// mayRenew says whether the connection takes the command authenticate.
 func (c Client) Welcome(s *bridge.Session, mayRenew bool) []byte {
 	b := []byte(`{"type":"welcome"`)
 	if c.keepsEpoch && s.Epoch() != "" {
