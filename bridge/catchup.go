@@ -45,8 +45,8 @@ func (s *Session) catchUp(b *batch) (more bool) {
 			break
 		}
 	}
-	// A page is requested only for a group that added nothing to this batch. So a reader that stalls in a write
-	// keeps that page alive only if the write has other items, such as live events or another group's replay.
+	// Request a page only for a group that added nothing to this batch, so that a reader that stalls in a write
+	// rarely pins a page in memory. It still can, if the write has live events or another group's replay.
 	switch {
 	case len(s.behind) == 0:
 		s.loan.giveBack()
@@ -128,7 +128,7 @@ func (g *group) take(run []*entry, b *batch) (taken int, stop replayStop) {
 					continue
 				}
 				g.lastSent = e.ID
-				if b.bytes >= maxWriteBytes && sub.Name != "" { // Left for a later write. Unnamed subscriptions share one copy, so theirs stay.
+				if b.bytes >= maxWriteBytes && sub.Name != "" { // Left for a later write. Unnamed subscriptions share one copy, which stays in this batch.
 					s.enqueue(queued{sub: sub, entry: e}, sub.size(e))
 					continue
 				}

@@ -19,7 +19,7 @@ const lossNoticeEvery = time.Second
 //
 // A live group is handed its events as they are appended. A group that is behind reads them
 // with its cursor whenever its reader has room. Only the main group is ever live, and it
-// falls behind when its reader is slow.
+// falls behind when its reader is slow or held, or meets a loss.
 type group struct {
 	session *Session
 	subs    []*Subscription

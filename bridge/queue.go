@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// queueBytes is about how much a session queues before its groups fall behind.
+	// queueBytes is about how much a session queues before its main group falls behind.
 	queueBytes = 32 << 10
 	// batchBytes is about how much one write gathers, from the queue and by catching up. It is what a
 	// stalled reader holds. With its framing it usually fits the 64 KiB that the kernel sends as one piece.

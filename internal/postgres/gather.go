@@ -13,7 +13,7 @@ const (
 	// So each of its transactions puts the next batch off by pausePerTransaction. While transactions come less often than
 	// that, none waits. When they come more often, the batches grow until they are maxPause apart.
 	pausePerTransaction, maxPause = time.Millisecond, 50 * time.Millisecond
-	// readAhead is how long before a batch is due the log is read again.
+	// readAhead is a time: the log is read again this long before a batch is due.
 	readAhead = 2 * time.Millisecond
 )
 

@@ -49,7 +49,7 @@ type session struct {
 	// onMarker has the function to call when each marker comes through the log.
 	onMarker sync.Map
 
-	// The log is published through record.lsn and record.position. savedLSN is the lsn of the last checkpoint.
+	// The log is published up to record.lsn and record.position. savedLSN is the lsn of the last checkpoint.
 	// dirty is true if a message was stored or the record otherwise needs writing since then.
 	record   record
 	savedLSN lsn
@@ -84,14 +84,14 @@ type followedTopic struct {
 	*Topic
 	// table is nil for a topic that has none.
 	table atomic.Pointer[table]
-	// incomplete is true from a loss on the whole topic until a load has repaired it. It stays false without a table and state.
+	// incomplete is true from a loss on the whole topic until a load has repaired it. Only a topic with both a table and state sets it.
 	incomplete atomic.Bool
 	// wake tells keepLoaded of a new loss.
 	wake chan struct{}
 	// load is the load that is running, or nil.
 	load *load
-	// mirror is nil until it is needed, which is when the topic has state and the log may lack a change's old row.
-	// mirrorFailedAt is when reading it last failed.
+	// mirror stands in for a change's old row where the log lacks it. It is nil until a topic with state needs it.
+	// A load reads a mirror of its own. mirrorFailedAt is when reading it last failed.
 	mirror         mirror
 	mirrorFailedAt time.Time
 	// lastOutboxID is the highest id of an outbox row that went through the log without being queued.

@@ -49,7 +49,8 @@ func (t *topic) startCompaction(ctx context.Context, from uint64) error {
 	}
 	next := t.header()
 	next.Compacting = true
-	// This record is small enough to be a single message, so it can become the base.
+	// Loading starts at the journal's base, which must be a record's first message. This record is
+	// small enough to be one message, so its sequence can become the base.
 	if err := t.appendRecord(ctx, entries, next); err != nil {
 		return err
 	}
@@ -87,8 +88,8 @@ func (c *compaction) take(next *header) (entries []entry, err error) {
 func (t *topic) liveEntries(ctx context.Context, from, through uint64) iter.Seq2[entry, error] {
 	f, c := t.fold, t.compaction
 	return func(yield func(entry, error) bool) {
-		// Statuses go first. A bridge that loads the journal must know of an open snapshot
-		// before it loads the entities that the snapshot's end will drop.
+		// Each subject's opSubjectStatus goes first. A bridge that loads the journal must know of a producer's
+		// unfinished snapshot before it loads the entities that the snapshot's end will drop.
 		for _, s := range f.subjects {
 			status := entry{Op: opSubjectStatus, Subject: s.name, ID: s.snapshotStart, Whole: s.renewed, LostAt: s.lostAt}
 			if (s.snapshotStart != 0 || s.renewed || s.lostAt != 0) && !yield(status, nil) {

@@ -113,8 +113,8 @@ func (k *Keeper) Read(ctx context.Context, f subject.Filter) (*View, error) {
 	return k.ask(ctx, f.Topic, request{kind: readRequest, filter: f})
 }
 
-// MarkComplete ends the effect of gaps and the losses of whole subjects, as a Jetbridge-Complete
-// mark does. It takes effect after every event acknowledged before the call.
+// MarkComplete declares a topic complete despite earlier gaps and lost subjects, as a Jetbridge-Complete
+// mark does. Lost entities stay lost. It takes effect after every event acknowledged before the call.
 func (k *Keeper) MarkComplete(ctx context.Context, topic string) error {
 	return k.appendEntry(ctx, topic, entry{Op: opComplete})
 }

@@ -164,8 +164,8 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	f.table = loaded
 	clear(f.watermarks)
 	f.noteWatermarks(messages)
-	// The revocations take effect only now. The app's consent outweighs a revocation that was learned
-	// before the app was asked, and that must not hold for a question asked during the load.
+	// Date the revocations as learned now, when they take effect. The app's authorization callback outweighs
+	// only a revocation that was learned before it was asked, so an answer given during the load lifts none of them.
 	loaded.SetLearned(revoked, time.Now())
 	f.mu.Unlock()
 
