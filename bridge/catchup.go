@@ -51,7 +51,7 @@ func (s *Session) catchUp(b *batch) (more bool) {
 	case len(s.behind) == 0:
 		s.loan.giveBack()
 	case lacksPage == nil:
-		s.loan.giveBackAllButEmpty()
+		s.loan.giveBackAllButEmptyLossPages()
 	case !s.loan.pending():
 		f.requestPage(&lacksPage.cursor, &s.loan, s.signal)
 	}

@@ -38,10 +38,10 @@ func (l *loan) giveBack() {
 	}
 }
 
-// giveBackAllButEmpty is for a reader that is still behind. It keeps only the empty [subject.NoSubject] pages, which
+// giveBackAllButEmptyLossPages is for a reader that is still behind. It keeps only the empty [subject.NoSubject] pages, which
 // show that no loss of a whole topic was declared. They cost little and last up to the ring. Without them, each
 // further page of events would take two reads.
-func (l *loan) giveBackAllButEmpty() {
+func (l *loan) giveBackAllButEmptyLossPages() {
 	if l.pending() || len(l.pages) == 0 {
 		return
 	}

@@ -134,7 +134,7 @@ func (s *Session) Next(items []Item) (_ []Item, more bool) {
 
 // drain moves the queue into the batch, up to maxWriteBytes, and returns its first
 // event. It leaves out the events of subscriptions that have ended. Only named
-// subscriptions count towards the limit: the plain framings send one copy of an event,
+// subscriptions count towards the limit: the plain framing sends one copy of an event,
 // and rely on getting the whole queue.
 func (s *Session) drain(b *batch) (oldest *entry) {
 	if s.queue == nil {

@@ -10,7 +10,7 @@ func (a *assembly) reportBridge(m metrics.Scrape) {
 	s := a.bridge.Stats()
 	m.With("version", a.opts.Version).Gauge("jetbridge_build_info", "Always 1; the label holds the version.", 1)
 	m.Bool("jetbridge_ready", "1 while /readyz answers 200.", a.ready() == nil)
-	m.Gauge("jetbridge_position", "The id up to which the bridge has followed the stream.", float64(s.Position.ID))
+	m.Gauge("jetbridge_position", "The id up to which the bridge has followed the default stream.", float64(s.Position.ID))
 	m.Gauge("jetbridge_connections", "Open connections, WebSocket and SSE.", float64(s.Connections))
 	m.Gauge("jetbridge_subscriptions", "Subscriptions on the open connections.", float64(s.Subscriptions))
 	m.Gauge("jetbridge_catching_up", "Groups of subscriptions that are replaying or slow. A connection may have several.", float64(s.CatchingUp))

@@ -37,7 +37,8 @@ type Options struct {
 	// MaxFrameBytes bounds a message from a client. The default is 16 KiB.
 	MaxFrameBytes int
 	// MaxCommandsPerSecond bounds a socket's commands, after a burst as large as
-	// the bridge's MaxSubscriptions. The default is 100.
+	// the bridge's MaxSubscriptions. An unsubscribe counts, but is carried out even
+	// above the limit. A request for a commit does not count. The default is 100.
 	MaxCommandsPerSecond int
 	// WriteTimeout closes a socket that takes no bytes for so long. The default is 30 s.
 	WriteTimeout time.Duration

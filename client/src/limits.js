@@ -26,7 +26,7 @@ export const MAX_USELESS_REPLAY = 1000;
 
 /** No frame says that a loss has ended, so an incomplete store probes: it reads again at intervals that double from this one. */
 export const FIRST_PROBE_MS = 250;
-/** An event takes the interval back to the one after this many probes, which is 4 s. It grows again from there. */
+/** An event cuts the interval between probes to 4 s, which is this many doublings of the first. It grows again from there. */
 export const PROBES_AFTER_EVENT = 4;
 /** The longest interval between probes. */
 export const PROBE_WHEN_QUIET_MS = 30_000;
@@ -45,7 +45,7 @@ export const HOLD_MS = 5000;
 /** Up to this many changes are spliced one by one into a table's sorted rows. With more, sorting all the rows again is quicker. */
 export const MAX_SPLICES = 128;
 
-/** How long `caughtUp` waits without a signal. */
+/** The timeout of `caughtUp` if the caller passes no AbortSignal. */
 export const CAUGHT_UP_MS = 10_000;
 
 /** @type {(attempt: number) => number} */

@@ -54,7 +54,7 @@ export const createLink = (context, links, stream) => {
   /** Whether the subscriptions have changed since the request for Server-Sent Events was made. */
   let requestOutdated = false;
   /** Whether the link has closed its Server-Sent Events because the tab is hidden. */
-  let parked = false;
+  let closedWhileHidden = false;
   /** The cursor for which a commit has been asked, until it comes. */
   let wantedCommit = 0;
   let epoch = "";
@@ -175,14 +175,14 @@ export const createLink = (context, links, stream) => {
   };
 
   /** @type {(text: string, identityError: (who?: string) => unknown) => void} */
-  const receive = (text, checkWho) => {
+  const receive = (text, identityError) => {
     const frame = JSON.parse(text);
     const { type } = frame;
     const sub = byIdentifier.get(frame.identifier);
     if (sub) return receiveFor(sub, frame, text);
     if ("cursor" in frame) for (const each of byIdentifier.values()) advance(each, frame);
     if (type === "welcome") {
-      if (!checkWho(frame.who)) onWelcome(frame);
+      if (!identityError(frame.who)) onWelcome(frame);
     } else if (type === "commit") {
       link.lastCommit = frame;
       if (frame.cursor >= wantedCommit) wantedCommit = 0;
@@ -203,7 +203,7 @@ export const createLink = (context, links, stream) => {
     byIdentifier.clear();
     timer = credential = link.lastCommit = undefined;
     wantedCommit = 0;
-    parked = false;
+    closedWhileHidden = false;
   };
 
   /** @param {ClientError} [error] */
@@ -236,13 +236,13 @@ export const createLink = (context, links, stream) => {
     // Over HTTP/1.1 all tabs share six connections to a host, so a hidden tab closes its Server-Sent Events.
     if (!connection.overSSE || !globalThis.document?.hidden || wantedCommit || [...subscriptions].some((sub) => !sub.joined || sub.keepsPresent?.())) return;
     hangUp();
-    parked = true;
+    closedWhileHidden = true;
     announceDisconnect();
   };
 
   /** @type {(overSSE?: boolean, jwt?: Token) => void} */
   const open = (overSSE, jwt) => {
-    const checkWho = expectIdentity(user);
+    const identityError = expectIdentity(user);
     hangUp();
     controller = new AbortController();
     openConnection(context, path, health, (connection = {
@@ -250,7 +250,7 @@ export const createLink = (context, links, stream) => {
       overSSE,
       jwt,
       onTick,
-      onFrame: (text) => receive(text, checkWho),
+      onFrame: (text) => receive(text, identityError),
       getToken: async () => {
         // Yielding first lets this token cover the subscriptions that are made right after `connect`, so they need no credential check.
         await undefined;
@@ -281,7 +281,7 @@ export const createLink = (context, links, stream) => {
       // With cookies, a credential check costs a request. It is skipped if a store's read has just shown that the user is the connection's.
       sub.unchecked = Boolean(token || (sub.who ? sub.who !== credential?.who : user.who));
       subscriptions.add(sub);
-      if (parked) reopen();
+      if (closedWhileHidden) reopen();
       else askFor([sub]);
     },
     drop: (sub) => {
@@ -293,7 +293,7 @@ export const createLink = (context, links, stream) => {
       replaceRequest();
     },
     wantCommit: (cursor) => {
-      if (parked) reopen();
+      if (closedWhileHidden) reopen();
       // A first commit comes unasked.
       if (!link.lastCommit || cursor <= Math.max(link.lastCommit.cursor, wantedCommit)) return;
       wantedCommit = cursor;

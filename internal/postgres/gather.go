@@ -13,8 +13,8 @@ const (
 	// So each of its transactions puts the next batch off by pausePerTransaction. While transactions come less often than
 	// that, none waits. When they come more often, the batches grow until they are maxPause apart.
 	pausePerTransaction, maxPause = time.Millisecond, 50 * time.Millisecond
-	// readAhead is a time: the log is read again this long before a batch is due.
-	readAhead = 2 * time.Millisecond
+	// readBeforeDue is how long before a batch is due the log is read again.
+	readBeforeDue = 2 * time.Millisecond
 )
 
 // gather returns the steps of one batch: first, and those that are waiting or come before the batch is due, until it is full.
@@ -31,7 +31,7 @@ func (s *session) gather(first *step) (steps []*step) {
 			transactions++
 		}
 		if changes >= event.MaxTransaction || len(steps) >= event.MaxTransaction || size >= maxBatchBytes || st.marker != "" && st.marker != barrier {
-			s.due = time.Time{} // The relay may be behind.
+			s.due = time.Time{} // The relay may be behind, so the next batch does not wait.
 			return steps
 		}
 	}
@@ -44,7 +44,7 @@ func (s *session) gather(first *step) (steps []*step) {
 // nextStep returns nil if no step is waiting. With mayWait, it first sleeps until the batch is due, unless a step is already there.
 func (s *session) nextStep(mayWait bool) *step {
 	if pause := time.Until(s.due); mayWait && pause > 0 && len(s.log.steps) == 0 {
-		s.log.rest(pause - readAhead)
+		s.log.rest(pause - readBeforeDue)
 		time.Sleep(pause)
 	}
 	select {

@@ -48,7 +48,7 @@ func (s *session) keepLoaded(ctx context.Context, t *followedTopic) error {
 		return err
 	}
 	problems := problemLog{logger: s.logger.With("topic", t.Name), message: "cannot load the table now; trying again"}
-	// The settings of this bridge may accept the rows that are parked.
+	// The rows may have been parked under other settings, such as an older schema, so try them once more.
 	retryParked := t.KeepsState && t.hadParked
 	var notBefore time.Time
 	for pause := pollEvery; ; {

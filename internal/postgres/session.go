@@ -23,7 +23,8 @@ const (
 	// idleBytes is how far the log may grow with nothing to publish before the relay makes a checkpoint. A checkpoint
 	// itself writes to the log, so making one for every byte would keep an idle database busy.
 	idleBytes = 64 << 10
-	// idleMessages is how many messages other producers may store before the relay advances record.searchedID. It bounds the next holder's search.
+	// idleMessages is how many messages other producers may store before the relay advances record.searchedID.
+	// It bounds how much of the stream the next session reads to find the last published position.
 	idleMessages = 10_000
 	// batchTimeout frees a session whose connection has gone silent.
 	batchTimeout = time.Minute
@@ -41,7 +42,8 @@ type session struct {
 	log    *logReader
 	writer *writer
 	topics map[string]*followedTopic
-	// byLeaf has the topics of each leaf, by its OID. lookedUp has the unknown relations for which Postgres's catalog was read again.
+	// byLeaf has the topics of each table or partition that holds rows, by its OID.
+	// lookedUp has the unknown relations for which Postgres's catalog was read again.
 	lookedUp map[uint32]bool
 	byLeaf   map[uint32][]*followedTopic
 	// calls has functions for follow to run between two batches.

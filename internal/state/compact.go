@@ -91,8 +91,8 @@ func (t *topic) liveEntries(ctx context.Context, from, through uint64) iter.Seq2
 		// Each subject's opSubjectStatus goes first. A bridge that loads the journal must know of a producer's
 		// unfinished snapshot before it loads the entities that the snapshot's end will drop.
 		for _, s := range f.subjects {
-			status := entry{Op: opSubjectStatus, Subject: s.name, ID: s.snapshotStart, Whole: s.renewed, LostAt: s.lostAt}
-			if (s.snapshotStart != 0 || s.renewed || s.lostAt != 0) && !yield(status, nil) {
+			status := entry{Op: opSubjectStatus, Subject: s.name, ID: s.snapshotStart, Whole: s.completeSinceGap, LostAt: s.lostAt}
+			if (s.snapshotStart != 0 || s.completeSinceGap || s.lostAt != 0) && !yield(status, nil) {
 				return
 			}
 		}

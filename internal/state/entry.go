@@ -25,7 +25,7 @@ const (
 	opRestart       op = 7  // ID: the stream uses the ids from this one on for other messages
 	opComplete      op = 8  // ID (of the mark, if any), Whole (the losses of entities end too), Rules (only in format 1)
 	opIncomplete    op = 9  // in a compaction: the topic is incomplete
-	opSubjectStatus op = 10 // Subject, ID (of an open snapshot's start), Whole (the subject is renewed), LostAt
+	opSubjectStatus op = 10 // Subject, ID (of an open snapshot's start), Whole (the subject is complete since the last gap), LostAt
 	opLoss          op = 11 // Subject, Key (zero for the whole subject), ID, Text (the entity's name), Rules
 	opUntracked     op = 12 // only in format 1: messages were rejected that the journal does not list
 )
@@ -48,7 +48,7 @@ const maxNameBytes = 4 << 10
 type entry struct {
 	Op op
 	// Whole is one stored bit with two meanings. In an opComplete, it says that the losses
-	// of entities end too. In an opSubjectStatus, it holds subjectState.renewed.
+	// of entities end too. In an opSubjectStatus, it holds subjectState.completeSinceGap.
 	Whole   bool
 	Key     key
 	Subject string

@@ -138,7 +138,7 @@ func (t *topic) forgetErasedSubjects(ctx context.Context) error {
 }
 
 // entriesToForget returns the entries that remove the selected subjects that have no entities and no loss.
-// The fold keeps such a subject to remember its open snapshot, or that it is renewed.
+// The fold keeps such a subject to remember its open snapshot, or that it is complete since the last gap.
 func (f *fold) entriesToForget(only subject.Filter) (entries []entry) {
 	for s := range f.selected(only) {
 		if s.entities.len() == 0 && !s.hasLoss() {

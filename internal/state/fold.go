@@ -46,9 +46,9 @@ type subjectState struct {
 	// snapshotStart is the id of a snapshot-start message whose snapshot-end has not come yet, or 0.
 	// Such a snapshot is open. Its end drops the entities that are older than its start.
 	snapshotStart uint64
-	// renewed is true if the topic is incomplete, but a reset or a full snapshot of this subject
+	// completeSinceGap is true if the topic is incomplete, but a reset or a full snapshot of this subject
 	// came after the last gap. The gap then no longer affects this subject.
-	renewed bool
+	completeSinceGap bool
 	// lostAt is the id of the latest loss that names no entity, or 0. lost has those that name one.
 	lostAt uint64
 	lost   map[key]*loss
@@ -68,10 +68,10 @@ func (f *fold) apply(e *entry) {
 		// Open snapshots are abandoned, because their end would drop entities that were written in the gap.
 		f.incomplete = true
 		f.gaps++
-		f.eachSubject(func(s *subjectState) { s.snapshotStart, s.renewed = 0, false })
+		f.eachSubject(func(s *subjectState) { s.snapshotStart, s.completeSinceGap = 0, false })
 	case opUntracked:
 		f.incomplete = true
-		f.eachSubject(func(s *subjectState) { s.renewed = false })
+		f.eachSubject(func(s *subjectState) { s.completeSinceGap = false })
 	case opIncomplete:
 		f.incomplete = true
 	case opRestart:
@@ -104,16 +104,16 @@ func (f *fold) applyTo(s *subjectState, e *entry) {
 		}
 	case opReset:
 		f.drop(s, func(uint64) bool { return true })
-		s.renewed = f.incomplete
+		s.completeSinceGap = f.incomplete
 	case opSnapshotStart:
 		s.snapshotStart = e.ID
 	case opSnapshotEnd:
 		if s.snapshotStart != 0 {
 			f.drop(s, func(id uint64) bool { return id < s.snapshotStart })
-			s.snapshotStart, s.renewed = 0, f.incomplete
+			s.snapshotStart, s.completeSinceGap = 0, f.incomplete
 		}
 	case opSubjectStatus:
-		s.snapshotStart, s.renewed, s.lostAt = e.ID, e.Whole, e.LostAt
+		s.snapshotStart, s.completeSinceGap, s.lostAt = e.ID, e.Whole, e.LostAt
 	case opLoss:
 		f.addLoss(s, e)
 	}

@@ -90,7 +90,7 @@ func (f *fold) setChecked(s *subjectState, l *loss) {
 
 // markComplete applies an opComplete to one subject.
 func (f *fold) markComplete(s *subjectState, e *entry) {
-	missedChanges := f.incomplete && !s.renewed || s.lostAt != 0
+	missedChanges := f.incomplete && !s.completeSinceGap || s.lostAt != 0
 	for k, l := range s.lost {
 		switch {
 		case e.Whole:
@@ -105,7 +105,7 @@ func (f *fold) markComplete(s *subjectState, e *entry) {
 			f.setChecked(s, l)
 		}
 	}
-	s.renewed, s.lostAt = false, 0
+	s.completeSinceGap, s.lostAt = false, 0
 }
 
 // lossySelected ranges over the subjects that a filter selects, and that have a loss.

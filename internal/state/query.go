@@ -54,7 +54,7 @@ func (f *fold) overlays(pending changes) map[string]*overlay {
 		if o == nil {
 			o = &overlay{keys: map[key]bool{}}
 			if s := f.subjects[e.Subject]; s != nil {
-				o.snapshotStart, o.renewed, o.lostAt = s.snapshotStart, s.renewed, s.lostAt
+				o.snapshotStart, o.completeSinceGap, o.lostAt = s.snapshotStart, s.completeSinceGap, s.lostAt
 			}
 			overlays[e.Subject] = o
 		}
@@ -79,7 +79,7 @@ func (f *fold) isComplete(only subject.Filter, overlays map[string]*overlay) boo
 			s = &o.subjectState
 		}
 		// Only a single subject can be known to be complete, as a pattern may match one that was missed.
-		if !only.OneSubject() || s == nil || !s.renewed {
+		if !only.OneSubject() || s == nil || !s.completeSinceGap {
 			return false
 		}
 	}

@@ -34,7 +34,7 @@ func (f *fold) settle(s *subjectState) {
 		return
 	}
 	delete(f.lossy, s)
-	if s.entities.len() > 0 || s.snapshotStart != 0 || s.renewed {
+	if s.entities.len() > 0 || s.snapshotStart != 0 || s.completeSinceGap {
 		return
 	}
 	delete(f.subjects, s.name)

@@ -73,7 +73,7 @@ type Store struct {
 	accessIO, proofsIO, events *natsio.Stream
 
 	notifySubject string // the NATS subject on which bridges notify each other of a write
-	// maxOutage is how long open sockets last while the stream cannot be read.
+	// maxOutage is how long signed-in readers stay connected while the stream cannot be read.
 	maxOutage     time.Duration
 	wake          chan struct{}  // starts a poll early
 	writeFailures rate.Sometimes // limits how often a failed write is logged
