@@ -216,7 +216,7 @@ func (l *load) publishRows(ctx context.Context, differences []difference) error 
 		if d.unfit != nil && !l.changed[d.key] {
 			parking.parkRow(l.topic, d.row, l.txid)
 		}
-		for _, subj := range d.row.subjects {
+		for _, subj := range d.subjects {
 			if exists, differs := d.publishTo[subj]; differs && !l.touched[d.entityAt(subj)] && !l.lackedOldRow[d.key] {
 				messages = append(messages, l.put(l.topic, d.row, subj, exists, l.txid))
 			}
