@@ -17,7 +17,7 @@ const (
 	maxPendingBytes = 1 << 20
 	// commandOverhead is the bytes that a waiting command counts for, beside its text.
 	commandOverhead = 64
-	// endOfRun replaces the name of a repeated subscribe that lacks "more". Such a
+	// endOfRun replaces command.name in a repeated subscribe that lacks "more". Such a
 	// subscribe is ignored, but it still ends its run (see [command]).
 	endOfRun = ""
 )

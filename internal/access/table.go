@@ -20,7 +20,8 @@ type Record struct {
 	Revokes bool
 	// Seq is the record's place in the store. It decides which of two records is the later one.
 	Seq uint64
-	// At is when the record was made, by the clock of the bridge that made it.
+	// At is the record's time: the clock of the bridge that made it, raised past any record that
+	// it overrides and, for a revocation, to the latest iat of an accepted token.
 	At time.Time
 	// Restored is true for a revocation that was stored some time after it was made. Grants
 	// that were made after it may therefore have a lower Seq.

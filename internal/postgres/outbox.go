@@ -22,7 +22,8 @@ import (
 
 // The kinds of row in jetbridge.outbox and jetbridge.parked. A message, from jetbridge.publish, has its subject as
 // one string. A write or a delete stands for a table's row, and has the values of the subject's columns.
-// The outbox has those two kinds only if version 1 of the schema left them there.
+// The outbox has those two kinds only if version 1 of the schema left them there. That version also queued
+// a backfill's rows as the kind 'backfill', and they are published as writes.
 // The outbox also has rows of the kind 'used', which only record that jetbridge.publish was called for a topic.
 const (
 	kindMessage = "message"

@@ -23,7 +23,7 @@ type parking struct {
 	emptied []string
 }
 
-// parked is a row of jetbridge.parked. Its kind is kindMessage, kindWrite or kindDelete.
+// parked is a row of jetbridge.parked. Its kind is one of those in outbox.go.
 // A table's row has a key, and a row of the outbox has an id.
 type parked struct {
 	topic, kind, key  string

@@ -107,7 +107,7 @@ func (t *topic) backlogDueAt() time.Time {
 	case s.missed && t.stopping:
 		return never
 	case s.missed && (s.restarted || s.from.Epoch == ""):
-		return atOnce // After a restart, or before the journal's first cursor, no other bridge can have what is missing.
+		return atOnce // After the stream's restart, or before the journal's first cursor, no other bridge can have what is missing.
 	case s.missed && t.journal.last.Writer == "":
 		return since.Add(2 * flushAfter) // The writer has stepped down, so wait only for another bridge's next flush.
 	case s.missed:

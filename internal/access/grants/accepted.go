@@ -111,8 +111,8 @@ func (f *follower) noteWatermarks(messages []message) {
 	}
 }
 
-// lostWatermark reports whether a known watermark should be among the messages, which are all
-// that follow the last other message read (f.newest), and is not.
+// lostWatermark reports whether a known watermark that was stored after f.newest
+// is missing from messages, which holds everything after f.newest.
 func (f *follower) lostWatermark(messages []message) bool {
 	read := map[string]bool{}
 	for _, m := range messages {
