@@ -24,6 +24,7 @@ const (
 
 // commands carries out a Kiosk socket's commands in order. It does not use the goroutine that reads
 // the socket, as that one must notice a repeated subscribe while the first is still under way.
+// Only commit does not queue: receive carries it out at once.
 type commands struct {
 	socket *socket
 	paused atomic.Bool // the reading goroutine is waiting for room in pending

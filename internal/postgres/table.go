@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// retryValidationAfter is how long a failed validation is remembered while the table is unchanged. It expires because a grant may fix it without changing the table.
+// retryValidationAfter is how long a failed validation is remembered while the table is unchanged. It expires because a SQL GRANT may fix it without changing the table.
 const retryValidationAfter = 15 * time.Second
 
 var errUserFunction = errors.New("table.where may use only the functions of Postgres and its extensions")
