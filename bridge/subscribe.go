@@ -26,7 +26,7 @@ type Subscription struct {
 	// lastLossNoticeAt is when it was last told of a loss.
 	lastLossNoticeAt time.Time
 
-	stats    *TopicStats // of its topic
+	stats    *TopicStats // of its topic; set once, when the subscription begins
 	progress progress
 	ending   *ending // nil while the subscription lasts
 }
@@ -69,7 +69,7 @@ func (s *Session) Subscribe(ctx context.Context, r Request) (err error) {
 	}
 	defer func() {
 		for _, sub := range r.Subs {
-			if sub.group != nil {
+			if sub.stats != nil { // It has begun. Its group would show that too, but changes under the lock.
 				unused -= sub.memory()
 			} else if sub.permit != nil {
 				s.lease.Release(sub.permit)
