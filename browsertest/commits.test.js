@@ -5,6 +5,7 @@ import { change, insert } from "./support/bridge.js";
 import { following, keysOf } from "./support/node.js";
 import { EMPTY, answer, sinces, start, subscribed, tell } from "./support/script.js";
 
+const DOWN = { code: "unavailable" };
 const event = (id, key = id) => ({ id, subject: null, data: insert(key) });
 const seen = (...stores) => stores.map((store) => [store.getStatus().phase, ...keysOf(store)].join(" "));
 
@@ -13,7 +14,7 @@ async function twoStores(t) {
   const replies = { "state/a": EMPTY, "state/b": EMPTY };
   t.mock.method(globalThis, "fetch", async (url) => {
     const body = replies[/realtime\/([^?]+)/.exec(url)[1]];
-    return body ? answer(200, body) : new Promise(() => {});
+    return body ? answer(body === DOWN ? 503 : 200, body) : new Promise(() => {});
   });
   const script = start(t);
   const socket = await script.welcome();
@@ -24,7 +25,7 @@ async function twoStores(t) {
   return { ...script, socket, stores, replies };
 }
 
-test("a store that reads again holds the others for 5 s at most, and a new one holds nobody", async (t) => {
+test("a store that reads again holds the others, which turn stale after 5 s, and a new one holds nobody", async (t) => {
   const { client, clock, commit, socket, stores, replies, turn } = await twoStores(t);
   replies["state/c"] = EMPTY;
   const replaying = following(client, { topic: "c" });
@@ -34,14 +35,49 @@ test("a store that reads again holds the others for 5 s at most, and a new one h
   await commit(socket, 8);
   assert.deepEqual(seen(...stores, replaying), ["live 8", "live", "loading"]);
 
-  delete replies["state/b"];
+  replies["state/b"] = DOWN;
   tell(socket, 1, subscribed(9, true));
   tell(socket, 0, event(10));
   await commit(socket, 10);
   await clock.tickAsync(4900);
   assert.deepEqual(seen(...stores), ["live 8", "stale"]);
   await clock.tickAsync(700);
-  assert.deepEqual(seen(...stores), ["live 8 10", "stale"]);
+  assert.deepEqual([seen(...stores), stores[0].getStatus().error.code], [["stale 8", "stale"], "unavailable"]);
+  await clock.tickAsync(4000);
+  assert.deepEqual(seen(...stores), ["stale 8", "stale"]);
+
+  replies["state/b"] = { ...EMPTY, cursor: 10, events: [event(9)] };
+  await commit(socket, 10);
+  await clock.tickAsync(10_100);
+  assert.deepEqual([seen(...stores), stores[0].getStatus().error], [["live 8 10", "live 9"], undefined]);
+});
+
+test("the others go on once the store that they wait for has lost its listener", async (t) => {
+  const { clock, commit, socket, stores, replies } = await twoStores(t);
+  delete replies["state/b"];
+  tell(socket, 1, subscribed(9, true));
+  tell(socket, 0, event(10));
+  await commit(socket, 10);
+  await clock.tickAsync(6000);
+  assert.deepEqual(seen(stores[0]), ["stale"]);
+  stores[1].stop();
+  await clock.tickAsync(100);
+  assert.deepEqual(seen(stores[0]), ["live 10"]);
+});
+
+test("a read that failed during an outage is tried again as soon as the bridge is back", async (t) => {
+  t.mock.method(Math, "random", () => 0.99);
+  const { clock, commit, socket, stores, replies, welcome } = await twoStores(t);
+  replies["state/b"] = DOWN;
+  tell(socket, 1, subscribed(7, true));
+  await clock.tickAsync(8000); // The next read is now over 7 s away.
+  socket.onclose();
+  const next = await welcome();
+  replies["state/b"] = EMPTY;
+  for (const index of [0, 1]) tell(next, index, subscribed(7));
+  await commit(next, 7, 0, 1);
+  await clock.tickAsync(600);
+  assert.deepEqual(seen(...stores), ["live", "live"]);
 });
 
 test("a reload arrives as the difference, and only once the other stores can show the same commit", async (t) => {

@@ -39,8 +39,8 @@ export const MAX_SPARE_ROWS = 5000;
 
 /** Commits within this time are shown as one, as each costs a copy of the rows and a render. */
 export const FRAME_MS = 16;
-/** How long a stream's stores wait for a store that has to read again or to replay. That store then turns stale, and the others go on. */
-export const HOLD_MS = 5000;
+/** A stream's stores wait for one that has to read again or to replay. After this time they turn stale, and go on waiting. */
+export const STALE_AFTER_MS = 5000;
 
 /** Up to this many changes are spliced one by one into a table's sorted rows. With more, sorting all the rows again is quicker. */
 export const MAX_SPLICES = 128;

@@ -207,6 +207,8 @@ export const createStore = (stores, options, initial) => {
     },
     onSubscribed: (proven) => {
       if (store.awaited > proven || (initial?.who && initial.who !== user.who)) store.reload();
+      // The bridge is back, so a read that has failed need not wait out its back-off.
+      if (!table && store.status.error) loader.within(backoff(0));
       changedSincePublish = true;
     },
     prepare: (commit) => {

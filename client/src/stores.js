@@ -1,7 +1,7 @@
 // A client's running stores. Those of one stream change together, at commits.
 
 import { notify } from "./listeners.js";
-import { FRAME_MS, HOLD_MS } from "./limits.js";
+import { FRAME_MS, STALE_AFTER_MS } from "./limits.js";
 
 /** @import { Link } from "./link.js" */
 /** @import { Context, Links } from "./links.js" */
@@ -28,8 +28,8 @@ export const createStores = (context, links) => {
   const watchers = new Set();
   /** @type {Set<Listeners>} The listeners that `announce` has yet to call. */
   const unannounced = new Set();
-  /** @type {WeakMap<Link, number>} Until when each link's stores wait for a late one. */
-  const heldUntil = new WeakMap();
+  /** @type {WeakMap<Link, number>} When each link's stores turn stale, if they are waiting for a late one. */
+  const staleAt = new WeakMap();
   let advancedAt = -Infinity;
   /** @type {Timer} */
   let timer;
@@ -47,18 +47,15 @@ export const createStores = (context, links) => {
   const advance = (link, stores) => {
     const { lastCommit } = link;
     const ready = stores.filter((store) => lastCommit && store.prepare(lastCommit));
-    // A store is late if it is in step but not ready, and either other stores are ready or its status still says that it is up to date.
-    const late = stores.filter((store) => store.inStep && !ready.includes(store) && (ready.length || (lastCommit && store.status.phase !== "stale")));
-    const until = heldUntil.get(link) ?? Date.now() + HOLD_MS;
-    if (late.length && Date.now() < until) {
-      heldUntil.set(link, until);
-      timer ??= setTimeout(schedule, HOLD_MS / 10);
+    // While a store shows the rows of an older commit, the others must not move on, or the page would show a state that never was.
+    const late = lastCommit && stores.find((store) => store.inStep && !ready.includes(store));
+    if (late) {
+      const at = staleAt.get(link) ?? Date.now() + STALE_AFTER_MS;
+      staleAt.set(link, at);
+      if (Date.now() < at) timer ??= setTimeout(schedule, STALE_AFTER_MS / 10);
+      else for (const store of stores) store.setBehind(store.status.error ?? late.status.error);
     } else {
-      heldUntil.delete(link);
-      for (const store of late) {
-        store.inStep = false;
-        store.setBehind(store.status.error);
-      }
+      staleAt.delete(link);
       for (const store of ready) store.publish();
     }
     for (const store of stores) if (store.awaited) link.wantCommit(store.awaited);
