@@ -40,14 +40,21 @@ func (t *Topic) Loss(subj string, m event.Message) (_ event.Event, ok bool) {
 		lost.Change = intendedChange(m.Body)
 		return lost, lost.Change != nil
 	}
-	// An audience that is malformed, or is absent but may be under a mistyped name, could have held
-	// anyone. It is nil then, so all readers of the subject are told.
 	h, _ := readHeaders(m.Header)
-	if lost.Audience = h.audience; t.NeedsAudience() && !h.has(audienceHeader) && h.unknown == "" {
+	if lost.Audience = h.audienceOfLoss(); t.NeedsAudience() && !h.has(audienceHeader) && h.unknown == "" {
 		return lost, false
 	}
 	_, err := anyJSON.Check(m.Body, highestMaxDepth)
 	return lost, err == nil
+}
+
+// audienceOfLoss returns who must be told that the message is lost. An audience that is malformed, or that may be
+// wholly or partly under a mistyped name, could have held anyone. The result is nil then, so all readers of the subject are told.
+func (h *headers) audienceOfLoss() []string {
+	if h.unknown != "" {
+		return nil
+	}
+	return h.audience
 }
 
 // intendedChange returns what a rejected message was meant to do to the state, or nil if it names nothing.
@@ -135,7 +142,7 @@ func (t *Topic) readLost(subj string, h *headers) (mark *event.Mark, err error) 
 	reason = strings.ToValidUTF8(strings.Clone(reason[:min(len(reason), maxReasonBytes)]), "")
 	mark = &event.Mark{Kind: event.Lost, Topic: t.Name, Subject: subj, Reason: reason}
 	if !t.State { // With state there is no audience, as all readers of a subject share it and must be told.
-		mark.Audience = h.audience
+		mark.Audience = h.audienceOfLoss()
 	}
 	// A loss that names several entities, or one that cannot be read, is of the whole subject.
 	if entities := h.values[entityHeader]; len(entities) == 1 {

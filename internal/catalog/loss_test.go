@@ -57,6 +57,16 @@ func TestAnAudienceThatCannotBeReadHidesNoLoss(t *testing.T) {
 			t.Errorf("%s: %s gives %v, %t; want %s", m.header, m.value, lost.Audience, ok, m.want)
 		}
 	}
+
+	partly := event.Message{ID: 1, Subject: "mail.1", Body: []byte("{}"), Header: map[string][]string{event.AudienceHeader: {"ann"}, "Jetbridge-Audiences": {"bob"}}}
+	topic, subj := c.Route("", partly)
+	if lost, ok := topic.Loss(subj, partly); !ok || lost.Audience != nil {
+		t.Errorf("a partly mistyped audience gives %v, %t", lost.Audience, ok)
+	}
+	partly.Body, partly.Header[event.LostHeader] = nil, []string{"x"}
+	if mark := topic.Mark(subj, partly); mark == nil || mark.Audience != nil {
+		t.Errorf("a partly mistyped audience declares %+v", mark)
+	}
 }
 
 func TestALossThatNamesSeveralEntitiesIsOfTheWholeSubject(t *testing.T) {
