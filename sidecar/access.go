@@ -31,7 +31,10 @@ func (a *assembly) setUpAuth() error {
 		return err
 	}
 	if opts.JWT != nil || opts.Callback != nil {
-		a.grants = grants.New(a.js, grants.Options{Stream: a.cfg.Stream.Name, Replicas: a.cfg.Stream.Replicas, Read: a.accessHistory.Add, Logger: a.logger})
+		a.grants = grants.New(a.js, grants.Options{
+			Stream: a.cfg.Stream.Name, Replicas: a.cfg.Stream.Replicas, Logger: a.logger,
+			OnRead: a.accessHistory.Add, OnErase: a.accessHistory.EraseGrants,
+		})
 		opts.Store = a.grants
 	}
 	a.gate, err = auth.New(opts)

@@ -72,7 +72,7 @@ func recentlyMissing(missing []peers.Missing) []peers.Missing {
 func (s *Service) Forget(identity string) {
 	s.forget(identity)
 	if s.exchange.Permitted() {
-		// A bridge that misses this forgets the connections within a day. Its History keeps the records until newer ones displace them.
+		// A bridge that misses this forgets the connections within a day. It learns of the erased grants from their stream.
 		_ = s.forgetRequests.Send(identity)
 	}
 }

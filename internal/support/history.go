@@ -34,6 +34,13 @@ func (h *History) Add(r access.Record) {
 	}
 }
 
+// EraseGrants drops every grant of a key.
+func (h *History) EraseGrants(k access.Key) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.records = slices.DeleteFunc(h.records, func(r access.Record) bool { return r.Key == k && !r.Revokes })
+}
+
 // of returns an identity's records, and the time after which none has been dropped.
 func (h *History) of(identity string) (records []access.Record, droppedUpTo time.Time) {
 	h.mu.Lock()

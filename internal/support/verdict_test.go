@@ -3,11 +3,13 @@ package support
 import (
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/jetbridge/jetbridge/internal/access"
+	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 func TestEachVerdictLinksToAHeadingOfTheManual(t *testing.T) {
@@ -19,6 +21,19 @@ func TestEachVerdictLinksToAHeadingOfTheManual(t *testing.T) {
 		if !strings.Contains(string(page), "\n### `"+verdict+"`\n") {
 			t.Errorf("the manual has no heading for %s", verdict)
 		}
+	}
+}
+
+func TestTheHistoryDropsErasedGrantsAndKeepsTheRest(t *testing.T) {
+	erased := access.Key{Identity: "ann", Filter: subject.Filter{Topic: "orders", Subject: "1"}}
+	kept := []access.Record{{Key: erased, Revokes: true}, {Key: access.Key{Identity: "ann", Filter: subject.Filter{Topic: "orders"}}}}
+	var h History
+	for _, r := range []access.Record{{Key: erased}, kept[0], {Key: erased}, kept[1]} {
+		h.Add(r)
+	}
+	h.EraseGrants(erased)
+	if records, _ := h.of("ann"); !slices.Equal(records, kept) {
+		t.Errorf("the history has %+v", records)
 	}
 }
 

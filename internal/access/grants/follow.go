@@ -142,6 +142,7 @@ func (f *follower) readNew(ctx context.Context, info *jetstream.StreamInfo) (boo
 	f.enforce(revoked)
 	for _, k := range erased {
 		f.listener.Ungranted(k.Identity)
+		f.noteErased(k)
 	}
 	return f.countsMatch(info), nil
 }
@@ -170,12 +171,18 @@ func (f *follower) reload(ctx context.Context, info *jetstream.StreamInfo) error
 	f.mu.Unlock()
 
 	f.enforce(revoked)
+	var vanished []access.Record
 	for _, r := range lost {
 		if !r.Revokes {
 			f.listener.Ungranted(r.Identity)
 		}
+		if f.nonRecords[subjectTokenOf(r.Key)].tombstone {
+			f.noteErased(r.Key)
+		} else {
+			vanished = append(vanished, r)
+		}
 	}
-	f.logLost(lost)
+	f.logLost(vanished)
 	if !f.countsMatch(info) {
 		return errors.New("it holds another number of messages than were read from it")
 	}
@@ -201,6 +208,12 @@ func (f *follower) checkFormats(messages []message) error {
 func (f *follower) enforce(revoked []access.Key) {
 	for _, k := range revoked {
 		f.listener.Revoked(k.Identity, k.Filter)
+	}
+}
+
+func (f *follower) noteErased(k access.Key) {
+	if f.onErase != nil {
+		f.onErase(k)
 	}
 }
 
@@ -247,9 +260,8 @@ func (f *follower) countsMatch(info *jetstream.StreamInfo) bool {
 	return true
 }
 
-// logLost gives the operator what they need to post the records again. It leaves out erased grants.
+// logLost gives the operator what they need to post the records again.
 func (f *follower) logLost(lost []access.Record) {
-	lost = slices.DeleteFunc(lost, func(r access.Record) bool { return f.nonRecords[subjectTokenOf(r.Key)].tombstone })
 	if len(lost) == 0 {
 		return
 	}

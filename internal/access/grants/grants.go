@@ -43,9 +43,11 @@ type Options struct {
 	Stream string
 	// Replicas is how many copies JetStream keeps of the store's streams. It defaults to 1.
 	Replicas int
-	// Read, unless nil, is given each record as it is read, and all again if the stream is reloaded.
-	// It must not block or call the store.
-	Read func(access.Record)
+	// OnRead, unless nil, is given each record as it is read, and all again if the stream is reloaded.
+	// OnErase, unless nil, is given the key of each grant that was read and has since been erased.
+	// Neither may block or call the store.
+	OnRead  func(access.Record)
+	OnErase func(access.Key)
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -67,6 +69,7 @@ type Store struct {
 	js           jetstream.JetStream
 	log          *slog.Logger
 	onRead       func(access.Record)
+	onErase      func(access.Key)
 	accessConfig jetstream.StreamConfig
 	proofsConfig jetstream.StreamConfig
 	// accessIO and proofsIO reach the two streams above. events is the event stream, from which their size limits are derived.
@@ -118,8 +121,8 @@ func New(js jetstream.JetStream, opts Options) *Store {
 	root := "_JETBRIDGE." + opts.Stream
 	replicas := max(opts.Replicas, 1)
 	s := &Store{
-		onRead: opts.Read,
-		nc:     js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
+		onRead: opts.OnRead, onErase: opts.OnErase,
+		nc: js.Conn(), js: js, log: cmp.Or(opts.Logger, slog.Default()),
 		accessConfig:  accessStream(opts.Stream, root, replicas),
 		proofsConfig:  proofStream(opts.Stream, root, replicas),
 		events:        natsio.NewStream(js, opts.Stream, requestTimeout),

@@ -36,6 +36,7 @@ type replica struct {
 	logged    strings.Builder
 	revoked   []string
 	ungranted []string
+	erased    []string
 	lost      atomic.Int32
 }
 
@@ -48,7 +49,12 @@ func (r *replica) Write(line []byte) (int, error) {
 func start(t *testing.T, server *natstest.Server, tune ...func(*Store)) *replica {
 	t.Helper()
 	r := &replica{t: t}
-	r.Store = New(must(jetstream.New(server.Connect(t))), Options{Stream: "EVENTS", Logger: slog.New(slog.NewTextHandler(r, nil))})
+	onErase := func(k access.Key) {
+		r.noted.Lock()
+		defer r.noted.Unlock()
+		r.erased = append(r.erased, k.Identity)
+	}
+	r.Store = New(must(jetstream.New(server.Connect(t))), Options{Stream: "EVENTS", OnErase: onErase, Logger: slog.New(slog.NewTextHandler(r, nil))})
 	for _, f := range tune {
 		f(r.Store)
 	}

@@ -214,4 +214,22 @@ func TestErasingASubjectTakesEveryonesGrantsOfIt(t *testing.T) {
 	if slices.Sort(a.ungranted); !slices.Equal(a.ungranted, []string{"narrower", "one", "same"}) {
 		t.Errorf("the listener was told of %q", a.ungranted)
 	}
+	if slices.Sort(a.erased); !slices.Equal(a.erased, a.ungranted) {
+		t.Errorf("the erased grants are said to be those of %q", a.erased)
+	}
+}
+
+func TestAStoreThatMissedAGrantsRenewalStillLearnsOfItsErasure(t *testing.T) {
+	t.Parallel()
+	a := start(t, natstest.Start(t))
+	key := access.Key{Identity: "anna", Filter: filter("orders", "42")}
+	check(t, a.Grant(t.Context(), key.Identity, key.Filter))
+	must(a.js.Publish(t.Context(), subjectIn(a.accessConfig, subjectTokenOf(key)), []byte(`{"v":1,"op":"erase","replaces":99}`)))
+	a.settle()
+	a.want("anna", "orders", "42", "nothing")
+	a.noted.Lock()
+	defer a.noted.Unlock()
+	if !slices.Equal(a.erased, []string{"anna"}) {
+		t.Errorf("the erased grants are said to be those of %q", a.erased)
+	}
 }
