@@ -18,7 +18,7 @@ type Subscription struct {
 
 	permit *access.Permit // its Filter is the one that is served, which may be narrower than the one asked for
 	group  *group         // nil until the subscription begins
-	places [2]int         // its index in each list of the feed's subscribers; see [Subscription.keys]
+	places [2]int         // its index in each of its two [lists] of the feed's subscribers
 	// after is an id up to which the subscription has had its events. Its group may be further back.
 	after uint64
 	// reported is the id up to which holes and losses need no notice, as an earlier one covered them.

@@ -1,71 +1,83 @@
 package bridge
 
 import (
-	"github.com/jetbridge/jetbridge/internal/access"
 	"github.com/jetbridge/jetbridge/internal/subject"
 )
 
 // subscribers finds the subscriptions that an event goes to, without looking at any other.
 // It gives the same result as [Subscription.matches], which a replay uses.
 type subscribers struct {
-	lists map[subscriberKey][]*Subscription
+	// all has every subscription, for entries with no audience. One with an audience goes
+	// to the operators, and to the readers under each identity that it names.
+	all, operators lists[subject.Filter]
+	readers        lists[reader]
 	// patterns holds each topic's patterns that have subscriptions, and uses counts the subscriptions of each pattern.
 	patterns map[string]*subject.Tree
 	uses     map[subject.Filter]int
 }
 
-// subscriberKey leads to the subscriptions with one filter. An event with an audience
-// looks under each viewer that it admits. Any other looks under the zero viewer.
-type subscriberKey struct {
-	filter subject.Filter
-	viewer access.Viewer
+type reader struct {
+	identity, topic, subject string
 }
 
-var operatorViewer = access.Viewer{SeesAll: true}
+// lists holds subscriptions by a key. Each notes its index in one of its places, so that it can be removed without a search.
+type lists[K comparable] map[K][]*Subscription
+
+// The places of a subscription.
+const (
+	inAll = iota
+	inAudience
+)
+
+func (l lists[K]) add(key K, sub *Subscription, place int) {
+	sub.places[place] = len(l[key])
+	l[key] = append(l[key], sub)
+}
+
+func (l lists[K]) remove(key K, sub *Subscription, place int) {
+	list := l[key]
+	last := len(list) - 1
+	moved := list[last]
+	moved.places[place] = sub.places[place]
+	list[sub.places[place]] = moved
+	list[last] = nil
+	if last == 0 {
+		delete(l, key)
+	} else {
+		l[key] = list[:last]
+	}
+}
 
 func newSubscribers() subscribers {
-	return subscribers{lists: map[subscriberKey][]*Subscription{}, patterns: map[string]*subject.Tree{}, uses: map[subject.Filter]int{}}
-}
-
-// keys ranges over the subscription's keys: slot 0 for entries with no audience, and slot 1 for the others.
-func (sub *Subscription) keys(yield func(slot int, key subscriberKey) bool) {
-	filter, viewer := sub.permit.Filter, sub.group.session.viewer
-	if !yield(0, subscriberKey{filter: filter}) {
-		return
-	}
-	if viewer.SeesAll {
-		yield(1, subscriberKey{filter, operatorViewer})
-	} else if viewer.Identity != "" {
-		yield(1, subscriberKey{filter, viewer})
+	return subscribers{
+		all: lists[subject.Filter]{}, operators: lists[subject.Filter]{}, readers: lists[reader]{},
+		patterns: map[string]*subject.Tree{}, uses: map[subject.Filter]int{},
 	}
 }
 
 func (x *subscribers) add(sub *Subscription) {
-	if f := sub.permit.Filter; f.Pattern {
+	f, viewer := sub.permit.Filter, sub.group.session.viewer
+	if f.Pattern {
 		x.addPattern(f)
 	}
-	for slot, key := range sub.keys {
-		sub.places[slot] = len(x.lists[key])
-		x.lists[key] = append(x.lists[key], sub)
+	x.all.add(f, sub, inAll)
+	if viewer.SeesAll {
+		x.operators.add(f, sub, inAudience)
+	} else if viewer.Identity != "" {
+		x.readers.add(reader{viewer.Identity, f.Topic, f.Subject}, sub, inAudience)
 	}
 }
 
 func (x *subscribers) remove(sub *Subscription) {
-	if f := sub.permit.Filter; f.Pattern {
+	f, viewer := sub.permit.Filter, sub.group.session.viewer
+	if f.Pattern {
 		x.removePattern(f)
 	}
-	for slot, key := range sub.keys {
-		list := x.lists[key]
-		last := len(list) - 1
-		moved := list[last]
-		moved.places[slot] = sub.places[slot]
-		list[sub.places[slot]] = moved
-		list[last] = nil
-		if last == 0 {
-			delete(x.lists, key)
-		} else {
-			x.lists[key] = list[:last]
-		}
+	x.all.remove(f, sub, inAll)
+	if viewer.SeesAll {
+		x.operators.remove(f, sub, inAudience)
+	} else if viewer.Identity != "" {
+		x.readers.remove(reader{viewer.Identity, f.Topic, f.Subject}, sub, inAudience)
 	}
 }
 
@@ -100,17 +112,17 @@ func (x *subscribers) fanOut(e *entry) {
 // fanOutTo queues an event for the subscriptions with one filter that its audience admits.
 func (x *subscribers) fanOutTo(e *entry, filter subject.Filter) {
 	if e.Audience == nil {
-		x.offer(e, subscriberKey{filter: filter})
+		offer(e, x.all[filter])
 		return
 	}
 	for _, identity := range e.Audience {
-		x.offer(e, subscriberKey{filter, access.Viewer{Identity: identity}})
+		offer(e, x.readers[reader{identity, filter.Topic, filter.Subject}])
 	}
-	x.offer(e, subscriberKey{filter, operatorViewer})
+	offer(e, x.operators[filter])
 }
 
-func (x *subscribers) offer(e *entry, key subscriberKey) {
-	for _, sub := range x.lists[key] {
+func offer(e *entry, subs []*Subscription) {
+	for _, sub := range subs {
 		switch g := sub.group; {
 		case !g.live: // A group that is behind reads the entry with its cursor.
 		case e.kind != eventEntry:
