@@ -23,7 +23,7 @@ const (
 	closeToMust = 0.15
 )
 
-// schedule runs both sides of each row in rounds, until the row is steady, has had o.runs
+// schedule runs both sides of each row in rounds, until the row is settled, has had o.runs
 // runs, or no longer fits in the budget. It logs each run as a line of JSON. A trial that
 // fails voids its rows: a speed is worth nothing unless everyone got everything.
 func (o *options) schedule(ctx context.Context, rows []row, measure func(context.Context, trial) (result, error), log io.Writer) (results, error) {
@@ -73,7 +73,7 @@ func (o *options) due(ctx context.Context, rows []row, all results, round int) (
 		if runs >= rankingRuns && len(r.rivals) > 1 {
 			r.rivals = []trial{out.rival}
 		}
-		if out.failed || runs >= o.runs || out.judged.steady() || !fits(r) {
+		if out.failed || runs >= o.runs || r.settled(out.judged) || !fits(r) {
 			continue
 		}
 		more = true
@@ -83,6 +83,11 @@ func (o *options) due(ctx context.Context, rows []row, all results, round int) (
 		}
 	}
 	return due, more
+}
+
+// settled reports whether a row's figures are steady, and all on one side of its must.
+func (r row) settled(s sample) bool {
+	return s.steady() && (r.must == 0 || r.must < slices.Min(s) || r.must > slices.Max(s))
 }
 
 // urgency is how many turns a row earns in a round: most if another run could change its verdict.

@@ -48,6 +48,17 @@ func TestRowsRunUntilSteadyOrFailed(t *testing.T) {
 	})
 }
 
+func TestASteadyRowThatPassesOnlySometimesIsNotSettled(t *testing.T) {
+	figures := sample{0.89, 0.90, 0.91}
+	for must, want := range map[float64]bool{0: true, 0.8: true, 0.9: false, 1: true} {
+		var r row
+		r.must = must
+		if got := r.settled(figures); got != want {
+			t.Errorf("with a must of %v, settled = %t", must, got)
+		}
+	}
+}
+
 func TestSlowRowLeavesTheBudgetToQuickOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := options{rows: []string{"tls", "storm"}, runs: 5, budget: 605 * time.Second}
