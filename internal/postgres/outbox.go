@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,7 +34,7 @@ const (
 
 var outboxInputs = []*column{{Name: "id", Type: "bigint"}, {Name: "subject", Type: "text[]"}, {Name: "audience", Type: "text[]"}, {Name: "message", Type: "text"}}
 
-// outboxRenderer gives a message's id as its key. drainSome negates the id of a row that was queued, hence abs.
+// outboxRenderer gives a message's id as its key. drainSome negates the id of a late row, hence abs.
 var outboxRenderer = renderer{len(outboxInputs), []string{
 	selectFromTuples("abs(id)::text, array_replace(subject, null, ''), array_remove(audience, null), message, true", "o", outboxInputs, nil),
 	selectFromTuples("abs(id)::text, array_replace(subject, null, ''), array_remove(audience, null), null, true", "o", outboxInputs, nil),
@@ -59,16 +60,11 @@ func (t *Topic) subjectsOfStored(kind string, values []string) ([]string, error)
 	return []string{subj}, nil
 }
 
-// messagesOfOutbox returns the message of a call of jetbridge.publish, or its loss, or both if it is out of order.
+// messagesOfOutbox returns the message of a call of jetbridge.publish, or its loss, or both if it may be out of order.
 // It returns nothing if the message has no valid subject or an empty audience.
 func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (messages []message) {
 	kind := string(c.field("kind"))
-	// A message that was queued just as a bridge began to follow its topic may have been overtaken.
-	// Only a drained row has a negative id.
-	id, _ := strconv.ParseInt(string(c.field("id")), 10, 64) // It is the text of a bigint.
-	isLate := id < 0 && -id < t.lastOutboxID
-	t.lastOutboxID = max(t.lastOutboxID, id)
-
+	isLate := bytes.HasPrefix(c.field("id"), []byte("-")) // see drainSome
 	header := nats.Header{}
 	if in.audience != nil {
 		audience := slices.DeleteFunc(slices.Clone(in.audience), func(identity string) bool { return identity == "" })
@@ -95,7 +91,7 @@ func (b *batch) messagesOfOutbox(t *followedTopic, c *change, in rendered) (mess
 	} else if b.subjects[t], messages = append(b.subjects[t], subj), []message{m}; !isLate {
 		return messages
 	} else {
-		reason = "a queued message came after later ones"
+		reason = "a queued message may have come after later ones"
 	}
 
 	// The marks go from the most specific to the least. The first one that passes the topic's check is published.
@@ -142,6 +138,8 @@ func (s *session) drain(ctx context.Context) error {
 	return s.parkUndeclared(ctx)
 }
 
+// drainSome sends the oldest queued rows through the log. A row is late if its topic is followed already, as when its
+// transaction was open while the first bridge started. Later messages may then have overtaken it, so it is sent with its id negated.
 func drainSome(ctx context.Context, tx pgx.Tx, topics []string) (more bool, err error) {
 	// The outbox may be full of dead rows, which only its partial index passes over.
 	if _, err := tx.Exec(ctx, `set local enable_seqscan = off`); err != nil {
@@ -156,7 +154,8 @@ func drainSome(ctx context.Context, tx pgx.Tx, topics []string) (more bool, err 
 			returning *),
 		sent as (
 			insert into jetbridge.outbox (topic, id, kind, subject, audience, message, queued_at, queued)
-			select topic, -id, kind, subject, audience, message, queued_at, false from taken where kind <> 'used' order by id returning ctid)
+			select topic, case when topic in (select topic from jetbridge.followed) then -id else id end, kind, subject, audience, message, queued_at, false
+			from taken where kind <> 'used' order by taken.id returning ctid)
 		select count(*), array(select ctid from sent), array(select distinct topic from taken where kind in ('message', 'used')) from taken`,
 		topics, event.MaxTransaction).Scan(&taken, &sent, &used)
 	if err != nil {

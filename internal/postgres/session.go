@@ -96,8 +96,6 @@ type followedTopic struct {
 	// A load reads a mirror of its own. mirrorFailedAt is when reading it last failed.
 	mirror         mirror
 	mirrorFailedAt time.Time
-	// lastOutboxID is the highest id of an outbox row that went through the log without being queued.
-	lastOutboxID int64
 	// hasParked is false while jetbridge.parked is known to have no row of the table.
 	// hadParked is its value at the start, which other goroutines may read.
 	hasParked, hadParked bool

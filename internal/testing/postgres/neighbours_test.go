@@ -74,6 +74,29 @@ func TestAQueuedMessageIsInOrderOrItsSubscribersAreTold(t *testing.T) {
 	other.Expect("event")
 }
 
+func TestAMessageThatWasOvertakenUnderAnEarlierRelayIsToldToo(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, sharedServer(t), "select", settingsOf("{name: chat, reach: published, payload_schema: {}}"))
+	a.migrate()
+	older := a.begin(`set transaction isolation level repeatable read; select 1`)
+	b := a.serve("")
+	a.drain(b)
+	s := follow(b, "chat:room")
+	_, err := older.Exec(t.Context(), `select jetbridge.publish('chat', 'room', '1')`)
+	must(t, err)
+	b.Pause()
+	must(t, older.Commit(t.Context()))
+	undrainable := a.begin(`select from jetbridge.outbox where queued for update`)
+	a.exec(`select jetbridge.publish('chat', 'room', '2')`)
+	b.Resume()
+	s.Expect("event")
+	b.Restart()
+	s = follow(b, "chat:room")
+	must(t, undrainable.Rollback(t.Context()))
+	s.Expect("event")
+	expectTruncated(t, s)
+}
+
 func TestNoRowCanStallTheRelay(t *testing.T) {
 	t.Parallel()
 	a, b := start(t, `create table issues (id text primary key, tenant text, title text)`,
