@@ -52,10 +52,10 @@ for (const syncMode of ["eager", "on-demand"]) {
     await page.evaluate("client.caughtUp().then(() => new Promise((resolve) => setTimeout(resolve))).then(finishWrite)");
     await becomes(page, "[...painted].filter(Boolean)", ["0+100", "1+99", "2+98", "3+97"]);
 
-    await page.evaluate("write('saved at last')");
+    // A write that hangs holds the other collection only for a while.
+    await page.evaluate("write('never saved')");
     await transfer(4);
-    await page.evaluate("client.caughtUp().then(() => new Promise((resolve) => setTimeout(resolve, 6000))).then(finishWrite)");
-    await becomes(page, "[...painted].filter(Boolean)", ["0+100", "1+99", "2+98", "3+97", "4+96"]);
+    await shows(page, "p", ["3+96"]);
     assert.deepEqual(page.errors, []);
   });
 }

@@ -1,31 +1,40 @@
 // When the collections of one client change. They do so together, so that a page never has half of a transaction.
-// TanStack DB applies no change to a collection while a write to it is pending, so the other collections wait for that write too.
 
 /** @import { Client } from "./jetbridge.js" */
+
+/** TanStack DB applies no change to a collection while a write to it is pending. The other collections wait for it, for at most this long. */
+const HOLD_MS = 5000;
 
 const createCommits = () => {
   /** @type {Promise<void> | undefined} */
   let next;
   let resolveNext = () => {};
   let pendingWrites = 0;
+  /** @type {ReturnType<typeof setTimeout> | undefined} Set while the collections wait for a write. */
+  let holdTimer;
 
   const proceed = () => {
     next = undefined;
     resolveNext();
   };
+  const release = () => {
+    clearTimeout(holdTimer);
+    holdTimer = undefined;
+    proceed();
+  };
 
   return {
-    isHeld: () => pendingWrites > 0,
+    isHeld: () => holdTimer !== undefined,
     /** Resolves when the collections may change. All that wait for it run in a row, so nothing renders between them. */
     next: () => (next ??= new Promise((resolve) => {
       resolveNext = resolve;
-      if (!pendingWrites) queueMicrotask(proceed);
+      if (holdTimer === undefined) queueMicrotask(proceed);
     })),
     beginWrite() {
-      pendingWrites++;
+      if (!pendingWrites++) holdTimer = setTimeout(release, HOLD_MS);
     },
     endWrite() {
-      if (!--pendingWrites) proceed();
+      if (!--pendingWrites) release();
     },
   };
 };
