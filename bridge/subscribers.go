@@ -16,6 +16,7 @@ type subscribers struct {
 	uses     map[subject.Filter]int
 }
 
+// reader is an identity and a filter. Only a pattern can hold a wildcard, so the subject alone tells the two apart.
 type reader struct {
 	identity, topic, subject string
 }

@@ -1,9 +1,11 @@
 // How stores wait for each other, and caughtUp, on a fake clock.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { createCollection, createLiveQueryCollection, eq } from "@tanstack/db";
+import { jetbridgeCollectionOptions } from "../client/tanstack.js";
 import { change, insert } from "./support/bridge.js";
 import { following, keysOf } from "./support/node.js";
-import { EMPTY, answer, sinces, start, subscribed, tell } from "./support/script.js";
+import { EMPTY, answer, refuse, sinces, start, subscribed, tell } from "./support/script.js";
 
 const DOWN = { code: "unavailable" };
 const event = (id, key = id) => ({ id, subject: null, data: insert(key) });
@@ -13,7 +15,8 @@ const seen = (...stores) => stores.map((store) => [store.getStatus().phase, ...k
 async function twoStores(t) {
   const replies = { "state/a": EMPTY, "state/b": EMPTY };
   t.mock.method(globalThis, "fetch", async (url) => {
-    const body = replies[/realtime\/([^?]+)/.exec(url)[1]];
+    const reply = replies[/realtime\/([^?]+)/.exec(url)[1]];
+    const body = await (typeof reply === "function" ? reply(url) : reply);
     return body ? answer(body === DOWN ? 503 : 200, body) : new Promise(() => {});
   });
   const script = start(t);
@@ -63,6 +66,57 @@ test("the others go on once the store that they wait for has lost its listener",
   stores[1].stop();
   await clock.tickAsync(100);
   assert.deepEqual(seen(stores[0]), ["live 10"]);
+});
+
+test("a store with initial rows holds nobody once its subscription is rejected, and says why", async (t) => {
+  const { client, commit, socket, stores, turn } = await twoStores(t);
+  const rejected = following(client, { topic: "c", initial: EMPTY });
+  await turn();
+  refuse(socket, 2, "limit_reached");
+  tell(socket, 0, event(8));
+  await commit(socket, 8);
+  assert.deepEqual([seen(...stores, rejected), rejected.getStatus().error.code], [["live 8", "live", "stale"], "unavailable"]);
+});
+
+test("a store that must read again while it probes for the end of a loss does so", async (t) => {
+  const { clock, commit, socket, stores, replies } = await twoStores(t);
+  replies["state/b"] = { ...EMPTY, complete: false };
+  tell(socket, 1, subscribed(7, true));
+  await commit(socket, 7);
+  while (stores[1].getStatus().phase !== "incomplete") await clock.tickAsync(10);
+  let answerProbe;
+  replies["state/b"] = new Promise((resolve) => (answerProbe = resolve));
+  await clock.tickAsync(1100);
+
+  // The start of this snapshot came before the subscription.
+  tell(socket, 1, { id: 8, subject: null, data: { headers: { control: "snapshot-end" } } });
+  await commit(socket, 8);
+  replies["state/b"] = { ...EMPTY, cursor: 8, events: [event(6)] };
+  answerProbe({ ...EMPTY, complete: false });
+  await clock.tickAsync(100);
+  assert.deepEqual(seen(...stores), ["live", "live 6"]);
+});
+
+test("a TanStack DB query that cannot read again does not hold the one that replaces it", async (t) => {
+  const { client, clock, commit, socket, replies, turn } = await twoStores(t);
+  const rows = createCollection(jetbridgeCollectionOptions({ client, topic: "a", syncMode: "on-demand", gcTime: 0 }));
+  const query = (id) => createLiveQueryCollection({ gcTime: 0, startSync: true, query: (q) => q.from({ rows }).where(({ rows }) => eq(rows.id, id)) });
+  const old = query(777);
+  old.preload();
+  await turn();
+  await clock.tickAsync(100);
+  assert.equal(old.status, "ready");
+
+  replies["state/a"] = (url) => (url.includes("777") ? DOWN : EMPTY);
+  tell(socket, 0, subscribed(7, true));
+  await commit(socket, 7);
+  await clock.tickAsync(600);
+  const next = query(888);
+  next.preload();
+  await turn();
+  await old.cleanup();
+  await clock.tickAsync(100);
+  assert.equal(next.status, "ready");
 });
 
 test("a read that failed during an outage is tried again as soon as the bridge is back", async (t) => {

@@ -238,7 +238,7 @@ export interface StateStatus {
    * - `loading`: not yet following.
    * - `live`: following.
    * - `incomplete`: following, but the bridge's own state may have missed events.
-   * - `stale`: not following for now; the entities are the last known.
+   * - `stale`: not following for now, or waiting for another store that is not; the entities are the last known.
    * - `failed`: refused or withdrawn; the entities are gone.
    */
   phase: "loading" | "live" | "incomplete" | "stale" | "failed";

@@ -202,7 +202,9 @@ export const jetbridgeCollectionOptions = ({ client, topic, subject, type, where
         if (!shared || --shared.users) continue;
         const drop = () => !shared.users && followed.get(key) === shared && followed.delete(key) && shared.stop();
         const loading = [...followed.values()].filter(({ store }) => store.getStatus().phase === "loading");
-        if (!loading.length || loading.includes(shared)) drop();
+        // A store that cannot read again, though the bridge is in reach, would hold the new one back.
+        const isStuck = shared.store.getStatus().error && client.getStatus().phase === "open";
+        if (!loading.length || loading.includes(shared) || isStuck) drop();
         else Promise.allSettled(loading.map(({ loaded }) => loaded)).then(() => setTimeout(drop));
       }
       subsets.delete(subset);

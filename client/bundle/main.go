@@ -20,8 +20,8 @@ const internalProperties = `accepted announce answer answeredAt applyEvent asked
 	cancelRead checkCredential closed confirmUser context deadline drop edge end everJoined fail following getRows getToken
 	handlers hangUp heardAt identifiers inStep isShort joined jwt keepFrom keepsPresent lastCommit link linkOf links
 	listeners move moved onChange onCommit onDoubt onFrame onInterrupted onLost onPageEvent onPing onTick options
-	overSSE pause prepare present publish query readRoute release reload reopened request running schedule sendCommand setBehind shown
-	silentTicks snapshot socketHung source start startedAt stop stores sub timer tried unchecked updateStatus user
+	overSSE pause prepare present publish published query readRoute release reload reopened request running schedule sendCommand setBehind shown
+	silentTicks snapshot socketHung source staleAt start startedAt stop stores sub timer tried unchecked updateStatus user
 	wantCommit wanted watchers within`
 
 func main() {

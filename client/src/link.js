@@ -22,6 +22,7 @@ import { GATHER_MS, backoff } from "./limits.js";
  * @typedef {object} Link
  * @property {ClientStatus} status
  * @property {Commit} [lastCommit] The latest commit on the present connection.
+ * @property {number} [staleAt] When its stores turn stale, or 0 unless they are waiting for a late one. See stores.js.
  * @property {(sub: Subscription) => void} add
  * @property {(sub: Subscription) => void} drop
  * @property {(cursor: number) => void} wantCommit Asks for a commit at or above a cursor. Without that, a quiet link may get none until its next ping.

@@ -14,7 +14,7 @@ export const onRejection = (links, sub, { code, reason, stream }, askAgain, reop
   /** @type {(action: () => void, atOnce?: boolean) => void} */
   const retry = (action, atOnce) => {
     sub.timer = setTimeout(() => action(), atOnce ? 0 : 1000 + backoff(2));
-    if (sub.following) interrupt(sub, unavailable(message));
+    if (sub.following || !atOnce) interrupt(sub, unavailable(message));
   };
   sub.everJoined = false;
 

@@ -30,6 +30,7 @@ import { FIRST_PROBE_MS, MAX_SPARE_ROWS, PROBES_AFTER_EVENT, PROBE_WHEN_QUIET_MS
  * @property {number} wanted The query's limit, with what `loadMore` has added.
  * @property {Basis} [shown] The basis of the snapshot, once that is loaded.
  * @property {boolean} [inStep] Whether the snapshot agrees with those of the stream's other stores, so that they wait for this one.
+ * @property {boolean} [published] Whether it has ever shown a commit. Until then, its snapshot is only `initial` or a first answer.
  * @property {number} awaited The cursor of its newest answer, until a commit has reached it, and then 0.
  * @property {Source} [source] Set while the store runs.
  * @property {() => void} start
@@ -138,6 +139,8 @@ export const createStore = (stores, options, initial) => {
       if (![...running].some((other) => other.shown)) show(load(answer, thisRead), error ? "stale" : "loading", error);
     } else {
       loader.attempts = 0;
+      // The table may have been dropped during the probe.
+      if (!table) loader.within(0);
     }
     schedule();
   }, (error, final) => {
@@ -207,7 +210,7 @@ export const createStore = (stores, options, initial) => {
     },
     onSubscribed: (proven) => {
       if (store.awaited > proven || (initial?.who && initial.who !== user.who)) store.reload();
-      // The bridge is back, so a read that has failed need not wait out its back-off.
+      // The bridge is back, so after an error the next read need not wait out its back-off.
       if (!table && store.status.error) loader.within(backoff(0));
       changedSincePublish = true;
     },
@@ -237,6 +240,7 @@ export const createStore = (stores, options, initial) => {
       const current = /** @type {Table} */ (table);
       if (basis.cursor >= store.awaited) store.awaited = 0;
       initial = undefined;
+      store.published = true;
       show(current, basis.complete ? "live" : "incomplete");
       if (reading || loader.attempts) return;
       if (changedSincePublish) probes = Math.min(probes, PROBES_AFTER_EVENT);

@@ -28,8 +28,6 @@ export const createStores = (context, links) => {
   const watchers = new Set();
   /** @type {Set<Listeners>} The listeners that `announce` has yet to call. */
   const unannounced = new Set();
-  /** @type {WeakMap<Link, number>} When each link's stores turn stale, if they are waiting for a late one. */
-  const staleAt = new WeakMap();
   let advancedAt = -Infinity;
   /** @type {Timer} */
   let timer;
@@ -48,14 +46,14 @@ export const createStores = (context, links) => {
     const { lastCommit } = link;
     const ready = stores.filter((store) => lastCommit && store.prepare(lastCommit));
     // While a store shows the rows of an older commit, the others must not move on, or the page would show a state that never was.
-    const late = lastCommit && stores.find((store) => store.inStep && !ready.includes(store));
+    // But a new store whose subscription was rejected holds nobody.
+    const late = lastCommit && stores.find((store) => store.inStep && !ready.includes(store) && (store.published || !store.source?.sub?.tried));
     if (late) {
-      const at = staleAt.get(link) ?? Date.now() + STALE_AFTER_MS;
-      staleAt.set(link, at);
-      if (Date.now() < at) timer ??= setTimeout(schedule, STALE_AFTER_MS / 10);
+      link.staleAt ||= Date.now() + STALE_AFTER_MS;
+      if (Date.now() < link.staleAt) timer ??= setTimeout(schedule, STALE_AFTER_MS / 10);
       else for (const store of stores) store.setBehind(store.status.error ?? late.status.error);
     } else {
-      staleAt.delete(link);
+      link.staleAt = 0;
       for (const store of ready) store.publish();
     }
     for (const store of stores) if (store.awaited) link.wantCommit(store.awaited);

@@ -72,7 +72,8 @@ func recentlyMissing(missing []peers.Missing) []peers.Missing {
 func (s *Service) Forget(identity string) {
 	s.forget(identity)
 	if s.exchange.Permitted() {
-		// A bridge that misses this forgets the connections within a day. It learns of the erased grants from their stream.
+		// A bridge that misses this forgets the connections within a day. It learns of the erased grants from their stream,
+		// but not of those that a revocation had replaced, whose key stays stored anyway.
 		_ = s.forgetRequests.Send(identity)
 	}
 }
