@@ -99,8 +99,8 @@ test("a store that must read again while it probes for the end of a loss does so
 
 test("a TanStack DB query that cannot read again does not hold the one that replaces it", async (t) => {
   const { client, clock, commit, socket, replies, turn } = await twoStores(t);
-  const rows = createCollection(jetbridgeCollectionOptions({ client, topic: "a", syncMode: "on-demand", gcTime: 0 }));
-  const query = (id) => createLiveQueryCollection({ gcTime: 0, startSync: true, query: (q) => q.from({ rows }).where(({ rows }) => eq(rows.id, id)) });
+  const collection = createCollection(jetbridgeCollectionOptions({ client, topic: "a", syncMode: "on-demand", gcTime: 0 }));
+  const query = (id) => createLiveQueryCollection({ gcTime: 0, startSync: true, query: (q) => q.from({ row: collection }).where(({ row }) => eq(row.id, id)) });
   const old = query(777);
   old.preload();
   await turn();
