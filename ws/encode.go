@@ -7,7 +7,7 @@ import (
 	"github.com/jetbridge/jetbridge/internal/event"
 )
 
-// framed describes the events whose frames begin a writer's buffer. Sockets with the same subscription
+// framed describes the events whose frames begin a scratch's buffer. Sockets with the same subscription
 // take their turns one after another and mostly get the same events, which are then framed only once.
 type framed struct {
 	events []*event.Event
@@ -55,7 +55,7 @@ func (s *socket) encode(mem *scratch, items []bridge.Item) (last *bridge.Item) {
 }
 
 // encodeShared sets mem.buf to the frames for some events of one subscription. If mem.buf
-// begins with those frames from the writer's last turn, it keeps them instead of encoding again.
+// begins with those frames from the last write that used it, it keeps them instead of encoding again.
 func (s *socket) encodeShared(mem *scratch, events []bridge.Item) {
 	f, format := &mem.framed, format{kiosk: s.kiosk, deflates: s.deflates}
 	if len(events) > 0 {

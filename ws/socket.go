@@ -39,9 +39,9 @@ type socket struct {
 	commands *commands // for Kiosk framing
 	poll     pollState
 
-	// Only the writer that is taking the socket's turn (see [turn]) writes through direct or uses saved.
+	// Only the writer that is taking the socket's turn (see [socket.takeTurn]) writes through direct or uses saved.
 	direct directConn
-	saved  int // bytes that compression has saved in this turn
+	saved  int // bytes that compression has saved in this write
 	// wakes counts the calls of wake since the session was last found empty. Whoever
 	// raises it from 0 queues the socket for a turn, so a socket never has two turns at once.
 	wakes atomic.Int32

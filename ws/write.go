@@ -14,7 +14,7 @@ const (
 	// progressChecks is how often, within the write timeout, a blocked write looks for progress.
 	progressChecks = 4
 	tlsRecord      = 16 << 10 // the most plain text in one TLS record
-	// maxSealed is how much of a turn is encrypted at once. It covers a full batch, and
+	// maxSealed is how much of a write is encrypted at once. It covers a full batch, and
 	// bounds the encrypted copy of a large event that a stalled reader holds.
 	maxSealed = 5 * tlsRecord
 )

@@ -14,9 +14,12 @@ const (
 	maxKeptBuffer = 256 << 10
 	// largeWrite is the size of a write that shows a burst, after which a writer may yield.
 	largeWrite = 4 << 10
+	// writesPerTurn is the most writes in a turn. A second one finds the socket in the processor's cache, which
+	// saves a tenth of a burst's CPU time. So would a write of twice the size, but a stalled reader would hold it.
+	writesPerTurn = 2
 )
 
-// writers serve the sockets that have something to say, one write at a time, on as
+// writers serve the sockets that have something to say, one turn at a time, on as
 // many goroutines as there are processors. They never wait for a socket: a write
 // that would block moves to a goroutine of its own.
 type writers struct {
@@ -25,7 +28,7 @@ type writers struct {
 	running int // goroutines in run
 }
 
-// scratch is a writer's memory. Sockets have none of their own.
+// scratch is a writer's memory for one write of a turn. Sockets have none of their own.
 type scratch struct {
 	items   []bridge.Item
 	buf     []byte // the frames for items
@@ -33,7 +36,15 @@ type scratch struct {
 	framed  framed
 }
 
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
+// release lets go of what an idle writer should not keep.
+func (mem *scratch) release() {
+	mem.framed.forget()
+	if cap(mem.buf) > maxKeptBuffer {
+		mem.buf = nil
+	}
+}
+
+var scratches = sync.Pool{New: func() any { return new([writesPerTurn]scratch) }}
 
 func (w *writers) add(s *socket, backlog bool) {
 	w.mu.Lock()
@@ -48,17 +59,16 @@ func (w *writers) add(s *socket, backlog bool) {
 var processors = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
 
 func (w *writers) run() {
-	mem := scratches.Get().(*scratch)
+	mem := scratches.Get().(*[writesPerTurn]scratch)
 	var pace yielder
 	for s := w.next(); s != nil; s = w.next() {
 		s.takeTurn(mem)
-		if len(mem.buf) >= largeWrite {
+		if len(mem[0].buf) >= largeWrite {
 			pace.yield()
 		}
 	}
-	mem.framed.forget()
-	if cap(mem.buf) > maxKeptBuffer {
-		mem.buf = nil
+	for i := range mem {
+		mem[i].release()
 	}
 	scratches.Put(mem)
 }
@@ -81,8 +91,18 @@ func (s *socket) wake() {
 	}
 }
 
-// takeTurn sends what is waiting, in one write.
-func (s *socket) takeTurn(mem *scratch) {
+// takeTurn sends what is waiting, in up to writesPerTurn writes.
+func (s *socket) takeTurn(mem *[writesPerTurn]scratch) {
+	for i := range mem {
+		if !s.writeBatch(&mem[i], i+1 < len(mem)) {
+			return
+		}
+	}
+}
+
+// writeBatch makes one write. It reports true if the turn goes on, which it may only after a large write that the
+// kernel took whole. Otherwise it ends the turn, or leaves a write that would block to finishTurn.
+func (s *socket) writeBatch(mem *scratch, mayGoOn bool) (goesOn bool) {
 	wakes := s.wakes.Load()
 	items, more := s.session.Next(mem.items[:0])
 	last := s.encode(mem, items)
@@ -99,20 +119,25 @@ func (s *socket) takeTurn(mem *scratch) {
 	t := turn{wakes: wakes, more: more, last: last != nil}
 
 	taken, records, err := s.writeNow(mem)
-	if err != nil || taken == len(mem.buf) && len(records) == 0 {
+	switch {
+	case err == nil && (taken < len(mem.buf) || len(records) > 0):
+		blocked := make(chan struct{})
+		s.mu.Lock()
+		s.blocked = blocked
+		s.mu.Unlock()
+		go s.finishTurn(t, bytes.Clone(records), wire.Detach(mem.buf, taken, items), blocked)
+	case err == nil && mayGoOn && t.more && !t.last && taken >= largeWrite:
+		s.session.Wrote()
+		return true
+	default:
 		s.endTurn(t, err)
-		return
 	}
-	blocked := make(chan struct{})
-	s.mu.Lock()
-	s.blocked = blocked
-	s.mu.Unlock()
-	go s.finishTurn(t, bytes.Clone(records), wire.Detach(mem.buf, taken, items), blocked)
+	return false
 }
 
-// turn is one write of a socket, from the call of Next until all of it is sent.
+// turn describes the last write of a turn, from the call of Next until all of it is sent.
 type turn struct {
-	wakes      int32 // the socket's count of wakes when the turn began
+	wakes      int32 // the socket's count of wakes when the write began
 	more, last bool  // the session has more waiting; this write closes the socket
 }
 
