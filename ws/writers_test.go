@@ -10,7 +10,7 @@ import (
 // The readers start at different events, so the kernel's buffer fills in the first write of a turn for some, and in the second for others.
 func TestReadersWhoseWritesBlockEachGetTheirOwnEvents(t *testing.T) {
 	t.Parallel()
-	const events, readers, apart = 150, 8, 3
+	const events, readers, apart = 600, 8, 3 // 6 MB, which is more than the kernel buffers
 	for _, link := range links {
 		t.Run(string(link), func(t *testing.T) {
 			f := start(t, options{link: link})
