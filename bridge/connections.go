@@ -33,7 +33,7 @@ func (b *Bridge) Connections(identity string, from time.Time) iter.Seq[*Connecti
 			if c == nil {
 				c = e.open.snapshot()
 			}
-			if !yield(c) {
+			if c != nil && !yield(c) {
 				return
 			}
 		}
@@ -50,11 +50,15 @@ func (b *Bridge) sessionsOf(identity string) (all []*Session) {
 	return slices.DeleteFunc(all, func(s *Session) bool { return identity != "" && s.viewer.Identity != identity })
 }
 
-// snapshot describes the session as it is now. The caller does not hold the lock.
+// snapshot describes the session as it is now. It returns nil if the session has closed and
+// is not to be remembered. The caller does not hold the lock.
 func (s *Session) snapshot() *Connection {
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
-	if _, open := s.feed.sessions[s]; !open {
+	switch {
+	case s.closed && s.forgotten:
+		return nil
+	case s.closed:
 		return s.describeClosed()
 	}
 	c := s.describe()
