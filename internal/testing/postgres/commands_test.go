@@ -3,6 +3,8 @@
 package postgres
 
 import (
+	"os"
+	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,7 +35,12 @@ func TestDevFollowsATableAndRemovesOnlyItsOwnSlot(t *testing.T) {
 	served.Stop() // Its slot is now idle, as during a deploy.
 	theirs := a.slotNames()
 
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP} {
+	// Under nohup, dev would inherit an ignored SIGHUP. A signal that is handled here is not inherited.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	for _, stop := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP} {
 		address := rig.FreeAddress(t)
 		dev := rig.At(t, "http://"+address)
 		dev.Process = a.launch("dev", "--config", "jetbridge.yaml", "--listen", address, "--nats-listen", "0")
@@ -43,10 +50,10 @@ func TestDevFollowsATableAndRemovesOnlyItsOwnSlot(t *testing.T) {
 		if slots := a.slotNames(); len(strings.Fields(slots)) != 2 {
 			t.Errorf("while dev runs, the slots are %q", slots)
 		}
-		dev.Signal(signal)
+		dev.Signal(stop)
 		wantExit(t, dev.Process, 0)
 		if slots := a.slotNames(); slots != theirs {
-			t.Errorf("after %s the slots are %q, want only %q", signal, slots, theirs)
+			t.Errorf("after %s the slots are %q, want only %q", stop, slots, theirs)
 		}
 	}
 
