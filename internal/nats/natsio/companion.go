@@ -17,6 +17,9 @@ const (
 	companionPoll = 3 * time.Second
 	// maxCompanionPause is the longest wait after a failure. It is long so that a missing permission does not fill the log.
 	maxCompanionPause = 10 * time.Minute
+	// creationTime is how long a new replicated stream is left alone. A cluster describes a stream before it has
+	// answered the request that created it. If an update arrives in between, both requests may get no answer.
+	creationTime = 2 * time.Second
 )
 
 // Companion is a stream that a bridge keeps beside its events, such as that of the state or the
@@ -129,6 +132,9 @@ func (c *Companion) adjust(ctx context.Context) error {
 	info, err := c.Stream.Info(ctx)
 	if err != nil {
 		return err
+	}
+	if info.Config.Replicas > 1 && info.TimeStamp.Sub(info.Created).Abs() < creationTime {
+		return nil
 	}
 	// The claim applies once for each epoch, and c.Replicas once in all, so that bridges with different
 	// settings do not keep undoing each other's.

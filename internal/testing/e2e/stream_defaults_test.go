@@ -2,7 +2,10 @@ package e2e
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,7 +20,9 @@ import (
 func configOf(t *testing.T, p *rig.Producer, name string) (config jetstream.StreamConfig) {
 	t.Helper()
 	rig.Eventually(t, "the stream "+name, func() bool {
-		stream, err := p.JS.Stream(t.Context(), name)
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second) // During an election, nobody may answer.
+		defer cancel()
+		stream, err := p.JS.Stream(ctx, name)
 		if err == nil {
 			config = stream.CachedInfo().Config
 		}
@@ -111,16 +116,45 @@ func TestRevocationsAndStateHaveTheReplicasOfTheEvents(t *testing.T) {
 	}
 }
 
-// A cluster hears only once a second what its nodes have reserved.
-func TestAStreamGetsRoomThatWasJustGivenBack(t *testing.T) {
+func TestClaimingAStreamDoesNotCostItsCreatorTheAnswer(t *testing.T) {
 	t.Parallel()
-	js := rig.Connect(t, rig.StartCluster(t)[0].URL).JS
+	js := rig.Connect(t, rig.StartCluster(t)[2].URL).JS
+	awaitCluster(t, js)
+	for i := range 20 {
+		name := fmt.Sprint("NEW", i)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		var keepers sync.WaitGroup
+		keepers.Go(func() { // One of these bridges finds the stream at the first moment.
+			for n := 0; n < 200 && ctx.Err() == nil; n++ {
+				c := natsio.Companion{Stream: natsio.NewStream(js, name, time.Second), Logger: slog.New(slog.DiscardHandler)}
+				c.Claim.Roots = map[string]string{"orders": "orders"}
+				keepers.Go(func() { _ = c.Keep(ctx) })
+				time.Sleep(2 * time.Millisecond)
+			}
+		})
+		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: name, Replicas: 2})
+		cancel()
+		if keepers.Wait(); err != nil {
+			t.Fatalf("create %s: %v", name, err)
+		}
+	}
+}
+
+func awaitCluster(t *testing.T, js jetstream.JetStream) {
+	t.Helper()
 	rig.Eventually(t, "the cluster to take a stream", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "ANY", Replicas: 3})
 		return err == nil
 	})
+}
+
+// A cluster hears only once a second what its nodes have reserved.
+func TestAStreamGetsRoomThatWasJustGivenBack(t *testing.T) {
+	t.Parallel()
+	js := rig.Connect(t, rig.StartCluster(t)[0].URL).JS
+	awaitCluster(t, js)
 
 	config := jetstream.StreamConfig{Name: "FIRST", Replicas: 3, MaxBytes: 1 << 45, Metadata: map[string]string{}}
 	first := orPanic(natsio.NewStream(js, config.Name, 10*time.Second).EnsurePartOfRoom(t.Context(), config, 3, func(all *jetstream.StreamConfig) error {
