@@ -51,13 +51,13 @@ func TestSIGTERMDrains(t *testing.T) {
 	began := time.Now()
 	b.Signal(syscall.SIGTERM)
 	b.WaitStatus("/readyz", 503).WantProblem(t, 503, "draining")
+	times := []time.Time{<-closedAt} // The bridge is unready a moment before it turns sockets away.
 	b.Dial("topic=orders").ExpectClose(1012)
 	if f := kiosk.Expect("disconnect"); f.Reason != "server_restart" || !f.Reconnect {
 		t.Errorf("got %s", f.Raw)
 	}
 	kiosk.ExpectClose(1012)
-	var times []time.Time
-	for range sockets {
+	for len(times) < sockets {
 		times = append(times, <-closedAt)
 	}
 	if last := slices.MaxFunc(times, time.Time.Compare).Sub(began); last < 500*time.Millisecond {
